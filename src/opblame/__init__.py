@@ -1,0 +1,35 @@
+"""`git blame` for a model's run time. The names in `__all__` are the public API; see docs/api.md."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from opblame.api.demo import demo
+    from opblame.api.doctor import doctor
+    from opblame.api.record import record
+    from opblame.api.run import Run, open
+    from opblame.model.errors import OpblameError, RunError
+
+__all__ = ["OpblameError", "Run", "RunError", "demo", "doctor", "open", "record"]
+__version__ = "0.1.0"
+
+# Imported on first use, so that `--help` and the views do not wait for numpy.
+_HOMES = {
+    "OpblameError": "model.errors",
+    "Run": "api.run",
+    "RunError": "model.errors",
+    "demo": "api.demo",
+    "doctor": "api.doctor",
+    "open": "api.run",
+    "record": "api.record",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'opblame' has no attribute '{name}'")
+    return getattr(import_module(f"opblame.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

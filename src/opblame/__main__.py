@@ -1,0 +1,3 @@
+from opblame.cli.main import main
+
+main()

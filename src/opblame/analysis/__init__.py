@@ -1,0 +1,1 @@
+"""Questions about a capture, answered without any I/O."""

@@ -1,0 +1,144 @@
+"""One thing's whole account: its time, launches, history and hottest loop."""
+
+from opblame.analysis.loops import hottest_loop, instruction_mix, vector_width
+from opblame.analysis.projection import place_times
+from opblame.analysis.results import Blame, BlamedLaunch, HotLoop, NodeShare, TraceRow
+from opblame.analysis.show import RowMaker
+from opblame.analysis.story import node_story
+from opblame.analysis.targets import Target, find_target
+from opblame.analysis.totals import main_basis, ms_by_line, names, owners, run_result
+from opblame.analysis.trace import follow
+from opblame.model.capture import Capture
+from opblame.model.program import ASM, SOURCE
+from opblame.model.timing import LineTime
+
+_FEW_SAMPLES = 30
+
+
+def _hot_loop(capture: Capture, times: list[LineTime], nodes: set[int]) -> HotLoop | None:
+    code, ms = capture.code, ms_by_line(times)
+    if code is None or not ms:
+        return None
+    listing = capture.listing(ASM)
+    kernel = max(
+        code.kernels, key=lambda k: sum(held for line, held in ms.items() if k.first <= line <= k.last)
+    )
+    texts = [line.text for line in listing.lines[kernel.first - 1 : kernel.last]]
+    addresses = code.addresses[kernel.first - 1 : kernel.last]
+    by_position = {line - kernel.first: held for line, held in ms.items()}
+    positions, is_loop = hottest_loop(code.architecture, addresses, texts, by_position)
+    body = [texts[position] for position in positions]
+    lines = {kernel.first + position for position in positions}
+    # An epilogue shares its loop with other nodes' code, whose width says nothing about this node's.
+    own = [listing[line].text for line in lines if line in ms or not nodes.isdisjoint(listing[line].nodes)]
+    bits = vector_width(code.architecture, own)
+    maker = RowMaker(capture, ASM, nodes=nodes)
+    return {
+        "kernel": kernel.name,
+        "is_loop": is_loop,
+        "ms": sum(ms.get(line, 0.0) for line in lines),
+        "samples": sum(time.samples for time in times if time.line in lines),
+        "scalar": bits == 0,
+        "vector_bits": bits,
+        "mix": instruction_mix(code.architecture, body),
+        "rows": [maker.row(line, ms.get(line, 0.0)) for line in sorted(lines)],
+    }
+
+
+def _launches(capture: Capture, ms: dict[int, float]) -> list[BlamedLaunch]:
+    users: dict[str | None, list[int]] = {}
+    for index, launch in enumerate(capture.launches):
+        users.setdefault(launch.kernel, []).append(index)
+    rows: list[BlamedLaunch] = []
+    for index in sorted(ms, key=lambda index: -ms[index]):
+        launch, time = capture.launches[index], capture.launch_times[index]
+        others = [other for other in users[launch.kernel] if other != index and launch.kernel]
+        rows.append(
+            {
+                "id": f"launch:{index}",
+                "name": launch.name,
+                "kernel": launch.kernel,
+                "ms": ms[index],
+                "launch_ms": time.ms,
+                "calls": time.calls,
+                "samples": time.samples,
+                "nodes": names(capture, launch.nodes),
+                "basis": launch.basis,
+                "shares_kernel_with": [f"launch:{other}" for other in others],
+            }
+        )
+    return rows
+
+
+def _shares(capture: Capture, times: list[LineTime]) -> list[NodeShare]:
+    groups: dict[tuple[int, ...], list[LineTime]] = {}
+    for time in times:
+        groups.setdefault(owners(capture, time), []).append(time)
+    shares: list[NodeShare] = [
+        {
+            "nodes": names(capture, nodes),
+            "ms": sum(time.ms for time in parts),
+            "basis": main_basis((time.ms, time.basis) for time in parts),
+        }
+        for nodes, parts in groups.items()
+        if nodes
+    ]
+    return sorted(shares, key=lambda share: -share["ms"])
+
+
+def _launch_ms(capture: Capture, target: Target, times: list[LineTime]) -> dict[int, float]:
+    if target.node is None and target.place is None:
+        return {index: capture.launch_times[index].ms for index in target.launches}
+    ms = dict.fromkeys(target.launches, 0.0)
+    for time in times:
+        ms[time.launch] = ms.get(time.launch, 0.0) + time.ms
+    return ms
+
+
+def blame(capture: Capture, word: str) -> Blame:
+    target = find_target(capture, word)
+    in_asm = capture.line_times(ASM)
+    trace: list[TraceRow] = []
+    if target.place:
+        stage, number = target.place
+        times = [time for time in place_times(capture, stage).times if time.line == number]
+        nodes = list(capture.listing(stage)[number].nodes)
+        nodes = nodes or list(dict.fromkeys(node for time in times for node in owners(capture, time)))
+        trace, instructions = follow(capture, target.place, times)
+        launches = {time.launch for time in times}
+        whole_launch = capture.stages[stage].kind == "summary"
+        in_asm = [t for t in in_asm if t.launch in launches and (whole_launch or t.line in instructions)]
+    else:
+        times = [time for time in capture.line_times(SOURCE) if target.holds(capture, time)]
+        members = (node for index in target.launches for node in capture.launches[index].nodes)
+        nodes = list(dict.fromkeys(members)) if target.node is None else [target.node]
+        in_asm = [time for time in in_asm if target.holds(capture, time)]
+
+    ms, shares = _launch_ms(capture, target, times), _shares(capture, times)
+    has_story = nodes and (len(nodes) == 1 or target.kind == "launch")
+    result: Blame = {
+        **run_result(capture),
+        "kind": target.kind,
+        "name": target.name,
+        "ms": sum(ms.values()),
+        "nodes": names(capture, nodes),
+        "shares": shares,
+        "launches": _launches(capture, ms),
+        "story": node_story(capture, nodes[0]) if has_story else None,
+        "trace": trace,
+        "hot_loop": _hot_loop(capture, in_asm, set(nodes)),
+    }
+    result["notes"] += _caveats(result)
+    return result
+
+
+def _caveats(result: Blame) -> list[str]:
+    notes = []
+    loop = result["hot_loop"]
+    if result["kind"] == "node" and any(len(share["nodes"]) > 1 for share in result["shares"]):
+        notes.append("no samples divide a launch of this node, so its time includes the nodes fused with it")
+    if loop and loop["samples"] < _FEW_SAMPLES:
+        notes.append(f"only {loop['samples']} samples fell in this loop; record with more --runs to be sure")
+    if result["kind"] == "address" and len(result["launches"]) > 1:
+        notes.append("several launches share this kernel; each has the samples taken while it ran")
+    return notes

@@ -1,0 +1,197 @@
+"""The answers. Each is at once what the Python API returns and what `--json` prints; see docs/json.md."""
+
+from typing import NotRequired, TypedDict
+
+from opblame.model.program import Basis
+
+SCHEMA_VERSION = 1
+
+
+class Result(TypedDict):
+    schema_version: int
+    notes: list[str]
+
+
+class RunResult(Result):
+    model: str
+    setup: str
+    threads: int | None
+    latency_ms: float | None
+    total_ms: float
+
+
+class Timed(RunResult):
+    """`rows` + `elsewhere_ms` + `unattributed_ms` = `total_ms`."""
+
+    elsewhere_ms: float
+    unattributed_ms: float
+    basis_ms: dict[Basis, float]
+
+
+class TopRow(TypedDict):
+    id: str
+    name: str
+    type: str
+    ms: float
+    calls: float
+    nodes: list[str]
+    basis: Basis | None
+    kernel: str | None
+    inserted: bool
+    samples: int
+
+
+class Top(Timed):
+    by: str
+    attributed_ms: float
+    rows: list[TopRow]
+
+
+class PassRow(TypedDict):
+    stage: str
+    name: str
+    kind: str
+    whole: bool
+    ops: int
+    ops_with_origin: int
+    ops_inferred: int
+    origins_lost: int
+    removed: dict[str, int]
+    added: dict[str, int]
+    node_ops: NotRequired[int]
+    fused_with: NotRequired[list[str]]
+
+
+class Loss(TypedDict):
+    name: str
+    origins_lost: int
+    stages: list[str]
+
+
+class Passes(RunResult):
+    node: str | None
+    rows: list[PassRow]
+    lost_most: list[Loss]
+
+
+class LineRef(TypedDict):
+    stage: str
+    line: int
+    text: str
+
+
+class ShowRow(TypedDict):
+    line: int
+    text: str
+    ms: float
+    nodes: list[str]
+    origins: list[int]
+    basis: Basis | None
+    address: NotRequired[str]
+    bytes: NotRequired[str]
+    kernel: NotRequired[str]
+    ir: NotRequired[LineRef | None]
+    change: NotRequired[str]
+    unit: NotRequired[str]
+    before: NotRequired[str]
+
+
+class Show(Timed):
+    stage: str
+    name: str
+    base: str | None
+    node: str | None
+    rows: list[ShowRow]
+
+
+class Step(TypedDict):
+    stage: str
+    name: str
+    what: str
+    removed: dict[str, int]
+    added: dict[str, int]
+    fused_with: list[str]
+
+
+class NodeStory(TypedDict):
+    name: str
+    type: str
+    line: int
+    text: str
+    where: str
+    fate: str
+    steps: list[Step]
+
+
+class BlamedLaunch(TypedDict):
+    id: str
+    name: str
+    kernel: str | None
+    ms: float
+    launch_ms: float
+    calls: float
+    samples: int
+    nodes: list[str]
+    basis: Basis | None
+    shares_kernel_with: list[str]
+
+
+class NodeShare(TypedDict):
+    nodes: list[str]
+    ms: float
+    basis: Basis | None
+
+
+class TraceRow(LineRef):
+    ms: float
+    basis: Basis | None
+
+
+class HotLoop(TypedDict):
+    kernel: str
+    is_loop: bool
+    ms: float
+    samples: int
+    scalar: bool
+    vector_bits: int | None
+    mix: dict[str, int]
+    rows: list[ShowRow]
+
+
+class Blame(RunResult):
+    kind: str
+    name: str
+    ms: float
+    nodes: list[str]
+    shares: list[NodeShare]
+    launches: list[BlamedLaunch]
+    story: NodeStory | None
+    trace: list[TraceRow]
+    hot_loop: HotLoop | None
+
+
+class StageFile(TypedDict):
+    file: str
+    stage: str
+    name: str
+    kind: str
+    base: str | None
+    lines: int
+    ms: float
+    elsewhere_ms: float
+    unattributed_ms: float
+
+
+class StageIndex(RunResult):
+    rows: list[StageFile]
+
+
+class Check(TypedDict):
+    name: str
+    ok: bool
+    detail: str
+    fix: str | None
+
+
+class Doctor(Result):
+    rows: list[Check]

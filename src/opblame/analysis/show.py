@@ -1,0 +1,158 @@
+"""A stage's lines with the time beside each: all of them, one node's, the hot ones, or the changed ones."""
+
+from bisect import bisect_right
+from collections.abc import Iterable
+
+from opblame.analysis.attribution import MIN_SAMPLES, chain
+from opblame.analysis.projection import place_times
+from opblame.analysis.results import LineRef, Show, ShowRow
+from opblame.analysis.targets import find_nodes, find_stage
+from opblame.analysis.totals import ms_by_line, names, timed
+from opblame.model.capture import Capture
+from opblame.model.errors import OpblameError
+from opblame.model.program import ASM, Line, Listing
+
+
+class RowMaker:
+    """Rows of one stage. Each instruction comes with the line of stage `ir` that produced it."""
+
+    def __init__(self, capture: Capture, stage: str, ir: str | None = None, nodes: set[int] | None = None):
+        self._capture, self._wanted = capture, nodes or set()
+        self._listing = capture.listing(stage)
+        self._names: dict[tuple[int, ...], list[str]] = {}
+        self._code = capture.code if stage == ASM else None
+        self._firsts = [kernel.first for kernel in self._code.kernels] if self._code else []
+        self._refs: dict[tuple[int, ...], LineRef | None] = {(): None}
+        self._way: list[str] = []
+        if self._code:
+            earlier = chain(capture, ASM)[:-1]
+            ir = find_stage(capture, ir) if ir else earlier[-1]
+            if ir not in earlier:
+                raise OpblameError(
+                    f"instructions are not tied line by line to {ir}", f"use one of: {', '.join(earlier)}"
+                )
+            self._way = earlier[earlier.index(ir) :][::-1]
+        self._way_listings = [capture.listing(name) for name in self._way]
+
+    def plain(self, number: int, line: Line, ms: float = 0.0) -> ShowRow:
+        if line.nodes not in self._names:
+            self._names[line.nodes] = names(self._capture, line.nodes)
+        nodes, origins = self._names[line.nodes], list(line.origins)
+        return {
+            "line": number,
+            "text": line.text,
+            "ms": ms,
+            "nodes": nodes,
+            "origins": origins,
+            "basis": line.basis,
+        }
+
+    def row(self, number: int, ms: float) -> ShowRow:
+        line = self._listing[number]
+        row = self.plain(number, line, ms)
+        if code := self._code:
+            row["address"], row["bytes"] = hex(code.addresses[number - 1]), code.encodings[number - 1]
+            row["kernel"] = code.kernels[bisect_right(self._firsts, number) - 1].name
+            if line.origins not in self._refs:
+                self._refs[line.origins] = self._produced_by(line.origins)
+            row["ir"] = self._refs[line.origins]
+        return row
+
+    def _produced_by(self, origins: tuple[int, ...]) -> LineRef | None:
+        """In a shared kernel, the wanted node's own line; if none is wanted, the first user's."""
+        for listing in self._way_listings:
+            own = [origin for origin in origins if not self._wanted.isdisjoint(listing[origin].nodes)]
+            if not (number := listing.leading(own or origins)):
+                return None
+            origins = listing[number].origins
+        return {"stage": self._way[-1], "line": number, "text": listing[number].text.strip()}
+
+
+def _with_ancestors(listing: Listing, numbers: Iterable[int]) -> set[int]:
+    found: set[int] = set()
+    for number in numbers:
+        while number and number not in found:
+            found.add(number)
+            number = listing[number].parent
+    return found
+
+
+def _diff_rows(
+    capture: Capture,
+    stage: str,
+    maker: RowMaker,
+    ms: dict[int, float],
+    kept: set[int] | None,
+    nodes: set[int],
+) -> list[ShowRow]:
+    from opblame.analysis.diff import changed_lines  # Its library takes as long to load as a view to run.
+
+    rows = []
+    for change, unit, source, number, line in changed_lines(capture, stage):
+        if change == "-" and (not nodes or not nodes.isdisjoint(line.nodes)):
+            row = maker.plain(number, line)
+            row["before"] = source
+        elif change != "-" and (kept is None or number in kept):
+            row = maker.row(number, ms.get(number, 0.0))
+        else:
+            continue
+        row["change"], row["unit"] = change, unit
+        rows.append(row)
+    return rows
+
+
+def show(
+    capture: Capture,
+    word: str,
+    *,
+    node: str | None = None,
+    diff: bool = False,
+    hot: bool = False,
+    ir: str | None = None,
+    limit: int | None = None,
+) -> Show:
+    stage = capture.stages[find_stage(capture, word)]
+    if ir and stage.name != ASM:
+        raise OpblameError("--ir goes with the stage asm", "leave it out")
+    listing, placed = capture.listing(stage.name), place_times(capture, stage.name)
+    target, nodes = find_nodes(capture, node) if node else (None, set())
+    times = [time for time in placed.times if target is None or target.holds(capture, time)]
+    ms = ms_by_line(times)
+    kept = None
+    if hot or target:
+        own = (number for number, line in listing if not hot and not nodes.isdisjoint(line.nodes))
+        kept = _with_ancestors(listing, (*ms, *own))
+
+    notes = []
+    maker = RowMaker(capture, stage.name, ir, nodes)
+    if diff and stage.kind in ("pass", "phase"):
+        rows = _diff_rows(capture, stage.name, maker, ms, kept, nodes)
+        notes += [] if rows else [f"{stage.name} changed nothing{' of ' + node if node else ''}"]
+    else:
+        numbers = range(1, len(listing) + 1) if kept is None else sorted(kept)
+        rows = [maker.row(number, ms.get(number, 0.0)) for number in numbers]
+        notes += [f"no stage before {stage.name} is in the same form, so it is shown whole"] if diff else []
+        notes += [f"{stage.name} holds no line of {node}"] if node and not rows else []
+    if limit is not None and len(rows) > limit:
+        notes.append(f"{len(rows) - limit} more lines count as elsewhere")
+        rows = rows[:limit]
+    if stage.kind == "pass" and times:
+        notes.append(f"time is measured for each line of {stage.base}; the leading op made from one holds it")
+    if stage.kind == "asm" and any(
+        time.calls and time.samples < MIN_SAMPLES for time in capture.launch_times
+    ):
+        notes.append(f"launches with fewer than {MIN_SAMPLES} samples are unattributed here")
+
+    shown_lines = {row["line"] for row in rows if "before" not in row}
+    shown = [time for time in times if time.line in shown_lines]
+    elsewhere = placed.elsewhere_ms + sum(time.ms for time in placed.times) - sum(time.ms for time in shown)
+    result: Show = {
+        **timed(capture, ((time.ms, time.basis) for time in shown), elsewhere),
+        "stage": stage.name,
+        "name": stage.title,
+        "base": stage.base,
+        "node": target.name if target else None,
+        "rows": rows,
+    }
+    result["notes"] += notes
+    return result

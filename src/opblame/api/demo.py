@@ -1,0 +1,20 @@
+"""Records a built-in model, so that there is something to look at without having one."""
+
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from opblame.api.record import record
+from opblame.api.run import Run, StrPath
+from opblame.backends import best_backend
+from opblame.formats.onnx.demo import residual_network
+
+
+def demo(
+    output: StrPath = "demo.opb", on: str | None = None, *, progress: Callable[[str], None] | None = None
+) -> Run:
+    """Records a small residual network, by default on one thread of the best backend installed."""
+    with tempfile.TemporaryDirectory(prefix="opblame-") as folder:
+        model = Path(folder, "demo.onnx")
+        model.write_bytes(residual_network().SerializeToString())
+        return record(model, on or f"{best_backend()},threads=1", output, progress=progress)

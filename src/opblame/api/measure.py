@@ -1,0 +1,107 @@
+"""Times a prepared model: once undisturbed for the latency, once profiled and sampled."""
+
+import math
+from collections.abc import Callable
+from statistics import fmean, median
+from typing import NamedTuple
+
+import numpy as np
+
+from opblame.analysis.attribution import attribute
+from opblame.analysis.timing import join_samples, launch_times, undisturbed
+from opblame.backends.inputs import Array
+from opblame.backends.protocol import Session
+from opblame.backends.sampler import HOW_TO_SAMPLE, Sampler
+from opblame.model.capture import About
+from opblame.model.timing import Inference, Sample
+from opblame.store.writer import CaptureWriter
+
+_PROFILED_MS = 3000
+"""Enough for about 3,000 samples of each thread."""
+_FEWEST_RUNS, _MOST_RUNS, _MOST_SPANS = 5, 5000, 50_000
+_NOTABLE_GAP = 0.10
+
+
+class Sampling(NamedTuple):
+    sampler: Sampler | None
+    obstacles: list[str]
+
+
+def _default_runs(session: Session) -> int:
+    ms = max(session.run(1)[0].ms, 1e-3)
+    most = min(_MOST_RUNS, _MOST_SPANS // max(1, len(session.launches)))
+    return max(_FEWEST_RUNS, min(most, math.ceil(_PROFILED_MS / ms)))
+
+
+def _same(a: list[Array], b: list[Array]) -> bool:
+    """Not bit for bit: threads may add up in another order."""
+    return len(a) == len(b) and all(
+        x.shape == y.shape and np.allclose(x.astype(complex), y.astype(complex), 1e-3, 1e-5, equal_nan=True)
+        for x, y in zip(a, b, strict=True)
+    )
+
+
+def _sampling_notes(sampling: Sampling, samples: list[Sample], astray: int) -> list[str]:
+    sampler, obstacles = sampling
+    if sampler is None or (sampler.failure and not samples):
+        why = "; ".join([*obstacles, *([sampler.failure] if sampler and sampler.failure else [])])
+        hint = f" ({why}). To get them, {HOW_TO_SAMPLE}" if why else ""
+        return [f"there are no samples, so time is known per launch and not per line or instruction{hint}"]
+    notes = [f"{'; '.join(obstacles)}, so samples come from {sampler.name}, which takes fewer"] * bool(
+        obstacles
+    )
+    notes += [f"{sampler.failure}, so some samples are missing"] if sampler.failure else []
+    notes += [f"the kernel dropped {sampler.lost} samples"] if sampler.lost else []
+    if astray > 0.01 * len(samples):
+        notes.append(
+            f"{astray} of {len(samples)} samples lay in a kernel that was not running, and are unused"
+        )
+    if samples and all(sample.address is None for sample in samples):
+        notes.append("no sample lay in the compiled kernels, so time is known per launch only")
+    return notes
+
+
+def _timing_notes(about: About, left_out: int, runs: int) -> list[str]:
+    notes = [f"{left_out} of {runs} profiled inferences were disturbed and are left out"] * bool(left_out)
+    gap = about.total_ms / about.latency_ms - 1 if about.latency_ms else 0.0
+    if abs(gap) > _NOTABLE_GAP:
+        cause = "the profiler's cost on short launches, or a busy machine" if gap > 0 else "a busy machine"
+        notes.append(f"profiled inferences took {gap:+.0%} against unprofiled ones: {cause}")
+    return notes
+
+
+def measure(
+    session: Session,
+    writer: CaptureWriter,
+    runs: int | None,
+    sampling: Sampling,
+    progress: Callable[[str], None],
+) -> None:
+    about, sampler = writer.about, sampling.sampler
+    progress("warming up")
+    runs = runs or _default_runs(session)
+    progress(f"timing {runs} inferences")
+    plain = session.run(runs)
+    expected = session.outputs()
+    progress(f"profiling {runs} inferences")
+    profiled = session.run(runs, profile=True, sampler=sampler)
+    if not _same(expected, session.outputs()):
+        about.notes.append(
+            "THE OUTPUTS DIFFER between the profiled and the plain run: do not trust these times"
+        )
+
+    progress("tracing time to lines")
+    counted = undisturbed(profiled)
+    kept: list[Inference] = [run for run, keep in zip(profiled, counted, strict=True) if keep]
+    about.latency_ms, about.total_ms = median(run.ms for run in plain), fmean(run.ms for run in kept)
+    about.sampler = f"{sampler.name} at {sampler.rate} Hz" if sampler else None
+    hits = sampler.hits() if sampler else ()
+    raw = (Sample(hit.time, hit.thread, session.address_of(hit.file, hit.offset)) for hit in hits)
+    capture = writer.so_far()
+    samples, astray = join_samples(raw, kept, session.launches, capture.code)
+    about.notes += _sampling_notes(sampling, samples, astray) + _timing_notes(about, runs - len(kept), runs)
+
+    writer.add_runs(plain, profiled, counted, samples)
+    writer.add_launches(session.launches, launch_times(kept, len(session.launches), samples))
+    for stage in attribute(capture, samples):
+        writer.add_times(*stage)

@@ -1,0 +1,148 @@
+"""The arrays that a model is run on: the user's, or seeded ones that are valid for it."""
+
+import zipfile
+import zlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import ml_dtypes  # noqa: F401  (teaches numpy the names bfloat16 and float8_*)
+import numpy as np
+from numpy.typing import NDArray
+
+from opblame.formats.files import sha256
+from opblame.model.errors import OpblameError, unreadable
+from opblame.model.tensors import TensorSpec, shape_text
+
+Array = NDArray[Any]
+Shape = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class InputRequest:
+    shapes: Mapping[str, Shape] = field(default_factory=dict)
+    """By the name of an input, or of a symbolic dimension."""
+    file: Path | None = None
+    seed: int = 0
+
+    def describe(self) -> str:
+        return f"sha256 {sha256(self.file)}" if self.file else f"seed {self.seed}"
+
+
+def make_inputs(specs: Sequence[TensorSpec], request: InputRequest) -> dict[str, Array]:
+    given = _load(request.file, specs) if request.file else {}
+    shapes = _resolve_shapes(specs, request.shapes, {name: array.shape for name, array in given.items()})
+    random = np.random.default_rng(request.seed)
+    return {
+        spec.name: given[spec.name] if spec.name in given else _seeded(spec, shapes[spec.name], random)
+        for spec in specs
+    }
+
+
+def _load(path: Path, specs: Sequence[TensorSpec]) -> dict[str, Array]:
+    hint = "write it with numpy.savez(FILE, NAME=array, ...)"
+    try:
+        with path.open("rb") as file:
+            archive = np.load(file, allow_pickle=False)
+            if isinstance(archive, np.ndarray):
+                raise OpblameError(f"{path} holds one array without a name", hint)
+            arrays = dict(archive)
+    except OSError as error:
+        raise unreadable(path, error) from error
+    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise OpblameError(f"{path} is not an .npz file of numbers, or is cut off", hint) from error
+    dtypes = {spec.name: np.dtype(spec.dtype) for spec in specs}
+    for name, array in arrays.items():
+        if name not in dtypes:
+            raise OpblameError(
+                f"{path} holds '{name}', which is not an input", f"the inputs are: {', '.join(dtypes)}"
+            )
+        arrays[name] = _cast(array, dtypes[name], f"{path}: '{name}'")
+    return arrays
+
+
+def _cast(array: Array, dtype: np.dtype[Any], where: str) -> Array:
+    """Floats may be rounded; whole numbers must come through unchanged."""
+    if array.dtype.kind in "biuf" or array.dtype.kind == dtype.kind:
+        with np.errstate(all="ignore"):
+            cast = array.astype(dtype)
+        if dtype.kind not in "biu" or np.array_equal(cast, array):
+            return cast
+    raise OpblameError(f"{where} is {array.dtype}, and the model takes {dtype}", f"save it as {dtype}")
+
+
+def _resolve_shapes(
+    specs: Sequence[TensorSpec], asked: Mapping[str, Shape], given: Mapping[str, Shape]
+) -> dict[str, Shape]:
+    by_name = {spec.name: spec for spec in specs}
+    symbols = dict.fromkeys(size for spec in specs for size in spec.shape or () if isinstance(size, str))
+    sizes: dict[str, int] = {}
+    shapes: dict[str, Shape] = {}
+
+    def bind(symbol: str, size: int) -> None:
+        if symbol != "?" and sizes.setdefault(symbol, size) != size:
+            raise OpblameError(
+                f"dimension '{symbol}' is given as both {sizes[symbol]} and {size}", "give it one size"
+            )
+
+    for name, shape in (*asked.items(), *given.items()):
+        if name in by_name:
+            _check_fits(by_name[name], shape, shapes.setdefault(name, shape))
+            for declared, size in zip(by_name[name].shape or (), shape, strict=False):
+                if isinstance(declared, str):
+                    bind(declared, size)
+        elif name in symbols and len(shape) == 1:
+            bind(name, shape[0])
+        elif name in symbols:
+            raise OpblameError(f"--shape: '{name}' is one dimension", f"give one number: --shape {name}=1")
+        else:
+            known = f"inputs: {', '.join(by_name) or 'none'}; dimensions: {', '.join(symbols) or 'none'}"
+            raise OpblameError(f"--shape: the model has no input or dimension '{name}'", known)
+    return {spec.name: shapes[spec.name] if spec.name in shapes else _filled(spec, sizes) for spec in specs}
+
+
+def _check_fits(spec: TensorSpec, shape: Shape, earlier: Shape) -> None:
+    declared = shape if spec.shape is None else spec.shape
+    fixed_differ = any(isinstance(a, int) and a != b for a, b in zip(declared, shape, strict=False))
+    if len(declared) != len(shape) or fixed_differ:
+        raise OpblameError(
+            f"input '{spec.name}' is {shape_text(declared)}, which {shape_text(shape)} does not fit",
+            "keep its rank and its fixed sizes",
+        )
+    if shape != earlier:
+        raise OpblameError(
+            f"input '{spec.name}' is {shape_text(earlier)} in --shape and {shape_text(shape)} in --inputs",
+            "leave out --shape",
+        )
+
+
+def _filled(spec: TensorSpec, sizes: Mapping[str, int]) -> Shape:
+    shape = [sizes.get(size, size) if isinstance(size, str) else size for size in spec.shape or ()]
+    known = tuple(size for size in shape if isinstance(size, int))
+    if spec.shape is not None and len(known) == len(shape):
+        return known
+    example = [size if isinstance(size, int) else 128 if i else 1 for i, size in enumerate(shape or [1, 128])]
+    raise OpblameError(
+        f"input '{spec.name}' has unknown dimensions {shape_text(spec.shape)}",
+        f"give them: --shape {spec.name}={'x'.join(map(str, example))}",
+    )
+
+
+def _seeded(spec: TensorSpec, shape: Shape, random: np.random.Generator) -> Array:
+    dtype = np.dtype(spec.dtype)
+    try:
+        if "mask" in spec.name.lower() or dtype.kind == "b":
+            return np.ones(shape, dtype)
+        if dtype.kind not in "iu":
+            return np.asarray(random.standard_normal(shape, np.float32)).astype(dtype)
+        if spec.index_limit is not None:
+            return np.asarray(random.integers(0, min(spec.index_limit, np.iinfo(dtype).max), shape, dtype))
+        if dtype.itemsize == 1:
+            return np.asarray(random.integers(0, 128, shape, dtype))
+        # Nothing is known of what the numbers mean, and 1 is safe as a count, a divisor and an index.
+        return np.ones(shape, dtype)
+    except (MemoryError, ValueError) as error:
+        raise OpblameError(
+            f"input '{spec.name}' of shape {shape_text(shape)} does not fit in memory", "give a smaller shape"
+        ) from error

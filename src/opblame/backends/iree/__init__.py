@@ -1,0 +1,12 @@
+"""IREE on the CPU: compiled phase by phase, run by IREE's own benchmark tool."""
+
+from opblame.backends.protocol import Backend, Job, Session
+
+
+def _open(job: Job) -> Session:
+    from opblame.backends.iree.session import IreeSession  # Brings in onnx, which is slow to import.
+
+    return IreeSession(job)
+
+
+BACKEND = Backend("iree", ("iree-base-compiler", "iree-base-runtime"), _open)

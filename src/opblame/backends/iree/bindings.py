@@ -1,0 +1,102 @@
+"""The worker that holds IREE's Python bindings: it imports models, and prints and stamps modules.
+
+Modules go from phase to phase as bytecode, which is fast with large constants and loses nothing.
+"""
+
+from pathlib import Path
+from typing import Any
+
+from iree.compiler import ir
+
+from opblame.backends.iree.stamps import ELIDE_ABOVE, label, stamp_file
+from opblame.backends.worker import serve
+from opblame.model.errors import OpblameError
+
+
+def walk(module: Any) -> list[Any]:
+    ops = []
+
+    def visit(op: Any) -> Any:
+        ops.append(op)
+        return ir.WalkResult.ADVANCE
+
+    module.operation.walk(visit, ir.WalkOrder.PRE_ORDER)
+    return ops
+
+
+class Bindings:
+    def __init__(self) -> None:
+        self._module: Any = None
+
+    def import_onnx(self, **arguments: Any) -> list[Any] | None:
+        """On failure, the node that was being imported and the reason."""
+        from opblame.backends.iree.onnx_import import ImportFailure, import_model
+
+        try:
+            self._module = import_model(**arguments)
+        except ImportFailure as failure:
+            return list(failure.args)
+        return None
+
+    def load(self, path: str, shown: str) -> None:
+        context = ir.Context()
+        context.allow_unregistered_dialects = True
+        try:
+            self._module = ir.Module.parseFile(path, context)
+        except ir.MLIRError as error:
+            first = next(iter(error.error_diagnostics), None)
+            place = first.location if first else None
+            known = isinstance(place, ir.FileLineColLoc) and place.filename == path and place.start_line
+            where = f"{shown}:{place.start_line}:{place.start_col}" if place and known else shown
+            raise OpblameError(
+                f"{where}: IREE cannot read this MLIR: {first.message[:300] if first else error.message}",
+                "check that the file is whole, and in dialects that this IREE knows",
+            ) from error
+
+    def functions(self) -> dict[str, dict[str, list[str]]]:
+        """The public functions, with the types of their arguments and results."""
+        found = {}
+        for op in (view.operation for view in self._module.body.operations):
+            attributes = op.attributes
+            private = "sym_visibility" in attributes and attributes["sym_visibility"].value != "public"
+            if "function_type" in attributes and not private:
+                signature = ir.TypeAttr(attributes["function_type"]).value
+                found[attributes["sym_name"].value] = {
+                    "inputs": list(map(str, signature.inputs)),
+                    "results": list(map(str, signature.results)),
+                }
+        return found
+
+    def stamp(self, step: int, text: str, bytecode: str) -> list[int]:
+        """Prints the module, then writes it with new locations. Gives the number of each op's parent."""
+        ops = walk(self._module)
+        originals = [op.location for op in ops]
+        with self._module.context:
+            for number, (op, original) in enumerate(zip(ops, originals, strict=True), 1):
+                op.location = ir.Location.name(label(number), original)
+            numbers = {label(number): number for number in range(1, len(ops) + 1)}
+            parents = [0, *(numbers[op.parent.location.name_str] for op in ops[1:])]
+            with Path(text).open("wb") as file:
+                self._module.operation.print(
+                    file=file,
+                    binary=True,
+                    enable_debug_info=True,
+                    use_local_scope=True,
+                    large_elements_limit=ELIDE_ABOVE,
+                )
+            for number, (op, original) in enumerate(zip(ops, originals, strict=True), 1):
+                # An LLVM function's location holds its debug scope, without which there is no DWARF.
+                keep = op.name == "llvm.func" and "di_subprogram" in str(original)
+                location = ir.Location.file(stamp_file(step), number, step)
+                op.location = original if keep else location
+                for region in op.regions:
+                    for block in region.blocks:
+                        for argument in block.arguments:
+                            argument.set_location(location)
+        with Path(bytecode).open("wb") as file:
+            self._module.operation.write_bytecode(file)
+        return parents
+
+
+if __name__ == "__main__":
+    serve(Bindings())

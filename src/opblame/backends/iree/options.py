@@ -1,0 +1,91 @@
+"""From a setup to the command lines of IREE's tools."""
+
+import os
+import shlex
+import shutil
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+from opblame.model.errors import OpblameError
+from opblame.model.setup import Setup
+
+_KEYS = ("threads", "flag", "run_flag", "device", "function", "weights", "shapes")
+
+_TARGET = {"--iree-hal-target-device": "local", "--iree-hal-local-target-device-backends": "llvm-cpu"}
+_DEFAULTS = {
+    "--iree-llvmcpu-target-cpu": "host",
+    # The embedded loader maps kernels without a file, so that no sample could be traced to one.
+    "--iree-llvmcpu-link-embedded": "false",
+    "--iree-llvmcpu-debug-symbols": "true",
+}
+_OVERRIDES = {
+    "--iree-hal-target-backends": tuple(_TARGET),
+    "--iree-llvmcpu-target-cpu-features": ("--iree-llvmcpu-target-cpu",),
+}
+_OURS = {
+    "flag": ("--compile-", "--mlir-print-", "--mlir-elide-", "--iree-hal-dump-executable-binaries-to"),
+    "run_flag": ("--benchmark_", "--device_profiling_", "--device=", "--function", "--input", "--output="),
+}
+
+
+def compiler_tool(name: str) -> Path:
+    return _tool("iree.compiler", "_mlir_libs", name)
+
+
+def runtime_tool(name: str) -> Path:
+    return _tool("iree._runtime_libs", "", name)
+
+
+def _tool(package: str, folder: str, name: str) -> Path:
+    """The program itself. Its namesake on PATH is a Python script that would start it as a child."""
+    spec = find_spec(package)
+    for root in (spec.submodule_search_locations if spec else None) or ():
+        if found := shutil.which(name, path=str(Path(root, folder))):
+            return Path(found)
+    raise OpblameError(
+        f"this IREE has no program {name}", "pip install --upgrade iree-base-compiler iree-base-runtime"
+    )
+
+
+class Options:
+    def __init__(self, setup: Setup) -> None:
+        setup.allow(_KEYS)
+        self.threads = setup.count("threads")
+        self.device = setup.choice("device", "local-task", "local-sync")
+        self.function = setup.get("function")
+        self.inline_weights = setup.choice("weights", "external", "inline") == "inline"
+        self.static_shapes = setup.choice("shapes", "static", "dynamic") == "static"
+        if self.device == "local-sync" and (self.threads or 1) > 1:
+            raise OpblameError("setup: device=local-sync runs on one thread", "leave out threads= or device=")
+        flags = _user_flags(setup, "flag")
+        given = {flag.partition("=")[0] for flag in flags}
+        given |= {name for flag in given for name in _OVERRIDES.get(flag, ())}
+        defaults = (_TARGET | _DEFAULTS).items()
+        self.compile_flags = [f"{name}={value}" for name, value in defaults if name not in given] + flags
+        self.run_flags = [f"--device={self.device}", *_user_flags(setup, "run_flag")]
+        if self.threads:
+            self.run_flags.append(f"--task_topology_group_count={self.threads}")
+
+    def linker_flags(self, folder: Path) -> list[str]:
+        """On a machine with no linker, a script that runs the one in IREE's wheel."""
+        named = "IREE_LLVM_SYSTEM_LINKER_PATH" in os.environ
+        named |= any(flag.startswith("--iree-llvmcpu-system-linker-path") for flag in self.compile_flags)
+        if named or sys.platform != "linux" or shutil.which("ld") or shutil.which("ld.lld"):
+            return []
+        script = folder / "ld"
+        script.write_text(f'#!/bin/sh\nexec {shlex.quote(str(compiler_tool("iree-lld")))} -flavor gnu "$@"\n')
+        script.chmod(0o755)
+        return [f"--iree-llvmcpu-system-linker-path={script}"]
+
+
+def _user_flags(setup: Setup, key: str) -> list[str]:
+    flags = []
+    for given in setup.all(key):
+        if not given.startswith("-"):
+            raise OpblameError(f"setup: {key}={given} is not a flag", f"write {key}=--name=value")
+        flag = f"--{given.lstrip('-')}"
+        if flag.startswith(_OURS[key]) or flag.partition("=")[0] == "--o":
+            raise OpblameError(f"setup: opblame sets {given.partition('=')[0]} itself", "leave it out")
+        flags.append(flag)
+    return flags

@@ -1,0 +1,98 @@
+"""Runs a compiled module with `iree-benchmark-module`, the one tool of IREE's that gives launch events."""
+
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+
+from opblame.backends.inputs import Array
+from opblame.backends.iree.events import Submission, read_inferences
+from opblame.backends.iree.frontend import Entry
+from opblame.backends.iree.options import Options, runtime_tool
+from opblame.backends.processes import Child, Processes
+from opblame.backends.sampler import Sampler
+from opblame.formats.mlir.source import tensor_spec
+from opblame.model.errors import RunError
+
+_MILLISECONDS = {"ns": 1e-6, "us": 1e-3, "ms": 1.0, "s": 1e3}
+_ELEMENTS = {"bool": "i1", "bfloat16": "bf16", "complex64": "cf32", "complex128": "cf64"}
+_STATUS = re.compile(r"\b[A-Z][A-Z_]{5,}; .*|UNKNOWN.*|[Ff]lag.*")
+
+
+def _element(dtype: np.dtype[np.generic]) -> str:
+    return _ELEMENTS.get(dtype.name) or f"{'f' if dtype.kind == 'f' else 'i'}{dtype.itemsize * 8}"
+
+
+class Runner:
+    def __init__(self, processes: Processes, options: Options, module: Path, entry: Entry) -> None:
+        self._processes, self._options = processes, options
+        folder = processes.folder
+        self._flags = [f"--module={module}", f"--function={entry.function}", *options.run_flags]
+        if entry.parameters and entry.parameters.exists():
+            self._flags.append(f"--parameters=model={entry.parameters}")
+        for index, (array, type_text) in enumerate(
+            zip(entry.inputs.values(), entry.input_types, strict=True)
+        ):
+            if "tensor<" in type_text:
+                path = folder / f"input-{index}.bin"
+                path.write_bytes(array.tobytes())
+                shape = "x".join([*map(str, array.shape), _element(array.dtype)])
+                self._flags.append(f"--input={shape}=@{path}")
+            else:
+                self._flags.append(f"--input={array.item() * 1}")
+        # IREE cannot write every element type as .npy; those come back as flat bytes.
+        self._outputs: list[tuple[Path, str | None]] = []
+        for index, type_text in enumerate(entry.result_types):
+            spec = tensor_spec("", type_text)
+            raw = "uint8" if spec is None else spec.dtype if spec.dtype == "bfloat16" else None
+            self._outputs.append((folder / f"output-{index}.{'bin' if raw else 'npy'}", raw))
+        self._flags += ["--enable_output_processing", *(f"--output=@{path}" for path, _ in self._outputs)]
+
+    def threads(self) -> int | None:
+        if self._options.threads or self._options.device == "local-sync":
+            return self._options.threads or 1
+        child = self._run("iree-run-module", [*self._options.run_flags, "--dump_task_topologies"])
+        return sum(map(int, re.findall(r"(\d+) worker groups", child.output()))) or None
+
+    def time(self, count: int, flags: list[str] | None = None, sampler: Sampler | None = None) -> list[float]:
+        """The wall time of each of `count` inferences of a fresh process, in milliseconds."""
+        report = self._processes.folder / "times.json"
+        own = ["--benchmark_min_time=1x", f"--benchmark_repetitions={count}", f"--benchmark_out={report}"]
+        self._run("iree-benchmark-module", [*self._flags, *own, *(flags or ())], sampler)
+        rows = json.loads(report.read_bytes())["benchmarks"]
+        return [
+            row["real_time"] * _MILLISECONDS[row["time_unit"]]
+            for row in rows
+            if row["run_type"] == "iteration"
+        ]
+
+    def profile(self, count: int, sampler: Sampler | None) -> list[tuple[float, list[Submission]]]:
+        profile, export = (self._processes.folder / name for name in ("run.ireeprof", "run.jsonl"))
+        flags = ["--device_profiling_mode=host-execution", f"--device_profiling_output={profile}"]
+        times = self.time(count, flags, sampler)
+        self._run("iree-profile", ["export", "--format=ireeperf-jsonl", f"--output={export}", str(profile)])
+        with export.open(encoding="utf-8", errors="replace") as rows:
+            return list(zip(times, read_inferences(rows, count), strict=True))
+
+    def outputs(self) -> list[Array]:
+        return [np.fromfile(path, raw) if raw else np.load(path) for path, raw in self._outputs]
+
+    def _run(self, tool: str, flags: list[str], sampler: Sampler | None = None) -> Child:
+        # The runtime would delete its copy of the kernels, which is what says whose the samples are.
+        keep = {"IREE_PRESERVE_DYLIB_TEMP_FILES": "1"} if sampler else {}
+        command: list[str | Path] = [runtime_tool(tool), *flags]
+        child = self._processes.start("IREE's runtime", command, sampler=sampler, environment=keep)
+        try:
+            if self._processes.wait(child, sampler):
+                return child
+        except RunError:
+            # The benchmark tool aborts on an error status, which is a refusal and no crash.
+            if child.process.returncode != -6 or not _STATUS.search(child.output()):
+                raise
+        output = self._processes.without_folder(child.output()).strip()
+        reason = found[0] if (found := _STATUS.search(output)) else output.rpartition("\n")[2]
+        raise RunError(
+            f"IREE's runtime cannot run the model: {reason[:400]}",
+            "check the inputs (--shape, --inputs) and the setup; run_flag= passes flags to the runtime",
+        )

@@ -1,0 +1,121 @@
+"""The options that several commands share, and how a command prints its answer."""
+
+import json
+import os
+import re
+import sys
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, TypeVar
+
+import typer
+
+import opblame
+from opblame.model.errors import OpblameError
+
+if TYPE_CHECKING:
+    from opblame.views.screen import Screen
+
+Answer = TypeVar("Answer", bound=Mapping[str, object])
+
+RunArgument = Annotated[Path, typer.Argument(metavar="RUN", help="A capture, or a model to record first.")]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+Max = Annotated[int | None, typer.Option("--max", min=0, metavar="N", help="At most N rows; 0 for all.")]
+On = Annotated[str | None, typer.Option(metavar="SETUP", help="Where to run a model: iree,threads=1")]
+Shapes = Annotated[
+    list[str] | None,
+    typer.Option("--shape", metavar="NAME=1x128", help="An input's shape, or a symbolic dimension's size."),
+]
+Inputs = Annotated[Path | None, typer.Option(metavar="F.npz", help="Input values; the rest are seeded.")]
+
+
+def parse_shapes(words: list[str] | None) -> dict[str, tuple[int, ...]]:
+    shapes = {}
+    for word in words or ():
+        name, _, sizes = word.rpartition("=")
+        if not name or not re.fullmatch(r"[0-9]{1,18}([xX,×][0-9]{1,18})*", sizes):  # noqa: RUF001
+            raise OpblameError(f"--shape {word} is not NAME=SIZES", "write it as --shape input_ids=1x128")
+        shapes[name] = tuple(map(int, re.findall(r"\d+", sizes)))
+    return shapes
+
+
+@contextmanager
+def progress() -> Iterator[Callable[[str], None]]:
+    """On a terminal, one line that is rewritten. In a log, a line for a step once the work is long."""
+    start = last = time.monotonic()
+    terminal = sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
+
+    def report(step: str) -> None:
+        nonlocal last
+        now = time.monotonic()
+        if terminal or now - last > 5:
+            text = f"[{now - start:3.0f} s] {step}"
+            print(
+                f"\r\x1b[K{text}" if terminal else text,
+                end="" if terminal else "\n",
+                file=sys.stderr,
+                flush=True,
+            )
+            last = now
+
+    try:
+        yield report
+    finally:
+        if terminal:
+            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+
+
+@contextmanager
+def opened(
+    path: Path, on: str | None, shapes: list[str] | None, inputs: Path | None, passes: bool = True
+) -> Iterator["opblame.Run"]:
+    """The capture at `path`, or a recording of the model there that lasts for this one command."""
+    from opblame.store.reader import is_database
+
+    if is_database(path) or path.suffix == ".opb":
+        if on or shapes or inputs:
+            raise OpblameError(
+                f"{path} is a capture, and --on, --shape and --inputs are for a model", "leave them out"
+            )
+        with opblame.open(path) as run:
+            yield run
+        return
+    import tempfile
+
+    with tempfile.TemporaryDirectory(prefix="opblame-") as folder:
+        try:
+            with progress() as report:
+                output, sizes = Path(folder, "run.opb"), parse_shapes(shapes)
+                run = opblame.record(
+                    path, on, output, shapes=sizes, inputs=inputs, passes=passes, progress=report
+                )
+        except opblame.RunError as error:
+            if error.capture:
+                error.capture = None
+                error.hint += "\n  `opblame record` keeps the stages up to there"
+            raise
+        with run:
+            yield run
+
+
+def answer(result: Answer, as_json: bool, draw: Callable[["Screen", Answer], None]) -> None:
+    from opblame.views.screen import Screen
+
+    if as_json:
+        text = json.dumps(result)
+    else:
+        screen = Screen.of(sys.stdout)
+        draw(screen, result)
+        text = "\n".join(screen.lines)
+    try:
+        sys.stdout.buffer.write(f"{text}\n".encode(sys.stdout.encoding, errors="replace"))
+        sys.stdout.buffer.flush()
+    except OSError as error:
+        # Python would flush again at exit, and complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if not isinstance(error, BrokenPipeError):  # `| head` has all that it wants.
+            raise OpblameError(
+                f"cannot write the output: {error.strerror}", "check where it is sent"
+            ) from error

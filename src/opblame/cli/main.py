@@ -1,0 +1,84 @@
+"""The command line, and the one place where errors become messages."""
+
+import os
+import signal
+import sys
+from typing import Annotated, NoReturn
+
+import typer
+
+import opblame
+from opblame.cli import blame, demo, doctor, passes, record, show, top
+from opblame.model.errors import OpblameError
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (demo.demo, record.record, top.top, blame.blame, passes.passes, show.show, doctor.doctor):
+    app.command()(command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"opblame {opblame.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+    debug: Annotated[bool, typer.Option("--debug", help="Show the traceback of an error.")] = False,
+) -> None:
+    """git blame for a model's run time. Start with: opblame demo"""
+
+
+class _Stopped(BaseException):
+    """A signal asked us to stop. Raising lets every `with` block clean up on the way out."""
+
+
+def _stop(number: int, _: object) -> NoReturn:
+    for name in _STOP_SIGNALS:
+        signal.signal(name, signal.SIG_IGN)  # A second Ctrl-C must not cut the clean-up short.
+    raise _Stopped(number)
+
+
+_STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+
+
+def _fail(message: str, status: int = 2) -> NoReturn:
+    from opblame.views.screen import printable
+
+    print("error: " + "\n  ".join(map(printable, message.split("\n  "))), file=sys.stderr)
+    sys.exit(status)
+
+
+def main() -> None:
+    # --debug is taken anywhere before `--`, since people add it to the end of the command that failed.
+    arguments = sys.argv[1:]
+    options = arguments[: arguments.index("--")] if "--" in arguments else arguments
+    if debug := "--debug" in options:
+        arguments = [word for word in options if word != "--debug"] + arguments[len(options) :]
+    for number in _STOP_SIGNALS:
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, _stop)
+    try:
+        app(arguments, prog_name="opblame")
+    except _Stopped as stopped:
+        _fail("interrupted; nothing was written", 128 + stopped.args[0])
+    except Exception as error:
+        if debug:
+            raise
+        if isinstance(error, OpblameError):
+            _fail(str(error))
+        if isinstance(error, OSError):
+            where = f"{os.fsdecode(error.filename)}: " if error.filename else ""
+            _fail(f"{where}{error.strerror or error}\n  check the path, its permissions and the free space")
+        _fail(
+            f"opblame has a bug: {type(error).__name__}: {error}\n  run it again with --debug, and report it"
+        )

@@ -1,0 +1,1 @@
+"""Other tools' text and bytes, to and from the model."""

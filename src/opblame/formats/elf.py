@@ -1,0 +1,106 @@
+"""Disassembles an ELF file's functions, each instruction with its row of the DWARF line table."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import capstone
+from elftools.elf.elffile import ELFFile
+
+_ARCHITECTURES = {
+    "EM_X86_64": ("x86-64", capstone.CS_ARCH_X86, capstone.CS_MODE_64),
+    "EM_AARCH64": ("aarch64", capstone.CS_ARCH_ARM64, capstone.CS_MODE_ARM),
+}
+
+
+class Instruction(NamedTuple):
+    address: int
+    encoding: bytes
+    mnemonic: str
+    operands: str
+    line: int
+    """0 where the table has none."""
+    column: int
+
+
+class Function(NamedTuple):
+    name: str
+    instructions: list[Instruction]
+
+
+class Binary(NamedTuple):
+    architecture: str
+    functions: list[Function]
+    text_address: int
+    text_offset: int
+    text_size: int
+
+    def address_at(self, file_offset: int) -> int | None:
+        inside = file_offset - self.text_offset
+        return self.text_address + inside if 0 <= inside < self.text_size else None
+
+
+def _line_table(elf: Any) -> dict[int, tuple[int, int]]:
+    """The line and column that hold from each address on."""
+    rows: dict[int, tuple[int, int]] = {}
+    if elf.get_section_by_name(".debug_line") is None:
+        return rows
+    dwarf = elf.get_dwarf_info()
+    for unit in dwarf.iter_CUs():
+        program = dwarf.line_program_for_CU(unit)
+        for state in (entry.state for entry in (program.get_entries() if program else ()) if entry.state):
+            if state.end_sequence:
+                rows.setdefault(state.address, (0, 0))
+            else:
+                rows[state.address] = (state.line, state.column)
+    return rows
+
+
+def _decode(
+    decoder: Any, code: bytes, address: int, starts: list[int]
+) -> Iterator[tuple[int, int, str, str]]:
+    """Past bytes that capstone does not know, it goes on at the next row, where an instruction starts."""
+    position, end = address, address + len(code)
+    while position < end:
+        for found in decoder.disasm_lite(code[position - address :], position):
+            yield found
+            position += found[1]
+        if position < end:
+            index = bisect_right(starts, position)
+            resume = min(end, starts[index] if index < len(starts) else end)
+            if decoder.arch == capstone.CS_ARCH_ARM64:
+                resume = min(end, position + 4)
+            yield position, resume - position, "(unknown)", ""
+            position = resume
+
+
+def read_binary(path: Path) -> Binary | None:
+    """None for a file that is not ELF, or is for another processor than x86-64 or AArch64."""
+    with path.open("rb") as file:
+        if file.read(4) != b"\x7fELF":
+            return None
+        elf = ELFFile(file)
+        section, table = elf.get_section_by_name(".text"), elf.get_section_by_name(".symtab")
+        if elf["e_machine"] not in _ARCHITECTURES or section is None:
+            return None
+        architecture, *mode = _ARCHITECTURES[elf["e_machine"]]
+        base, code, rows = section["sh_addr"], section.data(), _line_table(elf)
+        extents = {
+            symbol["st_value"]: (symbol.name, symbol["st_size"])
+            for symbol in (table.iter_symbols() if table else ())
+            if symbol["st_info"]["type"] == "STT_FUNC" and 0 <= symbol["st_value"] - base < len(code)
+        }
+    decoder, starts = capstone.Cs(*mode), sorted(rows)
+    functions = []
+    for start, (name, size) in sorted(extents.items()):
+        instructions = []
+        first_row = bisect_left(starts, start)
+        for address, length, *text in _decode(decoder, code[start - base :][:size], start, starts):
+            row = bisect_right(starts, address) - 1
+            line, column = rows[starts[row]] if row >= first_row else (0, 0)
+            encoding = code[address - base : address - base + length]
+            instructions.append(Instruction(address, encoding, str(text[0]), str(text[1]), line, column))
+        if instructions:
+            functions.append(Function(name, instructions))
+    return Binary(architecture, functions, base, section["sh_offset"], len(code))

@@ -1,0 +1,108 @@
+"""Files as people save them: compressed, in another encoding, or copied from a CI log."""
+
+import codecs
+import gzip
+import hashlib
+import re
+import shutil
+import zlib
+from pathlib import Path
+from typing import Literal
+
+import zstandard
+
+from opblame.model.errors import OpblameError, unreadable
+
+ModelFormat = Literal["onnx", "mlir", "mlir-bytecode"]
+
+_GZIP, _ZSTD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
+_BOMS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+    (codecs.BOM_UTF8, "utf-8-sig"),
+)
+_COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+_CI_PREFIX = re.compile(r"^\[?\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:[.,]\d+)?Z?\]? ?", re.MULTILINE)
+_MLIR_START = re.compile(
+    r'^\s*(?:module\b|[#!][\w.$]+ *=|\{-#|"\w+\.[\w.]+"\(|\w+\.(?:func|global|module|executable)\b)',
+    re.MULTILINE,
+)
+_LOOKALIKES = (
+    (b"version https://git-lfs", "a Git LFS pointer, not the model itself", "fetch it: git lfs pull"),
+    (b"<!doctype html", "a web page, not a model", "download the raw file"),
+    (b"<html", "a web page, not a model", "download the raw file"),
+    (b"pk\x03\x04", "a zip archive or a PyTorch checkpoint", "unpack it, or export it: torch.onnx.export"),
+    (b"sqlite format 3", "a capture or a database, not a model", "to read a capture: opblame top FILE"),
+)
+
+
+def head(path: Path, size: int = 1 << 16) -> bytes:
+    try:
+        with path.open("rb") as file:
+            return file.read(size)
+    except OSError as error:
+        raise unreadable(path, error) from error
+
+
+def sha256(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise unreadable(path, error) from error
+
+
+def unpacked(path: Path, folder: Path) -> Path:
+    """`path` itself, or its contents as a file in `folder` if it is gzip or zstd."""
+    start = head(path, 4)
+    if not start.startswith((_GZIP, _ZSTD)):
+        return path
+    target = folder / "unpacked"
+    try:
+        with path.open("rb") as packed, target.open("wb") as plain:
+            if start.startswith(_GZIP):
+                shutil.copyfileobj(gzip.GzipFile(fileobj=packed), plain)
+            else:
+                decoder = zstandard.ZstdDecompressor().decompressobj()
+                while block := packed.read(1 << 16):
+                    plain.write(decoder.decompress(block))
+                if not decoder.eof:
+                    raise EOFError("it ends inside a frame")
+    except (EOFError, gzip.BadGzipFile, zlib.error, zstandard.ZstdError) as error:
+        raise OpblameError(
+            f"{path} is compressed, and cut off or damaged ({error})", "copy or download it again"
+        ) from error
+    return target
+
+
+def clean_text(data: bytes) -> str:
+    """The text as its tool wrote it: no byte order mark, colour codes, CRLF or CI time stamps."""
+    encoding = next((name for mark, name in _BOMS if data.startswith(mark)), None)
+    if encoding is None:
+        # UTF-16 without a mark: mostly ASCII, so every other byte is zero.
+        even, odd = data[0:200:2], data[1:200:2]
+        wide = "utf-16-le" if odd.count(0) > even.count(0) else "utf-16-be"
+        encoding = wide if max(even.count(0), odd.count(0)) > 0.8 * len(even) else "utf-8"
+    text = data.decode(encoding, errors="replace").replace("\r\n", "\n").replace("\r", "\n")
+    text = _COLOUR.sub("", text)
+    return _CI_PREFIX.sub("", text) if _CI_PREFIX.match(text) else text
+
+
+def model_format(content: Path, shown: Path) -> ModelFormat:
+    """Tells the format by content. `shown` is the name by which the user knows the file."""
+    start = head(content)
+    if not start:
+        raise OpblameError(f"{shown} is empty", "export or download the model again")
+    for prefix, what, hint in _LOOKALIKES:
+        if start.lstrip().lower().startswith(prefix):
+            raise OpblameError(f"{shown} is {what}", hint)
+    if start.startswith(b"ML\xefR"):
+        return "mlir-bytecode"
+    # A serialised ModelProto starts with field 1, `ir_version`, a small number.
+    if start[0] == 0x08 and start[1:2] < b"\x40":
+        return "onnx"
+    if _MLIR_START.search(clean_text(start)):
+        return "mlir"
+    raise OpblameError(f"{shown} is neither an ONNX model nor MLIR", "give an .onnx, .mlir or .mlirbc file")

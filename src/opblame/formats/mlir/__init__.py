@@ -1,0 +1,1 @@
+"""MLIR's printed form, read without knowing its dialects."""

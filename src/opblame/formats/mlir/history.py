@@ -1,0 +1,204 @@
+"""Follows each function and module from dump to dump, to say what a pass changed.
+
+A nested pass prints only its own function, so "the IR before" is wherever that function was last
+printed. A unit is a function, or a module or executable less the units inside it.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
+
+from opblame.formats.mlir.ops import Role, fuses, is_unit, role
+from opblame.formats.mlir.syntax import VALUE, Outline, comparable, symbols
+from opblame.model.program import Edit, Listing, NodeChange, Ranges, Stage
+
+UnitPath = tuple[str, ...]
+
+_UNNAMED = "no-symbol-name"
+_NAMED = re.compile(r"\s*\S+(?: \w+)* @")
+
+
+class Part(NamedTuple):
+    """One dump: an op and all that it holds."""
+
+    path: UnitPath
+    """The dumped op's place below the root module, as the tree folders spell it."""
+    outline: Outline
+
+
+@dataclass
+class _Unit:
+    label: str
+    digest: int
+    stage: str
+    lines: Ranges
+    ops: Counter[tuple[tuple[int, ...], str]]
+    """By nodes and op name."""
+    shapes: Counter[tuple[int, ...]]
+    """By nodes: a sum of hashes, which moves when a type or an attribute does."""
+    lost: int
+
+
+@lru_cache(maxsize=1 << 15)
+def _shape(text: str) -> int:
+    return hash(VALUE.sub("%", comparable(text)))
+
+
+def _units(part: Part) -> dict[UnitPath, list[int]]:
+    """The indexes of each unit's own lines."""
+    outline = part.outline
+    units: dict[UnitPath, list[int]] = {part.path: []}
+    owners = {0: part.path, 1: part.path}
+    for index, (op, parent) in enumerate(zip(outline.ops, outline.parents, strict=True)):
+        path = owners[parent]
+        if index and op and is_unit(op) and outline.texts[index].endswith("{"):
+            text = outline.texts[index]
+            name = symbols(text)[0] if _NAMED.match(text) else _UNNAMED
+            path = (*path, f"{op.replace('.', '_')}_{name}")
+            units.setdefault(path, [])
+        owners[index + 1] = path
+        units[path].append(index)
+    return units
+
+
+def _digest(outline: Outline, indexes: list[int]) -> int:
+    return hash(tuple(comparable(outline.texts[index]) for index in indexes))
+
+
+def _ranges(numbers: list[int]) -> Ranges:
+    ranges: Ranges = []
+    for number in numbers:
+        if ranges and ranges[-1][1] == number - 1:
+            ranges[-1] = (ranges[-1][0], number)
+        else:
+            ranges.append((number, number))
+    return ranges
+
+
+def _summarise(stage: str, listing: Listing, numbers: list[int], digest: int) -> _Unit:
+    lines = [listing.lines[number - 1] for number in numbers]
+    work = [line for line in lines if line.op and role(line.op) is not Role.CONSTANT]
+    shapes: Counter[tuple[int, ...]] = Counter()
+    for line in work:
+        if role(line.op) is not Role.STRUCTURE:
+            shapes[line.nodes] += _shape(line.text)
+    first = lines[0]
+    label = f"{first.op} @{symbols(first.text)[0]}" if _NAMED.match(first.text) else first.op
+    ops = Counter((line.nodes, line.op) for line in lines if line.op)
+    lost = sum(line.basis != "exact" for line in work)
+    return _Unit(label, digest, stage, _ranges(numbers), ops, shapes, lost)
+
+
+class History:
+    def __init__(self) -> None:
+        self._units: dict[UnitPath, _Unit] = {}
+        self._node_ops: Counter[int] = Counter()
+        self._companions: dict[int, set[int]] = {}
+
+    def differs(self, part: Part) -> bool:
+        """False for the dump of a pipeline whose nested passes already showed all that it did."""
+        now = {path: _digest(part.outline, indexes) for path, indexes in _units(part).items()}
+        return now != {path: unit.digest for path, unit in self._under([part.path]).items()}
+
+    def locations_renewed(self) -> None:
+        """Every op has been given a location again."""
+        for unit in self._units.values():
+            unit.lost = 0
+
+    def advance(
+        self, stage: Stage, parts: Sequence[Part], listing: Listing
+    ) -> tuple[list[Edit], dict[int, NodeChange]]:
+        """Takes in a stage, whose `listing` is its `parts` end to end, and fills in its counts."""
+        before = self._under([part.path for part in parts])
+        after: dict[UnitPath, _Unit] = {}
+        first = 1
+        for part in parts:
+            for path, indexes in _units(part).items():
+                numbers = [first + index for index in indexes]
+                after[path] = _summarise(stage.name, listing, numbers, _digest(part.outline, indexes))
+            first += len(part.outline.texts)
+        for path in before:
+            del self._units[path]
+        self._units |= after
+
+        ops: Counter[tuple[tuple[int, ...], str]] = Counter()
+        shapes: Counter[tuple[int, ...]] = Counter()
+        for unit in after.values():
+            ops.update(unit.ops)
+            shapes.update(unit.shapes)
+        for unit in before.values():
+            ops.subtract(unit.ops)
+            shapes.subtract(unit.shapes)
+        totals: Counter[str] = Counter()
+        for (_, op), count in ops.items():
+            totals[op] += count
+        stage.count_ops(listing)
+        stage.added, stage.removed = dict((+totals).most_common()), dict((-totals).most_common())
+        lost = sum(unit.lost for unit in after.values()) - sum(unit.lost for unit in before.values())
+        stage.origins_lost = max(0, lost)
+        return _edits(before, after), self._node_changes(stage.name, ops, shapes, self._fusions(listing))
+
+    def _under(self, roots: list[UnitPath]) -> dict[UnitPath, _Unit]:
+        wanted, depths = set(roots), {len(root) for root in roots}
+        return {path: unit for path, unit in self._units.items() if any(path[:n] in wanted for n in depths)}
+
+    def _fusions(self, listing: Listing) -> dict[int, list[int]]:
+        """For each node, the nodes that it shares a fused op with for the first time."""
+        outermost = [0]
+        groups: dict[int, set[int]] = {}
+        for number, line in listing:
+            outermost.append(outermost[line.parent] or (number if line.op and fuses(line.op) else 0))
+            # A line of several nodes is shared code or a merged location, which is no sign of a fusion.
+            if outermost[-1] and line.op and len(line.nodes) == 1 and role(line.op) >= Role.COMPUTE:
+                groups.setdefault(outermost[-1], set()).add(line.nodes[0])
+        found: dict[int, list[int]] = {}
+        for group in groups.values():
+            for node in group:
+                known = self._companions.setdefault(node, {node})
+                if new := group - known:
+                    found.setdefault(node, []).extend(sorted(new))
+                    known |= new
+        return found
+
+    def _node_changes(
+        self,
+        stage: str,
+        ops: Counter[tuple[tuple[int, ...], str]],
+        shapes: Counter[tuple[int, ...]],
+        fusions: dict[int, list[int]],
+    ) -> dict[int, NodeChange]:
+        counts: dict[int, Counter[str]] = {}
+        for (nodes, op), count in ops.items():
+            if count and role(op) > Role.CONSTANT:
+                for node in nodes:
+                    counts.setdefault(node, Counter())[op] += count
+        moved: Counter[int] = Counter()
+        for nodes, amount in shapes.items():
+            for node in nodes if amount else ():
+                moved[node] += amount
+        changes = {}
+        for node in {node for node, amount in moved.items() if amount} | fusions.keys():
+            net = counts.get(node, Counter())
+            self._node_ops[node] += net.total()
+            removed, added = dict((-net).most_common()), dict((+net).most_common())
+            changes[node] = NodeChange(stage, removed, added, self._node_ops[node], fusions.get(node, []))
+        return changes
+
+
+def _edits(before: dict[UnitPath, _Unit], after: dict[UnitPath, _Unit]) -> list[Edit]:
+    gone = {path: unit for path, unit in before.items() if path not in after}
+    # A unit that went to another dialect or another parent keeps its symbol.
+    by_symbol = {unit.label.partition("@")[2]: path for path, unit in gone.items() if "@" in unit.label}
+    edits = []
+    for path, unit in after.items():
+        old = before.get(path)
+        if old is None and (moved := by_symbol.pop(unit.label.partition("@")[2], None)):
+            old = gone.pop(moved)
+        if old is None:
+            edits.append(Edit(unit.label, unit.lines, None, []))
+        elif old.digest != unit.digest:
+            edits.append(Edit(unit.label, unit.lines, old.stage, old.lines))
+    return edits + [Edit(unit.label, [], unit.stage, unit.lines) for unit in gone.values()]

@@ -1,0 +1,78 @@
+"""What an op's name says about its role. An op of an unknown dialect counts as ordinary work."""
+
+import re
+from enum import IntEnum
+from functools import cache
+
+
+class Role(IntEnum):
+    """Ordered by how likely the op is to be where the time goes."""
+
+    STRUCTURE = 0
+    """Functions, modules and terminators."""
+    CONSTANT = 1
+    VIEW = 2
+    """Shapes, views, addresses and control flow."""
+    HELPER = 3
+    """Makes storage for another op. CSE lets many nodes share one, under the first one's location."""
+    MOVE = 4
+    COMPUTE = 5
+    REDUCE = 6
+    CONTRACT = 7
+
+
+_RULES = (
+    (Role.STRUCTURE, r"(^|\.)(module|func|initializer|return|yield|terminator|operator_terminator)$"),
+    (Role.STRUCTURE, r"\.executable(\.variant|\.export)?$|\.global$"),
+    (Role.CONSTANT, r"\.(const|constant)(\.|$)|\.(poison|undef|zero|literal)$|^onnx\.Constant$"),
+    (Role.HELPER, r"^(tensor\.empty|linalg\.fill|flow\.tensor\.(splat|empty)|memref\.alloca?)$"),
+    (Role.CONTRACT, r"(?i)conv(olution|_|\d|$)|matmul|gemm|mmt4d|\.b?mm$|\.dot|attention|\.linear$|matvec"),
+    (Role.CONTRACT, r"\.(contract|outerproduct|fma|fmuladd)$|ukernel"),
+    (Role.REDUCE, r"(?i)reduc|softmax|pool|layer_?norm|\.(sort|topk|scan|fft)$"),
+    (Role.VIEW, r"^(scf|cf|affine|torch\.prim|torch_c|hal|util|vm)\.(?!load|store)|\.(cond_)?br$"),
+    (Role.VIEW, r"(?i)shape|squeeze|view|subspan|(\.|bit|index_)cast$|\.(dim|index|getelementptr)$"),
+    (Role.VIEW, r"assume|workgroup_count|workload|\.dispatch(\.region|\.workgroups)?$|compute_barrier"),
+    (Role.MOVE, r"load|store|copy|transfer_|insert|extract|shuffle|broadcast|transpose|pack$|encod|fill$"),
+)
+_COMPILED = [(role, re.compile(pattern)) for role, pattern in _RULES]
+_ITERATORS = re.compile(r"iterator_types = \[([^\]]*)\]")
+
+_FUSION = re.compile(r"^(linalg|iree_linalg_ext)\.|^flow\.dispatch\.(region|workgroups)$|\.fusion$")
+_CONTROL = re.compile(r"^(scf|affine|torch\.prim)\.|(?i:[._](if|while|while_loop|case|loop|scan)$)")
+_UNIT = re.compile(r"(^|\.)(module|func)$|\.executable(\.variant)?$")
+
+
+@cache
+def role(op: str) -> Role:
+    return next((found for found, pattern in _COMPILED if pattern.search(op)), Role.COMPUTE)
+
+
+def weight(op: str, text: str, depth: int) -> int:
+    """Ranks ops by role, then by how many loops run them."""
+    rank = role(op)
+    if op == "linalg.generic" and (iterators := _ITERATORS.search(text)):
+        depth += iterators[1].count(",") + 1
+        if "reduction" in iterators[1]:
+            several_inputs = text.partition(" ins(")[2].partition(":")[0].count("%") > 1
+            rank = Role.CONTRACT if several_inputs else Role.REDUCE
+    return rank * 100 + min(depth, 99)
+
+
+@cache
+def fuses(op: str) -> bool:
+    """Whether the ops inside this one run as one piece of code."""
+    return bool(_FUSION.search(op))
+
+
+def is_control_flow(op: str) -> bool:
+    return bool(_CONTROL.search(op))
+
+
+def is_function(op: str) -> bool:
+    return op.endswith((".func", ".initializer"))
+
+
+@cache
+def is_unit(op: str) -> bool:
+    """Whether a pass can run on this op alone."""
+    return bool(_UNIT.search(op))

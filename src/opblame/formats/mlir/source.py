@@ -1,0 +1,83 @@
+"""An MLIR module as the user's model: its ops are the nodes."""
+
+import re
+from collections import Counter
+
+from opblame.formats.mlir.ops import Role, is_control_flow, is_function, role
+from opblame.formats.mlir.origins import assemble
+from opblame.formats.mlir.syntax import STRING, Outline, symbols, unquote
+from opblame.model.program import Basis, Listing, Node, scope_of
+from opblame.model.tensors import TensorSpec
+
+_FILE_LINE = re.compile(rf"{STRING}:(\d+)")
+_NAME = re.compile(rf"(?:callsite\(|fused\[)*({STRING})(?!:)")
+
+_TENSOR = re.compile(r"tensor<((?:(?:\d+|\?|\*)x)*)(complex<\w+>|\w+)")
+_TORCH_TENSOR = re.compile(r"!torch\.v?tensor<\[([\d?,]*)\],(complex<\w+>|\w+)")
+_INTEGER = re.compile(r"(s?|u)i(8|16|32|64)")
+_DTYPES = {
+    "i1": "bool",
+    "index": "int64",
+    "bf16": "bfloat16",
+    "f16": "float16",
+    "f32": "float32",
+    "f64": "float64",
+    "complex<f32>": "complex64",
+    "complex<f64>": "complex128",
+}
+
+
+def read_source(outline: Outline, entry: str) -> tuple[list[Node], Listing]:
+    """Ops that share a name location are one node; any other is `<op>#<index>` within its parent."""
+    nodes: list[Node] = []
+    by_name: dict[str, int] = {}
+    owners: list[tuple[int, ...]] = []
+    prefixes: dict[int, str] = {}
+    counts: Counter[int] = Counter()
+    for number, (text, op, parent, location) in enumerate(
+        zip(outline.texts, outline.ops, outline.parents, outline.locations, strict=True), 1
+    ):
+        if is_function(op):
+            function = symbols(text)[0] if op.endswith("func") and "@" in text else f"{op}#{number}"
+            prefixes[number] = "" if function == entry else f"{function}/"
+        if parent not in prefixes or not op or role(op) is Role.STRUCTURE:
+            inherits = parent and parent not in prefixes
+            owners.append(owners[parent - 1] if inherits else ())
+            continue
+        generated = f"{prefixes[parent]}{op}#{counts[parent]}"
+        counts[parent] += 1
+        named = _NAME.match(location or "")
+        name = (named and unquote(named[1])) or generated
+        place = None if named else _FILE_LINE.match(location or "")
+        node = Node(name, op, number, scope_of(name), f"line {place[1]}" if place else "")
+        if name not in by_name:
+            by_name[name] = len(nodes)
+            nodes.append(node)
+        elif role(op) > role(nodes[by_name[name]].type):
+            nodes[by_name[name]] = node
+        owners.append((by_name[name],))
+        if is_control_flow(op):
+            prefixes[number] = f"{generated}/body/"
+    bases: list[Basis | None] = ["exact" if op else None for op in outline.ops]
+    return nodes, assemble(outline, [()] * len(owners), bases, owners)
+
+
+def element_dtype(element: str) -> str | None:
+    if integer := _INTEGER.fullmatch(element):
+        return f"{'u' if integer[1] == 'u' else ''}int{integer[2]}"
+    return _DTYPES.get(element)
+
+
+def tensor_spec(name: str, type_text: str) -> TensorSpec | None:
+    """None for a type that is no tensor or scalar of an element type that numpy can hold."""
+    if match := _TORCH_TENSOR.match(type_text):
+        sizes, element = match[1].split(","), match[2]
+    elif match := _TENSOR.match(type_text):
+        sizes, element = match[1].split("x"), match[2]
+    else:
+        sizes, element = [], type_text
+    dtype = element_dtype(element)
+    if dtype is None:
+        return None
+    shape = None if "*" in sizes else tuple(None if size == "?" else int(size) for size in sizes if size)
+    return TensorSpec(name, dtype, shape)

@@ -1,0 +1,117 @@
+"""Splits printed MLIR into ops, their nesting and their locations.
+
+The printer puts one op on a line and indents what it encloses. An op that runs over several lines
+has its location at the end of the last one. Locations must stand inline (`--mlir-print-local-scope`).
+Constants of more than 16 elements are left out, since a capture holds no weights.
+"""
+
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+
+STRING = r'"(?:[^"\\]|\\.)*"'
+VALUE = re.compile(r"%[\w$.\-]+")
+
+_OP = re.compile(
+    r"""(?:%[^=(]*=\ )?torch\.operator\ "(?P<wrapped>[^"]+)"
+       | %[^=(]*=\ "?(?P<result>[A-Za-z_][\w.$]*)
+       | "?(?P<plain>[A-Za-z_]\w*\.[\w.$]+|(?:module|return|call|call_indirect|yield)\b)""",
+    re.VERBOSE,
+)
+_CONSTANT = re.compile(r'dense<(?:"0x[0-9A-Fa-f]*"|\[(?:[^,>]*,){16}[^>]*)>')
+_TOKEN = re.compile(rf"{STRING}| loc\(|[()]")
+_SYMBOL = re.compile(rf"@({STRING}|[\w$.\-]+)")
+_ESCAPE = re.compile(rb'\\([0-9A-Fa-f]{2}|["\\nt])')
+
+
+@dataclass
+class Outline:
+    """One entry per line, in each list. Line numbers start at 1."""
+
+    texts: list[str]
+    """Without locations."""
+    ops: list[str]
+    parents: list[int]
+    locations: list[str | None]
+    """What stands inside the `loc(...)` of the op that starts on the line."""
+
+    def extend(self, other: "Outline") -> None:
+        shift = len(self.texts)
+        self.texts += other.texts
+        self.ops += other.ops
+        self.parents += [parent and parent + shift for parent in other.parents]
+        self.locations += other.locations
+
+
+def unquote(literal: str) -> str:
+    """The text of an MLIR string literal, or of a bare name."""
+    if not literal.startswith('"'):
+        return literal
+    simple = {b"n": b"\n", b"t": b"\t", b'"': b'"', b"\\": b"\\"}
+    raw = _ESCAPE.sub(lambda m: simple.get(m[1]) or bytes([int(m[1], 16)]), literal[1:-1].encode())
+    return raw.decode(errors="backslashreplace")
+
+
+def symbols(text: str) -> list[str]:
+    return [unquote(name) for name in _SYMBOL.findall(text)]
+
+
+def comparable(text: str) -> str:
+    """A line without what depends on where the printing began: its indent, and a module's prefix."""
+    return text.lstrip().removeprefix("builtin.")
+
+
+def _split_locations(line: str) -> tuple[str, str | None]:
+    """The line without any location, and the one that ends it."""
+    start = line.find(" loc(")
+    if start < 0:
+        return line, None
+    if line[-1] == ")" and line.find("(", start + 5) < 0 and line.find(")", start) == len(line) - 1:
+        return line[:start], line[start + 5 : -1]
+    kept: list[str] = []
+    resume = depth = 0
+    last = None
+    for token in _TOKEN.finditer(line):
+        if token[0] == " loc(" and not depth:
+            kept.append(line[resume : token.start()])
+            start, depth = token.end(), 1
+        elif depth and token[0] in ("(", " loc("):
+            depth += 1
+        elif depth and token[0] == ")":
+            depth -= 1
+            if not depth:
+                resume = token.end()
+                last = line[start : token.start()] if resume == len(line) else None
+    return "".join(kept) + ("" if depth else line[resume:]), last
+
+
+@lru_cache(maxsize=1 << 15)
+def _read_line(line: str) -> tuple[str, str, str | None]:
+    """Cached, because one pass leaves most lines as the pass before left them."""
+    if "dense<" in line:
+        line = _CONSTANT.sub("dense_resource<__elided__>", line)
+    text, location = _split_locations(line)
+    match = _OP.match(text)
+    op = match[match.lastgroup or 0] if match else ""
+    return text.rstrip(), "builtin.module" if op == "module" else op, location
+
+
+def outline(text: str) -> Outline:
+    result = Outline([], [], [], [])
+    open_ops: list[tuple[int, int]] = []
+    for number, raw in enumerate(filter(None, text.split("\n")), 1):
+        stripped = raw.lstrip(" ")
+        indent = len(raw) - len(stripped)
+        body, op, location = _read_line(stripped)
+        if op:
+            while open_ops and open_ops[-1][0] >= indent:
+                open_ops.pop()
+        result.texts.append(raw[:indent] + body)
+        result.ops.append(op)
+        result.parents.append(open_ops[-1][1] if open_ops else 0)
+        result.locations.append(location if op else None)
+        if op and location is None:
+            open_ops.append((indent, number))
+        elif not op and location is not None and open_ops:
+            result.locations[open_ops.pop()[1] - 1] = location
+    return result

@@ -1,0 +1,71 @@
+"""Reads the folder of `--mlir-print-ir-tree-dir` as one sequence of passes.
+
+A file is named `<counters>_<pass>.mlir`, with one counter for each op from the root module down to
+the op that the pass ran on. A counter is the number of that op's latest dump. So the dumps of one
+function are in order, but nothing says which dumps of two functions came from the same pass.
+"""
+
+import re
+from collections import Counter, deque
+from collections.abc import Iterator
+from itertools import groupby
+from pathlib import Path
+from typing import NamedTuple
+
+_NAME = re.compile(r"((?:\d+_)+)(.*)\.mlir")
+
+
+class Dump(NamedTuple):
+    file: Path
+    title: str
+    """The pass's name on the command line."""
+    folders: tuple[str, ...]
+    """The ops below the root module, down to the dumped one, each as `<op name>_<symbol>`."""
+    counters: tuple[int, ...]
+
+    def text(self) -> str:
+        """The IR, without the banner."""
+        return self.file.read_text(encoding="utf-8", errors="replace").partition("\n")[2]
+
+
+def find_dumps(root: Path) -> list[Dump]:
+    dumps = []
+    for file in root.rglob("*.mlir"):
+        if name := _NAME.fullmatch(file.name):
+            counters = tuple(map(int, name[1].split("_")[:-1]))
+            dumps.append(Dump(file, name[2], file.relative_to(root).parts[1:-1], counters))
+    return sorted(dumps, key=lambda dump: dump.counters)
+
+
+def group_by_pass(dumps: list[Dump]) -> Iterator[list[Dump]]:
+    """Each group is one pass, with one dump for each function that it changed."""
+    for _, between in groupby(dumps, key=lambda dump: (dump.counters[0], not dump.folders)):
+        chains: dict[tuple[str, ...], deque[Dump]] = {}
+        for dump in between:
+            chains.setdefault(dump.folders[:1], deque()).append(dump)
+        yield from _merge([chains[key] for key in sorted(chains, key=_natural)])
+
+
+def _natural(folders: tuple[str, ...]) -> list[str]:
+    return [part.zfill(12) if part.isdecimal() else part for part in re.split(r"(\d+)", "".join(folders))]
+
+
+def _merge(chains: list[deque[Dump]]) -> Iterator[list[Dump]]:
+    """Interleaves the chains, each in its own order, so that equal passes come out together.
+
+    A pass waits while another chain has yet to reach it. When all wait, the pass that recurs most
+    goes first: that is a clean-up such as `cse`, whose later runs are not this one.
+    """
+    ahead = [Counter(dump.title for dump in chain) for chain in chains]
+    while live := [(chain, left) for chain, left in zip(chains, ahead, strict=True) if chain]:
+        ranks = {}
+        for title in dict.fromkeys(chain[0].title for chain, _ in live):
+            waits = any(left[title] and chain[0].title != title for chain, left in live)
+            ranks[title] = (not waits, max(left[title] for _, left in live))
+        title = max(ranks, key=ranks.__getitem__)
+        group = []
+        for chain, left in live:
+            if chain[0].title == title:
+                left[title] -= 1
+                group.append(chain.popleft())
+        yield group

@@ -1,0 +1,125 @@
+"""Loads an ONNX file and its external data, and keeps the weights out of the way."""
+
+import math
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
+
+import onnx
+from google.protobuf.message import DecodeError
+
+from opblame.model.errors import OpblameError, unreadable
+
+_SMALL = 1024
+"""Tensors up to this many elements stay in a light model: shape inference may need their values."""
+
+_DATA_FIELDS = ("raw_data", "float_data", "int32_data", "int64_data", "double_data", "uint64_data")
+
+
+def text(name: str | bytes) -> str:
+    """Protobuf hands out a string that is not UTF-8 as bytes."""
+    return name if isinstance(name, str) else name.decode(errors="backslashreplace")
+
+
+def subgraphs(node: onnx.NodeProto) -> Iterator[tuple[str, onnx.GraphProto]]:
+    for attribute in node.attribute:
+        if attribute.HasField("g"):
+            yield attribute.name, attribute.g
+        for index, graph in enumerate(attribute.graphs):
+            yield f"{attribute.name}{index}", graph
+
+
+def graphs(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
+    """The graph, and the bodies in it at any depth."""
+    yield graph
+    for node in graph.node:
+        for _, body in subgraphs(node):
+            yield from graphs(body)
+
+
+def _parse(content: Path, shown: Path) -> onnx.ModelProto:
+    try:
+        model = onnx.ModelProto.FromString(content.read_bytes())
+    except OSError as error:
+        raise unreadable(shown, error) from error
+    except DecodeError:
+        model = None
+    # The opsets follow the graph, so a file that is cut between two fields lacks them.
+    if model is None or not model.HasField("graph") or not model.opset_import:
+        raise OpblameError(
+            f"{shown} starts like an ONNX model, but is cut off or damaged "
+            f"({content.stat().st_size:,} bytes)",
+            "export, copy or download it again",
+        )
+    if not model.graph.node:
+        raise OpblameError(f"{shown} has no nodes", "there is nothing to measure; check the export")
+    return model
+
+
+def _external(tensor: onnx.TensorProto, shown: Path) -> tuple[Path, int, int]:
+    """The file, offset and length of a tensor's external data, checked to be there."""
+    entries = {entry.key: text(entry.value) for entry in tensor.external_data}
+    location = PurePosixPath(entries.get("location", "").replace("\\", "/"))
+    about = f"{shown}: the data of tensor '{text(tensor.name)}'"
+    if location.is_absolute() or ".." in location.parts or ":" in str(location):
+        raise OpblameError(
+            f"{about} lies outside the model's folder ({location})", "save the model with its data beside it"
+        )
+    path = shown.parent / location
+    if not path.is_file():
+        raise OpblameError(f"{about} is in {path}, which is missing", "copy that file along with the model")
+    size = path.stat().st_size
+    offset, length = entries.get("offset", "0"), entries.get("length")
+    if not offset.isdecimal() or not (length is None or length.isdecimal()):
+        raise OpblameError(f"{about} has an offset or length that is no number", "export the model again")
+    end = size if length is None else int(offset) + int(length)
+    if max(end, int(offset)) > size:
+        raise OpblameError(
+            f"{about} ends at byte {end:,} of {path}, which is cut off at {size:,}", "copy that file again"
+        )
+    return path, int(offset), end - int(offset)
+
+
+def _embed(tensor: onnx.TensorProto, shown: Path) -> None:
+    if tensor.data_location != onnx.TensorProto.EXTERNAL:
+        return
+    path, offset, length = _external(tensor, shown)
+    try:
+        with path.open("rb") as file:
+            file.seek(offset)
+            tensor.raw_data = file.read(length)
+    except OSError as error:
+        raise unreadable(path, error) from error
+    tensor.ClearField("external_data")
+    tensor.ClearField("data_location")
+
+
+def load_light(content: Path, shown: Path) -> onnx.ModelProto:
+    """The model without the values of its large initializers, which `restore_weights` puts back.
+
+    Shape inference and opset conversion copy the whole model, and refuse one over 2 GB.
+    """
+    model = _parse(content, shown)
+    for graph in graphs(model.graph):
+        for tensor in graph.initializer:
+            if graph is not model.graph or math.prod(tensor.dims) <= _SMALL:
+                _embed(tensor, shown)
+            elif tensor.data_location == onnx.TensorProto.EXTERNAL:
+                _external(tensor, shown)
+            else:
+                for name in _DATA_FIELDS:
+                    tensor.ClearField(name)
+                tensor.data_location = onnx.TensorProto.EXTERNAL
+                tensor.external_data.add(key="location", value="detached")
+        for attribute in (attribute for node in graph.node for attribute in node.attribute):
+            if attribute.HasField("t"):
+                _embed(attribute.t, shown)
+    # Protobuf frees the weights only with the message that they were parsed into.
+    return onnx.ModelProto.FromString(model.SerializeToString())
+
+
+def restore_weights(light: onnx.ModelProto, content: Path, shown: Path) -> None:
+    originals = {tensor.name: tensor for tensor in _parse(content, shown).graph.initializer}
+    for tensor in light.graph.initializer:
+        if tensor.data_location == onnx.TensorProto.EXTERNAL:
+            tensor.CopyFrom(originals[tensor.name])
+            _embed(tensor, shown)

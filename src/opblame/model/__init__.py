@@ -1,0 +1,1 @@
+"""The vocabulary. Nothing here knows a file format or a runtime."""

@@ -1,0 +1,43 @@
+"""The errors that a user can act on. Anything else that escapes is a bug of ours."""
+
+import shlex
+from pathlib import Path
+
+
+class OpblameError(Exception):
+    """What went wrong and where, with the next step in `hint`."""
+
+    def __init__(self, message: str, hint: str = "") -> None:
+        super().__init__(message)
+        self.message = message
+        self.hint = hint
+
+    def __str__(self) -> str:
+        return f"{self.message}\n  {self.hint}" if self.hint else self.message
+
+
+class RunError(OpblameError):
+    """A compiler or runtime refused the model, crashed or hung.
+
+    `capture` is the file that holds what was gathered before that, if there was anything.
+    """
+
+    capture: Path | None = None
+
+    def __str__(self) -> str:
+        if self.capture is None:
+            return super().__str__()
+        passes = f"opblame passes {shlex.quote(str(self.capture))}"
+        return f"{super().__str__()}\n  the stages up to there are kept: {passes}"
+
+
+def disk_full(folder: Path, hint: str) -> OpblameError:
+    return OpblameError(f"no space left to write in {folder}", hint)
+
+
+def unreadable(path: Path, error: OSError) -> OpblameError:
+    if isinstance(error, FileNotFoundError):
+        return OpblameError(f"{path}: no such file", "check the path")
+    if isinstance(error, IsADirectoryError):
+        return OpblameError(f"{path} is a folder", "name a file in it")
+    return OpblameError(f"cannot read {path}: {error.strerror or error}", "check the file's permissions")

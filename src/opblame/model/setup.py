@@ -1,0 +1,74 @@
+"""Where to run: `BACKEND[,key=value...]`."""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from opblame.model.errors import OpblameError
+
+_ENV = "env."
+_ABSOLUTE_FOLDER = re.compile(r"(?<![^=@:,])(?:[A-Za-z]:)?[/\\][^=:,]*[/\\]")
+
+
+def without_folders(text: str) -> str:
+    """Cuts absolute paths down to their last part: the rest says who made a capture, and where."""
+    return _ABSOLUTE_FOLDER.sub(".../", text)
+
+
+@dataclass(frozen=True)
+class Setup:
+    backend: str
+    options: tuple[tuple[str, str], ...] = ()
+
+    @classmethod
+    def parse(cls, text: str) -> "Setup":
+        backend, *parts = (part.replace("\\,", ",") for part in re.split(r"(?<!\\),", text))
+        options = []
+        for part in parts:
+            key, equals, value = part.partition("=")
+            if not equals or not key.strip():
+                raise OpblameError(
+                    f"setup '{text}': '{part}' is not key=value",
+                    "write BACKEND,key=value,... and a comma inside a value as \\,",
+                )
+            options.append((key.strip(), value))
+        return cls(backend.strip(), tuple(options))
+
+    def __str__(self) -> str:
+        options = (f"{key}={value}".replace(",", "\\,") for key, value in self.options)
+        return ",".join([self.backend, *options])
+
+    def shareable(self) -> str:
+        return str(Setup(self.backend, tuple((key, without_folders(value)) for key, value in self.options)))
+
+    def all(self, key: str) -> list[str]:
+        return [value for name, value in self.options if name == key]
+
+    def get(self, key: str) -> str | None:
+        values = self.all(key)
+        return values[-1] if values else None
+
+    def choice(self, key: str, *choices: str) -> str:
+        """The value of `key`, which defaults to the first choice."""
+        value = self.get(key)
+        if value is not None and value not in choices:
+            raise OpblameError(f"setup: {key}={value} is not known", f"use one of: {', '.join(choices)}")
+        return value or choices[0]
+
+    def count(self, key: str) -> int | None:
+        value = self.get(key)
+        if value is not None and not (value.isdecimal() and int(value) > 0):
+            raise OpblameError(f"setup: {key}={value} is not a positive whole number", f"write {key}=1")
+        return None if value is None else int(value)
+
+    @property
+    def environment(self) -> dict[str, str]:
+        return {key.removeprefix(_ENV): value for key, value in self.options if key.startswith(_ENV)}
+
+    def allow(self, keys: Collection[str]) -> None:
+        for key, _ in self.options:
+            if key not in keys and not (key.startswith(_ENV) and key != _ENV):
+                raise OpblameError(
+                    f"setup: {self.backend} has no option '{key}'",
+                    f"its options are: {', '.join(keys)}, env.NAME",
+                )

@@ -1,0 +1,52 @@
+"""What a run measures, and what becomes of it once it is tied to the program."""
+
+from typing import NamedTuple
+
+from opblame.model.program import Basis
+
+
+class Span(NamedTuple):
+    """One execution of a launch, in nanoseconds on the samples' clock."""
+
+    launch: int
+    start: int
+    end: int
+
+
+class Inference(NamedTuple):
+    ms: float
+    spans: list[Span]
+    """Empty for an unprofiled inference."""
+
+
+class Sample(NamedTuple):
+    time: int
+    thread: int
+    address: int | None
+    """An address of `asm`; None in code that the compiler did not make."""
+    launch: int | None = None
+
+
+class LaunchTime(NamedTuple):
+    ms: float
+    calls: float
+    samples: int = 0
+
+
+class LineTime(NamedTuple):
+    """The part of a launch's mean time that one line holds on behalf of one node."""
+
+    launch: int
+    line: int
+    node: int | None
+    """None where nothing measured how the launch's nodes share it."""
+    ms: float
+    samples: int
+    basis: Basis
+
+
+class Landmark(NamedTuple):
+    """The lines that stand for a launch in one stage; 0 where there is none."""
+
+    site: int
+    lead: int

@@ -1,0 +1,1 @@
+"""The capture file: SQLite, described in docs/capture.md."""

@@ -1,0 +1,161 @@
+"""Opens a capture, and reads each part only when a view asks for it."""
+
+import json
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import fields
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import zstandard
+
+from opblame.model.capture import About
+from opblame.model.errors import OpblameError, unreadable
+from opblame.model.program import Code, Edit, Kernel, Launch, Listing, Node, NodeChange, Place, Stage
+from opblame.model.timing import Landmark, LaunchTime, LineTime
+from opblame.store.schema import APPLICATION_ID, FORMAT_VERSION, unpack_listing
+
+_SQLITE = b"SQLite format 3\0"
+_LISTINGS_KEPT = 4
+_STAGE = "(SELECT id FROM stages WHERE name = ?)"
+
+
+def is_database(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            return file.read(len(_SQLITE)) == _SQLITE
+    except OSError as error:
+        raise unreadable(path, error) from error
+
+
+class CaptureFile:
+    def __init__(self, path: Path, connection: sqlite3.Connection, about: About | None = None) -> None:
+        self.path = path
+        self._db = connection
+        self._listings: dict[str, Listing] = {}
+        self.about = about or self._read_about()
+
+    @classmethod
+    def open(cls, path: Path) -> "CaptureFile":
+        if not is_database(path):
+            raise OpblameError(f"{path} is not a capture", "make one: opblame record MODEL -o RUN.opb")
+        # A capture is replaced whole and never changed, so it needs no locks, nor a folder to put them in.
+        connection = sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro&immutable=1", uri=True)
+        try:
+            return cls(path, connection)
+        except OpblameError:
+            connection.close()
+            raise
+
+    def close(self) -> None:
+        self._db.close()
+
+    @cached_property
+    def nodes(self) -> list[Node]:
+        return [
+            Node(*row) for row in self._rows("SELECT name, type, line, scope, place FROM nodes ORDER BY id")
+        ]
+
+    @cached_property
+    def stages(self) -> dict[str, Stage]:
+        columns = ", ".join(field.name for field in fields(Stage))
+        stages = [Stage(*row) for row in self._rows(f"SELECT {columns} FROM stages ORDER BY id")]
+        with self._reading():
+            for stage in stages:
+                stage.whole = bool(stage.whole)
+                stage.removed, stage.added = json.loads(str(stage.removed)), json.loads(str(stage.added))
+        return {stage.name: stage for stage in stages}
+
+    @cached_property
+    def launches(self) -> list[Launch]:
+        rows = self._rows(
+            "SELECT name, type, kernel, nodes, basis, inserted, site, lead FROM launches ORDER BY id"
+        )
+        with self._reading():
+            return [
+                Launch(
+                    name, kind, kernel, tuple(json.loads(nodes)), basis, bool(added), _place(at), _place(lead)
+                )
+                for name, kind, kernel, nodes, basis, added, at, lead in rows
+            ]
+
+    @cached_property
+    def launch_times(self) -> list[LaunchTime]:
+        return [LaunchTime(*row) for row in self._rows("SELECT ms, calls, samples FROM launches ORDER BY id")]
+
+    @cached_property
+    def code(self) -> Code | None:
+        for architecture, blob in self._rows("SELECT architecture, instructions FROM code"):
+            kernels = [Kernel(*row) for row in self._rows("SELECT * FROM kernels ORDER BY first_line")]
+            instructions = json.loads(self._blob(blob))
+            return Code(architecture, instructions["addresses"], instructions["bytes"], kernels)
+        return None
+
+    def listing(self, stage: str) -> Listing:
+        if stage not in self._listings:
+            if len(self._listings) >= _LISTINGS_KEPT:
+                del self._listings[next(iter(self._listings))]
+            with self._reading():
+                [(text, links)] = self._rows("SELECT text, links FROM stages WHERE name = ?", stage)
+                self._listings[stage] = unpack_listing(self._blob(text), self._blob(links))
+        return self._listings[stage]
+
+    def edits(self, stage: str) -> list[Edit]:
+        [(blob,)] = self._rows("SELECT edits FROM stages WHERE name = ?", stage)
+        return [Edit(*row) for row in json.loads(self._blob(blob))]
+
+    def history(self, node: int) -> list[NodeChange]:
+        [(blob,)] = self._rows("SELECT history FROM nodes WHERE id = ?", node)
+        return [NodeChange(*row) for row in json.loads(self._blob(blob))] if blob else []
+
+    def line_times(self, stage: str) -> list[LineTime]:
+        query = f"SELECT launch, line, node, ms, samples, basis FROM line_times WHERE stage = {_STAGE}"
+        return list(map(LineTime._make, self._rows(query, stage)))
+
+    def landmarks(self, stage: str) -> dict[int, Landmark]:
+        rows = self._rows(f"SELECT launch, site, lead FROM landmarks WHERE stage = {_STAGE}", stage)
+        return {launch: Landmark(site, lead) for launch, site, lead in rows}
+
+    def _read_about(self) -> About:
+        [(application,)] = self._rows("PRAGMA application_id")
+        [(version,)] = self._rows("PRAGMA user_version")
+        if application != APPLICATION_ID:
+            raise OpblameError(
+                f"{self.path} is a database, but not a capture", "make one: opblame record MODEL -o RUN.opb"
+            )
+        if version > FORMAT_VERSION:
+            raise OpblameError(
+                f"{self.path} has capture format {version}, and this opblame reads up to {FORMAT_VERSION}",
+                "upgrade opblame",
+            )
+        with self._reading():
+            stored = {key: json.loads(value) for key, value in self._rows("SELECT key, value FROM about")}
+            return About(
+                **{field.name: stored[field.name] for field in fields(About) if field.name in stored}
+            )
+
+    def _rows(self, query: str, *values: Any) -> list[Any]:
+        with self._reading():
+            return self._db.execute(query, values).fetchall()
+
+    def _blob(self, number: int) -> str:
+        with self._reading():
+            [(data,)] = self._rows("SELECT data FROM blobs WHERE id = ?", number)
+            return zstandard.decompress(data).decode()
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.ProgrammingError:
+            raise
+        except (sqlite3.DatabaseError, zstandard.ZstdError, ValueError, TypeError) as error:
+            raise OpblameError(
+                f"{self.path} is cut off or damaged ({error})", "copy it again, or record the model again"
+            ) from error
+
+
+def _place(packed: str | None) -> Place | None:
+    return Place(*json.loads(packed)) if packed else None

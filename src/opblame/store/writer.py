@@ -1,0 +1,149 @@
+"""Writes a capture under a temporary name, and gives it its real one only when it is whole."""
+
+import hashlib
+import os
+import secrets
+import sqlite3
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, astuple
+from pathlib import Path
+from types import TracebackType
+from typing import Any, Self
+
+from opblame.model.capture import About
+from opblame.model.errors import OpblameError, disk_full
+from opblame.model.program import Code, Edit, Launch, Listing, Node, NodeChange, Stage
+from opblame.model.timing import Inference, Landmark, LaunchTime, LineTime, Sample
+from opblame.store.reader import CaptureFile
+from opblame.store.schema import APPLICATION_ID, FORMAT_VERSION, TABLES, as_json, compress, pack_listing
+
+
+class CaptureWriter:
+    """Leaving the block without `finish` leaves no file behind."""
+
+    def __init__(self, path: Path, about: About) -> None:
+        self.about = about
+        self.stages: dict[str, int] = {}
+        self._path = path
+        self._temporary = path.with_name(f".opblame-{secrets.token_hex(6)}.tmp")
+        self._blobs: dict[bytes, int] = {}
+        self._histories: dict[int, list[str]] = {}
+
+    def __enter__(self) -> Self:
+        try:
+            self._temporary.touch(exist_ok=False)
+        except OSError as error:
+            raise OpblameError(
+                f"cannot write {self._path}: {error.strerror}", "choose another place with -o"
+            ) from error
+        self._db = sqlite3.connect(self._temporary)
+        try:
+            self._db.executescript(
+                f"PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; BEGIN; {TABLES}"
+                f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT_VERSION};"
+            )
+        except BaseException as error:
+            self.__exit__(None, error, None)
+            raise
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        self._db.close()
+        self._temporary.unlink(missing_ok=True)
+        name = getattr(error, "sqlite_errorname", "")
+        if name == "SQLITE_FULL" or name.startswith("SQLITE_IOERR"):
+            raise disk_full(
+                self._path.absolute().parent, "free some, or choose another place with -o"
+            ) from error
+
+    def so_far(self) -> CaptureFile:
+        return CaptureFile(self._path, self._db, self.about)
+
+    def add_nodes(self, nodes: Sequence[Node]) -> None:
+        self._insert("nodes", ((index, *node, None) for index, node in enumerate(nodes)))
+
+    def add_stage(
+        self,
+        stage: Stage,
+        listing: Listing,
+        edits: Sequence[Edit] = (),
+        changes: Mapping[int, NodeChange] | None = None,
+    ) -> None:
+        number = self.stages.setdefault(stage.name, len(self.stages))
+        counts = (as_json(value) if isinstance(value, dict) else value for value in astuple(stage))
+        self._insert(
+            "stages", [(number, *counts, *map(self._blob, (*pack_listing(listing), as_json(edits))))]
+        )
+        for node, change in (changes or {}).items():
+            self._histories.setdefault(node, []).append(as_json(change))
+
+    def add_code(self, code: Code) -> None:
+        instructions = as_json({"addresses": code.addresses, "bytes": code.encodings})
+        self._insert("code", [(code.architecture, self._blob(instructions))])
+        self._insert("kernels", code.kernels)
+
+    def add_launches(self, launches: Sequence[Launch], times: Sequence[LaunchTime]) -> None:
+        self._insert(
+            "launches",
+            (
+                (index, *(as_json(value) if isinstance(value, tuple) else value for value in launch), *time)
+                for index, (launch, time) in enumerate(zip(launches, times, strict=True))
+            ),
+        )
+
+    def add_runs(
+        self,
+        plain: Sequence[Inference],
+        profiled: Sequence[Inference],
+        counted: Sequence[bool],
+        samples: Sequence[Sample],
+    ) -> None:
+        """Times are stored from the first launch on, since the clock's own zero is the machine's boot."""
+        zero = min((span.start for inference in profiled for span in inference.spans), default=0)
+        self._insert("inferences", ((i, True, counted[i], run.ms) for i, run in enumerate(profiled)))
+        self._insert("inferences", ((None, False, True, run.ms) for run in plain))
+        self._insert(
+            "spans",
+            (
+                (i, s.launch, s.start - zero, s.end - zero)
+                for i, run in enumerate(profiled)
+                for s in run.spans
+            ),
+        )
+        self._insert("samples", ((sample.time - zero, *sample[1:]) for sample in samples))
+
+    def add_times(self, stage: str, times: Iterable[LineTime], landmarks: Mapping[int, Landmark]) -> None:
+        number = self.stages[stage]
+        self._insert("line_times", ((number, *time) for time in times))
+        self._insert("landmarks", ((number, launch, *lines) for launch, lines in landmarks.items()))
+
+    def finish(self, path: Path) -> None:
+        for node, changes in self._histories.items():
+            blob = self._blob(f"[{','.join(changes)}]")
+            self._db.execute("UPDATE nodes SET history = ? WHERE id = ?", (blob, node))
+        self._insert("about", ((key, as_json(value)) for key, value in asdict(self.about).items()))
+        self._db.commit()
+        self._db.close()
+        try:
+            with self._temporary.open("r+b") as file:
+                os.fsync(file.fileno())
+            self._temporary.replace(path)
+        except OSError as error:
+            raise OpblameError(
+                f"cannot write {path}: {error.strerror}", "choose another place with -o"
+            ) from error
+
+    def _blob(self, text: str) -> int:
+        data = text.encode(errors="replace")
+        digest = hashlib.blake2b(data, digest_size=16).digest()
+        if digest not in self._blobs:
+            self._blobs[digest] = len(self._blobs) + 1
+            self._insert("blobs", [(self._blobs[digest], compress(data))])
+        return self._blobs[digest]
+
+    def _insert(self, table: str, rows: Iterable[Sequence[Any]]) -> None:
+        rows = list(rows)
+        if rows:
+            self._db.executemany(f"INSERT INTO {table} VALUES ({', '.join('?' * len(rows[0]))})", rows)

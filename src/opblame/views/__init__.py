@@ -1,0 +1,1 @@
+"""Draws the answers: for a terminal, or as files."""

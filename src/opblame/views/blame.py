@@ -1,0 +1,127 @@
+from opblame.analysis.results import Blame, HotLoop, NodeStory, ShowRow, Step
+from opblame.views.common import op_changes, some
+from opblame.views.listing import draw_instructions
+from opblame.views.screen import Column, Screen, milliseconds, plural, share
+
+_MOST_ROWS, _MOST_STEPS, _MOST_INSTRUCTIONS = 8, 14, 24
+_MS = Column("ms", right=True)
+
+
+def loop_verdict(loop: HotLoop) -> str:
+    bits = loop["vector_bits"]
+    width = "is scalar" if loop["scalar"] else f"uses {f'{bits}-bit' if bits else 'scalable'} vectors"
+    return f"{'hot loop' if loop['is_loop'] else 'hot code, which is in no loop,'} {width}"
+
+
+def hottest_rows(loop: HotLoop, most: int) -> list[ShowRow]:
+    """The whole loop if it is short, or else the stretch of it that holds most time."""
+    rows = loop["rows"]
+    starts = range(max(1, len(rows) - most + 1))
+    start = max(starts, key=lambda first: sum(row["ms"] for row in rows[first : first + most]))
+    return rows[start : start + most]
+
+
+def draw_loop(screen: Screen, loop: HotLoop, of_ms: float, total: float, most: int, with_ir: bool) -> None:
+    rows = hottest_rows(loop, most)
+    time = f"{milliseconds(loop['ms'])} ms, {share(loop['ms'], of_ms)} of its time"
+    screen.heading(f"Its {loop_verdict(loop)}: {time}, {plural(loop['samples'], 'sample')}")
+    mix = ", ".join(f"{count} {kind}" for kind, count in loop["mix"].items())
+    part = f" (the hottest {len(rows)} follow)" if len(rows) < len(loop["rows"]) else ""
+    screen.paragraph(f"{plural(len(loop['rows']), 'instruction')}: {mix}{part}", indent="  ")
+    draw_instructions(screen, rows, total, with_ir=with_ir)
+
+
+def _step(step: Step) -> list[str]:
+    fused = f"with {some(step['fused_with'])}" if step["fused_with"] else ""
+    return [step["stage"], step["what"], fused or op_changes(step["removed"], step["added"], 2)]
+
+
+def _draw_story(screen: Screen, story: NodeStory) -> None:
+    steps = story["steps"]
+    rewrites = [step for step in steps if step["what"] != "changed"]
+    # The first rewrites say what the node became; after those, the largest ones shape its code.
+    later = sorted(
+        rewrites[4:], key=lambda s: (s["what"] == "rewritten", -len(s["added"]) - len(s["removed"]))
+    )
+    chosen = {step["stage"] for step in (*rewrites[:4], *later[: _MOST_STEPS - 4])}
+    shown = [step for step in steps if step["stage"] in chosen]
+    if shown:
+        rest = f"; `passes --node` has all {len(steps)}" if len(shown) < len(steps) else ""
+        screen.heading(f"What the compiler did to {story['name']}{rest}")
+        screen.table(
+            [Column("", shrink="end"), Column(""), Column("", shrink="end")], list(map(_step, shown))
+        )
+
+
+def _draw_launches(screen: Screen, result: Blame) -> None:
+    launches = result["launches"]
+    shown = launches[:_MOST_ROWS]
+    screen.heading(
+        plural(len(launches), "launch") + (f", the first {len(shown)}" * (len(shown) < len(launches)))
+    )
+    screen.table(
+        [_MS, Column("of", right=True), Column("id"), Column("launch", shrink="middle"), Column("basis")],
+        [
+            [
+                milliseconds(row["ms"]),
+                milliseconds(row["launch_ms"]),
+                row["id"],
+                row["name"],
+                row["basis"] or "",
+            ]
+            for row in shown
+        ],
+    )
+    if first := next((row for row in shown if row["kernel"]), None):
+        others = first["shares_kernel_with"]
+        sharing = f", which it shares with {some(others, 4)}" if others else ""
+        screen.paragraph(f"{first['id']} runs kernel {first['kernel']}{sharing}", indent="  ")
+
+
+def draw_blame(screen: Screen, result: Blame) -> None:
+    story, loop, total = result["story"], result["hot_loop"], result["total_ms"]
+    name = result["name"]
+    if result["kind"] == "node" and story:
+        name = f"{story['type']} {name}"
+    elif result["kind"] in ("line", "address"):
+        name += f" is {some(result['nodes'])}" if result["nodes"] else " has no node"
+    time = f": {milliseconds(result['ms'])} ms, {share(result['ms'], total)} of an inference" if total else ""
+    screen.paragraph(name + time + (f"; {loop_verdict(loop)}" if loop else ""), "bold")
+    if story and not result["trace"]:
+        where = f" ({story['where']} of {result['model']})" if story["where"] else ""
+        screen.line(f"  source:{story['line']}{where}  {story['text']}")
+    if story and story["fate"] != "runs":
+        screen.paragraph(f"{story['name']} {story['fate']}", indent="  ")
+
+    if result["trace"]:
+        screen.heading("From the model to the instruction")
+        screen.table(
+            [_MS, Column("place"), Column("origin"), Column("line", shrink="end")],
+            [
+                [
+                    milliseconds(row["ms"]) * bool(row["ms"]),
+                    f"{row['stage']}:{row['line']}",
+                    row["basis"] or "",
+                    row["text"],
+                ]
+                for row in result["trace"]
+            ],
+        )
+    if result["launches"]:
+        _draw_launches(screen, result)
+    if len(result["shares"]) > 1:
+        screen.heading("By node")
+        screen.table(
+            [_MS, Column("node", shrink="middle"), Column("basis")],
+            [
+                [milliseconds(row["ms"]), some(row["nodes"]), row["basis"] or ""]
+                for row in result["shares"][:_MOST_ROWS]
+            ],
+        )
+    if story and not result["trace"]:
+        _draw_story(screen, story)
+    if loop:
+        draw_loop(screen, loop, result["ms"], total, _MOST_INSTRUCTIONS, True)
+    if result["notes"]:
+        screen.line()
+        screen.notes(result["notes"])

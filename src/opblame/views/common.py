@@ -1,0 +1,36 @@
+"""The parts that several views draw."""
+
+from collections.abc import Mapping, Sequence
+
+from opblame.analysis.results import RunResult, Timed
+from opblame.views.screen import Screen, milliseconds, plural, share
+
+
+def run_title(result: RunResult) -> str:
+    threads = result["threads"]
+    stated = f", {plural(threads, 'thread')}" if threads and "threads=" not in result["setup"] else ""
+    return f"{result['model']} on {result['setup']}{stated}"
+
+
+def balance(screen: Screen, result: Timed) -> None:
+    """The sum that every timed view ends with."""
+    total = result["total_ms"]
+    if not total:
+        return
+    parts = [*result["basis_ms"].items(), ("elsewhere", result["elsewhere_ms"])]
+    shown = [f"{share(ms, total)} {name}" for name, ms in parts if ms / total >= 0.0005]
+    shown.append(f"{share(result['unattributed_ms'], total)} unattributed")
+    screen.line()
+    screen.paragraph(f"{milliseconds(total)} ms per profiled inference: {', '.join(shown)}")
+
+
+def some(names: Sequence[str], most: int = 3) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def op_changes(removed: Mapping[str, int], added: Mapping[str, int], most: int = 3) -> str:
+    def side(sign: str, counts: Mapping[str, int]) -> list[str]:
+        shown = [f"{sign}{count} {op}" for op, count in list(counts.items())[:most]]
+        return shown + [f"{sign}…"] * (len(counts) > most)
+
+    return "  ".join([*side("-", removed), *side("+", added)])

@@ -1,0 +1,33 @@
+"""The demo's one screen: the slowest layer, the pass that fused it, and its hot instructions."""
+
+from pathlib import Path
+
+from opblame.analysis.results import Blame, Top
+from opblame.views.blame import draw_loop
+from opblame.views.common import some
+from opblame.views.screen import Screen, command, milliseconds
+from opblame.views.top import draw_headline, draw_rows
+
+_INSTRUCTIONS = 6
+
+
+def draw_demo(screen: Screen, top: Top, slowest: Blame, capture: Path) -> None:
+    draw_headline(screen, top)
+    draw_rows(screen, top)
+    name = slowest["name"]
+    screen.heading(f"The slowest layer is {name}: {milliseconds(slowest['ms'])} ms")
+    fusions = [step for step in slowest["story"]["steps"] if step["fused_with"]] if slowest["story"] else []
+    for step in fusions[:2]:
+        screen.paragraph(f"Pass {step['stage']} fused it with {some(step['fused_with'])}.", indent="  ")
+    if others := slowest["launches"][0]["shares_kernel_with"]:
+        sharing = f"It shares its kernel with {some(others)}; each sample went to the layer that was running."
+        screen.paragraph(sharing, indent="  ")
+    if slowest["hot_loop"]:
+        draw_loop(screen, slowest["hot_loop"], slowest["ms"], slowest["total_ms"], _INSTRUCTIONS, False)
+
+    screen.heading("Next, try")
+    tries = [("blame", capture, name), ("passes", capture), ("show", capture, "asm", "--node", name)]
+    tries += [("show", capture, step["stage"], "--diff", "--node", name) for step in fusions[:1]]
+    for words in (*tries, ("record", "YOUR_MODEL.onnx")):
+        screen.line(f"  {command(*words)}", whole=True)
+    screen.notes(slowest["notes"])

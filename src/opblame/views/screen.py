@@ -1,0 +1,132 @@
+"""Text for a terminal. All that is drawn passes through here, so that a model's names stay text."""
+
+import os
+import re
+import shlex
+import shutil
+import textwrap
+from collections.abc import Sequence
+from typing import Literal, NamedTuple, TextIO
+
+Style = Literal["", "bold", "dim", "hot", "added", "removed", "heading"]
+
+_CODES = {"bold": "1", "dim": "2", "hot": "1;33", "added": "36", "removed": "35", "heading": "1;34"}
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_GAP = "  "
+_NARROWEST = 12
+
+
+def printable(text: str) -> str:
+    """Control and direction characters as escapes, so that none can move the cursor or fake a line."""
+    return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def command(*words: object) -> str:
+    return shlex.join(["opblame", *map(str, words)])
+
+
+def milliseconds(ms: float) -> str:
+    """Three figures or more, and never an exponent."""
+    digits = 0 if ms >= 100 else 1 if ms >= 10 else 2 if ms >= 1 else 3 if ms >= 0.01 or not ms else 4
+    return f"{ms:,.{digits}f}"
+
+
+def share(ms: float, total: float) -> str:
+    return f"{ms / total:.1%}" if total else "-"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + ("" if count == 1 else "es" if noun.endswith(("ch", "ss")) else "s")
+
+
+def _cells(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)
+
+
+def _cut(text: str, width: int, keep_end: bool = False) -> str:
+    """With `keep_end`, the cut is in the middle: a long name differs from its neighbours at either end."""
+    if _cells(text) <= width:
+        return text
+    tail = text[len(text) - (width - 1) * 2 // 3 :] if keep_end else ""
+    head = text[: max(0, width - 1 - len(tail))]
+    while (head or tail) and _cells(f"{head}…{tail}") > width:
+        head, tail = head[:-1], tail if head else tail[1:]
+    return f"{head}…{tail}"
+
+
+class Column(NamedTuple):
+    title: str
+    right: bool = False
+    shrink: Literal["", "middle", "end"] = ""
+    """How it may be cut when the terminal is narrow."""
+    optional: bool = False
+    """Left out before any other is cut."""
+
+
+class Screen:
+    def __init__(self, width: int | None = None, colour: bool = False) -> None:
+        self.width, self._colour = width, colour
+        self.lines: list[str] = []
+
+    @classmethod
+    def of(cls, stream: TextIO) -> "Screen":
+        """Into a pipe or a file nothing is cut, unless COLUMNS says so."""
+        terminal = stream.isatty()
+        width = shutil.get_terminal_size().columns if terminal or "COLUMNS" in os.environ else None
+        return cls(width, terminal and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb")
+
+    def line(self, text: str = "", style: Style = "", *, whole: bool = False) -> None:
+        text = printable(text).rstrip()
+        text = _cut(text, self.width) if self.width and not whole else text
+        self.lines.append(f"\x1b[{_CODES[style]}m{text}\x1b[0m" if style and self._colour else text)
+
+    def paragraph(self, text: str, style: Style = "", indent: str = "") -> None:
+        text = printable(text)
+        wrapper = textwrap.TextWrapper(self.width or 0, indent, indent + "  ", break_on_hyphens=False)
+        for part in wrapper.wrap(text) if self.width else [indent + text]:
+            self.line(part, style)
+
+    def heading(self, text: str) -> None:
+        self.line()
+        self.paragraph(text, "heading")
+
+    def notes(self, notes: Sequence[str]) -> None:
+        for note in notes:
+            self.paragraph(f"note: {note}", "dim")
+
+    def table(
+        self, columns: Sequence[Column], rows: Sequence[Sequence[str]], styles: Sequence[Style] = ()
+    ) -> None:
+        cells = [[column.title for column in columns], *([printable(cell) for cell in row] for row in rows)]
+        widths = self._fit(columns, [max(_cells(row[i]) for row in cells) for i in range(len(columns))])
+        row_styles: dict[int, Style] = {0: "dim", **dict(enumerate(styles, 1))}
+        for number, row in enumerate(cells):
+            parts = []
+            for index, width in widths.items():
+                text = _cut(row[index], width, columns[index].shrink == "middle")
+                padding = " " * (width - _cells(text))
+                parts.append(padding + text if columns[index].right else text + padding)
+            if any(row):
+                self.line(_GAP + _GAP.join(parts), row_styles.get(number, ""))
+
+    def _fit(self, columns: Sequence[Column], natural: list[int]) -> dict[int, int]:
+        widths = dict(enumerate(natural))
+
+        def excess() -> int:
+            return sum(widths.values()) + len(_GAP) * len(widths) - self.width if self.width else 0
+
+        for index in reversed(range(len(columns))):
+            if columns[index].optional and excess() > 0:
+                del widths[index]
+        while excess() > 0:
+            flexible = [
+                index for index, width in widths.items() if columns[index].shrink and width > _NARROWEST
+            ]
+            if not flexible:
+                break
+            widths[max(flexible, key=widths.__getitem__)] -= 1
+        return widths

@@ -1,0 +1,126 @@
+"""Writes every stage as a numbered file, each op with its origins as an MLIR location."""
+
+import json
+import re
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from opblame.analysis.projection import place_times
+from opblame.analysis.results import StageFile, StageIndex
+from opblame.analysis.totals import ms_by_line, run_result, timed
+from opblame.model.capture import Capture
+from opblame.model.errors import OpblameError
+from opblame.model.program import Line, Listing, Stage
+from opblame.views.screen import printable
+
+_INDEX = "index.json"
+_SUFFIXES = {"pass": "mlir", "phase": "mlir", "asm": "s"}
+_MOST_NAMES = 8
+
+
+def _file_name(number: int, stage: Stage, digits: int) -> str:
+    name = re.sub(r"[^\w.-]", "_", stage.name.removeprefix(f"{number}-"), flags=re.ASCII)[:100]
+    return f"{number:0{digits}}-{name}.{_SUFFIXES.get(stage.kind, 'txt')}"
+
+
+def _quoted(text: str) -> str:
+    plain = (chr(b) if 32 <= b < 127 and chr(b) not in '"\\' else f"\\{b:02X}" for b in text.encode())
+    return f'"{"".join(plain)}"'
+
+
+class _Locations:
+    """`loc("node"("file":line:1))`: the node, around the line of the stage before that the op came from."""
+
+    def __init__(self, capture: Capture, base_file: str) -> None:
+        self._capture, self._base_file = capture, base_file
+        self._known: dict[tuple[object, ...], str] = {}
+
+    def of(self, line: Line) -> str:
+        key = (line.origins, line.nodes, line.basis)
+        if key not in self._known:
+            places = [f'"{self._base_file}":{origin}:1' for origin in line.origins]
+            names = [_quoted(self._capture.nodes[node].name) for node in line.nodes[:_MOST_NAMES]]
+            parts = [f"{names[0]}({places[0]})"] if len(names) == len(places) == 1 else [*names, *places]
+            basis = f'<"{line.basis}">' if line.basis not in ("exact", None) else ""
+            fused = f"fused{basis}[{', '.join(parts)}]" if basis or len(parts) > 1 else "".join(parts)
+            self._known[key] = f"loc({fused or 'unknown'})"
+        return self._known[key]
+
+
+def _last_lines(listing: Listing) -> dict[int, int]:
+    """By its last line, each op: MLIR wants a location after an op's regions."""
+    last = {number: number for number, line in listing if line.op}
+    last |= {line.parent: number for number, line in listing if line.parent and not line.op}
+    return {end: number for number, end in last.items()}
+
+
+def _lines(capture: Capture, stage: Stage, base_file: str, ms: dict[int, float]) -> Iterator[str]:
+    listing, locations = capture.listing(stage.name), _Locations(capture, base_file)
+    code = capture.code if stage.kind == "asm" else None
+    labels = {kernel.first: f"  <{kernel.name}>" for kernel in code.kernels} if code else {}
+    ends = _last_lines(listing) if stage.kind != "source" else {}
+    for number, line in listing:
+        text = f"{code.addresses[number - 1]:#8x}  {code.encodings[number - 1]:<20}  " if code else ""
+        text += line.text + (f" {locations.of(listing[ends[number]])}" if number in ends else "")
+        remark = (f" {ms[number]:.4g} ms" if number in ms else "") + labels.get(number, "")
+        yield printable(f"{text}  //{remark}" if remark else text) + "\n"
+
+
+def _write(capture: Capture, folder: Path) -> StageIndex:
+    digits = max(3, len(str(len(capture.stages))))
+    files = {name: _file_name(i, stage, digits) for i, (name, stage) in enumerate(capture.stages.items())}
+    rows: list[StageFile] = []
+    for name, stage in capture.stages.items():
+        placed = place_times(capture, name)
+        sums = timed(capture, ((time.ms, time.basis) for time in placed.times), placed.elsewhere_ms)
+        with (folder / files[name]).open("w", encoding="utf-8", newline="\n") as file:
+            file.writelines(_lines(capture, stage, files.get(stage.base or "", ""), ms_by_line(placed.times)))
+        rows.append(
+            {
+                "file": files[name],
+                "stage": name,
+                "name": stage.title,
+                "kind": stage.kind,
+                "base": stage.base,
+                "lines": len(capture.listing(name)),
+                "ms": sum(sums["basis_ms"].values()),
+                "elsewhere_ms": sums["elsewhere_ms"],
+                "unattributed_ms": sums["unattributed_ms"],
+            }
+        )
+    index: StageIndex = {**run_result(capture), "rows": rows}
+    (folder / _INDEX).write_text(json.dumps(index, indent=1), encoding="utf-8")
+    return index
+
+
+def _earlier_files(folder: Path) -> set[Path]:
+    """What an earlier call wrote here, which may be replaced. Anything else in the folder is the user's."""
+    present = set(folder.iterdir()) if folder.exists() else set()
+    try:
+        listed = {row["file"] for row in json.loads((folder / _INDEX).read_bytes())["rows"]} | {_INDEX}
+    except (OSError, ValueError, KeyError, TypeError):
+        listed = set()
+    ours = {path for path in present if path.name in listed}
+    if any(path.name == _INDEX or re.match(r"\d{3,}-", path.name) for path in present - ours):
+        raise OpblameError(
+            f"{folder} holds an index or numbered files of its own", "name a new folder with -o"
+        )
+    return ours
+
+
+def write_stages(capture: Capture, folder: Path) -> StageIndex:
+    try:
+        earlier = _earlier_files(folder)
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".opblame-", dir=folder) as draft:
+            index = _write(capture, Path(draft))
+            for path in earlier:
+                path.unlink()
+            for path in Path(draft).iterdir():
+                path.replace(folder / path.name)
+    except OSError as error:
+        raise OpblameError(
+            f"cannot write to {folder}: {error.strerror}", "name another folder with -o"
+        ) from error
+    return index
