@@ -1,12 +1,14 @@
 """One thing's whole account: its time, launches, history and hottest loop."""
 
+from bisect import bisect_right
+
 from opblame.analysis.loops import hottest_loop, instruction_mix, vector_width
 from opblame.analysis.projection import place_times
 from opblame.analysis.results import Blame, BlamedLaunch, HotLoop, NodeShare, TraceRow
 from opblame.analysis.show import RowMaker
 from opblame.analysis.story import node_story
 from opblame.analysis.targets import Target, find_target
-from opblame.analysis.totals import main_basis, ms_by_line, names, owners, run_result
+from opblame.analysis.totals import largest, ms_by_line, names, owners, run_result
 from opblame.analysis.trace import follow
 from opblame.model.capture import Capture
 from opblame.model.program import ASM, SOURCE
@@ -16,31 +18,39 @@ _FEW_SAMPLES = 30
 
 
 def _hot_loop(capture: Capture, times: list[LineTime], nodes: set[int]) -> HotLoop | None:
-    code, ms = capture.code, ms_by_line(times)
-    if code is None or not ms:
+    """The loop that holds most of `times`, shown with all that their launches spend in it."""
+    code, own_ms = capture.code, ms_by_line(times)
+    if code is None or not own_ms:
         return None
     listing = capture.listing(ASM)
-    kernel = max(
-        code.kernels, key=lambda k: sum(held for line, held in ms.items() if k.first <= line <= k.last)
-    )
+    firsts = [kernel.first for kernel in code.kernels]
+    kernel = code.kernels[largest((bisect_right(firsts, line) - 1, ms) for line, ms in own_ms.items()) or 0]
     texts = [line.text for line in listing.lines[kernel.first - 1 : kernel.last]]
     addresses = code.addresses[kernel.first - 1 : kernel.last]
-    by_position = {line - kernel.first: held for line, held in ms.items()}
+    by_position = {line - kernel.first: held for line, held in own_ms.items()}
     positions, is_loop = hottest_loop(code.architecture, addresses, texts, by_position)
-    body = [texts[position] for position in positions]
     lines = {kernel.first + position for position in positions}
+
+    launches = {time.launch for time in times if time.line in lines}
+    inside = [time for time in capture.line_times(ASM) if time.launch in launches and time.line in lines]
+    ms = ms_by_line(inside)
     # An epilogue shares its loop with other nodes' code, whose width says nothing about this node's.
-    own = [listing[line].text for line in lines if line in ms or not nodes.isdisjoint(listing[line].nodes)]
+    own = [
+        listing[line].text for line in lines if line in own_ms or not nodes.isdisjoint(listing[line].nodes)
+    ]
     bits = vector_width(code.architecture, own)
-    maker = RowMaker(capture, ASM, nodes=nodes)
+    maker = RowMaker(
+        capture, ASM, nodes={node for index in launches for node in capture.launches[index].nodes}
+    )
     return {
         "kernel": kernel.name,
         "is_loop": is_loop,
-        "ms": sum(ms.get(line, 0.0) for line in lines),
-        "samples": sum(time.samples for time in times if time.line in lines),
+        "ms": sum(ms.values()),
+        "launch_ms": sum(capture.launch_times[index].ms for index in launches),
+        "samples": sum(time.samples for time in inside),
         "scalar": bits == 0,
         "vector_bits": bits,
-        "mix": instruction_mix(code.architecture, body),
+        "mix": instruction_mix(code.architecture, [texts[position] for position in positions]),
         "rows": [maker.row(line, ms.get(line, 0.0)) for line in sorted(lines)],
     }
 
@@ -78,7 +88,7 @@ def _shares(capture: Capture, times: list[LineTime]) -> list[NodeShare]:
         {
             "nodes": names(capture, nodes),
             "ms": sum(time.ms for time in parts),
-            "basis": main_basis((time.ms, time.basis) for time in parts),
+            "basis": largest((time.basis, time.ms) for time in parts),
         }
         for nodes, parts in groups.items()
         if nodes
@@ -102,8 +112,9 @@ def blame(capture: Capture, word: str) -> Blame:
     if target.place:
         stage, number = target.place
         times = [time for time in place_times(capture, stage).times if time.line == number]
-        nodes = list(capture.listing(stage)[number].nodes)
-        nodes = nodes or list(dict.fromkeys(node for time in times for node in owners(capture, time)))
+        hottest = [node for time in sorted(times, key=lambda t: -t.ms) for node in owners(capture, time)]
+        stated = capture.listing(stage)[number].nodes
+        nodes = list(dict.fromkeys((*(node for node in hottest if node in stated or not stated), *stated)))
         trace, instructions = follow(capture, target.place, times)
         launches = {time.launch for time in times}
         whole_launch = capture.stages[stage].kind == "summary"

@@ -108,6 +108,7 @@ class Step(TypedDict):
     stage: str
     name: str
     what: str
+    key: bool
     removed: dict[str, int]
     added: dict[str, int]
     fused_with: list[str]
@@ -151,6 +152,7 @@ class HotLoop(TypedDict):
     kernel: str
     is_loop: bool
     ms: float
+    launch_ms: float
     samples: int
     scalar: bool
     vector_bits: int | None

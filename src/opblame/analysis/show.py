@@ -14,7 +14,10 @@ from opblame.model.program import ASM, Line, Listing
 
 
 class RowMaker:
-    """Rows of one stage. Each instruction comes with the line of stage `ir` that produced it."""
+    """Rows of one stage. Each instruction comes with the line of stage `ir` that produced it.
+
+    A line of a shared kernel names the nodes of all its users, or only those among `nodes`.
+    """
 
     def __init__(self, capture: Capture, stage: str, ir: str | None = None, nodes: set[int] | None = None):
         self._capture, self._wanted = capture, nodes or set()
@@ -36,7 +39,8 @@ class RowMaker:
 
     def plain(self, number: int, line: Line, ms: float = 0.0) -> ShowRow:
         if line.nodes not in self._names:
-            self._names[line.nodes] = names(self._capture, line.nodes)
+            own = [node for node in line.nodes if node in self._wanted]
+            self._names[line.nodes] = names(self._capture, own or line.nodes)
         nodes, origins = self._names[line.nodes], list(line.origins)
         return {
             "line": number,
@@ -147,7 +151,7 @@ def show(
     shown = [time for time in times if time.line in shown_lines]
     elsewhere = placed.elsewhere_ms + sum(time.ms for time in placed.times) - sum(time.ms for time in shown)
     result: Show = {
-        **timed(capture, ((time.ms, time.basis) for time in shown), elsewhere),
+        **timed(capture, ((time.basis, time.ms) for time in shown), elsewhere),
         "stage": stage.name,
         "name": stage.title,
         "base": stage.base,

@@ -3,16 +3,31 @@
 from opblame.analysis.passes import finest_kind
 from opblame.analysis.results import NodeStory, Step
 from opblame.analysis.totals import names
+from opblame.formats.mlir.ops import Role, role
 from opblame.model.capture import Capture
-from opblame.model.program import SOURCE, NodeChange
+from opblame.model.program import ASM, SOURCE, NodeChange
+
+_MOST_KEY_STEPS = 14
 
 
-def _what(change: NodeChange) -> str:
+def _what(change: NodeChange, runs: bool) -> str:
     if change.fused_with:
         return "fused"
-    if change.ops <= 0:
+    if change.ops <= 0 and not runs:
         return "removed"
     return "rewritten" if change.removed or change.added else "changed"
+
+
+def _interest(step: Step) -> int:
+    """Highest for a pass that fuses or removes the node, then for one that replaces or tiles its work."""
+    if step["what"] in ("fused", "removed"):
+        return 4
+    replaced = max(map(role, step["removed"]), default=Role.STRUCTURE) if step["added"] else Role.STRUCTURE
+    if replaced > Role.COMPUTE or any(op.startswith(("onnx.", "linalg.g")) for op in step["removed"]):
+        return 3
+    if any(op.startswith("scf.for") for op in step["added"]):
+        return 2
+    return int(replaced is Role.COMPUTE)
 
 
 def _fate(capture: Capture, node: int, steps: list[Step]) -> str:
@@ -32,11 +47,13 @@ def _fate(capture: Capture, node: int, steps: list[Step]) -> str:
 
 def node_story(capture: Capture, node: int) -> NodeStory:
     kind = finest_kind(capture)
+    runs = any(node in launch.nodes for launch in capture.launches)
     steps: list[Step] = [
         {
             "stage": change.stage,
             "name": capture.stages[change.stage].title,
-            "what": _what(change),
+            "what": _what(change, runs),
+            "key": False,
             "removed": change.removed,
             "added": change.added,
             "fused_with": names(capture, change.fused_with),
@@ -44,6 +61,11 @@ def node_story(capture: Capture, node: int) -> NodeStory:
         for change in capture.history(node)
         if capture.stages[change.stage].kind == kind
     ]
+    # Once the kernels are final, passes only pack them and lower the host's code.
+    final = capture.stages[ASM].base if ASM in capture.stages else None
+    shaping = [step for step in steps if _interest(step) and capture.stages[step["stage"]].base != final]
+    for step in sorted(shaping, key=_interest, reverse=True)[:_MOST_KEY_STEPS]:
+        step["key"] = True
     found = capture.nodes[node]
     return {
         "name": found.name,

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 
 from opblame.analysis.results import Top, TopRow
 from opblame.analysis.targets import NO_KERNEL, node_id, scope_of_launch
-from opblame.analysis.totals import main_basis, names, owners, timed
+from opblame.analysis.totals import largest, names, owners, timed
 from opblame.model.capture import Capture
 from opblame.model.errors import OpblameError
 from opblame.model.program import SOURCE, Basis, Launch, group_name
@@ -12,7 +12,11 @@ from opblame.model.timing import LineTime
 
 GROUPINGS = ("launch", "node", "kernel", "type", "scope")
 
-_Parts = list[tuple[float, Basis | None]]
+_Parts = list[tuple[Basis | None, float]]
+
+
+def _main_basis(parts: _Parts) -> Basis | None:
+    return largest((basis, ms) for basis, ms in parts if basis)
 
 
 def _only(values: Iterable[str | None]) -> str | None:
@@ -23,7 +27,7 @@ def _only(values: Iterable[str | None]) -> str | None:
 def _row(capture: Capture, id_: str, name: str, indexes: list[int]) -> tuple[TopRow, _Parts]:
     launches = [capture.launches[index] for index in indexes]
     times = [capture.launch_times[index] for index in indexes]
-    parts: _Parts = [(time.ms, launch.basis) for time, launch in zip(times, launches, strict=True)]
+    parts: _Parts = [(launch.basis, time.ms) for time, launch in zip(times, launches, strict=True)]
     slowest = max(range(len(indexes)), key=lambda position: times[position].ms)
     row: TopRow = {
         "id": id_,
@@ -32,7 +36,7 @@ def _row(capture: Capture, id_: str, name: str, indexes: list[int]) -> tuple[Top
         "ms": sum(time.ms for time in times),
         "calls": sum(time.calls for time in times),
         "nodes": names(capture, dict.fromkeys(node for launch in launches for node in launch.nodes)),
-        "basis": main_basis(parts),
+        "basis": _main_basis(parts),
         "kernel": _only(launch.kernel for launch in launches),
         "inserted": all(launch.inserted for launch in launches),
         "samples": sum(time.samples for time in times),
@@ -66,8 +70,8 @@ def _by_node(capture: Capture) -> list[tuple[TopRow, _Parts]]:
         id_ = node_id(members[0].name) if len(nodes) == 1 else f"launch:{times[0].launch}"
         name = members[0].name if len(nodes) == 1 else group_name(members)
         row, _ = _row(capture, id_, name, list(dict.fromkeys(time.launch for time in times)))
-        parts: _Parts = [(time.ms, time.basis) for time in times]
-        row["type"], row["nodes"], row["basis"] = members[0].type, names(capture, nodes), main_basis(parts)
+        parts: _Parts = [(time.basis, time.ms) for time in times]
+        row["type"], row["nodes"], row["basis"] = members[0].type, names(capture, nodes), _main_basis(parts)
         row["ms"], row["samples"] = sum(time.ms for time in times), sum(time.samples for time in times)
         row["inserted"] = False
         rows.append((row, parts))

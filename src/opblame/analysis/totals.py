@@ -1,11 +1,14 @@
 """What every answer starts with, and the sums that keep time conserved in each."""
 
 from collections.abc import Iterable
+from typing import TypeVar
 
 from opblame.analysis.results import SCHEMA_VERSION, RunResult, Timed
 from opblame.model.capture import Capture
 from opblame.model.program import BASES, Basis
 from opblame.model.timing import LineTime
+
+Key = TypeVar("Key")
 
 
 def run_result(capture: Capture) -> RunResult:
@@ -24,9 +27,9 @@ def run_result(capture: Capture) -> RunResult:
     }
 
 
-def timed(capture: Capture, shown: Iterable[tuple[float, Basis | None]], elsewhere_ms: float) -> Timed:
+def timed(capture: Capture, shown: Iterable[tuple[Basis | None, float]], elsewhere_ms: float) -> Timed:
     """All the time that is neither shown nor elsewhere is unattributed."""
-    sums = _by_basis(shown)
+    sums = summed(shown)
     return {
         **run_result(capture),
         "elsewhere_ms": max(0.0, elsewhere_ms),
@@ -35,16 +38,16 @@ def timed(capture: Capture, shown: Iterable[tuple[float, Basis | None]], elsewhe
     }
 
 
-def _by_basis(parts: Iterable[tuple[float, Basis | None]]) -> dict[Basis | None, float]:
-    sums: dict[Basis | None, float] = {}
-    for ms, basis in parts:
-        sums[basis] = sums.get(basis, 0.0) + ms
+def summed(parts: Iterable[tuple[Key, float]]) -> dict[Key, float]:
+    sums: dict[Key, float] = {}
+    for key, ms in parts:
+        sums[key] = sums.get(key, 0.0) + ms
     return sums
 
 
-def main_basis(parts: Iterable[tuple[float, Basis | None]]) -> Basis | None:
-    """The basis of most of the time."""
-    sums = _by_basis(parts)
+def largest(parts: Iterable[tuple[Key, float]]) -> Key | None:
+    """The key with most time."""
+    sums = summed(parts)
     return max(sums, key=sums.__getitem__, default=None)
 
 
@@ -58,7 +61,4 @@ def names(capture: Capture, nodes: Iterable[int]) -> list[str]:
 
 
 def ms_by_line(times: Iterable[LineTime]) -> dict[int, float]:
-    sums: dict[int, float] = {}
-    for time in times:
-        sums[time.line] = sums.get(time.line, 0.0) + time.ms
-    return sums
+    return summed((time.line, time.ms) for time in times)

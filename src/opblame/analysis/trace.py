@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 from opblame.analysis.attribution import chain
 from opblame.analysis.results import TraceRow
-from opblame.analysis.totals import ms_by_line
+from opblame.analysis.totals import largest, ms_by_line
 from opblame.model.capture import Capture
 from opblame.model.program import ASM, Place
 from opblame.model.timing import LineTime
 
-_LINES_PER_STAGE = 3
+_LINES_PER_STAGE = 2
 
 
 class Trace(NamedTuple):
@@ -36,12 +36,13 @@ def _rows(capture: Capture, stage: str, numbers: set[int], times: list[LineTime]
 
 
 def follow(capture: Capture, place: Place, held: list[LineTime]) -> Trace:
-    """`held` is the time on the line; the lines of other stages show the time of the same launches."""
-    launches = {time.launch for time in held}
-    nodes = {node for launch in launches for node in capture.launches[launch].nodes}
+    """`held` is the time on the line. Where launches share it, the way is that of the one with most."""
+    launch = largest((time.launch, time.ms) for time in held)
+    held = [time for time in held if time.launch == launch]
+    nodes = set() if launch is None else set(capture.launches[launch].nodes)
 
     def times(stage: str) -> list[LineTime]:
-        return [time for time in capture.line_times(stage) if time.launch in launches]
+        return [time for time in capture.line_times(stage) if time.launch == launch]
 
     rows = _rows(capture, place.stage, {place.line}, held)
     earlier = chain(capture, place.stage)

@@ -17,6 +17,7 @@ from opblame.backends.processes import Processes
 from opblame.backends.protocol import Job
 from opblame.backends.sampler import choose_sampler
 from opblame.formats.files import sha256
+from opblame.model.bulk import collector_paused
 from opblame.model.capture import About
 from opblame.model.errors import OpblameError, RunError
 from opblame.model.setup import Setup
@@ -66,7 +67,8 @@ def record(
             with Processes(setup.environment, timeout) as processes:
                 job = Job(model, setup, request, passes, processes, report)
                 with closing(backend.open(job)) as session:
-                    session.prepare(writer)
+                    with collector_paused():
+                        session.prepare(writer)
                     measure(session, writer, runs, sampling, report)
         except RunError as error:
             if len(writer.stages) > 1:

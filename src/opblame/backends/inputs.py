@@ -4,10 +4,10 @@ import zipfile
 import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-import ml_dtypes  # noqa: F401  (teaches numpy the names bfloat16 and float8_*)
 import numpy as np
 from numpy.typing import NDArray
 
@@ -28,6 +28,12 @@ class InputRequest:
 
     def describe(self) -> str:
         return f"sha256 {sha256(self.file)}" if self.file else f"seed {self.seed}"
+
+
+def dtype_named(name: str) -> np.dtype[Any]:
+    if name not in np.sctypeDict:
+        import_module("ml_dtypes")  # Teaches numpy bfloat16 and its like, but takes a second to load.
+    return np.dtype(name)
 
 
 def make_inputs(specs: Sequence[TensorSpec], request: InputRequest) -> dict[str, Array]:
@@ -52,7 +58,7 @@ def _load(path: Path, specs: Sequence[TensorSpec]) -> dict[str, Array]:
         raise unreadable(path, error) from error
     except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise OpblameError(f"{path} is not an .npz file of numbers, or is cut off", hint) from error
-    dtypes = {spec.name: np.dtype(spec.dtype) for spec in specs}
+    dtypes = {spec.name: dtype_named(spec.dtype) for spec in specs}
     for name, array in arrays.items():
         if name not in dtypes:
             raise OpblameError(
@@ -130,7 +136,7 @@ def _filled(spec: TensorSpec, sizes: Mapping[str, int]) -> Shape:
 
 
 def _seeded(spec: TensorSpec, shape: Shape, random: np.random.Generator) -> Array:
-    dtype = np.dtype(spec.dtype)
+    dtype = dtype_named(spec.dtype)
     try:
         if "mask" in spec.name.lower() or dtype.kind == "b":
             return np.ones(shape, dtype)

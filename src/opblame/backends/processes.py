@@ -52,7 +52,7 @@ class Processes:
         self._environment = dict(environment)
         self._timeout = timeout
         self._children: list[Child] = []
-        self._expired = False
+        self._expired = self._stopped = False
         self._watchdog = threading.Timer(min(timeout or 0, threading.TIMEOUT_MAX), self._expire)
 
     def __enter__(self) -> Self:
@@ -70,7 +70,7 @@ class Processes:
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
         self._watchdog.cancel()
-        self._kill_all()
+        self.stop()
         for child in self._children:
             with contextlib.suppress(OSError):
                 child.process.__exit__(None, None, None)
@@ -106,8 +106,8 @@ class Processes:
             )
         child = Child(what, process, log)
         self._children.append(child)
-        if self._expired:
-            self._kill_all()
+        if self._stopped:
+            self.stop()
         elif sampler and process.stdin:
             sampler.attach(process.pid)
             os.write(process.stdin.fileno(), b"\n")
@@ -165,9 +165,11 @@ class Processes:
 
     def _expire(self) -> None:
         self._expired = True
-        self._kill_all()
+        self.stop()
 
-    def _kill_all(self) -> None:
+    def stop(self) -> None:
+        """Kills every child, and any that another thread is about to start."""
+        self._stopped = True
         for child in self._children:
             if child.process.returncode is None:
                 with contextlib.suppress(ProcessLookupError, PermissionError):

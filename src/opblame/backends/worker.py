@@ -13,17 +13,24 @@ from opblame.model.errors import OpblameError, RunError
 class Worker:
     def __init__(self, processes: Processes, module: str) -> None:
         self._processes = processes
+        self._unanswered = 0
         # -P keeps the user's folder off the path, where a file could shadow a package.
         self._child = processes.start("the worker", [sys.executable, "-P", "-m", module], talk=True)
 
-    def call(self, what: str, method: str, **arguments: Any) -> Any:
-        self._child.what = what
-        process = self._child.process
-        assert process.stdin and process.stdout
+    def send(self, method: str, **arguments: Any) -> None:
+        """A call whose result nobody waits for."""
+        assert self._child.process.stdin
+        self._unanswered += 1
         with contextlib.suppress(BrokenPipeError):
-            process.stdin.write(json.dumps([method, arguments], default=str).encode() + b"\n")
-            process.stdin.flush()
-        line = process.stdout.readline()
+            self._child.process.stdin.write(json.dumps([method, arguments], default=str).encode() + b"\n")
+            self._child.process.stdin.flush()
+
+    def call(self, what: str, method: str, **arguments: Any) -> Any:
+        assert self._child.process.stdout
+        self._child.what = what
+        self.send(method, **arguments)
+        *_, line = (self._child.process.stdout.readline() for _ in range(self._unanswered))
+        self._unanswered = 0
         if not line.endswith(b"\n"):
             self._processes.wait(self._child)
             last = self._child.output().strip().rpartition("\n")[2]

@@ -5,12 +5,12 @@ import os
 import re
 import sys
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-import typer
+import click
 
 import opblame
 from opblame.model.errors import OpblameError
@@ -19,26 +19,41 @@ if TYPE_CHECKING:
     from opblame.views.screen import Screen
 
 Answer = TypeVar("Answer", bound=Mapping[str, object])
+Command = TypeVar("Command", bound=Callable[..., None])
 
-RunArgument = Annotated[Path, typer.Argument(metavar="RUN", help="A capture, or a model to record first.")]
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
-Max = Annotated[int | None, typer.Option("--max", min=0, metavar="N", help="At most N rows; 0 for all.")]
-On = Annotated[str | None, typer.Option(metavar="SETUP", help="Where to run a model: iree,threads=1")]
-Shapes = Annotated[
-    list[str] | None,
-    typer.Option("--shape", metavar="NAME=1x128", help="An input's shape, or a symbolic dimension's size."),
-]
-Inputs = Annotated[Path | None, typer.Option(metavar="F.npz", help="Input values; the rest are seeded.")]
+PATH = click.Path(path_type=Path, readable=False)
+"""Unchecked here, so that a bad path gets the same message as through the API."""
 
 
-def parse_shapes(words: list[str] | None) -> dict[str, tuple[int, ...]]:
+def _parse_shapes(_context: object, _option: object, words: Sequence[str]) -> dict[str, tuple[int, ...]]:
     shapes = {}
-    for word in words or ():
+    for word in words:
         name, _, sizes = word.rpartition("=")
-        if not name or not re.fullmatch(r"[0-9]{1,18}([xX,×][0-9]{1,18})*", sizes):  # noqa: RUF001
+        if not name or not re.fullmatch(r"[0-9]{1,18}([xX,][0-9]{1,18})*", sizes):
             raise OpblameError(f"--shape {word} is not NAME=SIZES", "write it as --shape input_ids=1x128")
         shapes[name] = tuple(map(int, re.findall(r"\d+", sizes)))
     return shapes
+
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+max_option = click.option(
+    "--max", "limit", type=click.IntRange(0), metavar="N", help="At most N rows; 0 for all."
+)
+on_option = click.option("--on", metavar="SETUP", help="Where to run a model, such as iree,threads=1.")
+
+
+def model_options(command: Command) -> Command:
+    """`on`, `shapes` and `inputs`, named as `opblame.record` takes them."""
+    shapes = click.option(
+        "--shape",
+        "shapes",
+        multiple=True,
+        callback=_parse_shapes,
+        metavar="NAME=1x128",
+        help="An input's shape, or a symbolic dimension's size.",
+    )
+    inputs = click.option("--inputs", type=PATH, metavar="F.npz", help="Input values; the rest are seeded.")
+    return on_option(shapes(inputs(command)))
 
 
 @contextmanager
@@ -68,14 +83,12 @@ def progress() -> Iterator[Callable[[str], None]]:
 
 
 @contextmanager
-def opened(
-    path: Path, on: str | None, shapes: list[str] | None, inputs: Path | None, passes: bool = True
-) -> Iterator["opblame.Run"]:
+def opened(path: Path, model: Mapping[str, Any], passes: bool = True) -> Iterator["opblame.Run"]:
     """The capture at `path`, or a recording of the model there that lasts for this one command."""
     from opblame.store.reader import is_database
 
     if is_database(path) or path.suffix == ".opb":
-        if on or shapes or inputs:
+        if any(model.values()):
             raise OpblameError(
                 f"{path} is a capture, and --on, --shape and --inputs are for a model", "leave them out"
             )
@@ -87,9 +100,8 @@ def opened(
     with tempfile.TemporaryDirectory(prefix="opblame-") as folder:
         try:
             with progress() as report:
-                output, sizes = Path(folder, "run.opb"), parse_shapes(shapes)
                 run = opblame.record(
-                    path, on, output, shapes=sizes, inputs=inputs, passes=passes, progress=report
+                    path, output=Path(folder, "run.opb"), passes=passes, progress=report, **model
                 )
         except opblame.RunError as error:
             if error.capture:

@@ -1,21 +1,18 @@
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 import opblame
-from opblame.cli.common import Json, On, answer, progress
+from opblame.cli.common import PATH, answer, json_option, on_option, progress
 
 _ROWS = 4
 
 
-def demo(
-    output: Annotated[Path, typer.Option("-o", "--output", metavar="RUN", help="The capture.")] = Path(
-        "demo.opb"
-    ),
-    on: On = None,
-    as_json: Json = False,
-) -> None:
+@click.command()
+@click.option("-o", "--output", type=PATH, default="demo.opb", metavar="RUN", help="The capture: demo.opb.")
+@on_option
+@json_option
+def demo(output: Path, on: str | None, as_json: bool) -> None:
     """The whole story on a built-in model.
 
     Example: opblame demo
@@ -26,5 +23,5 @@ def demo(
         run = opblame.demo(output, on, progress=report)
     with run:
         top = run.top(limit=_ROWS)
-        slowest = run.blame(top["rows"][0]["nodes"][0])
+        slowest = run.blame(next(row["nodes"][0] for row in top["rows"] if row["nodes"]))
         answer(slowest, as_json, lambda screen, blamed: draw_demo(screen, top, blamed, output))

@@ -1,8 +1,12 @@
+import click
+
 import opblame
-from opblame.cli.common import Json, answer
+from opblame.cli.common import answer, json_option
 
 
-def doctor(as_json: Json = False) -> None:
+@click.command()
+@json_option
+def doctor(as_json: bool) -> None:
     """What works on this machine, and how to get the rest.
 
     Example: opblame doctor

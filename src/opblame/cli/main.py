@@ -3,38 +3,32 @@
 import os
 import signal
 import sys
-from typing import Annotated, NoReturn
+from typing import NoReturn
 
-import typer
+import click
 
 import opblame
 from opblame.cli import blame, demo, doctor, passes, record, show, top
+from opblame.model.bulk import collector_paused
 from opblame.model.errors import OpblameError
 
-app = typer.Typer(
-    add_completion=False,
-    no_args_is_help=True,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
+_STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        """In the order in which a newcomer needs them."""
+        return list(self.commands)
+
+
+@click.group(
+    cls=_Commands,
+    commands=[demo.demo, record.record, top.top, blame.blame, passes.passes, show.show, doctor.doctor],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (demo.demo, record.record, top.top, blame.blame, passes.passes, show.show, doctor.doctor):
-    app.command()(command)
-
-
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        print(f"opblame {opblame.__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _options(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
-    ] = False,
-    debug: Annotated[bool, typer.Option("--debug", help="Show the traceback of an error.")] = False,
-) -> None:
+@click.version_option(opblame.__version__, message="%(prog)s %(version)s")
+@click.option("--debug", is_flag=True, expose_value=False, help="Show the traceback of an error.")
+def app() -> None:
     """git blame for a model's run time. Start with: opblame demo"""
 
 
@@ -46,9 +40,6 @@ def _stop(number: int, _: object) -> NoReturn:
     for name in _STOP_SIGNALS:
         signal.signal(name, signal.SIG_IGN)  # A second Ctrl-C must not cut the clean-up short.
     raise _Stopped(number)
-
-
-_STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 
 def _fail(message: str, status: int = 2) -> NoReturn:
@@ -68,7 +59,8 @@ def main() -> None:
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, _stop)
     try:
-        app(arguments, prog_name="opblame")
+        with collector_paused():
+            app(arguments, prog_name="opblame")
     except _Stopped as stopped:
         _fail("interrupted; nothing was written", 128 + stopped.args[0])
     except Exception as error:

@@ -1,51 +1,46 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Any
 
-import typer
+import click
 
-from opblame.cli.common import Inputs, Json, Max, On, RunArgument, Shapes, answer, opened
+from opblame.cli.common import PATH, answer, json_option, max_option, model_options, opened
 from opblame.model.errors import OpblameError
 
 
+@click.command()
+@click.argument("path", metavar="RUN", type=PATH)
+@click.argument("stage", required=False)
+@click.option("--node", metavar="NAME", help="Only this node's or launch's lines.")
+@click.option("--diff", is_flag=True, help="Only what the stage changed.")
+@click.option("--hot", is_flag=True, help="Only the lines that hold time.")
+@click.option("--ir", metavar="PHASE", help="The IR to set between the lines of asm.")
+@click.option("--wide", is_flag=True, help="Do not cut lines to the terminal's width.")
+@click.option("--all", "every", is_flag=True, help="Write every stage as a file; needs -o.")
+@click.option("-o", "--output", type=PATH, metavar="DIR", help="The folder for --all.")
+@max_option
+@json_option
+@model_options
 def show(
-    path: RunArgument,
-    stage: Annotated[
-        str | None,
-        typer.Argument(metavar="[STAGE]", help="source, graph, schedule, asm, or one from `passes`."),
-    ] = None,
-    node: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Only this node's or launch's lines.")
-    ] = None,
-    diff: Annotated[bool, typer.Option("--diff", help="Only what the stage changed.")] = False,
-    hot: Annotated[bool, typer.Option("--hot", help="Only the lines that hold time.")] = False,
-    ir: Annotated[
-        str | None, typer.Option(metavar="PHASE", help="The IR to set between asm's lines.")
-    ] = None,
-    wide: Annotated[bool, typer.Option("--wide", help="Do not cut lines to the terminal's width.")] = False,
-    every: Annotated[bool, typer.Option("--all", help="Write every stage as a file; needs -o.")] = False,
-    output: Annotated[Path | None, typer.Option("-o", "--output", metavar="DIR", help="For --all.")] = None,
-    limit: Max = None,
-    as_json: Json = False,
-    on: On = None,
-    shape: Shapes = None,
-    inputs: Inputs = None,
+    path: Path, stage: str | None, wide: bool, every: bool, output: Path | None, as_json: bool, **model: Any
 ) -> None:
     """A stage, with the time beside each line.
+
+    STAGE is source, graph, schedule, asm, or a name or number from `passes`.
 
     Example: opblame show model.opb asm --node conv1
     """
     from opblame.views.listing import draw_show, draw_written
 
-    if every != bool(output) or every == bool(stage) or (every and (node or diff or hot or ir or limit)):
+    filters = {name: value for name in ("node", "diff", "hot", "ir", "limit") if (value := model.pop(name))}
+    if every != bool(output) or every == bool(stage) or (every and filters):
         raise OpblameError(
             "show takes either one stage, or --all with -o DIR and no filter",
             "opblame show RUN source; opblame show RUN --all -o DIR; `opblame passes RUN` lists the stages",
         )
-    with opened(path, on, shape, inputs) as run:
+    with opened(path, model) as run:
         if output:
             answer(
                 run.write_stages(output), as_json, lambda screen, index: draw_written(screen, index, output)
             )
         elif stage:
-            result = run.show(stage, node=node, diff=diff, hot=hot, ir=ir, limit=limit or None)
-            answer(result, as_json, lambda screen, shown: draw_show(screen, shown, wide))
+            answer(run.show(stage, **filters), as_json, lambda screen, shown: draw_show(screen, shown, wide))

@@ -1,28 +1,29 @@
-from typing import Annotated
+from pathlib import Path
+from typing import Any
 
-import typer
+import click
 
-from opblame.cli.common import Inputs, Json, Max, On, RunArgument, Shapes, answer, opened
+from opblame.cli.common import PATH, answer, json_option, max_option, model_options, opened
 
 _ROWS = 25
 
 
-def top(
-    path: RunArgument,
-    by: Annotated[str, typer.Option(metavar="GROUP", help="launch, node, kernel, type or scope.")] = "launch",
-    depth: Annotated[int | None, typer.Option(min=1, metavar="N", help="Cut scopes to N levels.")] = None,
-    limit: Max = None,
-    as_json: Json = False,
-    on: On = None,
-    shape: Shapes = None,
-    inputs: Inputs = None,
-) -> None:
+@click.command()
+@click.argument("path", metavar="RUN", type=PATH)
+@click.option("--by", default="launch", metavar="GROUP", help="launch, node, kernel, type or scope.")
+@click.option("--depth", type=click.IntRange(1), metavar="N", help="Cut scopes to N levels.")
+@max_option
+@json_option
+@model_options
+def top(path: Path, by: str, depth: int | None, limit: int | None, as_json: bool, **model: Any) -> None:
     """Where the time goes.
+
+    RUN is a capture, or a model to record first.
 
     Example: opblame top model.opb --by node
     """
     from opblame.views.top import draw_top
 
     rows = _ROWS if limit is None and not as_json else limit or None
-    with opened(path, on, shape, inputs, passes=False) as run:
+    with opened(path, model, passes=False) as run:
         answer(run.top(by, depth=depth, limit=rows), as_json, draw_top)

@@ -4,9 +4,10 @@ Lines are numbered from 1, and 0 means no line. Nodes and launches are referred 
 position in the capture's list of them.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from functools import partial
+from typing import Any, Literal, NamedTuple
 
 Basis = Literal["exact", "inferred", "guessed"]
 BASES: tuple[Basis, ...] = ("exact", "inferred", "guessed")
@@ -53,6 +54,10 @@ class Line(NamedTuple):
     nodes: tuple[int, ...] = ()
 
 
+new_line: Callable[[tuple[Any, ...]], Line] = partial(tuple.__new__, Line)
+"""From all its fields in order, three times as fast as `Line(...)`. A capture has a million lines."""
+
+
 class Listing:
     """The lines of one stage."""
 
@@ -93,7 +98,9 @@ class Listing:
                 found.setdefault(origin, []).append(number)
         return found
 
-    def nodes_of(self, numbers: Iterable[int]) -> tuple[int, ...]:
+    def nodes_of(self, numbers: Sequence[int]) -> tuple[int, ...]:
+        if len(numbers) == 1:
+            return self[numbers[0]].nodes
         return tuple(sorted({node for number in numbers for node in self[number].nodes}))
 
 

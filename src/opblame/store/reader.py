@@ -11,6 +11,7 @@ from typing import Any
 
 import zstandard
 
+from opblame.model.bulk import collector_paused
 from opblame.model.capture import About
 from opblame.model.errors import OpblameError, unreadable
 from opblame.model.program import Code, Edit, Kernel, Launch, Listing, Node, NodeChange, Place, Stage
@@ -97,7 +98,7 @@ class CaptureFile:
         if stage not in self._listings:
             if len(self._listings) >= _LISTINGS_KEPT:
                 del self._listings[next(iter(self._listings))]
-            with self._reading():
+            with self._reading(), collector_paused():
                 [(text, links)] = self._rows("SELECT text, links FROM stages WHERE name = ?", stage)
                 self._listings[stage] = unpack_listing(self._blob(text), self._blob(links))
         return self._listings[stage]

@@ -1,11 +1,12 @@
 """The tables of a capture, and how values too bulky for rows are packed."""
 
 import json
+from itertools import accumulate
 from typing import Any
 
 import zstandard
 
-from opblame.model.program import Line, Listing
+from opblame.model.program import Listing, new_line
 
 APPLICATION_ID = int.from_bytes(b"OPBL", "big")
 FORMAT_VERSION = 1
@@ -57,19 +58,31 @@ def as_json(value: Any) -> str:
 
 
 def pack_listing(listing: Listing) -> tuple[str, str]:
-    """Its text, and all else as JSON. Most lines share their op, origins and nodes with many others."""
+    """Its text, and all else as JSON.
+
+    Many lines are alike but for where their origins start, and that moves in small steps.
+    """
     kinds: dict[tuple[Any, ...], int] = {}
-    lines = [kinds.setdefault((line.op, *line[3:]), len(kinds)) for line in listing.lines]
-    links = {"kinds": list(kinds), "lines": lines, "parents": [line.parent for line in listing.lines]}
-    return "\n".join(line.text for line in listing.lines), as_json(links)
+    lines, steps, anchor = [], [], 0
+    for _, op, _, weight, origins, basis, nodes in listing.lines:
+        first = origins[0] if origins else anchor
+        offsets = (0,) if len(origins) == 1 else tuple(origin - first for origin in origins)
+        lines.append(kinds.setdefault((op, weight, offsets, basis, nodes), len(kinds)))
+        steps.append(first - anchor)
+        anchor = first
+    parents = [line.parent for line in listing.lines]
+    links = {"kinds": list(kinds), "lines": lines, "steps": steps, "parents": parents}
+    return "\n".join([line.text for line in listing.lines]), as_json(links)
 
 
 def unpack_listing(text: str, packed: str) -> Listing:
     links = json.loads(packed)
-    kinds = [
-        (op, (weight, tuple(up), basis, tuple(nodes))) for op, weight, up, basis, nodes in links["kinds"]
-    ]
-    rows = zip(text.split("\n") if links["lines"] else (), links["lines"], links["parents"], strict=True)
-    return Listing(
-        [Line._make((line, kinds[kind][0], parent, *kinds[kind][1])) for line, kind, parent in rows]
-    )
+    kinds = [(*kind[:4], tuple(kind[4])) for kind in links["kinds"]]
+    texts = text.split("\n") if links["lines"] else []
+    rows = zip(texts, links["lines"], accumulate(links["steps"]), links["parents"], strict=True)
+    lines = []
+    for line, kind, first, parent in rows:
+        op, weight, offsets, basis, nodes = kinds[kind]
+        origins = (first,) if len(offsets) == 1 else tuple(first + offset for offset in offsets)
+        lines.append(new_line((line, op, parent, weight, origins, basis, nodes)))
+    return Listing(lines)

@@ -3,7 +3,7 @@ from opblame.views.common import op_changes, some
 from opblame.views.listing import draw_instructions
 from opblame.views.screen import Column, Screen, milliseconds, plural, share
 
-_MOST_ROWS, _MOST_STEPS, _MOST_INSTRUCTIONS = 8, 14, 24
+_MOST_ROWS, _MOST_INSTRUCTIONS = 8, 24
 _MS = Column("ms", right=True)
 
 
@@ -21,9 +21,9 @@ def hottest_rows(loop: HotLoop, most: int) -> list[ShowRow]:
     return rows[start : start + most]
 
 
-def draw_loop(screen: Screen, loop: HotLoop, of_ms: float, total: float, most: int, with_ir: bool) -> None:
+def draw_loop(screen: Screen, loop: HotLoop, total: float, most: int, with_ir: bool) -> None:
     rows = hottest_rows(loop, most)
-    time = f"{milliseconds(loop['ms'])} ms, {share(loop['ms'], of_ms)} of its time"
+    time = f"{milliseconds(loop['ms'])} ms, {share(loop['ms'], loop['launch_ms'])} of the launch"
     screen.heading(f"Its {loop_verdict(loop)}: {time}, {plural(loop['samples'], 'sample')}")
     mix = ", ".join(f"{count} {kind}" for kind, count in loop["mix"].items())
     part = f" (the hottest {len(rows)} follow)" if len(rows) < len(loop["rows"]) else ""
@@ -38,13 +38,7 @@ def _step(step: Step) -> list[str]:
 
 def _draw_story(screen: Screen, story: NodeStory) -> None:
     steps = story["steps"]
-    rewrites = [step for step in steps if step["what"] != "changed"]
-    # The first rewrites say what the node became; after those, the largest ones shape its code.
-    later = sorted(
-        rewrites[4:], key=lambda s: (s["what"] == "rewritten", -len(s["added"]) - len(s["removed"]))
-    )
-    chosen = {step["stage"] for step in (*rewrites[:4], *later[: _MOST_STEPS - 4])}
-    shown = [step for step in steps if step["stage"] in chosen]
+    shown = [step for step in steps if step["key"]]
     if shown:
         rest = f"; `passes --node` has all {len(steps)}" if len(shown) < len(steps) else ""
         screen.heading(f"What the compiler did to {story['name']}{rest}")
@@ -84,9 +78,11 @@ def draw_blame(screen: Screen, result: Blame) -> None:
     if result["kind"] == "node" and story:
         name = f"{story['type']} {name}"
     elif result["kind"] in ("line", "address"):
-        name += f" is {some(result['nodes'])}" if result["nodes"] else " has no node"
+        name += f" belongs to {some(result['nodes'])}" if result["nodes"] else " has no node"
     time = f": {milliseconds(result['ms'])} ms, {share(result['ms'], total)} of an inference" if total else ""
-    screen.paragraph(name + time + (f"; {loop_verdict(loop)}" if loop else ""), "bold")
+    screen.paragraph(
+        name + time + (f"; {loop_verdict(loop)}" if loop and not result["trace"] else ""), "bold"
+    )
     if story and not result["trace"]:
         where = f" ({story['where']} of {result['model']})" if story["where"] else ""
         screen.line(f"  source:{story['line']}{where}  {story['text']}")
@@ -94,7 +90,8 @@ def draw_blame(screen: Screen, result: Blame) -> None:
         screen.paragraph(f"{story['name']} {story['fate']}", indent="  ")
 
     if result["trace"]:
-        screen.heading("From the model to the instruction")
+        where = f", in {result['launches'][0]['id']}" if len(result["launches"]) > 1 else ""
+        screen.heading(f"From the model to the instruction{where}")
         screen.table(
             [_MS, Column("place"), Column("origin"), Column("line", shrink="end")],
             [
@@ -121,7 +118,7 @@ def draw_blame(screen: Screen, result: Blame) -> None:
     if story and not result["trace"]:
         _draw_story(screen, story)
     if loop:
-        draw_loop(screen, loop, result["ms"], total, _MOST_INSTRUCTIONS, True)
+        draw_loop(screen, loop, total, _MOST_INSTRUCTIONS, True)
     if result["notes"]:
         screen.line()
         screen.notes(result["notes"])

@@ -23,7 +23,7 @@ def draw_demo(screen: Screen, top: Top, slowest: Blame, capture: Path) -> None:
         sharing = f"It shares its kernel with {some(others)}; each sample went to the layer that was running."
         screen.paragraph(sharing, indent="  ")
     if slowest["hot_loop"]:
-        draw_loop(screen, slowest["hot_loop"], slowest["ms"], slowest["total_ms"], _INSTRUCTIONS, False)
+        draw_loop(screen, slowest["hot_loop"], slowest["total_ms"], _INSTRUCTIONS, False)
 
     screen.heading("Next, try")
     tries = [("blame", capture, name), ("passes", capture), ("show", capture, "asm", "--node", name)]

@@ -1,62 +1,66 @@
 """A stage's lines with their time, for `show` and for the hot loop of `blame`."""
 
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 
 from opblame.analysis.results import LineRef, Show, ShowRow, StageIndex
-from opblame.views.common import balance, run_title, some
+from opblame.views.common import balance, run_title
 from opblame.views.screen import Screen, Style, milliseconds, share
 
 _HOT_SHARE = 0.01
+_NO_TIME = " " * 15
 _NODES_WIDTH, _BYTES_WIDTH = 24, 20
 _CHANGE_STYLES: dict[str, Style] = {"+": "added", "-": "removed"}
 
 
-def _time(row: ShowRow, total: float) -> str:
-    return f"{milliseconds(row['ms']):>8} {share(row['ms'], total):>6}" if row["ms"] else " " * 15
+def _lead(row: ShowRow, total: float) -> tuple[str, Style]:
+    """The time columns, and the style of the line."""
+    ms = row["ms"]
+    style = _CHANGE_STYLES.get(row.get("change", ""), "hot" if ms > _HOT_SHARE * total else "")
+    return f"{milliseconds(ms):>8} {share(ms, total):>6}" if ms else _NO_TIME, style
 
 
-def _style(row: ShowRow, total: float) -> Style:
-    return _CHANGE_STYLES.get(row.get("change", ""), "hot" if row["ms"] > _HOT_SHARE * total else "")
-
-
-def _owner(row: ShowRow) -> str:
+@cache
+def _owner(first: str, count: int, exact: bool) -> str:
     """The end of a name says most. `~` marks an origin that was inferred."""
-    nodes = row["nodes"]
-    if not nodes or row["basis"] is None:
-        return ""
-    mark, more = "" if row["basis"] == "exact" else "~", f" +{len(nodes) - 1}" if len(nodes) > 1 else ""
+    mark, more = "" if exact else "~", f" +{count - 1}" if count > 1 else ""
     room = _NODES_WIDTH - len(mark) - len(more)
-    return mark + (nodes[0] if len(nodes[0]) <= room else f"…{nodes[0][1 - room :]}") + more
+    return mark + (first if len(first) <= room else f"…{first[1 - room :]}") + more
 
 
 def draw_instructions(screen: Screen, rows: Sequence[ShowRow], total: float, *, with_ir: bool = True) -> None:
     screen.line(f"{'ms':>8} {'share':>6}  {'address':>8}  {'bytes':<{_BYTES_WIDTH}}  instruction", "dim")
     source: LineRef | None = None
-    previous: ShowRow | None = None
+    kernel, last = rows[0]["kernel"] if rows[0]["kernel"] == rows[-1]["kernel"] else None, 0
     for row in rows:
-        if previous and row["kernel"] == previous["kernel"] and row["line"] != previous["line"] + 1:
+        if row["kernel"] != kernel:
+            kernel, source = row["kernel"], None
+            screen.heading(f"{kernel}:")
+        elif last and row["line"] != last + 1:
             screen.line(f"{'…':>25}", "dim")
-        if (
-            with_ir
-            and rows[0]["kernel"] != rows[-1]["kernel"]
-            and (not previous or row["kernel"] != previous["kernel"])
-        ):
-            screen.heading(f"{row['kernel']}:")
-        if with_ir and row["ir"] != source:
-            source = row["ir"]
+        last = row["line"]
+        if with_ir and row["ir"] is not source:
+            source, nodes = row["ir"], row["nodes"]
             place = f"{source['stage']}:{source['line']}  {source['text']}" if source else "no IR line"
-            screen.line(f"{'':17}; {some(row['nodes'], 1)}{'  ' * bool(row['nodes'])}{place}", "dim")
+            owner = f"{_owner(nodes[0], len(nodes), True)}  " if nodes else ""
+            screen.line(f"{_NO_TIME}  ; {owner}{place}", "dim")
+        time, style = _lead(row, total)
         mark = "~" if with_ir and row["basis"] == "inferred" else " "
-        text = f"{_time(row, total)} {mark}{row['address']:>8}  {row['bytes']:<{_BYTES_WIDTH}}  {row['text']}"
-        screen.line(text, _style(row, total))
-        previous = row
+        screen.line(
+            f"{time} {mark}{row['address']:>8}  {row['bytes'].ljust(_BYTES_WIDTH)}  {row['text']}", style
+        )
 
 
 def _draw_ir(screen: Screen, result: Show) -> None:
     rows, total = result["rows"], result["total_ms"]
-    # In `source` and the summaries, each line already names its nodes.
-    owners = ["" if result["stage"] in ("source", "graph", "schedule") else _owner(row) for row in rows]
+    named = result["base"] is not None  # In `source`, each line is its own node.
+    owners = [
+        _owner(nodes[0], len(nodes), row["basis"] == "exact")
+        if named and row["basis"] and (nodes := row["nodes"])
+        else ""
+        for row in rows
+    ]
     width = max(map(len, owners))
     screen.line(f"{'ms':>8} {'share':>6} {'line':>6}  {'node' if width else ''}", "dim")
     unit, last = None, 0
@@ -64,13 +68,16 @@ def _draw_ir(screen: Screen, result: Show) -> None:
         if row.get("unit") != unit:
             unit, last = row["unit"], 0
             screen.line(f"{'':23} @@ {unit}", "heading")
+        number = ""
         if "before" not in row:
             if last and row["line"] != last + 1:
                 screen.line(f"{'…':>22}", "dim")
             last = row["line"]
-        number = "" if "before" in row else row["line"]
-        text = f"{_time(row, total)} {number:>6}  {owner:<{width}} {row.get('change', '')}{row['text']}"
-        screen.line(text, _style(row, total))
+            number = str(last)
+        time, style = _lead(row, total)
+        screen.line(
+            f"{time} {number.rjust(6)}  {owner.ljust(width)} {row.get('change', '')}{row['text']}", style
+        )
 
 
 def draw_show(screen: Screen, result: Show, wide: bool = False) -> None:

@@ -18,6 +18,8 @@ _NARROWEST = 12
 
 def printable(text: str) -> str:
     """Control and direction characters as escapes, so that none can move the cursor or fake a line."""
+    if text.isprintable():
+        return text
     return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
@@ -51,6 +53,8 @@ def _cut(text: str, width: int, keep_end: bool = False) -> str:
     """With `keep_end`, the cut is in the middle: a long name differs from its neighbours at either end."""
     if _cells(text) <= width:
         return text
+    if text.isascii() and not keep_end:
+        return f"{text[: width - 1]}…"
     tail = text[len(text) - (width - 1) * 2 // 3 :] if keep_end else ""
     head = text[: max(0, width - 1 - len(tail))]
     while (head or tail) and _cells(f"{head}…{tail}") > width:
@@ -81,7 +85,8 @@ class Screen:
 
     def line(self, text: str = "", style: Style = "", *, whole: bool = False) -> None:
         text = printable(text).rstrip()
-        text = _cut(text, self.width) if self.width and not whole else text
+        if self.width and not whole:
+            text = _cut(text, self.width)
         self.lines.append(f"\x1b[{_CODES[style]}m{text}\x1b[0m" if style and self._colour else text)
 
     def paragraph(self, text: str, style: Style = "", indent: str = "") -> None:

@@ -73,7 +73,7 @@ def _write(capture: Capture, folder: Path) -> StageIndex:
     rows: list[StageFile] = []
     for name, stage in capture.stages.items():
         placed = place_times(capture, name)
-        sums = timed(capture, ((time.ms, time.basis) for time in placed.times), placed.elsewhere_ms)
+        sums = timed(capture, ((time.basis, time.ms) for time in placed.times), placed.elsewhere_ms)
         with (folder / files[name]).open("w", encoding="utf-8", newline="\n") as file:
             file.writelines(_lines(capture, stage, files.get(stage.base or "", ""), ms_by_line(placed.times)))
         rows.append(

@@ -4,7 +4,7 @@ from opblame.backends.protocol import Backend, Job, Session
 
 
 def _open(job: Job) -> Session:
-    from opblame.backends.iree.session import IreeSession  # Brings in onnx, which is slow to import.
+    from opblame.backends.iree.session import IreeSession  # Not before it is needed: it is slow to import.
 
     return IreeSession(job)
 

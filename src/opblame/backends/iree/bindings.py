@@ -3,30 +3,25 @@
 Modules go from phase to phase as bytecode, which is fast with large constants and loses nothing.
 """
 
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from iree.compiler import ir
 
 from opblame.backends.iree.stamps import ELIDE_ABOVE, label, stamp_file
+from opblame.backends.iree.walk import walk
 from opblame.backends.worker import serve
 from opblame.model.errors import OpblameError
-
-
-def walk(module: Any) -> list[Any]:
-    ops = []
-
-    def visit(op: Any) -> Any:
-        ops.append(op)
-        return ir.WalkResult.ADVANCE
-
-    module.operation.walk(visit, ir.WalkOrder.PRE_ORDER)
-    return ops
 
 
 class Bindings:
     def __init__(self) -> None:
         self._module: Any = None
+
+    def prepare_onnx(self) -> None:
+        """Importing onnx takes a second, which can pass while the caller reads the model."""
+        import_module("opblame.backends.iree.onnx_import")
 
     def import_onnx(self, **arguments: Any) -> list[Any] | None:
         """On failure, the node that was being imported and the reason."""

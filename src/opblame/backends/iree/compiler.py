@@ -2,11 +2,12 @@
 
 import mmap
 import re
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
 from opblame.backends.iree.options import Options, compiler_tool
-from opblame.backends.iree.phases import Phases
+from opblame.backends.iree.phases import Phases, Printed
 from opblame.backends.iree.stamps import ELIDE_ABOVE
 from opblame.backends.processes import Child
 from opblame.backends.protocol import Job
@@ -18,6 +19,7 @@ _PHASES = (
     *("input", "abi", "preprocessing", "global-optimization", DISPATCHES, FLOW, STREAM),
     *("executable-sources", "executable-configurations", TARGETS),
 )
+_END = "end"
 _DUMP_FLAGS = (
     "--mlir-print-ir-after-all",
     "--mlir-print-ir-after-change",
@@ -34,6 +36,13 @@ class Compiled(NamedTuple):
     binaries: list[Path]
 
 
+class _Refused(Exception):
+    """Worded later, once the phase before has been read and its stamps can be traced to nodes."""
+
+    def __init__(self, child: Child) -> None:
+        self.child = child
+
+
 class Compiler:
     def __init__(self, job: Job, options: Options, worker: Worker, phases: Phases) -> None:
         self._job, self._worker, self._phases = job, worker, phases
@@ -42,49 +51,61 @@ class Compiler:
         self._output = self._folder / "compiled"
 
     def compile(self) -> Compiled:
+        """Reading the dumps takes longer than making them, so the compiler runs ahead in a thread."""
         phases = self._phases
-        child = self._start(_PHASES[0], self._job.passes)
-        for phase, following in zip(_PHASES, (*_PHASES[1:], "end"), strict=True):
-            self._job.progress(f"compiling: {phase}")
-            self._finish(child, phase)
-            self._worker.call("IREE's bytecode reader", "load", path=self._output, shown=f"after {phase}")
-            printed = phases.stamp()
-            child = self._start(following, self._job.passes)
-            phases.add_phase(phase, printed, self._dumps(phase))
-        self._job.progress("compiling: machine code")
-        self._finish(child, "end")
-        phases.add_passes(self._dumps("end"))
+        pool = ThreadPoolExecutor(max_workers=1)
+        try:
+            steps: list[Future[Printed | None]] = []
+            for phase in (*_PHASES, _END):
+                steps.append(pool.submit(self._run_phase, phase, steps[-1] if steps else None))
+            for phase, step in zip((*_PHASES, _END), steps, strict=True):
+                self._job.progress(f"compiling: {'machine code' if phase == _END else phase}")
+                try:
+                    printed = step.result()
+                except (RunError, _Refused) as error:
+                    phases.add_passes(self._dumps(phase))
+                    raise (self._refusal(error.child) if isinstance(error, _Refused) else error) from None
+                if printed:
+                    phases.add_phase(phase, printed, self._dumps(phase))
+                else:
+                    phases.add_passes(self._dumps(phase))
+        except BaseException:
+            self._job.processes.stop()
+            raise
+        finally:
+            pool.shutdown(cancel_futures=True)
         return Compiled(self._output, sorted((self._folder / "binaries").glob("*")))
 
     def _dumps(self, phase: str) -> Path:
         return self._folder / f"passes-{phase}"
 
-    def _start(self, until: str, with_dumps: bool) -> Child:
-        after = ("start", *_PHASES)[(*_PHASES, "end").index(until)]
+    def _run_phase(self, phase: str, previous: Future[Printed | None] | None) -> Printed | None:
+        if previous:
+            previous.result()  # Fails if that phase did.
+        self._run_compiler(phase, self._job.passes)
+        if phase == _END:
+            return None
+        # Bytecode holds some attributes as their text, and the flag that keeps weights out of the
+        # dumps cuts them out of that text too. Then only a run without dumps can feed the next phase.
+        if self._job.passes and self._lost_constants():
+            self._run_compiler(phase, with_dumps=False)
+        self._worker.call("IREE's bytecode reader", "load", path=self._output, shown=f"after {phase}")
+        return self._phases.stamp()
+
+    def _run_compiler(self, until: str, with_dumps: bool) -> None:
+        after = ("start", *_PHASES)[(*_PHASES, _END).index(until)]
         command: list[str | Path] = [compiler_tool("iree-compile"), self._phases.bytecode, *self._flags]
         command += [f"--compile-from={after}", f"--compile-to={until}", "-o", self._output]
-        if until == "end":
+        if until == _END:
             command.append(f"--iree-hal-dump-executable-binaries-to={self._folder / 'binaries'}")
         else:
             command.append("--emit-mlir-bytecode")
         if with_dumps:
             command += [*_DUMP_FLAGS, f"--mlir-print-ir-tree-dir={self._dumps(until)}"]
-        what = "making machine code" if until == "end" else f"in phase {until}"
-        return self._job.processes.start(f"IREE's compiler, {what},", command)
-
-    def _finish(self, child: Child, phase: str) -> None:
-        try:
-            if not self._job.processes.wait(child):
-                raise self._refusal(child)
-            # Bytecode holds some attributes as their text, and the flag that keeps weights out of the
-            # dumps cuts them out of that text too. Then only a run without dumps can feed the next phase.
-            if self._job.passes and phase != "end" and self._lost_constants():
-                child = self._start(phase, with_dumps=False)
-                if not self._job.processes.wait(child):
-                    raise self._refusal(child)
-        except RunError:
-            self._phases.add_passes(self._dumps(phase))
-            raise
+        what = "making machine code" if until == _END else f"in phase {until}"
+        child = self._job.processes.start(f"IREE's compiler, {what},", command)
+        if not self._job.processes.wait(child):
+            raise _Refused(child)
 
     def _lost_constants(self) -> bool:
         with self._output.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:

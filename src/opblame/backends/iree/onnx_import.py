@@ -1,5 +1,6 @@
 """Runs IREE's ONNX importer, inside the worker, with each op located at its node's line of `source`."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -8,10 +9,10 @@ from iree.compiler import ir
 from iree.compiler.extras import onnx_importer
 from iree.compiler.tools.import_onnx.importer_externalization_overrides import IREENodeImporter, ParamData
 
-from opblame.backends.iree.bindings import walk
 from opblame.backends.iree.stamps import stamp_file
+from opblame.backends.iree.walk import walk
 from opblame.formats.onnx.convert import tagged_node
-from opblame.formats.onnx.files import graphs, restore_weights
+from opblame.formats.onnx.files import graphs, restore_weights, text
 
 _EXTERNAL_FROM = 100
 """Elements; the default of `iree-import-onnx`."""
@@ -19,6 +20,20 @@ _EXTERNAL_FROM = 100
 
 class ImportFailure(Exception):
     """Its arguments: the node's position or None, and the reason."""
+
+
+class _ParameterNames:
+    """IREE's own choice may repeat, and may hold a quote, which it cannot read back from bytecode."""
+
+    def __init__(self) -> None:
+        self._taken = {"main"}
+
+    def add(self, tensor: str | bytes) -> str:
+        name = re.sub(r"[^\w./-]", "_", text(tensor), flags=re.ASCII) or "constant"
+        while name in self._taken:
+            name += f"_{len(self._taken)}"
+        self._taken.add(name)
+        return name
 
 
 def _failing_node(error: BaseException) -> int | None:
@@ -44,6 +59,7 @@ def import_model(
         if parameters:
             data = ParamData(None, _EXTERNAL_FROM, "model", "", parameters, None)
             importer = IREENodeImporter.define_function(info.main_graph, module.operation, data)
+            importer.sanitize_name = _ParameterNames().add
         else:
             importer = onnx_importer.NodeImporter.define_function(info.main_graph, module.operation)
         importer.import_all()

@@ -1,5 +1,6 @@
 """Turns the IR of each phase, and the pass dumps that lead up to it, into stages of the capture."""
 
+import re
 import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -18,7 +19,8 @@ from opblame.model.capture import Sink
 from opblame.model.program import SOURCE, Listing, Node, Stage
 
 _UNNAMED_MODULE = "builtin_module_no-symbol-name"
-_ADAPTOR = "iree-op-pipeline-adaptor"
+_PIPELINE = re.compile(r"iree-(op-pipeline-adaptor|util-fixed-point-iterator|hal-(configure|translate)-.*)")
+"""Passes that only run other passes, so that their dumps say nothing new."""
 
 
 class Printed(NamedTuple):
@@ -136,8 +138,10 @@ def _passes(folder: Path) -> Iterator[tuple[str, list[Dump]]]:
         named = [dump for dump in group if not any("_initializer_no-symbol" in f for f in dump.folders)]
         if len(named) < len(group):
             on_initializers[title] = None
-        if not group[0].folders:
-            if title == _ADAPTOR and on_initializers:
-                title = f"initializers: {', '.join(on_initializers)}"
+        whole = not group[0].folders
+        if not _PIPELINE.fullmatch(title):
+            yield title, named
+        elif whole and on_initializers:
+            yield f"initializers: {', '.join(on_initializers)}", named
+        if whole:
             on_initializers.clear()
-        yield title, named

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from opblame.backends.inputs import Array
+from opblame.backends.inputs import Array, dtype_named
+from opblame.backends.iree.entry import Entry
 from opblame.backends.iree.events import Submission, read_inferences
-from opblame.backends.iree.frontend import Entry
 from opblame.backends.iree.options import Options, runtime_tool
 from opblame.backends.processes import Child, Processes
 from opblame.backends.sampler import Sampler
@@ -76,7 +76,7 @@ class Runner:
             return list(zip(times, read_inferences(rows, count), strict=True))
 
     def outputs(self) -> list[Array]:
-        return [np.fromfile(path, raw) if raw else np.load(path) for path, raw in self._outputs]
+        return [np.fromfile(path, dtype_named(raw)) if raw else np.load(path) for path, raw in self._outputs]
 
     def _run(self, tool: str, flags: list[str], sampler: Sampler | None = None) -> Child:
         # The runtime would delete its copy of the kernels, which is what says whose the samples are.

@@ -12,7 +12,7 @@ from opblame.formats.mlir.origins import Resolve
 from opblame.formats.mlir.syntax import Outline
 
 ELIDE_ABOVE = 1024
-"""Constants of more elements are not printed. The reader leaves out smaller ones; see `Compiler._finish`."""
+"""Larger constants are not printed. It is high because a phase that elides any must run twice."""
 
 _LABEL = re.compile(r'"#(\d+)"')
 

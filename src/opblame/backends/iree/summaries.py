@@ -11,7 +11,7 @@ from opblame.formats.mlir.syntax import VALUE, symbols
 from opblame.model.capture import Sink
 from opblame.model.program import GRAPH, SCHEDULE, Launch, Line, Listing, Stage
 
-_NUMBER = re.compile(r"%c(\d+)(?:_\w+)?\b")
+_NUMBER = re.compile(r"%c(-?\d+)(?:_\w+)?\b")
 _DEVICE = re.compile(r" on\(#[^)]*\)| attributes \{.*\}(?= \{$)")
 _CAPTURE = re.compile(rf"({VALUE.pattern}(?:#\d+)?) as ({VALUE.pattern})")
 _DISPATCH = re.compile(r"(.*?)flow\.dispatch @\S+?::@[^\[(]+(?:\[[^\]]*\])?(\(.*?\)) .*-> (.*)")

@@ -8,10 +8,9 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
-from typing import NamedTuple
+from functools import cache, lru_cache
 
-from opblame.formats.mlir.ops import Role, fuses, is_unit, role
+from opblame.formats.mlir.ops import Role, fuses, is_plumbing, is_unit, role
 from opblame.formats.mlir.syntax import VALUE, Outline, comparable, symbols
 from opblame.model.program import Edit, Listing, NodeChange, Ranges, Stage
 
@@ -21,12 +20,13 @@ _UNNAMED = "no-symbol-name"
 _NAMED = re.compile(r"\s*\S+(?: \w+)* @")
 
 
-class Part(NamedTuple):
-    """One dump: an op and all that it holds."""
+class Part:
+    """One dump: an op and all that it holds. `path` is its place below the root, as the folders spell it."""
 
-    path: UnitPath
-    """The dumped op's place below the root module, as the tree folders spell it."""
-    outline: Outline
+    def __init__(self, path: UnitPath, outline: Outline) -> None:
+        self.path, self.outline = path, outline
+        self.units = _units(path, outline)
+        self.digests = {path: _digest(outline, indexes) for path, indexes in self.units.items()}
 
 
 @dataclass
@@ -37,21 +37,26 @@ class _Unit:
     lines: Ranges
     ops: Counter[tuple[tuple[int, ...], str]]
     """By nodes and op name."""
-    shapes: Counter[tuple[int, ...]]
+    shapes: dict[tuple[int, ...], int]
     """By nodes: a sum of hashes, which moves when a type or an attribute does."""
     lost: int
 
 
-@lru_cache(maxsize=1 << 15)
+@lru_cache(maxsize=1 << 16)
 def _shape(text: str) -> int:
     return hash(VALUE.sub("%", comparable(text)))
 
 
-def _units(part: Part) -> dict[UnitPath, list[int]]:
+@cache
+def _tells_of_node(op: str, shared: bool) -> bool:
+    """A barrier or an allocation is located at every node that it serves, and is part of none."""
+    return role(op) > Role.CONSTANT and not (shared and is_plumbing(op))
+
+
+def _units(root: UnitPath, outline: Outline) -> dict[UnitPath, list[int]]:
     """The indexes of each unit's own lines."""
-    outline = part.outline
-    units: dict[UnitPath, list[int]] = {part.path: []}
-    owners = {0: part.path, 1: part.path}
+    units: dict[UnitPath, list[int]] = {root: []}
+    owners = {0: root, 1: root}
     for index, (op, parent) in enumerate(zip(outline.ops, outline.parents, strict=True)):
         path = owners[parent]
         if index and op and is_unit(op) and outline.texts[index].endswith("{"):
@@ -65,7 +70,7 @@ def _units(part: Part) -> dict[UnitPath, list[int]]:
 
 
 def _digest(outline: Outline, indexes: list[int]) -> int:
-    return hash(tuple(comparable(outline.texts[index]) for index in indexes))
+    return hash(tuple(map(comparable, map(outline.texts.__getitem__, indexes))))
 
 
 def _ranges(numbers: list[int]) -> Ranges:
@@ -80,15 +85,16 @@ def _ranges(numbers: list[int]) -> Ranges:
 
 def _summarise(stage: str, listing: Listing, numbers: list[int], digest: int) -> _Unit:
     lines = [listing.lines[number - 1] for number in numbers]
-    work = [line for line in lines if line.op and role(line.op) is not Role.CONSTANT]
-    shapes: Counter[tuple[int, ...]] = Counter()
-    for line in work:
-        if role(line.op) is not Role.STRUCTURE:
-            shapes[line.nodes] += _shape(line.text)
+    shapes: dict[tuple[int, ...], int] = {}
+    lost = 0
+    ops = Counter((line.nodes, line.op) for line in lines if line.op)
+    for text, op, _, _, _, basis, nodes in lines:
+        if nodes and op and _tells_of_node(op, len(nodes) > 1):
+            shapes[nodes] = shapes.get(nodes, 0) + _shape(text)
+        if basis != "exact" and op and role(op) is not Role.CONSTANT:
+            lost += 1
     first = lines[0]
     label = f"{first.op} @{symbols(first.text)[0]}" if _NAMED.match(first.text) else first.op
-    ops = Counter((line.nodes, line.op) for line in lines if line.op)
-    lost = sum(line.basis != "exact" for line in work)
     return _Unit(label, digest, stage, _ranges(numbers), ops, shapes, lost)
 
 
@@ -100,8 +106,7 @@ class History:
 
     def differs(self, part: Part) -> bool:
         """False for the dump of a pipeline whose nested passes already showed all that it did."""
-        now = {path: _digest(part.outline, indexes) for path, indexes in _units(part).items()}
-        return now != {path: unit.digest for path, unit in self._under([part.path]).items()}
+        return part.digests != {path: unit.digest for path, unit in self._under([part.path]).items()}
 
     def locations_renewed(self) -> None:
         """Every op has been given a location again."""
@@ -116,9 +121,9 @@ class History:
         after: dict[UnitPath, _Unit] = {}
         first = 1
         for part in parts:
-            for path, indexes in _units(part).items():
+            for path, indexes in part.units.items():
                 numbers = [first + index for index in indexes]
-                after[path] = _summarise(stage.name, listing, numbers, _digest(part.outline, indexes))
+                after[path] = _summarise(stage.name, listing, numbers, part.digests[path])
             first += len(part.outline.texts)
         for path in before:
             del self._units[path]
@@ -147,6 +152,8 @@ class History:
 
     def _fusions(self, listing: Listing) -> dict[int, list[int]]:
         """For each node, the nodes that it shares a fused op with for the first time."""
+        if not any(map(fuses, {line.op for line in listing.lines})):
+            return {}
         outermost = [0]
         groups: dict[int, set[int]] = {}
         for number, line in listing:
@@ -172,7 +179,7 @@ class History:
     ) -> dict[int, NodeChange]:
         counts: dict[int, Counter[str]] = {}
         for (nodes, op), count in ops.items():
-            if count and role(op) > Role.CONSTANT:
+            if count and _tells_of_node(op, len(nodes) > 1):
                 for node in nodes:
                     counts.setdefault(node, Counter())[op] += count
         moved: Counter[int] = Counter()
@@ -183,9 +190,13 @@ class History:
         for node in {node for node, amount in moved.items() if amount} | fusions.keys():
             net = counts.get(node, Counter())
             self._node_ops[node] += net.total()
-            removed, added = dict((-net).most_common()), dict((+net).most_common())
+            removed, added = _weightiest_first(-net), _weightiest_first(+net)
             changes[node] = NodeChange(stage, removed, added, self._node_ops[node], fusions.get(node, []))
         return changes
+
+
+def _weightiest_first(ops: Counter[str]) -> dict[str, int]:
+    return dict(sorted(ops.most_common(), key=lambda item: -role(item[0])))
 
 
 def _edits(before: dict[UnitPath, _Unit], after: dict[UnitPath, _Unit]) -> list[Edit]:

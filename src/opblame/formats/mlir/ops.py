@@ -25,11 +25,12 @@ _RULES = (
     (Role.STRUCTURE, r"(^|\.)(module|func|initializer|return|yield|terminator|operator_terminator)$"),
     (Role.STRUCTURE, r"\.executable(\.variant|\.export)?$|\.global$"),
     (Role.CONSTANT, r"\.(const|constant)(\.|$)|\.(poison|undef|zero|literal)$|^onnx\.Constant$"),
-    (Role.HELPER, r"^(tensor\.empty|linalg\.fill|flow\.tensor\.(splat|empty)|memref\.alloca?)$"),
+    (Role.HELPER, r"^(tensor\.empty|linalg\.fill|flow\.tensor\.(splat|empty))$"),
+    (Role.VIEW, r"^torch\.(aten\..*\.(int|t|bool|float)|aten\.(size|__\w+__)|derefine)$|alloca?$|^func\."),
     (Role.CONTRACT, r"(?i)conv(olution|_|\d|$)|matmul|gemm|mmt4d|\.b?mm$|\.dot|attention|\.linear$|matvec"),
     (Role.CONTRACT, r"\.(contract|outerproduct|fma|fmuladd)$|ukernel"),
     (Role.REDUCE, r"(?i)reduc|softmax|pool|layer_?norm|\.(sort|topk|scan|fft)$"),
-    (Role.VIEW, r"^(scf|cf|affine|torch\.prim|torch_c|hal|util|vm)\.(?!load|store)|\.(cond_)?br$"),
+    (Role.VIEW, r"^(scf|cf|affine|torch\.prim|torch_c|hal|stream|util|vm)\.(?!load|store)|\.(cond_)?br$"),
     (Role.VIEW, r"(?i)shape|squeeze|view|subspan|(\.|bit|index_)cast$|\.(dim|index|getelementptr)$"),
     (Role.VIEW, r"assume|workgroup_count|workload|\.dispatch(\.region|\.workgroups)?$|compute_barrier"),
     (Role.MOVE, r"load|store|copy|transfer_|insert|extract|shuffle|broadcast|transpose|pack$|encod|fill$"),
@@ -62,6 +63,12 @@ def weight(op: str, text: str, depth: int) -> int:
 def fuses(op: str) -> bool:
     """Whether the ops inside this one run as one piece of code."""
     return bool(_FUSION.search(op))
+
+
+@cache
+def is_plumbing(op: str) -> bool:
+    """Whether the op only allocates, orders or submits work on the host."""
+    return op.startswith(("hal.", "stream.", "util.", "vm.")) and "dispatch" not in op
 
 
 def is_control_flow(op: str) -> bool:

@@ -1,29 +1,46 @@
 """Turns an outline into a listing whose ops know their origins, and recovers the lost ones."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
-from opblame.formats.mlir.ops import Role, fuses, role, weight
+from opblame.formats.mlir.ops import Role, fuses, is_function, role, weight
 from opblame.formats.mlir.syntax import VALUE, Outline
-from opblame.model.program import Basis, Line, Listing
+from opblame.model.program import Basis, Line, Listing, new_line
 
 Resolve = Callable[[str], tuple[int, ...]]
 """From a location's text to the lines of the base stage that it names."""
 
 
+def _functions_around(outline: Outline, wanted: list[int]) -> Iterator[int]:
+    """The indexes of every line of those functions. An op outside any function stands for itself."""
+    parents, end = outline.parents, 0
+    for index in sorted(wanted):
+        if index < end:
+            continue
+        start = index
+        while not is_function(outline.ops[start]) and parents[start]:
+            start = parents[start] - 1
+        if not is_function(outline.ops[start]):
+            yield index
+            continue
+        end = start + 1
+        while end < len(parents) and parents[end] > start:
+            end += 1
+        yield from range(start, end)
+
+
 class _Flow:
     """Which op feeds which, and the block that each stands in. Indexes start at 0 here."""
 
-    def __init__(self, outline: Outline) -> None:
+    def __init__(self, outline: Outline, wanted: list[int]) -> None:
+        """Only the functions around the `wanted` ops are read."""
         self.operands: dict[int, list[int]] = {}
         self.users: dict[int, list[int]] = {}
         self.blocks: dict[int, int] = {}
         # A name is reused only after its scope has closed, so the latest definition is the right one.
         defined: dict[str, int] = {}
         label: dict[int, int] = {}
-        for index, (text, op, parent) in enumerate(
-            zip(outline.texts, outline.ops, outline.parents, strict=True)
-        ):
-            text = text.lstrip()
+        for index in _functions_around(outline, wanted):
+            text, op, parent = outline.texts[index].lstrip(), outline.ops[index], outline.parents[index]
             if text.startswith("^"):
                 label[parent] = index + 1
                 for name in VALUE.findall(text):
@@ -76,17 +93,18 @@ def link(outline: Outline, stated: list[tuple[int, ...]], base: Listing) -> List
     # Constants are left alone: they are pooled, and belong to no node in particular.
     lost = [i for i, kind in enumerate(roles) if not origins[i] and kind not in (None, Role.CONSTANT)]
     helpers = [i for i, kind in enumerate(roles) if kind is Role.HELPER]
-    flow = _Flow(outline) if lost or helpers else None
-    if flow and lost:
-        _recover(outline, origins, lost, flow)
-        for index in lost:
-            bases[index] = "inferred" if origins[index] else None
+    flow = _Flow(outline, lost + helpers)
+    _recover(outline, origins, lost, flow)
+    for index in lost:
+        bases[index] = "inferred" if origins[index] else None
 
     known = {found: base.nodes_of(found) for found in set(origins)}
     nodes = [known[found] for found in origins]
     for index in reversed(helpers):
-        served = {node for user in flow.users.get(index, ()) for node in nodes[user]} if flow else set()
-        nodes[index] = tuple(sorted(served)) or nodes[index]
+        users = flow.users.get(index, [])
+        # A splat is never copied to each user, so with one user its own location is right.
+        if len(users) > 1 or not outline.ops[index].endswith(".splat"):
+            nodes[index] = tuple(sorted({node for user in users for node in nodes[user]})) or nodes[index]
     return assemble(outline, origins, bases, nodes)
 
 
@@ -103,7 +121,7 @@ def assemble(
     ):
         depths.append(depths[parent] + 1)
         if op:
-            lines.append(Line(text, op, parent, weight(op, text, depths[-1]), found, basis, owners))
+            lines.append(new_line((text, op, parent, weight(op, text, depths[-1]), found, basis, owners)))
         else:
             lines.append(Line(text, parent=parent, nodes=lines[parent - 1].nodes if parent else ()))
     return Listing(lines)

@@ -85,7 +85,7 @@ def _split_locations(line: str) -> tuple[str, str | None]:
     return "".join(kept) + ("" if depth else line[resume:]), last
 
 
-@lru_cache(maxsize=1 << 15)
+@lru_cache(maxsize=1 << 16)
 def _read_line(line: str) -> tuple[str, str, str | None]:
     """Cached, because one pass leaves most lines as the pass before left them."""
     if "dense<" in line:

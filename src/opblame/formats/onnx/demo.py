@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-_BLOCKS, _CHANNELS, _SIDE, _CLASSES = 3, 32, 32, 10
+_BLOCKS, _CHANNELS, _SIDE, _CLASSES = 3, 128, 12, 10
 
 
 class _Builder:
@@ -25,7 +25,7 @@ class _Builder:
         return name
 
     def conv_and_norm(self, conv: str, norm: str, x: str, channels: int) -> str:
-        weight = self.weight(f"{conv}.weight", -0.1, 0.1, _CHANNELS, channels, 3, 3)
+        weight = self.weight(f"{conv}.weight", -0.03, 0.03, _CHANNELS, channels, 3, 3)
         x = self.node(conv, "Conv", x, weight, pads=[1, 1, 1, 1])
         statistics = (self.weight(f"{norm}.{p}", 0.5, 1, _CHANNELS) for p in ("scale", "bias", "mean", "var"))
         return self.node(norm, "BatchNormalization", x, *statistics)

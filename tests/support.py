@@ -1,0 +1,89 @@
+"""Builds small models, runs the command line, and checks the laws that every capture obeys."""
+
+import json
+import os
+import subprocess
+import sys
+
+import numpy as np
+import onnx
+import pytest
+from onnx import helper, numpy_helper
+
+import opblame
+
+OPBLAME = [sys.executable, "-m", "opblame"]
+
+
+def cli(*words, status=0, env=None, **options):
+    environment = {key: value for key, value in os.environ.items() if key != "COLUMNS"} | (env or {})
+    done = subprocess.run(
+        [*OPBLAME, *map(str, words)], capture_output=True, text=True, env=environment, **options
+    )
+    assert done.returncode == status, done.stderr
+    return done
+
+
+def cli_json(*words, **options):
+    return json.loads(cli(*words, "--json", **options).stdout)
+
+
+def one_error(stderr):
+    """The message, checked to be the only one and to have a next step."""
+    assert "Traceback" not in stderr
+    assert stderr.count("error: ") == 1, stderr
+    return stderr[stderr.index("error: ") :]
+
+
+def tensor(name, shape, dtype=np.float32):
+    return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(np.dtype(dtype)), shape)
+
+
+def weight(name, *shape):
+    values = np.random.default_rng(sum(name.encode())).uniform(-0.1, 0.1, shape)
+    return numpy_helper.from_array(values.astype(np.float32), name)
+
+
+def node(kind, inputs, outputs, name="", **attributes):
+    return helper.make_node(kind, inputs.split(), outputs.split(), name, **attributes)
+
+
+def model(nodes, inputs, outputs, weights=(), opset=17, **options):
+    graph = helper.make_graph(nodes, "test", inputs, outputs, weights)
+    opsets = [helper.make_opsetid("", opset), helper.make_opsetid("custom", 1)]
+    return helper.make_model(graph, opset_imports=opsets, ir_version=8, **options)
+
+
+def saved(proto, path, **options):
+    onnx.save(proto, path, **options)
+    return path
+
+
+def matmul_model(path, size=256):
+    nodes = [node("MatMul", "x w", "m", "mm"), node("Relu", "m", "y", "relu")]
+    shape = [size, size]
+    return saved(model(nodes, [tensor("x", shape)], [tensor("y", shape)], [weight("w", *shape)]), path)
+
+
+def record(path, on="iree,threads=1", **options):
+    options = {"passes": False, "runs": 20} | options
+    return opblame.record(path, on, path.with_suffix(".opb"), **options)
+
+
+def by_node(run):
+    return {row["name"]: row["ms"] for row in run.top("node")["rows"]}
+
+
+def assert_conserved(result):
+    rows = sum(row["ms"] for row in result["rows"])
+    assert rows + result["elsewhere_ms"] + result["unattributed_ms"] == pytest.approx(
+        result["total_ms"], 1e-9
+    )
+    assert min(row["ms"] for row in [*result["rows"], {"ms": 0}]) >= 0
+
+
+def assert_conserved_everywhere(run):
+    for by in ("launch", "node", "kernel", "type", "scope"):
+        assert_conserved(run.top(by))
+    for row in run.passes()["rows"]:
+        assert_conserved(run.show(row["stage"], hot=True))

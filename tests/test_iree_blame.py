@@ -1,0 +1,61 @@
+"""The right node is blamed, on models where the truth is known beforehand."""
+
+import numpy as np
+import pytest
+from support import assert_conserved_everywhere, by_node, model, node, record, saved, tensor, weight
+
+
+@pytest.mark.parametrize(("threads", "slow"), [(1, 1), (2, 2)])
+def test_of_equal_layers_that_share_a_kernel_the_slow_one_is_blamed(tmp_path, threads, slow):
+    """Three equal lookups, of which one has indices that miss the cache. DWARF names only the first."""
+    table, count = 1 << 24, 1 << 20
+    nodes = [node("Gather", f"table i{k}", f"y{k}", f"lookup{k}") for k in range(3)]
+    inputs = [tensor("table", [table]), *(tensor(f"i{k}", [count], np.int64) for k in range(3))]
+    outputs = [tensor(f"y{k}", [count]) for k in range(3)]
+    indices = {f"i{k}": np.zeros(count, np.int64) for k in range(3)}
+    indices[f"i{slow}"] = np.random.default_rng(0).integers(0, table, count)
+    np.savez(tmp_path / "in.npz", **indices)
+    path = saved(model(nodes, inputs, outputs), tmp_path / "m.onnx")
+
+    with record(path, f"iree,threads={threads}", inputs=tmp_path / "in.npz") as run:
+        rows = [row for row in run.top()["rows"] if row["kernel"]]
+        assert (len(rows), len({row["kernel"] for row in rows})) == (3, 1)
+        times = by_node(run)
+        culprit = times.pop(f"lookup{slow}")
+        assert culprit > 1.5 * max(times.values())
+        hottest = max(run.show("asm")["rows"], key=lambda row: row["ms"])
+        assert run.blame(hottest["address"])["nodes"][0] == f"lookup{slow}"
+        assert f"lookup{slow}" in max(run.show("source")["rows"], key=lambda row: row["ms"])["text"]
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_a_planted_heavy_node_is_blamed_among_equal_layers(tmp_path, threads):
+    nodes, weights, x = [], [], "x"
+    for k, side in enumerate((3, 3, 3, 9, 3, 3, 3)):
+        nodes.append(node("Conv", f"{x} w{k}", f"c{k}", f"conv{k}", pads=[side // 2] * 4))
+        nodes.append(node("Relu", f"c{k}", x := f"r{k}", f"relu{k}"))
+        weights.append(weight(f"w{k}", 32, 32, side, side))
+    shape = [1, 32, 64, 64]
+    path = saved(model(nodes, [tensor("x", shape)], [tensor(x, shape)], weights), tmp_path / "m.onnx")
+
+    with record(path, f"iree,threads={threads}", runs=40) as run:
+        top, times = run.top(), by_node(run)
+        assert top["threads"] == threads
+        convs = [row for row in top["rows"] if row["type"] == "Conv"]
+        assert convs[0]["nodes"] == ["conv3", "relu3"]
+        assert sorted(row["nodes"] for row in convs) == [[f"conv{k}", f"relu{k}"] for k in range(7)]
+        assert len({row["kernel"] for row in convs}) < 7
+        light = [times[f"conv{k}"] for k in range(7) if k != 3]
+        assert times["conv3"] > 3 * max(light)
+        assert min(light) > max(light) / 3
+        assert all(times.get(f"relu{k}", 0) < times[f"conv{k}"] / 2 for k in range(7))
+        assert_conserved_everywhere(run)
+
+
+def test_samples_divide_a_fused_launch_between_its_nodes(tmp_path):
+    """The sine is in the middle of the launch, so it neither leads it nor is the first or last op."""
+    nodes = [node("Add", "x x", "a", "add"), node("Sin", "a", "s", "sin"), node("Mul", "s x", "y", "mul")]
+    path = saved(model(nodes, [tensor("x", [1 << 15])], [tensor("y", [1 << 15])]), tmp_path / "m.onnx")
+    with record(path, runs=3000) as run:
+        assert len(run.top()["rows"]) == 1
+        assert run.top("node")["rows"][0]["name"] == "sin"

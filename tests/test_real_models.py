@@ -1,0 +1,60 @@
+"""ResNet-50 and MiniLM, whole."""
+
+import pytest
+import reference_models
+from support import assert_conserved_everywhere, by_node
+
+import opblame
+
+
+@pytest.fixture(scope="module")
+def resnet(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("resnet")
+    with opblame.record(reference_models.resnet50(folder), "iree,threads=1", folder / "r.opb", runs=3) as run:
+        yield run
+
+
+@pytest.fixture(scope="module")
+def minilm(tmp_path_factory):
+    output = tmp_path_factory.mktemp("minilm") / "m.opb"
+    shapes = reference_models.MINILM_SHAPES
+    with opblame.record(reference_models.minilm(), "iree,threads=1", output, shapes=shapes) as run:
+        yield run
+
+
+@pytest.mark.parametrize("name", ["resnet", "minilm"])
+def test_the_time_reaches_nodes_and_lines_and_is_conserved(name, request):
+    run = request.getfixturevalue(name)
+    top = run.top("node")
+    assert top["attributed_ms"] >= 0.95 * top["total_ms"]
+    for row in run.passes()["rows"]:
+        if row["kind"] not in ("pass", "asm"):
+            assert (
+                sum(line["ms"] for line in run.show(row["stage"], hot=True)["rows"]) >= 0.95 * top["total_ms"]
+            )
+    assert_conserved_everywhere(run)
+
+
+def test_each_conv_has_its_own_launch_and_time(resnet):
+    convs = [row["nodes"][0] for row in resnet.show("source")["rows"] if "= Conv(" in row["text"]]
+    launches = [row for row in resnet.top()["rows"] if row["type"] == "Conv"]
+    assert len(convs) == 53
+    assert sorted(row["nodes"][0] for row in launches) == sorted(convs)
+    assert all(len(set(row["nodes"]) & set(convs)) == 1 for row in launches)
+    assert len({row["kernel"] for row in launches}) < 40
+    assert {row["nodes"][0] for row in resnet.top("node")["rows"] if row["ms"] > 0} >= set(convs)
+
+
+def test_the_slowest_convs_hot_loop_is_called_scalar_if_it_is(resnet):
+    loop = resnet.blame(resnet.top("node")["rows"][0]["id"])["hot_loop"]
+    products = [row["text"].split()[0] for row in loop["rows"] if "fm" in row["text"] or "mul" in row["text"]]
+    assert loop["is_loop"]
+    assert products
+    assert loop["scalar"] == all(name.endswith("ss") or name == "fmadd" for name in products)
+
+
+def test_each_layers_matmul_has_its_own_time(minilm):
+    times = by_node(minilm)
+    layers = [times[f"/encoder/layer.{k}/output/dense/MatMul"] for k in range(6)]
+    assert max(layers) < 2 * min(layers)
+    assert len([row for row in minilm.top()["rows"] if row["type"] == "MatMul"]) == 48
