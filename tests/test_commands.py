@@ -31,7 +31,7 @@ CONV = "block2/conv1"
 def test_the_demo_fits_a_screen_and_its_next_commands_work(demo_output):
     folder, screen = demo_output
     assert len(screen.splitlines()) <= 34
-    assert re.search(r"(?s)The slowest layer is block\d/conv\d.*Pass \S+ fused it with.*hot loop", screen)
+    assert re.search(r"(?s)The slowest layer is down/conv.*Pass \S+ fused it with.*hot loop", screen)
     commands = [shlex.split(line)[1:] for line in screen.splitlines() if line.startswith("  opblame ")]
     assert len(commands) == 5
     for words in commands[:-1]:
@@ -83,7 +83,7 @@ def test_the_passes_come_in_the_compilers_order(demo):
     landmarks += ["iree-codegen-generic-vectorization", "iree-convert-to-llvm", "executable-targets", "asm"]
     assert [name for name in names if name in landmarks] == landmarks
     lowering = rows[names.index("convert-torch-to-linalg")]
-    assert lowering["added"]["linalg.conv_2d_nchw_fchw"] == lowering["removed"]["torch.aten.convolution"] == 7
+    assert lowering["added"]["linalg.conv_2d_nchw_fchw"] == lowering["removed"]["torch.aten.convolution"] == 8
     assert all(0 <= row["ops_with_origin"] + row["ops_inferred"] <= row["ops"] for row in rows)
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from onnx import numpy_helper
 from support import assert_conserved_everywhere, by_node, model, node, record, saved, tensor, weight
 
 
@@ -59,3 +60,18 @@ def test_samples_divide_a_fused_launch_between_its_nodes(tmp_path):
     with record(path, runs=3000) as run:
         assert len(run.top()["rows"]) == 1
         assert run.top("node")["rows"][0]["name"] == "sin"
+
+
+def test_a_location_merged_with_another_nodes_does_not_take_the_lead(tmp_path):
+    """Folding a uniform weight into a Conv leaves it located at the Relu that feeds it as well."""
+    nodes = [node("Conv", "x w", "c", "first"), node("Relu", "c", "r", "relu")]
+    nodes += [node("Conv", "r flat", "y", "second", strides=[2, 2]), node("Conv", "r w", "z", "third")]
+    uniform = numpy_helper.from_array(np.array([0.5], np.float32))
+    nodes.insert(0, node("ConstantOfShape", "shape", "flat", "uniform", value=uniform))
+    weights = [weight("w", 64, 64, 1, 1), numpy_helper.from_array(np.array([64, 64, 1, 1]), "shape")]
+    outputs = [tensor("y", [1, 64, 16, 16]), tensor("z", [1, 64, 32, 32])]
+    with record(
+        saved(model(nodes, [tensor("x", [1, 64, 32, 32])], outputs, weights), tmp_path / "m.onnx")
+    ) as run:
+        launches = [[name for name in row["nodes"] if name != "uniform"] for row in run.top()["rows"]]
+        assert sorted(launches) == [["first", "relu"], ["second"], ["third"]]

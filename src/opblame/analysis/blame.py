@@ -15,6 +15,7 @@ from opblame.model.program import ASM, SOURCE
 from opblame.model.timing import LineTime
 
 _FEW_SAMPLES = 30
+_NOTABLE_SHARE = 0.2
 
 
 def _hot_loop(capture: Capture, times: list[LineTime], nodes: set[int]) -> HotLoop | None:
@@ -140,6 +141,11 @@ def blame(capture: Capture, word: str) -> Blame:
         "hot_loop": _hot_loop(capture, in_asm, set(nodes)),
     }
     result["notes"] += _caveats(result)
+    sampled = sum(time.samples for time in times)
+    outside = 1 - sum(time.samples for time in in_asm) / sampled if sampled and not target.place else 0
+    if outside > _NOTABLE_SHARE:
+        where = "outside the compiled kernels: in the C library, such as its maths, or in the runtime"
+        result["notes"].append(f"{outside:.0%} of its samples lay {where}; they count for the leading node")
     return result
 
 

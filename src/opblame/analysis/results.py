@@ -42,6 +42,7 @@ class TopRow(TypedDict):
 
 
 class Top(Timed):
+    about: dict[str, object]
     by: str
     attributed_ms: float
     rows: list[TopRow]

@@ -12,6 +12,8 @@ from opblame.model.timing import LineTime
 
 GROUPINGS = ("launch", "node", "kernel", "type", "scope")
 
+_ABOUT = ("model_sha256", "created", "versions", "settings", "machine", "inputs", "inputs_from", "sampler")
+
 _Parts = list[tuple[Basis | None, float]]
 
 
@@ -87,6 +89,7 @@ def top(capture: Capture, by: str = "launch", depth: int | None = None, limit: i
     cut_ms = sum(row["ms"] for row, _ in rows[len(shown) :])
     result: Top = {
         **timed(capture, (part for _, parts in shown for part in parts), cut_ms),
+        "about": {key: getattr(capture.about, key) for key in _ABOUT},
         "by": by,
         "attributed_ms": sum(time.ms for time in capture.line_times(SOURCE)),
         "rows": [row for row, _ in shown],

@@ -21,7 +21,7 @@ from opblame.backends.sampler import Sampler
 from opblame.model.errors import OpblameError, RunError, disk_full
 
 _PR_SET_PDEATHSIG = 1
-_NO_ROOM = ("No space left on device", "Disk quota exceeded", "File too large")
+_NO_ROOM = ("No space left on device", "out of disk space", "Disk quota exceeded", "File too large")
 _ALMOST_FULL = 1 << 20
 _LOG_BYTES = 1 << 20
 

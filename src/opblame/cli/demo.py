@@ -5,7 +5,7 @@ import click
 import opblame
 from opblame.cli.common import PATH, answer, json_option, on_option, progress
 
-_ROWS = 4
+_ROWS = 5
 
 
 @click.command()

@@ -62,7 +62,7 @@ def main() -> None:
         with collector_paused():
             app(arguments, prog_name="opblame")
     except _Stopped as stopped:
-        _fail("interrupted; nothing was written", 128 + stopped.args[0])
+        _fail("interrupted; no file is left half-written", 128 + stopped.args[0])
     except Exception as error:
         if debug:
             raise

@@ -14,14 +14,17 @@ _INSTRUCTIONS = 6
 def draw_demo(screen: Screen, top: Top, slowest: Blame, capture: Path) -> None:
     draw_headline(screen, top)
     draw_rows(screen, top)
+    users: dict[str, list[str]] = {}
+    for row in top["rows"]:
+        if row["kernel"]:
+            users.setdefault(row["kernel"], []).extend(row["nodes"][:1])
+    for layers in [layers for layers in users.values() if len(layers) > 1][:1]:
+        screen.paragraph(f"{some(layers)} run one kernel, and still each has its own time.", "dim", "  ")
     name = slowest["name"]
     screen.heading(f"The slowest layer is {name}: {milliseconds(slowest['ms'])} ms")
     fusions = [step for step in slowest["story"]["steps"] if step["fused_with"]] if slowest["story"] else []
     for step in fusions[:2]:
         screen.paragraph(f"Pass {step['stage']} fused it with {some(step['fused_with'])}.", indent="  ")
-    if others := slowest["launches"][0]["shares_kernel_with"]:
-        sharing = f"It shares its kernel with {some(others)}; each sample went to the layer that was running."
-        screen.paragraph(sharing, indent="  ")
     if slowest["hot_loop"]:
         draw_loop(screen, slowest["hot_loop"], slowest["total_ms"], _INSTRUCTIONS, False)
 

@@ -3,6 +3,7 @@
 Modules go from phase to phase as bytecode, which is fast with large constants and loses nothing.
 """
 
+import re
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -40,9 +41,8 @@ class Bindings:
             self._module = ir.Module.parseFile(path, context)
         except ir.MLIRError as error:
             first = next(iter(error.error_diagnostics), None)
-            place = first.location if first else None
-            known = isinstance(place, ir.FileLineColLoc) and place.filename == path and place.start_line
-            where = f"{shown}:{place.start_line}:{place.start_col}" if place and known else shown
+            place = re.search(r'":([1-9]\d*:\d+)', str(first.location)) if first else None
+            where = f"{shown}:{place[1]}" if place else shown
             raise OpblameError(
                 f"{where}: IREE cannot read this MLIR: {first.message[:300] if first else error.message}",
                 "check that the file is whole, and in dialects that this IREE knows",

@@ -69,7 +69,9 @@ def _looped(listing: Listing, function: int) -> set[int]:
 class _Reader:
     def __init__(self, listings: dict[str, Listing], nodes: list[Node]) -> None:
         self.bodies, self.flow, self.stream = (listings[name] for name in (DISPATCHES, FLOW, STREAM))
-        self.nodes = nodes
+        self.listings, self.nodes = listings, nodes
+        self.mentioned: dict[int, tuple[int, ...]] = {}
+        """By site: every node that a location in the dispatch names."""
         self.kernels = {
             symbols(line.text)[0]: number
             for number, line in self.stream
@@ -100,9 +102,26 @@ class _Reader:
         if not lead:
             return self._launch(kernel, line.nodes, line.basis, number, Place(STREAM, number))
         members = [n for n in work if role(listing[n].op) > Role.HELPER and ".dispatch." not in listing[n].op]
-        nodes = (*listing[lead].nodes, *listing.nodes_of(members))
+        nodes = (
+            *self._own_nodes(stage, lead),
+            *sorted(n for m in members for n in self._own_nodes(stage, m)),
+        )
+        self.mentioned[number] = listing.nodes_of(members)
         basis: Basis = "exact" if line.basis == listing[lead].basis == "exact" else "inferred"
         return self._launch(kernel, nodes, basis, number, Place(stage, lead))
+
+    def _own_nodes(self, stage: str, number: int) -> tuple[int, ...]:
+        """A merged location can also name an op that was folded in, whose own work is in another launch."""
+        names = list(self.listings)
+        for level in range(names.index(stage), 0, -1):
+            line, base = self.listings[names[level]][number], self.listings[names[level - 1]]
+            origins = [
+                origin for origin in line.origins if not set(line.nodes).isdisjoint(base[origin].nodes)
+            ]
+            if len(line.nodes) < 2 or not origins:
+                return line.nodes
+            number = base.leading(origins)
+        return self.listings[names[0]][number].nodes
 
     def memory(self, numbers: list[int], later: list[Launch]) -> Launch:
         """Fills and copies that follow each other. IREE times only the gap that they leave."""
@@ -164,8 +183,19 @@ def read_schedule(listings: dict[str, Listing], nodes: list[Node], entry: str) -
                     schedule.launches.append(reader.memory(numbers, later))
             launches = list(range(first, len(schedule.launches)))
             schedule.regions.append(Region(function, execute in looped, launches))
+    _add_absorbed(schedule.launches, reader)
     _mark_inserted(schedule.launches, reader)
     return schedule
+
+
+def _add_absorbed(launches: list[Launch], reader: _Reader) -> None:
+    """A node that lives on only in a merged location was absorbed by the launch that has it."""
+    placed = {node for launch in launches for node in launch.nodes}
+    for index, launch in enumerate(launches):
+        mentioned = reader.mentioned.get(launch.site.line, ()) if launch.site else ()
+        if absorbed := [node for node in mentioned if node not in placed]:
+            nodes = (*launch.nodes, *absorbed)
+            launches[index] = launch._replace(name=group_name([reader.nodes[n] for n in nodes]), nodes=nodes)
 
 
 def _mark_inserted(launches: list[Launch], reader: _Reader) -> None:

@@ -33,7 +33,7 @@ class PtraceSampler(Sampler):
 
     def __init__(self) -> None:
         super().__init__()
-        self._pid = 0
+        self._pid = self._held = 0
         self._code: list[Mapping] = []
         self._ptrace = ctypes.CDLL(None, use_errno=True).ptrace
         self._ptrace.argtypes = [ctypes.c_long] * 4
@@ -59,13 +59,20 @@ class PtraceSampler(Sampler):
                     self._code = self._read_maps(self._pid, when)
 
     def detach(self) -> None:
+        if self._held:  # Ctrl-C came in the middle of a sample.
+            self._read_and_release(self._held)
         self._code = []
 
     def _peek(self, thread: int) -> tuple[int, int] | None:
         """When the thread stopped, and at which address."""
-        if self._ptrace(_SEIZE, thread, 0, 0) < 0:
+        self._held = thread
+        seen = self._read_and_release(thread) if self._ptrace(_SEIZE, thread, 0, 0) == 0 else None
+        self._held = 0
+        return seen
+
+    def _read_and_release(self, thread: int) -> tuple[int, int] | None:
+        if self._ptrace(_INTERRUPT, thread, 0, 0) < 0 and thread == self._pid:
             return None
-        self._ptrace(_INTERRUPT, thread, 0, 0)
         try:
             event = os.waitid(os.P_PID, thread, os.WEXITED | os.WSTOPPED | os.WNOWAIT | _WAIT_FOR_THREADS)
         except ChildProcessError:
