@@ -7,6 +7,7 @@ The machine should be otherwise idle. Exit status 1 means that a target was miss
 
 import argparse
 import json
+import os
 import random
 import sqlite3
 import subprocess
@@ -14,7 +15,9 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 from statistics import median
 
@@ -36,6 +39,7 @@ from opblame.model.setup import Setup
 from opblame.store.writer import CaptureWriter
 
 SETUP = "iree,threads=1"
+PINNED = f"iree,run_flag=--task_topology_cpu_ids={min(os.sched_getaffinity(0))}"
 OPBLAME = [str(Path(sys.executable).with_name("opblame"))]
 DEFAULT_BUILD = [
     "--iree-hal-target-device=local",
@@ -53,7 +57,7 @@ missed: list[str] = []
 
 def report(name: str, value: float, unit: str, target: float | None = None, detail: str = "") -> None:
     verdict = "" if target is None else f"target {target:g}: {'met' if value <= target else 'MISSED'}"
-    print(f"  {name:<44} {value:8.2f} {unit:<2}  {verdict:<18} {detail}", flush=True)
+    print(f"  {name:<48} {value:8.2f} {unit:<2}  {verdict:<18} {detail}", flush=True)
     if "MISSED" in verdict:
         missed.append(name)
 
@@ -64,14 +68,24 @@ def seconds(command: list[object]) -> float:
     return time.perf_counter() - start
 
 
-def paired(
-    name: str, a: Callable[[], float], b: Callable[[], float], pairs: int, target: float | None
-) -> None:
-    """How much slower b is than a. Each pair is two fresh processes, in random order."""
-    order, logs = random.Random(0), []
-    for _ in range(pairs):
-        times = {side: side() for side in order.sample([a, b], 2)}
-        logs.append(np.log(times[b] / times[a]))
+Side = Callable[[], float]
+
+
+def in_turn(a: Side, b: Side) -> list[float]:
+    first, second = random.sample([a, b], 2)
+    times = {first: first(), second: second()}
+    return [times[a], times[b]]
+
+
+def together(a: Side, b: Side) -> list[float]:
+    """Both at once on one core, which the scheduler shares evenly: whatever slows the machine slows both."""
+    with ThreadPoolExecutor(2) as pool:
+        return list(pool.map(lambda side: side(), (a, b)))
+
+
+def paired(name: str, pair: Callable[[], list[float]], pairs: int, target: float | None = None) -> None:
+    """How much slower the second side is than the first. Each pair is two fresh processes."""
+    logs = [np.log(b / a) for a, b in (pair() for _ in range(pairs))]
     low, high = np.expm1(stats.t.interval(0.95, pairs - 1, np.mean(logs), stats.sem(logs))) * 100
     report(name, np.expm1(np.mean(logs)) * 100, "%", target, f"95%: {low:+.1f} to {high:+.1f}, {pairs} pairs")
 
@@ -99,7 +113,7 @@ class Bench:
             [compiler_tool("iree-compile"), mlir, "-o", self.folder / "plain.vmfb", *compile_flags]
         )
 
-    def run_plain(self, count: int, *flags: str) -> tuple[float, float]:
+    def run_plain(self, setup: str, count: int, *flags: str) -> tuple[float, float]:
         """The seconds that it all took, and the median milliseconds after the first inference."""
         times = self.folder / "times.json"
         command = [
@@ -107,7 +121,7 @@ class Bench:
             f"--module={self.folder / 'plain.vmfb'}",
             *self.inputs,
         ]
-        command += ["--function=main", *Options(Setup.parse(SETUP)).run_flags, "--benchmark_min_time=1x"]
+        command += ["--function=main", *Options(Setup.parse(setup)).run_flags, "--benchmark_min_time=1x"]
         taken = seconds([*command, f"--benchmark_repetitions={count}", f"--benchmark_out={times}", *flags])
         rows = [row for row in json.loads(times.read_text())["benchmarks"] if row["run_type"] == "iteration"]
         return taken, median(row["real_time"] for row in rows[1:])
@@ -123,7 +137,7 @@ class Bench:
         weights = self.folder / "plain.irpa"
         flags = Options(Setup.parse(SETUP)).compile_flags
         plain = self.build(["--externalize-params", f"--save-params-to={weights}"], flags)
-        plain += self.run_plain(count, f"--parameters=model={weights}")[0]
+        plain += self.run_plain(SETUP, count, f"--parameters=model={weights}")[0]
         report(
             "record, all passes",
             taken / plain,
@@ -181,27 +195,36 @@ class Bench:
                 session.prepare(writer)
                 yield session
 
-    def latency_of(self, session: Session, sampler: str | None = None) -> Callable[[], float]:
+    def side(self, session: Session, sampler: str | None = None, rate: int | None = None) -> Side:
         def measure() -> float:
             chosen = choose_sampler(sampler)[0] if sampler else None
+            if chosen and rate:
+                chosen.rate = rate
             return median(run.ms for run in session.run(self.runs, profile=bool(sampler), sampler=chosen))
 
         return measure
 
     def sampling(self) -> None:
-        with self.session(SETUP) as session:
-            for sampler, target in (("perf", 3), ("ptrace", None)):
+        with self.session(PINNED) as plain, self.session(PINNED) as sampled:
+            for name, pair, sampler, rate, target in (
+                ("perf", together, "perf", None, 3),
+                ("perf at 10x the rate, as a control", together, "perf", 9973, None),
+                # A thread that ptrace has stopped would hand the core to the other side.
+                ("ptrace, run in turn", in_turn, "ptrace", None, None),
+            ):
                 if choose_sampler(sampler)[0]:
-                    sides = self.latency_of(session), self.latency_of(session, sampler)
-                    paired(f"slow-down, profiled and sampled by {sampler}", *sides, self.pairs, target)
+                    sides = partial(pair, self.side(plain), self.side(sampled, sampler, rate))
+                    paired(f"slow-down: {name}", sides, self.pairs, target)
 
     def latency(self) -> None:
         """IREE's default build has its weights inline and uses the embedded linker."""
         self.build([], DEFAULT_BUILD)
-        for setup in (SETUP, f"{SETUP},weights=inline"):
+        for name, setup in (("our build", PINNED), ("with weights=inline", f"{PINNED},weights=inline")):
             with self.session(setup) as session:
-                sides = lambda: self.run_plain(self.runs + 1)[1], self.latency_of(session)
-                paired(f"{setup} against default", *sides, self.pairs, None)
+                sides = partial(
+                    together, lambda: self.run_plain(PINNED, self.runs + 1)[1], self.side(session)
+                )
+                paired(f"against the default build: {name}", sides, self.pairs)
 
 
 def main() -> None:
@@ -214,9 +237,9 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as temporary:
             folder = Path(temporary)
             if name == "resnet50":
-                bench = Bench(reference_models.resnet50(folder), {}, 2, 12, folder)
+                bench = Bench(reference_models.resnet50(folder), {}, 3, 8, folder)
             else:
-                bench = Bench(reference_models.minilm(), reference_models.MINILM_SHAPES, 7, 40, folder)
+                bench = Bench(reference_models.minilm(), reference_models.MINILM_SHAPES, 9, 20, folder)
             for part in arguments.only.split(","):
                 getattr(bench, part)()
     sys.exit(f"missed: {', '.join(missed)}" if missed else 0)

@@ -7,54 +7,61 @@ from rapidfuzz.distance import Indel
 
 from opblame.formats.mlir.syntax import VALUE, comparable
 from opblame.model.capture import Capture
-from opblame.model.program import Line, Listing, Ranges
+from opblame.model.program import Edit, Line, Ranges
 
 CONTEXT = 2
 
 
-class DiffLine(NamedTuple):
+class Hunk(NamedTuple):
+    """Lines that were removed, added, or are unchanged and near a change."""
+
+    edit: Edit
     change: str
-    """`+`, `-`, or a space for an unchanged line near a change."""
-    unit: str
-    stage: str
-    number: int
-    line: Line
+    """`-`, `+` or a space."""
+    lines: list[tuple[int, Line]]
 
 
 def _numbers(ranges: Ranges) -> list[int]:
     return [number for first, last in ranges for number in range(first, last + 1)]
 
 
-def _keys(listing: Listing, numbers: list[int], known: dict[str, int]) -> list[int]:
-    """Value names are left out: one new op renumbers all that follow it."""
-    text = VALUE.sub("%", "\n".join(comparable(listing[number].text) for number in numbers))
-    return [known.setdefault(line, len(known)) for line in text.split("\n")] if numbers else []
+def _opcodes(
+    old: list[tuple[int, Line]], new: list[tuple[int, Line]]
+) -> list[tuple[str, int, int, int, int]]:
+    """Value names are left out, since one new op renumbers all that follow, unless nothing else differs."""
+    named = ["\n".join([comparable(line.text) for _, line in side]) for side in (old, new)]
+    unnamed = [VALUE.sub("%", text) for text in named]
+    known: dict[str, int] = {}
+    old_keys, new_keys = (
+        [known.setdefault(line, len(known)) for line in text.split("\n")] if text else []
+        for text in (named if unnamed[0] == unnamed[1] else unnamed)
+    )
+    return Indel.opcodes(old_keys, new_keys).as_list()
 
 
-def changed_lines(capture: Capture, stage: str) -> Iterator[DiffLine]:
-    listing = capture.listing(stage)
-    edits = capture.edits(stage)
-    earlier = {name: capture.listing(name) for name in {edit.before for edit in edits} if name}
+def _hunks(edit: Edit, old: list[tuple[int, Line]], new: list[tuple[int, Line]]) -> Iterator[Hunk]:
+    codes = _opcodes(old, new)
+    old_done = done = 0
+    for tag, old_start, old_end, start, end in [*codes, ("equal", len(old), len(old), len(new), len(new))]:
+        if tag == "equal":
+            yield Hunk(edit, "-", old[old_done:old_start])
+            yield Hunk(edit, "+", new[done:start])
+            after = min(end, start + CONTEXT) if old_start or start else start
+            before = max(after, end - CONTEXT) if old_end < len(old) or end < len(new) else end
+            yield Hunk(edit, " ", new[start:after] + new[before:end])
+            old_done, done = old_end, end
+
+
+def hunks(capture: Capture, stage: str, nodes: set[int]) -> Iterator[Hunk]:
+    """With `nodes`, only of the functions that hold one of them, before or after."""
+    listing, edits = capture.listing(stage), capture.edits(stage)
+    wanted: dict[str, list[int]] = {}
     for edit in edits:
-        before = earlier.get(edit.before or "", Listing([]))
-        old, new = _numbers(edit.before_lines), _numbers(edit.lines)
-        known: dict[str, int] = {}
-        old_keys, new_keys = _keys(before, old, known), _keys(listing, new, known)
-        if old_keys == new_keys:
-            # Only the operands differ, so here the names are the change.
-            old_keys = [known.setdefault(comparable(before[n].text), len(known)) for n in old]
-            new_keys = [known.setdefault(comparable(listing[n].text), len(known)) for n in new]
-        codes = Indel.opcodes(old_keys, new_keys).as_list()
-        removed: list[int] = []
-        added: list[int] = []
-        for index, (tag, old_start, old_end, start, end) in enumerate([*codes, ("equal", 0, 0, 0, 0)]):
-            if tag != "equal":
-                removed += old[old_start:old_end]
-                added += new[start:end]
-                continue
-            yield from (DiffLine("-", edit.unit, edit.before or "", n, before[n]) for n in removed)
-            yield from (DiffLine("+", edit.unit, stage, n, listing[n]) for n in added)
-            removed, added = [], []
-            same = new[start:end]
-            near = {*(same[:CONTEXT] if index else ()), *(same[-CONTEXT:] if index < len(codes) - 1 else ())}
-            yield from (DiffLine(" ", edit.unit, stage, n, listing[n]) for n in sorted(near))
+        if edit.before:
+            wanted.setdefault(edit.before, []).extend(_numbers(edit.before_lines))
+    earlier = {name: iter(capture.lines(name, numbers)) for name, numbers in wanted.items()}
+    for edit in edits:
+        old = list(zip(_numbers(edit.before_lines), earlier.get(edit.before or "", ()), strict=False))
+        new = [(number, listing.lines[number - 1]) for number in _numbers(edit.lines)]
+        if not nodes or any(not nodes.isdisjoint(line.nodes) for _, line in (*new, *old)):
+            yield from _hunks(edit, old, new)

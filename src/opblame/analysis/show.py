@@ -89,19 +89,20 @@ def _diff_rows(
     kept: set[int] | None,
     nodes: set[int],
 ) -> list[ShowRow]:
-    from opblame.analysis.diff import changed_lines  # Its library takes as long to load as a view to run.
+    from opblame.analysis.diff import hunks  # Its library takes as long to load as a view to run.
 
     rows = []
-    for change, unit, source, number, line in changed_lines(capture, stage):
-        if change == "-" and (not nodes or not nodes.isdisjoint(line.nodes)):
-            row = maker.plain(number, line)
-            row["before"] = source
-        elif change != "-" and (kept is None or number in kept):
-            row = maker.row(number, ms.get(number, 0.0))
-        else:
-            continue
-        row["change"], row["unit"] = change, unit
-        rows.append(row)
+    for edit, change, lines in hunks(capture, stage, nodes):
+        for number, line in lines:
+            if change == "-" and (not nodes or not nodes.isdisjoint(line.nodes)):
+                row = maker.plain(number, line)
+                row["before"] = edit.before or ""
+            elif change != "-" and (kept is None or number in kept):
+                row = maker.plain(number, line, ms.get(number, 0.0))
+            else:
+                continue
+            row["change"], row["unit"] = change, edit.unit
+            rows.append(row)
     return rows
 
 

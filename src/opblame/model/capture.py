@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from opblame.model.program import Code, Edit, Launch, Listing, Node, NodeChange, Stage
+from opblame.model.program import Code, Edit, Launch, Line, Listing, Node, NodeChange, Stage
 from opblame.model.timing import Landmark, LaunchTime, LineTime
 
 
@@ -69,6 +69,9 @@ class Capture(Protocol):
     def code(self) -> Code | None: ...
 
     def listing(self, stage: str) -> Listing: ...
+
+    def lines(self, stage: str, numbers: Sequence[int]) -> list[Line]:
+        """Quicker than `listing` for a part of a stage."""
 
     def edits(self, stage: str) -> list[Edit]: ...
 

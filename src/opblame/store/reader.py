@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import fields
 from functools import cached_property
@@ -14,9 +14,9 @@ import zstandard
 from opblame.model.bulk import collector_paused
 from opblame.model.capture import About
 from opblame.model.errors import OpblameError, unreadable
-from opblame.model.program import Code, Edit, Kernel, Launch, Listing, Node, NodeChange, Place, Stage
+from opblame.model.program import Code, Edit, Kernel, Launch, Line, Listing, Node, NodeChange, Place, Stage
 from opblame.model.timing import Landmark, LaunchTime, LineTime
-from opblame.store.schema import APPLICATION_ID, FORMAT_VERSION, unpack_listing
+from opblame.store.schema import APPLICATION_ID, FORMAT_VERSION, unpack_lines
 
 _SQLITE = b"SQLite format 3\0"
 _LISTINGS_KEPT = 4
@@ -98,10 +98,13 @@ class CaptureFile:
         if stage not in self._listings:
             if len(self._listings) >= _LISTINGS_KEPT:
                 del self._listings[next(iter(self._listings))]
-            with self._reading(), collector_paused():
-                [(text, links)] = self._rows("SELECT text, links FROM stages WHERE name = ?", stage)
-                self._listings[stage] = unpack_listing(self._blob(text), self._blob(links))
+            self._listings[stage] = Listing(self.lines(stage, None))
         return self._listings[stage]
+
+    def lines(self, stage: str, numbers: Sequence[int] | None) -> list[Line]:
+        with self._reading(), collector_paused():
+            [(text, links)] = self._rows("SELECT text, links FROM stages WHERE name = ?", stage)
+            return unpack_lines(self._blob(text), self._blob(links), numbers)
 
     def edits(self, stage: str) -> list[Edit]:
         [(blob,)] = self._rows("SELECT edits FROM stages WHERE name = ?", stage)
@@ -152,7 +155,7 @@ class CaptureFile:
             yield
         except sqlite3.ProgrammingError:
             raise
-        except (sqlite3.DatabaseError, zstandard.ZstdError, ValueError, TypeError) as error:
+        except (sqlite3.DatabaseError, zstandard.ZstdError, LookupError, ValueError, TypeError) as error:
             raise OpblameError(
                 f"{self.path} is cut off or damaged ({error})", "copy it again, or record the model again"
             ) from error

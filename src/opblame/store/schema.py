@@ -1,12 +1,13 @@
 """The tables of a capture, and how values too bulky for rows are packed."""
 
 import json
+from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any
 
 import zstandard
 
-from opblame.model.program import Listing, new_line
+from opblame.model.program import Line, Listing, new_line
 
 APPLICATION_ID = int.from_bytes(b"OPBL", "big")
 FORMAT_VERSION = 1
@@ -75,14 +76,17 @@ def pack_listing(listing: Listing) -> tuple[str, str]:
     return "\n".join([line.text for line in listing.lines]), as_json(links)
 
 
-def unpack_listing(text: str, packed: str) -> Listing:
+def unpack_lines(text: str, packed: str, numbers: Sequence[int] | None = None) -> list[Line]:
+    """All the lines, or only those with these numbers."""
     links = json.loads(packed)
     kinds = [(*kind[:4], tuple(kind[4])) for kind in links["kinds"]]
     texts = text.split("\n") if links["lines"] else []
-    rows = zip(texts, links["lines"], accumulate(links["steps"]), links["parents"], strict=True)
+    columns = [texts, links["lines"], list(accumulate(links["steps"])), links["parents"]]
+    if numbers is not None:
+        columns = [[column[number - 1] for number in numbers] for column in columns]
     lines = []
-    for line, kind, first, parent in rows:
+    for line, kind, first, parent in zip(*columns, strict=True):
         op, weight, offsets, basis, nodes = kinds[kind]
-        origins = (first,) if len(offsets) == 1 else tuple(first + offset for offset in offsets)
+        origins = (first,) if len(offsets) == 1 else tuple([first + offset for offset in offsets])
         lines.append(new_line((line, op, parent, weight, origins, basis, nodes)))
-    return Listing(lines)
+    return lines
