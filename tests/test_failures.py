@@ -123,6 +123,7 @@ def test_an_op_that_cannot_be_compiled_is_named_and_the_passes_are_kept(scene):
     saved(model(nodes, [tensor("x", [8, 8])], [tensor("y", [8, 8])], [weight("w", 8, 8)]), scene.model)
     message = scene.start().message(kept=True)
     assert "cannot compile node 'the culprit' (Mystery)" in message
+    assert "(pass torch-reduce-op-variants)" in message
     assert "run.failed.opb" in message
 
     fresh = scene.root / "fresh.opb"

@@ -1,6 +1,8 @@
 """The kinds of model that `record` takes, and that tracing them changes neither code nor results."""
 
 import gzip
+import platform
+import re
 import subprocess
 import sys
 from contextlib import closing
@@ -13,6 +15,7 @@ from elftools.elf.elffile import ELFFile
 from onnx import helper, numpy_helper
 from support import assert_conserved_everywhere, matmul_model, model, node, record, saved, tensor, weight
 
+import opblame
 from opblame.backends import backend_named
 from opblame.backends.inputs import InputRequest
 from opblame.backends.iree.options import Options, compiler_tool
@@ -136,6 +139,7 @@ def test_bodies_and_functions(tmp_path):
     with record(saved(proto, tmp_path / "m.onnx")) as run:
         ran = {row["nodes"][0] for row in run.top()["rows"] if row["kernel"] and not row["inserted"]}
         assert ran >= {"block", "If#1/then_branch/MatMul#0"}
+        assert "the nodes of its body take" in run.blame("If#1")["notes"][-1]
         assert "no launch of it was seen to run" in run.blame("If#1/else_branch/Exp#0")["story"]["fate"]
 
 
@@ -168,6 +172,35 @@ def test_mlir_whose_ops_are_the_nodes(tmp_path):
         assert run.blame("arith.addf#0")["ms"] > 0
 
 
+@pytest.mark.parametrize("phase", ["flow", "stream"])
+def test_bytecode_that_is_compiled_in_part(tmp_path, phase):
+    importer = [sys.executable, "-m", "iree.compiler.tools.import_onnx", matmul_model(tmp_path / "m.onnx")]
+    subprocess.run([*importer, "-o", tmp_path / "m.mlir"], check=True)
+    flags = [*Options(Setup("iree")).compile_flags, f"--compile-to={phase}", "--emit-mlir-bytecode"]
+    subprocess.run(
+        [compiler_tool("iree-compile"), "m.mlir", "-o", "m.mlirbc", *flags], cwd=tmp_path, check=True
+    )
+    if phase == "stream":
+        with pytest.raises(opblame.OpblameError, match="--compile-from=stream"):
+            record(tmp_path / "m.mlirbc")
+    with record(tmp_path / "m.mlirbc", f"iree,flag=--compile-from={phase}", runs=100) as run:
+        hottest = max(run.show("source")["rows"], key=lambda row: row["ms"])
+        assert re.search(r"linalg\.(matmul|generic)|arith\.(addf|mulf)", hottest["text"])
+        assert hottest["nodes"][0] in run.top()["rows"][0]["nodes"]
+
+
+def test_code_for_another_processor_is_listed_though_it_cannot_run(tmp_path):
+    flags = ["target-triple=aarch64-linux-gnu", "target-cpu=generic", "link-embedded=true"]
+    if platform.machine() == "aarch64":
+        flags[0] = "target-triple=x86_64-linux-gnu"
+    with pytest.raises(opblame.RunError, match="cannot run the model: INCOMPATIBLE") as failure:
+        record(matmul_model(tmp_path / "m.onnx"), ",flag=--iree-llvmcpu-".join(["iree", *flags]))
+    with opblame.open(failure.value.capture) as run:
+        assert any(
+            "mul" in row["text"] or "fmla" in row["text"] for row in run.show("asm", node="mm")["rows"]
+        )
+
+
 def test_a_model_with_no_kernel(tmp_path):
     shape = numpy_helper.from_array(np.array([4, 2]), "shape")
     proto = model([node("Reshape", "x shape", "y")], [tensor("x", [2, 4])], [tensor("y", [4, 2])], [shape])
@@ -176,16 +209,18 @@ def test_a_model_with_no_kernel(tmp_path):
         assert_conserved_everywhere(run)
 
 
-def test_no_linker_on_the_path(tmp_path, monkeypatch):
+@pytest.mark.parametrize("setup", ["iree", "iree,flag=--iree-llvmcpu-link-embedded=true"])
+def test_either_linker_of_the_wheel_with_none_on_the_path(tmp_path, monkeypatch, setup):
     monkeypatch.setenv("PATH", str(tmp_path))
-    with record(matmul_model(tmp_path / "m.onnx"), runs=100) as run:
-        assert run.blame("mm")["hot_loop"]["mix"]["multiply-add"] > 0
+    with record(matmul_model(tmp_path / "m.onnx", 512), setup, runs=100) as run:
+        loop = run.blame("mm")["hot_loop"]
+        assert loop["mix"]["multiply-add"] > 0
+        assert loop["ms"] > 0.5 * loop["launch_ms"]
 
 
 @pytest.mark.parametrize(
     ("flag", "words"),
     [
-        ("--iree-llvmcpu-link-embedded=true", "no sample lay in the compiled kernels"),
         ("--iree-llvmcpu-debug-symbols=false", "no line table"),
         ("--iree-hal-local-target-device-backends=vmvx", "there is no `asm`"),
     ],

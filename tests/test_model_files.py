@@ -20,12 +20,14 @@ from opblame.formats.onnx.source import read_source
 from opblame.model.setup import Setup
 from opblame.model.tensors import TensorSpec
 
-TEXT = "// é\nfunc.func @main() {\n  return\n}\n"
+TEXT = "func.func @main() {\n  return\n}\n" * 20 + "// é\n"
 
 
 @pytest.mark.parametrize(
     "data",
     [
+        TEXT.encode(),
+        TEXT.encode().replace(b"//", b"\x1b[2m//"),
         TEXT.replace("\n", "\r\n").encode(),
         TEXT.encode("utf-8-sig"),
         TEXT.encode("utf-16"),
@@ -39,7 +41,10 @@ TEXT = "// é\nfunc.func @main() {\n  return\n}\n"
 def test_text_as_people_save_it(tmp_path, data):
     (path := tmp_path / "m").write_bytes(data)
     content = files.unpacked(path, tmp_path)
-    assert (files.model_format(content, path), files.clean_text(content.read_bytes())) == ("mlir", TEXT)
+    assert (files.model_format(content, path), files.clean_file(content, tmp_path).read_bytes().decode()) == (
+        "mlir",
+        TEXT,
+    )
 
 
 @pytest.mark.parametrize(

@@ -141,12 +141,29 @@ def blame(capture: Capture, word: str) -> Blame:
         "hot_loop": _hot_loop(capture, in_asm, set(nodes)),
     }
     result["notes"] += _caveats(result)
-    sampled = sum(time.samples for time in times)
-    outside = 1 - sum(time.samples for time in in_asm) / sampled if sampled and not target.place else 0
-    if outside > _NOTABLE_SHARE:
-        where = "outside the compiled kernels: in the C library, such as its maths, or in the runtime"
-        result["notes"].append(f"{outside:.0%} of its samples lay {where}; they count for the leading node")
+    if not target.place:
+        result["notes"] += _time_not_shown(capture, target, times, in_asm)
     return result
+
+
+def _time_not_shown(
+    capture: Capture, target: Target, times: list[LineTime], in_asm: list[LineTime]
+) -> list[str]:
+    notes = []
+    sampled = sum(time.samples for time in times)
+    if sampled and (outside := 1 - sum(time.samples for time in in_asm) / sampled) > _NOTABLE_SHARE:
+        where = "outside the compiled kernels: in the C library, such as its maths, or in the runtime"
+        notes.append(f"{outside:.0%} of its samples lay {where}; they count for the leading node")
+    if target.node is not None:
+        source = capture.listing(SOURCE)
+        body = set(source.nodes_of(source.inside(capture.nodes[target.node].line))) - {target.node}
+        if ms := sum(
+            time.ms for time in capture.line_times(SOURCE) if body.intersection(owners(capture, time))
+        ):
+            notes.append(f"the nodes of its body take {ms:.3g} ms, which are not counted here")
+        elif not times and (ms := sum(capture.launch_times[index].ms for index in target.launches)):
+            notes.append(f"its launches take {ms:.3g} ms, but no sample fell on code of its own")
+    return notes
 
 
 def _caveats(result: Blame) -> list[str]:

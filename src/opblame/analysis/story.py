@@ -36,6 +36,9 @@ def _fate(capture: Capture, node: int, steps: list[Step]) -> str:
         return "runs"
     if uses:
         return "is compiled, but no launch of it was seen to run"
+    source = capture.listing(SOURCE)
+    if set(source.nodes_of(source.inside(capture.nodes[node].line))) - {node}:
+        return "is control flow: the nodes of its body do its work"
     if capture.about.failure:
         return "was not compiled to the end"
     if steps and steps[-1]["what"] == "removed":

@@ -1,5 +1,6 @@
 """Disassembles an ELF file's functions, each instruction with its row of the DWARF line table."""
 
+import mmap
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from pathlib import Path
@@ -36,8 +37,9 @@ class Binary(NamedTuple):
     text_offset: int
     text_size: int
 
-    def address_at(self, file_offset: int) -> int | None:
-        inside = file_offset - self.text_offset
+    def address_at(self, offset: int, in_file: bool = True) -> int | None:
+        """From an offset in the file; or from the page where the code starts, if a loader copied it."""
+        inside = offset - (self.text_offset if in_file else self.text_address % mmap.PAGESIZE)
         return self.text_address + inside if 0 <= inside < self.text_size else None
 
 
@@ -55,6 +57,25 @@ def _line_table(elf: Any) -> dict[int, tuple[int, int]]:
             else:
                 rows[state.address] = (state.line, state.column)
     return rows
+
+
+def _extents(elf: Any) -> dict[int, tuple[str, int]]:
+    """The name and size of the function at each address. Where symbols were dropped, DWARF may know."""
+    found = {}
+    if elf.get_section_by_name(".debug_info") is not None:
+        for unit in elf.get_dwarf_info().iter_CUs():
+            for entry in unit.get_top_DIE().iter_children():
+                name, low, high = (
+                    entry.attributes.get(f"DW_AT_{key}") for key in ("name", "low_pc", "high_pc")
+                )
+                if entry.tag == "DW_TAG_subprogram" and name and low and high:
+                    size = high.value - (low.value if high.form == "DW_FORM_addr" else 0)
+                    found[low.value] = (name.value.decode(errors="replace"), size)
+    table = elf.get_section_by_name(".symtab")
+    for symbol in table.iter_symbols() if table else ():
+        if symbol["st_info"]["type"] == "STT_FUNC":
+            found[symbol["st_value"]] = (symbol.name, symbol["st_size"])
+    return found
 
 
 def _decode(
@@ -81,16 +102,12 @@ def read_binary(path: Path) -> Binary | None:
         if file.read(4) != b"\x7fELF":
             return None
         elf = ELFFile(file)
-        section, table = elf.get_section_by_name(".text"), elf.get_section_by_name(".symtab")
+        section = elf.get_section_by_name(".text")
         if elf["e_machine"] not in _ARCHITECTURES or section is None:
             return None
         architecture, *mode = _ARCHITECTURES[elf["e_machine"]]
         base, code, rows = section["sh_addr"], section.data(), _line_table(elf)
-        extents = {
-            symbol["st_value"]: (symbol.name, symbol["st_size"])
-            for symbol in (table.iter_symbols() if table else ())
-            if symbol["st_info"]["type"] == "STT_FUNC" and 0 <= symbol["st_value"] - base < len(code)
-        }
+        extents = {start: rest for start, rest in _extents(elf).items() if 0 <= start - base < len(code)}
     decoder, starts = capstone.Cs(*mode), sorted(rows)
     functions = []
     for start, (name, size) in sorted(extents.items()):

@@ -77,6 +77,26 @@ def unpacked(path: Path, folder: Path) -> Path:
     return target
 
 
+def contains(path: Path, *needles: bytes) -> bool:
+    overlap, last = max(map(len, needles)), b""
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            last = last[-overlap:] + block
+            if any(needle in last for needle in needles):
+                return True
+    return False
+
+
+def clean_file(path: Path, folder: Path) -> Path:
+    """`path` itself if it needs no cleaning, as a text with its weights in it is large; else a clean copy."""
+    start = head(path, 256)
+    if start.isascii() and clean_text(start).encode() == start and not contains(path, b"\r", b"\x1b"):
+        return path
+    target = folder / "cleaned"
+    target.write_bytes(clean_text(path.read_bytes()).encode())
+    return target
+
+
 def clean_text(data: bytes) -> str:
     """The text as its tool wrote it: no byte order mark, colour codes, CRLF or CI time stamps."""
     encoding = next((name for mark, name in _BOMS if data.startswith(mark)), None)

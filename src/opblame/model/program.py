@@ -191,5 +191,6 @@ def group_name(nodes: list[Node]) -> str:
     """`Conv n87 +BatchNormalization +Relu`: the leading node, and the types fused with it."""
     lead, *rest = nodes
     head = lead.name if lead.name.startswith(f"{lead.type}#") else f"{lead.type} {lead.name}"
-    shown = [f"+{node.type}" for node in rest[:4]]
+    # Two calls of one function launch the same nodes, and only the call's own name tells them apart.
+    shown = [f"+{node.name if node.type.endswith('call') else node.type}" for node in rest[:4]]
     return " ".join([head, *shown, *([f"+{len(rest) - 4} more"] if len(rest) > 4 else [])])

@@ -16,6 +16,19 @@ from opblame.backends.worker import serve
 from opblame.model.errors import OpblameError
 
 
+def _tensor_type(argument: Any, functions: dict[str, Any]) -> str:
+    """A module that is compiled in part takes buffer views. Their types stand where they are imported."""
+    for use in argument.uses if str(argument.type) == "!hal.buffer_view" else ():
+        op = use.owner.operation
+        if op.name in ("hal.tensor.import", "stream.tensor.import"):
+            return str(op.attributes["target_encoding" if op.name.startswith("hal") else "result_encoding"])
+        callee = functions.get(op.attributes["callee"].value) if op.name.endswith(".call") else None
+        if callee is not None and len(callee.regions[0].blocks):
+            others = {name: other for name, other in functions.items() if other is not callee}
+            return _tensor_type(callee.regions[0].blocks[0].arguments[use.operand_number], others)
+    return str(argument.type)
+
+
 class Bindings:
     def __init__(self) -> None:
         self._module: Any = None
@@ -50,17 +63,20 @@ class Bindings:
 
     def functions(self) -> dict[str, dict[str, list[str]]]:
         """The public functions, with the types of their arguments and results."""
-        found = {}
-        for op in (view.operation for view in self._module.body.operations):
-            attributes = op.attributes
-            private = "sym_visibility" in attributes and attributes["sym_visibility"].value != "public"
-            if "function_type" in attributes and not private:
-                signature = ir.TypeAttr(attributes["function_type"]).value
-                found[attributes["sym_name"].value] = {
-                    "inputs": list(map(str, signature.inputs)),
-                    "results": list(map(str, signature.results)),
-                }
-        return found
+        functions = {
+            view.attributes["sym_name"].value: view.operation
+            for view in self._module.body.operations
+            if "function_type" in view.attributes and "sym_name" in view.attributes
+        }
+        return {
+            name: {
+                "inputs": [_tensor_type(value, functions) for value in op.regions[0].blocks[0].arguments],
+                "results": list(map(str, ir.TypeAttr(op.attributes["function_type"]).value.results)),
+            }
+            for name, op in functions.items()
+            if len(op.regions[0].blocks)
+            and ("sym_visibility" not in op.attributes or op.attributes["sym_visibility"].value == "public")
+        }
 
     def stamp(self, step: int, text: str, bytecode: str) -> list[int]:
         """Prints the module, then writes it with new locations. Gives the number of each op's parent."""

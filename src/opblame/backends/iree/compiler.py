@@ -1,24 +1,20 @@
 """Drives `iree-compile` one phase at a time, with fresh locations before each."""
 
-import mmap
 import re
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
-from opblame.backends.iree.options import Options, compiler_tool
+from opblame.backends.iree.options import PHASES, Options, compiler_tool
 from opblame.backends.iree.phases import Phases, Printed
 from opblame.backends.iree.stamps import ELIDE_ABOVE
 from opblame.backends.processes import Child
 from opblame.backends.protocol import Job
 from opblame.backends.worker import Worker
+from opblame.formats.files import contains
+from opblame.formats.mlir.tree import failed_pass
 from opblame.model.errors import OpblameError, RunError
 
-DISPATCHES, FLOW, STREAM, TARGETS = "dispatch-creation", "flow", "stream", "executable-targets"
-_PHASES = (
-    *("input", "abi", "preprocessing", "global-optimization", DISPATCHES, FLOW, STREAM),
-    *("executable-sources", "executable-configurations", TARGETS),
-)
 _END = "end"
 _DUMP_FLAGS = (
     "--mlir-print-ir-after-all",
@@ -28,6 +24,7 @@ _DUMP_FLAGS = (
     f"--mlir-elide-elementsattrs-if-larger={ELIDE_ABOVE}",
 )
 _ERROR = re.compile(r"^(.*?)\berror: (.*)$", re.MULTILINE)
+_WARNING = re.compile(r"\bwarning: (.*)")
 _BAD_FLAG = re.compile(r"^\S*iree-compile\S*: (.*(?:command line argument|for the -+\S+ option).*)$", re.M)
 
 
@@ -46,6 +43,8 @@ class _Refused(Exception):
 class Compiler:
     def __init__(self, job: Job, options: Options, worker: Worker, phases: Phases) -> None:
         self._job, self._worker, self._phases = job, worker, phases
+        self._done_phases = options.done_phases
+        self._warnings: dict[str, None] = {}
         self._folder = job.processes.folder
         self._flags = [*options.compile_flags, *options.linker_flags(self._folder)]
         self._output = self._folder / "compiled"
@@ -56,15 +55,18 @@ class Compiler:
         pool = ThreadPoolExecutor(max_workers=1)
         try:
             steps: list[Future[Printed | None]] = []
-            for phase in (*_PHASES, _END):
+            for phase in (*PHASES, _END):
                 steps.append(pool.submit(self._run_phase, phase, steps[-1] if steps else None))
-            for phase, step in zip((*_PHASES, _END), steps, strict=True):
+            for phase, step in zip((*PHASES, _END), steps, strict=True):
                 self._job.progress(f"compiling: {'machine code' if phase == _END else phase}")
                 try:
                     printed = step.result()
                 except (RunError, _Refused) as error:
+                    failed = failed_pass(self._dumps(phase))
                     phases.add_passes(self._dumps(phase))
-                    raise (self._refusal(error.child) if isinstance(error, _Refused) else error) from None
+                    raise (
+                        self._refusal(error.child, failed) if isinstance(error, _Refused) else error
+                    ) from None
                 if printed:
                     phases.add_phase(phase, printed, self._dumps(phase))
                 else:
@@ -74,6 +76,10 @@ class Compiler:
             raise
         finally:
             pool.shutdown(cancel_futures=True)
+        for warning in list(self._warnings)[:1]:
+            others = f" (and {len(self._warnings) - 1} more)" * (len(self._warnings) > 1)
+            said = self._job.processes.without_folder(warning)[:300]
+            phases.sink.about.notes.append(f"IREE's compiler warns: {said}{others}")
         return Compiled(self._output, sorted((self._folder / "binaries").glob("*")))
 
     def _dumps(self, phase: str) -> Path:
@@ -82,18 +88,20 @@ class Compiler:
     def _run_phase(self, phase: str, previous: Future[Printed | None] | None) -> Printed | None:
         if previous:
             previous.result()  # Fails if that phase did.
+        if phase in self._done_phases:
+            return self._phases.stamp()
         self._run_compiler(phase, self._job.passes)
         if phase == _END:
             return None
         # Bytecode holds some attributes as their text, and the flag that keeps weights out of the
         # dumps cuts them out of that text too. Then only a run without dumps can feed the next phase.
-        if self._job.passes and self._lost_constants():
+        if self._job.passes and contains(self._output, b"__elided__"):
             self._run_compiler(phase, with_dumps=False)
         self._worker.call("IREE's bytecode reader", "load", path=self._output, shown=f"after {phase}")
         return self._phases.stamp()
 
     def _run_compiler(self, until: str, with_dumps: bool) -> None:
-        after = ("start", *_PHASES)[(*_PHASES, _END).index(until)]
+        after = ("start", *PHASES)[(*PHASES, _END).index(until)]
         command: list[str | Path] = [compiler_tool("iree-compile"), self._phases.bytecode, *self._flags]
         command += [f"--compile-from={after}", f"--compile-to={until}", "-o", self._output]
         if until == _END:
@@ -106,12 +114,9 @@ class Compiler:
         child = self._job.processes.start(f"IREE's compiler, {what},", command)
         if not self._job.processes.wait(child):
             raise _Refused(child)
+        self._warnings |= dict.fromkeys(_WARNING.findall(child.output()))
 
-    def _lost_constants(self) -> bool:
-        with self._output.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-            return data.find(b"__elided__") >= 0
-
-    def _refusal(self, child: Child) -> OpblameError:
+    def _refusal(self, child: Child, failed: str | None) -> OpblameError:
         output = self._job.processes.without_folder(child.output())
         if flag := _BAD_FLAG.search(output):
             reason = flag[1].partition("  Try:")[0]
@@ -123,6 +128,7 @@ class Compiler:
             (error for error in errors if error[0]), errors[0] if errors else ((), last_words)
         )
         reason = reason.partition(" : (")[0].partition(": %")[0][:300]
+        reason += f" (pass {failed})" if failed else ""
         if not nodes:
             return RunError(f"{child.what} failed: {reason}", "check the setup's flags, or try without them")
         named = ", ".join(f"'{phases.nodes[node].name}' ({phases.nodes[node].type})" for node in nodes[:3])

@@ -22,18 +22,17 @@ def load_model(job: Job, options: Options, worker: Worker, phases: Phases) -> En
 
         return load_onnx(job, options, worker, phases, content)
     if kind == "mlir":
-        text = files.clean_text(content.read_bytes())
-        content = job.processes.folder / "model.mlir"
-        content.write_text(text, encoding="utf-8")
+        content = files.clean_file(content, job.processes.folder)
     return _load_mlir(job, options, worker, phases, content)
 
 
 def _load_mlir(job: Job, options: Options, worker: Worker, phases: Phases, content: Path) -> Entry:
     worker.call("IREE's MLIR parser", "load", path=content, shown=job.model)
     functions = worker.call("IREE's MLIR parser", "functions")
-    name = options.function or (next(iter(functions)) if len(functions) == 1 else "main")
+    callable_ = [name for name in functions if not name.endswith("$async")]
+    name = options.function or (callable_[0] if len(callable_) == 1 else "main")
     if name not in functions:
-        choices = f"choose one: --on iree,function=NAME, of {', '.join(functions)}"
+        choices = f"choose one: --on iree,function=NAME, of {', '.join(callable_)}"
         raise OpblameError(
             f"{job.model} has no public function '{name}'",
             choices if functions else "give a module with a function to run",
@@ -49,4 +48,10 @@ def _load_mlir(job: Job, options: Options, worker: Worker, phases: Phases, conte
         specs.append(spec)
     inputs = make_inputs(specs, job.inputs)
     phases.start_from_module(name)
+    # From the start, IREE would take the launches of a scheduled module for dead code, and say nothing.
+    if not options.done_phases and any(line.op == "stream.cmd.execute" for line in phases.base.lines):
+        raise OpblameError(
+            f"{job.model} is compiled as far as the stream phase, or further",
+            "name its last phase, as in --on iree,flag=--compile-from=stream",
+        )
     return Entry(name, inputs, functions[name]["inputs"], functions[name]["results"])

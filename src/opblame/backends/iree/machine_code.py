@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from opblame.backends.iree.phases import Phases
+from opblame.backends.sampler import ANONYMOUS
 from opblame.formats.elf import Binary, Function, read_binary
 from opblame.formats.instructions import basic_blocks
 from opblame.model.program import ASM, Basis, Code, Kernel, Line, Listing, Stage
@@ -64,6 +65,10 @@ class MachineCode:
             )
 
     def address_of(self, file: str, offset: int) -> int | None:
+        if file == ANONYMOUS:
+            # The embedded loader's copy. Nothing else in the runtime makes code, but nothing names it either.
+            binaries = list(self._binaries.values())
+            return binaries[0].address_at(offset, in_file=False) if len(binaries) == 1 else None
         if file not in self._loaded:
             self._loaded[file] = self._identify(Path(file))
         if not (found := self._loaded[file]):

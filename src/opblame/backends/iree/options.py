@@ -10,12 +10,18 @@ from pathlib import Path
 from opblame.model.errors import OpblameError
 from opblame.model.setup import Setup
 
+DISPATCHES, FLOW, STREAM = "dispatch-creation", "flow", "stream"
+PHASES = (
+    *("input", "abi", "preprocessing", "global-optimization", DISPATCHES, FLOW, STREAM),
+    *("executable-sources", "executable-configurations", "executable-targets"),
+)
+
 _KEYS = ("threads", "flag", "run_flag", "device", "function", "weights", "shapes")
 
 _TARGET = {"--iree-hal-target-device": "local", "--iree-hal-local-target-device-backends": "llvm-cpu"}
 _DEFAULTS = {
     "--iree-llvmcpu-target-cpu": "host",
-    # The embedded loader maps kernels without a file, so that no sample could be traced to one.
+    # The embedded linker drops symbols, and its loader maps code without a file to know it by.
     "--iree-llvmcpu-link-embedded": "false",
     "--iree-llvmcpu-debug-symbols": "true",
 }
@@ -24,7 +30,13 @@ _OVERRIDES = {
     "--iree-llvmcpu-target-cpu-features": ("--iree-llvmcpu-target-cpu",),
 }
 _OURS = {
-    "flag": ("--compile-", "--mlir-print-", "--mlir-elide-", "--iree-hal-dump-executable-binaries-to"),
+    "flag": (
+        "--compile-to",
+        "--compile-mode",
+        "--mlir-print-",
+        "--mlir-elide-",
+        "--iree-hal-dump-executable-binaries-to",
+    ),
     "run_flag": ("--benchmark_", "--device_profiling_", "--device=", "--function", "--input", "--output="),
 }
 
@@ -59,6 +71,12 @@ class Options:
         if self.device == "local-sync" and (self.threads or 1) > 1:
             raise OpblameError("setup: device=local-sync runs on one thread", "leave out threads= or device=")
         flags = _user_flags(setup, "flag")
+        starts = [flag for flag in flags if flag.startswith("--compile-from")]
+        flags = [flag for flag in flags if flag not in starts]
+        start = starts[-1].partition("=")[2] if starts else "start"
+        if start not in ("start", *PHASES):
+            raise OpblameError(f"setup: cannot compile from '{start}'", f"use one of: {', '.join(PHASES)}")
+        self.done_phases = PHASES[: ("start", *PHASES).index(start)]
         given = {flag.partition("=")[0] for flag in flags}
         given |= {name for flag in given for name in _OVERRIDES.get(flag, ())}
         defaults = (_TARGET | _DEFAULTS).items()

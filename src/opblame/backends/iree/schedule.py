@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple
 
-from opblame.backends.iree.compiler import DISPATCHES, FLOW, STREAM
+from opblame.backends.iree.options import DISPATCHES, FLOW, STREAM
 from opblame.formats.mlir.ops import Role, is_function, role
 from opblame.formats.mlir.syntax import symbols
 from opblame.model.program import Basis, Launch, Listing, Node, Place, group_name

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from functools import lru_cache
 
-from opblame.backends.iree.compiler import FLOW, STREAM
+from opblame.backends.iree.options import FLOW, STREAM
 from opblame.backends.iree.schedule import functions_run_by
 from opblame.formats.mlir.ops import Role, role
 from opblame.formats.mlir.syntax import VALUE, symbols

@@ -5,6 +5,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+ANONYMOUS = "//anon"
+"""The kernel's name for memory without a file. Offsets count from the start of its mapping."""
+
 
 class Unavailable(Exception):
     """The machine forbids this way of sampling."""
@@ -22,7 +25,7 @@ class Hit(NamedTuple):
     """Nanoseconds on CLOCK_MONOTONIC."""
     thread: int
     file: str
-    """Empty where no file was mapped."""
+    """Empty where no mapping is known."""
     offset: int
 
 
@@ -70,7 +73,8 @@ class Sampler(ABC):
                 live.insert(0, pending.pop()[1])
             found = next((mapping for mapping in live if mapping.start <= address < mapping.end), None)
             if found:
-                yield Hit(time, thread, found.file, address - found.start + found.offset)
+                offset = 0 if found.file == ANONYMOUS else found.offset
+                yield Hit(time, thread, found.file, address - found.start + offset)
             else:
                 yield Hit(time, thread, "", address)
 
@@ -84,7 +88,8 @@ class Sampler(ABC):
         for extent, mode, offset, _, _, *file in (row.split(maxsplit=5) for row in rows):
             if "x" in mode:
                 start, end = (int(edge, 16) for edge in extent.split("-"))
-                found.append(Mapping(start, end, int(offset, 16), "".join(file).removesuffix(" (deleted)")))
+                name = "".join(file).removesuffix(" (deleted)") or ANONYMOUS
+                found.append(Mapping(start, end, int(offset, 16), name))
         known = {mapping for _, mapping in self._mappings}
         self._mappings += [(time, mapping) for mapping in found if mapping not in known]
         return found

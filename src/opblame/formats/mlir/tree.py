@@ -12,6 +12,8 @@ from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
+from opblame.formats.files import head
+
 _NAME = re.compile(r"((?:\d+_)+)(.*)\.mlir")
 
 
@@ -35,6 +37,14 @@ def find_dumps(root: Path) -> list[Dump]:
             counters = tuple(map(int, name[1].split("_")[:-1]))
             dumps.append(Dump(file, name[2], file.relative_to(root).parts[1:-1], counters))
     return sorted(dumps, key=lambda dump: dump.counters)
+
+
+def failed_pass(root: Path) -> str | None:
+    """The innermost pass whose banner says that it failed; those around it fail with it."""
+    for dump in sorted(find_dumps(root), key=lambda dump: -len(dump.folders)):
+        if b" Failed" in head(dump.file, 1024).partition(b"\n")[0]:
+            return dump.title
+    return None
 
 
 def group_by_pass(dumps: list[Dump]) -> Iterator[list[Dump]]:

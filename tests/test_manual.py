@@ -1,0 +1,52 @@
+"""The manual's examples run, and the public names are the ones that it lists."""
+
+import inspect
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support import cli
+
+import opblame
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(language):
+    pattern = re.compile(rf"^```{language}\n(.*?)^```", re.MULTILINE | re.DOTALL)
+    return [block for page in PAGES for block in pattern.findall(page.read_text())]
+
+
+@pytest.mark.parametrize(
+    "line", [line for block in blocks("sh") for line in block.splitlines() if "demo.opb" in line]
+)
+def test_a_command_of_the_manual(demo_output, line):
+    assert cli(*shlex.split(line, comments=True)[1:], cwd=demo_output[0]).stdout.strip()
+
+
+@pytest.mark.parametrize("code", blocks("python"))
+def test_a_program_of_the_manual(demo_output, code):
+    assert (
+        "conv" in subprocess.check_output([sys.executable, "-c", code], cwd=demo_output[0], text=True).lower()
+    )
+
+
+def test_links_lead_to_files():
+    for page in PAGES:
+        for target in re.findall(r"\]\(([^)#:]+)[#)]", page.read_text()):
+            assert (page.parent / target).exists(), (page, target)
+
+
+def test_the_public_api_is_the_documented_one():
+    assert opblame.__all__ == ["OpblameError", "Run", "RunError", "demo", "doctor", "open", "record"]
+    functions = [opblame.record, opblame.open, opblame.demo, opblame.doctor]
+    methods = [name for name in vars(opblame.Run) if not name.startswith("_") and name != "path"]
+    manual = (ROOT / "docs/api.md").read_text().replace('"', "'")
+    for function in (*functions, *(getattr(opblame.Run, name) for name in methods)):
+        parameters = inspect.signature(function).parameters.values()
+        plain = inspect.Signature([p.replace(annotation=p.empty) for p in parameters if p.name != "self"])
+        assert f"`{function.__name__}{plain}`" in manual

@@ -1,0 +1,82 @@
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import assert_conserved_everywhere
+
+import opblame
+from opblame.model.program import Line, Listing
+from opblame.store.schema import FORMAT_VERSION, pack_listing, unpack_lines
+
+FIXTURES = Path(__file__).parent / "fixtures"
+
+numbers = st.lists(st.integers(1, 50), max_size=3).map(tuple)
+texts = st.text(max_size=5).filter(lambda text: "\n" not in text)
+lines = st.builds(
+    Line,
+    texts,
+    texts,
+    st.integers(0, 9),
+    st.integers(0, 9),
+    numbers,
+    st.sampled_from(["exact", None]),
+    numbers,
+)
+
+
+@settings(derandomize=True, database=None)
+@given(st.lists(lines, max_size=8))
+def test_a_listing_comes_back_as_it_was(original):
+    packed = pack_listing(Listing(original))
+    assert unpack_lines(*packed) == original
+    assert unpack_lines(*packed, range(2, len(original) + 1)) == original[1:]
+
+
+def test_there_is_a_fixture_of_every_format():
+    assert sorted(path.name for path in FIXTURES.glob("format-*.opb")) == [
+        f"format-{version}.opb" for version in range(1, FORMAT_VERSION + 1)
+    ]
+
+
+def test_a_capture_of_format_1_opens_whole(tmp_path):
+    with opblame.open(FIXTURES / "format-1.opb") as run:
+        top = run.top()
+        assert [row["nodes"] for row in top["rows"]] == [["mm", "relu"]]
+        assert (top["total_ms"], top["rows"][0]["ms"]) == pytest.approx((0.61989043, 0.55293070))
+        blamed = run.blame("mm")
+        assert blamed["hot_loop"]["vector_bits"] == 256
+        assert any(step["fused_with"] == ["relu"] for step in blamed["story"]["steps"])
+        assert any(
+            "llvm.intr.fmuladd" in row["text"] for row in run.show("iree-convert-to-llvm", diff=True)["rows"]
+        )
+        assert len(run.write_stages(tmp_path)["rows"]) == 218
+        assert_conserved_everywhere(run)
+
+
+@pytest.mark.parametrize(
+    ("statement", "words"),
+    [
+        ("PRAGMA user_version = 99", "has capture format 99"),
+        ("PRAGMA application_id = 1", "not a capture"),
+        ("DROP TABLE about", "cut off or damaged"),
+        ("UPDATE blobs SET data = substr(data, 1, 20)", "cut off or damaged"),
+        ("UPDATE launches SET nodes = '['", "cut off or damaged"),
+    ],
+)
+def test_a_capture_that_cannot_be_read_says_why(toy, tmp_path, statement, words):
+    path = shutil.copy(toy.path, tmp_path / "changed.opb")
+    with closing(sqlite3.connect(path)) as database, database:
+        database.execute(statement)
+    with pytest.raises(opblame.OpblameError, match=rf"changed\.opb.*{words}"), opblame.open(path) as run:
+        run.blame("a/conv")
+
+
+@pytest.mark.parametrize("size", [0, 10, 100, 5000, 40_000])
+def test_a_cut_off_capture(toy, tmp_path, size):
+    (path := tmp_path / "cut #1?.opb").write_bytes(toy.path.read_bytes()[:size])
+    with pytest.raises(opblame.OpblameError, match=r"not a capture|cut off"), opblame.open(path) as run:
+        run.blame("a/conv")
