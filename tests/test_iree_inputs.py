@@ -5,6 +5,7 @@ import platform
 import re
 import subprocess
 import sys
+import tempfile
 from contextlib import closing
 
 import numpy as np
@@ -199,6 +200,18 @@ def test_code_for_another_processor_is_listed_though_it_cannot_run(tmp_path):
         assert any(
             "mul" in row["text"] or "fmla" in row["text"] for row in run.show("asm", node="mm")["rows"]
         )
+
+
+def test_outputs_that_change_under_the_profiler_are_reported_loudly(tmp_path, monkeypatch):
+    """No model is known to do this on IREE, so the input file is spoilt between the two runs."""
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+
+    def spoil(step):
+        for path in tmp_path.glob("opblame-*/input-0.bin") if step.startswith("profiling") else ():
+            path.write_bytes(bytes(path.stat().st_size))
+
+    with record(matmul_model(tmp_path / "m.onnx"), progress=spoil) as run:
+        assert any(note.startswith("THE OUTPUTS DIFFER") for note in run.top()["notes"])
 
 
 def test_a_model_with_no_kernel(tmp_path):

@@ -26,6 +26,7 @@ def minilm(tmp_path_factory):
 def test_the_time_reaches_nodes_and_lines_and_is_conserved(name, request):
     run = request.getfixturevalue(name)
     top = run.top("node")
+    assert not any("OUTPUTS DIFFER" in note for note in top["notes"])
     assert top["attributed_ms"] >= 0.95 * top["total_ms"]
     for row in run.passes()["rows"]:
         if row["kind"] not in ("pass", "asm"):

@@ -33,12 +33,11 @@ def _default_runs(session: Session) -> int:
     return max(_FEWEST_RUNS, min(most, math.ceil(_PROFILED_MS / ms)))
 
 
-def _same(a: list[Array], b: list[Array]) -> bool:
-    """Not bit for bit: threads may add up in another order."""
-    return len(a) == len(b) and all(
-        x.shape == y.shape and np.allclose(x.astype(complex), y.astype(complex), 1e-3, 1e-5, equal_nan=True)
-        for x, y in zip(a, b, strict=True)
-    )
+def _same(a: Array, b: Array) -> bool:
+    """Not only bit for bit: threads may add up in another order."""
+    if a.shape != b.shape:
+        return False
+    return a.tobytes() == b.tobytes() or np.allclose(a.astype(complex), b.astype(complex), 1e-3, 1e-5, True)
 
 
 def _sampling_notes(sampling: Sampling, samples: list[Sample], astray: int) -> list[str]:
@@ -85,7 +84,7 @@ def measure(
     expected = session.outputs()
     progress(f"profiling {runs} inferences")
     profiled = session.run(runs, profile=True, sampler=sampler)
-    if not _same(expected, session.outputs()):
+    if not all(map(_same, expected, session.outputs())):
         about.notes.append(
             "THE OUTPUTS DIFFER between the profiled and the plain run: do not trust these times"
         )
