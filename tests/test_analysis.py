@@ -99,6 +99,12 @@ def test_blame_of_an_address_names_every_user_by_time(toy, address):
     assert way == [("source", 3), ("own", 5), ("merged", 1), ("asm", 3)]
 
 
+def test_an_address_with_no_line_and_no_samples_leads_to_its_kernels_launches(toy):
+    blamed = toy.blame("0x113")
+    assert (blamed["ms"], blamed["nodes"]) == (0, ["a/conv", "a/relu", "b/conv", "b/relu"])
+    assert [launch["id"] for launch in blamed["launches"]] == ["launch:0", "launch:1"]
+
+
 def test_blame_of_a_line_goes_both_ways(toy):
     way = [(row["stage"], row["line"]) for row in toy.blame("own:3")["trace"]]
     assert way == [("source", 2), ("own", 3), ("merged", 2), ("asm", 5)]

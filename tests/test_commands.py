@@ -31,7 +31,7 @@ CONV = "block2/conv1"
 def test_the_demo_fits_a_screen_and_its_next_commands_work(demo_output):
     folder, screen = demo_output
     assert len(screen.splitlines()) <= 34
-    assert re.search(r"(?s)The slowest layer is down/conv.*Pass \S+ fused it with.*hot loop", screen)
+    assert re.search(r"(?s)The slowest layer is wide/conv.*Pass \S+ fused it with.*hot loop", screen)
     commands = [shlex.split(line)[1:] for line in screen.splitlines() if line.startswith("  opblame ")]
     assert len(commands) == 5
     for words in commands[:-1]:

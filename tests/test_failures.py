@@ -77,7 +77,7 @@ def scene(tmp_path):
     [
         (lambda whole: b"not a model", "m.onnx is neither an ONNX model nor MLIR"),
         (lambda whole: whole[:5000], "m.onnx starts like an ONNX model, but is cut off"),
-        (lambda whole: ENDLESS[:200].encode(), "m.onnx:5:"),
+        (lambda whole: ENDLESS[:200].encode(), "m.onnx:6:9: IREE cannot read"),
     ],
 )
 def test_a_bad_file(scene, content, words):

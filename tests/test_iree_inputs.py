@@ -72,7 +72,7 @@ def text_section(folder):
 @pytest.mark.parametrize("setup", ["iree", "iree,weights=inline,flag=--iree-opt-level=O3"])
 def test_the_code_is_that_of_a_one_step_compile_and_the_results_are_right(tmp_path, setup):
     path = saved(residual_network(), tmp_path / "m.onnx")
-    image = np.random.default_rng(1).normal(size=(1, 3, 12, 12)).astype(np.float32)
+    image = np.random.default_rng(1).normal(size=(1, 3, 14, 14)).astype(np.float32)
     np.savez(tmp_path / "in.npz", image=image)
 
     def inspect(session, folder):

@@ -110,11 +110,13 @@ def blame(capture: Capture, word: str) -> Blame:
     target = find_target(capture, word)
     in_asm = capture.line_times(ASM)
     trace: list[TraceRow] = []
+    members = (node for index in target.launches for node in capture.launches[index].nodes)
     if target.place:
         stage, number = target.place
         times = [time for time in place_times(capture, stage).times if time.line == number]
         hottest = [node for time in sorted(times, key=lambda t: -t.ms) for node in owners(capture, time)]
-        stated = capture.listing(stage)[number].nodes
+        # An instruction without a line still runs for the nodes of its kernel's launches.
+        stated = capture.listing(stage)[number].nodes or tuple(members)
         nodes = list(dict.fromkeys((*(node for node in hottest if node in stated or not stated), *stated)))
         trace, instructions = follow(capture, target.place, times)
         launches = {time.launch for time in times}
@@ -122,7 +124,6 @@ def blame(capture: Capture, word: str) -> Blame:
         in_asm = [t for t in in_asm if t.launch in launches and (whole_launch or t.line in instructions)]
     else:
         times = [time for time in capture.line_times(SOURCE) if target.holds(capture, time)]
-        members = (node for index in target.launches for node in capture.launches[index].nodes)
         nodes = list(dict.fromkeys(members)) if target.node is None else [target.node]
         in_asm = [time for time in in_asm if target.holds(capture, time)]
 

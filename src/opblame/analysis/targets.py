@@ -96,6 +96,13 @@ def _prefixed(capture: Capture, kind: str, name: str) -> Target | None:
     return Target(kind, name, found) if found else None
 
 
+def _running(capture: Capture, instruction: int) -> tuple[int, ...]:
+    """The launches of the kernel that holds a line of `asm`."""
+    kernels = capture.code.kernels if capture.code else []
+    names = {kernel.name for kernel in kernels if kernel.first <= instruction <= kernel.last}
+    return _launches(capture, lambda launch: launch.kernel in names)
+
+
 def _address(capture: Capture, word: str) -> Target:
     code, address = capture.code, int(word, 16)
     if code is None:
@@ -103,7 +110,7 @@ def _address(capture: Capture, word: str) -> Target:
     line = bisect_right(code.addresses, address)
     if not line or address >= code.addresses[line - 1] + len(code.encodings[line - 1]) // 2:
         raise OpblameError(f"no instruction is at {word}", "`opblame show RUN asm` lists the addresses")
-    return Target("address", hex(code.addresses[line - 1]), place=Place(ASM, line))
+    return Target("address", hex(code.addresses[line - 1]), _running(capture, line), place=Place(ASM, line))
 
 
 def _line(capture: Capture, stage: str, number: int) -> Target:
@@ -115,7 +122,8 @@ def _line(capture: Capture, stage: str, number: int) -> Target:
         return find_target(capture, f"node:{capture.nodes[listing[number].nodes[0]].name}")
     # A closing brace or a continuation stands for its op.
     number = number if listing[number].op else listing[number].parent or number
-    return Target("line", f"{stage}:{number}", place=Place(stage, number))
+    launches = _running(capture, number) if stage == ASM else ()
+    return Target("line", f"{stage}:{number}", launches, place=Place(stage, number))
 
 
 def _loosely(capture: Capture, word: str) -> Target | None:

@@ -54,7 +54,7 @@ def _draw_launches(screen: Screen, result: Blame) -> None:
         plural(len(launches), "launch") + (f", the first {len(shown)}" * (len(shown) < len(launches)))
     )
     screen.table(
-        [_MS, Column("of", right=True), Column("id"), Column("launch", shrink="middle"), Column("basis")],
+        [_MS, Column("of", right=True), Column("id"), Column("launch", shrink="end"), Column("basis")],
         [
             [
                 milliseconds(row["ms"]),

@@ -8,7 +8,7 @@ from opblame.views.common import some
 from opblame.views.screen import Screen, command, milliseconds
 from opblame.views.top import draw_headline, draw_rows
 
-_INSTRUCTIONS = 6
+_INSTRUCTIONS = 7
 
 
 def draw_demo(screen: Screen, top: Top, slowest: Blame, capture: Path) -> None:
@@ -25,6 +25,8 @@ def draw_demo(screen: Screen, top: Top, slowest: Blame, capture: Path) -> None:
     fusions = [step for step in slowest["story"]["steps"] if step["fused_with"]] if slowest["story"] else []
     for step in fusions[:2]:
         screen.paragraph(f"Pass {step['stage']} fused it with {some(step['fused_with'])}.", indent="  ")
+    if not fusions:
+        screen.paragraph("No pass fused it with another layer.", indent="  ")
     if slowest["hot_loop"]:
         draw_loop(screen, slowest["hot_loop"], slowest["total_ms"], _INSTRUCTIONS, False)
 

@@ -21,7 +21,7 @@ def draw_rows(screen: Screen, result: Top) -> None:
     columns = {
         "ms": Column("ms", right=True),
         "share": Column("share", right=True),
-        "name": Column(by, shrink="middle"),
+        "name": Column(by, shrink="end" if by == "launch" else "middle"),
         "type": Column("type", shrink="end"),
         "calls": Column("calls", right=True),
         "basis": Column("basis"),

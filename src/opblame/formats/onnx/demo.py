@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-_BLOCKS, _CHANNELS, _SIDE, _CLASSES = 3, 128, 12, 10
+_BLOCKS, _CHANNELS, _SIDE, _CLASSES = 3, 128, 14, 10
 
 
 class _Builder:
@@ -24,9 +24,9 @@ class _Builder:
         self.weights.append(numpy_helper.from_array(values, name))
         return name
 
-    def conv_and_norm(self, conv: str, norm: str, x: str, channels: int, side: int = 3, step: int = 1) -> str:
+    def conv_and_norm(self, conv: str, norm: str, x: str, channels: int, side: int = 3) -> str:
         weight = self.weight(f"{conv}.weight", -0.03, 0.03, _CHANNELS, channels, side, side)
-        x = self.node(conv, "Conv", x, weight, pads=[side // 2] * 4, strides=[step, step])
+        x = self.node(conv, "Conv", x, weight, pads=[side // 2] * 4)
         statistics = (self.weight(f"{norm}.{p}", 0.5, 1, _CHANNELS) for p in ("scale", "bias", "mean", "var"))
         return self.node(norm, "BatchNormalization", x, *statistics)
 
@@ -41,12 +41,12 @@ def residual_network() -> onnx.ModelProto:
     """Its blocks are equal, so that a compiler shares their kernels, and one layer is clearly slowest."""
     net = _Builder()
     x = net.node("stem/relu", "Relu", net.conv_and_norm("stem/conv", "stem/bn", "image", 3))
+    x = net.node("wide/relu", "Relu", net.conv_and_norm("wide/conv", "wide/bn", x, _CHANNELS, 5))
     for block in (f"block{number}" for number in range(1, _BLOCKS + 1)):
         y = net.conv_and_norm(f"{block}/conv1", f"{block}/bn1", x, _CHANNELS)
         y = net.node(f"{block}/relu1", "Relu", y)
         y = net.conv_and_norm(f"{block}/conv2", f"{block}/bn2", y, _CHANNELS)
         x = net.node(f"{block}/relu2", "Relu", net.node(f"{block}/add", "Add", x, y))
-    x = net.node("down/relu", "Relu", net.conv_and_norm("down/conv", "down/bn", x, _CHANNELS, 7, 2))
     x = net.node("head/flatten", "Flatten", net.node("head/pool", "GlobalAveragePool", x))
     net.node("head/fc", "MatMul", x, net.weight("head/fc.weight", -0.1, 0.1, _CHANNELS, _CLASSES))
     return net.model([1, 3, _SIDE, _SIDE], [1, _CLASSES])
