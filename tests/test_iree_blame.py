@@ -1,5 +1,8 @@
 """The right node is blamed, on models where the truth is known beforehand."""
 
+import sqlite3
+from contextlib import closing
+
 import numpy as np
 import pytest
 from onnx import numpy_helper
@@ -57,9 +60,13 @@ def test_samples_divide_a_fused_launch_between_its_nodes(tmp_path):
     """The sine is in the middle of the launch, so it neither leads it nor is the first or last op."""
     nodes = [node("Add", "x x", "a", "add"), node("Sin", "a", "s", "sin"), node("Mul", "s x", "y", "mul")]
     path = saved(model(nodes, [tensor("x", [1 << 15])], [tensor("y", [1 << 15])]), tmp_path / "m.onnx")
-    with record(path, runs=3000) as run:
+    with record(path, runs=5000) as run:
         assert len(run.top()["rows"]) == 1
         assert run.top("node")["rows"][0]["name"] == "sin"
+        with closing(sqlite3.connect(run.path)) as database:
+            query = "SELECT count(launch), count(*) FROM samples WHERE address IS NOT NULL"
+            [(in_a_launch, in_a_kernel)] = database.execute(query)
+        assert in_a_launch >= 0.95 * in_a_kernel
 
 
 def test_a_location_merged_with_another_nodes_does_not_take_the_lead(tmp_path):

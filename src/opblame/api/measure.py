@@ -97,7 +97,8 @@ def measure(
     hits = sampler.hits() if sampler else ()
     raw = (Sample(hit.time, hit.thread, session.address_of(hit.file, hit.offset)) for hit in hits)
     capture = writer.so_far()
-    samples, astray = join_samples(raw, kept, session.launches, capture.code)
+    # Not only the kept ones: the interrupt of a sample is enough to make a short inference look disturbed.
+    samples, astray = join_samples(raw, profiled, session.launches, capture.code)
     about.notes += _sampling_notes(sampling, samples, astray) + _timing_notes(about, runs - len(kept), runs)
 
     writer.add_runs(plain, profiled, counted, samples)
