@@ -35,6 +35,12 @@ def chain(capture: Capture, stage: str | None = None) -> list[str]:
     return names
 
 
+def has_origins(capture: Capture) -> bool:
+    """Whether instructions lead back to lines. Those of a runtime's own library lead only to a launch."""
+    stage = capture.stages.get(ASM)
+    return bool(stage and stage.ops_with_origin + stage.ops_inferred)
+
+
 class Lineage:
     """The stages of one chain, and the ways between them."""
 
@@ -93,13 +99,21 @@ class Lineage:
 
 
 def _shares(
-    lineage: Lineage, launch: Launch, marks: list[Landmark], hits: Counter[int]
+    lineage: Lineage, launch: Launch, marks: list[Landmark], hits: Counter[int], loose: Basis | None
 ) -> Iterator[tuple[list[Step], int | None, float, int]]:
-    """The parts of a launch: each one's lines, its node, its share of the time and its samples."""
-    total = hits.total()
+    """The parts of a launch: each one's lines, its node, its share of the time and its samples.
+
+    With `loose`, instructions have no origins, and are the launch's on that basis.
+    """
+    total, whole = hits.total(), [(mark.lead, launch.basis or "inferred") for mark in marks]
+    node = launch.nodes[0] if len(launch.nodes) == 1 else None
     if total < MIN_SAMPLES or not hits.keys() - {0}:
-        node = launch.nodes[0] if len(launch.nodes) == 1 else None
-        yield [(mark.lead, launch.basis or "inferred") for mark in marks], node, 1.0, 0
+        yield whole, node, 1.0, 0
+        return
+    if loose:
+        yield from (
+            ([*whole[:-1], (line, loose)], node, count / total, count) for line, count in hits.items()
+        )
         return
     for instruction, count in hits.items():
         steps = lineage.walk(launch, marks, instruction)
@@ -107,8 +121,9 @@ def _shares(
         yield steps, next((node for node in nodes if node in launch.nodes), None), count / total, count
 
 
-def attribute(capture: Capture, samples: Iterable[Sample]) -> Iterator[StageTimes]:
-    names = chain(capture)
+def attribute(capture: Capture, samples: Iterable[Sample], timeline: Basis = "exact") -> Iterator[StageTimes]:
+    """`timeline` is how surely a sample is its launch's."""
+    names, loose = chain(capture), None if has_origins(capture) else timeline
     lineage = Lineage(names, [capture.listing(name) for name in names])
     line_at = (
         {address: line for line, address in enumerate(capture.code.addresses, 1)} if capture.code else {}
@@ -121,7 +136,7 @@ def attribute(capture: Capture, samples: Iterable[Sample]) -> Iterator[StageTime
     landmarks = [lineage.landmarks(launch) for launch in capture.launches]
     for index, (launch, time) in enumerate(zip(capture.launches, capture.launch_times, strict=True)):
         own_hits = hits.get(index, Counter()) if launch.kernel else Counter()
-        for steps, node, share, count in _shares(lineage, launch, landmarks[index], own_hits):
+        for steps, node, share, count in _shares(lineage, launch, landmarks[index], own_hits, loose):
             for found, (line, basis) in zip(sums, steps, strict=True):
                 if line and time.calls:
                     ms, earlier = found.get((index, line, node, basis), (0.0, 0))

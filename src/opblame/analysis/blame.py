@@ -1,14 +1,12 @@
 """One thing's whole account: its time, launches, history and hottest loop."""
 
-from bisect import bisect_right
-
-from opblame.analysis.loops import hottest_loop, instruction_mix, vector_width
+from opblame.analysis.attribution import has_origins
+from opblame.analysis.hot_loop import hot_loop
 from opblame.analysis.projection import place_times
-from opblame.analysis.results import Blame, BlamedLaunch, HotLoop, NodeShare, TraceRow
-from opblame.analysis.show import RowMaker
+from opblame.analysis.results import Blame, BlamedLaunch, NodeShare, TraceRow
 from opblame.analysis.story import node_story
 from opblame.analysis.targets import Target, find_target
-from opblame.analysis.totals import largest, ms_by_line, names, owners, run_result
+from opblame.analysis.totals import largest, names, owners, run_result
 from opblame.analysis.trace import follow
 from opblame.model.capture import Capture
 from opblame.model.program import ASM, SOURCE
@@ -16,44 +14,6 @@ from opblame.model.timing import LineTime
 
 _FEW_SAMPLES = 30
 _NOTABLE_SHARE = 0.2
-
-
-def _hot_loop(capture: Capture, times: list[LineTime], nodes: set[int]) -> HotLoop | None:
-    """The loop that holds most of `times`, shown with all that their launches spend in it."""
-    code, own_ms = capture.code, ms_by_line(times)
-    if code is None or not own_ms:
-        return None
-    listing = capture.listing(ASM)
-    firsts = [kernel.first for kernel in code.kernels]
-    kernel = code.kernels[largest((bisect_right(firsts, line) - 1, ms) for line, ms in own_ms.items()) or 0]
-    texts = [line.text for line in listing.lines[kernel.first - 1 : kernel.last]]
-    addresses = code.addresses[kernel.first - 1 : kernel.last]
-    by_position = {line - kernel.first: held for line, held in own_ms.items()}
-    positions, is_loop = hottest_loop(code.architecture, addresses, texts, by_position)
-    lines = {kernel.first + position for position in positions}
-
-    launches = {time.launch for time in times if time.line in lines}
-    inside = [time for time in capture.line_times(ASM) if time.launch in launches and time.line in lines]
-    ms = ms_by_line(inside)
-    # An epilogue shares its loop with other nodes' code, whose width says nothing about this node's.
-    own = [
-        listing[line].text for line in lines if line in own_ms or not nodes.isdisjoint(listing[line].nodes)
-    ]
-    bits = vector_width(code.architecture, own)
-    maker = RowMaker(
-        capture, ASM, nodes={node for index in launches for node in capture.launches[index].nodes}
-    )
-    return {
-        "kernel": kernel.name,
-        "is_loop": is_loop,
-        "ms": sum(ms.values()),
-        "launch_ms": sum(capture.launch_times[index].ms for index in launches),
-        "samples": sum(time.samples for time in inside),
-        "scalar": bits == 0,
-        "vector_bits": bits,
-        "mix": instruction_mix(code.architecture, [texts[position] for position in positions]),
-        "rows": [maker.row(line, ms.get(line, 0.0)) for line in sorted(lines)],
-    }
 
 
 def _launches(capture: Capture, ms: dict[int, float]) -> list[BlamedLaunch]:
@@ -108,7 +68,7 @@ def _launch_ms(capture: Capture, target: Target, times: list[LineTime]) -> dict[
 
 def blame(capture: Capture, word: str) -> Blame:
     target = find_target(capture, word)
-    in_asm = capture.line_times(ASM)
+    in_asm = all_asm = capture.line_times(ASM)
     trace: list[TraceRow] = []
     members = (node for index in target.launches for node in capture.launches[index].nodes)
     if target.place:
@@ -120,7 +80,7 @@ def blame(capture: Capture, word: str) -> Blame:
         nodes = list(dict.fromkeys((*(node for node in hottest if node in stated or not stated), *stated)))
         trace, instructions = follow(capture, target.place, times)
         launches = {time.launch for time in times}
-        whole_launch = capture.stages[stage].kind == "summary"
+        whole_launch = capture.stages[stage].kind == "summary" or (stage != ASM and not has_origins(capture))
         in_asm = [t for t in in_asm if t.launch in launches and (whole_launch or t.line in instructions)]
     else:
         times = [time for time in capture.line_times(SOURCE) if target.holds(capture, time)]
@@ -139,7 +99,7 @@ def blame(capture: Capture, word: str) -> Blame:
         "launches": _launches(capture, ms),
         "story": node_story(capture, nodes[0]) if has_story else None,
         "trace": trace,
-        "hot_loop": _hot_loop(capture, in_asm, set(nodes)),
+        "hot_loop": hot_loop(capture, in_asm, set(nodes), all_asm),
     }
     result["notes"] += _caveats(result)
     if not target.place:
@@ -154,12 +114,17 @@ def _time_not_shown(
     sampled = sum(time.samples for time in times)
     if sampled and (outside := 1 - sum(time.samples for time in in_asm) / sampled) > _NOTABLE_SHARE:
         where = "outside the compiled kernels: in the C library, such as its maths, or in the runtime"
-        notes.append(f"{outside:.0%} of its samples lay {where}; they count for the leading node")
+        where += "; they count for the leading node"
+        if not has_origins(capture):
+            where = "in code that is not listed: it was seldom sampled, or may be a neighbour's"
+        notes.append(f"{outside:.0%} of its samples lay {where}")
     if target.node is not None:
         source = capture.listing(SOURCE)
         body = set(source.nodes_of(source.inside(capture.nodes[target.node].line))) - {target.node}
         if ms := sum(
-            time.ms for time in capture.line_times(SOURCE) if body.intersection(owners(capture, time))
+            time.ms
+            for time in capture.line_times(SOURCE)
+            if body.intersection(owners(capture, time)) and not target.holds(capture, time)
         ):
             notes.append(f"the nodes of its body take {ms:.3g} ms, which are not counted here")
         elif not times and (ms := sum(capture.launch_times[index].ms for index in target.launches)):

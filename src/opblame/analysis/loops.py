@@ -10,19 +10,24 @@ def _natural_loops(blocks: list[Block]) -> list[set[int]]:
     """For each block that is jumped back to, the blocks that lead to it again."""
     before: dict[int, list[int]] = {}
     latches: dict[int, list[int]] = {}
-    seen, on_path, stack = {0}, {0}, [(0, iter(blocks[0].successors))]
-    while stack:
-        block, successors = stack[-1]
-        if (following := next(successors, None)) is None:
-            on_path.remove(stack.pop()[0])
-            continue
-        before.setdefault(following, []).append(block)
-        if following in on_path:
-            latches.setdefault(following, []).append(block)
-        elif following not in seen:
-            seen.add(following)
-            on_path.add(following)
-            stack.append((following, iter(blocks[following].successors)))
+    seen: set[int] = set()
+    # A piece of a library may be entered at other places than its first instruction.
+    for root in (block for block in range(len(blocks)) if block not in seen):
+        seen.add(root)
+        on_path, stack = {root}, [(root, iter(blocks[root].successors))]
+        while stack:
+            block, successors = stack[-1]
+            if (following := next(successors, None)) is None:
+                on_path.remove(stack.pop()[0])
+                continue
+            if root == 0 or following not in seen or following >= root:
+                before.setdefault(following, []).append(block)
+            if following in on_path:
+                latches.setdefault(following, []).append(block)
+            elif following not in seen:
+                seen.add(following)
+                on_path.add(following)
+                stack.append((following, iter(blocks[following].successors)))
     loops = []
     for header, pending in latches.items():
         body = {header}

@@ -39,6 +39,16 @@ class TopRow(TypedDict):
     kernel: str | None
     inserted: bool
     samples: int
+    gflop_s: float | None
+    gb_s: float | None
+
+
+class FindingRow(TypedDict):
+    kind: str
+    text: str
+    ms: float
+    launches: list[str]
+    evidence: str
 
 
 class Top(Timed):
@@ -46,6 +56,9 @@ class Top(Timed):
     by: str
     attributed_ms: float
     rows: list[TopRow]
+    findings: list[FindingRow]
+    nodes_run: int
+    nodes_not_run: dict[str, list[str]]
 
 
 class PassRow(TypedDict):
@@ -95,6 +108,8 @@ class ShowRow(TypedDict):
     change: NotRequired[str]
     unit: NotRequired[str]
     before: NotRequired[str]
+    details: NotRequired[dict[str, str]]
+    fate: NotRequired[str]
 
 
 class Show(Timed):
@@ -187,6 +202,68 @@ class StageFile(TypedDict):
 
 class StageIndex(RunResult):
     rows: list[StageFile]
+
+
+class Vertex(TypedDict):
+    id: str
+    kind: str
+    name: str
+    type: str
+    ms: float
+    ops: int
+    nodes: list[str]
+    node_types: list[str]
+    inserted: bool
+    basis: Basis | None
+    details: dict[str, str]
+
+
+class Edge(TypedDict):
+    source: str
+    target: str
+    tensors: list[str]
+    dtype: str
+    shape: list[int | str | None] | None
+    layout: str
+    bytes: int | None
+
+
+class Summary(TypedDict):
+    name: str
+    ms: float
+    count: int
+
+
+class Drawing(Timed):
+    stage: str
+    scope: str | None
+    rows: list[Vertex]
+    edges: list[Edge]
+    by_type: list[Summary]
+    by_node: list[Summary]
+
+
+class Load(TypedDict):
+    requests: int
+    inferences: int
+    seconds: float
+    per_second: float
+    latency_ms: dict[str, float]
+    warm_up_inferences: int
+    warm_up_ms: float
+    cpu_percent: float
+    core_percent: list[float]
+
+
+class Bench(Result):
+    model: str
+    setup: str
+    threads: int | None
+    about: dict[str, object]
+    latency_ms: float
+    first_ms: float
+    peak_bytes: int | None
+    rows: list[Load]
 
 
 class Check(TypedDict):

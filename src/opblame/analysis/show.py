@@ -3,14 +3,15 @@
 from bisect import bisect_right
 from collections.abc import Iterable
 
-from opblame.analysis.attribution import MIN_SAMPLES, chain
+from opblame.analysis.attribution import MIN_SAMPLES, chain, has_origins
 from opblame.analysis.projection import place_times
 from opblame.analysis.results import LineRef, Show, ShowRow
 from opblame.analysis.targets import find_nodes, find_stage
 from opblame.analysis.totals import ms_by_line, names, timed
 from opblame.model.capture import Capture
 from opblame.model.errors import OpblameError
-from opblame.model.program import ASM, Line, Listing
+from opblame.model.program import ASM, GRAPH, SOURCE, Line, Listing
+from opblame.model.timing import LineTime
 
 
 class RowMaker:
@@ -106,6 +107,30 @@ def _diff_rows(
     return rows
 
 
+def _name_users(capture: Capture, rows: list[ShowRow], times: list[LineTime]) -> None:
+    """Of shared code: the leading nodes of the launches that spend time on each line, the slowest first."""
+    users: dict[int, dict[int, None]] = {}
+    for time in sorted(times, key=lambda time: -time.ms):
+        users.setdefault(time.line, {}).update(dict.fromkeys(capture.launches[time.launch].nodes[:1]))
+    for row in rows:
+        row["nodes"] = names(capture, users.get(row["line"], ()))
+
+
+def _add_details(capture: Capture, stage: str, rows: list[ShowRow]) -> list[str]:
+    """A line of `source` gets those of the launch that it leads."""
+    graph = capture.graph(GRAPH)
+    at = {op.line: op.details for _, op in graph.walk() if op.details} if graph else {}
+    if stage != GRAPH and at:
+        listing = capture.listing(GRAPH)
+        inserted = {launch.site.line for launch in capture.launches if launch.inserted and launch.site}
+        led = {listing[line].origins[:1]: found for line, found in at.items() if line not in inserted}
+        at = {origin: found for origins, found in led.items() for origin in origins}
+    for row in rows:
+        if row["line"] in at and "before" not in row:
+            row["details"] = at[row["line"]]
+    return [] if at else ["this backend gives no details beyond the lines themselves"]
+
+
 def show(
     capture: Capture,
     word: str,
@@ -114,11 +139,14 @@ def show(
     diff: bool = False,
     hot: bool = False,
     ir: str | None = None,
+    details: bool = False,
     limit: int | None = None,
 ) -> Show:
     stage = capture.stages[find_stage(capture, word)]
     if ir and stage.name != ASM:
         raise OpblameError("--ir goes with the stage asm", "leave it out")
+    if details and stage.name not in (SOURCE, GRAPH):
+        raise OpblameError("--details goes with the stages source and graph", "leave it out")
     listing, placed = capture.listing(stage.name), place_times(capture, stage.name)
     target, nodes = find_nodes(capture, node) if node else (None, set())
     times = [time for time in placed.times if target is None or target.holds(capture, time)]
@@ -127,6 +155,9 @@ def show(
     if hot or target:
         own = (number for number, line in listing if not hot and not nodes.isdisjoint(line.nodes))
         kept = _with_ancestors(listing, (*ms, *own))
+        if stage.name == ASM and capture.code and not hot and not has_origins(capture):
+            spans = (range(kernel.first, kernel.last + 1) for kernel in capture.code.kernels)
+            kept = {number for lines in spans if any(line in lines for line in ms) for number in lines}
 
     notes = []
     maker = RowMaker(capture, stage.name, ir, nodes)
@@ -141,6 +172,16 @@ def show(
     if limit is not None and len(rows) > limit:
         notes.append(f"{len(rows) - limit} more lines count as elsewhere")
         rows = rows[:limit]
+    if stage.name == SOURCE:
+        fates = {node.line: node.fate for node in capture.nodes}
+        for row in rows:
+            if fate := fates.get(row["line"]):
+                row["fate"] = fate
+    if stage.name == ASM and not has_origins(capture):
+        _name_users(capture, rows, times)
+        notes.append("this is the runtime's own code, tied to launches by the time of each sample")
+    if details:
+        notes += _add_details(capture, stage.name, rows)
     if stage.kind == "pass" and times:
         notes.append(f"time is measured for each line of {stage.base}; the leading op made from one holds it")
     if stage.kind == "asm" and any(

@@ -5,7 +5,7 @@ from opblame.analysis.results import NodeStory, Step
 from opblame.analysis.totals import names
 from opblame.formats.mlir.ops import Role, role
 from opblame.model.capture import Capture
-from opblame.model.program import ASM, SOURCE, NodeChange
+from opblame.model.program import ASM, GRAPH, SOURCE, NodeChange
 
 _MOST_KEY_STEPS = 14
 
@@ -32,10 +32,16 @@ def _interest(step: Step) -> int:
 
 def _fate(capture: Capture, node: int, steps: list[Step]) -> str:
     uses = [index for index, launch in enumerate(capture.launches) if node in launch.nodes]
+    uses = [] if capture.nodes[node].fate else uses
     if any(capture.launch_times[index].calls for index in uses):
         return "runs"
     if uses:
-        return "is compiled, but no launch of it was seen to run"
+        return "is in a launch that was not seen to run: a view, a branch not taken, or too short to time"
+    if fate := capture.nodes[node].fate:
+        when = f" in {steps[-1]['stage']}" if steps and steps[-1]["what"] == "removed" else ""
+        if fate == "constant":
+            return f"was folded into a constant{when}"
+        return f"was removed{when}: it changed nothing, repeated another node, or fed nothing that runs"
     source = capture.listing(SOURCE)
     if set(source.nodes_of(source.inside(capture.nodes[node].line))) - {node}:
         return "is control flow: the nodes of its body do its work"
@@ -62,7 +68,8 @@ def node_story(capture: Capture, node: int) -> NodeStory:
             "fused_with": names(capture, change.fused_with),
         }
         for change in capture.history(node)
-        if capture.stages[change.stage].kind == kind
+        # What a runtime does after its last pass shows only in the graph that it executes.
+        if capture.stages[change.stage].kind == kind or change.stage == GRAPH
     ]
     # Once the kernels are final, passes only pack them and lower the host's code.
     final = capture.stages[ASM].base if ASM in capture.stages else None

@@ -27,8 +27,11 @@ def undisturbed(inferences: Sequence[Inference]) -> list[bool]:
     return [ms <= limit for ms in times]
 
 
-def _stretches(spans: Iterable[Span]) -> Iterator[tuple[int, int, list[int]]]:
-    """Each stretch of time in which the same launches run, with those launches, oldest first."""
+def _stretches(spans: Iterable[Span], launches: Sequence[Launch]) -> Iterator[tuple[int, int, list[int]]]:
+    """Each stretch of time in which the same launches run, with those launches, oldest first.
+
+    A loop or a branch does not count as running while a launch of its body does.
+    """
     edges = [
         edge
         for span in spans
@@ -39,7 +42,8 @@ def _stretches(spans: Iterable[Span]) -> Iterator[tuple[int, int, list[int]]]:
     since = 0
     for time, starts, launch in sorted(edges):
         if running and time > since:
-            yield since, time, list(running)
+            outer = {launches[index].within for index in running}
+            yield since, time, [index for index in running if index not in outer]
         since = time
         if starts:
             running.append(launch)
@@ -47,11 +51,14 @@ def _stretches(spans: Iterable[Span]) -> Iterator[tuple[int, int, list[int]]]:
             running.remove(launch)
 
 
-def launch_times(inferences: Sequence[Inference], count: int, samples: Iterable[Sample]) -> list[LaunchTime]:
-    """Means per inference, for each of `count` launches. Launches that overlap share the overlap equally."""
+def launch_times(
+    inferences: Sequence[Inference], launches: Sequence[Launch], samples: Iterable[Sample]
+) -> list[LaunchTime]:
+    """Means per inference, for each launch. Launches that overlap share the overlap equally."""
     spans = [span for inference in inferences for span in inference.spans]
+    count = len(launches)
     nanoseconds = [0.0] * count
-    for start, end, running in _stretches(spans):
+    for start, end, running in _stretches(spans, launches):
         for launch in running:
             nanoseconds[launch] += (end - start) / len(running)
     calls, hits = Counter(span.launch for span in spans), Counter(sample.launch for sample in samples)
@@ -63,7 +70,7 @@ def join_samples(
     samples: Iterable[Sample], inferences: Sequence[Inference], launches: Sequence[Launch], code: Code | None
 ) -> Joined:
     """Gives each sample to the launch that was running, since its address names only the kernel."""
-    stretches = list(_stretches(span for inference in inferences for span in inference.spans))
+    stretches = list(_stretches((span for run in inferences for span in run.spans), launches))
     starts = [start for start, _, _ in stretches]
     launched = {launch.kernel for launch in launches}
     kernel_at = {

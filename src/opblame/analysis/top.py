@@ -4,15 +4,13 @@ from collections.abc import Callable, Iterable
 
 from opblame.analysis.results import Top, TopRow
 from opblame.analysis.targets import NO_KERNEL, node_id, scope_of_launch
-from opblame.analysis.totals import largest, names, owners, timed
+from opblame.analysis.totals import circumstances, largest, names, owners, summed, timed
 from opblame.model.capture import Capture
 from opblame.model.errors import OpblameError
 from opblame.model.program import SOURCE, Basis, Launch, group_name
 from opblame.model.timing import LineTime
 
 GROUPINGS = ("launch", "node", "kernel", "type", "scope")
-
-_ABOUT = ("model_sha256", "created", "versions", "settings", "machine", "inputs", "inputs_from", "sampler")
 
 _Parts = list[tuple[Basis | None, float]]
 
@@ -24,6 +22,15 @@ def _main_basis(parts: _Parts) -> Basis | None:
 def _only(values: Iterable[str | None]) -> str | None:
     distinct = set(values)
     return distinct.pop() if len(distinct) == 1 else None
+
+
+def _rate(capture: Capture, indexes: list[int], counts: list[int | None]) -> float | None:
+    """Thousands of millions a second, over the launches that have a count, if they hold most of the time."""
+    known = [(capture.launch_times[i], count) for i, count in zip(indexes, counts, strict=True) if count]
+    ms = sum(time.ms for time, _ in known)
+    if not ms or ms < 0.9 * sum(capture.launch_times[index].ms for index in indexes):
+        return None
+    return sum(time.calls * count for time, count in known) / ms / 1e6
 
 
 def _row(capture: Capture, id_: str, name: str, indexes: list[int]) -> tuple[TopRow, _Parts]:
@@ -42,6 +49,8 @@ def _row(capture: Capture, id_: str, name: str, indexes: list[int]) -> tuple[Top
         "kernel": _only(launch.kernel for launch in launches),
         "inserted": all(launch.inserted for launch in launches),
         "samples": sum(time.samples for time in times),
+        "gflop_s": _rate(capture, indexes, [capture.work[index].flops for index in indexes]),
+        "gb_s": _rate(capture, indexes, [capture.work[index].bytes for index in indexes]),
     }
     return row, parts
 
@@ -64,20 +73,41 @@ def _by_launch(capture: Capture, by: str, depth: int | None) -> list[tuple[TopRo
 
 def _by_node(capture: Capture) -> list[tuple[TopRow, _Parts]]:
     groups: dict[tuple[int, ...], list[LineTime]] = {}
-    for time in capture.line_times(SOURCE):
-        groups.setdefault(owners(capture, time), []).append(time)
+    launches, held = capture.launches, capture.line_times(SOURCE)
+    undivided = (launches[time.launch] for time in held if time.node is None)
+    fused = {launch.nodes[:1]: launch.nodes for launch in undivided if not launch.inserted}
+    for time in held:
+        nodes = owners(capture, time)
+        # Work inserted for a node that is one row with its fused group counts for that row.
+        groups.setdefault(fused.get(nodes, nodes) if launches[time.launch].inserted else nodes, []).append(
+            time
+        )
     rows = []
     for nodes, times in groups.items():
+        times.sort(key=lambda time: launches[time.launch].inserted)
+        first = launches[times[0].launch]
         members = [capture.nodes[node] for node in nodes]
         id_ = node_id(members[0].name) if len(nodes) == 1 else f"launch:{times[0].launch}"
-        name = members[0].name if len(nodes) == 1 else group_name(members)
+        name = members[0].name if len(nodes) == 1 else first.name if first.inserted else group_name(members)
         row, _ = _row(capture, id_, name, list(dict.fromkeys(time.launch for time in times)))
         parts: _Parts = [(time.basis, time.ms) for time in times]
         row["type"], row["nodes"], row["basis"] = members[0].type, names(capture, nodes), _main_basis(parts)
         row["ms"], row["samples"] = sum(time.ms for time in times), sum(time.samples for time in times)
         row["inserted"] = False
+        if row["ms"] < 0.99 * sum(capture.launch_times[i].ms for i in {time.launch for time in times}):
+            row["gflop_s"] = row["gb_s"] = None  # Those are of whole launches.
         rows.append((row, parts))
     return rows
+
+
+def _not_run(capture: Capture) -> dict[str, list[str]]:
+    timed_launches = zip(capture.launches, capture.launch_times, strict=True)
+    calls = summed((node, time.calls) for launch, time in timed_launches for node in launch.nodes)
+    found: dict[str, list[str]] = {}
+    for index, node in enumerate(capture.nodes if capture.launches else ()):
+        if node.fate or not calls.get(index):
+            found.setdefault(node.fate or ("idle" if index in calls else "absent"), []).append(node.name)
+    return found
 
 
 def top(capture: Capture, by: str = "launch", depth: int | None = None, limit: int | None = None) -> Top:
@@ -87,12 +117,19 @@ def top(capture: Capture, by: str = "launch", depth: int | None = None, limit: i
     rows.sort(key=lambda row: -row[0]["ms"])
     shown = rows[:limit]
     cut_ms = sum(row["ms"] for row, _ in rows[len(shown) :])
+    not_run = _not_run(capture)
     result: Top = {
         **timed(capture, (part for _, parts in shown for part in parts), cut_ms),
-        "about": {key: getattr(capture.about, key) for key in _ABOUT},
+        "about": circumstances(capture.about),
         "by": by,
         "attributed_ms": sum(time.ms for time in capture.line_times(SOURCE)),
         "rows": [row for row, _ in shown],
+        "findings": [
+            {"kind": kind, "text": text, "ms": ms, "launches": [f"launch:{i}" for i in ids], "evidence": why}
+            for kind, text, ms, ids, why in capture.findings
+        ],
+        "nodes_run": len(capture.nodes) - sum(map(len, not_run.values())) if capture.launches else 0,
+        "nodes_not_run": not_run,
     }
     if len(shown) < len(rows):
         result["notes"].append(

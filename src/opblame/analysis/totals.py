@@ -4,11 +4,16 @@ from collections.abc import Iterable
 from typing import TypeVar
 
 from opblame.analysis.results import SCHEMA_VERSION, RunResult, Timed
-from opblame.model.capture import Capture
+from opblame.model.capture import About, Capture
 from opblame.model.program import BASES, Basis
 from opblame.model.timing import LineTime
 
 Key = TypeVar("Key")
+
+
+def circumstances(about: About) -> dict[str, object]:
+    keys = ("model_sha256", "created", "versions", "settings", "machine", "inputs", "inputs_from", "sampler")
+    return {key: getattr(about, key) for key in keys}
 
 
 def run_result(capture: Capture) -> RunResult:

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from opblame.analysis.attribution import chain
+from opblame.analysis.attribution import chain, has_origins
 from opblame.analysis.results import TraceRow
 from opblame.analysis.totals import largest, ms_by_line
 from opblame.model.capture import Capture
@@ -53,6 +53,8 @@ def follow(capture: Capture, place: Place, held: list[LineTime]) -> Trace:
         # A fill that many nodes share leads back to the first of them, which may have no part in this.
         listing = capture.listing(base)
         related[base] = {n for n in origins if not nodes or not nodes.isdisjoint(listing[n].nodes)}
+        if stage == ASM and not has_origins(capture):
+            related[base] = {time.line for time in times(base)}
         rows[:0] = _rows(capture, base, related[base], times(base))
 
     # A pass is tied to the phases only through the one before it, so the way on starts from there.
@@ -61,5 +63,7 @@ def follow(capture: Capture, place: Place, held: list[LineTime]) -> Trace:
     numbers = related[start]
     for stage in whole[whole.index(start) + 1 :]:
         numbers = {n for n, line in capture.listing(stage) if not numbers.isdisjoint(line.origins)}
+        if stage == ASM and not has_origins(capture):
+            numbers = {time.line for time in times(ASM)}
         rows += _rows(capture, stage, numbers, times(stage))
     return Trace(rows, numbers if whole[-1] == ASM else set())

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from opblame.api.record import record
 from opblame.api.run import Run, StrPath
-from opblame.backends import best_backend
+from opblame.backends import BACKENDS, first_installed
 from opblame.formats.onnx.demo import residual_network
 
 
@@ -17,4 +17,7 @@ def demo(
     with tempfile.TemporaryDirectory(prefix="opblame-") as folder:
         model = Path(folder, "demo.onnx")
         model.write_bytes(residual_network().SerializeToString())
-        return record(model, on or f"{best_backend()},threads=1", output, progress=progress)
+        # Those that tell most about passes and instructions are the last in line for a user's own model.
+        return record(
+            model, on or f"{first_installed(reversed(BACKENDS))},threads=1", output, progress=progress
+        )

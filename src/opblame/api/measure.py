@@ -8,7 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from opblame.analysis.attribution import attribute
+from opblame.analysis.findings import find_all
+from opblame.analysis.timeline import fit_samples
 from opblame.analysis.timing import join_samples, launch_times, undisturbed
+from opblame.analysis.work import launch_work
 from opblame.backends.inputs import Array
 from opblame.backends.protocol import Session
 from opblame.backends.sampler import HOW_TO_SAMPLE, Sampler
@@ -20,6 +23,7 @@ _PROFILED_MS = 3000
 """Enough for about 3,000 samples of each thread."""
 _FEWEST_RUNS, _MOST_RUNS, _MOST_SPANS = 5, 5000, 50_000
 _NOTABLE_GAP = 0.10
+_FAR_APART = 10
 
 
 class Sampling(NamedTuple):
@@ -35,9 +39,34 @@ def _default_runs(session: Session) -> int:
 
 def _same(a: Array, b: Array) -> bool:
     """Not only bit for bit: threads may add up in another order."""
-    if a.shape != b.shape:
-        return False
-    return a.tobytes() == b.tobytes() or np.allclose(a.astype(complex), b.astype(complex), 1e-3, 1e-5, True)
+    if a.shape != b.shape or a.tobytes() == b.tobytes() or a.dtype.kind in "SU":
+        return a.shape == b.shape and a.tobytes() == b.tobytes()
+    return np.allclose(a.astype(complex), b.astype(complex), 1e-3, 1e-5, True)
+
+
+def _all_same(a: list[Array], b: list[Array]) -> bool:
+    return len(a) == len(b) and all(map(_same, a, b))
+
+
+def _size(arrays: list[Array]) -> float:
+    """The root of the mean square of the numbers in them."""
+    numbers = [np.abs(array.astype(complex)).ravel() for array in arrays if array.dtype.kind not in "SU"]
+    with np.errstate(all="ignore"):
+        return float(np.sqrt(np.mean(np.square(np.concatenate([np.ones(1) * 1e-30, *numbers])))))
+
+
+def _output_notes(session: Session, expected: list[Array]) -> list[str]:
+    profiled = session.outputs()
+    if _all_same(expected, profiled):
+        return []
+    session.run(1)
+    again = session.outputs()
+    sizes = [_size(expected), _size(again)]
+    if not _all_same(expected, again) and min(sizes) / _FAR_APART < _size(profiled) < max(sizes) * _FAR_APART:
+        return [
+            "the outputs vary between plain runs too, so those of the profiled run are checked only by size"
+        ]
+    return ["THE OUTPUTS DIFFER between the profiled and the plain run: do not trust these times"]
 
 
 def _sampling_notes(sampling: Sampling, samples: list[Sample], astray: int) -> list[str]:
@@ -84,24 +113,28 @@ def measure(
     expected = session.outputs()
     progress(f"profiling {runs} inferences")
     profiled = session.run(runs, profile=True, sampler=sampler)
-    if not all(map(_same, expected, session.outputs())):
-        about.notes.append(
-            "THE OUTPUTS DIFFER between the profiled and the plain run: do not trust these times"
-        )
+    about.notes += _output_notes(session, expected)
 
     progress("tracing time to lines")
     counted = undisturbed(profiled)
     kept: list[Inference] = [run for run, keep in zip(profiled, counted, strict=True) if keep]
     about.latency_ms, about.total_ms = median(run.ms for run in plain), fmean(run.ms for run in kept)
     about.sampler = f"{sampler.name} at {sampler.rate} Hz" if sampler else None
-    hits = sampler.hits() if sampler else ()
-    raw = (Sample(hit.time, hit.thread, session.address_of(hit.file, hit.offset)) for hit in hits)
+    hits = list(sampler.hits()) if sampler else []
+    session.complete(hits)
+    raw = (Sample(hit.time, hit.thread, session.address_of(hit)) for hit in hits)
     capture = writer.so_far()
     # Not only the kept ones: the interrupt of a sample is enough to make a short inference look disturbed.
-    samples, astray = join_samples(raw, profiled, session.launches, capture.code)
-    about.notes += _sampling_notes(sampling, samples, astray) + _timing_notes(about, runs - len(kept), runs)
+    if session.timeline == "exact":
+        samples, astray = join_samples(raw, profiled, session.launches, capture.code)
+    else:
+        samples, astray = fit_samples(raw, profiled, capture.code), 0
+    about.notes += _sampling_notes(sampling, samples, astray)
+    about.notes += _timing_notes(about, len(profiled) - len(kept), len(profiled))
 
     writer.add_runs(plain, profiled, counted, samples)
-    writer.add_launches(session.launches, launch_times(kept, len(session.launches), samples))
-    for stage in attribute(capture, samples):
+    writer.add_launches(session.launches, launch_times(kept, session.launches, samples))
+    for stage in attribute(capture, samples, session.timeline):
         writer.add_times(*stage)
+    work = launch_work(capture)
+    writer.add_efficiency(work, find_all(capture, work))

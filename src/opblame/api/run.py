@@ -54,10 +54,11 @@ class Run:
         diff: bool = False,
         hot: bool = False,
         ir: str | None = None,
+        details: bool = False,
         limit: int | None = None,
     ) -> Show:
         """A stage's lines with their time. For `asm`, `ir` names the phase to set beside it."""
-        return show(self._capture, stage, node=node, diff=diff, hot=hot, ir=ir, limit=limit)
+        return show(self._capture, stage, node=node, diff=diff, hot=hot, ir=ir, details=details, limit=limit)
 
     def blame(self, what: str) -> Blame:
         """Follows a node, an `id` from `top`, `STAGE:LINE` or `0xADDRESS` both ways."""

@@ -1,22 +1,29 @@
 """Compilers and runtimes behind one protocol. A new one is a package here and a line in `BACKENDS`."""
 
-from opblame.backends import iree
+from collections.abc import Iterable
+
+from opblame.backends import iree, openvino, ort
 from opblame.backends.protocol import Backend
 from opblame.model.errors import OpblameError
+from opblame.model.setup import Setup
 
-BACKENDS: dict[str, Backend] = {backend.name: backend for backend in (iree.BACKEND,)}
-"""The one that tells most comes first."""
+BACKENDS: dict[str, Backend] = {each.name: each for each in (ort.BACKEND, openvino.BACKEND, iree.BACKEND)}
+"""A model goes to the first that reads its format, unless the user names one."""
 
 
-def backend_named(name: str) -> Backend:
-    if name not in BACKENDS:
-        raise OpblameError(f"there is no backend '{name}'", f"use one of: {', '.join(BACKENDS)}")
-    backend = BACKENDS[name]
-    if missing := backend.missing():
-        raise OpblameError(f"the {name} backend needs {' and '.join(missing)}", backend.install_hint)
+def backend_for(setup: Setup) -> Backend:
+    if setup.backend not in BACKENDS:
+        raise OpblameError(f"there is no backend '{setup.backend}'", f"use one of: {', '.join(BACKENDS)}")
+    backend = BACKENDS[setup.backend]
+    if setup.get("python") is None and (missing := backend.missing()):
+        raise OpblameError(f"the {backend.name} backend needs {' and '.join(missing)}", backend.install_hint)
     return backend
 
 
-def best_backend() -> str:
-    """The first that is installed; or the first of all, so that the error says how to install it."""
-    return next((name for name, backend in BACKENDS.items() if not backend.missing()), next(iter(BACKENDS)))
+def readers_of(model_format: str) -> list[str]:
+    return [name for name, backend in BACKENDS.items() if model_format in backend.formats]
+
+
+def first_installed(names: Iterable[str]) -> str:
+    """Or else the first of all, so that the error says how to install it."""
+    return min(names, key=lambda name: bool(BACKENDS[name].missing()))

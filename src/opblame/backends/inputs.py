@@ -46,6 +46,10 @@ def make_inputs(specs: Sequence[TensorSpec], request: InputRequest) -> dict[str,
     }
 
 
+def describe_inputs(inputs: Mapping[str, Array]) -> dict[str, str]:
+    return {name: f"{array.dtype}{shape_text(array.shape)}" for name, array in inputs.items()}
+
+
 def _load(path: Path, specs: Sequence[TensorSpec]) -> dict[str, Array]:
     hint = "write it with numpy.savez(FILE, NAME=array, ...)"
     try:

@@ -1,18 +1,23 @@
 """What every backend offers, and what it is given."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 from typing import Protocol
 
+from opblame.backends.host import Host
 from opblame.backends.inputs import Array, InputRequest
 from opblame.backends.processes import Processes
-from opblame.backends.sampler import Sampler
-from opblame.model.capture import Sink
-from opblame.model.program import Launch
+from opblame.backends.sampler import Hit, Sampler
+from opblame.model.capture import Sink, Tracer
+from opblame.model.program import Basis, Launch
 from opblame.model.setup import Setup
 from opblame.model.timing import Inference
+
+_BUILDS = ("gpu", "directml", "openvino", "qnn", "nightly")
+"""A runtime's other builds are packages of their own, with the same module in them."""
 
 
 @dataclass
@@ -24,6 +29,9 @@ class Job:
     processes: Processes
     """Starts every process, and owns the folder for temporary files."""
     progress: Callable[[str], None]
+    tracer: Tracer
+    profiled: bool = True
+    """False if there will be only plain runs, which need no launches."""
 
 
 class Session(Protocol):
@@ -31,6 +39,9 @@ class Session(Protocol):
 
     launches: list[Launch]
     """What spans refer to. A profiled run adds any launch that `prepare` did not foresee."""
+
+    timeline: Basis
+    """`exact` if spans are measured. Otherwise only their lengths are, and they are laid end to end."""
 
     def prepare(self, sink: Sink) -> None:
         """Compiles, and hands `sink` each stage as it appears, so that a failure loses none."""
@@ -41,8 +52,14 @@ class Session(Protocol):
     def outputs(self) -> list[Array]:
         """Of the last inference."""
 
-    def address_of(self, file: str, offset: int) -> int | None:
+    def complete(self, hits: Sequence[Hit]) -> None:
+        """After the profiled run: adds the stages that only a run can show."""
+
+    def address_of(self, hit: Hit) -> int | None:
         """The address in `asm` of a place that the sampler saw."""
+
+    def host(self) -> Host:
+        """A worker that holds the model, unobserved, for a load test."""
 
     def close(self) -> None: ...
 
@@ -51,20 +68,24 @@ class Session(Protocol):
 class Backend:
     name: str
     packages: tuple[str, ...]
+    formats: tuple[str, ...]
     open: Callable[[Job], Session]
+    extra: str | None
+    """Of opblame, that installs it. None for a dependency of its own."""
 
     @property
     def install_hint(self) -> str:
-        return f'in opblame\'s source folder: pip install ".[{self.name}]"'
+        extra = f"[{self.extra}]" if self.extra else ""
+        return f'in opblame\'s source folder: pip install ".{extra}"'
 
     def versions(self) -> dict[str, str]:
         """Of those of its packages that are installed."""
         found = {}
         for package in self.packages:
-            try:
-                found[package] = metadata.version(package)
-            except metadata.PackageNotFoundError:
-                continue
+            for name in (package, *(f"{package}-{build}" for build in _BUILDS)):
+                with suppress(metadata.PackageNotFoundError):
+                    found[package] = metadata.version(name)
+                    break
         return found
 
     def missing(self) -> list[str]:

@@ -2,59 +2,86 @@
 
 import contextlib
 import json
-import os
-import sys
+import threading
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from opblame.backends.processes import Processes
 from opblame.model.errors import OpblameError, RunError
 
+_HINT = "run `opblame doctor` to check the installation"
+
+
+class Failure(RunError):
+    """The worker raised an exception that is not one of ours."""
+
+    reason: str
+
 
 class Worker:
-    def __init__(self, processes: Processes, module: str) -> None:
+    """The other end is `host.server.serve`."""
+
+    def __init__(
+        self, processes: Processes, command: Sequence[str], environment: Mapping[str, str] | None = None
+    ) -> None:
         self._processes = processes
         self._unanswered = 0
-        # -P keeps the user's folder off the path, where a file could shadow a package.
-        self._child = processes.start("the worker", [sys.executable, "-P", "-m", module], talk=True)
+        self._child = processes.start("the worker", command, talk=True, environment=environment)
+        self.pid = self._child.process.pid
 
     def send(self, method: str, **arguments: Any) -> None:
-        """A call whose result nobody waits for."""
+        """Starts a call, and does not wait for it."""
         assert self._child.process.stdin
         self._unanswered += 1
         with contextlib.suppress(BrokenPipeError):
             self._child.process.stdin.write(json.dumps([method, arguments], default=str).encode() + b"\n")
             self._child.process.stdin.flush()
 
-    def call(self, what: str, method: str, **arguments: Any) -> Any:
-        assert self._child.process.stdout
+    def wait(self, what: str, meanwhile: Callable[[], None] | None = None, pause: float = 0.0) -> Any:
+        """The result of the last call sent, or the error of the first that failed."""
         self._child.what = what
+        lines: list[bytes] = []
+        if meanwhile:
+            reader = threading.Thread(target=self._read, args=[lines], daemon=True)
+            reader.start()
+            while reader.is_alive():
+                meanwhile()
+                reader.join(pause)
+        else:
+            self._read(lines)
+        return [self._result(what, line) for line in lines][-1]
+
+    def call(self, what: str, method: str, **arguments: Any) -> Any:
         self.send(method, **arguments)
-        *_, line = (self._child.process.stdout.readline() for _ in range(self._unanswered))
-        self._unanswered = 0
-        if not line.endswith(b"\n"):
-            self._processes.wait(self._child)
-            last = self._child.output().strip().rpartition("\n")[2]
-            raise RunError(f"{what} failed: {last}", "run `opblame doctor` to check the installation")
-        reply = json.loads(line)
-        if "error" in reply:
-            self._processes.check_room(reply["error"][0])
-            raise OpblameError(*reply["error"])
-        return reply["result"]
+        return self.wait(what)
 
     def close(self) -> None:
         self._child.process.kill()
         self._child.process.wait()
 
+    def _read(self, lines: list[bytes]) -> None:
+        assert self._child.process.stdout
+        with contextlib.suppress(ValueError):  # The pipe was closed under us, on the way out.
+            while self._unanswered:
+                line = self._child.process.stdout.readline()
+                # Another environment's start-up code may print before the worker has moved its output.
+                if line.startswith(b'{"') or not line:
+                    lines.append(line)
+                    self._unanswered -= 1
 
-def serve(handler: object) -> None:
-    """The other end. It returns when the caller is gone."""
-    # Native libraries print to standard output, so replies get a descriptor of their own.
-    replies = os.fdopen(os.dup(1), "w")
-    os.dup2(2, 1)
-    for line in sys.stdin:
-        method, arguments = json.loads(line)
-        try:
-            reply = {"result": getattr(handler, method)(**arguments)}
-        except OpblameError as error:
-            reply = {"error": [error.message, error.hint]}
-        print(json.dumps(reply), file=replies, flush=True)
+    def _result(self, what: str, line: bytes) -> Any:
+        if not line.endswith(b"\n"):
+            self._processes.wait(self._child)
+            last = self._child.output().strip().rpartition("\n")[2]
+            raise RunError(f"{what} failed: {last or 'it ended without a word'}", _HINT)
+        reply = json.loads(line)
+        if "error" in reply:
+            self._processes.check_room(reply["error"][0])
+            raise OpblameError(*reply["error"])
+        if "failure" in reply:
+            kind, text = reply["failure"]
+            self._processes.check_room(text)
+            failure = Failure(f"{what} failed: {kind}: {' '.join(text.split())[:400]}", _HINT)
+            failure.reason = text or kind
+            raise failure
+        return reply["result"]

@@ -39,7 +39,7 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print one JS
 max_option = click.option(
     "--max", "limit", type=click.IntRange(0), metavar="N", help="At most N rows; 0 for all."
 )
-on_option = click.option("--on", metavar="SETUP", help="Where to run a model, such as iree,threads=1.")
+on_option = click.option("--on", metavar="SETUP", help="Where to run a model, such as ort,threads=1.")
 
 
 def model_options(command: Command) -> Command:

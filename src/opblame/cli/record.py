@@ -17,15 +17,15 @@ _ROWS = 10
 @click.option(
     "--runs", type=int, metavar="N", help="Inferences to profile; by default 3 s of them, at least 5."
 )
-@click.option("--no-passes", is_flag=True, help="Keep only the phases, which is quicker.")
+@click.option("--no-passes", is_flag=True, help="Keep no stage for each pass, which is quicker.")
 @click.option("--sampler", default="auto", metavar="NAME", help="auto, perf, ptrace or none.")
 @click.option("--timeout", type=float, metavar="SECONDS", help="Give up after this long.")
 @json_option
 def record(model: Path, no_passes: bool, as_json: bool, **options: Any) -> None:
-    """Compile, run and sample an ONNX or MLIR model.
+    """Compile, run and sample a model: ONNX, OpenVINO IR or MLIR.
 
     \b
-    Example: opblame record model.onnx --on iree,threads=1 --shape input_ids=1x128
+    Example: opblame record model.onnx --on ort,threads=1 --shape input_ids=1x128
     """
     from opblame.views.top import draw_recorded
 

@@ -14,6 +14,7 @@ from opblame.model.errors import OpblameError
 @click.option("--diff", is_flag=True, help="Only what the stage changed.")
 @click.option("--hot", is_flag=True, help="Only the lines that hold time.")
 @click.option("--ir", metavar="PHASE", help="The IR to set between the lines of asm.")
+@click.option("--details", is_flag=True, help="Each op's kernel, layout and precision, in source or graph.")
 @click.option("--wide", is_flag=True, help="Do not cut lines to the terminal's width.")
 @click.option("--all", "every", is_flag=True, help="Write every stage as a file; needs -o.")
 @click.option("-o", "--output", type=PATH, metavar="DIR", help="The folder for --all.")
@@ -31,7 +32,11 @@ def show(
     """
     from opblame.views.listing import draw_show, draw_written
 
-    filters = {name: value for name in ("node", "diff", "hot", "ir", "limit") if (value := model.pop(name))}
+    filters = {
+        name: value
+        for name in ("node", "diff", "hot", "ir", "details", "limit")
+        if (value := model.pop(name))
+    }
     if every != bool(output) or every == bool(stage) or (every and filters):
         raise OpblameError(
             "show takes either one stage, or --all with -o DIR and no filter",

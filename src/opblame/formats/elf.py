@@ -2,17 +2,16 @@
 
 import mmap
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import capstone
+from elftools.common.exceptions import ELFError
 from elftools.elf.elffile import ELFFile
 
-_ARCHITECTURES = {
-    "EM_X86_64": ("x86-64", capstone.CS_ARCH_X86, capstone.CS_MODE_64),
-    "EM_AARCH64": ("aarch64", capstone.CS_ARCH_ARM64, capstone.CS_MODE_ARM),
-}
+from opblame.formats.disassembly import Region
+
+_ARCHITECTURES = {"EM_X86_64": "x86-64", "EM_AARCH64": "aarch64"}
+_EXECUTABLE = 1
 
 
 class Instruction(NamedTuple):
@@ -78,22 +77,18 @@ def _extents(elf: Any) -> dict[int, tuple[str, int]]:
     return found
 
 
-def _decode(
-    decoder: Any, code: bytes, address: int, starts: list[int]
-) -> Iterator[tuple[int, int, str, str]]:
-    """Past bytes that capstone does not know, it goes on at the next row, where an instruction starts."""
-    position, end = address, address + len(code)
-    while position < end:
-        for found in decoder.disasm_lite(code[position - address :], position):
-            yield found
-            position += found[1]
-        if position < end:
-            index = bisect_right(starts, position)
-            resume = min(end, starts[index] if index < len(starts) else end)
-            if decoder.arch == capstone.CS_ARCH_ARM64:
-                resume = min(end, position + 4)
-            yield position, resume - position, "(unknown)", ""
-            position = resume
+def code_segment(path: Path, offset: int) -> tuple[Region, int] | None:
+    """The executable segment that holds this offset of the file, and the offset at which it starts."""
+    try:
+        with path.open("rb") as file:
+            elf = ELFFile(file)
+            for segment in elf.iter_segments("PT_LOAD") if elf["e_machine"] in _ARCHITECTURES else ():
+                start = segment["p_offset"]
+                if segment["p_flags"] & _EXECUTABLE and 0 <= offset - start < segment["p_filesz"]:
+                    return Region(_ARCHITECTURES[elf["e_machine"]], segment["p_vaddr"], segment.data()), start
+    except (OSError, ELFError):
+        pass
+    return None
 
 
 def read_binary(path: Path) -> Binary | None:
@@ -105,19 +100,18 @@ def read_binary(path: Path) -> Binary | None:
         section = elf.get_section_by_name(".text")
         if elf["e_machine"] not in _ARCHITECTURES or section is None:
             return None
-        architecture, *mode = _ARCHITECTURES[elf["e_machine"]]
+        architecture = _ARCHITECTURES[elf["e_machine"]]
         base, code, rows = section["sh_addr"], section.data(), _line_table(elf)
         extents = {start: rest for start, rest in _extents(elf).items() if 0 <= start - base < len(code)}
-    decoder, starts = capstone.Cs(*mode), sorted(rows)
+    region, starts = Region(architecture, base, code), sorted(rows)
     functions = []
     for start, (name, size) in sorted(extents.items()):
         instructions = []
         first_row = bisect_left(starts, start)
-        for address, length, *text in _decode(decoder, code[start - base :][:size], start, starts):
-            row = bisect_right(starts, address) - 1
-            line, column = rows[starts[row]] if row >= first_row else (0, 0)
-            encoding = code[address - base : address - base + length]
-            instructions.append(Instruction(address, encoding, str(text[0]), str(text[1]), line, column))
+        for item in region.decode(start, start + size, starts):
+            row = bisect_right(starts, item.address) - 1
+            place = rows[starts[row]] if row >= first_row else (0, 0)
+            instructions.append(Instruction(item.address, region.bytes_of(item), *item[2:], *place))
         if instructions:
             functions.append(Function(name, instructions))
     return Binary(architecture, functions, base, section["sh_offset"], len(code))

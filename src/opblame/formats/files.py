@@ -5,6 +5,7 @@ import gzip
 import hashlib
 import re
 import shutil
+import tempfile
 import zlib
 from pathlib import Path
 from typing import Literal
@@ -13,7 +14,7 @@ import zstandard
 
 from opblame.model.errors import OpblameError, unreadable
 
-ModelFormat = Literal["onnx", "mlir", "mlir-bytecode"]
+ModelFormat = Literal["onnx", "mlir", "mlir-bytecode", "openvino"]
 
 _GZIP, _ZSTD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
 _BOMS = (
@@ -77,6 +78,12 @@ def unpacked(path: Path, folder: Path) -> Path:
     return target
 
 
+def peek_format(path: Path) -> ModelFormat:
+    """Of a file that may be compressed."""
+    with tempfile.TemporaryDirectory(prefix="opblame-") as folder:
+        return model_format(unpacked(path, Path(folder)), path)
+
+
 def contains(path: Path, *needles: bytes) -> bool:
     overlap, last = max(map(len, needles)), b""
     with path.open("rb") as file:
@@ -123,6 +130,10 @@ def model_format(content: Path, shown: Path) -> ModelFormat:
     # A serialised ModelProto starts with field 1, `ir_version`, a small number.
     if start[0] == 0x08 and start[1:2] < b"\x40":
         return "onnx"
+    if re.match(r"\s*(<\?xml[^>]*>\s*)?(<!--.*?-->\s*)*<net\b", clean_text(start), re.DOTALL):
+        return "openvino"
     if _MLIR_START.search(clean_text(start)):
         return "mlir"
-    raise OpblameError(f"{shown} is neither an ONNX model nor MLIR", "give an .onnx, .mlir or .mlirbc file")
+    raise OpblameError(
+        f"{shown} is neither an ONNX model nor MLIR nor OpenVINO IR", "give an .onnx, .mlir or .xml file"
+    )

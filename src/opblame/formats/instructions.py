@@ -71,14 +71,18 @@ def vector_bits(architecture: str, text: str) -> int:
     return max(lanes, default=128 if re.search(r"\bq\d", text) else 0)
 
 
+def jump_target(architecture: str, text: str) -> int | None:
+    target = _TARGET.search(text) if _JUMP[architecture].match(text) else None
+    return int(target[1], 16) if target else None
+
+
 def basic_blocks(architecture: str, addresses: Sequence[int], texts: Sequence[str]) -> list[Block]:
     """Of one function; the first block is its entry."""
-    positions = {address: index for index, address in enumerate(addresses)}
+    positions: dict[int | None, int] = {address: index for index, address in enumerate(addresses)}
     exits: dict[int, list[int]] = {}
     for index, text in enumerate(texts):
         if jump := _JUMP[architecture].match(text):
-            target = _TARGET.search(text)
-            taken = positions.get(int(target[1], 16)) if target else None
+            taken = positions.get(jump_target(architecture, text))
             exits[index] = ([] if taken is None else [taken]) + ([] if jump["always"] else [index + 1])
     edges = {0, *(index + 1 for index in exits), *(to for targets in exits.values() for to in targets)}
     starts = sorted(edges - {len(texts)})

@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from opblame.model.program import Code, Edit, Launch, Line, Listing, Node, NodeChange, Stage
-from opblame.model.timing import Landmark, LaunchTime, LineTime
+from opblame.model.graph import Graph
+from opblame.model.program import Code, Edit, Fate, Launch, Line, Listing, Node, NodeChange, Stage
+from opblame.model.timing import Finding, Landmark, LaunchTime, LineTime, Work
 
 
 @dataclass
@@ -46,7 +47,28 @@ class Sink(Protocol):
         changes: Mapping[int, NodeChange] | None = None,
     ) -> None: ...
 
+    def add_graph(self, stage: str, graph: Graph) -> None:
+        """The dataflow behind a stage's lines. It replaces any that was given before."""
+
+    def add_fates(self, fates: Mapping[int, Fate]) -> None: ...
+
     def add_code(self, code: Code) -> None: ...
+
+
+class Tracer(Protocol):
+    """Makes stages of the graphs of a runtime that does not say, or not fully, where its ops came from."""
+
+    def start(self, source: Graph) -> None:
+        """Gives the ops that need one a name, and adds the nodes and `source`."""
+
+    def learn(self, graph: Graph) -> None:
+        """The model as the runtime read it. Later graphs name these ops, and not the model's."""
+
+    def add_pass(self, title: str, graph: Graph, *, always: bool = False) -> None:
+        """Unless `always`, only if it differs from the one before."""
+
+    def finish(self, graph: Graph, order: Sequence[int]) -> list[Launch]:
+        """Adds `graph` and `schedule`. Launches, like `order`, count the ops as `Graph.walk` does."""
 
 
 class Capture(Protocol):
@@ -67,6 +89,15 @@ class Capture(Protocol):
 
     @property
     def code(self) -> Code | None: ...
+
+    @property
+    def work(self) -> list[Work]:
+        """By launch."""
+
+    @property
+    def findings(self) -> list[Finding]: ...
+
+    def graph(self, stage: str) -> Graph | None: ...
 
     def listing(self, stage: str) -> Listing: ...
 

@@ -16,6 +16,9 @@ StageKind = Literal["source", "phase", "pass", "summary", "asm"]
 
 SOURCE, GRAPH, SCHEDULE, ASM = "source", "graph", "schedule", "asm"
 
+Fate = Literal["constant", "removed"]
+"""Why a node is in no launch."""
+
 Ranges = list[tuple[int, int]]
 """Runs of lines, each as its first and its last."""
 
@@ -33,6 +36,7 @@ class Node(NamedTuple):
     scope: str = ""
     where: str = ""
     """Its place in the user's file, where that is a text with other line numbers."""
+    fate: Fate | None = None
 
 
 def scope_of(name: str) -> str:
@@ -185,6 +189,8 @@ class Launch(NamedTuple):
     """The line that starts the launch."""
     lead: Place | None = None
     """Its heaviest op, in the last stage where no other launch shares that line."""
+    within: int | None = None
+    """The launch of the loop or branch that runs this one. That has only the time that its body leaves."""
 
 
 def group_name(nodes: list[Node]) -> str:

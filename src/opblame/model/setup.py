@@ -65,10 +65,16 @@ class Setup:
     def environment(self) -> dict[str, str]:
         return {key.removeprefix(_ENV): value for key, value in self.options if key.startswith(_ENV)}
 
-    def allow(self, keys: Collection[str]) -> None:
-        for key, _ in self.options:
-            if key not in keys and not (key.startswith(_ENV) and key != _ENV):
+    def allow(self, keys: Collection[str], native: str = "", described: str = "") -> dict[str, str]:
+        """Refuses any other option, but for the runtime's own, which match `native` and are returned."""
+        found = {}
+        for key, value in self.options:
+            if key in keys or (key.startswith(_ENV) and key != _ENV):
+                continue
+            if not re.fullmatch(native, key):
                 raise OpblameError(
                     f"setup: {self.backend} has no option '{key}'",
-                    f"its options are: {', '.join(keys)}, env.NAME",
+                    f"its options are: {', '.join(keys)}, env.NAME{described and f', and {described}'}",
                 )
+            found[key] = value
+        return found

@@ -33,6 +33,24 @@ class LaunchTime(NamedTuple):
     samples: int = 0
 
 
+class Work(NamedTuple):
+    """What one call of a launch must do, by its shapes. None where they do not tell."""
+
+    flops: int | None = None
+    bytes: int | None = None
+
+
+class Finding(NamedTuple):
+    """Something that an expert would point at."""
+
+    kind: str
+    text: str
+    ms: float
+    """The time in question."""
+    launches: list[int]
+    evidence: str
+
+
 class LineTime(NamedTuple):
     """The part of a launch's mean time that one line holds on behalf of one node."""
 

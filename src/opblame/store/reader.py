@@ -14,9 +14,10 @@ import zstandard
 from opblame.model.bulk import collector_paused
 from opblame.model.capture import About
 from opblame.model.errors import OpblameError, unreadable
+from opblame.model.graph import Graph
 from opblame.model.program import Code, Edit, Kernel, Launch, Line, Listing, Node, NodeChange, Place, Stage
-from opblame.model.timing import Landmark, LaunchTime, LineTime
-from opblame.store.schema import APPLICATION_ID, FORMAT_VERSION, unpack_lines
+from opblame.model.timing import Finding, Landmark, LaunchTime, LineTime, Work
+from opblame.store.schema import APPLICATION_ID, FORMAT_VERSION, unpack_graph, unpack_lines
 
 _SQLITE = b"SQLite format 3\0"
 _LISTINGS_KEPT = 4
@@ -32,9 +33,16 @@ def is_database(path: Path) -> bool:
 
 
 class CaptureFile:
-    def __init__(self, path: Path, connection: sqlite3.Connection, about: About | None = None) -> None:
+    def __init__(
+        self,
+        path: Path,
+        connection: sqlite3.Connection,
+        about: About | None = None,
+        graphs: dict[str, Graph] | None = None,
+    ) -> None:
         self.path = path
         self._db = connection
+        self._graphs = {} if graphs is None else graphs
         self._listings: dict[str, Listing] = {}
         self.about = about or self._read_about()
 
@@ -56,7 +64,8 @@ class CaptureFile:
     @cached_property
     def nodes(self) -> list[Node]:
         return [
-            Node(*row) for row in self._rows("SELECT name, type, line, scope, place FROM nodes ORDER BY id")
+            Node(*row)
+            for row in self._rows("SELECT name, type, line, scope, place, fate FROM nodes ORDER BY id")
         ]
 
     @cached_property
@@ -72,14 +81,22 @@ class CaptureFile:
     @cached_property
     def launches(self) -> list[Launch]:
         rows = self._rows(
-            "SELECT name, type, kernel, nodes, basis, inserted, site, lead FROM launches ORDER BY id"
+            "SELECT name, type, kernel, nodes, basis, inserted, site, lead, within FROM launches ORDER BY id"
         )
         with self._reading():
             return [
                 Launch(
-                    name, kind, kernel, tuple(json.loads(nodes)), basis, bool(added), _place(at), _place(lead)
+                    name,
+                    kind,
+                    kernel,
+                    tuple(json.loads(nodes)),
+                    basis,
+                    bool(added),
+                    _place(at),
+                    _place(lead),
+                    within,
                 )
-                for name, kind, kernel, nodes, basis, added, at, lead in rows
+                for name, kind, kernel, nodes, basis, added, at, lead, within in rows
             ]
 
     @cached_property
@@ -93,6 +110,24 @@ class CaptureFile:
             instructions = json.loads(self._blob(blob))
             return Code(architecture, instructions["addresses"], instructions["bytes"], kernels)
         return None
+
+    @cached_property
+    def work(self) -> list[Work]:
+        rows = self._rows("SELECT flops, bytes FROM launches ORDER BY id")
+        return [Work(*(None if count is None else int(count) for count in row)) for row in rows]
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        with self._reading():
+            rows = self._rows("SELECT kind, text, ms, launches, evidence FROM findings ORDER BY rowid")
+            return [Finding(kind, text, ms, json.loads(ids), why) for kind, text, ms, ids, why in rows]
+
+    def graph(self, stage: str) -> Graph | None:
+        if stage not in self._graphs:
+            for (blob,) in self._rows("SELECT graph FROM graphs WHERE stage = ?", stage):
+                with self._reading(), collector_paused():
+                    self._graphs[stage] = unpack_graph(json.loads(self._blob(blob)))
+        return self._graphs.get(stage)
 
     def listing(self, stage: str) -> Listing:
         if stage not in self._listings:

@@ -7,6 +7,7 @@ from typing import Any
 
 import zstandard
 
+from opblame.model.graph import Graph, Op, Tensor
 from opblame.model.program import Line, Listing, new_line
 
 APPLICATION_ID = int.from_bytes(b"OPBL", "big")
@@ -17,19 +18,22 @@ CREATE TABLE about (key TEXT PRIMARY KEY, value TEXT NOT NULL);
 CREATE TABLE blobs (id INTEGER PRIMARY KEY, data BLOB NOT NULL);
 CREATE TABLE nodes (
     id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE, type TEXT NOT NULL, line INTEGER NOT NULL,
-    scope TEXT NOT NULL, place TEXT NOT NULL, history INTEGER REFERENCES blobs);
+    scope TEXT NOT NULL, place TEXT NOT NULL, fate TEXT, history INTEGER REFERENCES blobs);
 CREATE TABLE stages (
     id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE, title TEXT NOT NULL, kind TEXT NOT NULL,
     base TEXT, whole INTEGER NOT NULL, ops INTEGER NOT NULL, ops_with_origin INTEGER NOT NULL,
     ops_inferred INTEGER NOT NULL, origins_lost INTEGER NOT NULL, removed TEXT NOT NULL,
     added TEXT NOT NULL, text INTEGER NOT NULL REFERENCES blobs, links INTEGER NOT NULL REFERENCES blobs,
     edits INTEGER NOT NULL REFERENCES blobs);
+CREATE TABLE graphs (stage TEXT PRIMARY KEY, graph INTEGER NOT NULL REFERENCES blobs);
 CREATE TABLE code (architecture TEXT NOT NULL, instructions INTEGER NOT NULL REFERENCES blobs);
 CREATE TABLE kernels (name TEXT NOT NULL, first_line INTEGER NOT NULL, last_line INTEGER NOT NULL);
 CREATE TABLE launches (
     id INTEGER PRIMARY KEY, name TEXT NOT NULL, type TEXT NOT NULL, kernel TEXT, nodes TEXT NOT NULL,
-    basis TEXT, inserted INTEGER NOT NULL, site TEXT, lead TEXT,
-    ms REAL NOT NULL, calls REAL NOT NULL, samples INTEGER NOT NULL);
+    basis TEXT, inserted INTEGER NOT NULL, site TEXT, lead TEXT, within INTEGER REFERENCES launches,
+    ms REAL NOT NULL, calls REAL NOT NULL, samples INTEGER NOT NULL, flops REAL, bytes REAL);
+CREATE TABLE findings (
+    kind TEXT NOT NULL, text TEXT NOT NULL, ms REAL NOT NULL, launches TEXT NOT NULL, evidence TEXT NOT NULL);
 CREATE TABLE inferences (
     id INTEGER PRIMARY KEY, profiled INTEGER NOT NULL, counted INTEGER NOT NULL, ms REAL NOT NULL);
 CREATE TABLE spans (
@@ -90,3 +94,42 @@ def unpack_lines(text: str, packed: str, numbers: Sequence[int] | None = None) -
         origins = (first,) if len(offsets) == 1 else tuple([first + offset for offset in offsets])
         lines.append(new_line((line, op, parent, weight, origins, basis, nodes)))
     return lines
+
+
+def pack_graph(graph: Graph) -> dict[str, Any]:
+    """Without the attributes and the values of constants, which the stage's text has."""
+    ops = [
+        [
+            op.line,
+            op.name,
+            op.type,
+            op.inputs,
+            op.outputs,
+            op.details,
+            {k: pack_graph(v) for k, v in op.bodies.items()},
+        ]
+        for op in graph.ops
+    ]
+    lists = {"inputs": graph.inputs, "outputs": graph.outputs, "constants": list(graph.constants)}
+    return {**lists, "tensors": graph.tensors, "ops": ops}
+
+
+def unpack_graph(packed: dict[str, Any]) -> Graph:
+    ops = [
+        Op(
+            name,
+            kind,
+            inputs,
+            outputs,
+            {},
+            {k: unpack_graph(v) for k, v in bodies.items()},
+            details,
+            line=line,
+        )
+        for line, name, kind, inputs, outputs, details, bodies in packed["ops"]
+    ]
+    tensors = {
+        name: Tensor(dtype, None if shape is None else tuple(shape), layout)
+        for name, (dtype, shape, layout) in packed["tensors"].items()
+    }
+    return Graph(packed["inputs"], packed["outputs"], ops, tensors, dict.fromkeys(packed["constants"], ""))

@@ -12,10 +12,19 @@ from typing import Any, Self
 
 from opblame.model.capture import About
 from opblame.model.errors import OpblameError, disk_full
-from opblame.model.program import Code, Edit, Launch, Listing, Node, NodeChange, Stage
-from opblame.model.timing import Inference, Landmark, LaunchTime, LineTime, Sample
+from opblame.model.graph import Graph
+from opblame.model.program import Code, Edit, Fate, Launch, Listing, Node, NodeChange, Stage
+from opblame.model.timing import Finding, Inference, Landmark, LaunchTime, LineTime, Sample, Work
 from opblame.store.reader import CaptureFile
-from opblame.store.schema import APPLICATION_ID, FORMAT_VERSION, TABLES, as_json, compress, pack_listing
+from opblame.store.schema import (
+    APPLICATION_ID,
+    FORMAT_VERSION,
+    TABLES,
+    as_json,
+    compress,
+    pack_graph,
+    pack_listing,
+)
 
 
 class CaptureWriter:
@@ -26,6 +35,7 @@ class CaptureWriter:
         self.stages: dict[str, int] = {}
         self._path = path
         self._temporary = path.with_name(f".opblame-{secrets.token_hex(6)}.tmp")
+        self._graphs: dict[str, Graph] = {}
         self._blobs: dict[bytes, int] = {}
         self._histories: dict[int, list[str]] = {}
 
@@ -59,7 +69,7 @@ class CaptureWriter:
             ) from error
 
     def so_far(self) -> CaptureFile:
-        return CaptureFile(self._path, self._db, self.about)
+        return CaptureFile(self._path, self._db, self.about, self._graphs)
 
     def add_nodes(self, nodes: Sequence[Node]) -> None:
         self._insert("nodes", ((index, *node, None) for index, node in enumerate(nodes)))
@@ -79,6 +89,20 @@ class CaptureWriter:
         for node, change in (changes or {}).items():
             self._histories.setdefault(node, []).append(as_json(change))
 
+    def add_graph(self, stage: str, graph: Graph) -> None:
+        self._graphs[stage] = graph
+
+    def add_fates(self, fates: Mapping[int, Fate]) -> None:
+        self._db.executemany("UPDATE nodes SET fate = ? WHERE id = ?", ((v, k) for k, v in fates.items()))
+
+    def add_efficiency(self, work: Sequence[Work], findings: Sequence[Finding]) -> None:
+        counts = ([None if n is None else float(n) for n in row] for row in work)
+        rows = ((*row, index) for index, row in enumerate(counts))
+        self._db.executemany("UPDATE launches SET flops = ?, bytes = ? WHERE id = ?", rows)
+        self._insert(
+            "findings", ((*found[:3], as_json(found.launches), found.evidence) for found in findings)
+        )
+
     def add_code(self, code: Code) -> None:
         instructions = as_json({"addresses": code.addresses, "bytes": code.encodings})
         self._insert("code", [(code.architecture, self._blob(instructions))])
@@ -88,7 +112,7 @@ class CaptureWriter:
         self._insert(
             "launches",
             (
-                (index, *(as_json(value) if isinstance(value, tuple) else value for value in launch), *time)
+                (index, *(as_json(v) if isinstance(v, tuple) else v for v in launch), *time, None, None)
                 for index, (launch, time) in enumerate(zip(launches, times, strict=True))
             ),
         )
@@ -123,6 +147,8 @@ class CaptureWriter:
         for node, changes in self._histories.items():
             blob = self._blob(f"[{','.join(changes)}]")
             self._db.execute("UPDATE nodes SET history = ? WHERE id = ?", (blob, node))
+        for stage, graph in self._graphs.items():
+            self._insert("graphs", [(stage, self._blob(as_json(pack_graph(graph))))])
         self._insert("about", ((key, as_json(value)) for key, value in asdict(self.about).items()))
         self._db.commit()
         self._db.close()

@@ -13,7 +13,7 @@ _INSTRUCTIONS = 7
 
 def draw_demo(screen: Screen, top: Top, slowest: Blame, capture: Path) -> None:
     draw_headline(screen, top)
-    draw_rows(screen, top)
+    draw_rows(screen, top, rates=False)
     users: dict[str, list[str]] = {}
     for row in top["rows"]:
         if row["kernel"]:

@@ -11,6 +11,7 @@ from opblame.views.screen import Screen, Style, milliseconds, share
 _HOT_SHARE = 0.01
 _NO_TIME = " " * 15
 _NODES_WIDTH, _BYTES_WIDTH = 24, 20
+_FATES = {"constant": "folded into a constant", "removed": "removed"}
 _CHANGE_STYLES: dict[str, Style] = {"+": "added", "-": "removed"}
 
 
@@ -75,9 +76,14 @@ def _draw_ir(screen: Screen, result: Show) -> None:
             last = row["line"]
             number = str(last)
         time, style = _lead(row, total)
+        fate = f" ({_FATES[row['fate']]})" if "fate" in row else ""
+        text = f"{row.get('change', '')}{row['text']}{fate}"
         screen.line(
-            f"{time} {number.rjust(6)}  {owner.ljust(width)} {row.get('change', '')}{row['text']}", style
+            f"{time} {number.rjust(6)}  {owner.ljust(width)} {text}", style or ("dim" if fate else "")
         )
+        if details := row.get("details"):
+            indent = " " * (width + 29 + len(row["text"]) - len(row["text"].lstrip()))
+            screen.line(indent + "  ".join(f"{key}={value}" for key, value in details.items()), "dim")
 
 
 def draw_show(screen: Screen, result: Show, wide: bool = False) -> None:

@@ -23,6 +23,11 @@ def printable(text: str) -> str:
     return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
+def is_alarm(note: str) -> bool:
+    """A note that starts in capitals says that the answer cannot be trusted as it stands."""
+    return note.startswith("THE ")
+
+
 def command(*words: object) -> str:
     return shlex.join(["opblame", *map(str, words)])
 
@@ -101,7 +106,7 @@ class Screen:
 
     def notes(self, notes: Sequence[str]) -> None:
         for note in notes:
-            self.paragraph(f"note: {note}", "dim")
+            self.paragraph(f"note: {note}", "hot" if is_alarm(note) else "dim")
 
     def table(
         self, columns: Sequence[Column], rows: Sequence[Sequence[str]], styles: Sequence[Style] = ()

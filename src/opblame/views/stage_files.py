@@ -11,7 +11,7 @@ from opblame.analysis.results import StageFile, StageIndex
 from opblame.analysis.totals import ms_by_line, run_result, timed
 from opblame.model.capture import Capture
 from opblame.model.errors import OpblameError
-from opblame.model.program import Line, Listing, Stage
+from opblame.model.program import GRAPH, Line, Listing, Stage
 from opblame.views.screen import printable
 
 _INDEX = "index.json"
@@ -19,9 +19,10 @@ _SUFFIXES = {"pass": "mlir", "phase": "mlir", "asm": "s"}
 _MOST_NAMES = 8
 
 
-def _file_name(number: int, stage: Stage, digits: int) -> str:
+def _file_name(number: int, stage: Stage, digits: int, is_mlir: bool) -> str:
     name = re.sub(r"[^\w.-]", "_", stage.name.removeprefix(f"{number}-"), flags=re.ASCII)[:100]
-    return f"{number:0{digits}}-{name}.{_SUFFIXES.get(stage.kind, 'txt')}"
+    suffix = "txt" if stage.kind != "asm" and not is_mlir else _SUFFIXES.get(stage.kind, "txt")
+    return f"{number:0{digits}}-{name}.{suffix}"
 
 
 def _quoted(text: str) -> str:
@@ -69,7 +70,11 @@ def _lines(capture: Capture, stage: Stage, base_file: str, ms: dict[int, float])
 
 def _write(capture: Capture, folder: Path) -> StageIndex:
     digits = max(3, len(str(len(capture.stages))))
-    files = {name: _file_name(i, stage, digits) for i, (name, stage) in enumerate(capture.stages.items())}
+    # Where `graph` is a phase, it and the passes before it are pseudo-code.
+    is_mlir = any(stage.kind == "phase" and stage.name != GRAPH for stage in capture.stages.values())
+    files = {
+        name: _file_name(i, stage, digits, is_mlir) for i, (name, stage) in enumerate(capture.stages.items())
+    }
     rows: list[StageFile] = []
     for name, stage in capture.stages.items():
         placed = place_times(capture, name)

@@ -2,11 +2,20 @@ from pathlib import Path
 
 from opblame.analysis.results import Top
 from opblame.views.common import balance, run_title
-from opblame.views.screen import Column, Screen, command, milliseconds, share
+from opblame.views.screen import Column, Screen, command, is_alarm, milliseconds, plural, share
+
+_FATES = {
+    "idle": "in launches without time",
+    "constant": "folded into constants",
+    "removed": "removed",
+    "absent": "in no launch",
+}
 
 
 def draw_headline(screen: Screen, result: Top) -> None:
     latency = result["latency_ms"]
+    for note in filter(is_alarm, result["notes"]):
+        screen.paragraph(note, "hot")
     if latency is None:
         screen.paragraph(f"{run_title(result)}: no times", "bold")
         return
@@ -16,7 +25,11 @@ def draw_headline(screen: Screen, result: Top) -> None:
     )
 
 
-def draw_rows(screen: Screen, result: Top) -> None:
+def _rate(rate: float | None) -> str:
+    return "" if rate is None else f"{rate:.{1 if rate >= 1 else 2}f}"
+
+
+def draw_rows(screen: Screen, result: Top, rates: bool = True) -> None:
     by = result["by"]
     columns = {
         "ms": Column("ms", right=True),
@@ -24,6 +37,8 @@ def draw_rows(screen: Screen, result: Top) -> None:
         "name": Column(by, shrink="end" if by == "launch" else "middle"),
         "type": Column("type", shrink="end"),
         "calls": Column("calls", right=True),
+        "gflop_s": Column("GFLOP/s", right=True),
+        "gb_s": Column("GB/s", right=True),
         "basis": Column("basis"),
         "id": Column("id"),
         "kernel": Column("kernel", optional=True),
@@ -31,6 +46,9 @@ def draw_rows(screen: Screen, result: Top) -> None:
     left_out = {"launch": {"type"}, "node": {"id", "calls", "kernel"}}.get(by, {"id", "type", "kernel"})
     if by == "launch" and all(row["calls"] == 1 for row in result["rows"]):
         left_out.add("calls")
+    left_out |= {
+        key for key in ("gflop_s", "gb_s") if not rates or not any(row.get(key) for row in result["rows"])
+    }
     rows = [
         {
             "ms": milliseconds(row["ms"]),
@@ -38,6 +56,8 @@ def draw_rows(screen: Screen, result: Top) -> None:
             "name": row["name"],
             "type": row["type"],
             "calls": f"{row['calls']:g}",
+            "gflop_s": _rate(row["gflop_s"]),
+            "gb_s": _rate(row["gb_s"]),
             "basis": row["basis"] or "no node",
             "id": row["id"],
             "kernel": row["kernel"] or "",
@@ -50,11 +70,30 @@ def draw_rows(screen: Screen, result: Top) -> None:
         screen.table([columns[key] for key in keys], [[row[key] for key in keys] for row in rows])
 
 
+def _draw_findings(screen: Screen, result: Top) -> None:
+    if result["findings"]:
+        screen.heading("Worth a look")
+    for finding in result["findings"]:
+        time = f"{milliseconds(finding['ms'])} ms, {share(finding['ms'], result['total_ms'])}"
+        screen.paragraph(f"{time}: {finding['text']}", "hot", "  ")
+        screen.paragraph(f"{finding['evidence']} ({finding['launches'][0]})", "dim", "    ")
+
+
+def _draw_nodes(screen: Screen, result: Top) -> None:
+    others = result["nodes_not_run"]
+    if others:
+        total = result["nodes_run"] + sum(map(len, others.values()))
+        parts = [f"{len(others[fate]):,} {words}" for fate, words in _FATES.items() if fate in others]
+        screen.paragraph(f"{plural(total, 'node')}: {result['nodes_run']:,} ran, {', '.join(parts)}")
+
+
 def draw_top(screen: Screen, result: Top) -> None:
     draw_headline(screen, result)
     draw_rows(screen, result)
+    _draw_findings(screen, result)
     balance(screen, result)
-    screen.notes(result["notes"])
+    _draw_nodes(screen, result)
+    screen.notes([note for note in result["notes"] if not is_alarm(note)])
 
 
 def draw_recorded(screen: Screen, result: Top, capture: Path) -> None:

@@ -9,4 +9,10 @@ def _open(job: Job) -> Session:
     return IreeSession(job)
 
 
-BACKEND = Backend("iree", ("iree-base-compiler", "iree-base-runtime"), _open)
+BACKEND = Backend(
+    "iree",
+    ("iree-base-compiler", "iree-base-runtime"),
+    ("onnx", "mlir", "mlir-bytecode"),
+    _open,
+    extra="iree",
+)

@@ -10,9 +10,9 @@ from typing import Any
 
 from iree.compiler import ir
 
+from opblame.backends.host.server import serve
 from opblame.backends.iree.stamps import ELIDE_ABOVE, label, stamp_file
 from opblame.backends.iree.walk import walk
-from opblame.backends.worker import serve
 from opblame.model.errors import OpblameError
 
 

@@ -18,9 +18,11 @@ def load_model(job: Job, options: Options, worker: Worker, phases: Phases) -> En
     kind = files.model_format(content, job.model)
     if kind == "onnx":
         worker.send("prepare_onnx")
-        from opblame.backends.iree.onnx_frontend import load_onnx  # Both processes import onnx at once.
+        from opblame.backends.iree.onnx_frontend import import_onnx  # Both processes import onnx at once.
 
-        return load_onnx(job, options, worker, phases, content)
+        return import_onnx(job, options, worker, phases, content)
+    if kind == "openvino":
+        raise OpblameError(f"{job.model} is OpenVINO IR, which IREE does not read", "use --on openvino")
     if kind == "mlir":
         content = files.clean_file(content, job.processes.folder)
     return _load_mlir(job, options, worker, phases, content)

@@ -2,34 +2,37 @@
 
 from pathlib import Path
 
-from opblame.backends.inputs import make_inputs
 from opblame.backends.iree.entry import Entry
 from opblame.backends.iree.options import Options
 from opblame.backends.iree.phases import Phases
+from opblame.backends.onnx_input import fit_to_inputs, load_onnx
 from opblame.backends.protocol import Job
 from opblame.backends.worker import Worker
-from opblame.formats.onnx import source as onnx_source
 from opblame.formats.onnx.convert import convert, with_types
-from opblame.formats.onnx.files import load_light
-from opblame.formats.onnx.inputs import fix_shapes, input_specs
+from opblame.formats.onnx.graph import read_graph
+from opblame.formats.pseudocode import read_source
 from opblame.model.errors import OpblameError, RunError
+from opblame.model.program import SOURCE
 
 _OPSET = 17
 """IREE's importer lacks many ops as older opsets define them."""
 
 
-def load_onnx(job: Job, options: Options, worker: Worker, phases: Phases, content: Path) -> Entry:
+def import_onnx(job: Job, options: Options, worker: Worker, phases: Phases, content: Path) -> Entry:
     if options.function:
         raise OpblameError("setup: function= is for MLIR; an ONNX model has one graph", "leave it out")
-    model = load_light(content, job.model)
-    inputs = make_inputs(input_specs(model, job.model), job.inputs)
+    model, inputs = load_onnx(job, content)
     if options.static_shapes:
-        fix_shapes(model, {name: array.shape for name, array in inputs.items()})
-    nodes, listing = onnx_source.read_source(with_types(model))
+        fit_to_inputs(model, inputs)
+    source = read_graph(with_types(model).graph)
+    nodes, listing = read_source(source)
     phases.start_from_listing(nodes, listing)
+    phases.sink.add_graph(SOURCE, source)
 
     model, notes = convert(model, _OPSET)
     phases.sink.about.notes += notes
+    # At a later opset, onnx can infer more of the shapes.
+    source.tensors |= {name: t for name, t in read_graph(model.graph).tensors.items() if t.sizes is not None}
     light = job.processes.folder / "light.onnx"
     light.write_bytes(model.SerializeToString())
     parameters = None if options.inline_weights else job.processes.folder / "weights.irpa"

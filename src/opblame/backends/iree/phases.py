@@ -10,7 +10,9 @@ from typing import NamedTuple
 from opblame.backends.iree import stamps
 from opblame.backends.iree.twins import MERGING_PASS, MERGING_PHASE, Twins, find_twins, with_twins
 from opblame.backends.worker import Worker
+from opblame.formats.mlir.dataflow import read_dataflow
 from opblame.formats.mlir.history import History, Part
+from opblame.formats.mlir.ops import is_function
 from opblame.formats.mlir.origins import link, stated_origins
 from opblame.formats.mlir.source import read_source
 from opblame.formats.mlir.syntax import Outline, outline
@@ -53,6 +55,8 @@ class Phases:
         source, lines = self._read(self.stamp())
         nodes, listing = read_source(source, entry)
         self._start(nodes, listing, lines)
+        functions = [number for number, line in listing if is_function(line.op)]
+        self.sink.add_graph(SOURCE, read_dataflow(listing, functions))
         for history in (self._by_pass, self._by_phase):
             history.advance(Stage(SOURCE, SOURCE, "source"), [Part((), source)], listing)
 

@@ -6,9 +6,11 @@ from functools import lru_cache
 
 from opblame.backends.iree.options import FLOW, STREAM
 from opblame.backends.iree.schedule import functions_run_by
+from opblame.formats.mlir.dataflow import read_dataflow
 from opblame.formats.mlir.ops import Role, role
 from opblame.formats.mlir.syntax import VALUE, symbols
 from opblame.model.capture import Sink
+from opblame.model.graph import Graph
 from opblame.model.program import GRAPH, SCHEDULE, Launch, Line, Listing, Stage
 
 _NUMBER = re.compile(r"%c(-?\d+)(?:_\w+)?\b")
@@ -68,6 +70,16 @@ def _summary(
     return Listing(lines)
 
 
+def _dataflow(flow: Listing, entry: str, summary: Listing, launches: dict[int, Launch]) -> Graph:
+    """Read from the phase, which still has every type, and numbered like its summary."""
+    graph, lines = read_dataflow(flow, functions_run_by(flow, entry)), summary.by_origin()
+    for op in graph.ops:
+        if op.line in launches:
+            op.details["kernel"] = launches[op.line].kernel or ""
+        op.line = lines.get(op.line, [0])[0]
+    return graph
+
+
 def add_summaries(sink: Sink, listings: dict[str, Listing], entry: str, launches: list[Launch]) -> None:
     in_stream = {launch.site.line: launch for launch in launches if launch.site}
     in_flow = {
@@ -84,3 +96,5 @@ def add_summaries(sink: Sink, listings: dict[str, Listing], entry: str, launches
         stage = Stage(name, name, "summary", base)
         stage.count_ops(listing)
         sink.add_stage(stage, listing)
+        if name == GRAPH:
+            sink.add_graph(GRAPH, _dataflow(listings[FLOW], entry, listing, sites))

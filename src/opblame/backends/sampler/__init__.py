@@ -3,12 +3,12 @@
 import platform
 import sys
 
-from opblame.backends.sampler.base import ANONYMOUS, Sampler, Unavailable
+from opblame.backends.sampler.base import ANONYMOUS, Hit, Sampler, Unavailable
 from opblame.backends.sampler.perf import PerfSampler
 from opblame.backends.sampler.ptrace import PtraceSampler
 from opblame.model.errors import OpblameError
 
-__all__ = ["ANONYMOUS", "HOW_TO_SAMPLE", "Sampler", "choose_sampler"]
+__all__ = ["ANONYMOUS", "HOW_TO_SAMPLE", "Hit", "Sampler", "choose_sampler"]
 
 _SAMPLERS: dict[str, type[Sampler]] = {"perf": PerfSampler, "ptrace": PtraceSampler}
 

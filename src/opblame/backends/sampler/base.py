@@ -27,6 +27,7 @@ class Hit(NamedTuple):
     file: str
     """Empty where no mapping is known."""
     offset: int
+    address: int
 
 
 def threads_of(pid: int) -> list[int]:
@@ -74,9 +75,9 @@ class Sampler(ABC):
             found = next((mapping for mapping in live if mapping.start <= address < mapping.end), None)
             if found:
                 offset = 0 if found.file == ANONYMOUS else found.offset
-                yield Hit(time, thread, found.file, address - found.start + offset)
+                yield Hit(time, thread, found.file, address - found.start + offset, address)
             else:
-                yield Hit(time, thread, "", address)
+                yield Hit(time, thread, "", address, address)
 
     def _read_maps(self, pid: int, time: int) -> list[Mapping]:
         """Takes in the code that the process has mapped now."""

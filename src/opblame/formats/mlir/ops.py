@@ -71,6 +71,11 @@ def is_plumbing(op: str) -> bool:
     return op.startswith(("hal.", "stream.", "util.", "vm.")) and "dispatch" not in op
 
 
+def is_matmul(op: str) -> bool:
+    """Whether the op is a plain product of matrices, with the left one as its first operand."""
+    return bool(re.search(r"\.((batch_)?matmul|b?mm|dot)$", op))
+
+
 def is_control_flow(op: str) -> bool:
     return bool(_CONTROL.search(op))
 

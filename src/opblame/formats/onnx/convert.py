@@ -1,12 +1,10 @@
 """Rewrites a model for a compiler's importer, without losing track of whose each node is."""
 
-from collections.abc import Iterator
-
 import onnx
 import onnx.inliner
 import onnx.version_converter
 
-from opblame.formats.onnx.files import graphs, subgraphs
+from opblame.formats.onnx.files import graphs, in_source_order
 
 _TAG = "opblame-node-"
 
@@ -25,13 +23,6 @@ def with_types(model: onnx.ModelProto) -> onnx.ModelProto:
         return model
 
 
-def _in_source_order(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
-    for node in graph.node:
-        yield node
-        for _, body in subgraphs(node):
-            yield from _in_source_order(body)
-
-
 def _adopt(graph: onnx.GraphProto, producers: dict[str, str]) -> None:
     """Tags each node that a conversion made: by the tensor that it yields, or else by the node it feeds."""
     consumers: dict[str, str] = {}
@@ -46,7 +37,7 @@ def convert(model: onnx.ModelProto, opset: int) -> tuple[onnx.ModelProto, list[s
     """The model with functions inlined, at `opset` or later, each node named by a tag; and notes."""
     notes = []
     producers: dict[str, str] = {}
-    for index, node in enumerate(_in_source_order(model.graph)):
+    for index, node in enumerate(in_source_order(model.graph)):
         node.name = f"{_TAG}{index}"
         producers |= dict.fromkeys(filter(None, node.output), node.name)
     weights = {tensor.name for tensor in model.graph.initializer}

@@ -36,7 +36,15 @@ def graphs(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
             yield from graphs(body)
 
 
-def _parse(content: Path, shown: Path) -> onnx.ModelProto:
+def in_source_order(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
+    """Each node, followed by those of its bodies."""
+    for node in graph.node:
+        yield node
+        for _, body in subgraphs(node):
+            yield from in_source_order(body)
+
+
+def parse(content: Path, shown: Path) -> onnx.ModelProto:
     try:
         model = onnx.ModelProto.FromString(content.read_bytes())
     except OSError as error:
@@ -55,7 +63,7 @@ def _parse(content: Path, shown: Path) -> onnx.ModelProto:
     return model
 
 
-def _external(tensor: onnx.TensorProto, shown: Path) -> tuple[Path, int, int]:
+def external_place(tensor: onnx.TensorProto, shown: Path) -> tuple[Path, int, int]:
     """The file, offset and length of a tensor's external data, checked to be there."""
     entries = {entry.key: text(entry.value) for entry in tensor.external_data}
     location = PurePosixPath(entries.get("location", "").replace("\\", "/"))
@@ -82,7 +90,7 @@ def _external(tensor: onnx.TensorProto, shown: Path) -> tuple[Path, int, int]:
 def _embed(tensor: onnx.TensorProto, shown: Path) -> None:
     if tensor.data_location != onnx.TensorProto.EXTERNAL:
         return
-    path, offset, length = _external(tensor, shown)
+    path, offset, length = external_place(tensor, shown)
     try:
         with path.open("rb") as file:
             file.seek(offset)
@@ -98,13 +106,13 @@ def load_light(content: Path, shown: Path) -> onnx.ModelProto:
 
     Shape inference and opset conversion copy the whole model, and refuse one over 2 GB.
     """
-    model = _parse(content, shown)
+    model = parse(content, shown)
     for graph in graphs(model.graph):
         for tensor in graph.initializer:
             if graph is not model.graph or math.prod(tensor.dims) <= _SMALL:
                 _embed(tensor, shown)
             elif tensor.data_location == onnx.TensorProto.EXTERNAL:
-                _external(tensor, shown)
+                external_place(tensor, shown)
             else:
                 for name in _DATA_FIELDS:
                     tensor.ClearField(name)
@@ -118,7 +126,7 @@ def load_light(content: Path, shown: Path) -> onnx.ModelProto:
 
 
 def restore_weights(light: onnx.ModelProto, content: Path, shown: Path) -> None:
-    originals = {tensor.name: tensor for tensor in _parse(content, shown).graph.initializer}
+    originals = {tensor.name: tensor for tensor in parse(content, shown).graph.initializer}
     for tensor in light.graph.initializer:
         if tensor.data_location == onnx.TensorProto.EXTERNAL:
             tensor.CopyFrom(originals[tensor.name])

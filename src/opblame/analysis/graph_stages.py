@@ -1,0 +1,152 @@
+"""Turns a runtime's graphs into stages and launches, each op tied to its nodes by the matcher."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from opblame.analysis.matching import Matcher, Matching
+from opblame.formats.pseudocode import plain, print_graph, read_source
+from opblame.model.capture import Sink
+from opblame.model.graph import UNKNOWN, Graph
+from opblame.model.program import (
+    GRAPH,
+    SCHEDULE,
+    SOURCE,
+    Edit,
+    Launch,
+    Line,
+    Listing,
+    NodeChange,
+    Place,
+    Stage,
+    group_name,
+)
+
+_Shape = tuple[tuple[str, ...], frozenset[int]]
+"""A node in one stage: the types of the ops that compute it, and all the nodes of those ops."""
+
+
+class GraphStages:
+    """The `Tracer` of a recording."""
+
+    def __init__(self, sink: Sink) -> None:
+        self._sink = sink
+        self._count = 1
+
+    def start(self, source: Graph) -> None:
+        self._source = source
+        self._nodes, listing = read_source(source)
+        self._sink.add_nodes(self._nodes)
+        stage = Stage(SOURCE, SOURCE, "source")
+        stage.count_ops(listing)
+        self._sink.add_stage(stage, listing)
+        self._sink.add_graph(SOURCE, source)
+        self._last = stage, listing
+        self._shapes: list[_Shape] = [((node.type,), frozenset((i,))) for i, node in enumerate(self._nodes)]
+        self._matcher: Matcher | None = None
+
+    def learn(self, graph: Graph) -> None:
+        matching = self._match(graph)
+        assert self._matcher
+        self._matcher.learn(matching)
+
+    def add_pass(self, title: str, graph: Graph, *, always: bool = False) -> None:
+        matching = self._match(graph)
+        listing = self._listing(graph, matching)
+        if always or [line.text for line in listing.lines] != [line.text for line in self._last[1].lines]:
+            self._add(Stage(f"{self._count}-{title}", title, "pass", SOURCE), listing, matching)
+            self._count += 1
+
+    def finish(self, graph: Graph, order: Sequence[int]) -> list[Launch]:
+        matching = self._match(graph)
+        listing = self._listing(graph, matching)
+        self._add(Stage(GRAPH, GRAPH, "phase", SOURCE), listing, matching)
+        self._sink.add_graph(GRAPH, graph)
+        self._sink.add_fates(matching.fates)
+        launches = [self._launch(matching, index) for index in range(len(matching.matches))]
+        self._add_schedule(matching, listing, launches, order)
+        return launches
+
+    def _match(self, graph: Graph) -> Matching:
+        """Each side may know types that the other lacks: a runtime has seen the real shapes."""
+        self._matcher = self._matcher or Matcher(self._source)
+        known = self._source.tensors
+        for tensor in (*graph.inputs, *(name for op in graph.ops for name in op.outputs)):
+            own = graph.tensors.get(tensor, UNKNOWN)
+            for name in graph.names_of(tensor):
+                if known.get(name, UNKNOWN).sizes is None and own.sizes is not None and not own.layout:
+                    known[name] = own._replace(dtype=known.get(name, own).dtype)
+                elif own.sizes is None and name in known and graph.known_as is None and not own.layout:
+                    graph.tensors[tensor] = known[name]
+        return self._matcher.match(graph)
+
+    def _listing(self, graph: Graph, matching: Matching) -> Listing:
+        links = []
+        for kind, (nodes, basis, inserted) in zip(matching.wiring.kinds, matching.matches, strict=True):
+            origins = tuple(self._nodes[node].line for node in nodes)
+            links.append(Line("", "", 0, 0 if inserted else kind, origins, basis, nodes))
+        return print_graph(graph, links)
+
+    def _add(self, stage: Stage, listing: Listing, matching: Matching) -> None:
+        before, earlier = self._last
+        stage.count_ops(listing)
+        old, new = (Counter(line.op for line in side.lines if line.op) for side in (earlier, listing))
+        stage.removed, stage.added = dict((old - new).most_common()), dict((new - old).most_common())
+        stage.origins_lost = max(
+            0, (stage.ops - stage.ops_with_origin) - (before.ops - before.ops_with_origin)
+        )
+        edit = Edit("model", [(1, len(listing))], before.name, [(1, len(earlier))])
+        self._sink.add_stage(stage, listing, [edit], self._changes(stage.name, matching))
+        self._last = stage, listing
+
+    def _changes(self, stage: str, matching: Matching) -> dict[int, NodeChange]:
+        shapes: list[_Shape] = [((), frozenset())] * len(self._nodes)
+        for op, match in zip(matching.wiring.ops, matching.matches, strict=True):
+            group = frozenset(() if match.inserted else match.nodes)
+            for node in group:
+                types, others = shapes[node]
+                shapes[node] = tuple(sorted((*types, op.type))), others | group if others else group
+        changes = {}
+        for node, (old, new) in enumerate(zip(self._shapes, shapes, strict=True)):
+            if old[0] != new[0] or not new[1] <= old[1]:
+                before, after = Counter(old[0]), Counter(new[0])
+                fused = sorted(new[1] - old[1] - {node})
+                changes[node] = NodeChange(
+                    stage, dict(before - after), dict(after - before), len(new[0]), fused
+                )
+        self._shapes = shapes
+        return changes
+
+    def _launch(self, matching: Matching, index: int) -> Launch:
+        op, (nodes, basis, inserted) = matching.wiring.ops[index], matching.matches[index]
+        members = [self._nodes[node] for node in nodes]
+        if not members:
+            name, kind = f"{op.type} {op.name}", op.type
+        elif inserted:
+            more = f" and {len(members) - 1} more" * (len(members) > 1)
+            name, kind = f"{op.type} for {group_name(members[:1])}{more}", op.type
+        else:
+            name, kind = group_name(members), members[0].type
+        place, within = Place(GRAPH, op.line), matching.wiring.parents[index]
+        return Launch(name, kind, op.details.get("kernel"), nodes, basis, inserted, place, place, within)
+
+    def _add_schedule(
+        self, matching: Matching, listing: Listing, launches: list[Launch], order: Sequence[int]
+    ) -> None:
+        lines: list[Line] = []
+        placed: dict[int | None, tuple[int, str]] = {}
+        wiring = matching.wiring
+        for index in order:
+            op, launch = wiring.ops[index], launches[index]
+            parent, indent = placed.get(launch.within, (0, ""))
+            tensors = zip(op.outputs, wiring.outputs(index), strict=True)
+            writes = ", ".join(plain(f"{name}: {t} {t.layout}".rstrip(": ")) for name, t in tensors if name)
+            reads = (
+                name for name, feed in zip(op.inputs, wiring.feeds[index], strict=True) if feed is not None
+            )
+            call = f"{plain(launch.kernel or op.type)}({', '.join(map(plain, reads))})"
+            text = f"{indent}{call} -> {writes}  # {plain(launch.name)}"
+            lines.append(listing[op.line]._replace(text=text, parent=parent, origins=(op.line,)))
+            placed[index] = len(lines), f"{indent}  "
+        stage = Stage(SCHEDULE, SCHEDULE, "summary", GRAPH)
+        stage.count_ops(Listing(lines))
+        self._sink.add_stage(stage, Listing(lines))

@@ -1,0 +1,83 @@
+"""What every command that runs a model starts with: the checked request, and the opened session."""
+
+import platform
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+
+import opblame
+from opblame.analysis.graph_stages import GraphStages
+from opblame.api.run import StrPath
+from opblame.backends import backend_for, readers_of
+from opblame.backends.inputs import InputRequest
+from opblame.backends.machine import describe_machine
+from opblame.backends.processes import Processes
+from opblame.backends.protocol import Job, Session
+from opblame.formats.files import peek_format, sha256
+from opblame.model.bulk import collector_paused
+from opblame.model.capture import About, Sink
+from opblame.model.errors import OpblameError
+from opblame.model.setup import Setup
+
+Shapes = Mapping[str, int | Sequence[int]]
+Progress = Callable[[str], None]
+
+
+def check_positive(options: Mapping[str, float | None]) -> None:
+    for name, value in options.items():
+        if value is not None and not value > 0:
+            raise OpblameError(f"{name} is {value}", "give a number above 0, or leave it out")
+
+
+def _shapes(shapes: Shapes) -> dict[str, tuple[int, ...]]:
+    found = {name: (sizes,) if isinstance(sizes, int) else tuple(sizes) for name, sizes in shapes.items()}
+    for name, sizes in found.items():
+        if any(size < 1 for size in sizes):
+            raise OpblameError(f"the shape of '{name}' has a size below 1", "give sizes of 1 or more")
+    return found
+
+
+class Request:
+    """One model on one setup, with its inputs."""
+
+    def __init__(
+        self,
+        model: StrPath,
+        on: str | None,
+        shapes: Shapes | None = None,
+        inputs: StrPath | None = None,
+        seed: int = 0,
+        timeout: float | None = None,
+        progress: Progress | None = None,
+    ) -> None:
+        self.model, self._timeout = Path(model), timeout
+        self.progress: Progress = progress or (lambda step: None)
+        self._setup = Setup.parse(on or readers_of(peek_format(self.model))[0])
+        self._backend = backend_for(self._setup)
+        self.inputs = InputRequest(_shapes(shapes or {}), Path(inputs) if inputs else None, seed)
+        check_positive({"--timeout": timeout})
+        if seed < 0:
+            raise OpblameError(f"--seed is {seed}", "give 0 or more")
+        self.about = About(
+            self.model.name,
+            sha256(self.model),
+            self._backend.name,
+            self._setup.shareable(),
+            datetime.now(UTC).isoformat(timespec="seconds"),
+            describe_machine(),
+            {"opblame": opblame.__version__, "python": platform.python_version(), **self._backend.versions()},
+            inputs_from=self.inputs.describe(),
+        )
+
+    @contextmanager
+    def prepared(self, sink: Sink, *, passes: bool = False, profiled: bool = True) -> Iterator[Session]:
+        with Processes(self._setup.environment, self._timeout) as processes:
+            tracer = GraphStages(sink)
+            job = Job(
+                self.model, self._setup, self.inputs, passes, processes, self.progress, tracer, profiled
+            )
+            with closing(self._backend.open(job)) as session:
+                with collector_paused():
+                    session.prepare(sink)
+                yield session

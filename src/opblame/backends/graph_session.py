@@ -1,0 +1,115 @@
+"""What the runtimes that execute a graph of library kernels have in common.
+
+Two workers hold the model. One is never observed, and gives the latency and the outputs to check against.
+The other is profiled and sampled.
+"""
+
+import os
+from abc import ABC, abstractmethod
+from bisect import bisect_right
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+
+from opblame.backends.host import Host, Hosted, Timed
+from opblame.backends.inputs import Array
+from opblame.backends.protocol import Job
+from opblame.backends.sampled_code import SampledCode
+from opblame.backends.sampler import Hit, Sampler
+from opblame.formats import files
+from opblame.formats.jitdump import JitKernel
+from opblame.model.capture import Sink
+from opblame.model.errors import OpblameError
+from opblame.model.graph import Graph
+from opblame.model.program import Basis, Launch
+from opblame.model.timing import Inference
+
+_OBSERVERS = ("ONEDNN_VERBOSE", "DNNL_VERBOSE", "MKLDNN_VERBOSE")
+"""They profile too, and one release of OpenVINO computes nothing under them."""
+
+_FORMAT_NAMES = {"onnx": "ONNX", "openvino": "OpenVINO IR", "mlir": "MLIR", "mlir-bytecode": "MLIR"}
+
+
+class GraphSession(ABC):
+    timeline: Basis = "exact"
+
+    def __init__(self, job: Job, hosted: Hosted, observing: Mapping[str, str] | None = None) -> None:
+        self._job, self._hosted = job, hosted
+        self._plain = self._last = Host(job.processes, job.setup, hosted, unset=_OBSERVERS)
+        self._observed = Host(job.processes, job.setup, hosted, observing) if job.profiled else self._plain
+        self._windows: list[Timed] = []
+        self.launches: list[Launch] = []
+
+    @abstractmethod
+    def _load(self) -> None:
+        """Has both workers load the model, and hands the tracer `source` and the passes."""
+
+    @abstractmethod
+    def _profile(self, warm_up: int, count: int, sampler: Sampler | None) -> list[Inference]: ...
+
+    @abstractmethod
+    def _executed(self) -> tuple[Graph, list[int]]:
+        """The graph as the profile showed it, and the order in which its ops ran."""
+
+    def _jit_kernels(self) -> list[JitKernel]:
+        return []
+
+    def prepare(self, sink: Sink) -> None:
+        self._sink, environment = sink, {**os.environ, **self._job.setup.environment}
+        for name in (name for name in _OBSERVERS if environment.get(name, "0") not in ("", "0", "none")):
+            sink.about.notes.append(f"{name} is a profiler too, so the unprofiled inferences run without it")
+        self._load()
+        about = self._plain.about()
+        sink.about.versions |= {"python": about["python"], self._hosted.package: about["version"]}
+
+    def run(self, count: int, *, profile: bool = False, sampler: Sampler | None = None) -> list[Inference]:
+        warm_up = 1 + count // 10
+        self._last = self._observed if profile else self._plain
+        if profile:
+            return self._profile(warm_up, count, sampler)
+        return [Inference(row.nanoseconds / 1e6, []) for row in self._plain.time(warm_up + count)[warm_up:]]
+
+    def complete(self, hits: Sequence[Hit]) -> None:
+        self.launches = self._job.tracer.finish(*self._executed())
+        starts = [window.start for window in self._windows]
+        during = [
+            hit
+            for hit in hits
+            if (index := bisect_right(starts, hit.time))
+            and hit.time - starts[index - 1] <= self._windows[index - 1].nanoseconds
+        ]
+        self._code = SampledCode(during, self._jit_kernels())
+        self._code.add_stage(self._sink)
+
+    def outputs(self) -> list[Array]:
+        return self._last.outputs()
+
+    def address_of(self, hit: Hit) -> int | None:
+        return self._code.address_of(hit)
+
+    def host(self) -> Host:
+        return self._plain
+
+    def close(self) -> None:
+        self._plain.close()
+        self._observed.close()
+
+    def _content(self, formats: Collection[str]) -> tuple[Path, str]:
+        """The model's file, unpacked if need be, and its format."""
+        model = self._job.model
+        content = files.unpacked(model, self._job.processes.folder)
+        if (found := files.model_format(content, model)) not in formats:
+            from opblame.backends import readers_of
+
+            raise OpblameError(
+                f"{model} is {_FORMAT_NAMES[found]}, which {self._hosted.title} does not read",
+                f"use --on {readers_of(found)[0]}",
+            )
+        return content.absolute(), found
+
+    def _note(self, text: str) -> None:
+        if text not in self._sink.about.notes:
+            self._sink.about.notes.append(text)
+
+    def _expect_launches(self, graph: Graph) -> None:
+        """They get their nodes in `complete`, when the run has shown the shapes."""
+        self.launches = [Launch(op.name, op.type, None, (), None) for _, op in graph.walk()]

@@ -1,0 +1,142 @@
+"""The worker's end. It runs as a script, in a Python that need have only numpy and the runtime.
+
+So neither this file nor a backend's `hosted.py` imports opblame, and both must run on Python 3.8.
+A `hosted.py` has a class `Runtime`, whose methods can be called like those of `Server`:
+
+    about()             versions, and whatever else the backend asks about
+    load(**options)     compiles the model
+    caller(inputs)      a function that makes one inference; each may be used by another thread
+    outputs(result)     the arrays, given what that function returned
+    counters()          optional: what to note after each observed inference
+    queue(inputs, n)    optional: the runtime's own way to keep n requests in flight
+"""
+
+from __future__ import annotations
+
+import itertools
+import json
+import os
+import runpy
+import sys
+import time
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+
+def switch_off_telemetry() -> None:
+    """Before any runtime is imported. OpenVINO falls back on a stub where its telemetry cannot be."""
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
+
+
+def serve(handler: object) -> None:
+    """Answers calls, one line of JSON each way, until the caller is gone."""
+    # Native libraries print to standard output, so replies get a descriptor of their own.
+    replies = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)
+    for line in sys.stdin:
+        method, arguments = json.loads(line)
+        try:
+            reply = {"result": getattr(handler, method)(**arguments)}
+        except Exception as error:  # A runtime raises whatever a model happens to run into.
+            if hasattr(error, "hint"):
+                reply = {"error": [error.args[0], error.hint]}
+            else:
+                reply = {"failure": [type(error).__name__, str(error)]}
+        print(json.dumps(reply), file=replies, flush=True)
+
+
+def limit(seconds: float | None, count: int | None) -> Callable[[], bool]:
+    """Says whether to start another inference: the first always, then until either limit is reached."""
+    started, deadline = (
+        itertools.count(),
+        time.perf_counter() + (float("inf") if seconds is None else seconds),
+    )
+
+    def more() -> bool:
+        number = next(started)
+        return (count is None or number < count) and (number == 0 or time.perf_counter() < deadline)
+
+    return more
+
+
+class Server:
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.__dict__["_runtime"], name)
+
+    def start(self, file: str, unset: list[str]) -> dict[str, Any]:
+        for name in unset:
+            os.environ.pop(name, None)
+        switch_off_telemetry()
+        self._runtime = runpy.run_path(file)["Runtime"]()
+        return {"python": sys.version.split()[0], **self._runtime.about()}
+
+    def bind(self, file: str, names: list[str]) -> None:
+        import numpy as np
+
+        with np.load(file) as arrays:
+            self._inputs = {name: arrays[f"arr_{index}"] for index, name in enumerate(names)}
+        self._callers = [self._runtime.caller(self._inputs)]
+        self._queues: dict[int, Callable[[Callable[[], bool]], list[float]]] = {}
+
+    def time(self, count: int, observe: bool) -> list[tuple[int, int, Any]]:
+        """Each inference's start on the samples' clock, its nanoseconds, and its counters."""
+        call, rows = self._callers[0], []
+        counters = getattr(self._runtime, "counters", None) if observe else None
+        for _ in range(count):
+            start, begun = time.monotonic_ns(), time.perf_counter_ns()
+            self._result = call()
+            rows.append((start, time.perf_counter_ns() - begun, counters() if counters else None))
+        return rows
+
+    def save_outputs(self, file: str) -> None:
+        import numpy as np
+
+        def arrays(value: Any) -> list[Any]:
+            if isinstance(value, (list, dict)):
+                parts = value.values() if isinstance(value, dict) else value
+                return [array for part in parts for array in arrays(part)]
+            array = np.asarray(value)
+            return [array.astype(str) if array.dtype.kind == "O" else array]
+
+        np.savez(file, *arrays(self._runtime.outputs(self._result)))
+
+    def load_test(self, requests: int, seconds: float | None, count: int | None) -> dict[str, Any]:
+        if requests not in self._queues:
+            own = requests > 1 and hasattr(self._runtime, "queue")
+            self._queues[requests] = (
+                self._runtime.queue(self._inputs, requests) if own else self._threads(requests)
+            )
+        start, used = time.perf_counter(), time.process_time()
+        latencies = self._queues[requests](limit(seconds, count))
+        return {"ms": latencies, "seconds": time.perf_counter() - start, "cpu": time.process_time() - used}
+
+    def _threads(self, requests: int) -> Callable[[Callable[[], bool]], list[float]]:
+        """The runtimes let go of the interpreter while they compute."""
+        from concurrent.futures import ThreadPoolExecutor
+
+        while len(self._callers) < requests:
+            self._callers.append(self._runtime.caller(self._inputs))
+
+        def drive(call: Callable[[], Any], more: Callable[[], bool]) -> list[float]:
+            latencies = []
+            while more():
+                start = time.perf_counter()
+                call()
+                latencies.append((time.perf_counter() - start) * 1e3)
+            return latencies
+
+        def run(more: Callable[[], bool]) -> list[float]:
+            if requests == 1:
+                return drive(self._callers[0], more)
+            with ThreadPoolExecutor(requests) as pool:
+                parts = pool.map(drive, self._callers[:requests], itertools.repeat(more))
+                return [ms for part in parts for ms in part]
+
+        return run
+
+
+if __name__ == "__main__":
+    serve(Server())

@@ -1,0 +1,12 @@
+"""OpenVINO, through its Python interface and its performance counters."""
+
+from opblame.backends.protocol import Backend, Job, Session
+
+
+def _open(job: Job) -> Session:
+    from opblame.backends.openvino.session import OpenVinoSession
+
+    return OpenVinoSession(job)
+
+
+BACKEND = Backend("openvino", ("openvino",), ("onnx", "openvino"), _open, extra="openvino")

@@ -1,0 +1,139 @@
+"""OpenVINO inside a worker. See `host/server.py` for what this file may use."""
+
+from __future__ import annotations
+
+import os
+from datetime import timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import openvino as ov
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+_MICROSECOND = timedelta(microseconds=1)
+
+
+def _array_for(port: Any, inputs: dict[str, Any]) -> Any:
+    return next(
+        inputs[name] for name in (*port.get_names(), port.get_node().get_friendly_name()) if name in inputs
+    )
+
+
+def async_queue(
+    compiled: Any, requests: int, tensor_for: Callable[[Any], Any], finished: Callable[[Any], None]
+) -> Callable[[Callable[[], bool]], None]:
+    """A function that keeps `requests` in flight for as long as its argument says so."""
+    queue = ov.AsyncInferQueue(compiled, requests)
+    for index in range(len(queue)):
+        for port in compiled.inputs:
+            queue[index].set_tensor(port, tensor_for(port))
+    queue.set_callback(lambda request, _: finished(request))
+
+    def run(more: Callable[[], bool]) -> None:
+        while True:
+            queue.get_idle_request_id()
+            if not more():
+                break
+            queue.start_async()
+        queue.wait_all()
+
+    return run
+
+
+class Runtime:
+    def __init__(self) -> None:
+        self._core = ov.Core()
+
+    def about(self) -> dict[str, Any]:
+        return {"version": ov.get_version().partition("-")[0]}
+
+    def devices(self) -> Any:
+        return self._core.available_devices
+
+    def read(self, model: str, weights: str | None, shapes: dict[str, list[int]] | None) -> None:
+        self._model = self._core.read_model(model, weights) if weights else self._core.read_model(model)
+        self._reshaped = True
+        if shapes is not None and any(port.partial_shape.is_dynamic for port in self._model.inputs):
+            try:
+                self._model.reshape(
+                    {port: ov.PartialShape(_array_for(port, shapes)) for port in self._model.inputs}
+                )
+            except RuntimeError:
+                self.read(model, weights, None)
+                self._reshaped = False
+
+    def save(self, xml: str, weights: str) -> None:
+        ov.serialize(self._model, xml, weights)
+
+    def load(self, device: str, config: dict[str, str], environment: dict[str, str]) -> None:
+        """`environment` holds while it compiles."""
+        self._compiled = self._request = None
+        os.environ.update(environment)
+        try:
+            self._compiled = self._core.compile_model(self._model, device, config)
+        finally:
+            for name in environment:
+                del os.environ[name]
+
+    def trace(self, device: str, config: dict[str, str], folder: str) -> None:
+        """OpenVINO writes its snapshots into the working folder."""
+        home = Path.cwd()
+        os.chdir(folder)
+        os.environ["OV_ENABLE_SERIALIZE_TRACING"] = "1"
+        try:
+            self._core.compile_model(self._model, device, config)
+        finally:
+            del os.environ["OV_ENABLE_SERIALIZE_TRACING"]
+            os.chdir(home)
+
+    def settings(self) -> dict[str, Any]:
+        assert self._compiled
+        found = {}
+        for name in ("INFERENCE_NUM_THREADS", "NUM_STREAMS", "INFERENCE_PRECISION_HINT", "PERFORMANCE_HINT"):
+            try:
+                value = self._compiled.get_property(name)
+            except (RuntimeError, TypeError):
+                continue
+            found[name] = (
+                value.get_type_name() if isinstance(value, ov.Type) else str(getattr(value, "name", value))
+            )
+        return {"properties": found, "reshaped": self._reshaped}
+
+    def caller(self, inputs: dict[str, Any]) -> Any:
+        assert self._compiled
+        request = self._request = self._compiled.create_infer_request()
+        for port in self._compiled.inputs:
+            request.set_tensor(port, ov.Tensor(_array_for(port, inputs)))
+        return lambda: request.infer(share_outputs=True)
+
+    def queue(self, inputs: dict[str, Any], requests: int) -> Callable[[Callable[[], bool]], list[float]]:
+        latencies: list[float] = []
+        drive = async_queue(
+            self._compiled,
+            requests,
+            lambda port: ov.Tensor(_array_for(port, inputs)),
+            lambda request: latencies.append(request.latency),
+        )
+
+        def run(more: Callable[[], bool]) -> list[float]:
+            latencies.clear()
+            drive(more)
+            return latencies
+
+        return run
+
+    def outputs(self, result: Any) -> Any:
+        return list(result.values())
+
+    def counters(self) -> list[int]:
+        assert self._request
+        return [entry.real_time // _MICROSECOND for entry in self._request.profiling_info]
+
+    def save_executed(self, xml: str) -> list[str]:
+        """Writes the graph that runs, and returns the names that `counters` are for."""
+        assert self._compiled
+        assert self._request
+        ov.serialize(self._compiled.get_runtime_model(), xml, xml + ".bin")
+        return [entry.node_name for entry in self._request.profiling_info]

@@ -1,0 +1,66 @@
+"""The user's model in OpenVINO's IR, with the inputs that it is to run on."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from opblame.backends.inputs import Array, make_inputs
+from opblame.backends.protocol import Job
+from opblame.formats.files import clean_text
+from opblame.formats.index_limits import index_limit
+from opblame.formats.openvino.xml import numpy_dtype, read_xml, weights_needed
+from opblame.model.errors import OpblameError
+from opblame.model.graph import Graph
+from opblame.model.tensors import TensorSpec
+
+
+class Loaded(NamedTuple):
+    source: Graph
+    inputs: dict[str, Array]
+    file: Path
+    weights: Path | None
+
+
+def _weights(model: Path, needed: int) -> Path | None:
+    path = model.with_name(model.name.removesuffix(".gz").removesuffix(".zst")).with_suffix(".bin")
+    if not path.is_file():
+        if needed:
+            raise OpblameError(
+                f"{model}: its weights are in {path}, which is missing", "copy that file along"
+            )
+        return None
+    if (size := path.stat().st_size) < needed:
+        raise OpblameError(
+            f"{model}: its weights end at byte {needed:,} of {path}, which is cut off at {size:,}",
+            "copy that file again",
+        )
+    return path.absolute()
+
+
+def load_ir(job: Job, content: Path) -> Loaded:
+    file = job.processes.folder / "model.xml"
+    text = clean_text(content.read_bytes())
+    file.write_text(text.partition("?>")[2] if text.lstrip().startswith("<?xml") else text, encoding="utf-8")
+    weights = _weights(job.model, weights_needed(text))
+    source = read_xml(file, job.model, weights)
+    if not source.ops:
+        raise OpblameError(f"{job.model} has no nodes", "there is nothing to measure; check the conversion")
+    if any("kernel" in op.details for op in source.ops):
+        raise OpblameError(
+            f"{job.model} is an execution graph, which cannot run", "give the model that it came from"
+        )
+    specs = []
+    for name in source.inputs:
+        tensor = source.tensors[name]
+        if (dtype := numpy_dtype(tensor.dtype)) is None:
+            raise OpblameError(
+                f"{job.model}: input '{name}' is {tensor.dtype or 'untyped'}, which numpy cannot hold",
+                "convert the model with inputs of a plain type",
+            )
+        specs.append(
+            TensorSpec(name, dtype, tensor.shape, index_limit(source, name) if "int" in dtype else None)
+        )
+    inputs = make_inputs(specs, job.inputs)
+    source.tensors |= {
+        name: source.tensors[name]._replace(shape=array.shape) for name, array in inputs.items()
+    }
+    return Loaded(source, inputs, file, weights)

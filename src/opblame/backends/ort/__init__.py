@@ -1,0 +1,12 @@
+"""ONNX Runtime, through its Python interface and its profiler."""
+
+from opblame.backends.protocol import Backend, Job, Session
+
+
+def _open(job: Job) -> Session:
+    from opblame.backends.ort.session import OrtSession
+
+    return OrtSession(job)
+
+
+BACKEND = Backend("ort", ("onnxruntime",), ("onnx",), _open, extra=None)

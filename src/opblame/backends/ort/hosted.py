@@ -1,0 +1,71 @@
+"""ONNX Runtime inside a worker. See `host/server.py` for what this file may use."""
+
+from __future__ import annotations
+
+import time
+from pathlib import Path
+from typing import Any
+
+import onnxruntime as ort
+
+_QUIET = 3
+_WEIGHTS = "optimised-weights.bin"
+
+
+class Runtime:
+    def about(self) -> dict[str, Any]:
+        levels = sorted(int(level) for level in ort.GraphOptimizationLevel.__members__.values())
+        return {"version": ort.__version__, "providers": ort.get_available_providers(), "levels": levels}
+
+    def _open(self, model: str, settings: dict[str, Any], profile: str | None, save: str | None) -> Any:
+        options = ort.SessionOptions()
+        options.log_severity_level = _QUIET
+        for name, value in settings["attributes"].items():
+            setattr(options, name, type(getattr(options, name))(value))
+        for key, value in settings["entries"].items():
+            options.add_session_config_entry(key, value)
+        for name, size in settings["sizes"].items():
+            options.add_free_dimension_override_by_name(name, size)
+        if profile:
+            options.enable_profiling, options.profile_file_prefix = True, profile
+        if save:
+            options.optimized_model_filepath = save
+            options.add_session_config_entry(
+                "session.optimized_model_external_initializers_file_name", _WEIGHTS
+            )
+        try:
+            providers = [tuple(provider) for provider in settings["providers"]]
+            session = ort.InferenceSession(model, options, providers=providers, enable_fallback=0)
+        finally:
+            if save:
+                Path(save).with_name(_WEIGHTS).unlink(missing_ok=True)
+        session.disable_fallback()
+        return session
+
+    def load(self, model: str, settings: dict[str, Any], profile: str | None, save: str | None) -> None:
+        self._session = None
+        self._session = self._open(model, settings, profile, save)
+
+    def save(self, model: str, settings: dict[str, Any], save: str) -> None:
+        self._open(model, settings, None, save)
+
+    def providers(self) -> Any:
+        assert self._session
+        return self._session.get_providers()
+
+    def caller(self, inputs: dict[str, Any]) -> Any:
+        session = self._session
+        assert session
+        names = [output.name for output in session.get_outputs()]
+        return lambda: session.run(names, inputs)
+
+    def outputs(self, result: Any) -> Any:
+        return result
+
+    def end_profile(self) -> tuple[str, int]:
+        """Its file, and its start on the samples' clock. On Linux, the profiler's own is the real-time one."""
+        assert self._session
+        start = self._session.get_profiling_start_time_ns()
+        pairs = [(time.monotonic_ns(), time.time_ns(), time.monotonic_ns()) for _ in range(5)]
+        before, real, after = min(pairs, key=lambda pair: pair[2] - pair[0])
+        return self._session.end_profiling(), start - real + (before + after) // 2

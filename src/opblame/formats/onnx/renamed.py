@@ -1,0 +1,35 @@
+"""A copy of a model for a runtime to load, in which every node has the name that we know it by."""
+
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+import onnx
+
+from opblame.formats.onnx.files import external_place, graphs, in_source_order, parse
+
+
+def write_copy(content: Path, shown: Path, names: Sequence[str] | None, folder: Path) -> Path:
+    """Its external data is linked or copied along: a runtime reads none from outside the model's folder."""
+    model = parse(content, shown)
+    for node, name in zip(in_source_order(model.graph), names or (), strict=False):
+        node.name = name
+    folder.mkdir()
+    for graph in graphs(model.graph):
+        attributes = (attribute.t for node in graph.node for attribute in node.attribute)
+        for tensor in (*graph.initializer, *attributes):
+            if tensor.data_location == onnx.TensorProto.EXTERNAL:
+                data = external_place(tensor, shown)[0]
+                _bring(data, folder / data.relative_to(shown.parent))
+    path = folder / "opblame-copy.onnx"
+    path.write_bytes(model.SerializeToString())
+    return path
+
+
+def _bring(file: Path, target: Path) -> None:
+    if not target.exists():
+        target.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            target.hardlink_to(file.resolve())
+        except OSError:
+            shutil.copyfile(file, target)

@@ -1,0 +1,1 @@
+"""OpenVINO's graphs, from its XML files or from its Python objects."""

@@ -1,0 +1,1 @@
+"""What ONNX Runtime writes: its optimised models and its profile."""

@@ -1,0 +1,87 @@
+"""A dataflow graph, as a model's file or a runtime gives it: ops, and the tensors between them."""
+
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from opblame.model.tensors import Dimension, shape_text
+
+
+class Tensor(NamedTuple):
+    dtype: str = ""
+    """`f32`, `i64`, `u8`, `bool`; empty if it is not known."""
+    shape: tuple[Dimension, ...] | None = None
+    layout: str = ""
+    """Empty for the plain order of its dimensions."""
+
+    def __str__(self) -> str:
+        return self.dtype + shape_text(self.shape).replace(" ", "") if self.dtype else ""
+
+    @property
+    def sizes(self) -> tuple[int, ...] | None:
+        """Its shape, if all of that is known."""
+        sizes = tuple(size for size in self.shape or () if isinstance(size, int))
+        return sizes if self.shape is not None and len(sizes) == len(self.shape) else None
+
+    @property
+    def elements(self) -> int | None:
+        return None if (sizes := self.sizes) is None else math.prod(sizes)
+
+    @property
+    def bytes(self) -> int | None:
+        if (elements := self.elements) is None or (elements and not self.dtype):
+            return None
+        digits = re.search(r"\d+", self.dtype)
+        return math.ceil(elements * (int(digits[0]) if digits and self.dtype != "i1" else 8) / 8)
+
+
+UNKNOWN = Tensor()
+
+
+@dataclass
+class Op:
+    name: str
+    type: str
+    inputs: list[str]
+    """An empty name stands for an optional input that is left out."""
+    outputs: list[str]
+    attributes: dict[str, str] = field(default_factory=dict)
+    bodies: dict[str, "Graph"] = field(default_factory=dict)
+    details: dict[str, str] = field(default_factory=dict)
+    """What the runtime chose for it: `kernel`, `layout`, `precision` and the like."""
+    scope: str = ""
+    line: int = 0
+    """In its stage's listing."""
+
+    made_from: tuple[str, ...] = ()
+    """Names of earlier ops that the runtime says it holds. The list may be far from complete."""
+    named_after: str = ""
+    """A tensor of the model that its name suggests it computes, on the way to its own result."""
+    ends_with: tuple[str, ...] = ()
+    """Types of node that its attributes say it applies last."""
+
+
+@dataclass
+class Graph:
+    """A body may use the tensors of the graphs around it."""
+
+    inputs: list[str] = field(default_factory=list)
+    outputs: list[str] = field(default_factory=list)
+    ops: list[Op] = field(default_factory=list)
+    tensors: dict[str, Tensor] = field(default_factory=dict)
+    constants: dict[str, str] = field(default_factory=dict)
+    """The weights, each with its values as text if it has only a few."""
+    known_as: dict[str, tuple[str, ...]] | None = None
+    """The model's own names for a tensor. None where the tensors go by those names."""
+
+    def names_of(self, tensor: str) -> tuple[str, ...]:
+        return (tensor,) if self.known_as is None else self.known_as.get(tensor, ())
+
+    def walk(self) -> Iterator[tuple["Graph", Op]]:
+        """Each op with the graph that holds it, followed by the ops of its bodies."""
+        for op in self.ops:
+            yield self, op
+            for body in op.bodies.values():
+                yield from body.walk()
