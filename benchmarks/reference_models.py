@@ -1,11 +1,13 @@
-"""The two real models that the benchmarks and the slowest tests use."""
+"""The real models that the benchmarks and the slowest tests use."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+NAMES = ("resnet50", "minilm", "quantised-minilm", "piper")
 MINILM_SHAPES = {"input_ids": (1, 128)}
 
 
@@ -31,8 +33,37 @@ def resnet50(folder: Path) -> Path:
     return path
 
 
-def minilm() -> Path:
-    """Downloaded once, into the Hugging Face cache."""
+def _downloaded(repository: str, file: str) -> Path:
+    """Once, into the Hugging Face cache."""
     from huggingface_hub import hf_hub_download
 
-    return Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
+    return Path(hf_hub_download(repository, file))
+
+
+def minilm() -> Path:
+    return _downloaded("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+
+
+def quantised_minilm() -> Path:
+    return _downloaded("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx")
+
+
+def piper() -> Path:
+    return _downloaded("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx")
+
+
+def piper_inputs(folder: Path) -> Path:
+    """64 phonemes, with the voice's usual noise and speed."""
+    path = folder / "piper.npz"
+    phonemes = np.random.default_rng(0).integers(1, 120, (1, 64))
+    np.savez(path, input=phonemes, input_lengths=np.array([64]), scales=np.array([0.667, 1, 0.8], np.float32))
+    return path
+
+
+def with_options(name: str, folder: Path) -> tuple[Path, dict[str, Any]]:
+    """One of `NAMES`, and the keywords that `opblame.record` needs for it."""
+    if name == "resnet50":
+        return resnet50(folder), {}
+    if name == "piper":
+        return piper(), {"inputs": piper_inputs(folder)}
+    return {"minilm": minilm, "quantised-minilm": quantised_minilm}[name](), {"shapes": MINILM_SHAPES}

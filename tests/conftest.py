@@ -1,5 +1,8 @@
 import os
+import subprocess
+import sys
 
+sys.modules["openvino_telemetry"] = None
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 
@@ -21,6 +24,21 @@ def demo_output(tmp_path_factory):
 def demo(demo_output):
     with opblame.open(demo_output[0] / "demo.opb") as run:
         yield run
+
+
+OLDER = {"onnxruntime": "1.17.3", "openvino": "2024.6.0", "numpy": "1.26.4"}
+
+
+@pytest.fixture(scope="session")
+def older(request):
+    """An environment with older releases of the runtimes and without opblame, and their versions."""
+    folder = request.config.cache.mkdir("older-" + "-".join(OLDER.values()))
+    if not (folder / "ready").exists():
+        subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
+        pins = [f"{name}=={version}" for name, version in OLDER.items()]
+        subprocess.run([folder / "bin/python", "-m", "pip", "install", "--quiet", *pins], check=True)
+        (folder / "ready").touch()
+    return folder, OLDER
 
 
 @pytest.fixture

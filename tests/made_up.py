@@ -88,7 +88,7 @@ def write(path, names=NAMES):
         writer.add_code(CODE)
         samples, _ = join_samples(SAMPLES, [INFERENCE], LAUNCHES, CODE)
         writer.add_runs([Inference(19.0, [])], [INFERENCE], [True], samples)
-        writer.add_launches(LAUNCHES, launch_times([INFERENCE], len(LAUNCHES), samples))
+        writer.add_launches(LAUNCHES, launch_times([INFERENCE], LAUNCHES, samples))
         for times in attribute(writer.so_far(), samples):
             writer.add_times(*times)
         writer.finish(path)

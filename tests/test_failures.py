@@ -150,7 +150,7 @@ def test_a_runtime_that_refuses_its_flags(scene):
 
 def test_a_compiler_that_hangs(scene):
     scene.start("--timeout", "12").child("--compile-to=input").suspend()
-    assert "in phase input, was stopped: the recording took more than 12 s" in scene.message(kept=True)
+    assert "in phase input, was stopped: the whole run took more than 12 s" in scene.message(kept=True)
 
 
 def test_a_model_that_never_ends(scene):

@@ -4,20 +4,24 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from opblame.api.bench import bench
     from opblame.api.demo import demo
     from opblame.api.doctor import doctor
+    from opblame.api.picture import Picture
     from opblame.api.record import record
     from opblame.api.run import Run, open
     from opblame.model.errors import OpblameError, RunError
 
-__all__ = ["OpblameError", "Run", "RunError", "demo", "doctor", "open", "record"]
+__all__ = ["OpblameError", "Picture", "Run", "RunError", "bench", "demo", "doctor", "open", "record"]
 __version__ = "0.1.0"
 
 # Imported on first use, so that `--help` and the views do not wait for numpy.
 _HOMES = {
     "OpblameError": "model.errors",
+    "Picture": "api.picture",
     "Run": "api.run",
     "RunError": "model.errors",
+    "bench": "api.bench",
     "demo": "api.demo",
     "doctor": "api.doctor",
     "open": "api.run",

@@ -121,7 +121,9 @@ def _below_peers(capture: Capture, work: Sequence[Work]) -> Iterator[Finding]:
             if rate * _FAR_BELOW < usual and traffic < usual_traffic:
                 unit = "GFLOP/s" if work[index].flops else "GB/s"
                 text = f"{capture.launches[index].name} is {usual / rate:.0f}x slower than its peers"
-                evidence = f"{rate:.3g} {unit}, against a median of {usual:.3g} over {len(rates) - 1} other {kind} launches"
+                evidence = (
+                    f"{rate:.3g} {unit}; the median of {len(rates) - 1} other {kind} launches is {usual:.3g}"
+                )
                 found.append(Finding("below-peers", text, ms * (1 - rate / usual), [index], evidence))
     yield from sorted(found, key=lambda finding: -finding.ms)[:_MOST_SLOW]
 

@@ -226,6 +226,8 @@ class Edge(TypedDict):
     shape: list[int | str | None] | None
     layout: str
     bytes: int | None
+    buffer: NotRequired[str]
+    details: NotRequired[dict[str, str]]
 
 
 class Summary(TypedDict):
@@ -263,6 +265,7 @@ class Bench(Result):
     latency_ms: float
     first_ms: float
     peak_bytes: int | None
+    resident_bytes: int
     rows: list[Load]
 
 

@@ -41,7 +41,7 @@ def scope_of_launch(capture: Capture, launch: Launch, depth: int | None = None) 
     return scope or NO_SCOPE
 
 
-def _suggest(word: str, choices: Iterable[str], otherwise: str) -> str:
+def suggest(word: str, choices: Iterable[str], otherwise: str) -> str:
     from difflib import get_close_matches
 
     choices = list(dict.fromkeys(choices))
@@ -65,7 +65,7 @@ def find_stage(capture: Capture, word: str) -> str:
         raise OpblameError(f"pass '{word}' changed the IR {len(runs)} times", f"choose one: {some}")
     raise OpblameError(
         f"the capture has no stage '{word}'",
-        _suggest(word, capture.stages, "`opblame passes RUN` lists them"),
+        suggest(word, capture.stages, "`opblame passes RUN` lists them"),
     )
 
 
@@ -150,7 +150,7 @@ def find_target(capture: Capture, word: str) -> Target:
     choices = [node.name for node in capture.nodes] + [f"type:{launch.type}" for launch in capture.launches]
     raise OpblameError(
         f"the capture has no node, launch or kernel '{word}'",
-        _suggest(word, choices, "`opblame top RUN` lists them; a line is STAGE:LINE, an address 0x..."),
+        suggest(word, choices, "`opblame top RUN` lists them; a line is STAGE:LINE, an address 0x..."),
     )
 
 

@@ -6,9 +6,11 @@ from typing import Self
 
 from opblame.analysis.blame import blame
 from opblame.analysis.passes import passes
+from opblame.analysis.picture import picture
 from opblame.analysis.results import Blame, Passes, Show, StageIndex, Top
 from opblame.analysis.show import show
 from opblame.analysis.top import top
+from opblame.api.picture import Picture
 from opblame.store.reader import CaptureFile
 from opblame.views.stage_files import write_stages
 
@@ -63,6 +65,12 @@ class Run:
     def blame(self, what: str) -> Blame:
         """Follows a node, an `id` from `top`, `STAGE:LINE` or `0xADDRESS` both ways."""
         return blame(self._capture, what)
+
+    def graph(
+        self, stage: str | None = None, *, scope: str | None = None, limit: int | None = None
+    ) -> Picture:
+        """`graph` or `source`, coloured by time. Beyond `limit` boxes, by default 200, scopes are closed."""
+        return Picture(picture(self._capture, stage, scope, limit))
 
     def write_stages(self, folder: StrPath) -> StageIndex:
         """Writes every stage as a numbered file with locations, and `index.json`."""

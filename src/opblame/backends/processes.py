@@ -159,7 +159,7 @@ class Processes:
     def _check_clock(self, what: str) -> None:
         if self._expired:
             raise RunError(
-                f"{what} was stopped: the recording took more than {self._timeout:g} s",
+                f"{what} was stopped: the whole run took more than {self._timeout:g} s",
                 "raise --timeout if it is only slow",
             )
 

@@ -39,6 +39,8 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print one JS
 max_option = click.option(
     "--max", "limit", type=click.IntRange(0), metavar="N", help="At most N rows; 0 for all."
 )
+seed_option = click.option("--seed", default=0, metavar="N", help="For the inputs that are not given.")
+timeout_option = click.option("--timeout", type=float, metavar="SECONDS", help="Give up after this long.")
 on_option = click.option("--on", metavar="SETUP", help="Where to run a model, such as ort,threads=1.")
 
 

@@ -8,7 +8,7 @@ from typing import NoReturn
 import click
 
 import opblame
-from opblame.cli import blame, demo, doctor, passes, record, show, top
+from opblame.cli import bench, blame, demo, doctor, graph, passes, record, show, top
 from opblame.model.bulk import collector_paused
 from opblame.model.errors import OpblameError
 
@@ -23,7 +23,17 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[demo.demo, record.record, top.top, blame.blame, passes.passes, show.show, doctor.doctor],
+    commands=[
+        demo.demo,
+        record.record,
+        top.top,
+        blame.blame,
+        passes.passes,
+        show.show,
+        graph.graph,
+        bench.bench,
+        doctor.doctor,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(opblame.__version__, message="%(prog)s %(version)s")

@@ -4,7 +4,7 @@ from typing import Any
 import click
 
 import opblame
-from opblame.cli.common import PATH, answer, json_option, model_options, progress
+from opblame.cli.common import PATH, answer, json_option, model_options, progress, seed_option, timeout_option
 
 _ROWS = 10
 
@@ -13,13 +13,13 @@ _ROWS = 10
 @click.argument("model", type=PATH)
 @model_options
 @click.option("-o", "--output", type=PATH, metavar="RUN", help="The capture; by default MODEL.opb here.")
-@click.option("--seed", default=0, metavar="N", help="For the inputs that are not given.")
+@seed_option
 @click.option(
     "--runs", type=int, metavar="N", help="Inferences to profile; by default 3 s of them, at least 5."
 )
 @click.option("--no-passes", is_flag=True, help="Keep no stage for each pass, which is quicker.")
 @click.option("--sampler", default="auto", metavar="NAME", help="auto, perf, ptrace or none.")
-@click.option("--timeout", type=float, metavar="SECONDS", help="Give up after this long.")
+@timeout_option
 @json_option
 def record(model: Path, no_passes: bool, as_json: bool, **options: Any) -> None:
     """Compile, run and sample a model: ONNX, OpenVINO IR or MLIR.

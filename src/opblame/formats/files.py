@@ -3,10 +3,13 @@
 import codecs
 import gzip
 import hashlib
+import os
 import re
+import secrets
 import shutil
 import tempfile
 import zlib
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
@@ -45,6 +48,23 @@ def head(path: Path, size: int = 1 << 16) -> bytes:
             return file.read(size)
     except OSError as error:
         raise unreadable(path, error) from error
+
+
+def write_whole(path: Path, text: str) -> None:
+    """Under another name first, so that a failure leaves what was there."""
+    target = Path(os.path.realpath(path))
+    draft = target.with_name(f".opblame-{secrets.token_hex(6)}.tmp")
+    try:
+        if path.exists() and not path.is_file():  # A pipe or a device must stay what it is.
+            path.write_text(text, encoding="utf-8")
+            return
+        draft.write_text(text, encoding="utf-8", newline="")
+        draft.replace(target)
+    except OSError as error:
+        raise OpblameError(f"cannot write {path}: {error.strerror}", "choose another place") from error
+    finally:
+        with suppress(OSError):
+            draft.unlink()
 
 
 def sha256(path: Path) -> str:

@@ -55,6 +55,18 @@ class Sink(Protocol):
     def add_code(self, code: Code) -> None: ...
 
 
+class Discard:
+    """The sink of a run that makes no capture."""
+
+    def __init__(self, about: About) -> None:
+        self.about = about
+
+    def _drop(self, *_: object, **__: object) -> None:
+        """Only `about` is kept."""
+
+    add_nodes = add_stage = add_graph = add_fates = add_code = _drop
+
+
 class Tracer(Protocol):
     """Makes stages of the graphs of a runtime that does not say, or not fully, where its ops came from."""
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 
-from opblame.analysis.results import RunResult, Timed
+from opblame.analysis.results import Bench, RunResult, Timed
 from opblame.views.screen import Screen, milliseconds, plural, share
 
 
-def run_title(result: RunResult) -> str:
+def run_title(result: RunResult | Bench) -> str:
     threads = result["threads"]
     stated = f", {plural(threads, 'thread')}" if threads and "threads=" not in result["setup"] else ""
     return f"{result['model']} on {result['setup']}{stated}"

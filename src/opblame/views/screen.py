@@ -38,6 +38,12 @@ def milliseconds(ms: float) -> str:
     return f"{ms:,.{digits}f}"
 
 
+def size(count: int) -> str:
+    power = min(max(len(str(count)) - 1, 0) // 3, 4)
+    digits = 0 if not power or count >= 100 * 1000**power else 1
+    return f"{count / 1000**power:.{digits}f} {('B', 'kB', 'MB', 'GB', 'TB')[power]}"
+
+
 def share(ms: float, total: float) -> str:
     return f"{ms / total:.1%}" if total else "-"
 
@@ -65,6 +71,10 @@ def _cut(text: str, width: int, keep_end: bool = False) -> str:
     while (head or tail) and _cells(f"{head}…{tail}") > width:
         head, tail = head[:-1], tail if head else tail[1:]
     return f"{head}…{tail}"
+
+
+def shortened(text: str, width: int) -> str:
+    return _cut(text, width, keep_end=True)
 
 
 class Column(NamedTuple):

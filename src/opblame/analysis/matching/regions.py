@@ -156,7 +156,7 @@ def _find_nameless(claims: Claims) -> None:
 
 
 def _may_precede(claims: Claims, node: int, op: int, free: Collection[int]) -> bool:
-    """A contraction or a move does no arithmetic on its input, but for a factor that goes into the weights."""
+    """A contraction or a move does no arithmetic on its input, but for a factor put into the weights."""
     wiring, kind = claims.source.wiring, claims.target.kinds[op]
     if wiring.kinds[node] not in _ELEMENTWISE or kind not in (*CONTRACTIONS, *_MOVES, Kind.GATHER, Kind.POOL):
         return True
@@ -191,9 +191,9 @@ def _add_prologues(claims: Claims) -> None:
         ops, maker = chosen[node], _owner_behind(claims, next(iter(wiring.before[node]), None))
         # A value that several ops read, or that leaves the model, was computed before any of them.
         shared = len(ops) > 1 or (node in wiring.results and wiring.kinds[node] is not Kind.IDENTITY)
-        if isinstance(maker, int) and maker not in claims.closed:
-            if shared or (ops and not _may_precede(claims, node, ops[0], chosen)):
-                ops = [maker]
+        earlier = shared or (ops and not _may_precede(claims, node, ops[0], chosen))
+        if earlier and isinstance(maker, int) and maker not in claims.closed:
+            ops = [maker]
         heavy = wiring.kinds[node] in CONTRACTIONS
         for op in ops[:1] if heavy else ops:
             able = not heavy or (len(ops) == 1 and target.kinds[op] >= Kind.OTHER)
@@ -212,15 +212,15 @@ def _can_hold(op: Kind, node: Kind, inside: bool) -> bool:
 
 
 def _drop_bystanders(claims: Claims) -> None:
-    """A move that vanished beside an op that cannot do it changed nothing, like two Transposes that cancel."""
+    """A move that vanished beside an op that cannot do it changed nothing, like Transposes that cancel."""
     wiring = claims.source.wiring
     for node in wiring.order:
         for op in list(claims.owners[node]) if wiring.kinds[node] in (Kind.IDENTITY, *_MOVES) else ():
             members = claims.members[op]
             inside = any(earlier in members for earlier in wiring.before[node])
-            if members[node] != "exact" and len(members) > 1:
-                if not _can_hold(claims.target.kinds[op], wiring.kinds[node], inside):
-                    claims.release(op, node)
+            able = _can_hold(claims.target.kinds[op], wiring.kinds[node], inside)
+            if not able and members[node] != "exact" and len(members) > 1:
+                claims.release(op, node)
 
 
 def _confirm_guesses(claims: Claims) -> None:

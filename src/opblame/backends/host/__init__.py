@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from opblame.backends.host import server
 from opblame.backends.inputs import Array
@@ -40,7 +41,7 @@ class Timed(NamedTuple):
 
 
 class LoadTest(NamedTuple):
-    ms: list[float]
+    ms: NDArray[np.float64]
     seconds: float
     cpu: float
     """The seconds of processor time that the worker used meanwhile."""
@@ -141,9 +142,11 @@ class Host:
         return arrays
 
     def load_test(self, requests: int, seconds: float | None, count: int | None) -> LoadTest:
-        return LoadTest(
-            **self.call("run the model", "load_test", requests=requests, seconds=seconds, count=count)
+        file = self._file()
+        times = self.call(
+            "run the model", "load_test", requests=requests, seconds=seconds, count=count, file=file
         )
+        return LoadTest(np.fromfile(file), *times)
 
     def close(self) -> None:
         self._worker.close()

@@ -8,7 +8,7 @@ A `hosted.py` has a class `Runtime`, whose methods can be called like those of `
     caller(inputs)      a function that makes one inference; each may be used by another thread
     outputs(result)     the arrays, given what that function returned
     counters()          optional: what to note after each observed inference
-    queue(inputs, n)    optional: the runtime's own way to keep n requests in flight
+    queue(inputs, n)    optional: a `Driver` with the runtime's own way to keep n requests in flight
 """
 
 from __future__ import annotations
@@ -19,10 +19,15 @@ import os
 import runpy
 import sys
 import time
+from array import array
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from collections.abc import Callable
+
+    Driver = Callable[[Callable[[], bool], Callable[[float], None]], None]
+    """Starts inferences while its first argument says so, and gives its second each latency in ms."""
 
 
 def switch_off_telemetry() -> None:
@@ -79,7 +84,7 @@ class Server:
         with np.load(file) as arrays:
             self._inputs = {name: arrays[f"arr_{index}"] for index, name in enumerate(names)}
         self._callers = [self._runtime.caller(self._inputs)]
-        self._queues: dict[int, Callable[[Callable[[], bool]], list[float]]] = {}
+        self._queues: dict[int, Driver] = {}
 
     def time(self, count: int, observe: bool) -> list[tuple[int, int, Any]]:
         """Each inference's start on the samples' clock, its nanoseconds, and its counters."""
@@ -97,43 +102,46 @@ class Server:
         def arrays(value: Any) -> list[Any]:
             if isinstance(value, (list, dict)):
                 parts = value.values() if isinstance(value, dict) else value
-                return [array for part in parts for array in arrays(part)]
-            array = np.asarray(value)
-            return [array.astype(str) if array.dtype.kind == "O" else array]
+                return [found for part in parts for found in arrays(part)]
+            found = np.asarray(value)
+            return [found.astype(str) if found.dtype.kind == "O" else found]
 
         np.savez(file, *arrays(self._runtime.outputs(self._result)))
 
-    def load_test(self, requests: int, seconds: float | None, count: int | None) -> dict[str, Any]:
+    def load_test(self, requests: int, seconds: float | None, count: int | None, file: str) -> list[float]:
+        """Its wall and processor seconds. The latencies go to `file`: as JSON they would raise the peak."""
         if requests not in self._queues:
             own = requests > 1 and hasattr(self._runtime, "queue")
             self._queues[requests] = (
                 self._runtime.queue(self._inputs, requests) if own else self._threads(requests)
             )
+        latencies = array("d")
         start, used = time.perf_counter(), time.process_time()
-        latencies = self._queues[requests](limit(seconds, count))
-        return {"ms": latencies, "seconds": time.perf_counter() - start, "cpu": time.process_time() - used}
+        self._queues[requests](limit(seconds, count), latencies.append)
+        times = [time.perf_counter() - start, time.process_time() - used]
+        with Path(file).open("wb") as output:
+            latencies.tofile(output)
+        return times
 
-    def _threads(self, requests: int) -> Callable[[Callable[[], bool]], list[float]]:
+    def _threads(self, requests: int) -> Driver:
         """The runtimes let go of the interpreter while they compute."""
         from concurrent.futures import ThreadPoolExecutor
 
         while len(self._callers) < requests:
             self._callers.append(self._runtime.caller(self._inputs))
 
-        def drive(call: Callable[[], Any], more: Callable[[], bool]) -> list[float]:
-            latencies = []
-            while more():
-                start = time.perf_counter()
-                call()
-                latencies.append((time.perf_counter() - start) * 1e3)
-            return latencies
+        def run(more: Callable[[], bool], note: Callable[[float], None]) -> None:
+            def drive(call: Callable[[], Any]) -> None:
+                while more():
+                    start = time.perf_counter()
+                    call()
+                    note((time.perf_counter() - start) * 1e3)
 
-        def run(more: Callable[[], bool]) -> list[float]:
             if requests == 1:
-                return drive(self._callers[0], more)
-            with ThreadPoolExecutor(requests) as pool:
-                parts = pool.map(drive, self._callers[:requests], itertools.repeat(more))
-                return [ms for part in parts for ms in part]
+                drive(self._callers[0])
+            else:
+                with ThreadPoolExecutor(requests) as pool:
+                    list(pool.map(drive, self._callers[:requests]))
 
         return run
 

@@ -12,6 +12,8 @@ import openvino as ov
 if TYPE_CHECKING:
     from collections.abc import Callable
 
+    from opblame.backends.host.server import Driver
+
 _MICROSECOND = timedelta(microseconds=1)
 
 
@@ -22,16 +24,16 @@ def _array_for(port: Any, inputs: dict[str, Any]) -> Any:
 
 
 def async_queue(
-    compiled: Any, requests: int, tensor_for: Callable[[Any], Any], finished: Callable[[Any], None]
-) -> Callable[[Callable[[], bool]], None]:
-    """A function that keeps `requests` in flight for as long as its argument says so."""
+    compiled: Any, requests: int, tensor_for: Callable[[Any], Any]
+) -> Callable[[Callable[[], bool], Callable[[Any], None]], None]:
+    """A function that keeps `requests` in flight while `more` says so, and hands on each that has ended."""
     queue = ov.AsyncInferQueue(compiled, requests)
     for index in range(len(queue)):
         for port in compiled.inputs:
             queue[index].set_tensor(port, tensor_for(port))
-    queue.set_callback(lambda request, _: finished(request))
 
-    def run(more: Callable[[], bool]) -> None:
+    def run(more: Callable[[], bool], finished: Callable[[Any], None]) -> None:
+        queue.set_callback(lambda request, _: finished(request))
         while True:
             queue.get_idle_request_id()
             if not more():
@@ -108,21 +110,9 @@ class Runtime:
             request.set_tensor(port, ov.Tensor(_array_for(port, inputs)))
         return lambda: request.infer(share_outputs=True)
 
-    def queue(self, inputs: dict[str, Any], requests: int) -> Callable[[Callable[[], bool]], list[float]]:
-        latencies: list[float] = []
-        drive = async_queue(
-            self._compiled,
-            requests,
-            lambda port: ov.Tensor(_array_for(port, inputs)),
-            lambda request: latencies.append(request.latency),
-        )
-
-        def run(more: Callable[[], bool]) -> list[float]:
-            latencies.clear()
-            drive(more)
-            return latencies
-
-        return run
+    def queue(self, inputs: dict[str, Any], requests: int) -> Driver:
+        run = async_queue(self._compiled, requests, lambda port: ov.Tensor(_array_for(port, inputs)))
+        return lambda more, note: run(more, lambda request: note(request.latency))
 
     def outputs(self, result: Any) -> Any:
         return list(result.values())

@@ -2,8 +2,8 @@
 
 OpenVINO writes `<model>_<number>_<pass>.xml` and `.bin`, some 280 times, with all the weights each time.
 Its own word on which passes changed the model is not reliable, so none is left out. The first file gives away
-the model's name, and an earlier compile has listed the passes. From then on each `.bin` is already there, as a
-link to the null device. One that gets through all the same is deleted at once.
+the model's name, and an earlier compile has listed the passes. From then on each `.bin` is already there,
+as a link to the null device. One that gets through all the same is deleted at once.
 """
 
 import contextlib

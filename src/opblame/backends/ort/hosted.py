@@ -63,7 +63,7 @@ class Runtime:
         return result
 
     def end_profile(self) -> tuple[str, int]:
-        """Its file, and its start on the samples' clock. On Linux, the profiler's own is the real-time one."""
+        """Its file, and its start on the samples' clock. The profiler's own is the real-time one."""
         assert self._session
         start = self._session.get_profiling_start_time_ns()
         pairs = [(time.monotonic_ns(), time.time_ns(), time.monotonic_ns()) for _ in range(5)]

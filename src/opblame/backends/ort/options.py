@@ -49,7 +49,7 @@ class Options:
             if name.lower().removesuffix("executionprovider") not in known:
                 raise OpblameError(
                     f"setup: ONNX Runtime {about['version']} has no provider '{name}'",
-                    f"it has: {', '.join(known)}; for others, use python= with a package such as onnxruntime-gpu",
+                    f"it has: {', '.join(known)}; for others, use python= with onnxruntime-gpu or the like",
                 )
         return [known[name.lower().removesuffix("executionprovider")] for name in self._wanted]
 

@@ -65,7 +65,7 @@ def tensor_names(layers: list[Layer]) -> list[list[str]]:
     return names
 
 
-def _layouts(layer: Layer) -> list[str]:
+def layouts(layer: Layer) -> list[str]:
     stated = layer.info.get("outputLayouts", "").split(",")
     stated += stated[-1:] * len(layer.outputs)
     return ["" if _ALPHABET.startswith(layout) or layout == "undef" else layout for layout in stated]
@@ -90,7 +90,7 @@ def assemble(layers: list[Layer], *, fold: bool = False) -> Graph:
             graph.outputs += inputs * (not layer.name.startswith("stub_"))
             continue
         for name, tensor, layout, stated in zip(
-            outputs, layer.outputs, _layouts(layer), layer.tensor_names, strict=False
+            outputs, layer.outputs, layouts(layer), layer.tensor_names, strict=False
         ):
             graph.tensors[name], known_as[name] = tensor._replace(layout=layout), tuple(stated)
         unrun = fold and layer.info.get("execTimeMcs") == NOT_EXECUTED

@@ -1,0 +1,84 @@
+"""Runs a compiled model on OpenVINO's async queue, and watches the processors."""
+
+import threading
+import time
+from typing import Any
+
+import numpy as np
+import psutil
+
+from opblame.backends.host.server import limit
+from opblame.backends.openvino.hosted import async_queue
+from opblame.formats.openvino.layers import short_dtype
+from opblame.formats.openvino.xml import numpy_dtype
+from opblame.model.errors import OpblameError
+from opblame.ovhelper._openvino import ov
+
+_INTERVAL = 0.1
+
+
+class CPUUsage:
+    """The machine's CPU use in percent, every 0.1 s from `start` to `end`."""
+
+    def __init__(self) -> None:
+        self._readings: list[Any] = []
+        self._ended = threading.Event()
+        self._thread: threading.Thread | None = None
+
+    def start(self, percpu: bool = False) -> None:
+        self.end()
+        self._readings, self._ended = [], threading.Event()
+        self._thread = threading.Thread(target=self._watch, args=[percpu], daemon=True)
+        self._thread.start()
+
+    def end(self) -> list[Any]:
+        """A number for each interval; with `percpu`, a list of one for each core."""
+        self._ended.set()
+        if self._thread:
+            self._thread.join()
+        return self._readings
+
+    def _watch(self, percpu: Any) -> None:
+        psutil.cpu_percent(None, percpu)  # Each reading covers the time since this thread's last.
+        while not self._ended.wait(_INTERVAL):
+            self._readings.append(psutil.cpu_percent(None, percpu))
+
+
+def fill_tensors_with_random(input: Any, alpha: float = 0) -> Any:
+    """A seeded `ov.Tensor` for a model's input. A dynamic dimension has its least size, and at least 1."""
+    shape, name = input.get_partial_shape(), input.get_node().get_friendly_name()
+    dtype = numpy_dtype(short_dtype(input.get_element_type().get_type_name()))
+    if shape.rank.is_dynamic or dtype is None:
+        raise OpblameError(
+            f"cannot make values for input '{name}', which is {input.get_element_type().get_type_name()}{shape}",
+            "give it a rank and a type that numpy has, with `model.reshape` or a PrePostProcessor",
+        )
+    sizes = [size.get_length() if size.is_static else max(size.min_length, 1) for size in shape]
+    # Wide integers are indices or masks as a rule, for which only 0 and 1 are sure to be valid.
+    end = 255 if dtype.startswith("float") else {"uint8": 256, "int8": 128}.get(dtype, 2)
+    return ov.Tensor(np.asarray(np.random.default_rng(0).uniform(0, end, sizes)).astype(dtype))
+
+
+def test_infer_queue(
+    compiled: Any, num_request: int, num_infer: int, time_limit: float | None = 60
+) -> tuple[list[float], list[Any], float, float]:
+    """Each inference's latency in ms and its profile, the inferences a second, and the seconds in all.
+
+    One inference for each request goes before, as a warm-up, and is in none of these.
+    """
+    latencies: list[float] = []
+    profiles: list[Any] = []
+
+    def finished(request: Any) -> None:
+        latencies.append(request.latency)
+        profiles.append(request.profiling_info)
+
+    run = async_queue(compiled, num_request, fill_tensors_with_random)
+    run(limit(None, max(num_request, 1)), lambda request: None)
+    start = time.perf_counter()
+    run(limit(time_limit or None, num_infer), finished)
+    seconds = time.perf_counter() - start
+    return latencies, profiles, len(latencies) / seconds, seconds
+
+
+test_infer_queue.__test__ = False  # type: ignore[attr-defined]  # Or pytest would run it wherever it is imported.
