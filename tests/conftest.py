@@ -2,15 +2,15 @@ import os
 import subprocess
 import sys
 
-sys.modules["openvino_telemetry"] = None
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
-
 import made_up
 import pytest
 from support import cli
 
 import opblame
+from opblame.backends.host.server import switch_off_telemetry
+
+switch_off_telemetry()
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 
 
 @pytest.fixture(scope="session")

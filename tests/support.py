@@ -65,6 +65,37 @@ def matmul_model(path, size=256):
     return saved(model(nodes, [tensor("x", shape)], [tensor("y", shape)], [weight("w", *shape)]), path)
 
 
+def bodies_model(path, size=192, trips=4):
+    """A Loop that makes a product `trips` times, then an If whose `then` branch runs. No node has a name."""
+    shape, flag = [size, size], lambda name: tensor(name, [], bool)
+    steps = [node("Identity", "go", "again"), node("MatMul", "v w", "p"), node("Tanh", "p", "next")]
+    inputs = [tensor("i", [], np.int64), flag("go"), tensor("v", shape)]
+    body = helper.make_graph(steps, "body", inputs, [flag("again"), tensor("next", shape)])
+    then = helper.make_graph([node("MatMul", "l w", "a")], "then", [], [tensor("a", shape)])
+    other = helper.make_graph([node("Sigmoid", "l", "b")], "else", [], [tensor("b", shape)])
+    nodes = [node("Loop", "n yes x", "l", body=body), node("ReduceMax", "l", "most", keepdims=0)]
+    nodes += [
+        node("Less", "most two", "small"),
+        node("If", "small", "y", then_branch=then, else_branch=other),
+    ]
+    constants = {"n": np.array(trips), "yes": np.array(True), "two": np.array(2, np.float32)}
+    weights = [weight("w", *shape), *(numpy_helper.from_array(v, name) for name, v in constants.items())]
+    return saved(model(nodes, [tensor("x", shape)], [tensor("y", shape)], weights), path)
+
+
+def without_names(source, path):
+    """A copy whose nodes have no names and whose inner tensors have numbers."""
+    proto = onnx.load(source)
+    graph, numbers = proto.graph, {}
+    kept = {value.name for value in (*graph.input, *graph.output, *graph.initializer)} | {""}
+    del graph.value_info[:]
+    for each in graph.node:
+        each.name = ""
+        for names in (each.input, each.output):
+            names[:] = [n if n in kept else numbers.setdefault(n, f"t{len(numbers)}") for n in names]
+    return saved(proto, path)
+
+
 def record(path, on="iree,threads=1", **options):
     options = {"passes": False, "runs": 20} | options
     return opblame.record(path, on, path.with_suffix(".opb"), **options)

@@ -1,15 +1,13 @@
 """Each bad day ends in one message, with nothing left behind and the capture at -o as it was."""
 
-import os
 import resource
 import signal
 import subprocess
 import time
 
-import made_up
-import psutil
 import pytest
-from support import OPBLAME, cli, cli_json, matmul_model, model, node, one_error, saved, tensor, weight
+from scene import Scene
+from support import cli, cli_json, model, node, saved, tensor, weight
 
 ENDLESS = """\
 func.func @main(%n: i64) -> i64 {
@@ -28,48 +26,9 @@ func.func @main(%n: i64) -> i64 {
 """
 
 
-class Scene:
-    """A model, an older capture at the output, and a temporary folder that must end up empty."""
-
-    def __init__(self, root):
-        self.root, self.temporary, self.out = root, root / "tmp", root / "out"
-        self.temporary.mkdir()
-        self.out.mkdir()
-        self.capture = made_up.write(self.out / "run.opb")
-        self.before = self.capture.read_bytes()
-        self.model = matmul_model(root / "m.onnx")
-
-    def start(self, *words, **options):
-        command = [*OPBLAME, "record", self.model, "-o", self.capture, *words]
-        environment = os.environ | {"TMPDIR": str(self.temporary), "SCENE": str(self.root)}
-        self.process = psutil.Popen(command, env=environment, stderr=subprocess.PIPE, text=True, **options)
-        return self
-
-    def processes(self):
-        found = psutil.process_iter(["environ", "cmdline"])
-        return [each for each in found if (each.info["environ"] or {}).get("SCENE") == str(self.root)]
-
-    def child(self, word):
-        while self.process.poll() is None:
-            for each in self.processes():
-                if any(word in argument for argument in each.info["cmdline"] or ()):
-                    return each
-            time.sleep(0.005)
-        raise AssertionError(self.process.stderr.read())
-
-    def message(self, status=2, kept=False):
-        stderr = self.process.communicate(timeout=120)[1]
-        assert self.process.returncode == status, stderr
-        assert self.processes() == []
-        assert list(self.temporary.iterdir()) == []
-        assert self.capture.read_bytes() == self.before
-        assert {path.name for path in self.out.iterdir()} == {"run.opb", *["run.failed.opb"] * kept}
-        return one_error(stderr)
-
-
 @pytest.fixture
 def scene(tmp_path):
-    return Scene(tmp_path)
+    return Scene(tmp_path, "iree")
 
 
 @pytest.mark.parametrize(
@@ -127,7 +86,7 @@ def test_an_op_that_cannot_be_compiled_is_named_and_the_passes_are_kept(scene):
     assert "run.failed.opb" in message
 
     fresh = scene.root / "fresh.opb"
-    cli("record", scene.model, "-o", fresh, status=2)
+    cli("record", scene.model, "--on", "iree", "-o", fresh, status=2)
     passes = cli_json("passes", fresh)
     assert "convert-torch-onnx-to-torch" in [row["name"] for row in passes["rows"]]
     assert "the culprit" in passes["notes"][0]

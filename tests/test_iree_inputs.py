@@ -6,7 +6,6 @@ import re
 import subprocess
 import sys
 import tempfile
-from contextlib import closing
 
 import numpy as np
 import onnx
@@ -17,15 +16,11 @@ from onnx import helper, numpy_helper
 from support import assert_conserved_everywhere, matmul_model, model, node, record, saved, tensor, weight
 
 import opblame
-from opblame.backends import backend_named
-from opblame.backends.inputs import InputRequest
+from opblame.api.jobs import Request
 from opblame.backends.iree.options import Options, compiler_tool
-from opblame.backends.processes import Processes
-from opblame.backends.protocol import Job
 from opblame.formats.onnx.demo import residual_network
-from opblame.model.capture import About
+from opblame.model.capture import Discard
 from opblame.model.setup import Setup
-from opblame.store.writer import CaptureWriter
 
 MLIR = """\
 // A product in a loop, then a tanh.
@@ -53,14 +48,11 @@ func.func @other(%a: tensor<4xbf16>, %b: tensor<4xi1>, %c: tensor<4xui8>)
 """
 
 
-def prepared(path, setup, request, inspect):
+def prepared(path, setup, inspect, **options):
     """Runs `inspect(session, folder)` while the session's temporary files still exist."""
-    about = About("", "", "", "", "")
-    with CaptureWriter(path.with_suffix(".opb"), about) as writer, Processes({}, None) as processes:
-        job = Job(path, Setup.parse(setup), request, True, processes, lambda step: None)
-        with closing(backend_named("iree").open(job)) as session:
-            session.prepare(writer)
-            return inspect(session, processes.folder)
+    request = Request(path, setup, **options)
+    with request.prepared(Discard(request.about), passes=True) as session:
+        return inspect(session, session._job.processes.folder)
 
 
 def text_section(folder):
@@ -79,7 +71,7 @@ def test_the_code_is_that_of_a_one_step_compile_and_the_results_are_right(tmp_pa
         session.run(1)
         return text_section(folder / "binaries"), session.outputs()
 
-    traced, outputs = prepared(path, setup, InputRequest(file=tmp_path / "in.npz"), inspect)
+    traced, outputs = prepared(path, setup, inspect, inputs=tmp_path / "in.npz")
     named_main = onnx.load(path)
     named_main.graph.name = "main"
     importer = [

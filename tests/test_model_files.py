@@ -15,8 +15,9 @@ from opblame.backends.inputs import InputRequest, make_inputs
 from opblame.formats import files
 from opblame.formats.onnx.convert import convert, tagged_node
 from opblame.formats.onnx.files import load_light, restore_weights
+from opblame.formats.onnx.graph import read_graph
 from opblame.formats.onnx.inputs import input_specs
-from opblame.formats.onnx.source import read_source
+from opblame.formats.pseudocode import read_source
 from opblame.model.setup import Setup
 from opblame.model.tensors import TensorSpec
 
@@ -104,7 +105,7 @@ def test_node_names():
         node("Loop", "n", "y", body=body),
         node("Sin", "y", "z", "a\nb"),
     ]
-    found, listing = read_source(model(nodes, [tensor("x", [2])], [tensor("z", [2])]))
+    found, listing = read_source(read_graph(model(nodes, [tensor("x", [2])], [tensor("z", [2])]).graph))
     assert [each.name for each in found] == [
         *("Relu#0", "Abs#1", "Neg#2'", "Neg#2", "Loop#4", "Loop#4/body/Neg#0", "Loop#4/body/Add#1", "a\nb")
     ]

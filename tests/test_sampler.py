@@ -78,7 +78,9 @@ def test_ptrace_takes_over_where_perf_event_open_is_blocked(tmp_path):
 def test_with_no_sampler_launch_times_remain_and_a_note_says_what_to_do(tmp_path):
     matmul_model(tmp_path / "m.onnx")
     block = blocking("perf", "ptrace")
-    top = cli_json("record", "m.onnx", "--no-passes", "--runs", 20, cwd=tmp_path, preexec_fn=block)
+    top = cli_json(
+        "record", "m.onnx", "--on", "iree", "--no-passes", "--runs", 20, cwd=tmp_path, preexec_fn=block
+    )
     assert any("no samples" in note and "perf_event_paranoid" in note for note in top["notes"])
     [row] = cli_json("top", tmp_path / "m.opb", "--by", "node")["rows"]
     assert (row["nodes"], row["ms"]) == (["mm", "relu"], top["rows"][0]["ms"])

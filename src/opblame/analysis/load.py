@@ -49,4 +49,4 @@ def load_notes(rows: Sequence[Load], streams: int | None) -> Iterator[str]:
     if max(others, default=0) >= _BUSY_ELSEWHERE:
         yield f"other processes used {max(others):.0f}% of a core meanwhile, which may have slowed this one"
     if streams and (most := max(row["requests"] for row in rows)) > streams:
-        yield f"streams={streams} runs that many requests at once, so the rest of {most} wait; try streams={most}"
+        yield f"with streams={streams}, some of {most} requests only wait for a stream; try streams={most}"

@@ -47,10 +47,11 @@ class CPUUsage:
 def fill_tensors_with_random(input: Any, alpha: float = 0) -> Any:
     """A seeded `ov.Tensor` for a model's input. A dynamic dimension has its least size, and at least 1."""
     shape, name = input.get_partial_shape(), input.get_node().get_friendly_name()
-    dtype = numpy_dtype(short_dtype(input.get_element_type().get_type_name()))
+    element = input.get_element_type().get_type_name()
+    dtype = numpy_dtype(short_dtype(element))
     if shape.rank.is_dynamic or dtype is None:
         raise OpblameError(
-            f"cannot make values for input '{name}', which is {input.get_element_type().get_type_name()}{shape}",
+            f"cannot make values for input '{name}', which is {element}{shape}",
             "give it a rank and a type that numpy has, with `model.reshape` or a PrePostProcessor",
         )
     sizes = [size.get_length() if size.is_static else max(size.min_length, 1) for size in shape]

@@ -39,7 +39,7 @@ def _text(text: str, width: int = 200) -> str:
 def _tooltip(lines: Sequence[str]) -> str:
     """Graphviz takes one level of backslashes off while it reads a tooltip, and one while it writes it."""
     kept = [*lines[:_TIP_LINES], *["…"] * (len(lines) > _TIP_LINES)]
-    texts = (_text(line).replace("\\", "\\\\").replace("&amp;", "&amp;amp;") for line in kept)
+    texts = (_text(line).replace("\\", "\\\\") for line in kept)
     return 'tooltip="' + "\\n".join(texts) + '"'
 
 
@@ -166,7 +166,8 @@ def statements(
             _edge(edge, largest, colours.get(edge.get("buffer", ""), "#707070"), look),
         )
         if users[key := (edge["source"], edge["tensors"][0])] > _MOST_USERS:
-            stub = f'[shape=cds fillcolor="#f0f0f0" color="#b0b0b0" label=<{_small(key[1], look)}> {_tooltip(key[1:])}]'
+            label = f"label=<{_small(key[1], look)}> {_tooltip(key[1:])}"
+            stub = f'[shape=cds fillcolor="#f0f0f0" color="#b0b0b0" {label}]'
             if key not in stubs:
                 yield from (f"to{index} {stub}", f"{source} -> to{index} [{style}]")
                 stubs.add(key)

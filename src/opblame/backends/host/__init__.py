@@ -21,7 +21,8 @@ from opblame.model.errors import OpblameError, RunError
 from opblame.model.setup import Setup
 
 _NOISE = re.compile(
-    r"Exception from \S+|Check '.*?' failed at \S+|\[ONNXRuntimeError\] : \d+ : |Load model from .*? failed:"
+    r"Exception from \S+|Check '.*?' failed at \S+|\[ONNXRuntimeError\] : \d+ : (?:FAIL : )?|Fatal error:"
+    r"|Load model from .*? failed:"
     r"|\S*/\S+\.(?:cc|cpp|hpp|h):\d+:? (?:[\w:<>*&]+ ){0,3}?[\w:<>~]+\(.*?\)(?: const)?(?: \[with .*?\])?"
 )
 _LONGEST_REASON = 500

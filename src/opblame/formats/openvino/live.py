@@ -1,4 +1,4 @@
-"""An `openvino.Model` in memory, as layers. It takes the model's word for everything and imports no runtime."""
+"""An `openvino.Model` in memory, as layers. Reading one needs no import of the runtime."""
 
 from collections.abc import Mapping
 from contextlib import suppress

@@ -1,0 +1,137 @@
+"""The four reference models on ONNX Runtime and OpenVINO, against facts that the matcher is not given."""
+
+from collections import Counter
+
+import onnx
+import pytest
+import reference_models
+from support import assert_conserved, without_names
+
+import opblame
+from opblame.analysis.wiring import Wiring
+
+HEAVY = ("Conv", "ConvTranspose", "MatMul", "MatMulInteger", "Gemm")
+
+
+class Recorded:
+    def __init__(self, name, backend, folder):
+        path, options = reference_models.with_options(name, folder)
+        on = f"{backend},threads=1" + ",precision=f32" * (backend == "openvino")
+        self.nodes = {each.name: each for each in onnx.load(path).graph.node}
+        self.runs = [
+            opblame.record(
+                file, on, folder / f"{file.stem}.opb", runs=2, passes=False, sampler="none", **options
+            )
+            for file in (path, without_names(path, folder / "bare.onnx"))
+        ]
+        (folder / "bare.onnx").unlink()
+        self.name, self.backend = name, backend
+        self._names = {f"{each.op_type}#{i}": each.name for i, each in enumerate(self.nodes.values())}
+
+    def groups(self, run):
+        """The nodes of each op that computes some, by their names in the file that has them."""
+        rows = run.graph(limit=0).data["rows"]
+        found = [row["nodes"] for row in rows if row["kind"] == "op" and not row["inserted"]]
+        return [[self._names.get(name, name) for name in group] for group in found]
+
+    def types(self, group):
+        return [self.nodes[name].op_type for name in group]
+
+
+@pytest.fixture(
+    scope="module",
+    params=[(name, backend) for name in reference_models.NAMES for backend in ("ort", "openvino")],
+    ids="-".join,
+)
+def recorded(request, tmp_path_factory):
+    found = Recorded(*request.param, tmp_path_factory.mktemp("real"))
+    yield found
+    for run in found.runs:
+        run.close()
+
+
+def test_the_launches_time_reaches_nodes_and_the_rest_is_shown(recorded):
+    for run in recorded.runs:
+        top = run.top()
+        assert not any(note.startswith("THE ") for note in top["notes"])
+        assert top["attributed_ms"] >= 0.99 * sum(row["ms"] for row in top["rows"])
+        assert "absent" not in top["nodes_not_run"]
+        for by in ("launch", "node"):
+            assert_conserved(run.top(by))
+
+
+def test_every_conv_and_matmul_that_runs_is_in_exactly_one_launch(recorded):
+    heavy = [name for name, each in recorded.nodes.items() if each.op_type in HEAVY]
+    for run in recorded.runs:
+        uses = Counter(name for group in recorded.groups(run) for name in group)
+        assert {name: uses[name] for name in heavy if uses[name] != 1} == {}
+
+
+def test_a_contraction_writes_as_many_values_as_its_node(recorded):
+    """The source's shapes come from ONNX's own inference or from the run, and the op's from the runtime."""
+    for run in recorded.runs:
+        capture, checked = run._capture, 0
+        source, graph = (Wiring(capture.graph(stage)) for stage in ("source", "graph"))
+        for index, launch in enumerate(capture.launches):
+            heavy = [node for node in launch.nodes if capture.nodes[node].type in HEAVY]
+            if heavy and not launch.inserted:
+                expected, found = source.outputs(heavy[-1])[0].elements, graph.outputs(index)[0].elements
+                assert None in (expected, found) or expected == found, launch.name
+                checked += None not in (expected, found)
+        assert checked >= 30
+
+
+def test_a_contraction_reads_its_own_nodes_weight(recorded):
+    """Where a weight keeps its name in the runtime's graph, the op that reads it is that of its node."""
+    readers = Counter(name for each in recorded.nodes.values() for name in each.input)
+    capture = recorded.runs[1]._capture
+    source, graph = (Wiring(capture.graph(stage)) for stage in ("source", "graph"))
+    owners = {
+        op.inputs[1]: i for i, op in enumerate(source.ops) if op.type in HEAVY and readers[op.inputs[1]] == 1
+    }
+    for op, launch in zip(graph.ops, capture.launches, strict=True):
+        own = {
+            owners[name] for name in op.inputs if name in owners and name in capture.graph("graph").constants
+        }
+        assert own <= set(launch.nodes), launch.name
+
+
+def test_names_change_nothing_for_the_contractions(recorded):
+    named, bare = (
+        sorted(group for group in recorded.groups(run) if set(recorded.types(group)) & set(HEAVY))
+        for run in recorded.runs
+    )
+    assert bare == named
+
+
+def test_an_add_of_two_activations_is_with_a_conv_only_if_that_reads_the_other_side(recorded):
+    """And it follows that Conv. In ResNet-50, all 16 are fused."""
+    for run in recorded.runs:
+        capture, fused = run._capture, 0
+        source, graph = (Wiring(capture.graph(stage)) for stage in ("source", "graph"))
+        constants = source.foldable()
+        for index, launch in enumerate(capture.launches):
+            if launch.type == "Conv" and not launch.inserted:
+                adds = [n for n in launch.nodes if source.ops[n].type in ("Add", "Sum")]
+                adds = [n for n in adds if len(set(source.before[n]) - constants) == 2]
+                assert len([feed for feed in graph.feeds[index] if feed is not None]) >= 1 + len(adds), (
+                    launch.name
+                )
+                assert all(launch.nodes[0] in source.upstream([n], launch.nodes.__contains__) for n in adds)
+                fused += len(adds)
+        assert recorded.name != "resnet50" or fused == 16
+
+
+def test_the_transformers_fusions_are_whole(recorded):
+    if "minilm" not in recorded.name:
+        return
+    groups = recorded.groups(recorded.runs[1])
+    norms = [group for group in groups if "Sqrt" in recorded.types(group)]
+    assert len(norms) == 13
+    for group in norms:
+        assert Counter(recorded.types(group)) >= Counter(ReduceMean=2, Sub=1, Pow=1, Div=1)
+        assert len({name.partition("/LayerNorm/")[0] for name in group if "/LayerNorm/" in name}) == 1
+    for group in (group for group in groups if "Erf" in recorded.types(group)):
+        assert Counter(recorded.types(group)) >= Counter(Div=1, Add=1, Mul=2)
+    for group in groups:
+        assert len({name.split("/")[2] for name in group if name.startswith("/encoder/layer")}) <= 1
