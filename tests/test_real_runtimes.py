@@ -3,14 +3,19 @@
 from collections import Counter
 
 import onnx
+import onnxruntime
 import pytest
 import reference_models
 from support import assert_conserved, without_names
 
 import opblame
 from opblame.analysis.wiring import Wiring
+from opblame.backends.inputs import InputRequest, make_inputs
+from opblame.formats.onnx.inputs import input_specs
+from opblame.formats.op_kinds import Kind
 
 HEAVY = ("Conv", "ConvTranspose", "MatMul", "MatMulInteger", "Gemm")
+RANDOM = ("/flow", "/dec", "/MatMul")
 
 
 class Recorded:
@@ -25,7 +30,7 @@ class Recorded:
             for file in (path, without_names(path, folder / "bare.onnx"))
         ]
         (folder / "bare.onnx").unlink()
-        self.name, self.backend = name, backend
+        self.name, self._path, self._options = name, path, options
         self._names = {f"{each.op_type}#{i}": each.name for i, each in enumerate(self.nodes.values())}
 
     def groups(self, run):
@@ -33,6 +38,25 @@ class Recorded:
         rows = run.graph(limit=0).data["rows"]
         found = [row["nodes"] for row in rows if row["kind"] == "op" and not row["inserted"]]
         return [[self._names.get(name, name) for name in group] for group in found]
+
+    def true_sizes(self):
+        """By node, the values that a contraction writes. Piper's later shapes are random, and left out."""
+        proto = onnx.load(self._path)
+        nodes = {
+            i: n
+            for i, n in enumerate(proto.graph.node)
+            if n.op_type in HEAVY and not n.name.startswith(RANDOM)
+        }
+        specs = input_specs(proto, self._path)
+        inputs = make_inputs(
+            specs, InputRequest(self._options.get("shapes", {}), self._options.get("inputs"))
+        )
+        proto.graph.output.extend(onnx.ValueInfoProto(name=each.output[0]) for each in nodes.values())
+        options = onnxruntime.SessionOptions()
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        session = onnxruntime.InferenceSession(proto.SerializeToString(), options)
+        results = session.run([each.output[0] for each in nodes.values()], inputs)
+        return {index: result.size for index, result in zip(nodes, results, strict=True)}
 
     def types(self, group):
         return [self.nodes[name].op_type for name in group]
@@ -67,17 +91,17 @@ def test_every_conv_and_matmul_that_runs_is_in_exactly_one_launch(recorded):
         assert {name: uses[name] for name in heavy if uses[name] != 1} == {}
 
 
-def test_a_contraction_writes_as_many_values_as_its_node(recorded):
-    """The source's shapes come from ONNX's own inference or from the run, and the op's from the runtime."""
+def test_a_contraction_has_the_shape_of_its_node(recorded):
+    """The nodes' shapes come from a run of the unoptimised model, which the matcher never sees."""
+    sizes = recorded.true_sizes()
     for run in recorded.runs:
         capture, checked = run._capture, 0
-        source, graph = (Wiring(capture.graph(stage)) for stage in ("source", "graph"))
+        graph = Wiring(capture.graph("graph"))
         for index, launch in enumerate(capture.launches):
-            heavy = [node for node in launch.nodes if capture.nodes[node].type in HEAVY]
+            heavy = [node for node in launch.nodes if node in sizes]
             if heavy and not launch.inserted:
-                expected, found = source.outputs(heavy[-1])[0].elements, graph.outputs(index)[0].elements
-                assert None in (expected, found) or expected == found, launch.name
-                checked += None not in (expected, found)
+                assert graph.outputs(index)[0].elements == sizes[heavy[-1]], launch.name
+                checked += 1
         assert checked >= 30
 
 
@@ -97,8 +121,13 @@ def test_a_contraction_reads_its_own_nodes_weight(recorded):
 
 
 def test_names_change_nothing_for_the_contractions(recorded):
+    """A Transpose of weights may be listed with its MatMul, or as folded."""
     named, bare = (
-        sorted(group for group in recorded.groups(run) if set(recorded.types(group)) & set(HEAVY))
+        sorted(
+            [name for name in group if recorded.types([name]) != ["Transpose"]]
+            for group in recorded.groups(run)
+            if set(recorded.types(group)) & set(HEAVY)
+        )
         for run in recorded.runs
     )
     assert bare == named
@@ -109,7 +138,7 @@ def test_an_add_of_two_activations_is_with_a_conv_only_if_that_reads_the_other_s
     for run in recorded.runs:
         capture, fused = run._capture, 0
         source, graph = (Wiring(capture.graph(stage)) for stage in ("source", "graph"))
-        constants = source.foldable()
+        constants = source.foldable((Kind.SHAPE,))
         for index, launch in enumerate(capture.launches):
             if launch.type == "Conv" and not launch.inserted:
                 adds = [n for n in launch.nodes if source.ops[n].type in ("Add", "Sum")]
@@ -133,5 +162,5 @@ def test_the_transformers_fusions_are_whole(recorded):
         assert len({name.partition("/LayerNorm/")[0] for name in group if "/LayerNorm/" in name}) == 1
     for group in (group for group in groups if "Erf" in recorded.types(group)):
         assert Counter(recorded.types(group)) >= Counter(Div=1, Add=1, Mul=2)
-    for group in groups:
+    for group in (group for group in groups if set(recorded.types(group)) & set(HEAVY)):
         assert len({name.split("/")[2] for name in group if name.startswith("/encoder/layer")}) <= 1

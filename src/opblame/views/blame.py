@@ -79,6 +79,8 @@ def draw_blame(screen: Screen, result: Blame) -> None:
         name = f"{story['type']} {name}"
     elif result["kind"] in ("line", "address"):
         name += f" belongs to {some(result['nodes'])}" if result["nodes"] else " has no node"
+    if result["kind"] == "node" and any(len(part["nodes"]) > 1 for part in result["shares"]):
+        name += " and what is fused with it"
     time = f": {milliseconds(result['ms'])} ms, {share(result['ms'], total)} of an inference" if total else ""
     screen.paragraph(
         name + time + (f"; {loop_verdict(loop)}" if loop and not result["trace"] else ""), "bold"

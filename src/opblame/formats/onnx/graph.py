@@ -85,7 +85,10 @@ def read_graph(proto: onnx.GraphProto) -> Graph:
     graph = Graph(outputs=[text(value.name) for value in proto.output], ops=list(map(_op, proto.node)))
     for value in (*proto.input, *proto.value_info, *proto.output):
         if (tensor := value.type.tensor_type).elem_type:
-            graph.tensors[text(value.name)] = Tensor(_dtype(tensor.elem_type), shape_of(tensor))
+            shape = shape_of(tensor)
+            # Shape inference makes up a name for each size that it cannot work out.
+            shape = shape and tuple(None if str(size).startswith("unk__") else size for size in shape)
+            graph.tensors[text(value.name)] = Tensor(_dtype(tensor.elem_type), shape)
     for weight in proto.initializer:
         graph.tensors[text(weight.name)] = _type(weight)
         graph.constants[text(weight.name)] = _few_values(weight)
