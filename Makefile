@@ -17,7 +17,7 @@ lint: .venv/.dev
 
 bench: .venv/.dev
 	$(BIN)/python -m compileall -q src
-	$(BIN)/python benchmarks/iree_record.py
+	status=0; for name in iree_record runtimes; do $(BIN)/python benchmarks/$$name.py || status=1; done; exit $$status
 
 setup: .venv/.dev
 

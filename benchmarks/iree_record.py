@@ -8,14 +8,12 @@ The machine should be otherwise idle. Exit status 1 means that a target was miss
 import argparse
 import json
 import os
-import random
 import sqlite3
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
@@ -24,23 +22,20 @@ from statistics import median
 import numpy as np
 import onnx
 import reference_models
-from scipy import stats
+from measuring import OPBLAME, Side, finish, in_turn, paired, report, seconds, together
 
 import opblame
-from opblame.backends import backend_named
+from opblame.api.jobs import Request
 from opblame.backends.inputs import InputRequest, make_inputs
 from opblame.backends.iree.options import Options, compiler_tool, runtime_tool
-from opblame.backends.processes import Processes
-from opblame.backends.protocol import Job, Session
+from opblame.backends.protocol import Session
 from opblame.backends.sampler import choose_sampler
 from opblame.formats.onnx.inputs import fix_shapes, input_specs
-from opblame.model.capture import About
+from opblame.model.capture import Discard
 from opblame.model.setup import Setup
-from opblame.store.writer import CaptureWriter
 
 SETUP = "iree,threads=1"
 PINNED = f"iree,run_flag=--task_topology_cpu_ids={min(os.sched_getaffinity(0))}"
-OPBLAME = [str(Path(sys.executable).with_name("opblame"))]
 DEFAULT_BUILD = [
     "--iree-hal-target-device=local",
     "--iree-hal-local-target-device-backends=llvm-cpu",
@@ -52,42 +47,6 @@ opblame.record(sys.argv[1], sys.argv[2], sys.argv[3], shapes=json.loads(sys.argv
 own = [row.split()[1] for row in open("/proc/self/status") if row.startswith("VmHWM")]
 print(*own, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 """
-missed: list[str] = []
-
-
-def report(name: str, value: float, unit: str, target: float | None = None, detail: str = "") -> None:
-    verdict = "" if target is None else f"target {target:g}: {'met' if value <= target else 'MISSED'}"
-    print(f"  {name:<48} {value:8.2f} {unit:<2}  {verdict:<18} {detail}", flush=True)
-    if "MISSED" in verdict:
-        missed.append(name)
-
-
-def seconds(command: list[object]) -> float:
-    start = time.perf_counter()
-    subprocess.run(list(map(str, command)), check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    return time.perf_counter() - start
-
-
-Side = Callable[[], float]
-
-
-def in_turn(a: Side, b: Side) -> list[float]:
-    first, second = random.sample([a, b], 2)
-    times = {first: first(), second: second()}
-    return [times[a], times[b]]
-
-
-def together(a: Side, b: Side) -> list[float]:
-    """Both at once on one core, which the scheduler shares evenly: whatever slows the machine slows both."""
-    with ThreadPoolExecutor(2) as pool:
-        return list(pool.map(lambda side: side(), (a, b)))
-
-
-def paired(name: str, pair: Callable[[], list[float]], pairs: int, target: float | None = None) -> None:
-    """How much slower the second side is than the first. Each pair is two fresh processes."""
-    logs = [np.log(b / a) for a, b in (pair() for _ in range(pairs))]
-    low, high = np.expm1(stats.t.interval(0.95, pairs - 1, np.mean(logs), stats.sem(logs))) * 100
-    report(name, np.expm1(np.mean(logs)) * 100, "%", target, f"95%: {low:+.1f} to {high:+.1f}, {pairs} pairs")
 
 
 class Bench:
@@ -186,14 +145,9 @@ class Bench:
 
     @contextmanager
     def session(self, setup: str) -> Iterator[Session]:
-        about = About("", "", "", "", "")
-        with CaptureWriter(self.folder / "unused.opb", about) as writer, Processes({}, None) as processes:
-            job = Job(
-                self.model, Setup.parse(setup), InputRequest(self.shapes), False, processes, lambda _: None
-            )
-            with closing(backend_named("iree").open(job)) as session:
-                session.prepare(writer)
-                yield session
+        request = Request(self.model, setup, self.shapes)
+        with request.prepared(Discard(request.about)) as session:
+            yield session
 
     def side(self, session: Session, sampler: str | None = None, rate: int | None = None) -> Side:
         def measure() -> float:
@@ -242,7 +196,7 @@ def main() -> None:
                 bench = Bench(reference_models.minilm(), reference_models.MINILM_SHAPES, 9, 20, folder)
             for part in arguments.only.split(","):
                 getattr(bench, part)()
-    sys.exit(f"missed: {', '.join(missed)}" if missed else 0)
+    finish()
 
 
 if __name__ == "__main__":

@@ -122,7 +122,12 @@ def _shares(
 
 
 def attribute(capture: Capture, samples: Iterable[Sample], timeline: Basis = "exact") -> Iterator[StageTimes]:
-    """`timeline` is how surely a sample is its launch's."""
+    """`timeline` is how surely a sample is its launch's.
+
+    Where spans are only fitted, a launch may lie anywhere in the time that none accounts for. If it is
+    shorter than that, its samples could all be another's.
+    """
+    slack = capture.about.total_ms - sum(time.ms for time in capture.launch_times)
     names, loose = chain(capture), None if has_origins(capture) else timeline
     lineage = Lineage(names, [capture.listing(name) for name in names])
     line_at = (
@@ -136,7 +141,8 @@ def attribute(capture: Capture, samples: Iterable[Sample], timeline: Basis = "ex
     landmarks = [lineage.landmarks(launch) for launch in capture.launches]
     for index, (launch, time) in enumerate(zip(capture.launches, capture.launch_times, strict=True)):
         own_hits = hits.get(index, Counter()) if launch.kernel else Counter()
-        for steps, node, share, count in _shares(lineage, launch, landmarks[index], own_hits, loose):
+        tie: Basis | None = "guessed" if loose == "inferred" and time.ms < slack else loose
+        for steps, node, share, count in _shares(lineage, launch, landmarks[index], own_hits, tie):
             for found, (line, basis) in zip(sums, steps, strict=True):
                 if line and time.calls:
                     ms, earlier = found.get((index, line, node, basis), (0.0, 0))

@@ -102,6 +102,10 @@ def blame(capture: Capture, word: str) -> Blame:
         "hot_loop": hot_loop(capture, in_asm, set(nodes), all_asm),
     }
     result["notes"] += _caveats(result)
+    if largest((time.basis, time.ms) for time in in_asm) == "guessed":
+        result["notes"].append(
+            "these instructions are guessed to be its own: the runtime gives no time stamps"
+        )
     if not target.place:
         result["notes"] += _time_not_shown(capture, target, times, in_asm)
     return result

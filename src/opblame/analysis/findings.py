@@ -33,7 +33,8 @@ def _slowest_first(capture: Capture, launches: list[int]) -> tuple[list[int], fl
 def _scalar_loops(capture: Capture) -> Iterator[Finding]:
     held: dict[int, list[LineTime]] = {}
     for part in capture.line_times(ASM):
-        held.setdefault(part.launch, []).append(part)
+        if part.basis != "guessed":
+            held.setdefault(part.launch, []).append(part)
     loops: dict[int, HotLoop] = {}
     for index, times in held.items():
         launch, time = capture.launches[index], capture.launch_times[index]

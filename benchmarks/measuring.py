@@ -1,0 +1,75 @@
+"""Timing in pairs, and reporting against targets."""
+
+import random
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+from scipy import stats
+
+OPBLAME = [str(Path(sys.executable).with_name("opblame"))]
+missed: list[str] = []
+
+
+def report(
+    name: str,
+    value: float,
+    unit: str,
+    target: float | None = None,
+    detail: str = "",
+    either_way: bool = False,
+) -> None:
+    amount = abs(value) if either_way else value
+    verdict = "" if target is None else f"target {target:g}: {'met' if amount <= target else 'MISSED'}"
+    print(f"  {name:<48} {value:8.2f} {unit:<2}  {verdict:<18} {detail}", flush=True)
+    if "MISSED" in verdict:
+        missed.append(name)
+
+
+def seconds(command: list[object]) -> float:
+    start = time.perf_counter()
+    subprocess.run(list(map(str, command)), check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    return time.perf_counter() - start
+
+
+Side = Callable[[], float]
+
+
+def in_turn(a: Side, b: Side) -> list[float]:
+    first, second = random.sample([a, b], 2)
+    times = {first: first(), second: second()}
+    return [times[a], times[b]]
+
+
+def together(a: Side, b: Side) -> list[float]:
+    """Both at once on one core, which the scheduler shares evenly: whatever slows the machine slows both."""
+    with ThreadPoolExecutor(2) as pool:
+        return list(pool.map(lambda side: side(), (a, b)))
+
+
+def paired(
+    name: str,
+    pair: Callable[[], list[float]],
+    pairs: int,
+    target: float | None = None,
+    either_way: bool = False,
+) -> None:
+    """How much slower the second side is than the first. Each pair is two fresh processes."""
+    logs = [np.log(b / a) for a, b in (pair() for _ in range(pairs))]
+    low, high = np.expm1(stats.t.interval(0.95, pairs - 1, np.mean(logs), stats.sem(logs))) * 100
+    report(
+        name,
+        np.expm1(np.mean(logs)) * 100,
+        "%",
+        target,
+        f"95%: {low:+.1f} to {high:+.1f}, {pairs} pairs",
+        either_way,
+    )
+
+
+def finish() -> None:
+    sys.exit(f"missed: {', '.join(missed)}" if missed else 0)
