@@ -193,7 +193,8 @@ class Bench:
         files = []
         for index, (name, array) in enumerate(self.arrays.items()):
             np.save(self.folder / f"{index}.npy", array)
-            files.append(f"{name}:{self.folder / f'{index}.npy'}")
+            # It cannot parse a name with a slash, and a lone input needs none.
+            files.append(f"{name}:" * (len(self.arrays) > 1) + str(self.folder / f"{index}.npy"))
         shapes = ",".join(
             f"{name}{json.dumps(array.shape)}".replace(" ", "") for name, array in self.arrays.items()
         )
@@ -206,6 +207,7 @@ class Bench:
         }
         options |= {"-api": "sync" if streams == 1 else "async", "-infer_precision": "f32"}
         options |= dict.fromkeys(("-nthreads", "-nstreams", "-nireq"), streams)
+        options |= {"-ip": "f32"} if self.name == "resnet50" else {}  # Or it would take an image for bytes.
         words = [str(word) for option in options.items() for word in option]
         output = subprocess.check_output([sys.executable, "-c", QUIET + BENCHMARK_APP, *words], text=True)
         return float(re.search(r"Median: +([\d.]+)" if streams == 1 else r"Throughput: +([\d.]+)", output)[1])

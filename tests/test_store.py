@@ -46,7 +46,9 @@ def test_a_capture_of_format_1_opens_whole(tmp_path):
     with opblame.open(FIXTURES / "format-1.opb") as run:
         top = run.top()
         assert [row["nodes"] for row in top["rows"]] == [["mm", "relu"]]
-        assert (top["total_ms"], top["rows"][0]["ms"]) == pytest.approx((0.61989043, 0.55293070))
+        assert (top["total_ms"], top["rows"][0]["ms"]) == pytest.approx((0.51831083, 0.47693237))
+        assert top["rows"][0]["gflop_s"] == pytest.approx(70.354696)
+        assert [row["name"] for row in run.graph().data["rows"] if row["ms"]] == ["mm"]
         blamed = run.blame("mm")
         assert blamed["hot_loop"]["vector_bits"] == 256
         assert any(step["fused_with"] == ["relu"] for step in blamed["story"]["steps"])

@@ -6,13 +6,27 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from opblame.api.bench import bench
     from opblame.api.demo import demo
+    from opblame.api.diff import diff
     from opblame.api.doctor import doctor
+    from opblame.api.importing import import_files
     from opblame.api.picture import Picture
     from opblame.api.record import record
     from opblame.api.run import Run, open
     from opblame.model.errors import OpblameError, RunError
 
-__all__ = ["OpblameError", "Picture", "Run", "RunError", "bench", "demo", "doctor", "open", "record"]
+__all__ = [
+    "OpblameError",
+    "Picture",
+    "Run",
+    "RunError",
+    "bench",
+    "demo",
+    "diff",
+    "doctor",
+    "import_files",
+    "open",
+    "record",
+]
 __version__ = "0.1.0"
 
 # Imported on first use, so that `--help` and the views do not wait for numpy.
@@ -23,7 +37,9 @@ _HOMES = {
     "RunError": "model.errors",
     "bench": "api.bench",
     "demo": "api.demo",
+    "diff": "api.diff",
     "doctor": "api.doctor",
+    "import_files": "api.importing",
     "open": "api.run",
     "record": "api.record",
 }

@@ -100,6 +100,7 @@ def blame(capture: Capture, word: str) -> Blame:
         "story": node_story(capture, nodes[0]) if has_story else None,
         "trace": trace,
         "hot_loop": hot_loop(capture, in_asm, set(nodes), all_asm),
+        "operations": [],
     }
     result["notes"] += _caveats(result)
     if largest((time.basis, time.ms) for time in in_asm) == "guessed":

@@ -1,6 +1,6 @@
 """The answers. Each is at once what the Python API returns and what `--json` prints; see docs/json.md."""
 
-from typing import NotRequired, TypedDict
+from typing import Literal, NotRequired, TypedDict
 
 from opblame.model.program import Basis
 
@@ -41,6 +41,32 @@ class TopRow(TypedDict):
     samples: int
     gflop_s: float | None
     gb_s: float | None
+    first_ms: NotRequired[float]
+    steady_ms: NotRequired[float | None]
+    creation_ms: NotRequired[float]
+    reference: NotRequired[bool]
+    passed_over: NotRequired[list[str]]
+
+
+class LoggedOperation(TopRow):
+    fields: dict[str, str | None]
+    fastest_ms: float | None
+    median_ms: float | None
+    creations: int
+
+
+class SkippedRow(TypedDict):
+    reason: str
+    lines: int
+    where: str
+    text: str
+
+
+class LogTotals(TypedDict):
+    lines: dict[str, int]
+    first_ms: float
+    creation_ms: float
+    skipped: list[SkippedRow]
 
 
 class FindingRow(TypedDict):
@@ -59,6 +85,7 @@ class Top(Timed):
     findings: list[FindingRow]
     nodes_run: int
     nodes_not_run: dict[str, list[str]]
+    log: LogTotals | None
 
 
 class PassRow(TypedDict):
@@ -186,6 +213,7 @@ class Blame(RunResult):
     story: NodeStory | None
     trace: list[TraceRow]
     hot_loop: HotLoop | None
+    operations: list[LoggedOperation]
 
 
 class StageFile(TypedDict):
@@ -267,6 +295,71 @@ class Bench(Result):
     peak_bytes: int | None
     resident_bytes: int
     rows: list[Load]
+
+
+Verdict = Literal["slower", "faster", "same", "inconclusive", "added", "removed"]
+
+
+class Cause(TypedDict):
+    kind: str
+    a: str | float
+    b: str | float
+
+
+class ChangeRow(TypedDict):
+    name: str
+    type: str
+    nodes: list[str]
+    a_ms: float
+    b_ms: float
+    a_calls: float
+    b_calls: float
+    ratio: float | None
+    verdict: Verdict
+    fastest_ratio: float | None
+    interval: list[float] | None
+    why: str | None
+    causes: list[Cause]
+
+
+class DiffSide(TypedDict):
+    names: list[str]
+    setup: str
+    versions: dict[str, str]
+    total_ms: float
+    latency_ms: float | None
+
+
+class Diff(Result):
+    a: DiffSide
+    b: DiffSide
+    causes: list[Cause]
+    counts: dict[Verdict, int]
+    confirmed_ms: float
+    drift: dict[str, float] | None
+    failures: list[str]
+    rows: list[ChangeRow]
+    pooled: list[ChangeRow]
+    benchdnn: "Batches | None"
+
+
+class BatchFile(TypedDict):
+    file: str
+    driver: str
+    problems: int
+    ms: float
+
+
+class LeftOut(TypedDict):
+    name: str
+    ms: float
+    why: str
+
+
+class Batches(Result):
+    version: str
+    rows: list[BatchFile]
+    left_out: list[LeftOut]
 
 
 class Check(TypedDict):

@@ -130,6 +130,7 @@ def top(capture: Capture, by: str = "launch", depth: int | None = None, limit: i
         ],
         "nodes_run": len(capture.nodes) - sum(map(len, not_run.values())) if capture.launches else 0,
         "nodes_not_run": not_run,
+        "log": None,
     }
     if len(shown) < len(rows):
         result["notes"].append(

@@ -5,6 +5,7 @@ from typing import TypeVar
 
 from opblame.analysis.results import SCHEMA_VERSION, RunResult, Timed
 from opblame.model.capture import About, Capture
+from opblame.model.log import Log
 from opblame.model.program import BASES, Basis
 from opblame.model.timing import LineTime
 
@@ -16,11 +17,10 @@ def circumstances(about: About) -> dict[str, object]:
     return {key: getattr(about, key) for key in keys}
 
 
-def run_result(capture: Capture) -> RunResult:
+def run_result(capture: Capture | Log) -> RunResult:
     about = capture.about
-    stopped = (
-        [f"the recording stopped early, so there are no times: {about.failure}"] if about.failure else []
-    )
+    effect = "" if about.total_ms else ", so there are no times"
+    stopped = [f"the recording stopped early{effect}: {about.failure}"] if about.failure else []
     return {
         "schema_version": SCHEMA_VERSION,
         "notes": [*stopped, *about.notes],

@@ -1,19 +1,24 @@
 """Compiles, runs and samples a model, and writes the capture."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
+from opblame.api.destination import destination, keep_failed
 from opblame.api.jobs import Progress, Request, Shapes, check_positive
 from opblame.api.measure import Sampling, measure
 from opblame.api.run import Run, StrPath
+from opblame.api.watching import record_program
+from opblame.backends import WATCHERS
 from opblame.backends.sampler import choose_sampler
 from opblame.model.bulk import collector_paused
 from opblame.model.errors import OpblameError, RunError
+from opblame.model.setup import Setup
 from opblame.store.writer import CaptureWriter
 
 
 def record(
-    model: StrPath,
+    model: StrPath | Sequence[StrPath],
     on: str | None = None,
     output: StrPath | None = None,
     *,
@@ -30,10 +35,26 @@ def record(
 
     The arguments are the options of `opblame record`; `progress` is told of each step. If the compiler
     or the runtime fails, the `RunError` names a capture with the stages up to there.
+
+    On `onednn`, `model` is a command: a program and its arguments.
     """
-    request = Request(model, on, shapes, inputs, seed, timeout, progress)
+    words = [os.fspath(word) for word in ([model] if isinstance(model, str | os.PathLike) else model)]
+    if on and (setup := Setup.parse(on)).backend in WATCHERS:
+        check_positive({"--timeout": timeout})
+        if not words or shapes or inputs or seed or runs or sampler != "auto":
+            raise OpblameError(
+                f"--on {setup.backend} takes a command, and none of a model's options",
+                f"opblame record --on {setup.backend} -o run.opb -- python script.py",
+            )
+        return record_program(
+            WATCHERS[setup.backend], words, setup, Path(output) if output else None, timeout
+        )
+    if len(words) != 1:
+        hint = f"to record a program: opblame record --on {next(iter(WATCHERS))} -- COMMAND..."
+        raise OpblameError(f"record takes one model, and was given {len(words)}", hint)
+    request = Request(words[0], on, shapes, inputs, seed, timeout, progress)
     check_positive({"--runs": runs})
-    path = _destination(Path(output or f"{request.model.stem}.opb"), request.model, request.inputs.file)
+    path = destination(Path(output or f"{request.model.stem}.opb"), request.model, request.inputs.file)
     sampling = Sampling(*choose_sampler(sampler))
 
     with CaptureWriter(path, request.about) as writer:
@@ -42,23 +63,7 @@ def record(
                 measure(session, writer, runs, sampling, request.progress)
         except RunError as error:
             if len(writer.stages) > 1:
-                _keep(writer, path, error)
+                keep_failed(writer, path, error)
             raise
         writer.finish(path)
     return Run(path)
-
-
-def _keep(writer: CaptureWriter, path: Path, error: RunError) -> None:
-    """A capture that stopped early never takes the place of another."""
-    error.capture = path.with_name(f"{path.stem}.failed{path.suffix}") if path.exists() else path
-    writer.about.failure = error.message
-    writer.finish(error.capture)
-
-
-def _destination(path: Path, *sources: Path | None) -> Path:
-    if os.path.exists(path):  # noqa: PTH110  (Path.exists raises on a name that is too long)
-        if not path.is_file():
-            raise OpblameError(f"cannot write a capture to {path}: it is not a file", "name a file with -o")
-        if any(source and path.samefile(source) for source in sources):
-            raise OpblameError(f"the capture would overwrite its own input, {path}", "name another with -o")
-    return Path(os.path.realpath(path)) if os.path.islink(path) else path  # noqa: PTH114

@@ -1,17 +1,25 @@
 """An open capture, and the questions that it answers."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
 
 from opblame.analysis.blame import blame
+from opblame.analysis.logs.batches import batch_files
+from opblame.analysis.logs.top import log_blame, log_top
 from opblame.analysis.passes import passes
 from opblame.analysis.picture import picture
-from opblame.analysis.results import Blame, Passes, Show, StageIndex, Top
+from opblame.analysis.results import Batches, Blame, Passes, Show, StageIndex, Top
 from opblame.analysis.show import show
 from opblame.analysis.top import top
+from opblame.api.logs import is_capture, is_model, read_logs
 from opblame.api.picture import Picture
+from opblame.formats.onednn.summary import HOW_TO_LOG
+from opblame.model.errors import OpblameError
+from opblame.model.log import Log
 from opblame.store.reader import CaptureFile
+from opblame.views.batch_files import write_batches
 from opblame.views.stage_files import write_stages
 
 StrPath = str | os.PathLike[str]
@@ -21,7 +29,25 @@ class Run:
     """Comes from `opblame.open` or `opblame.record`. Each answer is the object that `--json` prints."""
 
     def __init__(self, path: StrPath) -> None:
-        self._capture = CaptureFile.open(Path(path))
+        self._path, self._file = Path(path), None
+        if is_capture(self._path):
+            self._file = CaptureFile.open(self._path)
+            self._log = self._file.log
+        elif is_model(self._path):
+            raise OpblameError(
+                f"{path} is not a capture, but a model", "make one: opblame record MODEL -o RUN.opb"
+            )
+        else:
+            self._log = read_logs([self._path])
+
+    @property
+    def _capture(self) -> CaptureFile:
+        if self._log or self._file is None:
+            raise OpblameError(
+                f"{self._path} is a log, which has no stages, nodes or graph",
+                "use top, blame, diff or export",
+            )
+        return self._file
 
     def __enter__(self) -> Self:
         return self
@@ -30,19 +56,23 @@ class Run:
         self.close()
 
     def __repr__(self) -> str:
-        about = self._capture.about
+        about = contents(self).about
         return f"<opblame.Run {about.model} on {about.setup}>"
 
     @property
     def path(self) -> Path:
-        return self._capture.path
+        return self._path
 
     def close(self) -> None:
-        self._capture.close()
+        if self._file:
+            self._file.close()
 
     def top(self, by: str = "launch", *, depth: int | None = None, limit: int | None = None) -> Top:
-        """Where the time goes, by `launch`, `node`, `kernel`, `type` or `scope` (cut to `depth` levels)."""
-        return top(self._capture, by, depth, limit)
+        """Where the time goes, by `launch`, `node`, `kernel`, `type` or `scope` (cut to `depth` levels).
+
+        For a log: by `operation`, `primitive` or `implementation`.
+        """
+        return log_top(self._log, by, limit) if self._log else top(self._capture, by, depth, limit)
 
     def passes(self, *, node: str | None = None, limit: int | None = None) -> Passes:
         """The stages and what each changed; with `node`, those that changed that node."""
@@ -64,7 +94,7 @@ class Run:
 
     def blame(self, what: str) -> Blame:
         """Follows a node, an `id` from `top`, `STAGE:LINE` or `0xADDRESS` both ways."""
-        return blame(self._capture, what)
+        return log_blame(self._log, what) if self._log else blame(self._capture, what)
 
     def graph(
         self, stage: str | None = None, *, scope: str | None = None, limit: int | None = None
@@ -76,7 +106,42 @@ class Run:
         """Writes every stage as a numbered file with locations, and `index.json`."""
         return write_stages(self._capture, Path(folder))
 
+    def export(self, to: str, output: StrPath, *, onednn_version: str | None = None) -> Batches:
+        """Writes a log's operations, slowest first, as batch files for `benchdnn` into the folder `output`."""
+        if to != "benchdnn":
+            raise OpblameError(f"cannot export to '{to}'", "use benchdnn")
+        log = log_of(self, "benchdnn")
+        operations = sorted(log.operations, key=lambda operation: -operation.ms)
+        return write_batches(batch_files(log, operations, onednn_version), Path(output))
+
+
+def contents(run: Run) -> Log | CaptureFile:
+    return run._log or run._capture
+
+
+def log_of(run: Run, purpose: str) -> Log:
+    if run._log is None:
+        raise OpblameError(
+            f"{run.path} is the recording of a model, and {purpose} needs a oneDNN log", HOW_TO_LOG
+        )
+    return run._log
+
+
+def as_paths(given: StrPath | Sequence[StrPath]) -> list[Path]:
+    """A folder stands for the files in it that are not hidden."""
+    paths = []
+    for path in map(Path, [given] if isinstance(given, str | os.PathLike) else given):
+        inside = (
+            sorted(p for p in path.iterdir() if p.is_file() and p.name[0] != ".") if path.is_dir() else [path]
+        )
+        if not inside:
+            raise OpblameError(f"the folder {path} has no files", "name the files themselves")
+        paths += inside
+    if not paths:
+        raise OpblameError("no file is given", "name one or more")
+    return paths
+
 
 def open(path: StrPath) -> Run:
-    """Opens a capture. Nothing in it is ever executed."""
+    """Opens a capture or a oneDNN verbose log. Nothing in it is ever executed."""
     return Run(path)

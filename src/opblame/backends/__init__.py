@@ -2,18 +2,25 @@
 
 from collections.abc import Iterable
 
-from opblame.backends import iree, openvino, ort
-from opblame.backends.protocol import Backend
+from opblame.backends import iree, onednn, openvino, ort
+from opblame.backends.protocol import Backend, Watcher
 from opblame.model.errors import OpblameError
 from opblame.model.setup import Setup
 
 BACKENDS: dict[str, Backend] = {each.name: each for each in (ort.BACKEND, openvino.BACKEND, iree.BACKEND)}
 """A model goes to the first that reads its format, unless the user names one."""
+WATCHERS: dict[str, Watcher] = {each.name: each for each in (onednn.WATCHER,)}
 
 
 def backend_for(setup: Setup) -> Backend:
+    if setup.backend in WATCHERS:
+        raise OpblameError(
+            f"{setup.backend} runs no model by itself", f"opblame record --on {setup.backend} -- COMMAND..."
+        )
     if setup.backend not in BACKENDS:
-        raise OpblameError(f"there is no backend '{setup.backend}'", f"use one of: {', '.join(BACKENDS)}")
+        raise OpblameError(
+            f"there is no backend '{setup.backend}'", f"use one of: {', '.join([*BACKENDS, *WATCHERS])}"
+        )
     backend = BACKENDS[setup.backend]
     if setup.get("python") is None and (missing := backend.missing()):
         raise OpblameError(f"the {backend.name} backend needs {' and '.join(missing)}", backend.install_hint)

@@ -52,7 +52,7 @@ class Processes:
         self._environment = dict(environment)
         self._timeout = timeout
         self._children: list[Child] = []
-        self._expired = self._stopped = False
+        self.expired = self._stopped = False
         self._watchdog = threading.Timer(min(timeout or 0, threading.TIMEOUT_MAX), self._expire)
 
     def __enter__(self) -> Self:
@@ -113,6 +113,20 @@ class Processes:
             os.write(process.stdin.fileno(), b"\n")
         return child
 
+    def start_program(self, what: str, command: Sequence[str], environment: Mapping[str, str]) -> Child:
+        """The user's own: it keeps our input, error output and temporary folder. Its output is a pipe."""
+        process = subprocess.Popen(
+            command,
+            stdout=subprocess.PIPE,
+            env={**os.environ, **environment, **self._environment},
+            start_new_session=True,
+            preexec_fn=_die_with_parent(),
+        )
+        self._children.append(child := Child(what, process, Path(os.devnull)))
+        if self._stopped:
+            self.stop()
+        return child
+
     def wait(self, child: Child, sampler: Sampler | None = None) -> bool:
         """Whether it succeeded. A hang, a crash or a full disk raises; a refusal is the caller's to word."""
         if sampler:
@@ -157,14 +171,14 @@ class Processes:
         return disk_full(self.folder.parent, hint)
 
     def _check_clock(self, what: str) -> None:
-        if self._expired:
+        if self.expired:
             raise RunError(
                 f"{what} was stopped: the whole run took more than {self._timeout:g} s",
                 "raise --timeout if it is only slow",
             )
 
     def _expire(self) -> None:
-        self._expired = True
+        self.expired = True
         self.stop()
 
     def stop(self) -> None:

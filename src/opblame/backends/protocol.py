@@ -12,6 +12,7 @@ from opblame.backends.inputs import Array, InputRequest
 from opblame.backends.processes import Processes
 from opblame.backends.sampler import Hit, Sampler
 from opblame.model.capture import Sink, Tracer
+from opblame.model.log import Log
 from opblame.model.program import Basis, Launch
 from opblame.model.setup import Setup
 from opblame.model.timing import Inference
@@ -62,6 +63,24 @@ class Session(Protocol):
         """A worker that holds the model, unobserved, for a load test."""
 
     def close(self) -> None: ...
+
+
+@dataclass
+class Program:
+    command: Sequence[str]
+    setup: Setup
+    processes: Processes
+    echo: Callable[[bytes], None]
+    """Takes its own output."""
+
+
+@dataclass(frozen=True)
+class Watcher:
+    """A library that is recorded inside the user's own program, and not on a model."""
+
+    name: str
+    watch: Callable[[Program], tuple[Log, int]]
+    """Also returns the program's exit status."""
 
 
 @dataclass(frozen=True)

@@ -41,6 +41,9 @@ max_option = click.option(
 )
 seed_option = click.option("--seed", default=0, metavar="N", help="For the inputs that are not given.")
 timeout_option = click.option("--timeout", type=float, metavar="SECONDS", help="Give up after this long.")
+version_option = click.option(
+    "--onednn-version", metavar="X.Y", help="The benchdnn to write for; by default that of the log."
+)
 on_option = click.option("--on", metavar="SETUP", help="Where to run a model, such as ort,threads=1.")
 
 
@@ -86,15 +89,16 @@ def progress() -> Iterator[Callable[[str], None]]:
 
 @contextmanager
 def opened(path: Path, model: Mapping[str, Any], passes: bool = True) -> Iterator["opblame.Run"]:
-    """The capture at `path`, or a recording of the model there that lasts for this one command."""
-    from opblame.store.reader import is_database
+    """The capture or the log at `path`, or a recording of the model there that lasts for this one command."""
+    from opblame.api.logs import is_capture, is_model
 
-    if is_database(path) or path.suffix == ".opb":
-        if any(model.values()):
-            raise OpblameError(
-                f"{path} is a capture, and --on, --shape and --inputs are for a model", "leave them out"
-            )
+    if is_capture(path) or not is_model(path):
         with opblame.open(path) as run:
+            if any(model.values()):
+                what = "a capture" if is_capture(path) else "a log"
+                raise OpblameError(
+                    f"{path} is {what}, and --on, --shape and --inputs are for a model", "leave them out"
+                )
             yield run
         return
     import tempfile
@@ -123,6 +127,18 @@ def answer(result: Answer, as_json: bool, draw: Callable[["Screen", Answer], Non
         screen = Screen.of(sys.stdout)
         draw(screen, result)
         text = "\n".join(screen.lines)
+    emit(text)
+
+
+def say(notes: Sequence[str]) -> None:
+    """On standard error, beside an output that has no place for notes."""
+    from opblame.views.screen import printable
+
+    for note in notes:
+        print(f"note: {printable(note)}", file=sys.stderr)
+
+
+def emit(text: str) -> None:
     try:
         sys.stdout.buffer.write(f"{text}\n".encode(sys.stdout.encoding, errors="replace"))
         sys.stdout.buffer.flush()

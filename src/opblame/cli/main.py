@@ -8,7 +8,21 @@ from typing import NoReturn
 import click
 
 import opblame
-from opblame.cli import bench, blame, demo, doctor, graph, passes, record, show, top
+from opblame.cli import (
+    bench,
+    blame,
+    demo,
+    diff,
+    doctor,
+    export,
+    graph,
+    importing,
+    onednn,
+    passes,
+    record,
+    show,
+    top,
+)
 from opblame.model.bulk import collector_paused
 from opblame.model.errors import OpblameError
 
@@ -24,15 +38,8 @@ class _Commands(click.Group):
 @click.group(
     cls=_Commands,
     commands=[
-        demo.demo,
-        record.record,
-        top.top,
-        blame.blame,
-        passes.passes,
-        show.show,
-        graph.graph,
-        bench.bench,
-        doctor.doctor,
+        *(demo.demo, record.record, importing.import_files, top.top, blame.blame, passes.passes, show.show),
+        *(graph.graph, diff.diff, bench.bench, onednn.onednn, export.export, doctor.doctor),
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )

@@ -1,4 +1,5 @@
-from pathlib import Path
+import sys
+from contextlib import redirect_stdout
 from typing import Any
 
 import click
@@ -10,7 +11,7 @@ _ROWS = 10
 
 
 @click.command()
-@click.argument("model", type=PATH)
+@click.argument("words", metavar="MODEL | -- COMMAND...", nargs=-1, required=True)
 @model_options
 @click.option("-o", "--output", type=PATH, metavar="RUN", help="The capture; by default MODEL.opb here.")
 @seed_option
@@ -21,16 +22,18 @@ _ROWS = 10
 @click.option("--sampler", default="auto", metavar="NAME", help="auto, perf, ptrace or none.")
 @timeout_option
 @json_option
-def record(model: Path, no_passes: bool, as_json: bool, **options: Any) -> None:
-    """Compile, run and sample a model: ONNX, OpenVINO IR or MLIR.
+def record(words: tuple[str, ...], no_passes: bool, as_json: bool, **options: Any) -> None:
+    """Compile, run and sample a model: ONNX, OpenVINO IR or MLIR. Or log what oneDNN runs in any program.
 
     \b
     Example: opblame record model.onnx --on ort,threads=1 --shape input_ids=1x128
+    Example: opblame record --on onednn -o run.opb -- python train.py
     """
     from opblame.views.top import draw_recorded
 
-    with progress() as report:
-        run = opblame.record(model, passes=not no_passes, progress=report, **options)
+    # A program's own output must not get into the JSON.
+    with progress() as report, redirect_stdout(sys.stderr if as_json else sys.stdout):
+        run = opblame.record(words, passes=not no_passes, progress=report, **options)
     with run:
         result = run.top(limit=None if as_json else _ROWS)
         answer(result, as_json, lambda screen, top: draw_recorded(screen, top, run.path))

@@ -10,7 +10,12 @@ _ROWS = 25
 
 @click.command()
 @click.argument("path", metavar="RUN", type=PATH)
-@click.option("--by", default="launch", metavar="GROUP", help="launch, node, kernel, type or scope.")
+@click.option(
+    "--by",
+    default="launch",
+    metavar="GROUP",
+    help="launch, node, kernel, type or scope; for a log, operation, primitive or implementation.",
+)
 @click.option("--depth", type=click.IntRange(1), metavar="N", help="Cut scopes to N levels.")
 @max_option
 @json_option
@@ -18,7 +23,7 @@ _ROWS = 25
 def top(path: Path, by: str, depth: int | None, limit: int | None, as_json: bool, **model: Any) -> None:
     """Where the time goes.
 
-    RUN is a capture, or a model to record first.
+    RUN is a capture, a oneDNN verbose log, or a model to record first.
 
     Example: opblame top model.opb --by node
     """

@@ -19,7 +19,7 @@ from opblame.model.errors import OpblameError, unreadable
 
 ModelFormat = Literal["onnx", "mlir", "mlir-bytecode", "openvino"]
 
-_GZIP, _ZSTD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
+GZIP, ZSTD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
 _BOMS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -40,6 +40,10 @@ _LOOKALIKES = (
     (b"pk\x03\x04", "a zip archive or a PyTorch checkpoint", "unpack it, or export it: torch.onnx.export"),
     (b"sqlite format 3", "a capture or a database, not a model", "to read a capture: opblame top FILE"),
 )
+
+
+class UnknownFormat(OpblameError):
+    """A file is no model, and nothing that people take for one."""
 
 
 def head(path: Path, size: int = 1 << 16) -> bytes:
@@ -78,12 +82,12 @@ def sha256(path: Path) -> str:
 def unpacked(path: Path, folder: Path) -> Path:
     """`path` itself, or its contents as a file in `folder` if it is gzip or zstd."""
     start = head(path, 4)
-    if not start.startswith((_GZIP, _ZSTD)):
+    if not start.startswith((GZIP, ZSTD)):
         return path
     target = folder / "unpacked"
     try:
         with path.open("rb") as packed, target.open("wb") as plain:
-            if start.startswith(_GZIP):
+            if start.startswith(GZIP):
                 shutil.copyfileobj(gzip.GzipFile(fileobj=packed), plain)
             else:
                 decoder = zstandard.ZstdDecompressor().decompressobj()
@@ -124,22 +128,29 @@ def clean_file(path: Path, folder: Path) -> Path:
     return target
 
 
+def encoding_of(start: bytes) -> str:
+    if marked := next((name for mark, name in _BOMS if start.startswith(mark)), None):
+        return marked
+    # UTF-16 without a mark: mostly ASCII, so every other byte is zero.
+    even, odd = start[0:200:2], start[1:200:2]
+    wide = "utf-16-le" if odd.count(0) > even.count(0) else "utf-16-be"
+    many, few = sorted((even.count(0), odd.count(0)), reverse=True)
+    return wide if many > 0.8 * len(even) > few else "utf-8"
+
+
 def clean_text(data: bytes) -> str:
     """The text as its tool wrote it: no byte order mark, colour codes, CRLF or CI time stamps."""
-    encoding = next((name for mark, name in _BOMS if data.startswith(mark)), None)
-    if encoding is None:
-        # UTF-16 without a mark: mostly ASCII, so every other byte is zero.
-        even, odd = data[0:200:2], data[1:200:2]
-        wide = "utf-16-le" if odd.count(0) > even.count(0) else "utf-16-be"
-        encoding = wide if max(even.count(0), odd.count(0)) > 0.8 * len(even) else "utf-8"
-    text = data.decode(encoding, errors="replace").replace("\r\n", "\n").replace("\r", "\n")
+    text = data.decode(encoding_of(data), errors="replace").replace("\r\n", "\n").replace("\r", "\n")
     text = _COLOUR.sub("", text)
     return _CI_PREFIX.sub("", text) if _CI_PREFIX.match(text) else text
 
 
 def model_format(content: Path, shown: Path) -> ModelFormat:
     """Tells the format by content. `shown` is the name by which the user knows the file."""
-    start = head(content)
+    return model_format_of(head(content), shown)
+
+
+def model_format_of(start: bytes, shown: Path) -> ModelFormat:
     if not start:
         raise OpblameError(f"{shown} is empty", "export or download the model again")
     for prefix, what, hint in _LOOKALIKES:
@@ -154,6 +165,7 @@ def model_format(content: Path, shown: Path) -> ModelFormat:
         return "openvino"
     if _MLIR_START.search(clean_text(start)):
         return "mlir"
-    raise OpblameError(
-        f"{shown} is neither an ONNX model nor MLIR nor OpenVINO IR", "give an .onnx, .mlir or .xml file"
+    raise UnknownFormat(
+        f"{shown} is neither an ONNX model nor MLIR nor OpenVINO IR",
+        "give an .onnx, .mlir or .xml file; for a oneDNN log, use `opblame top` or `opblame import`",
     )

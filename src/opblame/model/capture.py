@@ -109,6 +109,9 @@ class Capture(Protocol):
     @property
     def findings(self) -> list[Finding]: ...
 
+    def launch_series(self) -> dict[int, list[float]]:
+        """By launch, the ms of its spans in each inference that counts and in which it ran."""
+
     def graph(self, stage: str) -> Graph | None: ...
 
     def listing(self, stage: str) -> Listing: ...

@@ -23,12 +23,14 @@ class RunError(OpblameError):
     """
 
     capture: Path | None = None
+    kept = "the stages", "passes"
+    """What that holds, and the command that shows it."""
 
     def __str__(self) -> str:
         if self.capture is None:
             return super().__str__()
-        passes = f"opblame passes {shlex.quote(str(self.capture))}"
-        return f"{super().__str__()}\n  the stages up to there are kept: {passes}"
+        command = f"opblame {self.kept[1]} {shlex.quote(str(self.capture))}"
+        return f"{super().__str__()}\n  {self.kept[0]} up to there are kept: {command}"
 
 
 def disk_full(folder: Path, hint: str) -> OpblameError:

@@ -15,6 +15,7 @@ from opblame.model.bulk import collector_paused
 from opblame.model.capture import About
 from opblame.model.errors import OpblameError, unreadable
 from opblame.model.graph import Graph
+from opblame.model.log import Call, Log, Operation, Skipped
 from opblame.model.program import Code, Edit, Kernel, Launch, Line, Listing, Node, NodeChange, Place, Stage
 from opblame.model.timing import Finding, Landmark, LaunchTime, LineTime, Work
 from opblame.store.schema import APPLICATION_ID, FORMAT_VERSION, unpack_graph, unpack_lines
@@ -121,6 +122,29 @@ class CaptureFile:
         with self._reading():
             rows = self._rows("SELECT kind, text, ms, launches, evidence FROM findings ORDER BY rowid")
             return [Finding(kind, text, ms, json.loads(ids), why) for kind, text, ms, ids, why in rows]
+
+    @cached_property
+    def log(self) -> Log | None:
+        """If that is what it was made from."""
+        for lines, skipped in self._rows("SELECT lines, skipped FROM log"):
+            with self._reading():
+                operations = [
+                    Operation._make((Call._make(row[1:9]), *row[9:-1], tuple(json.loads(row[-1]))))
+                    for row in self._rows("SELECT * FROM operations ORDER BY id")
+                ]
+                return Log(
+                    self.about, operations, json.loads(lines), list(map(Skipped._make, json.loads(skipped)))
+                )
+        return None
+
+    def launch_series(self) -> dict[int, list[float]]:
+        series: dict[int, list[float]] = {}
+        for launch, ms in self._rows(
+            "SELECT launch, sum(end_ns - start_ns) / 1e6 FROM spans JOIN inferences ON inference = id "
+            "WHERE counted GROUP BY launch, inference"
+        ):
+            series.setdefault(launch, []).append(ms)
+        return series
 
     def graph(self, stage: str) -> Graph | None:
         if stage not in self._graphs:

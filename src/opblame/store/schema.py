@@ -34,6 +34,13 @@ CREATE TABLE launches (
     ms REAL NOT NULL, calls REAL NOT NULL, samples INTEGER NOT NULL, flops REAL, bytes REAL);
 CREATE TABLE findings (
     kind TEXT NOT NULL, text TEXT NOT NULL, ms REAL NOT NULL, launches TEXT NOT NULL, evidence TEXT NOT NULL);
+CREATE TABLE operations (
+    id INTEGER PRIMARY KEY, engine TEXT NOT NULL, kind TEXT NOT NULL, implementation TEXT NOT NULL,
+    direction TEXT NOT NULL, tensors TEXT NOT NULL, attributes TEXT, auxiliary TEXT NOT NULL,
+    shape TEXT NOT NULL, calls INTEGER NOT NULL, ms REAL NOT NULL, first_calls INTEGER NOT NULL,
+    first_ms REAL NOT NULL, fastest_ms REAL, median_ms REAL, creations INTEGER NOT NULL,
+    creation_ms REAL NOT NULL, passed_over TEXT NOT NULL);
+CREATE TABLE log (lines TEXT NOT NULL, skipped TEXT NOT NULL);
 CREATE TABLE inferences (
     id INTEGER PRIMARY KEY, profiled INTEGER NOT NULL, counted INTEGER NOT NULL, ms REAL NOT NULL);
 CREATE TABLE spans (

@@ -13,6 +13,7 @@ from typing import Any, Self
 from opblame.model.capture import About
 from opblame.model.errors import OpblameError, disk_full
 from opblame.model.graph import Graph
+from opblame.model.log import Log
 from opblame.model.program import Code, Edit, Fate, Launch, Listing, Node, NodeChange, Stage
 from opblame.model.timing import Finding, Inference, Landmark, LaunchTime, LineTime, Sample, Work
 from opblame.store.reader import CaptureFile
@@ -30,8 +31,8 @@ from opblame.store.schema import (
 class CaptureWriter:
     """Leaving the block without `finish` leaves no file behind."""
 
-    def __init__(self, path: Path, about: About) -> None:
-        self.about = about
+    def __init__(self, path: Path, about: About | None = None) -> None:
+        self.about = about or About("", "", "", "", "")
         self.stages: dict[str, int] = {}
         self._path = path
         self._temporary = path.with_name(f".opblame-{secrets.token_hex(6)}.tmp")
@@ -142,6 +143,13 @@ class CaptureWriter:
         number = self.stages[stage]
         self._insert("line_times", ((number, *time) for time in times))
         self._insert("landmarks", ((number, launch, *lines) for launch, lines in landmarks.items()))
+
+    def add_log(self, log: Log) -> None:
+        rows = (
+            (i, *call, *times, as_json(reasons)) for i, (call, *times, reasons) in enumerate(log.operations)
+        )
+        self._insert("operations", rows)
+        self._insert("log", [(as_json(log.lines), as_json(log.skipped))])
 
     def finish(self, path: Path) -> None:
         for node, changes in self._histories.items():

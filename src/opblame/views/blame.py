@@ -1,6 +1,7 @@
 from opblame.analysis.results import Blame, HotLoop, NodeStory, ShowRow, Step
 from opblame.views.common import op_changes, some
 from opblame.views.listing import draw_instructions
+from opblame.views.log import draw_operations
 from opblame.views.screen import Column, Screen, milliseconds, plural, share
 
 _MOST_ROWS, _MOST_INSTRUCTIONS = 8, 24
@@ -73,6 +74,9 @@ def _draw_launches(screen: Screen, result: Blame) -> None:
 
 
 def draw_blame(screen: Screen, result: Blame) -> None:
+    if result["operations"]:
+        draw_operations(screen, result)
+        return
     story, loop, total = result["story"], result["hot_loop"], result["total_ms"]
     name = result["name"]
     if result["kind"] == "node" and story:

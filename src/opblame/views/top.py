@@ -2,6 +2,7 @@ from pathlib import Path
 
 from opblame.analysis.results import Top
 from opblame.views.common import balance, run_title
+from opblame.views.log import draw_log_rows, draw_log_totals
 from opblame.views.screen import Column, Screen, command, is_alarm, milliseconds, plural, share
 
 _FATES = {
@@ -88,6 +89,12 @@ def _draw_nodes(screen: Screen, result: Top) -> None:
 
 
 def draw_top(screen: Screen, result: Top) -> None:
+    if result["log"]:
+        draw_log_rows(screen, result, result["log"])
+        _draw_findings(screen, result)
+        draw_log_totals(screen, result, result["log"])
+        screen.notes(result["notes"])
+        return
     draw_headline(screen, result)
     draw_rows(screen, result)
     _draw_findings(screen, result)
@@ -100,5 +107,9 @@ def draw_recorded(screen: Screen, result: Top, capture: Path) -> None:
     draw_top(screen, result)
     screen.heading(f"Wrote {capture}. Next, try")
     slowest = [("blame", capture, row["id"]) for row in result["rows"][:1]]
-    for words in (*slowest, ("top", capture, "--by", "node"), ("passes", capture)):
+    if result["log"]:
+        others = [("top", capture, "--by", "primitive"), ("diff", "EARLIER", capture)]
+    else:
+        others = [("top", capture, "--by", "node"), ("passes", capture)]
+    for words in (*slowest, *others):
         screen.line(f"  {command(*words)}", whole=True)

@@ -1,0 +1,173 @@
+"""Pairs the operations of logs by what they compute, and never by how."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from opblame.analysis.changes.pairs import Measure, Pair, Sides, differences
+from opblame.analysis.logs.naming import describe, implementation, precision
+from opblame.analysis.results import Cause
+from opblame.analysis.totals import summed
+from opblame.formats.onednn.problem import QUANTISING, Problem, problem_of
+from opblame.formats.onednn.tensors import layouts, operands
+from opblame.model.log import Log, Operation
+
+_STEADY_CALLS = 3
+_SCALES = ("oscale", "scales")
+
+_Found = tuple[Operation, Problem]
+
+
+@dataclass(slots=True)
+class OperationPair(Pair):
+    operations: tuple[list[Operation], list[Operation]] = ([], [])
+    """Of A and of B, slowest first."""
+
+
+def _unscaled(problem: Problem, names: Sequence[str]) -> Problem:
+    return problem._replace(
+        attributes=problem.attributes and tuple(p for p in problem.attributes if p[0] not in names)
+    )
+
+
+def _keying(problems: Sequence[Problem], any_type: bool, notes: list[str]) -> Callable[[Problem], Problem]:
+    """What one side's format does not say cannot be matched on."""
+    typeless = {problem.kind for problem in problems if problem.types is None}
+    bare = any(problem.attributes is None for problem in problems)
+    spellings = {
+        (each.kind, name) for each in problems for name, _ in each.attributes or () if name in _SCALES
+    }
+    respelled = {kind for kind, name in spellings if name == "oscale" and (kind, "scales") in spellings}
+    if typeless and any(problem.types and problem.kind in typeless for problem in problems):
+        notes.append(f"one log has no data types for {', '.join(sorted(typeless))}, which match on the rest")
+    if bare and any(problem.attributes for problem in problems):
+        notes.append("one log's format has no attributes, so operations match on the rest")
+
+    def key(problem: Problem) -> Problem:
+        if any_type or problem.kind in typeless:
+            problem = problem._replace(types=None, bias=problem.bias and "")
+        if any_type:
+            problem = _unscaled(problem, QUANTISING)
+        elif problem.kind in respelled and any(name in _SCALES for name, _ in problem.attributes or ()):
+            rest = _unscaled(problem, _SCALES)  # 3.0 replaced the output's scales with each argument's.
+            problem = rest._replace(attributes=(*(rest.attributes or ()), ("scales", "")))
+        return problem._replace(attributes=None) if bare else problem
+
+    return key
+
+
+def _measure(found: Sequence[_Found]) -> Measure:
+    """Where it runs in several ways, each weighs as its calls do."""
+    ms = calls = fastest = typical = first = steady_ms = 0.0
+    for each, _ in found:
+        start = each.first_ms / each.first_calls
+        ms, calls, first = ms + each.ms, calls + each.calls, first + start * each.calls
+        fastest += (start if each.fastest_ms is None else each.fastest_ms) * each.calls
+        typical += (start if each.median_ms is None else each.median_ms) * each.calls
+        steady_ms += each.ms if each.calls - each.first_calls >= _STEADY_CALLS else 0
+    steady = steady_ms > ms / 2 or (not ms and calls > _STEADY_CALLS)
+    return Measure(ms, calls, fastest / calls, typical / calls, first / calls, steady)
+
+
+def _precision(found: _Found) -> str:
+    extras = [
+        f"{name}:{value}" for name, value in found[1].attributes or () if name in ("fpmath", "acc-mode")
+    ]
+    return " ".join([precision(found[1]), *extras]).strip()
+
+
+def _layout(found: _Found) -> str:
+    call = found[0].call
+    return (
+        "->".join(each.layout for each in operands(call.tensors))
+        if call.kind == "reorder"
+        else layouts(call.tensors)
+    )
+
+
+def _same_layouts(a: str, b: str) -> bool:
+    """Versions differ in which tensors they list."""
+    left, right = (dict(word.partition(":")[::2] for word in text.split()) for text in (a, b))
+    return ":" in a and all(left[name] == right[name] for name in left.keys() & right.keys())
+
+
+def _causes(a: Sequence[_Found], b: Sequence[_Found]) -> Iterator[Cause]:
+    if [(each.call, problem) for each, problem in a] == [(each.call, problem) for each, problem in b]:
+        return
+    traits: dict[str, Callable[[_Found], str]] = {
+        "implementation": lambda found: implementation(found[0].call),
+        "layout": _layout,
+        "precision": _precision,
+    }
+    for kind, trait in traits.items():
+        left, right = (dict.fromkeys(map(trait, side)) for side in (a, b))
+        if left.keys() != right.keys() and "" not in (*left, *right):
+            texts = ", ".join(left), ", ".join(right)
+            if not (kind == "layout" and len(left) == len(right) == 1 and _same_layouts(*texts)):
+                yield {"kind": kind, "a": texts[0], "b": texts[1]}
+
+
+def _is_mixed(a: Sequence[_Found], b: Sequence[_Found]) -> bool:
+    """The ways that both sides have are most of its calls on one, and their shares differ."""
+    if len(a) + len(b) < 3 or not (a and b):
+        return False
+    left, right = (
+        summed(((implementation(f[0].call), _layout(f)), f[0].calls) for f in side) for side in (a, b)
+    )
+    shares = [
+        (left[way] / sum(left.values()), right[way] / sum(right.values()))
+        for way in left.keys() & right.keys()
+    ]
+    kept = max(map(sum, zip(*shares, strict=True)), default=0)
+    return kept > 0.5 and sum(abs(old - new) for old, new in shares) > 0.1
+
+
+def _circumstances(logs: Sequence[Log]) -> dict[str, str]:
+    stated = [{"version": "".join(log.about.versions.values()), **log.about.settings} for log in logs]
+    kinds = ("version", "isa", "threads", "runtime", "gpu")
+    return {
+        kind: "; ".join(dict.fromkeys(facts[kind] for facts in stated if facts.get(kind))) for kind in kinds
+    }
+
+
+def _differing_in_precision(problems: Iterable[Problem], pairs: Sequence[Pair]) -> int:
+    loose = _keying([], True, [])
+    alone = [
+        (loose(problem), bool(p.a)) for problem, p in zip(problems, pairs, strict=True) if not (p.a and p.b)
+    ]
+    return len({key for key, is_old in alone if is_old} & {key for key, is_old in alone if not is_old})
+
+
+def pair_operations(a: Sequence[Log], b: Sequence[Log], any_type: bool = False) -> Sides:
+    logs, notes = [*a, *b], list[str]()
+    found = [[(each, problem_of(each.call)) for each in log.operations if each.calls] for log in logs]
+    key = _keying([problem for run in found for _, problem in run], any_type, notes)
+    groups: dict[Problem, dict[int, list[_Found]]] = {}
+    for run, operations in enumerate(found):
+        for entry in operations:
+            groups.setdefault(key(entry[1]), {}).setdefault(run, []).append(entry)
+
+    pairs: list[Pair] = []
+    for runs in groups.values():
+        sides = [
+            [entries for run, entries in runs.items() if (run < len(a)) == first] for first in (True, False)
+        ]
+        old, new = (
+            sorted((e for entries in side for e in entries), key=lambda e: -e[0].ms) for side in sides
+        )
+        operation, problem = (new or old)[0]
+        causes = list(_causes(old, new)) if old and new else []
+        name = describe(
+            operation.call, problem, typed=not any(cause["kind"] == "precision" for cause in causes)
+        )
+        a_runs, b_runs = (list(map(_measure, side)) for side in sides)
+        members = [entry[0] for entry in old], [entry[0] for entry in new]
+        pairs.append(
+            OperationPair(name, problem.kind, a_runs, b_runs, causes, [], _is_mixed(old, new), members)
+        )
+
+    if not any_type and (count := _differing_in_precision(groups, pairs)):
+        notes.append(
+            f"{count:,} removed and added operations differ only in precision; --any-type matches them"
+        )
+    notes += [f"{log.about.model}: {note}" for log in logs for note in log.about.notes]
+    return Sides(pairs, differences(_circumstances(a), _circumstances(b)), notes)

@@ -1,0 +1,52 @@
+"""One thing as it was measured on two sides, whatever it came from."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from opblame.analysis.results import Cause
+
+
+class Measure(NamedTuple):
+    """In one run. The last three are for one call."""
+
+    ms: float
+    calls: float
+    fastest: float
+    typical: float
+    first: float
+    steady: bool
+    """Whether it has enough calls after the first. If not, `fastest` and `typical` may be first calls."""
+
+
+@dataclass(slots=True)
+class Pair:
+    name: str
+    type: str
+    a: list[Measure]
+    """For each run of that side in which it ran."""
+    b: list[Measure]
+    causes: list[Cause] = field(default_factory=list)
+    """Its own, and not those of the whole run."""
+    nodes: list[str] = field(default_factory=list)
+    is_mixed: bool = False
+    """Its time per call would move even if every way in which it runs kept its speed."""
+
+    @property
+    def is_changed(self) -> bool:
+        return any(cause["kind"] != "calls" for cause in self.causes)
+
+
+class Sides(NamedTuple):
+    pairs: list[Pair]
+    causes: list[Cause]
+    """Differences that concern every pair."""
+    notes: list[str]
+
+
+def differences(a: dict[str, str], b: dict[str, str]) -> list[Cause]:
+    """What only one side states is no known difference."""
+    return [
+        {"kind": kind, "a": a[kind], "b": b[kind]}
+        for kind in a
+        if a[kind] and b.get(kind) not in (a[kind], "", None)
+    ]

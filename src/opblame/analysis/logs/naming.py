@@ -1,0 +1,80 @@
+"""What to call a logged operation, and how much work it is."""
+
+import math
+import re
+
+from opblame.formats.onednn.problem import Problem, auxiliary, plain_shape, sizes
+from opblame.formats.onednn.records import PARTITION
+from opblame.formats.onednn.tensors import operands
+from opblame.model.log import Call
+
+_REFERENCE = re.compile(r"(?<![a-z])ref(?![a-z])")
+
+
+def is_reference(call: Call) -> bool:
+    return bool(_REFERENCE.search(call.implementation))
+
+
+def implementation(call: Call) -> str:
+    """With its engine, unless that is the CPU."""
+    name = call.implementation or call.kind
+    return name if call.engine.partition(":")[0] == "cpu" else f"{name} on {call.engine}"
+
+
+def precision(problem: Problem) -> str:
+    types = problem.types or ()
+    text = ":".join(types if len(set(types)) > 1 else types[:1])
+    return text + (f" bias {problem.bias}" if problem.bias and problem.bias not in types[-1:] else "")
+
+
+def describe(call: Call, problem: Problem, *, typed: bool = True) -> str:
+    """`convolution inference mb1_ic3oc64_... f32 +bias +relu`."""
+    stated, extras = auxiliary(call.kind, problem.auxiliary), dict(problem.attributes or ())
+    variant = stated.pop("pattern" if call.kind == PARTITION else "alg", "").removeprefix(f"{problem.kind}_")
+    fused = [
+        f"+{item.partition(':')[0].split('_', 1)[-1]}"
+        for item in extras.pop("post-ops", "").split("+")
+        if item
+    ]
+    words = [
+        problem.kind,
+        variant,
+        "" if call.direction == "undef" else call.direction.removeprefix("forward_"),
+        plain_shape(call.kind, call.shape),
+        precision(problem._replace(bias=None)) if typed else "",
+        "" if problem.bias is None else "+bias",
+        *fused,
+        *(
+            f"{name}:{value}".removeprefix(f"{name}:" * (name == "direction"))
+            for name, value in stated.items()
+        ),
+        *(extras if typed else ()),
+    ]
+    return " ".join(filter(None, words))
+
+
+def describe_with_layouts(call: Call, problem: Problem) -> str:
+    """A reorder is known by them."""
+    name = describe(call, problem)
+    return (
+        f"{name} {'->'.join(each.layout for each in operands(call.tensors))}"
+        if call.kind == "reorder"
+        else name
+    )
+
+
+def flops(call: Call) -> int | None:
+    """Of one call of a contraction. A multiply-add counts as two."""
+    shape = plain_shape(call.kind, call.shape)
+    try:
+        if call.kind in ("matmul", "gemm_api"):
+            left, right = ([int(size) for size in side.split("x")] for side in shape.split(":"))
+            return 2 * math.prod(map(max, left[:-2], right[:-2])) * left[-2] * left[-1] * right[-1]
+        if call.kind in ("convolution", "deconvolution", "inner_product"):
+            named = {name: int(size) for name, size in sizes(shape).items()}
+            places = ("od", "oh", "ow") if call.kind == "convolution" else ("id", "ih", "iw")
+            count = math.prod(named.get(name, 1) for name in (*places, "kd", "kh", "kw"))
+            return 2 * named["mb"] * named["ic"] * named["oc"] * count // named.get("g", 1)
+    except (ValueError, LookupError, ZeroDivisionError):  # A size is given only at run time.
+        return None
+    return None

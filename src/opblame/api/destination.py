@@ -1,0 +1,23 @@
+"""Where a capture may be written."""
+
+import os
+from pathlib import Path
+
+from opblame.model.errors import OpblameError, RunError
+from opblame.store.writer import CaptureWriter
+
+
+def destination(path: Path, *sources: Path | None) -> Path:
+    if os.path.exists(path):  # noqa: PTH110  (Path.exists raises on a name that is too long)
+        if not path.is_file():
+            raise OpblameError(f"cannot write a capture to {path}: it is not a file", "name a file with -o")
+        if any(source and os.path.exists(source) and path.samefile(source) for source in sources):  # noqa: PTH110
+            raise OpblameError(f"the capture would overwrite its own input, {path}", "name another with -o")
+    return Path(os.path.realpath(path)) if os.path.islink(path) else path  # noqa: PTH114
+
+
+def keep_failed(writer: CaptureWriter, path: Path, error: RunError) -> None:
+    """A capture that stopped early never takes the place of another."""
+    error.capture = path.with_name(f"{path.stem}.failed{path.suffix}") if path.exists() else path
+    writer.about.failure = error.message
+    writer.finish(error.capture)

@@ -1,0 +1,86 @@
+"""Two existing runs or logs, set against each other."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+from opblame.analysis.changes.captures import pair_launches
+from opblame.analysis.changes.logs import OperationPair, pair_operations
+from opblame.analysis.changes.table import tabulate
+from opblame.analysis.logs.batches import batch_files
+from opblame.analysis.results import Diff
+from opblame.api.run import Run, StrPath, as_paths, contents
+from opblame.model.bulk import collector_paused
+from opblame.model.errors import OpblameError
+from opblame.model.log import Log
+from opblame.store.reader import CaptureFile
+from opblame.views.batch_files import write_batches
+
+Side = Run | StrPath | Sequence[Run | StrPath]
+
+
+def _opened(side: Side, stack: ExitStack) -> list[Run]:
+    given = side if isinstance(side, Sequence) and not isinstance(side, str) else [side]
+    if not given:
+        raise OpblameError("a side of the comparison is empty", "give one run or log, or more, for each")
+    runs: list[Run] = []
+    for each in given:
+        runs += (
+            [each] if isinstance(each, Run) else [stack.enter_context(Run(path)) for path in as_paths(each)]
+        )
+    return runs
+
+
+def diff(
+    a: Side,
+    b: Side,
+    *,
+    any_type: bool = False,
+    fail_above: float | None = None,
+    limit: int | None = None,
+    benchdnn: StrPath | None = None,
+    onednn_version: str | None = None,
+) -> Diff:
+    """What takes longer in `b` than in `a`, and why. Each is a capture or a log, or several runs of one thing.
+
+    The keywords are the options of `opblame diff`. A gate that fails fills `failures`, and raises nothing.
+    """
+    if fail_above is not None and not fail_above >= 0:
+        raise OpblameError(f"--fail-above is {fail_above}", "give a percentage of 0 or more")
+    with ExitStack() as stack, collector_paused():
+        first, second = _opened(a, stack), _opened(b, stack)
+        found = [contents(run) for run in (*first, *second)]
+        for run, each in zip((*first, *second), found, strict=True):
+            if not (each.lines.get("exec") if isinstance(each, Log) else each.launches):
+                raise OpblameError(f"{run.path} has no times to compare", "`opblame top` on it says why")
+        logs = [each for each in found if isinstance(each, Log)]
+        captures = [each for each in found if isinstance(each, CaptureFile)]
+        if logs and captures:
+            raise OpblameError(
+                "a log has no nodes, and cannot be compared with the recording of a model",
+                "give two of one kind",
+            )
+        if captures and (benchdnn or any_type):
+            raise OpblameError("--benchdnn and --any-type are for oneDNN logs", "leave them out")
+        cut = len(first)
+        sides = (
+            pair_operations(logs[:cut], logs[cut:], any_type)
+            if logs
+            else pair_launches(captures[:cut], captures[cut:])
+        )
+        abouts = [each.about for each in found]
+        result = tabulate(sides, abouts[:cut], abouts[cut:], fail_above)
+    if benchdnn:
+        worse = (
+            pair
+            for pair, row in zip(sides.pairs, result["rows"], strict=True)
+            if row["verdict"] in ("slower", "added")
+        )
+        operations = [
+            each for pair in worse if isinstance(pair, OperationPair) for each in pair.operations[1]
+        ]
+        result["benchdnn"] = write_batches(batch_files(logs[cut], operations, onednn_version), Path(benchdnn))
+    if limit is not None and limit < len(result["rows"]):
+        result["notes"].append(f"{len(result['rows']) - limit:,} more rows are not shown; --max 0 has all")
+        del result["rows"][limit:]
+    return result

@@ -1,0 +1,52 @@
+"""Does the job of the verbose log reproducer script, with its files in the working folder."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+from opblame.analysis.changes.script import script_table
+from opblame.analysis.logs.batches import batch_files
+from opblame.api.run import Run, log_of
+from opblame.formats.files import write_whole
+from opblame.model.errors import OpblameError
+from opblame.views.batch_files import left_out_lines, write_batches
+from opblame.views.script import CSV_FILE, script_csv, script_text
+
+
+@dataclass
+class Script:
+    log1: Path
+    log2: Path
+    primitive: str
+    threshold: str
+    """The footer repeats it as it was typed."""
+    most: int
+    generate: bool
+    impl: bool
+    onednn_version: str | None
+
+    def _percentage(self) -> float:
+        try:
+            value = float(self.threshold)
+        except ValueError:
+            value = math.nan
+        if math.isnan(value):
+            raise OpblameError(
+                f"--threshold {self.threshold} is no number", "give a percentage, negative for slower: -t -20"
+            )
+        return value
+
+    def run(self) -> tuple[str, list[str]]:
+        """The script's own output, and notes."""
+        percentage = self._percentage()
+        with Run(self.log1) as one, Run(self.log2) as two:
+            first, second = log_of(one, "`onednn`"), log_of(two, "`onednn`")
+        table = script_table(first, second, self.primitive, percentage, None if self.most < 0 else self.most)
+        if table.rows:
+            operations = (each for row in table.rows for each in row.pair.operations[1])
+            files = self.generate and batch_files(second, operations, self.onednn_version, fixed_times=True)
+            write_whole(Path(CSV_FILE), script_csv(table.rows, self.impl))
+            if files:
+                written = write_batches(files, Path())
+                table.notes.extend([*left_out_lines(written), *written["notes"]])
+        return script_text(table, self.threshold, self.impl), table.notes

@@ -1,0 +1,65 @@
+"""Records a program of the user's, by the log of a library inside it."""
+
+import signal
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from opblame.api.destination import destination, keep_failed
+from opblame.api.run import Run
+from opblame.backends.machine import describe_machine
+from opblame.backends.processes import Processes
+from opblame.backends.protocol import Program, Watcher
+from opblame.model.errors import OpblameError, RunError
+from opblame.model.setup import Setup
+from opblame.store.writer import CaptureWriter
+
+
+def _echo(data: bytes) -> None:
+    """A notebook's output takes only text. The recording goes on if nothing reads it any more."""
+    try:
+        if hasattr(sys.stdout, "buffer"):
+            sys.stdout.buffer.write(data)
+        else:
+            sys.stdout.write(data.decode(errors="replace"))
+        sys.stdout.flush()
+    except OSError:
+        return
+
+
+def _ending(status: int, expired: bool) -> str:
+    if expired:
+        return "was stopped by --timeout"
+    return (
+        f"was ended by {signal.strsignal(-status) or 'a signal'}"
+        if status < 0
+        else f"exited with status {status}"
+    )
+
+
+def record_program(
+    watcher: Watcher, command: Sequence[str], setup: Setup, output: Path | None, timeout: float | None
+) -> Run:
+    path = destination(output or Path(f"{watcher.name}.opb"), *map(Path, command))
+    with CaptureWriter(path) as writer:  # First, so that a place that cannot be written costs no run.
+        with Processes(setup.environment, timeout) as processes:
+            log, status = watcher.watch(Program(command, setup, processes, _echo))
+        writer.about = log.about
+        log.about.machine = describe_machine()
+        writer.add_log(log)
+        if status:
+            error = RunError(
+                f"{log.about.model} {_ending(status, processes.expired)}", "its own output says more"
+            )
+            if log.operations:
+                keep_failed(writer, path, error)
+                error.kept = "its calls", "top"
+            raise error
+        if not log.lines:
+            raise OpblameError(
+                f"{log.about.model} printed no oneDNN verbose line",
+                "it may not use oneDNN for this work, or may redirect its standard output; TensorFlow needs "
+                "TF_ENABLE_ONEDNN_OPTS=1, and PyTorch uses oneDNN for larger convolutions, bf16 and int8",
+            )
+        writer.finish(path)
+    return Run(path)

@@ -1,0 +1,31 @@
+from pathlib import Path
+
+import click
+
+import opblame
+from opblame.cli.common import PATH, answer, json_option, progress
+
+_ROWS = 10
+
+
+@click.command("import")
+@click.argument("files", metavar="FILE...", nargs=-1, required=True, type=PATH)
+@click.option("-o", "--output", type=PATH, metavar="RUN", help="The capture; by default FILE.opb here.")
+@json_option
+def import_files(files: tuple[Path, ...], output: Path | None, as_json: bool) -> None:
+    """Make a capture of oneDNN verbose logs.
+
+    FILE may be compressed, a folder, or - for standard input. Several count as processes of one run.
+
+    Example: opblame import run.log -o run.opb
+    """
+    from opblame.views.top import draw_recorded
+
+    with progress() as report:
+        run = opblame.import_files(files, output, progress=report)
+    with run:
+        answer(
+            run.top(limit=None if as_json else _ROWS),
+            as_json,
+            lambda screen, top: draw_recorded(screen, top, run.path),
+        )

@@ -1,0 +1,38 @@
+from typing import Any
+
+import click
+
+from opblame.cli.common import PATH, emit, say, version_option
+
+
+@click.command()
+@click.argument("log1", type=PATH)
+@click.argument("log2", type=PATH)
+@click.option(
+    "-p",
+    "--primitive",
+    "--primitive_kind",
+    default="all",
+    metavar="KIND",
+    help="Such as conv or convolution.",
+)
+@click.option(
+    "-t", "--threshold", default="0.0", metavar="PCT", help="Keep a row if its Delta is below this."
+)
+@click.option("-m", "--max", "most", type=click.IntRange(-1), default=-1, metavar="N", help="At most N rows.")
+@click.option("-g", "--generate", is_flag=True, help="Write benchdnn_inputs.DRIVER for the rows, from LOG2.")
+@click.option("--impl", is_flag=True, help="Add each log's implementation.")
+@click.option("-o", "--output", is_flag=True, expose_value=False, help="Does nothing, as in the script.")
+@version_option
+def onednn(**options: Any) -> None:
+    """The table and the files of oneDNN's verbose log reproducer script.
+
+    A negative Delta is slower. It writes shape_analysis.csv here. `opblame diff` tells changes from noise.
+
+    Example: opblame onednn old.log new.log -p conv -t -20 -g
+    """
+    from opblame.api.script import Script
+
+    text, notes = Script(**options).run()
+    emit(text)
+    say(notes)

@@ -1,0 +1,1 @@
+"""oneDNN's verbose logs, and the batch files of its benchmark program."""

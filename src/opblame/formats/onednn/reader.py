@@ -1,0 +1,160 @@
+"""Reads verbose logs of any size, parsing each distinct line once.
+
+Most blocks of a long log hold only plain timed lines. Those are split by one regular expression and booked
+without a loop in Python. A block with anything else, or where the order of lines matters, is read line by line.
+"""
+
+import re
+from collections import deque
+from collections.abc import Iterable, Iterator
+from itertools import chain, pairwise
+
+from opblame.formats.onednn.blocks import MARKER, whole_records
+from opblame.formats.onednn.ledger import Ledger
+from opblame.formats.onednn.records import CUT, PARTITION, Timed, Unreadable, read_timed, read_untimed
+from opblame.model.log import Skipped
+
+_HEAD = MARKER + rb"(?:v\d+,|)(?:\d+\.\d+,|)"
+_QUICK = re.compile(_HEAD + rb"(.*,|)(.*)")
+_STAMPED = re.compile(MARKER + rb"(?:v\d+,)?\d+\.\d+,")
+_MARKER = re.compile(MARKER.decode())
+_STAMP = re.compile(r"((?:v\d+,|graph,|mkl,)*)(\d+(?:[.,]\d+)?),")
+_TIME = re.compile(r""" *(\d+(?:\.\d*)?(?:e[-+]?\d\d\d?)?)(?:\\r|\\n|[ \t`"'|)\]])*(?:(?<=")\}|<.*)?""")
+_TIME_END = re.compile(r"[\d.e+-]+")
+_MOST_UNSETTLED, _MOST_PIECES, _LONGEST_MS = 200_000, 12, 1e10
+
+
+class LogReader:
+    def __init__(self) -> None:
+        self.ledger = Ledger()
+        self.skipped: dict[str, Skipped] = {}
+        self.notes: list[str] = []
+        self.is_stamped = False
+        """Whether its `gemm_api` lines have time stamps."""
+        self._lists: dict[bytes, list[float]] = {}
+        self._parsed: dict[str, Timed] = {}
+        self._name, self._number, self._wrap = "", 0, 0
+
+    def read(self, name: str, blocks: Iterable[bytes]) -> int:
+        """Returns how many verbose lines it has."""
+        self._name, self._number, found = name, 0, 0
+        self.ledger.next_process()
+        for block, following in pairwise(chain(whole_records(blocks), [b""])):
+            ordered = self.ledger.is_waiting() or b"graph," in following or not block.endswith(b"\n")
+            if b",gemm_api," in block and _STAMPED.search(block):
+                ordered = self.is_stamped = True
+            count = None if ordered else self._read_quickly(block)
+            found += self._read_in_order(block) if count is None else count
+            self._number += block.count(b"\n")
+            if self.ledger.unsettled > _MOST_UNSETTLED:
+                self.ledger.settle()
+        return found
+
+    def _read_quickly(self, block: bytes) -> int | None:
+        """None, with nothing booked, unless every verbose line is a plain timed one."""
+        parts = _QUICK.split(block)
+        keys = parts[1::3]
+        try:
+            times = list(map(float, parts[2::3]))
+            try:
+                lists = list(map(self._lists.__getitem__, keys))
+            except KeyError:
+                lists = [self._lists[key] if key in self._lists else self._new_list(key) for key in keys]
+        except (ValueError, Unreadable):
+            return None
+        if times and not (min(times) >= 0 and sum(times) < _LONGEST_MS):
+            return None
+        deque(map(list.append, lists, times), 0)
+        self.ledger.unsettled += len(times)
+        self.ledger.forget_order()
+        return len(times)
+
+    def _new_list(self, key: bytes) -> list[float]:
+        text = key[:-1].decode(errors="replace")
+        line = read_timed(text)
+        if (
+            not line.call
+            or line.whole_ms
+            or line.call.kind == PARTITION
+            or "_verbose," in text
+            or read_untimed(text)
+        ):
+            raise ValueError(text)
+        tally = self.ledger.tally(line.call)
+        return self._lists.setdefault(key, tally.runs if line.role == "exec" else tally.creates)
+
+    def _read_in_order(self, block: bytes) -> int:
+        lines, count = block.decode(errors="replace").split("\n"), 0
+        for index, line in enumerate(lines):
+            if "_verbose," not in line:
+                continue
+            *broken, record = _MARKER.split(line)[1:] or [None]
+            if record is None:
+                continue
+            count += 1 + len(broken)
+            for text in broken:
+                self._skip("are cut off by another verbose line", index, text)
+            try:
+                self._book_joined(record, line, lines, index)
+            except Unreadable as problem:
+                self._skip(problem.args[0], index, record)
+            else:
+                if index == len(lines) - 1 and _TIME_END.fullmatch(record.rpartition(",")[2]):
+                    self.notes.append(
+                        f"{self._name} has no line end after its last time, which may be cut short"
+                    )
+        if count and b":dispatch," not in block:
+            self.ledger.forget_reasons()
+        return count
+
+    def _book_joined(self, record: str, line: str, lines: list[str], index: int) -> None:
+        """A terminal or an editor may have wrapped it."""
+        if len(line) == self._wrap and _TIME_END.fullmatch(lines[min(index + 1, len(lines) - 1)]):
+            record += lines[min(index + 1, len(lines) - 1)]
+        try:
+            self._book(record)
+        except Unreadable:
+            for joined in self._longer(record, len(line), lines[index + 1 : index + _MOST_PIECES]):
+                try:
+                    self._book(joined)
+                except Unreadable:
+                    continue
+                self._wrap = len(line)
+                return
+            raise
+
+    def _longer(self, record: str, width: int, following: list[str]) -> Iterator[str]:
+        """A wrap is after a comma or between tensors, or else every piece but the last is equally long."""
+        full = True
+        for line, after in pairwise([*following, ""]):
+            at_gap = bool(re.search(r":f\d+(_mask\d+)?$", record) and re.match(r"\s*[a-z_]+\d*[:_]", line))
+            indented = line[:1].isspace() and record.rstrip().endswith(",")
+            if "_verbose," in line or not line.strip() or not (full or indented or at_gap):
+                return
+            record = record.rstrip() + " " * at_gap + line.strip() if indented or at_gap else record + line
+            full = len(line) == width
+            if ("," in line or not indented) and not (full and _TIME_END.fullmatch(after)):
+                yield record
+
+    def _book(self, record: str) -> None:
+        stamp = None
+        if found := _STAMP.match(record):
+            record, stamp = found[1] + record[found.end() :], float(found[2].replace(",", "."))
+        key, _, time = record.rpartition(",")
+        if (line := self._parsed.get(key)) is None:
+            if remark := read_untimed(record):
+                self.ledger.add_remark(remark, record.startswith("graph,"))
+                return
+            line = read_timed(key)
+        found = _TIME.fullmatch(f"{line.whole_ms}.{time}" if line.whole_ms else time)
+        if not found or not (ms := float(found[1])) < _LONGEST_MS:
+            raise Unreadable("have no time, or a damaged one" if line.call or not time else CUT)
+        if len(self._parsed) < _MOST_UNSETTLED:
+            self._parsed[key] = line
+        self.ledger.add_time(line, ms, stamp)
+
+    def _skip(self, reason: str, index: int, text: str) -> None:
+        first = self.skipped.get(reason) or Skipped(
+            reason, 0, f"{self._name}:{self._number + index + 1}", text[:160]
+        )
+        self.skipped[reason] = first._replace(lines=first.lines + 1)
