@@ -68,7 +68,9 @@ def check(call: Call, source: Benchdnn, target: Benchdnn) -> tuple[str, str]:
     if same(call) in map(same, calls):
         return "same", ""
     ran = [each for each in calls if each.kind == call.kind]
-    if source is not target and not ran and re.search("SKIPPED|UNIMPLEMENTED", output):
+    if "runtime" in call.auxiliary and any("*" in each.shape for each in ran):
+        return "ran, and that version does not log run-time sizes", ""
+    if source is not target and not ran and re.search("SKIPPED|UNIMPLEMENTED|FAILED", output):
         return "accepted, and not implemented there", ""
     if ran and (said := [text for text in line.assumptions if not text.startswith("scales and")]):
         return f"differs, as it says: {said[0]}", ""

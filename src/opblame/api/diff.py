@@ -71,14 +71,10 @@ def diff(
         abouts = [each.about for each in found]
         result = tabulate(sides, abouts[:cut], abouts[cut:], fail_above)
     if benchdnn:
-        worse = (
-            pair
-            for pair, row in zip(sides.pairs, result["rows"], strict=True)
-            if row["verdict"] in ("slower", "added")
+        worse = [p for p in sides.pairs if p.verdict in ("slower", "added") and isinstance(p, OperationPair)]
+        operations = sorted(
+            (each for pair in worse for each in pair.operations[1]), key=lambda each: -each.ms
         )
-        operations = [
-            each for pair in worse if isinstance(pair, OperationPair) for each in pair.operations[1]
-        ]
         result["benchdnn"] = write_batches(batch_files(logs[cut], operations, onednn_version), Path(benchdnn))
     if limit is not None and limit < len(result["rows"]):
         result["notes"].append(f"{len(result['rows']) - limit:,} more rows are not shown; --max 0 has all")

@@ -15,7 +15,7 @@ from opblame.formats.files import GZIP, ZSTD, encoding_of
 from opblame.model.errors import unreadable
 
 STDIN = Path("-")
-_BLOCK = 1 << 18
+_BLOCK = 1 << 16
 _PACKED_STEP = 1 << 12
 """A log packs a hundredfold, and a zstd decoder returns all that its input holds."""
 

@@ -1,6 +1,7 @@
 """The answer of `diff`, for a terminal, a spreadsheet or a pull request."""
 
 import csv
+import heapq
 import io
 import re
 from collections.abc import Iterator, Sequence
@@ -66,9 +67,12 @@ def _cells(row: ChangeRow, result: Diff) -> list[str]:
 
 def _notable(rows: Sequence[ChangeRow], most: int | None) -> list[ChangeRow]:
     """Those with a verdict, then those that moved most; in their own order."""
-    ranked = sorted(rows, key=lambda row: (row["verdict"] not in _DECIDED, -abs(row["b_ms"] - row["a_ms"])))
-    chosen = set(map(id, ranked[:most]))
-    return [row for row in rows if id(row) in chosen]
+    if most is None or len(rows) <= most:
+        return list(rows)
+    ranks = [
+        (row["verdict"] not in _DECIDED, -abs(row["b_ms"] - row["a_ms"]), i) for i, row in enumerate(rows)
+    ]
+    return [rows[index] for index in sorted(rank[2] for rank in heapq.nsmallest(most, ranks))]
 
 
 def _side(side: DiffSide) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 from opblame.analysis.changes.pairs import Measure, Pair, Sides, differences
 from opblame.analysis.logs.naming import describe, implementation, precision
@@ -20,7 +21,7 @@ _Found = tuple[Operation, Problem]
 @dataclass(slots=True)
 class OperationPair(Pair):
     operations: tuple[list[Operation], list[Operation]] = ([], [])
-    """Of A and of B, slowest first."""
+    """Of A and of B. In each run, the slowest comes first."""
 
 
 def _unscaled(problem: Problem, names: Sequence[str]) -> Problem:
@@ -43,6 +44,8 @@ def _keying(problems: Sequence[Problem], any_type: bool, notes: list[str]) -> Ca
         notes.append("one log's format has no attributes, so operations match on the rest")
 
     def key(problem: Problem) -> Problem:
+        if not (any_type or typeless or respelled or bare):
+            return problem
         if any_type or problem.kind in typeless:
             problem = problem._replace(types=None, bias=problem.bias and "")
         if any_type:
@@ -91,8 +94,6 @@ def _same_layouts(a: str, b: str) -> bool:
 
 
 def _causes(a: Sequence[_Found], b: Sequence[_Found]) -> Iterator[Cause]:
-    if [(each.call, problem) for each, problem in a] == [(each.call, problem) for each, problem in b]:
-        return
     traits: dict[str, Callable[[_Found], str]] = {
         "implementation": lambda found: implementation(found[0].call),
         "layout": _layout,
@@ -129,6 +130,25 @@ def _circumstances(logs: Sequence[Log]) -> dict[str, str]:
     }
 
 
+def _pair(runs: dict[int, list[_Found]], first_of_b: int) -> Pair:
+    pair = OperationPair("", "", [], [], operations=([], []))
+    old: list[_Found] = []
+    new: list[_Found] = []
+    for run, entries in runs.items():
+        is_new = run >= first_of_b
+        if len(entries) > 1:
+            entries.sort(key=lambda entry: -entry[0].ms)
+        (pair.b if is_new else pair.a).append(_measure(entries))
+        (new if is_new else old).extend(entries)
+        pair.operations[is_new].extend([entry[0] for entry in entries])
+    if old and new and not (len(old) == len(new) == 1 and old[0][0].call == new[0][0].call):
+        pair.causes, pair.is_mixed = list(_causes(old, new)), _is_mixed(old, new)
+    operation, problem = (new or old)[0]
+    typed = not pair.causes or all(cause["kind"] != "precision" for cause in pair.causes)
+    pair.name, pair.type = describe(operation.call, problem, typed=typed), problem.kind
+    return pair
+
+
 def _differing_in_precision(problems: Iterable[Problem], pairs: Sequence[Pair]) -> int:
     loose = _keying([], True, [])
     alone = [
@@ -139,32 +159,14 @@ def _differing_in_precision(problems: Iterable[Problem], pairs: Sequence[Pair]) 
 
 def pair_operations(a: Sequence[Log], b: Sequence[Log], any_type: bool = False) -> Sides:
     logs, notes = [*a, *b], list[str]()
-    found = [[(each, problem_of(each.call)) for each in log.operations if each.calls] for log in logs]
+    problem_in = cache(problem_of)  # Most calls are on both sides.
+    found = [[(each, problem_in(each.call)) for each in log.operations if each.calls] for log in logs]
     key = _keying([problem for run in found for _, problem in run], any_type, notes)
     groups: dict[Problem, dict[int, list[_Found]]] = {}
     for run, operations in enumerate(found):
         for entry in operations:
             groups.setdefault(key(entry[1]), {}).setdefault(run, []).append(entry)
-
-    pairs: list[Pair] = []
-    for runs in groups.values():
-        sides = [
-            [entries for run, entries in runs.items() if (run < len(a)) == first] for first in (True, False)
-        ]
-        old, new = (
-            sorted((e for entries in side for e in entries), key=lambda e: -e[0].ms) for side in sides
-        )
-        operation, problem = (new or old)[0]
-        causes = list(_causes(old, new)) if old and new else []
-        name = describe(
-            operation.call, problem, typed=not any(cause["kind"] == "precision" for cause in causes)
-        )
-        a_runs, b_runs = (list(map(_measure, side)) for side in sides)
-        members = [entry[0] for entry in old], [entry[0] for entry in new]
-        pairs.append(
-            OperationPair(name, problem.kind, a_runs, b_runs, causes, [], _is_mixed(old, new), members)
-        )
-
+    pairs = [_pair(runs, len(a)) for runs in groups.values()]
     if not any_type and (count := _differing_in_precision(groups, pairs)):
         notes.append(
             f"{count:,} removed and added operations differ only in precision; --any-type matches them"

@@ -9,6 +9,7 @@ import math
 from bisect import bisect_left
 from collections.abc import Sequence
 from functools import lru_cache
+from operator import attrgetter
 from statistics import median
 from typing import NamedTuple
 
@@ -19,12 +20,13 @@ SMALL = 0.005
 """Of the time. Below it, something that did not change is judged only pooled with others of its type."""
 ENOUGH_RUNS = 3
 
+_STEADY = attrgetter("steady")
 _FLOOR, _FLOOR_OF_RUNS = math.log(1.15), math.log(1.1)
 _BLIND, _BLIND_FIRST = math.log(1.5), math.log(3)
 """The margins where nothing measures the noise, for steady calls and for first ones."""
 _JITTER_MS, _TICK_MS = 0.02, 0.0005
 _ALIKE, _TYPICALLY_ALIKE, _WIDEST_FOR_SAME = math.log(1.1), math.log(1.3), math.log(1.6)
-_FEWEST_CONTROLS, _NEIGHBOURS = 5, 9
+_FEWEST_CONTROLS, _MOST_CONTROLS, _NEIGHBOURS = 5, 2000, 9
 
 
 class Judgement(NamedTuple):
@@ -58,6 +60,9 @@ class _Contrast(NamedTuple):
 
 def _view(runs: Sequence[Measure], first: bool) -> _View:
     """A clock's tick keeps a time of 0 from making an infinite ratio."""
+    if len(runs) == 1:
+        fastest_ms, typical_ms = (runs[0].first,) * 2 if first else (runs[0].fastest, runs[0].typical)
+        return _View(math.log(fastest_ms + _TICK_MS), math.log(typical_ms + _TICK_MS), 0.0)
     fastest = [math.log((run.first if first else run.fastest) + _TICK_MS) for run in runs]
     typical = median([run.first if first else run.typical for run in runs])
     return _View(min(fastest), math.log(typical + _TICK_MS), max(fastest) - min(fastest))
@@ -65,14 +70,16 @@ def _view(runs: Sequence[Measure], first: bool) -> _View:
 
 def _contrast(pair: Pair) -> _Contrast:
     """A first call is compared only with a first call."""
-    steady = all(run.steady for run in (*pair.a, *pair.b))
-    first = not steady and any(run.calls < 2 or run.fastest == run.first for run in (*pair.a, *pair.b))
+    runs = pair.a + pair.b
+    steady = all(map(_STEADY, runs))
+    first = not steady and any(run.fastest == run.first for run in runs)
     return _Contrast(
         _view(pair.a, first), _view(pair.b, first), steady, min(len(pair.a), len(pair.b)) >= ENOUGH_RUNS
     )
 
 
 def _centre_and_scale(changes: Sequence[float]) -> tuple[float, float]:
+    changes = changes[:: 1 + len(changes) // _MOST_CONTROLS]
     centre = median(changes)
     return centre, 1.4826 * median(abs(change - centre) for change in changes)
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from opblame.analysis.results import Cause
+from opblame.analysis.results import Cause, Verdict
 
 
 class Measure(NamedTuple):
@@ -30,10 +30,11 @@ class Pair:
     nodes: list[str] = field(default_factory=list)
     is_mixed: bool = False
     """Its time per call would move even if every way in which it runs kept its speed."""
+    verdict: Verdict = "inconclusive"
 
     @property
     def is_changed(self) -> bool:
-        return any(cause["kind"] != "calls" for cause in self.causes)
+        return bool(self.causes) and any(cause["kind"] != "calls" for cause in self.causes)
 
 
 class Sides(NamedTuple):

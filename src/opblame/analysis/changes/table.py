@@ -25,9 +25,15 @@ def _side(runs: Sequence[About]) -> DiffSide:
     }
 
 
+def _means(measures: Sequence[Measure], runs: int) -> tuple[float, float]:
+    """Of the time and of the calls. A run that lacks the thing counts with none."""
+    if len(measures) == runs == 1:
+        return measures[0].ms, measures[0].calls
+    return sum(each.ms for each in measures) / runs, sum(each.calls for each in measures) / runs
+
+
 def _row(pair: Pair, runs: tuple[int, int]) -> ChangeRow:
-    a_ms, b_ms = sum(run.ms for run in pair.a) / runs[0], sum(run.ms for run in pair.b) / runs[1]
-    a_calls, b_calls = sum(run.calls for run in pair.a) / runs[0], sum(run.calls for run in pair.b) / runs[1]
+    (a_ms, a_calls), (b_ms, b_calls) = _means(pair.a, runs[0]), _means(pair.b, runs[1])
     return {
         "name": pair.name,
         "type": pair.type,
@@ -55,6 +61,10 @@ def _judge(row: ChangeRow, pair: Pair, judge: Judge, totals: tuple[float, float]
         elif pair.is_mixed:
             row["verdict"], row["why"] = "inconclusive", "it runs in several ways, and their mix changed"
     return row
+
+
+def _gain(row: ChangeRow) -> float:
+    return row["a_ms"] - row["b_ms"]
 
 
 def _share(row: ChangeRow, totals: tuple[float, float]) -> float:
@@ -133,19 +143,17 @@ def _noise_notes(judge: Judge, sides: Sides, scale: float) -> Iterator[str]:
 
 
 def tabulate(sides: Sides, a: Sequence[About], b: Sequence[About], fail_above: float | None) -> Diff:
-    """Its rows are sorted, and `sides.pairs` along with them."""
+    """Also gives each pair its verdict."""
     first, second, runs = _side(a), _side(b), (len(a), len(b))
     totals = first["total_ms"], second["total_ms"]
     judge = Judge(sides.pairs, not any(cause["kind"] in _NO_CONTROLS for cause in sides.causes))
-    sides.pairs.sort(
-        key=lambda p: sum(run.ms for run in p.a) / runs[0] - sum(run.ms for run in p.b) / runs[1]
-    )
     rows = [_judge(_row(pair, runs), pair, judge, totals) for pair in sides.pairs]
     pooled = [
         _judge(_row(pool, runs), pool, judge, totals) for pool in _pools(sides.pairs, rows, runs, totals)
     ]
-    pooled.sort(key=lambda row: row["a_ms"] - row["b_ms"])
-    for row in rows:
+    pooled.sort(key=_gain)
+    for pair, row in zip(sides.pairs, rows, strict=True):
+        pair.verdict = row["verdict"]
         if row["a_calls"] and row["b_calls"]:
             row["causes"] = [*row["causes"], *sides.causes]
             if row["a_calls"] != row["b_calls"]:
@@ -165,7 +173,7 @@ def tabulate(sides: Sides, a: Sequence[About], b: Sequence[About], fail_above: f
         "confirmed_ms": confirmed,
         "drift": drift and {"unchanged": drift[0], "ratio": drift[1], "spread": drift[2]},
         "failures": [],
-        "rows": rows,
+        "rows": sorted(rows, key=_gain),
         "pooled": pooled,
         "benchdnn": None,
     }

@@ -2,6 +2,7 @@
 
 import math
 import re
+from functools import lru_cache
 
 from opblame.formats.onednn.problem import Problem, auxiliary, plain_shape, sizes
 from opblame.formats.onednn.records import PARTITION
@@ -27,30 +28,31 @@ def precision(problem: Problem) -> str:
     return text + (f" bias {problem.bias}" if problem.bias and problem.bias not in types[-1:] else "")
 
 
-def describe(call: Call, problem: Problem, *, typed: bool = True) -> str:
-    """`convolution inference mb1_ic3oc64_... f32 +bias +relu`."""
-    stated, extras = auxiliary(call.kind, problem.auxiliary), dict(problem.attributes or ())
-    variant = stated.pop("pattern" if call.kind == PARTITION else "alg", "").removeprefix(f"{problem.kind}_")
-    fused = [
-        f"+{item.partition(':')[0].split('_', 1)[-1]}"
-        for item in extras.pop("post-ops", "").split("+")
-        if item
-    ]
-    words = [
-        problem.kind,
-        variant,
-        "" if call.direction == "undef" else call.direction.removeprefix("forward_"),
-        plain_shape(call.kind, call.shape),
+@lru_cache(maxsize=4096)
+def _around_shape(problem: Problem, typed: bool) -> tuple[str, str]:
+    stated, extras = auxiliary(problem.kind, problem.auxiliary), dict(problem.attributes or ())
+    variant = stated.pop("pattern" if problem.kind == PARTITION else "alg", "").removeprefix(
+        f"{problem.kind}_"
+    )
+    direction = "" if problem.direction == "undef" else problem.direction.removeprefix("forward_")
+    after = [
         precision(problem._replace(bias=None)) if typed else "",
         "" if problem.bias is None else "+bias",
-        *fused,
         *(
-            f"{name}:{value}".removeprefix(f"{name}:" * (name == "direction"))
-            for name, value in stated.items()
+            f"+{item.partition(':')[0].split('_', 1)[-1]}"
+            for item in extras.pop("post-ops", "").split("+")
+            if item
         ),
+        *(value if name == "direction" else f"{name}:{value}" for name, value in stated.items()),
         *(extras if typed else ()),
     ]
-    return " ".join(filter(None, words))
+    return " ".join(filter(None, (problem.kind, variant, direction))), " ".join(filter(None, after))
+
+
+def describe(call: Call, problem: Problem, *, typed: bool = True) -> str:
+    """`convolution inference mb1_ic3oc64_... f32 +bias +relu`."""
+    before, after = _around_shape(Problem._make((*problem[:2], "", *problem[3:])), typed)
+    return f"{before} {plain_shape(call.kind, call.shape)} {after}".rstrip()
 
 
 def describe_with_layouts(call: Call, problem: Problem) -> str:

@@ -1,4 +1,4 @@
-"""Cuts a log into blocks of whole lines, in which every verbose line has one marker and one spelling."""
+"""Cuts a log into blocks of whole lines, and gives every verbose line one marker and one spelling."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -6,14 +6,13 @@ from collections.abc import Iterable, Iterator
 from opblame.formats.onednn.records import OLDEST
 
 MARKER = rb"_verbose,(?<=(?:dnn|nnl|acl)_verbose,)"
-"""The part that all markers share comes first, since a search for a literal is the quickest."""
 
-_ANY_MARKER = re.compile(rb"(?:dnn|dnnl|dnn_acl|dnn_graph)_verbose,|zendnn_primitive_")
+_ANY_MARKER = re.compile(rb"dnn(?:(?:l|_acl|_graph|)_verbose,|_primitive_(?:execute|create),)")
 _COLOUR = re.compile(rb"\x1b\[[0-9;?]*[A-Za-z]")
 _ZENDNN = re.compile(
     rb"zendnn_primitive_(execute|create),((?:\d+\.\d+,)?)(?:cache_\w+,)?(.*?)(?:,ms)?\r?$", re.MULTILINE
 )
-_SMALLEST, _LONGEST_RECORD, _LONGEST_LINE = 1 << 17, 1 << 13, 1 << 22
+_SMALLEST, _LONGEST_RECORD, _LONGEST_LINE = 1 << 15, 1 << 13, 1 << 22
 
 
 def has_marker(data: bytes) -> bool:
@@ -24,15 +23,19 @@ def _zendnn(found: re.Match[bytes]) -> bytes:
     return b"zendnn_verbose,%b%b,%b" % (found[2], found[1].replace(b"execute", b"exec"), found[3])
 
 
-def _plain(block: bytes) -> bytes:
+def without_control_codes(block: bytes) -> bytes:
     if b"\x1b" in block:
         block = _COLOUR.sub(b"", block)
     if b"\0" in block:  # PowerShell's `>>` adds UTF-16 to a file that was not.
         block = block.replace(b"\0", b"")
     if b"\r" in block:
         block = block.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    if b"zendnn_primitive_" in block:
-        block = _ZENDNN.sub(_zendnn, block)
+    return block
+
+
+def with_one_marker(block: bytes) -> bytes:
+    """What another marker says becomes a tag after it."""
+    block = _ZENDNN.sub(_zendnn, block)
     block = block.replace(b"mkldnn_verbose,", b"mkldnn_verbose,%b," % OLDEST.encode())
     return block.replace(b"dnn_graph_verbose,", b"dnn_verbose,graph,")
 
@@ -48,7 +51,7 @@ def whole_records(blocks: Iterable[bytes]) -> Iterator[bytes]:
         end = last if last > 0 else len(held) - 1
         cut = held.rfind(b"\n", 0, end) + 1 or held.rfind(b"\r", 0, end) + 1
         if cut := cut or (len(held) - _LONGEST_RECORD) * (len(held) > _LONGEST_LINE):
-            yield _plain(held[:cut])
+            yield held[:cut]
             held = held[cut:]
     if held:
-        yield _plain(held)
+        yield held

@@ -7,6 +7,7 @@ their time, and the partition has the rest. A `gemm_api` call inside a primitive
 import random
 import re
 from collections import Counter, deque
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from opblame.formats.onednn.problem import problem_of
@@ -28,7 +29,6 @@ _ROUNDING = 0.002
 
 
 class _Recent(NamedTuple):
-    tally: Tally
     ms: float
     stamp: float | None
 
@@ -46,12 +46,12 @@ class Ledger:
         """What the headers say, with each value that some process had."""
         self.processes = self.unsettled = 0
         self.first_error = ""
-        self.doubts: set[str] = set()
+        self.has_stamped_gemm = self.has_unstamped_partition = False
         self._process, self._chance = 0, random.Random(0)
         self._recent: dict[str, deque[_Recent]] = {
             role: deque(maxlen=_MOST_INSIDE) for role in ("exec", "create")
         }
-        self._gemms: deque[_Recent] = deque()
+        self._gemms: deque[tuple[Tally, _Recent]] = deque()
         self._loose: dict[str, dict[str, None]] = {}
         self._reasons: dict[tuple[object, ...], dict[str, None]] = {}
 
@@ -66,15 +66,18 @@ class Ledger:
         """Those that name no operation, and that none of their kind has followed."""
         self._loose.clear()
 
-    def forget_order(self) -> None:
-        self.forget_reasons()
+    def recall(self, lines: Iterable[tuple[str, float]]) -> None:
+        """The role and the time of the last lines, if they were booked without `add_time`."""
         for recent in self._recent.values():
             recent.clear()
+        for role, ms in lines:
+            self._recent[role].append(_Recent(ms, None))
 
     def next_process(self) -> None:
         self._book_gemms(None)
         self.settle()
-        self.forget_order()
+        self.forget_reasons()
+        self.recall(())
         self._process += 1
 
     def settle(self) -> None:
@@ -114,16 +117,17 @@ class Ledger:
             reasons = dict.fromkeys(tally.passed_over) | self._loose.pop(who)
             tally.passed_over = tuple(reasons)[:_MOST_REASONS]
         if line.role == "exec" and kind == GEMM_API and stamp is not None:
-            self._gemms.append(_Recent(tally, ms, stamp))
+            self.has_stamped_gemm = True
+            self._gemms.append((tally, _Recent(ms, stamp)))
             if len(self._gemms) > _MOST_INSIDE:
-                self._book(self._gemms.popleft())
+                self._book(*self._gemms.popleft())
             return
         if self._gemms and line.role == "exec":
             self._book_gemms(stamp)
         if kind == PARTITION:
             ms = self._own_ms(recent, ms, stamp)
         else:
-            recent.append(_Recent(tally, ms, stamp))
+            recent.append(_Recent(ms, stamp))
         (tally.runs if line.role == "exec" else tally.creates).append(ms)
 
     def operations(self) -> list[Operation]:
@@ -132,19 +136,19 @@ class Ledger:
             tally.passed_over = (*self._reasons.get(_problem_key(call), ()), *tally.passed_over)
         return [tally.operation() for tally in self.tallies.values() if tally.calls or tally.creations]
 
-    def _book(self, gemm: _Recent) -> None:
-        gemm.tally.runs.append(gemm.ms)
+    def _book(self, tally: Tally, gemm: _Recent) -> None:
+        tally.runs.append(gemm.ms)
         self._recent["exec"].append(gemm)
         self.unsettled += 1
 
     def _book_gemms(self, outer_start: float | None) -> None:
         """A stamp is the start of a call, and a line is printed at its end."""
         while self._gemms:
-            gemm = self._gemms.popleft()
+            tally, gemm = self._gemms.popleft()
             if outer_start is not None and (gemm.stamp or 0) >= outer_start:
                 self.lines["inner"] += 1
             else:
-                self._book(gemm)
+                self._book(tally, gemm)
 
     def _own_ms(self, recent: deque[_Recent], ms: float, stamp: float | None) -> float:
         """Without stamps, the lines before a partition are inside it for as long as their times fit."""
@@ -153,7 +157,7 @@ class Ledger:
             if stamp is None or inner.stamp is None:
                 if inner.ms > ms + _ROUNDING:
                     break
-                self.doubts.add(PARTITION)
+                self.has_unstamped_partition = True
             elif inner.stamp < stamp:
                 break
             ms -= inner.ms

@@ -18,6 +18,7 @@ _SAME_TYPE = ("eltwise", "lrn", "batch_normalization", "shuffle", "zero_pad")
 _IN_AND_OUT = ("pooling", "softmax", "logsoftmax", "resampling", "layer_normalization", "group_normalization")
 _NO_PART = ("num", "runtime_dims_masks", "runtime-dim-mask", "ops")
 _USUAL = ("", "undef", "softmax", "softmax_accurate")
+_UNSAID = {("g", "1"), ("dd", "0"), ("dh", "0"), ("dw", "0")}
 _OLD_FLAGS = {1: "G", 2: "CH", 4: "R"}
 QUANTISING = (
     "oscale",
@@ -53,7 +54,7 @@ def plain_shape(kind: str, shape: str) -> str:
     if not shape[:1].isalpha():
         shape = shape.partition(" ")[0]
         return ":".join(shape.split(":")[:2]) if kind == "matmul" else shape
-    named = sizes(shape)
+    named = sizes(shape) if kind in (*_BY_SIZES, "matmul", "rnn") else {}
     if kind == "matmul" and {"m", "n", "k"} <= named.keys():
         batch = f"{named.get('b') or named['mb']}x" if named.keys() & {"b", "mb"} else ""
         return f"{batch}{named['m']}x{named['k']}:{batch}{named['k']}x{named['n']}"
@@ -70,8 +71,7 @@ def _shape(kind: str, shape: str) -> str:
     if kind == "inner_product":  # Old versions print the product of the input's sizes.
         parts = [named.pop(name) for name in ("ic", "id", "ih", "iw") if named.get(name, "").isdecimal()]
         named["ic"] = str(math.prod(map(int, parts)))
-    usual = (("g", "1"), ("dd", "0"), ("dh", "0"), ("dw", "0"))
-    return "".join(name + size for name, size in sorted(named.items()) if (name, size) not in usual)
+    return "".join(sorted(map("".join, named.items() - _UNSAID)))
 
 
 def auxiliary(kind: str, text: str) -> dict[str, str]:

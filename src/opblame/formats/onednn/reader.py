@@ -7,15 +7,29 @@ without a loop in Python. A block with anything else, or where the order of line
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator
-from itertools import chain, pairwise
+from itertools import pairwise
 
-from opblame.formats.onednn.blocks import MARKER, whole_records
+from opblame.formats.onednn.blocks import (
+    MARKER,
+    whole_records,
+    with_one_marker,
+    without_control_codes,
+)
 from opblame.formats.onednn.ledger import Ledger
-from opblame.formats.onednn.records import CUT, PARTITION, Timed, Unreadable, read_timed, read_untimed
-from opblame.model.log import Skipped
+from opblame.formats.onednn.records import (
+    CUT,
+    GEMM_API,
+    PARTITION,
+    Timed,
+    Unreadable,
+    is_shape,
+    read_timed,
+    read_untimed,
+)
+from opblame.model.log import Call, Skipped
 
-_HEAD = MARKER + rb"(?:v\d+,|)(?:\d+\.\d+,|)"
-_QUICK = re.compile(_HEAD + rb"(.*,|)(.*)")
+_QUICK = re.compile(rb"_verbose,[v0-9.,]*+(.*,|)(.*+)")
+"""Every marker ends alike, and a search for a literal is the quickest. Versions and stamps follow."""
 _STAMPED = re.compile(MARKER + rb"(?:v\d+,)?\d+\.\d+,")
 _MARKER = re.compile(MARKER.decode())
 _STAMP = re.compile(r"((?:v\d+,|graph,|mkl,)*)(\d+(?:[.,]\d+)?),")
@@ -29,31 +43,33 @@ class LogReader:
         self.ledger = Ledger()
         self.skipped: dict[str, Skipped] = {}
         self.notes: list[str] = []
-        self.is_stamped = False
-        """Whether its `gemm_api` lines have time stamps."""
         self._lists: dict[bytes, list[float]] = {}
+        self._heads: dict[str, tuple[str, Call]] = {}
+        self._last: tuple[list[bytes], list[float]] | None = None
+        self._has_gemm = False
         self._parsed: dict[str, Timed] = {}
         self._name, self._number, self._wrap = "", 0, 0
 
     def read(self, name: str, blocks: Iterable[bytes]) -> int:
         """Returns how many verbose lines it has."""
-        self._name, self._number, found = name, 0, 0
+        self._name, self._number, self._last, found = name, 0, None, 0
         self.ledger.next_process()
-        for block, following in pairwise(chain(whole_records(blocks), [b""])):
-            ordered = self.ledger.is_waiting() or b"graph," in following or not block.endswith(b"\n")
-            if b",gemm_api," in block and _STAMPED.search(block):
-                ordered = self.is_stamped = True
-            count = None if ordered else self._read_quickly(block)
+        for raw in whole_records(blocks):
+            block = without_control_codes(raw)
+            count = self._read_quickly(block)
+            if count is None and (respelled := with_one_marker(block)) != block:
+                count = self._read_quickly(block := respelled)
             found += self._read_in_order(block) if count is None else count
-            self._number += block.count(b"\n")
             if self.ledger.unsettled > _MOST_UNSETTLED:
                 self.ledger.settle()
         return found
 
     def _read_quickly(self, block: bytes) -> int | None:
         """None, with nothing booked, unless every verbose line is a plain timed one."""
+        if self.ledger.is_waiting() or not block.endswith(b"\n"):
+            return None
         parts = _QUICK.split(block)
-        keys = parts[1::3]
+        keys, between = parts[1::3], b"".join(parts[::3])
         try:
             times = list(map(float, parts[2::3]))
             try:
@@ -62,29 +78,39 @@ class LogReader:
                 lists = [self._lists[key] if key in self._lists else self._new_list(key) for key in keys]
         except (ValueError, Unreadable):
             return None
+        if b"_primitive_" in between or (self._has_gemm and _STAMPED.search(block)):
+            return None  # ZenDNN's lines have no such marker, and a stamp may put a gemm inside a primitive.
         if times and not (min(times) >= 0 and sum(times) < _LONGEST_MS):
             return None
         deque(map(list.append, lists, times), 0)
         self.ledger.unsettled += len(times)
-        self.ledger.forget_order()
+        self._last = (keys, times) if keys else self._last
+        self._number += between.count(b"\n")
         return len(times)
 
     def _new_list(self, key: bytes) -> list[float]:
+        """Many lines differ only in their shape."""
         text = key[:-1].decode(errors="replace")
-        line = read_timed(text)
-        if (
-            not line.call
-            or line.whole_ms
-            or line.call.kind == PARTITION
-            or "_verbose," in text
-            or read_untimed(text)
-        ):
-            raise ValueError(text)
-        tally = self.ledger.tally(line.call)
-        return self._lists.setdefault(key, tally.runs if line.role == "exec" else tally.creates)
+        head, _, shape = text.rpartition(",")
+        if (known := self._heads.get(head)) and is_shape(shape):
+            role, call = known[0], Call._make((*known[1][:-1], shape.strip()))
+        else:
+            role, found, whole_ms = read_timed(text)
+            if not found or whole_ms or found.kind == PARTITION or "_verbose," in text or read_untimed(text):
+                raise ValueError(text)
+            role, call = self._heads[head] = role, found
+            self._has_gemm |= call.kind == GEMM_API
+        tally = self.ledger.tally(call)
+        return self._lists.setdefault(key, tally.runs if role == "exec" else tally.creates)
 
     def _read_in_order(self, block: bytes) -> int:
         lines, count = block.decode(errors="replace").split("\n"), 0
+        if self._last:  # A partition here may hold primitives of the block before.
+            self.ledger.recall(
+                ("exec" if b"exec," in key[:24] else "create", ms)
+                for key, ms in zip(*self._last, strict=True)
+            )
+            self._last = None
         for index, line in enumerate(lines):
             if "_verbose," not in line:
                 continue
@@ -105,6 +131,7 @@ class LogReader:
                     )
         if count and b":dispatch," not in block:
             self.ledger.forget_reasons()
+        self._number += len(lines) - 1
         return count
 
     def _book_joined(self, record: str, line: str, lines: list[str], index: int) -> None:

@@ -48,6 +48,10 @@ class Remark(NamedTuple):
     text: str
 
 
+def is_shape(text: str) -> bool:
+    return bool(_SHAPE.fullmatch(text))
+
+
 def _call(fields: list[str], oldest: bool) -> tuple[Call, str]:
     """From the engine, or the kind where there is none, up to the shape."""
     engine = fields.pop(0) if _ENGINE.fullmatch(fields[0]) else "cpu"

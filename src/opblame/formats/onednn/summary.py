@@ -31,9 +31,9 @@ def _notes(reader: LogReader, log: Log) -> Iterator[str]:
         if len(values := ledger.facts.get(name, ())) > 1:
             yield f"its processes differ in {name}: {'; '.join(values)}"
     if PARTITION in kinds:
-        how = ", told by their order as it has no time stamps" * (PARTITION in ledger.doubts)
+        how = ", told by their order as it has no time stamps" * ledger.has_unstamped_partition
         yield f"a graph partition has only the time that is left by the primitives inside it{how}"
-    if GEMM_API in kinds and len(kinds) > 1 and not reader.is_stamped:
+    if GEMM_API in kinds and len(kinds) > 1 and not ledger.has_stamped_gemm:
         yield "a gemm_api call inside a primitive would count twice; ONEDNN_VERBOSE_TIMESTAMP=1 tells them apart"
     if any("gpu" in operation.call.engine for operation in log.operations):
         yield "GPU times are the host's wait in older versions of oneDNN, and the device's own in newer ones"

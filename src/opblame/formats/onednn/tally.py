@@ -5,7 +5,7 @@ from statistics import median
 
 from opblame.model.log import Call, Operation
 
-_SAMPLE = 512
+_SAMPLE = 256
 """The median is exact for up to this many calls, and then that of a random sample of half as many or more."""
 
 
@@ -28,32 +28,27 @@ class Tally:
         self._kept, self._process = 1.0, -1
 
     def settle(self, process: int, chance: random.Random) -> None:
-        runs = self.runs
-        self.creations, self.creation_ms = (
-            self.creations + len(self.creates),
-            self.creation_ms + sum(self.creates),
-        )
-        self.calls, self.ms = self.calls + len(runs), self.ms + sum(runs)
-        if runs and process != self._process:
-            self._process, self.first_calls, self.first_ms = (
-                process,
-                self.first_calls + 1,
-                self.first_ms + runs.pop(0),
-            )
+        if self.creates:
+            self.creations += len(self.creates)
+            self.creation_ms += sum(self.creates)
+            self.creates.clear()
+        if not (runs := self.runs):
+            return
+        self.calls += len(runs)
+        self.ms += sum(runs)
+        if process != self._process:
+            self._process, self.first_calls = process, self.first_calls + 1
+            self.first_ms += runs.pop(0)
         if runs:
             self.fastest = min(runs) if self.fastest is None else min(self.fastest, min(runs))
             while len(self._sample) + len(runs) * self._kept > _SAMPLE:
-                self._sample, self._kept = chance.sample(self._sample, len(self._sample) // 2), self._kept / 2
-            self._sample += (
-                runs
-                if self._kept == 1
-                else chance.sample(runs, int(len(runs) * self._kept + chance.random()))
-            )
-        runs.clear()
-        self.creates.clear()
+                self._sample, self._kept = sorted(self._sample)[chance.getrandbits(1) :: 2], self._kept / 2
+            wanted = len(runs) * self._kept
+            self._sample += runs if self._kept == 1 else chance.choices(runs, k=int(wanted + chance.random()))
+            runs.clear()
 
     def operation(self) -> Operation:
-        middle = median(self._sample) if self._sample else self.fastest
+        middle = median(self._sample) if len(self._sample) > 1 else self.fastest
         counts = self.calls, self.ms, self.first_calls, self.first_ms
         return Operation(
             self.call, *counts, self.fastest, middle, self.creations, self.creation_ms, self.passed_over

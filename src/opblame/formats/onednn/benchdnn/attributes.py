@@ -29,6 +29,35 @@ _MODES = {
 }
 _MADE_UP = {"scales": "0.5", "oscale": "0.5", "zero-points": "1"}
 _WEIGHTED = ("convolution", "deconvolution", "inner_product")
+_CONTRACTIONS = (*_WEIGHTED, "matmul", "brgemm")
+_DRIVERS_SINCE: dict[str, dict[str, Version]] = {
+    "post-ops": {
+        **dict.fromkeys((*_CONTRACTIONS, "binary", "batch_normalization", "reorder"), (1, 6)),
+        **{"eltwise": (1, 7), "pooling": (1, 7), "reduction": (2, 1), "resampling": (2, 2)},
+        **{"softmax": (3, 2), "group_normalization": (3, 3)},
+    },
+    "scales": {
+        **dict.fromkeys((*_CONTRACTIONS, "reorder", "softmax", "layer_normalization"), (3, 0)),
+        **{"binary": (1, 6), "concat": (2, 7), "group_normalization": (3, 3)},
+    },
+    "zero-points": {
+        "matmul": (1, 6),
+        "reorder": (1, 6),
+        "convolution": (1, 7),
+        "deconvolution": (2, 2),
+        "brgemm": (2, 7),
+    },
+    "acc-mode": {"convolution": (3, 4), "matmul": (3, 4)},
+}
+"""From 3.5 on, every driver takes every attribute."""
+
+
+def _has_no_effect(target: Target, name: str) -> bool:
+    """Frameworks set these two on everything, and older drivers do not all take them."""
+    kind = target.call.kind
+    if name == "scratchpad":
+        return not target.since(*((3, 4) if kind == "reduction" else (1, 7))) or kind == "zero_pad"
+    return name == "fpmath" and kind not in (*_CONTRACTIONS, "rnn") and not target.since(3, 5)
 
 
 def _rank(target: Target) -> int:
@@ -138,6 +167,8 @@ def _dropout(target: Target, text: str) -> str:
 
 
 def _value(target: Target, name: str, items: Sequence[str]) -> str:
+    if name in _DRIVERS_SINCE:
+        target.need(*_DRIVERS_SINCE[name].get(target.call.kind, (3, 5)), f"{name} on {target.call.kind}")
     if name in _SIMPLE:
         target.need(*((3, 4) if items[0].endswith(":true") else _SIMPLE[name]), f"the attribute {name}")
         return "true" if name == "deterministic" else items[0]
@@ -154,8 +185,6 @@ def _value(target: Target, name: str, items: Sequence[str]) -> str:
     if name in ("scales", "zero-points", "precomputed-reductions"):
         if name == "precomputed-reductions":
             target.need(3, 10, name)
-        if name == "scales" and target.call.kind not in ("binary", "concat"):
-            target.need(3, 0, "a scale for each argument")
         return ("+" if target.since(2, 3) else "_").join(
             _quantiser(target, name, entry) for entry in map(quantiser, items)
         )
@@ -169,7 +198,9 @@ def _value(target: Target, name: str, items: Sequence[str]) -> str:
 
 def attribute_options(target: Target) -> Iterator[str]:
     for name, items in attributes(target.call.attributes or "").items():
-        if name != "rnn-data-qparams":  # The configuration of an 8-bit RNN brings its own.
+        if _has_no_effect(target, name):
+            target.assumptions.append(f"this version's driver takes no attribute {name}, which is left out")
+        elif name != "rnn-data-qparams":  # The configuration of an 8-bit RNN brings its own.
             try:
                 yield f"--attr-{name}={_value(target, name, items)}"
             except (ValueError, IndexError) as error:

@@ -18,6 +18,9 @@ _DIRECTIONS = {
     "backward_weights": "BWD_W",
     "backward": "BWD_DW",
 }
+_CONFIGURATION = re.compile(
+    r"f(16|32|64)|[su]8s8\w+|(b?f16)\2(\2|f32|[su]8)|f32(b?f16)\4|(b?f16)f32\5|f32f32[su]8"
+)
 _POOLINGS = {
     "pooling_max": "MAX",
     "pooling_avg_exclude_padding": "AVG_NP",
@@ -50,8 +53,10 @@ def _types(target: Target, since: Version, *tensors: Operand) -> str:
     types = [each.dtype for each in tensors]
     if target.since(*since):
         return f"--dt={':'.join(types)}"
-    is_alone = len(set(types)) == 1 and (len(types) == 2 or types[0] != "bf16")
+    is_alone = len(set(types)) == 1 and (len(types) == 2 or types[0] in ("f16", "f32", "f64"))
     name = types[0] if is_alone else "".join(types)
+    if len(types) == 3 and not _CONFIGURATION.fullmatch(name):
+        target.need(*since, f"the types {':'.join(types)}")
     return f"--cfg={name}" + "_wino" * (target.stated.get("alg") == "convolution_winograd")
 
 
@@ -291,7 +296,7 @@ def _several(target: Target) -> Options:
     else:
         target.assumptions.append("the factors of a sum are not logged, and here are benchdnn's own")
     yield f"--sdt={':'.join(types)} --ddt={result.dtype}"
-    tag = target.tag(result).replace("any", "any" if target.since(3, 2) else "undef")
+    tag = target.tag(result, may_choose=target.since(3, 2))
     yield f"--stag={':'.join(target.tag(each, may_choose=False) for each in sources)} --dtag={tag}"
 
 
