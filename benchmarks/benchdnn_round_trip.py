@@ -70,10 +70,15 @@ def check(call: Call, source: Benchdnn, target: Benchdnn) -> tuple[str, str]:
     ran = [each for each in calls if each.kind == call.kind]
     if "runtime" in call.auxiliary and any("*" in each.shape for each in ran):
         return "ran, and that version does not log run-time sizes", ""
-    if source is not target and not ran and re.search("SKIPPED|UNIMPLEMENTED|FAILED", output):
+    if source is not target and not ran and re.search("SKIPPED|UNIMPLEMENTED|FAILED|init_prim", output):
         return "accepted, and not implemented there", ""
-    if ran and (said := [text for text in line.assumptions if not text.startswith("scales and")]):
-        return f"differs, as it says: {said[0]}", ""
+    said = " ".join(line.assumptions)
+    if "chooses the" in said and problem_of(call) in map(problem_of, ran):
+        return "the same but for layouts, as a note says", ""
+    if "as training" in said and problem_of(call._replace(direction="forward_training")) in map(
+        problem_of, ran
+    ):
+        return "the same but as training, as a note says", ""
     return "WRONG", f"{call}\n    {line.text}\n    {ran[-1] if ran else output[-300:]}"
 
 

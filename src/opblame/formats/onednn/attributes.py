@@ -48,7 +48,7 @@ def attributes(text: str) -> Attributes:
 def quantiser(item: str) -> Quantiser:
     argument, mask, *rest = [*item.split(":"), ""][: max(2, item.count(":") + 1)]
     found = Quantiser("src" if argument == "src0" else argument, "0" if mask == "common" else mask)
-    for part in rest:
+    for part in ("*" if part.endswith("nan") else part for part in rest):
         if re.fullmatch(DTYPE, part):
             found = found._replace(dtype=part)
         elif re.fullmatch(r"\d+x\d+", part):

@@ -47,6 +47,11 @@ _DRIVERS_SINCE: dict[str, dict[str, Version]] = {
         "deconvolution": (2, 2),
         "brgemm": (2, 7),
     },
+    "oscale": {
+        **dict.fromkeys((*_CONTRACTIONS, "reorder"), (1, 6)),
+        "softmax": (2, 6),
+        "layer_normalization": (2, 7),
+    },
     "acc-mode": {"convolution": (3, 4), "matmul": (3, 4)},
 }
 """From 3.5 on, every driver takes every attribute."""
@@ -148,6 +153,8 @@ def _post_op(target: Target, item: str) -> str:
         return ("dw:" if target.since(2, 7) else "dw_") + ":".join(parts)
     if family == "sum" and len(parts) > 1:
         target.need(2, 4, "a sum with a zero point or a type")
+    if family == "eltwise" and len(parts) > 2 and target.since(3, 0):
+        raise Inexpressible("oneDNN 3.0 dropped the scale of an eltwise post-op")
     if family not in ("sum", "eltwise"):
         raise Inexpressible(f"benchdnn has no post-op {full_name}")
     return ":".join([name or family, *map(number, parts)])

@@ -57,6 +57,8 @@ def _types(target: Target, since: Version, *tensors: Operand) -> str:
     name = types[0] if is_alone else "".join(types)
     if len(types) == 3 and not _CONFIGURATION.fullmatch(name):
         target.need(*since, f"the types {':'.join(types)}")
+    if types[0] in ("u8", "s8") and types[-1] in ("f16", "bf16"):
+        target.need(2, 6, f"the types {':'.join(types)}")
     return f"--cfg={name}" + "_wino" * (target.stated.get("alg") == "convolution_winograd")
 
 
@@ -267,15 +269,12 @@ def _sources(target: Target) -> list[Operand]:
 
 def _binary(target: Target) -> Options:
     (first, second), result = [*_sources(target), target.get("src")][:2], target.get("dst")
-    if _algorithm(target) == "select":
-        target.need(3, 7, "select")
     if len(set(shapes := target.shape.split(":"))) > 1 and shapes[2:] not in ([], shapes[:1]):
         raise Inexpressible("its driver cannot broadcast a condition")
     target.shape = ":".join(shapes[:2])
     yield f"--alg={_algorithm(target)} --sdt={first.dtype}:{second.dtype} --ddt={result.dtype}"
-    yield f"--stag={target.tag(first)}:{target.tag(second)}" + f" --dtag={target.tag(result)}" * target.since(
-        2, 1
-    )
+    tags = [target.tag(each, may_choose=target.since(3, 0)) for each in (first, second, result)]
+    yield f"--stag={tags[0]}:{tags[1]}" + f" --dtag={tags[2]}" * target.since(2, 1)
     if any(each.strides for each in target.operands):
         target.need(3, 11, "a tensor with strides")
         target.used_strides = True

@@ -17,9 +17,11 @@ def _configuration(target: Target) -> str:
         )
         return f"{state}{source}{state}{result} --scaling=common"
     if source != "f32" and bias and bias.dtype == "f32":
-        # Before 2.7 the configuration `bf16` had a float bias, and was the only one.
-        target.need(*((3, 8) if source == "f16" else (1, 1)), "an f16 RNN with an f32 bias")
-        return f"{source}f32" if target.since(2, 7) else source
+        if source == "f16":
+            target.need(3, 4, "an f16 RNN with an f32 bias")
+        elif not target.since(2, 7):
+            return "bf16f32bf16bf16bf16f32" if target.since(2, 4) else "bf16"
+        return f"{source}f32"
     return source
 
 
@@ -29,9 +31,9 @@ def rnn_options(target: Target, direction: str) -> Iterator[str]:
         raise Inexpressible(f"benchdnn has no cell {cell} {activation}")
     if "augru" in cell:
         target.need(2, 6, "AUGRU")
-    if direction == "FWD_D" and not target.since(3, 1):
-        raise Inexpressible("training an RNN forwards, with no backward pass, needs benchdnn 3.1 or later")
-    yield f"--prop={'FWD_D' if direction == 'FWD_I' and not target.since(3, 1) else direction}"
+    if direction == "FWD_D":  # Until then it stood for inference.
+        target.need(1, 8, "training an RNN forwards, with no backward pass")
+    yield f"--prop={direction if target.since(1, 8) else direction.replace('FWD_I', 'FWD_D')}"
     yield f"--cfg={_configuration(target)} --alg={cell.upper()}"
     yield f"--direction={target.value('direction').rpartition('_')[2]}"
     yield f"--activation={activation.upper()}" * (cell == "vanilla_rnn")

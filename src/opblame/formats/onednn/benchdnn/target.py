@@ -10,6 +10,23 @@ Version = tuple[int, int]
 OLDEST: Version = (1, 1)
 NEWEST: Version = (3, 13)
 
+_WORDS_SINCE: dict[Version, str] = {
+    (1, 2): "eltwise_clip eltwise_log",
+    (1, 3): "binary_max binary_min eltwise_gelu_erf eltwise_gelu_tanh eltwise_pow",
+    (1, 6): "eltwise_round",
+    (1, 7): "binary_div",
+    (1, 8): "binary_sub eltwise_clip_v2 eltwise_logsigmoid",
+    (2, 2): "binary_eq binary_ge binary_gt binary_le binary_lt binary_ne eltwise_hardswish eltwise_mish",
+    (2, 7): "eltwise_hardsigmoid f64",
+    (3, 4): "f8_e4m3 f8_e5m2",
+    (3, 5): "s4 u4",
+    (3, 6): "e8m0",
+    (3, 7): "binary_select f4_e2m1 f4_e3m0",
+    (3, 11): "s64",
+}
+"""The algorithms and the data types that oneDNN 1.1 lacks."""
+_SINCE = {word: version for version, words in _WORDS_SINCE.items() for word in words.split()}
+_CHANGED_IN_3 = {"eltwise_bounded_relu", "eltwise_gelu", "eltwise_logsigmoid", "eltwise_soft_relu_v2"}
 _PLAIN_TEXT = re.compile(r"[\w:.+*; '-]*")
 
 
@@ -32,6 +49,13 @@ class Target:
             raise Inexpressible("a size is given at run time, and this version does not log it")
         if not all(each.dtype for each in self.operands):
             raise Inexpressible("oneDNN 0.x does not log its data types")
+        words = re.findall(r"\w+", f"{call.attributes} {call.auxiliary}") + [
+            each.dtype for each in self.operands
+        ]
+        for word in words:
+            self.need(*_SINCE.get(word, OLDEST), word)
+            if word in _CHANGED_IN_3 and self.since(3, 0):
+                raise Inexpressible(f"oneDNN 3.0 dropped {word}")
         if call.attributes is None:
             self.assumptions.append("the log's format has no attributes, so there are none")
         for each in self.operands:
@@ -45,7 +69,7 @@ class Target:
 
     def need(self, major: int, minor: int, what: str) -> None:
         if not self.since(major, minor):
-            raise Inexpressible(f"{what} needs benchdnn {major}.{minor} or later")
+            raise Inexpressible(f"benchdnn has {what} only from {major}.{minor} on")
 
     def find(self, *names: str) -> Operand | None:
         """The first of `names` that it has."""
