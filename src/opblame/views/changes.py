@@ -14,7 +14,8 @@ _STYLES: dict[str, Style] = {"slower": "hot", "faster": "added", "inconclusive":
 _DECIDED = ("slower", "faster")
 _ORDER: tuple[Verdict, ...] = ("slower", "faster", "added", "removed", "inconclusive", "same")
 _TITLES = ("lost ms", "A ms", "B ms", "per call", "verdict", "what", "cause")
-_ROWS, _POOLS = 25, 5
+_ROWS, _FEWEST_ROWS, _POOLS = 25, 10, 5
+_WORTH_A_ROW = 0.005
 _CSV_KEYS = (
     "name",
     "type",
@@ -112,7 +113,9 @@ def _tables(result: Diff, everything: bool) -> Iterator[tuple[str, list[ChangeRo
         result["rows"],
         [row for row in result["pooled"] if row["verdict"] in _DECIDED or everything],
     )
-    shown = _notable(rows, None if everything else _ROWS)
+    least = _WORTH_A_ROW * result["a"]["total_ms"]
+    worth = sum(row["verdict"] in _DECIDED or abs(row["b_ms"] - row["a_ms"]) >= least for row in rows)
+    shown = _notable(rows, None if everything else min(_ROWS, max(_FEWEST_ROWS, worth)))
     yield "", shown, len(rows) - len(shown)
     if pools:
         yield "Small ones, pooled by type", _notable(pools, None if everything else _POOLS), 0
@@ -121,7 +124,7 @@ def _tables(result: Diff, everything: bool) -> Iterator[tuple[str, list[ChangeRo
 def _draw_rows(screen: Screen, rows: Sequence[ChangeRow], result: Diff) -> None:
     """A terminal has no room for a name and its causes on one line."""
     columns = [*(Column(title, right=True) for title in _TITLES[:4]), Column(_TITLES[4])]
-    columns += [Column(title, shrink="middle") for title in _TITLES[5 : 6 if screen.width else 7]]
+    columns += [Column(title, shrink="end") for title in _TITLES[5 : 6 if screen.width else 7]]
     cells, start = [_cells(row, result) for row in rows], len(screen.lines) + 1
     screen.table(
         columns, [row[: len(columns)] for row in cells], [_STYLES.get(row["verdict"], "") for row in rows]
@@ -150,7 +153,7 @@ def draw_diff(screen: Screen, result: Diff, everything: bool = False) -> None:
         screen.paragraph(line)
     screen.notes([note for note in result["notes"] if not is_alarm(note)])
     if result["failures"]:
-        screen.paragraph(f"FAILED: {some(result['failures'])}", "hot")
+        screen.paragraph(f"FAILED: {some(result['failures'], 1)}", "hot")
 
 
 def _escaped(text: str) -> str:

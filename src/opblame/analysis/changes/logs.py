@@ -1,18 +1,25 @@
 """Pairs the operations of logs by what they compute, and never by how."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 
 from opblame.analysis.changes.pairs import Measure, Pair, Sides, differences
-from opblame.analysis.logs.naming import describe, implementation, precision
+from opblame.analysis.logs.naming import describe, implementation, is_reference, precision
+from opblame.analysis.logs.work import written_bytes
 from opblame.analysis.results import Cause
 from opblame.analysis.totals import summed
 from opblame.formats.onednn.problem import QUANTISING, Problem, problem_of
+from opblame.formats.onednn.records import is_stale
 from opblame.formats.onednn.tensors import layouts, operands
 from opblame.model.log import Log, Operation
 
 _STEADY_CALLS = 3
+_FAULT_MS_PER_BYTE = 0.65e-6
+"""2.7 microseconds a page, as measured on a virtual machine."""
+_ALWAYS_MAPPED = 32 << 20
+"""glibc maps a larger buffer anew every time. Whether it keeps a smaller one differs from process to process."""
 _SCALES = ("oscale", "scales")
 
 _Found = tuple[Operation, Problem]
@@ -22,6 +29,15 @@ _Found = tuple[Operation, Problem]
 class OperationPair(Pair):
     operations: tuple[list[Operation], list[Operation]] = ([], [])
     """Of A and of B. In each run, the slowest comes first."""
+    threads: int = 1
+
+    def fault_ms(self) -> float:
+        """A change to or from a reference kernel needs no other explanation."""
+        old, new = self.operations[0][0].call, self.operations[1][0].call
+        size = written_bytes(new, problem_of(new))
+        if size > _ALWAYS_MAPPED or is_reference(old) != is_reference(new):
+            return 0.0
+        return size * _FAULT_MS_PER_BYTE / math.sqrt(self.threads)
 
 
 def _unscaled(problem: Problem, names: Sequence[str]) -> Problem:
@@ -99,6 +115,8 @@ def _causes(a: Sequence[_Found], b: Sequence[_Found]) -> Iterator[Cause]:
         "layout": _layout,
         "precision": _precision,
     }
+    if any(is_stale(found[0].call) for found in (*a, *b)):
+        traits = {"precision": _precision}
     for kind, trait in traits.items():
         left, right = (dict.fromkeys(map(trait, side)) for side in (a, b))
         if left.keys() != right.keys() and "" not in (*left, *right):
@@ -130,8 +148,8 @@ def _circumstances(logs: Sequence[Log]) -> dict[str, str]:
     }
 
 
-def _pair(runs: dict[int, list[_Found]], first_of_b: int) -> Pair:
-    pair = OperationPair("", "", [], [], operations=([], []))
+def _pair(runs: dict[int, list[_Found]], first_of_b: int, threads: int) -> Pair:
+    pair = OperationPair("", "", [], [], operations=([], []), threads=threads)
     old: list[_Found] = []
     new: list[_Found] = []
     for run, entries in runs.items():
@@ -166,7 +184,8 @@ def pair_operations(a: Sequence[Log], b: Sequence[Log], any_type: bool = False) 
     for run, operations in enumerate(found):
         for entry in operations:
             groups.setdefault(key(entry[1]), {}).setdefault(run, []).append(entry)
-    pairs = [_pair(runs, len(a)) for runs in groups.values()]
+    threads = min(log.about.threads or 1 for log in logs)
+    pairs = [_pair(runs, len(a), threads) for runs in groups.values()]
     if not any_type and (count := _differing_in_precision(groups, pairs)):
         notes.append(
             f"{count:,} removed and added operations differ only in precision; --any-type matches them"

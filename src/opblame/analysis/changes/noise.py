@@ -21,11 +21,15 @@ SMALL = 0.005
 ENOUGH_RUNS = 3
 
 _STEADY = attrgetter("steady")
-_FLOOR, _FLOOR_OF_RUNS = math.log(1.15), math.log(1.1)
+_FLOOR, _FLOOR_IF_CHANGED, _FLOOR_OF_RUNS = math.log(1.5), math.log(1.25), math.log(1.1)
+"""Beyond the common drift. One process can be slow in one thing, for all of its calls."""
 _BLIND, _BLIND_FIRST = math.log(1.5), math.log(3)
 """The margins where nothing measures the noise, for steady calls and for first ones."""
+_SCATTER = 1.5
+_MOST_FAULTS = 20
+"""Times a call's own length."""
 _JITTER_MS, _TICK_MS = 0.02, 0.0005
-_ALIKE, _TYPICALLY_ALIKE, _WIDEST_FOR_SAME = math.log(1.1), math.log(1.3), math.log(1.6)
+_ALIKE, _TYPICALLY_ALIKE = math.log(1.1), math.log(1.3)
 _FEWEST_CONTROLS, _MOST_CONTROLS, _NEIGHBOURS = 5, 2000, 9
 
 
@@ -84,6 +88,14 @@ def _centre_and_scale(changes: Sequence[float]) -> tuple[float, float]:
     return centre, 1.4826 * median(abs(change - centre) for change in changes)
 
 
+class _Noise(NamedTuple):
+    """It can move a thing from `down - margin` to `up + margin`."""
+
+    down: float
+    up: float
+    margin: float
+
+
 class _Drift:
     """How the unchanged things moved. Short calls jitter more, and long ones feel a busy neighbour more."""
 
@@ -92,28 +104,23 @@ class _Drift:
         self._sizes, self._changes = [size for size, _ in ordered], [change for _, change in ordered]
         self._blind, self._sigmas, self.count = blind, sigmas, len(ordered)
         self.centre, self.scale = _centre_and_scale(self._changes) if ordered else (0.0, 0.0)
-        self._near = lru_cache(maxsize=None)(self._band_from)
+        self._near = lru_cache(maxsize=None)(self._noise_from)
 
-    def _band_from(self, start: int, width: int) -> tuple[float, float]:
+    def _noise_from(self, start: int, width: int) -> _Noise:
         centre, scale = _centre_and_scale(self._changes[start : start + width])
-        margin = max(_FLOOR, self._sigmas * scale)
-        return min(0, centre, self.centre) - margin, max(0, centre, self.centre) + margin
+        margin = max(self._sigmas * scale, 0 if self._blind == _BLIND else self._blind)
+        return _Noise(min(0, centre, self.centre), max(0, centre, self.centre), margin)
 
-    def band(self, contrast: _Contrast, is_control: bool) -> tuple[float, float]:
-        """The changes that noise can make."""
+    def noise(self, contrast: _Contrast, is_control: bool) -> _Noise:
         if self.count < _FEWEST_CONTROLS:
             others = list(self._changes)
             if is_control:
                 others.remove(contrast.change)
-            centre = median(others or [0.0])
-            margin = self._blind + math.log1p(
-                _JITTER_MS / math.exp(min(contrast.a.fastest, contrast.b.fastest))
-            )
-            return min(0, centre) - margin, max(0, centre) + margin
+            centre, shorter = median(others or [0.0]), math.exp(min(contrast.a.fastest, contrast.b.fastest))
+            return _Noise(min(0, centre), max(0, centre), self._blind + math.log1p(_JITTER_MS / shorter))
         width = max(_NEIGHBOURS, self.count // 4)
         step, place = 1 + width // 16, bisect_left(self._sizes, contrast.a.fastest)
-        low, high = self._near(max(0, min(place - width // 2, self.count - width)) // step * step, width)
-        return (low, high) if contrast.steady else (min(low, -self._blind), max(high, self._blind))
+        return self._near(max(0, min(place - width // 2, self.count - width)) // step * step, width)
 
 
 class Judge:
@@ -144,30 +151,34 @@ class Judge:
     def _is_control(self, pair: Pair) -> bool:
         return self._has_controls and id(pair) in self._contrasts and not pair.is_changed
 
-    def _band(self, pair: Pair, contrast: _Contrast) -> tuple[float, float]:
+    def _noise(self, pair: Pair, contrast: _Contrast) -> _Noise:
         own = max(contrast.a.spread, contrast.b.spread)
         if contrast.replicated:
-            margin = max(_FLOOR_OF_RUNS, own, 2 * self._usual_spread)
-            return -margin, margin
-        low, high = self._drifts[contrast.steady].band(contrast, self._is_control(pair))
-        return min(low, -own), max(high, own)
+            return _Noise(0, 0, max(_FLOOR_OF_RUNS, own, 2 * self._usual_spread))
+        down, up, margin = self._drifts[contrast.steady].noise(contrast, self._is_control(pair))
+        # Where the calls of the slower side scatter, even its fastest may have been disturbed.
+        slow = contrast.b if contrast.change > 0 else contrast.a
+        own = max(own, _SCATTER * (slow.typical - slow.fastest))
+        return _Noise(down, up, max(margin, own, _FLOOR_IF_CHANGED if pair.is_changed else _FLOOR))
 
     def judge(self, pair: Pair, share: float) -> Judgement:
         """`share` is of the time, on the side where it has more."""
         if not pair.a or not pair.b:
             return Judgement("removed" if pair.a else "added")
         contrast = self._contrasts.get(id(pair)) or _contrast(pair)
-        (low, high), change, (a, b, steady, replicated) = (
-            self._band(pair, contrast),
+        (down, up, margin), change, (a, b, steady, replicated) = (
+            self._noise(pair, contrast),
             contrast.change,
             contrast,
         )
-        measured = math.exp(change), (math.exp(change - high), math.exp(change - low))
-        if low <= change <= high:
-            if abs(change) > _ALIKE or (
-                max(high, -low) > _WIDEST_FOR_SAME and (change or b.typical != a.typical)
-            ):
-                return Judgement("inconclusive", *measured, "noise moves it as far")
+        why = "noise moves it as far"
+        if not (replicated or down - margin <= change <= up + margin):
+            faults = math.log1p(min(_MOST_FAULTS, pair.fault_ms() / math.exp(min(a.fastest, b.fastest))))
+            margin, why = max(margin, faults), "page faults on its result can move it as far"
+        measured = math.exp(change), (math.exp(change - up - margin), math.exp(change - down + margin))
+        if down - margin <= change <= up + margin:
+            if abs(change) > _ALIKE or up - down > _TYPICALLY_ALIKE:
+                return Judgement("inconclusive", *measured, why)
             if abs(b.typical - a.typical) > _TYPICALLY_ALIKE:
                 return Judgement("inconclusive", *measured, "only its fastest calls are alike")
             return Judgement("same", *measured)

@@ -32,6 +32,10 @@ class Pair:
     """Its time per call would move even if every way in which it runs kept its speed."""
     verdict: Verdict = "inconclusive"
 
+    def fault_ms(self) -> float:
+        """What each call of one process can lose to page faults on its result, with no change at all."""
+        return 0.0
+
     @property
     def is_changed(self) -> bool:
         return bool(self.causes) and any(cause["kind"] != "calls" for cause in self.causes)

@@ -12,7 +12,7 @@ from opblame.model.capture import About
 
 _NO_CONTROLS = ("threads", "isa", "backend", "machine", "inputs")
 """Each changes the speed of things whose implementation keeps its name."""
-_NOTABLE_DRIFT = 1.15
+_NOTABLE_DRIFT, _FAR_MEAN = 1.15, 1.3
 
 
 def _side(runs: Sequence[About]) -> DiffSide:
@@ -60,6 +60,8 @@ def _judge(row: ChangeRow, pair: Pair, judge: Judge, totals: tuple[float, float]
             row["verdict"], row["why"] = "inconclusive", "its mean and its fastest calls disagree"
         elif pair.is_mixed:
             row["verdict"], row["why"] = "inconclusive", "it runs in several ways, and their mix changed"
+    elif row["verdict"] == "same" and not 1 / _FAR_MEAN < (row["ratio"] or 1) < _FAR_MEAN:
+        row["verdict"], row["why"] = "inconclusive", "most of its calls are alike, but not all"
     return row
 
 
@@ -103,19 +105,24 @@ def _call_scale(rows: Sequence[ChangeRow]) -> float:
     return next((scale for scale in sorted(weights) if (left := left - weights[scale]) <= 0), 1.0)
 
 
+def _confirmed_ratio(row: ChangeRow) -> float:
+    """Of the ratios of its mean and of its fastest calls, the one nearer to 1."""
+    ratios = [ratio for ratio in (row["ratio"], row["fastest_ratio"]) if ratio]
+    return {"slower": min(ratios, default=1.0), "faster": max(ratios, default=1.0)}.get(row["verdict"], 1.0)
+
+
 def _confirmed_ms(row: ChangeRow, scale: float) -> float:
     """What it adds to a run of A's length, leaving out any change of speed that may be noise."""
     if row["verdict"] in ("added", "removed"):
         return row["b_ms"] / scale - row["a_ms"]
-    speed = (row["fastest_ratio"] or 1) if row["verdict"] in ("slower", "faster") else 1
-    return row["a_ms"] * (speed * row["b_calls"] / row["a_calls"] / scale - 1)
+    return row["a_ms"] * (_confirmed_ratio(row) * row["b_calls"] / row["a_calls"] / scale - 1)
 
 
 def _failures(result: Diff, limit: float) -> Iterator[str]:
     totals = result["a"]["total_ms"], result["b"]["total_ms"]
     for row in (*result["rows"], *result["pooled"]):
-        percent = 100 * ((row["fastest_ratio"] or 1) - 1)
-        if row["verdict"] == "slower" and percent > limit and _share(row, totals) >= SMALL:
+        percent = 100 * (_confirmed_ratio(row) - 1)
+        if percent > limit and _share(row, totals) >= SMALL:
             yield f"{row['name']} is {percent:,.0f}% slower"
     if totals[0] and (percent := 100 * result["confirmed_ms"] / totals[0]) > limit:
         yield f"the changes beyond noise add {percent:,.0f}% to the total"
@@ -134,7 +141,7 @@ def _noise_notes(judge: Judge, sides: Sides, scale: float) -> Iterator[str]:
             if everywhere
             else "too little is unchanged"
         )
-        yield f"{why}, so the noise is not measured: a verdict needs 1.5x, and trusts the machine to be as fast; {more}"
+        yield f"{why}, so the noise is not measured: a verdict trusts the machine to be as fast; {more}"
     elif not 1 / _NOTABLE_DRIFT < (centre := judge.drift[1]) < _NOTABLE_DRIFT:
         yield (
             f"what did not change takes {centre:.2f}x as long in B. That may be the machine, or a change that acts "
@@ -160,9 +167,7 @@ def tabulate(sides: Sides, a: Sequence[About], b: Sequence[About], fail_above: f
                 row["causes"].append({"kind": "calls", "a": row["a_calls"], "b": row["b_calls"]})
     scale, drift = _call_scale(rows), judge.drift
     confirmed = sum(_confirmed_ms(row, scale) for row in rows)
-    confirmed += sum(
-        r["a_ms"] * ((r["fastest_ratio"] or 1) - 1) for r in pooled if r["verdict"] in ("slower", "faster")
-    )
+    confirmed += sum(row["a_ms"] * (_confirmed_ratio(row) - 1) for row in pooled)
     result: Diff = {
         "schema_version": SCHEMA_VERSION,
         "notes": [*sides.notes, *_noise_notes(judge, sides, scale)],

@@ -1,11 +1,10 @@
-"""What to call a logged operation, and how much work it is."""
+"""What to call a logged operation."""
 
-import math
 import re
 from functools import lru_cache
 
-from opblame.formats.onednn.problem import Problem, auxiliary, plain_shape, sizes
-from opblame.formats.onednn.records import PARTITION
+from opblame.formats.onednn.problem import Problem, auxiliary, plain_shape
+from opblame.formats.onednn.records import PARTITION, is_stale
 from opblame.formats.onednn.tensors import operands
 from opblame.model.log import Call
 
@@ -13,12 +12,12 @@ _REFERENCE = re.compile(r"(?<![a-z])ref(?![a-z])")
 
 
 def is_reference(call: Call) -> bool:
-    return bool(_REFERENCE.search(call.implementation))
+    return bool(_REFERENCE.search(call.implementation)) and not is_stale(call)
 
 
 def implementation(call: Call) -> str:
     """With its engine, unless that is the CPU."""
-    name = call.implementation or call.kind
+    name = "not known" if is_stale(call) else call.implementation or call.kind
     return name if call.engine.partition(":")[0] == "cpu" else f"{name} on {call.engine}"
 
 
@@ -63,20 +62,3 @@ def describe_with_layouts(call: Call, problem: Problem) -> str:
         if call.kind == "reorder"
         else name
     )
-
-
-def flops(call: Call) -> int | None:
-    """Of one call of a contraction. A multiply-add counts as two."""
-    shape = plain_shape(call.kind, call.shape)
-    try:
-        if call.kind in ("matmul", "gemm_api"):
-            left, right = ([int(size) for size in side.split("x")] for side in shape.split(":"))
-            return 2 * math.prod(map(max, left[:-2], right[:-2])) * left[-2] * left[-1] * right[-1]
-        if call.kind in ("convolution", "deconvolution", "inner_product"):
-            named = {name: int(size) for name, size in sizes(shape).items()}
-            places = ("od", "oh", "ow") if call.kind == "convolution" else ("id", "ih", "iw")
-            count = math.prod(named.get(name, 1) for name in (*places, "kd", "kh", "kw"))
-            return 2 * named["mb"] * named["ic"] * named["oc"] * count // named.get("g", 1)
-    except (ValueError, LookupError, ZeroDivisionError):  # A size is given only at run time.
-        return None
-    return None

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from opblame.analysis.logs.naming import describe_with_layouts, flops, implementation, is_reference
+from opblame.analysis.logs.naming import describe_with_layouts, implementation, is_reference
+from opblame.analysis.logs.work import flops
 from opblame.analysis.results import Blame, FindingRow, LoggedOperation, Top, TopRow
 from opblame.analysis.targets import suggest
 from opblame.analysis.totals import circumstances, run_result

@@ -48,6 +48,11 @@ class Remark(NamedTuple):
     text: str
 
 
+def is_stale(call: Call) -> bool:
+    """Under `dispatch`, oneDNN can print a run with the text of an implementation that it passed over."""
+    return ":any:any:" in call.tensors
+
+
 def is_shape(text: str) -> bool:
     return bool(_SHAPE.fullmatch(text))
 

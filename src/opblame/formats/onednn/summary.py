@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 
 from opblame.formats.onednn.reader import LogReader
-from opblame.formats.onednn.records import GEMM_API, PARTITION
+from opblame.formats.onednn.records import GEMM_API, PARTITION, is_stale
 from opblame.model.capture import About
 from opblame.model.log import Log
 from opblame.model.setup import without_folders
@@ -35,6 +35,11 @@ def _notes(reader: LogReader, log: Log) -> Iterator[str]:
         yield f"a graph partition has only the time that is left by the primitives inside it{how}"
     if GEMM_API in kinds and len(kinds) > 1 and not ledger.has_stamped_gemm:
         yield "a gemm_api call inside a primitive would count twice; ONEDNN_VERBOSE_TIMESTAMP=1 tells them apart"
+    if stale := sorted({each.call.kind for each in log.operations if each.calls and is_stale(each.call)}):
+        yield (
+            f"for some {' and '.join(stale)} calls oneDNN printed an implementation that it had passed over, so "
+            "theirs is not known; log without dispatch to see it (ONEDNN_VERBOSE=2, or --on onednn,verbose=2)"
+        )
     if any("gpu" in operation.call.engine for operation in log.operations):
         yield "GPU times are the host's wait in older versions of oneDNN, and the device's own in newer ones"
 
