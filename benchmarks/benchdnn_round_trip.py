@@ -3,8 +3,9 @@
     python benchmarks/benchdnn_round_trip.py BENCHDNN INPUTS [OTHER_BENCHDNN...]
 
 It runs a seeded sample of benchdnn's own tests (INPUTS is its `inputs` folder) with the log on, writes batch
-lines from that log, and runs those. Each must log the very call that it was made from. Each OTHER_BENCHDNN gets
-the lines in its own syntax, and must accept them and run the same problem, or skip it as unimplemented.
+lines from that log, and runs those. Each must log the very call that it was made from. Each OTHER_BENCHDNN
+gets the lines in its own syntax, and must accept them and run the same problem, or skip it as unimplemented.
+SAMPLE in the environment sets the calls for each driver, and DRIVERS names some.
 """
 
 import os
@@ -93,9 +94,7 @@ def main() -> None:
                     [c for c in source.run(driver, line)[0] if DRIVERS.get(c.kind) == driver][-2:]
                 )
         calls |= own
-    print(
-        f"{len(calls)} calls of oneDNN {source.version}: {', '.join(sorted({DRIVERS[c.kind] for c in calls}))}"
-    )
+    print(f"{len(calls)} calls of oneDNN {source.version}: {len({DRIVERS[c.kind] for c in calls})} drivers")
     wrong = 0
     for target in (source, *map(Benchdnn, sys.argv[3:])):
         outcomes: Counter[str] = Counter()

@@ -44,7 +44,10 @@ CONVOLUTION = (
     "bia:f32:a:blocked:a::f0 dst:f32:a:blocked:aBcd8b::f0,attr-scratchpad:user,alg:convolution_direct,"
     "mb4_ic{0}oc128_ih24oh24kh3sh1dh0ph1_iw24ow24kw3sw1dw0pw1"
 )
-REORDER = "reorder,jit:uni,undef,src:f32::blocked:abcd::f0 dst:f32::blocked:aBcd8b::f0,attr-scratchpad:user,,4x{0}x24x24"
+REORDER = (
+    "reorder,jit:uni,undef,src:f32::blocked:abcd::f0 dst:f32::blocked:aBcd8b::f0,"
+    "attr-scratchpad:user,,4x{0}x24x24"
+)
 
 
 def write_log(path: Path, lines: int, distinct: int = 300, stamped: bool = False, seed: int = 0) -> Path:
@@ -62,7 +65,7 @@ def write_log(path: Path, lines: int, distinct: int = 300, stamped: bool = False
 
 
 def run(*command: object) -> tuple[float, float]:
-    """Seconds and peak megabytes. A small process stands between, since a child inherits its parent's peak."""
+    """Seconds and peak megabytes. A small process stands between, as a child inherits its parent's peak."""
     start = time.perf_counter()
     peak = subprocess.check_output([sys.executable, "-S", "-c", PEAK, *map(str, command)])
     return time.perf_counter() - start, int(peak) / 1e6

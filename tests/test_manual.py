@@ -43,17 +43,18 @@ def test_links_lead_to_files():
 
 def test_the_public_api_is_the_documented_one():
     assert opblame.__all__ == [
-        "OpblameError",
-        "Picture",
-        "Run",
-        "RunError",
-        "bench",
-        "demo",
-        "doctor",
-        "open",
-        "record",
+        *("OpblameError", "Picture", "Run", "RunError"),
+        *("bench", "demo", "diff", "doctor", "import_files", "open", "record"),
     ]
-    functions = [opblame.record, opblame.open, opblame.bench, opblame.demo, opblame.doctor]
+    functions = [
+        opblame.record,
+        opblame.open,
+        opblame.bench,
+        opblame.diff,
+        opblame.import_files,
+        opblame.demo,
+        opblame.doctor,
+    ]
     methods = [name for name in vars(opblame.Run) if not name.startswith("_") and name != "path"]
     manual = (ROOT / "docs/api.md").read_text().replace('"', "'")
     for function in (*functions, *(getattr(opblame.Run, name) for name in methods)):

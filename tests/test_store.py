@@ -46,8 +46,8 @@ def test_a_capture_of_format_1_opens_whole(tmp_path):
     with opblame.open(FIXTURES / "format-1.opb") as run:
         top = run.top()
         assert [row["nodes"] for row in top["rows"]] == [["mm", "relu"]]
-        assert (top["total_ms"], top["rows"][0]["ms"]) == pytest.approx((0.51831083, 0.47693237))
-        assert top["rows"][0]["gflop_s"] == pytest.approx(70.354696)
+        assert (top["total_ms"], top["rows"][0]["ms"]) == pytest.approx((0.75921487, 0.68452449))
+        assert top["rows"][0]["gflop_s"] == pytest.approx(49.018600)
         assert [row["name"] for row in run.graph().data["rows"] if row["ms"]] == ["mm"]
         blamed = run.blame("mm")
         assert blamed["hot_loop"]["vector_bits"] == 256
@@ -57,6 +57,15 @@ def test_a_capture_of_format_1_opens_whole(tmp_path):
         )
         assert len(run.write_stages(tmp_path)["rows"]) == 218
         assert_conserved_everywhere(run)
+
+
+def test_a_log_of_format_1_opens_whole(tmp_path):
+    with opblame.open(FIXTURES / "log-format-1.opb") as run:
+        [row] = run.blame("type:convolution")["operations"]
+        assert [row[key] for key in ("ms", "first_ms", "fastest_ms", "creation_ms")] == [15, 9, 2, 5]
+        assert run.top()["log"]["skipped"][0]["where"] == "run.log:9"
+        assert opblame.diff(run, run)["counts"] == {"same": 2}
+        assert len(run.export("benchdnn", tmp_path)["rows"]) == 2
 
 
 @pytest.mark.parametrize(

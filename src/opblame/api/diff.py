@@ -41,7 +41,7 @@ def diff(
     benchdnn: StrPath | None = None,
     onednn_version: str | None = None,
 ) -> Diff:
-    """What takes longer in `b` than in `a`, and why. Each is a capture or a log, or several runs of one thing.
+    """What takes longer in `b` than in `a`, and why. Each is a capture, a log, or several runs.
 
     The keywords are the options of `opblame diff`. A gate that fails fills `failures`, and raises nothing.
     """

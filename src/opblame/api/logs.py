@@ -54,8 +54,9 @@ def read_logs(paths: Sequence[Path], progress: Callable[[str], None] | None = No
             found = reader.read(name, as_utf8(read_blocks(path), damage.append))
             if not found:
                 why = f"{damage[0]}, and what is left " if damage else ""
+                shown = name if path == STDIN else path
                 raise OpblameError(
-                    f"{name if path == STDIN else path} {why}has no oneDNN verbose line, and is no capture or model",
+                    f"{shown} {why}has no oneDNN verbose line, and is no capture or model",
                     HOW_TO_LOG,
                 )
             reader.notes += [f"{name} {why}; it is read up to there" for why in damage]

@@ -107,7 +107,7 @@ class Run:
         return write_stages(self._capture, Path(folder))
 
     def export(self, to: str, output: StrPath, *, onednn_version: str | None = None) -> Batches:
-        """Writes a log's operations, slowest first, as batch files for `benchdnn` into the folder `output`."""
+        """Writes a log's operations, slowest first, as batch files for `benchdnn` in the folder `output`."""
         if to != "benchdnn":
             raise OpblameError(f"cannot export to '{to}'", "use benchdnn")
         log = log_of(self, "benchdnn")

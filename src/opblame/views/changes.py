@@ -102,7 +102,8 @@ def _closing(result: Diff) -> Iterator[str]:
     confirmed, total = result["confirmed_ms"], result["a"]["total_ms"]
     if abs(confirmed) > 0.0005 * total > 0:
         word = "add" if confirmed > 0 else "save"
-        yield f"Changes beyond noise {word} {milliseconds(abs(confirmed))} ms, {abs(confirmed) / total:.1%} of A."
+        amount = f"{milliseconds(abs(confirmed))} ms, {abs(confirmed) / total:.1%} of A"
+        yield f"Changes beyond noise {word} {amount}."
     if drift := result["drift"]:
         moved = f"{drift['ratio'] - 1:+.0%}, give or take {drift['spread'] - 1:.0%}"
         yield f"Noise: the fastest calls of {drift['unchanged']:,} unchanged rows moved by {moved}."

@@ -61,10 +61,9 @@ def draw_log_rows(screen: Screen, result: Top, totals: LogTotals) -> None:
 def draw_log_totals(screen: Screen, result: Top, totals: LogTotals) -> None:
     total, first, creation = result["total_ms"], totals["first_ms"], totals["creation_ms"]
     screen.line()
-    screen.paragraph(
-        f"{milliseconds(total)} ms of run time: {share(first, total)} in first calls, {share(total - first, total)} "
-        "in the steady state" + f". Creation took another {milliseconds(creation)} ms" * bool(creation)
-    )
+    parts = f"{share(first, total)} in first calls, {share(total - first, total)} in the steady state"
+    created = f". Creation took another {milliseconds(creation)} ms" * bool(creation)
+    screen.paragraph(f"{milliseconds(total)} ms of run time: {parts}{created}")
     screen.paragraph(
         "verbose lines: " + ", ".join(f"{count:,} {kind}" for kind, count in totals["lines"].items())
     )

@@ -1,4 +1,4 @@
-"""Pairs the launches of captures by their nodes: in the smallest groups that both sides' launches cover whole."""
+"""Pairs the launches of captures by their nodes, in the smallest groups that both sides cover whole."""
 
 from collections.abc import Iterator, Sequence
 from statistics import fmean, median

@@ -19,7 +19,7 @@ _STEADY_CALLS = 3
 _FAULT_MS_PER_BYTE = 0.65e-6
 """2.7 microseconds a page, as measured on a virtual machine."""
 _ALWAYS_MAPPED = 32 << 20
-"""glibc maps a larger buffer anew every time. Whether it keeps a smaller one differs from process to process."""
+"""glibc maps a larger buffer anew every time. Whether it keeps a smaller one differs between processes."""
 _SCALES = ("oscale", "scales")
 
 _Found = tuple[Operation, Problem]

@@ -1,8 +1,8 @@
 """Tells a change from noise, where each run is one sample. See docs/diff.md for the reasons.
 
-The calls of one process are not independent, so no test is made on them. What is compared is the fastest call,
-which a busy machine disturbs least. How far that can move for no reason is read off the things that did not
-change, or off several runs of each side.
+The calls of one process are not independent, so no test is made on them. What is compared is the fastest
+call, which a busy machine disturbs least. How far that can move for no reason is read off the things that did
+not change, or off several runs of each side.
 """
 
 import math
@@ -125,7 +125,7 @@ class _Drift:
 
 class Judge:
     def __init__(self, pairs: Sequence[Pair], has_controls: bool) -> None:
-        """Without `has_controls`, something changed that acts on every pair, such as the number of threads."""
+        """Without `has_controls`, something changed that acts on every pair, such as the threads."""
         self._has_controls = has_controls
         self._contrasts = {id(pair): _contrast(pair) for pair in pairs if pair.a and pair.b}
         controls = [self._contrasts[id(pair)] for pair in pairs if self._is_control(pair)]

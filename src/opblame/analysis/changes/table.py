@@ -144,8 +144,8 @@ def _noise_notes(judge: Judge, sides: Sides, scale: float) -> Iterator[str]:
         yield f"{why}, so the noise is not measured: a verdict trusts the machine to be as fast; {more}"
     elif not 1 / _NOTABLE_DRIFT < (centre := judge.drift[1]) < _NOTABLE_DRIFT:
         yield (
-            f"what did not change takes {centre:.2f}x as long in B. That may be the machine, or a change that acts "
-            f"on everything, and counts as noise. To tell which, {more}"
+            f"what did not change takes {centre:.2f}x as long in B. That may be the machine, or a change "
+            f"that acts on everything, and counts as noise. To tell which, {more}"
         )
 
 

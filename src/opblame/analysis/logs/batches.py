@@ -51,7 +51,7 @@ def _version(log: Log, named: str | None, notes: list[str]) -> Version:
 def batch_files(
     log: Log, operations: Iterable[Operation], named_version: str | None, *, fixed_times: bool = False
 ) -> BatchFiles:
-    """Lines come in the order of `operations`. With `fixed_times`, each runs as often as it did in the log."""
+    """Lines come in the order of `operations`. With `fixed_times`, each runs as often as in the log."""
     result: Batches = {
         "schema_version": SCHEMA_VERSION,
         "notes": [],

@@ -1,7 +1,7 @@
 """Reads verbose logs of any size, parsing each distinct line once.
 
 Most blocks of a long log hold only plain timed lines. Those are split by one regular expression and booked
-without a loop in Python. A block with anything else, or where the order of lines matters, is read line by line.
+without a loop in Python. A block with anything else, or whose order matters, is read line by line.
 """
 
 import re
@@ -27,13 +27,16 @@ from opblame.formats.onednn.records import (
     read_untimed,
 )
 from opblame.model.log import Call, Skipped
+from opblame.model.setup import without_folders
 
 _QUICK = re.compile(rb"_verbose,[v0-9.,]*+(.*,|)(.*+)")
 """Every marker ends alike, and a search for a literal is the quickest. Versions and stamps follow."""
 _STAMPED = re.compile(MARKER + rb"(?:v\d+,)?\d+\.\d+,")
 _MARKER = re.compile(MARKER.decode())
 _STAMP = re.compile(r"((?:v\d+,|graph,|mkl,)*)(\d+(?:[.,]\d+)?),")
-_TIME = re.compile(r""" *(\d+(?:\.\d*)?(?:e[-+]?\d\d\d?)?)(?:\\r|\\n|[ \t`"'|)\]])*(?:(?<=")\}|<.*)?""")
+_TIME = re.compile(r""" *(\d+(?:\.\d*)?(?:e[-+]?\d\d\d?)?)[ \t`"'|)\]]*(?:<.*)?""")
+_END_OF_JSON = re.compile(r'(?:\\r)?\\n".*')
+"""Docker's logs and notebooks hold each line as a string."""
 _TIME_END = re.compile(r"[\d.e+-]+")
 _MOST_UNSETTLED, _MOST_PIECES, _LONGEST_MS = 200_000, 12, 1e10
 
@@ -117,7 +120,7 @@ class LogReader:
             *broken, record = _MARKER.split(line)[1:] or [None]
             if record is None:
                 continue
-            count += 1 + len(broken)
+            count, record = count + 1 + len(broken), _END_OF_JSON.sub("", record)
             for text in broken:
                 self._skip("are cut off by another verbose line", index, text)
             try:
@@ -182,6 +185,6 @@ class LogReader:
 
     def _skip(self, reason: str, index: int, text: str) -> None:
         first = self.skipped.get(reason) or Skipped(
-            reason, 0, f"{self._name}:{self._number + index + 1}", text[:160]
+            reason, 0, f"{self._name}:{self._number + index + 1}", without_folders(text)[:160]
         )
         self.skipped[reason] = first._replace(lines=first.lines + 1)

@@ -22,7 +22,7 @@ _ALIASES = {"pooling_v2": "pooling", "softmax_v2": "softmax", "layer_normalizati
 
 
 class Unreadable(Exception):
-    """Its argument completes the words `N lines were skipped, as they ...`."""
+    """Its argument completes the words `skipped verbose lines that ...`."""
 
 
 CUT = "are cut off, or have fields missing"

@@ -20,11 +20,11 @@ def _notes(reader: LogReader, log: Log) -> Iterator[str]:
     ledger, kinds = reader.ledger, {operation.call.kind for operation in log.operations}
     yield from reader.notes
     for reason, count, where, _ in log.skipped:
-        yield f"{count:,} verbose line{'s were' if count > 1 else ' was'} skipped, from {where} on: such lines {reason}"
+        yield f"skipped verbose lines that {reason}: {count:,}, the first at {where}"
     if not log.lines.get("exec"):
         yield "no operation ran with a time; ONEDNN_VERBOSE must be 1, 2, or include profile_exec"
     if count := ledger.lines["error"]:
-        yield f"oneDNN reported {count:,} error{'s' * (count > 1)}, the first: {without_folders(ledger.first_error)[:200]}"
+        yield f"oneDNN's errors: {count:,}, the first: {without_folders(ledger.first_error)[:200]}"
     if ledger.processes > 1:
         yield f"it holds {ledger.processes:,} processes or runs, whose times are added up"
     for name in ("version", "isa", "threads"):
@@ -34,11 +34,11 @@ def _notes(reader: LogReader, log: Log) -> Iterator[str]:
         how = ", told by their order as it has no time stamps" * ledger.has_unstamped_partition
         yield f"a graph partition has only the time that is left by the primitives inside it{how}"
     if GEMM_API in kinds and len(kinds) > 1 and not ledger.has_stamped_gemm:
-        yield "a gemm_api call inside a primitive would count twice; ONEDNN_VERBOSE_TIMESTAMP=1 tells them apart"
+        yield "a gemm_api call inside a primitive counts twice, unless ONEDNN_VERBOSE_TIMESTAMP=1 is set"
     if stale := sorted({each.call.kind for each in log.operations if each.calls and is_stale(each.call)}):
         yield (
-            f"for some {' and '.join(stale)} calls oneDNN printed an implementation that it had passed over, so "
-            "theirs is not known; log without dispatch to see it (ONEDNN_VERBOSE=2, or --on onednn,verbose=2)"
+            f"for some {' and '.join(stale)} calls oneDNN printed an implementation that it had passed over; "
+            "to see their own, log without dispatch (ONEDNN_VERBOSE=2, or --on onednn,verbose=2)"
         )
     if any("gpu" in operation.call.engine for operation in log.operations):
         yield "GPU times are the host's wait in older versions of oneDNN, and the device's own in newer ones"

@@ -11,7 +11,7 @@ __all__ = ["DRIVERS", "NEWEST", "OLDEST", "BatchLine", "Inexpressible", "Version
 
 _NO_DRIVER = {
     "gemm_api": "benchdnn has no driver for the gemm functions; a matmul of that shape may run other code",
-    "partition": "benchdnn needs a partition's graph, which ONEDNN_GRAPH_DUMP writes and the log does not hold",
+    "partition": "benchdnn needs a partition's graph, which the log does not hold",
 }
 
 

@@ -21,6 +21,7 @@ _DIRECTIONS = {
 _CONFIGURATION = re.compile(
     r"f(16|32|64)|[su]8s8\w+|(b?f16)\2(\2|f32|[su]8)|f32(b?f16)\4|(b?f16)f32\5|f32f32[su]8"
 )
+_LRN = {"across_channels": "ACROSS", "within_channel": "WITHIN"}
 _POOLINGS = {
     "pooling_max": "MAX",
     "pooling_avg_exclude_padding": "AVG_NP",
@@ -168,7 +169,7 @@ def _lrn(target: Target) -> Options:
     if "ls" not in sizes(target.shape):
         raise Inexpressible("this version does not log its local size")
     yield _direction(target)
-    yield f"--alg={_known({'across_channels': 'ACROSS', 'within_channel': 'WITHIN'}, _algorithm(target), 'algorithm')}"
+    yield f"--alg={_known(_LRN, _algorithm(target), 'algorithm')}"
     yield from _one_tensor(target)
 
 
@@ -209,7 +210,8 @@ def _normalization(target: Target) -> Options:
         yield f"--dt={source.dtype} --tag={target.tag(source, may_choose=False)}"
     else:
         target.need(2, 7, "a result of another type or layout")
-        yield f"--dt={source.dtype}:{result.dtype} --tag={target.tag(source, may_choose=False)}:{target.tag(result)}"
+        yield f"--dt={source.dtype}:{result.dtype}"
+        yield f"--tag={target.tag(source, may_choose=False)}:{target.tag(result)}"
     if statistics := target.find("stats"):
         yield f"--stat_tag={target.tag(statistics)}"
     if (scale := target.find("scale", "shift")) and scale.dtype != "f32":
@@ -329,7 +331,8 @@ def _brgemm(target: Target) -> Options:
     target.need(2, 7, "brgemm")
     tensors = list(map(target.get, ("src", "wei", "dst")))
     target.used_strides = True
-    yield f"--dt={':'.join(each.dtype for each in tensors)} --bs={target.value('bs')} --beta={target.value('beta')}"
+    yield f"--dt={':'.join(each.dtype for each in tensors)}"
+    yield f"--bs={target.value('bs')} --beta={target.value('beta')}"
     if any(each.strides for each in tensors):
         yield f"--ld={':'.join(each.strides.partition('x')[0] for each in tensors)}"
 

@@ -86,7 +86,7 @@ class Target:
         return self.stated[name]
 
     def tag(self, operand: Operand, *, may_choose: bool = True) -> str:
-        """`any` where the library chose the layout, or where no tag can say what it holds beside the values."""
+        """`any` where the library chose the layout, or where no tag can say all that it holds."""
         special = operand.format in ("wino", "rnn_packed", "opaque", "any") or not re.match(
             r"f0|$", operand.extra
         )
