@@ -139,7 +139,10 @@ def test_an_unknown_target_gets_a_next_step(toy, what, words):
 
 def test_launches_that_overlap_share_the_overlap():
     inferences = [Inference(9, [Span(0, 0, 4 * MS), Span(1, 2 * MS, 8 * MS)]), Inference(9, [])]
-    assert [(time.ms, time.calls) for time in launch_times(inferences, 2, [])] == [(1.5, 0.5), (2.5, 0.5)]
+    assert [(time.ms, time.calls) for time in launch_times(inferences, LAUNCHES[:2], [])] == [
+        (1.5, 0.5),
+        (2.5, 0.5),
+    ]
 
 
 def test_a_sample_during_two_launches_goes_to_the_one_whose_kernel_holds_it():

@@ -133,7 +133,7 @@ def test_bodies_and_functions(tmp_path):
         ran = {row["nodes"][0] for row in run.top()["rows"] if row["kernel"] and not row["inserted"]}
         assert ran >= {"block", "If#1/then_branch/MatMul#0"}
         assert "the nodes of its body take" in run.blame("If#1")["notes"][-1]
-        assert "no launch of it was seen to run" in run.blame("If#1/else_branch/Exp#0")["story"]["fate"]
+        assert "was not seen to run" in run.blame("If#1/else_branch/Exp#0")["story"]["fate"]
 
 
 def test_names_stay_text(tmp_path):
@@ -146,6 +146,7 @@ def test_names_stay_text(tmp_path):
     with record(path) as run:
         rows = run.top("node")["rows"]
         assert {run.blame(row["id"])["name"] for row in rows} == set(names)
+        assert_conserved_everywhere(run)
 
 
 def test_mlir_whose_ops_are_the_nodes(tmp_path):

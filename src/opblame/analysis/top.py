@@ -87,7 +87,8 @@ def _by_node(capture: Capture) -> list[tuple[TopRow, _Parts]]:
         times.sort(key=lambda time: launches[time.launch].inserted)
         first = launches[times[0].launch]
         members = [capture.nodes[node] for node in nodes]
-        id_ = node_id(members[0].name) if len(nodes) == 1 else f"launch:{times[0].launch}"
+        is_one_launch = len(nodes) > 1 and len({time.launch for time in times}) == 1
+        id_ = f"launch:{times[0].launch}" if is_one_launch else node_id(members[0].name)
         name = members[0].name if len(nodes) == 1 else first.name if first.inserted else group_name(members)
         row, _ = _row(capture, id_, name, list(dict.fromkeys(time.launch for time in times)))
         parts: _Parts = [(time.basis, time.ms) for time in times]

@@ -62,7 +62,8 @@ def _output_notes(session: Session, expected: list[Array]) -> list[str]:
     session.run(1)
     again = session.outputs()
     sizes = [_size(expected), _size(again)]
-    if not _all_same(expected, again) and min(sizes) / _FAR_APART < _size(profiled) < max(sizes) * _FAR_APART:
+    varies = not _all_same(expected, again) and not _all_same(profiled, again)
+    if varies and min(sizes) / _FAR_APART < _size(profiled) < max(sizes) * _FAR_APART:
         return [
             "the outputs vary between plain runs too, so those of the profiled run are checked only by size"
         ]

@@ -84,7 +84,7 @@ def pack_listing(listing: Listing) -> tuple[str, str]:
         anchor = first
     parents = [line.parent for line in listing.lines]
     links = {"kinds": list(kinds), "lines": lines, "steps": steps, "parents": parents}
-    return "\n".join([line.text for line in listing.lines]), as_json(links)
+    return "\n".join([line.text.replace("\n", "\\n") for line in listing.lines]), as_json(links)
 
 
 def unpack_lines(text: str, packed: str, numbers: Sequence[int] | None = None) -> list[Line]:

@@ -24,7 +24,8 @@ def draw_demo(screen: Screen, top: Top, slowest: Blame, capture: Path) -> None:
     screen.heading(f"The slowest layer is {name}: {milliseconds(slowest['ms'])} ms")
     fusions = [step for step in slowest["story"]["steps"] if step["fused_with"]] if slowest["story"] else []
     for step in fusions[:2]:
-        screen.paragraph(f"Stage {step['stage']} fused it with {some(step['fused_with'])}.", indent="  ")
+        who = f"Pass {step['stage']}" if step["stage"][0].isdecimal() else "The runtime"
+        screen.paragraph(f"{who} fused it with {some(step['fused_with'])}.", indent="  ")
     if not fusions:
         screen.paragraph("No pass fused it with another layer.", indent="  ")
     if slowest["hot_loop"]:
