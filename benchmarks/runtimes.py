@@ -8,6 +8,7 @@ The machine should be otherwise idle. Exit status 1 means that a target was miss
 import argparse
 import copy
 import json
+import os
 import re
 import sqlite3
 import subprocess
@@ -15,7 +16,8 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
-from contextlib import closing
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -23,7 +25,7 @@ from statistics import median
 import numpy as np
 import onnx
 import reference_models
-from measuring import OPBLAME, finish, in_turn, paired, report, seconds
+from measuring import OPBLAME, finish, paired, report, seconds
 
 import opblame
 from opblame.analysis.matching import Matcher
@@ -65,7 +67,7 @@ for profiled, count in enumerate(map(int, counts)):
             request.infer(inputs)
 """
 BENCHMARK_APP = "from openvino.tools.benchmark.main import main; main()"
-LOAD_SECONDS, PAIRS = 3, 5
+PAIRS = 4
 
 
 def best_of(count: int, work: Callable[[], object]) -> float:
@@ -107,6 +109,8 @@ class Graphs(Discard):
 class Bench:
     def __init__(self, name: str, folder: Path) -> None:
         self.name, self.folder = name, folder
+        self.seconds = 20 if name == "piper" else 7
+        """Of a load test, with `bench`'s warm-up of a tenth. Piper's inferences are few and uneven."""
         self.model, options = reference_models.with_options(name, folder)
         request = InputRequest(options.get("shapes", {}), options.get("inputs"))
         self.arrays = make_inputs(input_specs(onnx.load(self.model), self.model), request)
@@ -189,7 +193,8 @@ class Bench:
             taken = median(seconds([*OPBLAME, "show", capture, "source", "--details"]) for _ in range(5))
             report("opblame show source --details", taken, "s", 0.5, f"{taken / python:.0f}x an empty Python")
 
-    def _benchmark_app(self, streams: int) -> float:
+    def _benchmark_app(self, streams: int) -> subprocess.Popen[str]:
+        """Once it has begun to measure."""
         files = []
         for index, (name, array) in enumerate(self.arrays.items()):
             np.save(self.folder / f"{index}.npy", array)
@@ -202,25 +207,54 @@ class Bench:
             "-m": self.model,
             "-i": ",".join(files),
             "-shape": shapes,
-            "-t": LOAD_SECONDS,
+            "-t": self.seconds,
             "-hint": "none",
         }
         options |= {"-api": "sync" if streams == 1 else "async", "-infer_precision": "f32"}
         options |= dict.fromkeys(("-nthreads", "-nstreams", "-nireq"), streams)
         options |= {"-ip": "f32"} if self.name == "resnet50" else {}  # Or it would take an image for bytes.
         words = [str(word) for option in options.items() for word in option]
-        output = subprocess.check_output([sys.executable, "-c", QUIET + BENCHMARK_APP, *words], text=True)
-        return float(re.search(r"Median: +([\d.]+)" if streams == 1 else r"Throughput: +([\d.]+)", output)[1])
+        command = [sys.executable, "-u", "-c", QUIET + BENCHMARK_APP, *words]
+        app = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+        next(line for line in app.stdout if "First inference took" in line)
+        return app
 
-    def _bench(self, streams: int) -> float:
-        setup = f"openvino,threads={streams},streams={streams},precision=f32"
-        row = opblame.bench(self.model, setup, inputs=self.inputs, seconds=LOAD_SECONDS)["rows"][-1]
-        return row["latency_ms"]["p50"] if streams == 1 else row["per_second"]
+    def _together(self, streams: int) -> list[float]:
+        """Both measure at once on the same cores, so that whatever slows the machine slows both."""
+        with ExitStack() as stack:
+            cores, pool, outputs = os.sched_getaffinity(0), stack.enter_context(ThreadPoolExecutor(1)), []
+            os.sched_setaffinity(0, sorted(cores)[:streams])
+            stack.callback(os.sched_setaffinity, 0, cores)
+
+            def output_of(app: subprocess.Popen[str]) -> str:
+                """Busy loops then stand in for it, or the rest of `bench` would have the cores to itself."""
+                output = app.communicate()[0]
+                for _ in range(streams):
+                    stack.callback(subprocess.Popen([sys.executable, "-S", "-c", "while True: pass"]).kill)
+                return output
+
+            def start_app(step: str) -> None:
+                if step == f"running with {streams} in flight":
+                    outputs.append(pool.submit(output_of, self._benchmark_app(streams)))
+
+            setup = f"openvino,threads={streams},streams={streams},precision=f32"
+            result = opblame.bench(
+                self.model, setup, inputs=self.inputs, seconds=self.seconds / 1.1, progress=start_app
+            )
+            row, output = result["rows"][-1], outputs[0].result()
+        if streams == 1:
+            return [float(re.search(r"Median: +([\d.]+)", output)[1]), row["latency_ms"]["p50"]]
+        return [float(re.search(r"Throughput: +([\d.]+)", output)[1]), row["per_second"]]
 
     def load(self) -> None:
-        for name, streams in (("median latency", 1), ("throughput, 2 streams", 2)):
-            sides = partial(in_turn, partial(self._benchmark_app, streams), partial(self._bench, streams))
-            paired(f"bench against benchmark_app: {name}", sides, PAIRS, 5, either_way=True)
+        for name, streams in (("latency", 1), ("throughput", 2)):
+            paired(
+                f"bench against benchmark_app: {name}",
+                partial(self._together, streams),
+                PAIRS,
+                5,
+                either_way=True,
+            )
 
 
 def main() -> None:

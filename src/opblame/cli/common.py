@@ -122,7 +122,7 @@ def answer(result: Answer, as_json: bool, draw: Callable[["Screen", Answer], Non
     from opblame.views.screen import Screen
 
     if as_json:
-        text = json.dumps(result)
+        text = json.dumps(result, check_circular=False)
     else:
         screen = Screen.of(sys.stdout)
         draw(screen, result)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 
-from opblame.analysis.changes.pairs import Measure, Pair, Sides, differences
+from opblame.analysis.changes.pairs import Measure, Pair, Sides, differences, together
 from opblame.analysis.logs.naming import describe, implementation, is_reference, precision
 from opblame.analysis.logs.work import written_bytes
 from opblame.analysis.results import Cause
@@ -74,17 +74,11 @@ def _keying(problems: Sequence[Problem], any_type: bool, notes: list[str]) -> Ca
     return key
 
 
-def _measure(found: Sequence[_Found]) -> Measure:
-    """Where it runs in several ways, each weighs as its calls do."""
-    ms = calls = fastest = typical = first = steady_ms = 0.0
-    for each, _ in found:
-        start = each.first_ms / each.first_calls
-        ms, calls, first = ms + each.ms, calls + each.calls, first + start * each.calls
-        fastest += (start if each.fastest_ms is None else each.fastest_ms) * each.calls
-        typical += (start if each.median_ms is None else each.median_ms) * each.calls
-        steady_ms += each.ms if each.calls - each.first_calls >= _STEADY_CALLS else 0
-    steady = steady_ms > ms / 2 or (not ms and calls > _STEADY_CALLS)
-    return Measure(ms, calls, fastest / calls, typical / calls, first / calls, steady)
+def _measure(each: Operation) -> Measure:
+    first, later = each.first_ms / each.first_calls, each.calls - each.first_calls
+    if each.fastest_ms is None or each.median_ms is None:
+        return Measure(each.ms, each.calls, first, first, first, False)
+    return Measure(each.ms, each.calls, each.fastest_ms, each.median_ms, first, later >= _STEADY_CALLS)
 
 
 def _precision(found: _Found) -> str:
@@ -156,7 +150,7 @@ def _pair(runs: dict[int, list[_Found]], first_of_b: int, threads: int) -> Pair:
         is_new = run >= first_of_b
         if len(entries) > 1:
             entries.sort(key=lambda entry: -entry[0].ms)
-        (pair.b if is_new else pair.a).append(_measure(entries))
+        (pair.b if is_new else pair.a).append(together([_measure(each) for each, _ in entries]))
         (new if is_new else old).extend(entries)
         pair.operations[is_new].extend([entry[0] for entry in entries])
     if old and new and not (len(old) == len(new) == 1 and old[0][0].call == new[0][0].call):
@@ -179,7 +173,8 @@ def pair_operations(a: Sequence[Log], b: Sequence[Log], any_type: bool = False) 
     logs, notes = [*a, *b], list[str]()
     problem_in = cache(problem_of)  # Most calls are on both sides.
     found = [[(each, problem_in(each.call)) for each in log.operations if each.calls] for log in logs]
-    key = _keying([problem for run in found for _, problem in run], any_type, notes)
+    forms = {(each.kind, each.types, each.attributes): each for run in found for _, each in run}
+    key = _keying(list(forms.values()), any_type, notes)
     groups: dict[Problem, dict[int, list[_Found]]] = {}
     for run, operations in enumerate(found):
         for entry in operations:

@@ -56,10 +56,8 @@ class _Contrast(NamedTuple):
     b: _View
     steady: bool
     replicated: bool
-
-    @property
-    def change(self) -> float:
-        return self.b.fastest - self.a.fastest
+    change: float
+    """Of the fastest call."""
 
 
 def _view(runs: Sequence[Measure], first: bool) -> _View:
@@ -77,9 +75,8 @@ def _contrast(pair: Pair) -> _Contrast:
     runs = pair.a + pair.b
     steady = all(map(_STEADY, runs))
     first = not steady and any(run.fastest == run.first for run in runs)
-    return _Contrast(
-        _view(pair.a, first), _view(pair.b, first), steady, min(len(pair.a), len(pair.b)) >= ENOUGH_RUNS
-    )
+    a, b = _view(pair.a, first), _view(pair.b, first)
+    return _Contrast(a, b, steady, len(pair.a) >= ENOUGH_RUNS <= len(pair.b), b.fastest - a.fastest)
 
 
 def _centre_and_scale(changes: Sequence[float]) -> tuple[float, float]:
@@ -165,12 +162,9 @@ class Judge:
         """`share` is of the time, on the side where it has more."""
         if not pair.a or not pair.b:
             return Judgement("removed" if pair.a else "added")
-        contrast = self._contrasts.get(id(pair)) or _contrast(pair)
-        (down, up, margin), change, (a, b, steady, replicated) = (
-            self._noise(pair, contrast),
-            contrast.change,
-            contrast,
-        )
+        contrast = self._contrasts.get(id(pair)) or _contrast(pair)  # A pool is not among them.
+        down, up, margin = self._noise(pair, contrast)
+        a, b, steady, replicated, change = contrast
         why = "noise moves it as far"
         if not (replicated or down - margin <= change <= up + margin):
             faults = math.log1p(min(_MOST_FAULTS, pair.fault_ms() / math.exp(min(a.fastest, b.fastest))))

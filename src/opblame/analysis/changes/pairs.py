@@ -1,6 +1,8 @@
 """One thing as it was measured on two sides, whatever it came from."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from statistics import fmean
 from typing import NamedTuple
 
 from opblame.analysis.results import Cause, Verdict
@@ -16,6 +18,18 @@ class Measure(NamedTuple):
     first: float
     steady: bool
     """Whether it has enough calls after the first. If not, `fastest` and `typical` may be first calls."""
+
+
+def together(parts: Sequence[Measure], weights: Sequence[float] | None = None) -> Measure:
+    """Several things as one. In the times of a call, each weighs as its calls do, or by `weights`."""
+    if len(parts) == 1:
+        return parts[0]
+    ms, calls, *per_call, _ = zip(*parts, strict=True)
+    fastest, typical, first = (fmean(column, weights or calls) for column in per_call)
+    unsteady_ms = [part.ms for part in parts if not part.steady]
+    return Measure(
+        sum(ms), sum(calls), fastest, typical, first, not unsteady_ms or sum(unsteady_ms) < sum(ms) / 2
+    )
 
 
 @dataclass(slots=True)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from statistics import fmean
 
 from opblame.analysis.changes.noise import ENOUGH_RUNS, SMALL, Judge
-from opblame.analysis.changes.pairs import Measure, Pair, Sides
+from opblame.analysis.changes.pairs import Measure, Pair, Sides, together
 from opblame.analysis.results import SCHEMA_VERSION, ChangeRow, Diff, DiffSide
 from opblame.analysis.totals import summed
 from opblame.model.capture import About
@@ -76,14 +76,8 @@ def _share(row: ChangeRow, totals: tuple[float, float]) -> float:
 def _pool(kind: str, members: Sequence[Pair], runs: tuple[int, int]) -> Pair:
     """Both sides weigh the members by A's calls, so that a changed mix is no change of speed."""
     calls = [pair.a[0].calls for pair in members]
-
-    def side(measures: Sequence[Measure]) -> Measure:
-        fastest, typical, first = (fmean(column, calls) for column in list(zip(*measures, strict=True))[2:5])
-        ms, steady_ms = sum(m.ms for m in measures), sum(m.ms for m in measures if m.steady)
-        return Measure(ms, sum(m.calls for m in measures), fastest, typical, first, steady_ms >= ms / 2)
-
-    a = [side([pair.a[run] for pair in members]) for run in range(runs[0])]
-    b = [side([pair.b[run] for pair in members]) for run in range(runs[1])]
+    a = [together([pair.a[run] for pair in members], calls) for run in range(runs[0])]
+    b = [together([pair.b[run] for pair in members], calls) for run in range(runs[1])]
     return Pair(f"{len(members):,} small of type {kind}", kind, a, b)
 
 
@@ -107,8 +101,9 @@ def _call_scale(rows: Sequence[ChangeRow]) -> float:
 
 def _confirmed_ratio(row: ChangeRow) -> float:
     """Of the ratios of its mean and of its fastest calls, the one nearer to 1."""
-    ratios = [ratio for ratio in (row["ratio"], row["fastest_ratio"]) if ratio]
-    return {"slower": min(ratios, default=1.0), "faster": max(ratios, default=1.0)}.get(row["verdict"], 1.0)
+    if row["verdict"] not in ("slower", "faster"):
+        return 1.0
+    return (min if row["verdict"] == "slower" else max)(filter(None, (row["ratio"], row["fastest_ratio"])))
 
 
 def _confirmed_ms(row: ChangeRow, scale: float) -> float:
@@ -161,7 +156,7 @@ def tabulate(sides: Sides, a: Sequence[About], b: Sequence[About], fail_above: f
     pooled.sort(key=_gain)
     for pair, row in zip(sides.pairs, rows, strict=True):
         pair.verdict = row["verdict"]
-        if row["a_calls"] and row["b_calls"]:
+        if row["a_calls"] and row["b_calls"] and (sides.causes or row["a_calls"] != row["b_calls"]):
             row["causes"] = [*row["causes"], *sides.causes]
             if row["a_calls"] != row["b_calls"]:
                 row["causes"].append({"kind": "calls", "a": row["a_calls"], "b": row["b_calls"]})
