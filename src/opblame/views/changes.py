@@ -49,7 +49,8 @@ def _cause(cause: Cause) -> str:
 
 
 def _causes(row: ChangeRow, result: Diff) -> str:
-    own = "; ".join(_cause(cause) for cause in row["causes"] if cause not in result["causes"])
+    ordered = sorted(row["causes"], key=lambda cause: cause["kind"] != "calls")  # The line may be cut.
+    own = "; ".join(_cause(cause) for cause in ordered if cause not in result["causes"])
     return own or (row["why"] or "")
 
 
@@ -124,7 +125,10 @@ def _tables(result: Diff, everything: bool) -> Iterator[tuple[str, list[ChangeRo
 
 def _draw_rows(screen: Screen, rows: Sequence[ChangeRow], result: Diff) -> None:
     """A terminal has no room for a name and its causes on one line."""
-    columns = [*(Column(title, right=True) for title in _TITLES[:4]), Column(_TITLES[4])]
+    columns = [
+        Column(title, right=True, optional=screen.is_narrow and title[1] == " ") for title in _TITLES[:4]
+    ]
+    columns.append(Column(_TITLES[4]))
     columns += [Column(title, shrink="end") for title in _TITLES[5 : 6 if screen.width else 7]]
     cells, start = [_cells(row, result) for row in rows], len(screen.lines) + 1
     screen.table(
@@ -160,7 +164,7 @@ def draw_diff(screen: Screen, result: Diff, everything: bool = False) -> None:
 def _escaped(text: str) -> str:
     """Numeric references, which no dialect takes for markup, a link or a mention."""
     return re.sub(
-        r"[\\`*\[\]<>|&~$@#!]|(?<!\w)_|_(?!\w)|(?<=:)/", lambda found: f"&#{ord(found[0])};", printable(text)
+        r"[\\`*\[\]<|&~$@#!]|(?<!\w)_|_(?!\w)|(?<=:)/", lambda found: f"&#{ord(found[0])};", printable(text)
     )
 
 

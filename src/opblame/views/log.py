@@ -48,7 +48,7 @@ def draw_log_rows(screen: Screen, result: Top, totals: LogTotals) -> None:
             for key in ("first ms", "steady ms", "create ms", "GFLOP/s")
         },
         "name": Column(_TITLES[by], shrink="end"),
-        "implementation": Column("implementation", shrink="middle"),
+        "implementation": Column("implementation", shrink="middle", optional=screen.is_narrow),
         "id": Column("id"),
     }
     left_out = set() if by == "launch" else {"implementation", "id"}

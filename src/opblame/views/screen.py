@@ -98,6 +98,11 @@ class Screen:
         width = shutil.get_terminal_size().columns if terminal or "COLUMNS" in os.environ else None
         return cls(width, terminal and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb")
 
+    @property
+    def is_narrow(self) -> bool:
+        """Too much so for a long name beside many figures."""
+        return self.width is not None and self.width < 110
+
     def line(self, text: str = "", style: Style = "", *, whole: bool = False) -> None:
         text = printable(text).rstrip()
         if self.width and not whole:
