@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from xml.etree import ElementTree
 
 import numpy as np
 import onnx
@@ -13,6 +14,7 @@ from onnx import helper, numpy_helper
 import opblame
 
 OPBLAME = [sys.executable, "-m", "opblame"]
+SVG = "{http://www.w3.org/2000/svg}"
 
 
 def cli(*words, status=0, env=None, **options):
@@ -26,6 +28,10 @@ def cli(*words, status=0, env=None, **options):
 
 def cli_json(*words, **options):
     return json.loads(cli(*words, "--json", **options).stdout)
+
+
+def texts(svg):
+    return [(each.text or "").strip() for each in ElementTree.fromstring(svg).iter(f"{SVG}text")]
 
 
 def one_error(stderr):

@@ -3,14 +3,13 @@ import os
 import subprocess
 import sys
 import time
-from xml.etree import ElementTree
 
 import graphviz
 import numpy as np
 import openvino as ov
 import openvino.opset13 as ops
 import pytest
-from support import matmul_model, one_error
+from support import matmul_model, one_error, texts
 
 from opblame import OpblameError, ovhelper
 
@@ -18,13 +17,6 @@ from opblame import OpblameError, ovhelper
 def named(name, op):
     op.set_friendly_name(name)
     return op
-
-
-def texts(svg):
-    return [
-        (each.text or "").strip()
-        for each in ElementTree.fromstring(svg).iter("{http://www.w3.org/2000/svg}text")
-    ]
 
 
 @pytest.fixture

@@ -2,11 +2,23 @@ import json
 from xml.etree import ElementTree
 
 import pytest
-from support import assert_conserved, cli, cli_json, model, node, one_error, record, saved, tensor, weight
+from support import (
+    SVG,
+    assert_conserved,
+    cli,
+    cli_json,
+    model,
+    node,
+    one_error,
+    record,
+    saved,
+    tensor,
+    texts,
+    weight,
+)
 
 from opblame.analysis.scopes import Scope, scope_tree, unfold
 
-SVG = "{http://www.w3.org/2000/svg}"
 ODD = ["<b>&amp;</b>", 'a"]; x -> y', "\\N\\G\\n\\", "{a|b}", "é\x1b[31m\ufffe", "&#60; &nope;"]
 
 
@@ -16,10 +28,6 @@ def chain(path, names, size=32):
     return saved(
         model(nodes, [tensor("t0", shape)], [tensor(f"t{len(names)}", shape)], [weight("w", *shape)]), path
     )
-
-
-def texts(svg):
-    return [(each.text or "").strip() for each in ElementTree.fromstring(svg).iter(f"{SVG}text")]
 
 
 @pytest.fixture(scope="module")

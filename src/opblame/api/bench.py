@@ -57,16 +57,17 @@ def bench(
     seconds, about = seconds or (None if count else _SECONDS), request.about
 
     with request.prepared(Discard(about), profiled=False) as session:
-        host, streams = session.host(), about.settings.get("streams", "")
+        host, stated = session.host(), about.settings.get("streams", "")
+        streams = int(stated) if stated.isdecimal() else None
         first = host.load_test(1, None, 1).ms[0]
         rows = []
-        for number in dict.fromkeys([1, *(loads or ([int(streams)] if streams.isdecimal() else []))]):
+        for number in dict.fromkeys([1, *(loads or ([] if streams is None else [streams]))]):
             request.progress(f"running with {number} in flight")
             rows.append(_load(host, max(number, 1), seconds, count))
         peak, resident = memory_of(host.pid)
     return {
         "schema_version": SCHEMA_VERSION,
-        "notes": [*about.notes, *load_notes(rows, int(streams) if streams.isdecimal() else None)],
+        "notes": [*about.notes, *load_notes(rows, streams)],
         "model": about.model,
         "setup": about.setup,
         "threads": about.threads,

@@ -34,6 +34,11 @@ class About:
     notes: list[str] = field(default_factory=list)
 
 
+def is_alarm(note: str) -> bool:
+    """A note that starts in capitals says that the answer cannot be trusted as it stands."""
+    return note.startswith("THE ")
+
+
 class Sink(Protocol):
     about: About
 

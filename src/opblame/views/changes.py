@@ -1,14 +1,14 @@
 """The answer of `diff`, for a terminal, a spreadsheet or a pull request."""
 
-import csv
 import heapq
-import io
 import re
 from collections.abc import Iterator, Sequence
 
 from opblame.analysis.results import Cause, ChangeRow, Diff, DiffSide, Verdict
+from opblame.model.capture import is_alarm
 from opblame.views.common import some
-from opblame.views.screen import Column, Screen, Style, is_alarm, milliseconds, printable
+from opblame.views.screen import Column, Screen, Style, milliseconds, printable
+from opblame.views.spreadsheet import csv_text
 
 _STYLES: dict[str, Style] = {"slower": "hot", "faster": "added", "inconclusive": "dim", "same": "dim"}
 _DECIDED = ("slower", "faster")
@@ -188,19 +188,11 @@ def markdown(result: Diff, everything: bool = False) -> str:
     ).rstrip()
 
 
-def spreadsheet_text(text: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
-    return "'" * text.lstrip().startswith(("=", "+", "-", "@")) + printable(text)
-
-
 def as_csv(result: Diff) -> str:
-    file = io.StringIO()
-    writer = csv.writer(file, lineterminator="\n")
-    writer.writerow([*_CSV_KEYS, "causes"])
+    keys = (*_CSV_KEYS, "causes")
+    rows: list[Sequence[object]] = [keys]
     for row in result["rows"]:
         causes = "; ".join(f"{c['kind']} {_value(c['a'])} => {_value(c['b'])}" for c in row["causes"])
         values = {**row, "nodes": " ".join(row["nodes"]), "causes": causes}
-        writer.writerow(
-            spreadsheet_text(v) if isinstance(v, str) else v for v in map(values.get, (*_CSV_KEYS, "causes"))
-        )
-    return file.getvalue().removesuffix("\n")
+        rows.append([values.get(key) for key in keys])
+    return csv_text(rows, "\n").removesuffix("\n")

@@ -8,6 +8,8 @@ import textwrap
 from collections.abc import Sequence
 from typing import Literal, NamedTuple, TextIO
 
+from opblame.model.capture import is_alarm
+
 Style = Literal["", "bold", "dim", "hot", "added", "removed", "heading"]
 
 _CODES = {"bold": "1", "dim": "2", "hot": "1;33", "added": "36", "removed": "35", "heading": "1;34"}
@@ -21,11 +23,6 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
-
-
-def is_alarm(note: str) -> bool:
-    """A note that starts in capitals says that the answer cannot be trusted as it stands."""
-    return note.startswith("THE ")
 
 
 def command(*words: object) -> str:

@@ -1,12 +1,10 @@
 """The table and the CSV file of the verbose log reproducer script."""
 
-import csv
-import io
 from collections.abc import Sequence
 
 from opblame.analysis.changes.script import ScriptRow, ScriptTable
-from opblame.views.changes import spreadsheet_text
 from opblame.views.screen import printable
+from opblame.views.spreadsheet import csv_text
 
 CSV_FILE = "shape_analysis.csv"
 _TITLES = ("Primitive", "Shape", "NCalls", "Log1 time(ms)", "Log2 time(ms)", "Delta", "Difference(ms)")
@@ -25,14 +23,8 @@ def _values(row: ScriptRow, implementations: bool) -> list[str | float]:
 
 
 def script_csv(rows: Sequence[ScriptRow], implementations: bool) -> str:
-    file = io.StringIO()
-    writer = csv.writer(file)
-    writer.writerow([*_TITLES, *_IMPLEMENTATIONS * implementations])
-    for row in rows:
-        writer.writerow(
-            spreadsheet_text(v) if isinstance(v, str) else v for v in _values(row, implementations)
-        )
-    return file.getvalue()
+    titles = [*_TITLES, *_IMPLEMENTATIONS * implementations]
+    return csv_text([titles, *(_values(row, implementations) for row in rows)], "\r\n")
 
 
 def script_text(table: ScriptTable, threshold: str, implementations: bool) -> str:

@@ -1,9 +1,10 @@
 from pathlib import Path
 
 from opblame.analysis.results import Top
+from opblame.model.capture import is_alarm
 from opblame.views.common import balance, run_title
 from opblame.views.log import draw_log_rows, draw_log_totals
-from opblame.views.screen import Column, Screen, command, is_alarm, milliseconds, plural, share
+from opblame.views.screen import Column, Screen, command, milliseconds, plural, share
 
 _FATES = {
     "idle": "in launches without time",

@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 from opblame.analysis.changes.pairs import Measure, Pair, Sides, differences
 from opblame.analysis.results import Cause
-from opblame.analysis.wiring import Wiring
-from opblame.model.capture import Capture
+from opblame.model.capture import Capture, is_alarm
 from opblame.model.program import GRAPH, Launch, Node, group_name
 
 _STEADY_INFERENCES = 3
@@ -24,10 +23,11 @@ class _Ran(NamedTuple):
     details: dict[str, str]
 
 
-def _launches(capture: Capture, model: str) -> Iterator[_Ran]:
-    """A name that stands for a position holds only within one `model`."""
+def _launches(capture: Capture) -> Iterator[_Ran]:
+    """A name that stands for a position holds only within one model."""
+    model = capture.about.model_sha256
     series, graph = capture.launch_series(), capture.graph(GRAPH)
-    details = {op.line: op.details for op in Wiring(graph).ops} if graph else {}
+    details = {op.line: op.details for _, op in graph.walk()} if graph else {}
     for index, (launch, time) in enumerate(zip(capture.launches, capture.launch_times, strict=True)):
         if not time.calls and (launch.inserted or not launch.nodes):
             continue
@@ -109,7 +109,7 @@ def _circumstances(captures: Sequence[Capture]) -> dict[str, str]:
 def pair_launches(a: Sequence[Capture], b: Sequence[Capture]) -> Sides:
     captures = [*a, *b]
     pairs = []
-    for group in _groups([list(_launches(capture, capture.about.model_sha256)) for capture in captures]):
+    for group in _groups([list(_launches(capture)) for capture in captures]):
         old, new = ([run for run in side if run] for side in (group[: len(a)], group[len(a) :]))
         launches = sorted(
             (ran for run in group for ran in run), key=lambda r: (r.launch.inserted, -r.measure.ms)
@@ -132,10 +132,7 @@ def pair_launches(a: Sequence[Capture], b: Sequence[Capture]) -> Sides:
             )
         )
     notes = [
-        f"{each.about.model}: {note}"
-        for each in captures
-        for note in each.about.notes
-        if note.startswith("THE ")
+        f"{each.about.model}: {note}" for each in captures for note in each.about.notes if is_alarm(note)
     ]
     if len({capture.about.model_sha256 for capture in captures}) > 1:
         notes.append("the models differ, so nodes match by name; one without a name is removed or added")

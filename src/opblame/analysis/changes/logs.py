@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from functools import cache
 
 from opblame.analysis.changes.pairs import Measure, Pair, Sides, differences, together
-from opblame.analysis.logs.naming import describe, implementation, is_reference, precision
+from opblame.analysis.logs.naming import describe, implementation, is_reference, precision, reorder_layouts
 from opblame.analysis.logs.work import written_bytes
 from opblame.analysis.results import Cause
 from opblame.analysis.totals import summed
 from opblame.formats.onednn.problem import QUANTISING, Problem, problem_of
 from opblame.formats.onednn.records import is_stale
-from opblame.formats.onednn.tensors import layouts, operands
+from opblame.formats.onednn.tensors import layouts
 from opblame.model.log import Log, Operation
 
 _STEADY_CALLS = 3
@@ -90,11 +90,7 @@ def _precision(found: _Found) -> str:
 
 def _layout(found: _Found) -> str:
     call = found[0].call
-    return (
-        "->".join(each.layout for each in operands(call.tensors))
-        if call.kind == "reorder"
-        else layouts(call.tensors)
-    )
+    return reorder_layouts(call) if call.kind == "reorder" else layouts(call.tensors)
 
 
 def _same_layouts(a: str, b: str) -> bool:
@@ -121,7 +117,7 @@ def _causes(a: Sequence[_Found], b: Sequence[_Found]) -> Iterator[Cause]:
 
 def _is_mixed(a: Sequence[_Found], b: Sequence[_Found]) -> bool:
     """The ways that both sides have are most of its calls on one, and their shares differ."""
-    if len(a) + len(b) < 3 or not (a and b):
+    if len(a) + len(b) < 3:
         return False
     left, right = (
         summed(((implementation(f[0].call), _layout(f)), f[0].calls) for f in side) for side in (a, b)

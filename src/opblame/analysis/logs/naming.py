@@ -54,11 +54,11 @@ def describe(call: Call, problem: Problem, *, typed: bool = True) -> str:
     return f"{before} {plain_shape(call.kind, call.shape)} {after}".rstrip()
 
 
+def reorder_layouts(call: Call) -> str:
+    return "->".join(each.layout for each in operands(call.tensors))
+
+
 def describe_with_layouts(call: Call, problem: Problem) -> str:
     """A reorder is known by them."""
     name = describe(call, problem)
-    return (
-        f"{name} {'->'.join(each.layout for each in operands(call.tensors))}"
-        if call.kind == "reorder"
-        else name
-    )
+    return f"{name} {reorder_layouts(call)}" if call.kind == "reorder" else name

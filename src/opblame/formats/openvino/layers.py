@@ -80,8 +80,8 @@ def _op(layer: Layer, inputs: list[str], outputs: list[str]) -> Op:
     return op
 
 
-def assemble(layers: list[Layer], *, fold: bool = False) -> Graph:
-    """With `fold`, a layer that ran once on weights while the model was compiled counts as a weight."""
+def assemble(layers: list[Layer]) -> Graph:
+    """A layer that ran once on weights while the model was compiled counts as a weight."""
     known_as: dict[str, tuple[str, ...]] = {}
     graph, names = Graph(known_as=known_as), tensor_names(layers)
     for layer, outputs in zip(layers, names, strict=True):
@@ -93,7 +93,7 @@ def assemble(layers: list[Layer], *, fold: bool = False) -> Graph:
             outputs, layer.outputs, layouts(layer), layer.tensor_names, strict=False
         ):
             graph.tensors[name], known_as[name] = tensor._replace(layout=layout), tuple(stated)
-        unrun = fold and layer.info.get("execTimeMcs") == NOT_EXECUTED
+        unrun = layer.info.get("execTimeMcs") == NOT_EXECUTED
         if layer.is_input:
             graph.inputs += outputs
         elif layer.is_constant or (unrun and inputs and all(name in graph.constants for name in inputs)):

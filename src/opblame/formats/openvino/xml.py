@@ -90,7 +90,7 @@ def _graph(net: Element, weights: BinaryIO | None) -> Graph:
     }
     for layer, element in zip(layers, elements, strict=True):
         layer.inputs = [fed[element.get("id"), port.get("id")] for port in element.findall("input/port")]
-    return assemble(layers, fold=True)
+    return assemble(layers)
 
 
 def weights_needed(xml: str) -> int:
