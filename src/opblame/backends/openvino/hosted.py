@@ -33,13 +33,19 @@ def async_queue(
             queue[index].set_tensor(port, tensor_for(port))
 
     def run(more: Callable[[], bool], finished: Callable[[Any], None]) -> None:
-        queue.set_callback(lambda request, _: finished(request))
+        # No Python callback: OpenVINO's thread needs the GIL to drop one, while freeing the model holds it.
+        started: set[int] = set()
         while True:
-            queue.get_idle_request_id()
+            if (idle := queue.get_idle_request_id()) in started:
+                started.remove(idle)
+                finished(queue[idle])
             if not more():
                 break
             queue.start_async()
+            started.add(idle)
         queue.wait_all()
+        for index in started:
+            finished(queue[index])
 
     return run
 
