@@ -1,5 +1,6 @@
 """Each bad day ends in one message, with nothing left behind and the capture at -o as it was."""
 
+import re
 import resource
 import signal
 import subprocess
@@ -97,8 +98,19 @@ def test_an_op_that_cannot_be_compiled_is_named_and_the_passes_are_kept(scene):
 
 def test_a_compiler_crash(scene):
     scene.start().child("--compile-to=executable-targets").send_signal(signal.SIGSEGV)
-    assert "in phase executable-targets, crashed (SIGSEGV)" in scene.message(kept=True)
+    # If the signal finds it inside the allocator, its own crash handler aborts or hangs.
+    how = r"SIGSEGV|SIGABRT|and hung in its crash handler"
+    assert re.search(rf"in phase executable-targets, crashed \(({how})\)", scene.message(kept=True))
     assert "stream" in [row["stage"] for row in cli_json("passes", scene.out / "run.failed.opb")["rows"]]
+
+
+def test_a_compiler_that_hangs_in_its_crash_handler(scene):
+    symbolizer = scene.root / "symbolizer"
+    symbolizer.write_text("#!/bin/sh\nexec sleep 600\n")
+    symbolizer.chmod(0o755)
+    setup = f"iree,flag=--opt-pipeline-trigger-crash,env.LLVM_SYMBOLIZER_PATH={symbolizer}"
+    scene.start("--no-passes", "--on", setup)
+    assert "crashed (and hung in its crash handler)" in scene.message(kept=True)
 
 
 def test_a_runtime_that_refuses_its_flags(scene):

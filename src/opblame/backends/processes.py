@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import errno
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -24,6 +25,9 @@ _PR_SET_PDEATHSIG = 1
 _NO_ROOM = ("No space left on device", "out of disk space", "Disk quota exceeded", "File too large")
 _ALMOST_FULL = 1 << 20
 _LOG_BYTES = 1 << 20
+_LAST_WORDS = re.compile(r"^Stack dump:$", re.MULTILINE)
+"""How the crash handler of LLVM's tools begins."""
+_LOOK_SECONDS = 2.0
 
 
 @dataclass
@@ -43,6 +47,28 @@ def _die_with_parent() -> Callable[[], None] | None:
         return None
     prctl = ctypes.CDLL(None).prctl
     return lambda: prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL))
+
+
+def _name(number: int) -> str:
+    return signal.Signals(number).name if number in set(signal.Signals) else f"signal {number}"
+
+
+def _kill(child: Child) -> None:
+    if child.process.returncode is None:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            if sys.platform == "win32":
+                child.process.kill()
+            else:
+                os.killpg(child.process.pid, signal.SIGKILL)
+
+
+def _end_if_stuck(child: Child, ended: threading.Event, stuck: threading.Event) -> None:
+    """LLVM's crash handler allocates, so after a crash inside the allocator it waits for itself for ever."""
+    with contextlib.suppress(OSError):
+        while not ended.wait(_LOOK_SECONDS):
+            if _LAST_WORDS.search(child.output()) and not ended.wait(_LOOK_SECONDS):
+                stuck.set()
+                _kill(child)
 
 
 class Processes:
@@ -136,14 +162,19 @@ class Processes:
                     time.sleep(sampler.pause)
             finally:
                 sampler.detach()
-        status = child.process.wait()
+        ended, stuck = threading.Event(), threading.Event()
+        threading.Thread(target=_end_if_stuck, args=[child, ended, stuck], daemon=True).start()
+        try:
+            status = child.process.wait()
+        finally:
+            ended.set()
         if status == 0:
             self.check_room()
             return True
         self._check_clock(child.what)
         self.check_room(child.output())
         if status < 0:
-            raise self._crash(child, -status)
+            raise self._crash(child, "and hung in its crash handler" if stuck.is_set() else _name(-status))
         return False
 
     def check_room(self, output: str = "") -> None:
@@ -154,8 +185,7 @@ class Processes:
     def without_folder(self, text: str) -> str:
         return text.replace(f"{self.folder}{os.sep}", "")
 
-    def _crash(self, child: Child, number: int) -> OpblameError:
-        name = signal.Signals(number).name if number in set(signal.Signals) else f"signal {number}"
+    def _crash(self, child: Child, name: str) -> OpblameError:
         if name == "SIGXFSZ":
             return self._full()
         if name == "SIGKILL":
@@ -185,9 +215,4 @@ class Processes:
         """Kills every child, and any that another thread is about to start."""
         self._stopped = True
         for child in self._children:
-            if child.process.returncode is None:
-                with contextlib.suppress(ProcessLookupError, PermissionError):
-                    if sys.platform == "win32":
-                        child.process.kill()
-                    else:
-                        os.killpg(child.process.pid, signal.SIGKILL)
+            _kill(child)
