@@ -27,7 +27,8 @@ from measuring import OPBLAME, Side, finish, in_turn, paired, report, seconds, t
 import opblame
 from opblame.api.jobs import Request
 from opblame.backends.inputs import InputRequest, make_inputs
-from opblame.backends.iree.options import Options, compiler_tool, runtime_tool
+from opblame.backends.iree.installation import compiler_tool, runtime_tool
+from opblame.backends.iree.options import Options
 from opblame.backends.protocol import Session
 from opblame.backends.sampler import choose_sampler
 from opblame.formats.onnx.inputs import fix_shapes, input_specs

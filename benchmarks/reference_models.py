@@ -67,3 +67,22 @@ def with_options(name: str, folder: Path) -> tuple[Path, dict[str, Any]]:
     if name == "piper":
         return piper(), {"inputs": piper_inputs(folder)}
     return {"minilm": minilm, "quantised-minilm": quantised_minilm}[name](), {"shapes": MINILM_SHAPES}
+
+
+def with_more_work(source: Path, name: str, more: float, path: Path) -> Path:
+    """A copy whose MatMul `name` computes that share more columns, which a new Slice drops again."""
+    model = onnx.load(source)
+    graph = model.graph
+    position, node = next((i, node) for i, node in enumerate(graph.node) if node.name == name)
+    weight = next(tensor for tensor in graph.initializer if tensor.name == node.input[1])
+    values = numpy_helper.to_array(weight)
+    columns = values.shape[1]
+    wider = np.concatenate([values, np.resize(values.T, (round(more * columns), len(values))).T], axis=1)
+    weight.CopyFrom(numpy_helper.from_array(wider, weight.name))
+    bounds = {"planted.start": 0, "planted.end": columns, "planted.axis": -1}
+    graph.initializer.extend(numpy_helper.from_array(np.array([v]), key) for key, v in bounds.items())
+    cut = helper.make_node("Slice", ["planted.wide", *bounds], [node.output[0]], "planted")
+    node.output[0] = "planted.wide"
+    graph.node.insert(position + 1, cut)
+    onnx.save(model, path)
+    return path

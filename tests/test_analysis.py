@@ -155,5 +155,5 @@ def test_a_sample_during_two_launches_goes_to_the_one_whose_kernel_holds_it():
 
 def test_only_far_outliers_count_as_disturbed():
     times = [10, 10.1, 9.9, 11, 12, 30]
-    assert undisturbed([Inference(ms, []) for ms in times]) == [True] * 5 + [False]
-    assert undisturbed([Inference(ms, []) for ms in (10, 30)]) == [True, True]
+    assert undisturbed(times) == [True] * 5 + [False]
+    assert undisturbed([10, 30]) == [True, True]

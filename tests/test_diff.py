@@ -198,17 +198,20 @@ def test_captures_line_up_by_nodes_whatever_was_fused(tmp_path):
     assert max(Counter(name for row in result["rows"] for name in row["nodes"]).values()) == 1
 
 
-def test_between_two_models_a_position_is_no_name(tmp_path):
+def test_between_two_models_nodes_match_by_name_and_then_by_structure(tmp_path):
     def recorded(name, last):
         nodes = [node("MatMul", "x w", "m", "=mm"), node("Tanh", "m", "t"), node(last, "t", "y", last)]
         proto = model(nodes, [tensor("x", [64, 64])], [tensor("y", [64, 64])], [weight("w", 64, 64)])
         return record(saved(proto, tmp_path / f"{name}.onnx"), "ort,opt=0")
 
     with recorded("a", "Exp") as a, recorded("b", "Abs") as b:
-        rows = opblame.diff(a, b)["rows"]
+        result = opblame.diff(a, b)
+        rows = result["rows"]
         assert ",'=mm," in cli("diff", a.path, b.path, "--format", "csv").stdout
     alone = sorted((row["verdict"], *row["nodes"]) for row in rows if row["verdict"] in ("added", "removed"))
-    assert alone == [("added", "Abs"), ("added", "Tanh#1"), ("removed", "Exp"), ("removed", "Tanh#1")]
+    assert alone == [("added", "Abs"), ("removed", "Exp")]
+    assert (result["added_nodes"], result["removed_nodes"]) == (["Abs"], ["Exp"])
+    assert "nodes that match by name: 1, by structure: 1" in result["notes"][0]
 
 
 def real(name):

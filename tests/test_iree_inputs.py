@@ -17,7 +17,8 @@ from support import assert_conserved_everywhere, matmul_model, model, node, reco
 
 import opblame
 from opblame.api.jobs import Request
-from opblame.backends.iree.options import Options, compiler_tool
+from opblame.backends.iree.installation import compiler_tool
+from opblame.backends.iree.options import Options
 from opblame.formats.onnx.demo import residual_network
 from opblame.model.capture import Discard
 from opblame.model.setup import Setup

@@ -44,13 +44,15 @@ def test_links_lead_to_files():
 def test_the_public_api_is_the_documented_one():
     assert opblame.__all__ == [
         *("OpblameError", "Picture", "Run", "RunError"),
-        *("bench", "demo", "diff", "doctor", "import_files", "open", "record"),
+        *("bench", "compare", "demo", "diff", "doctor", "import_files", "open", "record", "repro"),
     ]
     functions = [
         opblame.record,
         opblame.open,
         opblame.bench,
         opblame.diff,
+        opblame.compare,
+        opblame.repro,
         opblame.import_files,
         opblame.demo,
         opblame.doctor,

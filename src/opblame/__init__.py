@@ -5,12 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from opblame.api.bench import bench
+    from opblame.api.compare import compare
     from opblame.api.demo import demo
     from opblame.api.diff import diff
     from opblame.api.doctor import doctor
     from opblame.api.importing import import_files
     from opblame.api.picture import Picture
     from opblame.api.record import record
+    from opblame.api.repro import repro
     from opblame.api.run import Run, open
     from opblame.model.errors import OpblameError, RunError
 
@@ -20,12 +22,14 @@ __all__ = [
     "Run",
     "RunError",
     "bench",
+    "compare",
     "demo",
     "diff",
     "doctor",
     "import_files",
     "open",
     "record",
+    "repro",
 ]
 __version__ = "0.1.0"
 
@@ -36,12 +40,14 @@ _HOMES = {
     "Run": "api.run",
     "RunError": "model.errors",
     "bench": "api.bench",
+    "compare": "api.compare",
     "demo": "api.demo",
     "diff": "api.diff",
     "doctor": "api.doctor",
     "import_files": "api.importing",
     "open": "api.run",
     "record": "api.record",
+    "repro": "api.repro",
 }
 
 

@@ -306,7 +306,9 @@ class Cause(TypedDict):
     b: str | float
 
 
-class ChangeRow(TypedDict):
+class Change(TypedDict):
+    """What a row of `diff` and one of `compare` both have."""
+
     name: str
     type: str
     nodes: list[str]
@@ -316,10 +318,21 @@ class ChangeRow(TypedDict):
     b_calls: float
     ratio: float | None
     verdict: Verdict
-    fastest_ratio: float | None
     interval: list[float] | None
     why: str | None
     causes: list[Cause]
+
+
+class ChangeRow(Change):
+    fastest_ratio: float | None
+
+
+class ComparedRow(Change):
+    a_nodes: list[str]
+    b_nodes: list[str]
+    basis: Basis | None
+    paired_ratio: float | None
+    detectable: float | None
 
 
 class DiffSide(TypedDict):
@@ -330,17 +343,92 @@ class DiffSide(TypedDict):
     latency_ms: float | None
 
 
-class Diff(Result):
+class Changes(Result):
     a: DiffSide
     b: DiffSide
     causes: list[Cause]
     counts: dict[Verdict, int]
+    added_nodes: list[str]
+    removed_nodes: list[str]
+    failures: list[str]
+
+
+class Diff(Changes):
     confirmed_ms: float
     drift: dict[str, float] | None
-    failures: list[str]
     rows: list[ChangeRow]
     pooled: list[ChangeRow]
     benchdnn: "Batches | None"
+
+
+class EndToEnd(TypedDict):
+    a_ms: float
+    b_ms: float
+    ratio: float
+    interval: list[float] | None
+    verdict: Verdict
+    detectable: float | None
+    why: str | None
+
+
+class Mismatch(TypedDict):
+    index: list[int]
+    expected: str
+    actual: str
+
+
+class OutputRow(TypedDict):
+    name: str
+    dtype: str
+    shape: list[int]
+    ok: bool
+    problem: str | None
+    wrong: int
+    max_error: float | None
+    excess: float | None
+    rtol: float
+    atol: float
+    worst: Mismatch | None
+
+
+class Outputs(TypedDict):
+    agree: bool | None
+    rows: list[OutputRow]
+
+
+class Repro(Result):
+    folder: str
+    files: list[str]
+    name: str
+    nodes: list[str]
+    model_ms: float
+    piece_ms: float
+    reproduces: bool | None
+    why: str
+
+
+class Attempt(TypedDict):
+    nodes: int
+    ratio: float | None
+    verdict: Verdict
+    end_to_end: EndToEnd
+
+
+class ComparedRepro(Repro):
+    attempts: list[Attempt]
+
+
+class Comparison(Changes):
+    rounds: int
+    end_to_end: EndToEnd
+    outputs: Outputs
+    first_pass: Cause | None
+    aligned: float
+    detectable: float | None
+    rows: list[ComparedRow]
+    pooled: list[ComparedRow]
+    repro: ComparedRepro | None
+    stopped: str | None
 
 
 class BatchFile(TypedDict):

@@ -17,9 +17,8 @@ class Joined(NamedTuple):
     """How many lay in a kernel that, by the clock, was not running. They have no launch."""
 
 
-def undisturbed(inferences: Sequence[Inference]) -> list[bool]:
+def undisturbed(times: Sequence[float]) -> list[bool]:
     """False for an inference that is far slower than the median, and than the spread explains."""
-    times = [inference.ms for inference in inferences]
     if len(times) < 4:
         return [True] * len(times)
     middle = median(times)

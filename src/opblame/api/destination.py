@@ -16,8 +16,12 @@ def destination(path: Path, *sources: Path | None) -> Path:
     return Path(os.path.realpath(path)) if os.path.islink(path) else path  # noqa: PTH114
 
 
+def failed_path(path: Path) -> Path:
+    """What stopped early never takes the place of another file."""
+    return path.with_name(f"{path.stem}.failed{path.suffix}") if path.exists() else path
+
+
 def keep_failed(writer: CaptureWriter, path: Path, error: RunError) -> None:
-    """A capture that stopped early never takes the place of another."""
-    error.capture = path.with_name(f"{path.stem}.failed{path.suffix}") if path.exists() else path
+    error.capture = failed_path(path)
     writer.about.failure = error.message
     writer.finish(error.capture)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from opblame.analysis.changes.captures import pair_launches
 from opblame.analysis.changes.logs import OperationPair, pair_operations
-from opblame.analysis.changes.table import tabulate
+from opblame.analysis.changes.table import check_percentage, cut_rows, tabulate
 from opblame.analysis.logs.batches import batch_files
 from opblame.analysis.results import Diff
 from opblame.api.run import Run, StrPath, as_paths, contents
@@ -45,8 +45,7 @@ def diff(
 
     The keywords are the options of `opblame diff`. A gate that fails fills `failures`, and raises nothing.
     """
-    if fail_above is not None and not fail_above >= 0:
-        raise OpblameError(f"--fail-above is {fail_above}", "give a percentage of 0 or more")
+    check_percentage(fail_above)
     with ExitStack() as stack, collector_paused():
         first, second = _opened(a, stack), _opened(b, stack)
         found = [contents(run) for run in (*first, *second)]
@@ -76,7 +75,5 @@ def diff(
             (each for pair in worse for each in pair.operations[1]), key=lambda each: -each.ms
         )
         result["benchdnn"] = write_batches(batch_files(logs[cut], operations, onednn_version), Path(benchdnn))
-    if limit is not None and limit < len(result["rows"]):
-        result["notes"].append(f"{len(result['rows']) - limit:,} more rows are not shown; --max 0 has all")
-        del result["rows"][limit:]
+    cut_rows(result["rows"], result["notes"], limit)
     return result

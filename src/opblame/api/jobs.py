@@ -9,8 +9,9 @@ from pathlib import Path
 import opblame
 from opblame.analysis.graph_stages import GraphStages
 from opblame.api.run import StrPath
-from opblame.backends import backend_for, readers_of
-from opblame.backends.inputs import InputRequest
+from opblame.backends import REFERENCES, backend_for, readers_of
+from opblame.backends.environments import with_environment
+from opblame.backends.inputs import Array, InputRequest
 from opblame.backends.machine import describe_machine
 from opblame.backends.processes import Processes
 from opblame.backends.protocol import Job, Session
@@ -53,8 +54,8 @@ class Request:
     ) -> None:
         self.model, self._timeout = Path(model), timeout
         self.progress: Progress = progress or (lambda step: None)
-        self._setup = Setup.parse(on or readers_of(peek_format(self.model))[0])
-        self._backend = backend_for(self._setup)
+        self.setup = Setup.parse(on or readers_of(peek_format(self.model))[0])
+        self._backend = backend_for(self.setup)
         self.inputs = InputRequest(_shapes(shapes or {}), Path(inputs) if inputs else None, seed)
         check_positive({"--timeout": timeout})
         if seed < 0:
@@ -63,20 +64,36 @@ class Request:
             self.model.name,
             sha256(self.model),
             self._backend.name,
-            self._setup.shareable(),
+            self.setup.shareable(),
             datetime.now(UTC).isoformat(timespec="seconds"),
             describe_machine(),
             {"opblame": opblame.__version__, "python": platform.python_version(), **self._backend.versions()},
             inputs_from=self.inputs.describe(),
         )
 
+    def on_file(self, model: Path, inputs: Path | Mapping[str, Array], on: str | None = None) -> "Request":
+        """The same for a piece of the model, with all of its inputs."""
+        request = Request(model, on or str(self.setup), timeout=self._timeout, progress=self.progress)
+        request.inputs = (
+            InputRequest(file=inputs) if isinstance(inputs, Path) else InputRequest(shared=inputs)
+        )
+        return request
+
+    def reference(self) -> str:
+        """The setup that computes the model most plainly."""
+        return REFERENCES.get(peek_format(self.model), str(self.setup))
+
+    def requirements(self) -> list[str]:
+        """After a run: what pip would install to repeat it."""
+        versions = self.about.versions
+        return self._backend.requirements(versions[self._backend.packages[0]])
+
     @contextmanager
     def prepared(self, sink: Sink, *, passes: bool = False, profiled: bool = True) -> Iterator[Session]:
-        with Processes(self._setup.environment, self._timeout) as processes:
+        setup = with_environment(self.setup, self._backend, self._timeout, self.progress)
+        with Processes(setup.environment, self._timeout) as processes:
             tracer = GraphStages(sink)
-            job = Job(
-                self.model, self._setup, self.inputs, passes, processes, self.progress, tracer, profiled
-            )
+            job = Job(self.model, setup, self.inputs, passes, processes, self.progress, tracer, profiled)
             with closing(self._backend.open(job)) as session:
                 with collector_paused():
                     session.prepare(sink)

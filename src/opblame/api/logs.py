@@ -11,6 +11,7 @@ from opblame.formats.streams import STDIN, as_utf8, read_blocks
 from opblame.model.bulk import collector_paused
 from opblame.model.errors import OpblameError
 from opblame.model.log import Log
+from opblame.store.comparison import named_side
 from opblame.store.reader import is_database
 
 _PEEK = 1 << 16
@@ -22,7 +23,7 @@ def is_stream(path: Path) -> bool:
 
 
 def is_capture(path: Path) -> bool:
-    return not is_stream(path) and (is_database(path) or path.suffix == ".opb")
+    return not is_stream(path) and (bool(named_side(path)) or is_database(path) or path.suffix == ".opb")
 
 
 def is_model(path: Path) -> bool:

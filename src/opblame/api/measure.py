@@ -31,10 +31,10 @@ class Sampling(NamedTuple):
     obstacles: list[str]
 
 
-def _default_runs(session: Session) -> int:
+def default_runs(session: Session, total_ms: float = _PROFILED_MS) -> int:
     ms = max(session.run(1)[0].ms, 1e-3)
     most = min(_MOST_RUNS, _MOST_SPANS // max(1, len(session.launches)))
-    return max(_FEWEST_RUNS, min(most, math.ceil(_PROFILED_MS / ms)))
+    return max(_FEWEST_RUNS, min(most, math.ceil(total_ms / ms)))
 
 
 def _same(a: Array, b: Array) -> bool:
@@ -108,7 +108,7 @@ def measure(
 ) -> None:
     about, sampler = writer.about, sampling.sampler
     progress("warming up")
-    runs = runs or _default_runs(session)
+    runs = runs or default_runs(session)
     progress(f"timing {runs} inferences")
     plain = session.run(runs)
     expected = session.outputs()
@@ -117,7 +117,7 @@ def measure(
     about.notes += _output_notes(session, expected)
 
     progress("tracing time to lines")
-    counted = undisturbed(profiled)
+    counted = undisturbed([run.ms for run in profiled])
     kept: list[Inference] = [run for run, keep in zip(profiled, counted, strict=True) if keep]
     about.latency_ms, about.total_ms = median(run.ms for run in plain), fmean(run.ms for run in kept)
     about.sampler = f"{sampler.name} at {sampler.rate} Hz" if sampler else None

@@ -9,6 +9,8 @@ from opblame.model.setup import Setup
 
 BACKENDS: dict[str, Backend] = {each.name: each for each in (ort.BACKEND, openvino.BACKEND, iree.BACKEND)}
 """A model goes to the first that reads its format, unless the user names one."""
+REFERENCES = {"onnx": "ort,opt=0", "openvino": "openvino,precision=f32"}
+"""By format: the setup that changes a model least."""
 WATCHERS: dict[str, Watcher] = {each.name: each for each in (onednn.WATCHER,)}
 
 
@@ -22,7 +24,7 @@ def backend_for(setup: Setup) -> Backend:
             f"there is no backend '{setup.backend}'", f"use one of: {', '.join([*BACKENDS, *WATCHERS])}"
         )
     backend = BACKENDS[setup.backend]
-    if setup.get("python") is None and (missing := backend.missing()):
+    if not setup.version and setup.get("python") is None and (missing := backend.missing()):
         raise OpblameError(f"the {backend.name} backend needs {' and '.join(missing)}", backend.install_hint)
     return backend
 

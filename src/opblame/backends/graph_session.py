@@ -20,6 +20,7 @@ from opblame.formats.jitdump import JitKernel
 from opblame.model.capture import Sink
 from opblame.model.errors import OpblameError
 from opblame.model.graph import Graph
+from opblame.model.piece import Cutter
 from opblame.model.program import Basis, Launch
 from opblame.model.timing import Inference
 
@@ -34,8 +35,9 @@ class GraphSession(ABC):
 
     def __init__(self, job: Job, hosted: Hosted, observing: Mapping[str, str] | None = None) -> None:
         self._job, self._hosted = job, hosted
-        self._plain = self._last = Host(job.processes, job.setup, hosted, unset=_OBSERVERS)
+        self._plain = self._last = self._fresh_host()
         self._observed = Host(job.processes, job.setup, hosted, observing) if job.profiled else self._plain
+        self.inputs: dict[str, Array] = {}
         self._windows: list[Timed] = []
         self.launches: list[Launch] = []
 
@@ -89,9 +91,17 @@ class GraphSession(ABC):
     def host(self) -> Host:
         return self._plain
 
+    def cutter(self) -> Cutter:
+        from opblame.backends.onnx_input import onnx_cutter
+
+        return onnx_cutter(self._job)
+
     def close(self) -> None:
         self._plain.close()
         self._observed.close()
+
+    def _fresh_host(self) -> Host:
+        return Host(self._job.processes, self._job.setup, self._hosted, unset=_OBSERVERS)
 
     def _content(self, formats: Collection[str]) -> tuple[Path, str]:
         """The model's file, unpacked if need be, and its format."""

@@ -25,6 +25,8 @@ class InputRequest:
     """By the name of an input, or of a symbolic dimension."""
     file: Path | None = None
     seed: int = 0
+    shared: Mapping[str, Array] | None = None
+    """Another run's inputs. They take the place of the shapes and the file."""
 
     def describe(self) -> str:
         return f"sha256 {sha256(self.file)}" if self.file else f"seed {self.seed}"
@@ -37,8 +39,11 @@ def dtype_named(name: str) -> np.dtype[Any]:
 
 
 def make_inputs(specs: Sequence[TensorSpec], request: InputRequest) -> dict[str, Array]:
-    given = _load(request.file, specs) if request.file else {}
-    shapes = _resolve_shapes(specs, request.shapes, {name: array.shape for name, array in given.items()})
+    if request.shared is not None:
+        given, shapes = _share(specs, request.shared)
+    else:
+        given = _load(request.file, specs) if request.file else {}
+        shapes = _resolve_shapes(specs, request.shapes, {name: array.shape for name, array in given.items()})
     random = np.random.default_rng(request.seed)
     return {
         spec.name: given[spec.name] if spec.name in given else _seeded(spec, shapes[spec.name], random)
@@ -70,6 +75,39 @@ def _load(path: Path, specs: Sequence[TensorSpec]) -> dict[str, Array]:
             )
         arrays[name] = _cast(array, dtypes[name], f"{path}: '{name}'")
     return arrays
+
+
+def _share(
+    specs: Sequence[TensorSpec], shared: Mapping[str, Array]
+) -> tuple[dict[str, Array], dict[str, Shape]]:
+    """By name; or by position, for the same number of inputs under other names."""
+    own = {spec.name: spec for spec in specs}
+    unknown, unfed = (
+        [name for name in shared if name not in own],
+        [name for name in own if name not in shared],
+    )
+    try:
+        if unknown and unfed and len(unknown) != len(unfed):
+            raise OpblameError(f"it takes {', '.join(own)}, and the other {', '.join(shared)}")
+        renamed = dict(zip(unknown, unfed, strict=False))
+        given = {}
+        for name, array in shared.items():
+            if (spec := own.get(renamed.get(name, name))) is None:
+                continue
+            dtype = dtype_named(spec.dtype)
+            if (dtype.kind in "biu") != (array.dtype.kind in "biu"):
+                raise OpblameError(f"input '{spec.name}' is {dtype}, and the other's is {array.dtype}")
+            given[spec.name] = _cast(array, dtype, f"the other's input '{name}'")
+            if spec.index_limit is not None and array.size and array.max() >= spec.index_limit:
+                raise OpblameError(
+                    f"input '{spec.name}' indexes a table of {spec.index_limit}, and goes up to {array.max()}"
+                )
+        return given, _resolve_shapes(specs, {}, {name: array.shape for name, array in given.items()})
+    except OpblameError as error:
+        raise OpblameError(
+            f"the two sides cannot share their inputs: {error.message}",
+            "give --shape or --inputs that fit both; or `record` each with its own, and `diff` the two",
+        ) from error
 
 
 def _cast(array: Array, dtype: np.dtype[Any], where: str) -> Array:

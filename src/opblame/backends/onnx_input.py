@@ -7,9 +7,12 @@ import onnx
 
 from opblame.backends.inputs import Array, make_inputs
 from opblame.backends.protocol import Job
+from opblame.formats.files import unpacked
+from opblame.formats.onnx.cutter import OnnxCutter
 from opblame.formats.onnx.files import load_light
 from opblame.formats.onnx.inputs import fix_shapes, input_specs
 from opblame.formats.onnx.renamed import write_copy
+from opblame.model.piece import Cutter
 
 
 def load_onnx(job: Job, content: Path) -> tuple[onnx.ModelProto, dict[str, Array]]:
@@ -28,3 +31,7 @@ def usable_file(job: Job, content: Path, names: Sequence[str] | None = None) -> 
     if names is None and content.samefile(job.model):
         return content
     return write_copy(content, job.model, names, job.processes.folder / "model")
+
+
+def onnx_cutter(job: Job) -> Cutter:
+    return OnnxCutter(unpacked(job.model, job.processes.folder), job.model)

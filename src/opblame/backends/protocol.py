@@ -1,5 +1,6 @@
 """What every backend offers, and what it is given."""
 
+import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,8 +12,11 @@ from opblame.backends.host import Host
 from opblame.backends.inputs import Array, InputRequest
 from opblame.backends.processes import Processes
 from opblame.backends.sampler import Hit, Sampler
+from opblame.backends.script import Script
+from opblame.backends.trial import Trial
 from opblame.model.capture import Sink, Tracer
 from opblame.model.log import Log
+from opblame.model.piece import Cutter
 from opblame.model.program import Basis, Launch
 from opblame.model.setup import Setup
 from opblame.model.timing import Inference
@@ -41,6 +45,9 @@ class Session(Protocol):
     launches: list[Launch]
     """What spans refer to. A profiled run adds any launch that `prepare` did not foresee."""
 
+    inputs: dict[str, Array]
+    """What `prepare` chose to run the model on."""
+
     timeline: Basis
     """`exact` if spans are measured. Otherwise only their lengths are, and they are laid end to end."""
 
@@ -62,7 +69,17 @@ class Session(Protocol):
     def host(self) -> Host:
         """A worker that holds the model, unobserved, for a load test."""
 
-    def close(self) -> None: ...
+    def trial(self) -> Trial:
+        """After `complete`: the compiled model in a fresh process."""
+
+    def cutter(self) -> Cutter:
+        """For the model's own file."""
+
+    def script(self, folder: Path, model: str) -> Script:
+        """How to run it without opblame, from a copy named `model` in `folder`, where more may be put."""
+
+    def close(self) -> None:
+        """Ends its workers. `trial`, `cutter` and `script` still work."""
 
 
 @dataclass
@@ -91,6 +108,12 @@ class Backend:
     open: Callable[[Job], Session]
     extra: str | None
     """Of opblame, that installs it. None for a dependency of its own."""
+    numpy_2_from: tuple[int, ...] = ()
+    """Its first release that works with numpy 2. Earlier ones do not all say so."""
+
+    def requirements(self, version: str) -> list[str]:
+        old = tuple(map(int, re.findall(r"\d+", version))) < self.numpy_2_from
+        return [*(f"{package}=={version}" for package in self.packages), "numpy<2" if old else "numpy"]
 
     @property
     def install_hint(self) -> str:

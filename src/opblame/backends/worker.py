@@ -57,7 +57,8 @@ class Worker:
 
     def close(self) -> None:
         self._child.process.kill()
-        self._child.process.wait()
+        with contextlib.suppress(OSError):
+            self._child.process.__exit__(None, None, None)
 
     def _read(self, lines: list[bytes]) -> None:
         assert self._child.process.stdout

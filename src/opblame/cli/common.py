@@ -16,6 +16,7 @@ import opblame
 from opblame.model.errors import OpblameError
 
 if TYPE_CHECKING:
+    from opblame.views.changes import Page
     from opblame.views.screen import Screen
 
 Answer = TypeVar("Answer", bound=Mapping[str, object])
@@ -46,9 +47,28 @@ version_option = click.option(
 )
 on_option = click.option("--on", metavar="SETUP", help="Where to run a model, such as ort,threads=1.")
 
+fail_above_option = click.option(
+    "--fail-above",
+    type=float,
+    metavar="PCT",
+    help="Exit with 1 on a slow-down beyond noise of more than this.",
+)
+format_option = click.option(
+    "--format", "form", type=click.Choice(["table", "json", "csv", "markdown"]), default="table"
+)
+seeded_weights_option = click.option(
+    "--seeded-weights",
+    is_flag=True,
+    help="Make up the reproducer's weights and inputs, to keep them private.",
+)
+
 
 def model_options(command: Command) -> Command:
     """`on`, `shapes` and `inputs`, named as `opblame.record` takes them."""
+    return on_option(input_options(command))
+
+
+def input_options(command: Command) -> Command:
     shapes = click.option(
         "--shape",
         "shapes",
@@ -58,7 +78,7 @@ def model_options(command: Command) -> Command:
         help="An input's shape, or a symbolic dimension's size.",
     )
     inputs = click.option("--inputs", type=PATH, metavar="F.npz", help="Input values; the rest are seeded.")
-    return on_option(shapes(inputs(command)))
+    return shapes(inputs(command))
 
 
 @contextmanager
@@ -128,6 +148,27 @@ def answer(result: Answer, as_json: bool, draw: Callable[["Screen", Answer], Non
         draw(screen, result)
         text = "\n".join(screen.lines)
     emit(text)
+
+
+def print_changes(
+    page: "Page",
+    form: str,
+    csv: Callable[[], str],
+    draw_more: Callable[["Screen"], None] = lambda screen: None,
+) -> None:
+    from opblame.views.changes import draw_page, markdown
+
+    def draw(screen: "Screen", _: object) -> None:
+        draw_page(screen, page)
+        draw_more(screen)
+
+    if form == "csv":
+        emit(csv())
+        say([*page.result["notes"], *page.result["failures"][:3]])
+    elif form == "markdown":
+        emit(markdown(page))
+    else:
+        answer(page.result, form == "json", draw)
 
 
 def say(notes: Sequence[str]) -> None:

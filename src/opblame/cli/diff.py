@@ -8,12 +8,13 @@ import click
 import opblame
 from opblame.cli.common import (
     PATH,
-    answer,
-    emit,
+    fail_above_option,
+    format_option,
     json_option,
     max_option,
     model_options,
     opened,
+    print_changes,
     say,
     version_option,
 )
@@ -41,13 +42,8 @@ def _sides(words: tuple[str, ...]) -> tuple[tuple[str, ...], tuple[str, ...]]:
 @click.command(cls=_TwoSides)
 @click.argument("words", metavar="A B | A... --vs B...", nargs=-1)
 @click.option("--any-type", is_flag=True, help="Match a log's operations across data types.")
-@click.option(
-    "--fail-above",
-    type=float,
-    metavar="PCT",
-    help="Exit with 1 on a slow-down beyond noise of more than this.",
-)
-@click.option("--format", "form", type=click.Choice(["table", "json", "csv", "markdown"]), default="table")
+@fail_above_option
+@format_option
 @click.option("--benchdnn", type=PATH, metavar="DIR", help="Write batch files for what is slower or added.")
 @version_option
 @max_option
@@ -62,7 +58,7 @@ def diff(words: tuple[str, ...], form: str, limit: int | None, as_json: bool, **
     """
     from opblame.api.run import as_paths
     from opblame.views.batch_files import draw_batches, left_out_lines
-    from opblame.views.changes import as_csv, draw_diff, markdown
+    from opblame.views.changes import DIFF_CSV_KEYS, as_csv, diff_page
     from opblame.views.screen import Screen
 
     model = {name: options.pop(name) for name in ("on", "shapes", "inputs")}
@@ -73,17 +69,15 @@ def diff(words: tuple[str, ...], form: str, limit: int | None, as_json: bool, **
         )
         result = opblame.diff(a, b, limit=limit or None, **options)
 
-    def draw(screen: Screen, _: object) -> None:
-        draw_diff(screen, result, limit is not None)
+    def draw_more(screen: Screen) -> None:
         if result["benchdnn"]:
             screen.line()
             draw_batches(screen, result["benchdnn"], Path(options["benchdnn"]))
 
-    if as_json or form in ("table", "json"):
-        answer(result, as_json or form == "json", draw)
-    else:
-        emit(as_csv(result) if form == "csv" else markdown(result, limit is not None))
-        say([*result["notes"], *result["failures"][:3]] if form == "csv" else [])
-        if result["benchdnn"]:
-            say([*left_out_lines(result["benchdnn"]), *result["benchdnn"]["notes"]])
+    form = "json" if as_json else form
+    print_changes(
+        diff_page(result, limit is not None), form, lambda: as_csv(result["rows"], DIFF_CSV_KEYS), draw_more
+    )
+    if result["benchdnn"] and form in ("csv", "markdown"):
+        say([*left_out_lines(result["benchdnn"]), *result["benchdnn"]["notes"]])
     sys.exit(1 if result["failures"] else 0)

@@ -11,6 +11,7 @@ import opblame
 from opblame.cli import (
     bench,
     blame,
+    compare,
     demo,
     diff,
     doctor,
@@ -20,6 +21,7 @@ from opblame.cli import (
     onednn,
     passes,
     record,
+    repro,
     show,
     top,
 )
@@ -39,7 +41,8 @@ class _Commands(click.Group):
     cls=_Commands,
     commands=[
         *(demo.demo, record.record, importing.import_files, top.top, blame.blame, passes.passes, show.show),
-        *(graph.graph, diff.diff, bench.bench, onednn.onednn, export.export, doctor.doctor),
+        *(graph.graph, diff.diff, compare.compare, repro.repro, bench.bench),
+        *(onednn.onednn, export.export, doctor.doctor),
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )

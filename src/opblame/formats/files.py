@@ -54,15 +54,16 @@ def head(path: Path, size: int = 1 << 16) -> bytes:
         raise unreadable(path, error) from error
 
 
-def write_whole(path: Path, text: str) -> None:
+def write_whole(path: Path, content: str | bytes) -> None:
     """Under another name first, so that a failure leaves what was there."""
+    data = content.encode() if isinstance(content, str) else content
     target = Path(os.path.realpath(path))
     draft = target.with_name(f".opblame-{secrets.token_hex(6)}.tmp")
     try:
         if path.exists() and not path.is_file():  # A pipe or a device must stay what it is.
-            path.write_text(text, encoding="utf-8")
+            path.write_bytes(data)
             return
-        draft.write_text(text, encoding="utf-8", newline="")
+        draft.write_bytes(data)
         draft.replace(target)
     except OSError as error:
         raise OpblameError(f"cannot write {path}: {error.strerror}", "choose another place") from error

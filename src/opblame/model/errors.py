@@ -2,6 +2,7 @@
 
 import shlex
 from pathlib import Path
+from typing import Any
 
 
 class OpblameError(Exception):
@@ -19,10 +20,12 @@ class OpblameError(Exception):
 class RunError(OpblameError):
     """A compiler or runtime refused the model, crashed or hung.
 
-    `capture` is the file that holds what was gathered before that, if there was anything.
+    `capture` is the file that holds what was gathered before that, if there was anything. After `compare`,
+    `result` is the answer of the rounds that finished.
     """
 
     capture: Path | None = None
+    result: Any = None
     kept = "the stages", "passes"
     """What that holds, and the command that shows it."""
 

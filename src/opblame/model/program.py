@@ -4,6 +4,7 @@ Lines are numbered from 1, and 0 means no line. Nodes and launches are referred 
 position in the capture's list of them.
 """
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -191,6 +192,11 @@ class Launch(NamedTuple):
     """Its heaviest op, in the last stage where no other launch shares that line."""
     within: int | None = None
     """The launch of the loop or branch that runs this one. That has only the time that its body leaves."""
+
+    @property
+    def plain_kernel(self) -> str:
+        """Without a compiler's serial number: one more dispatch would rename all later ones."""
+        return re.sub(r"^.*dispatch_\d+_?", "", self.kernel or "")
 
 
 def group_name(nodes: list[Node]) -> str:

@@ -1,12 +1,13 @@
-"""Where to run: `BACKEND[,key=value...]`."""
+"""Where to run: `BACKEND[==VERSION][,key=value...]`."""
 
 import re
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from opblame.model.errors import OpblameError
 
 _ENV = "env."
+_VERSION = re.compile(r"[0-9]+(\.[0-9]+)*((a|b|rc|\.post|\.dev)[0-9]+)*")
 _ABSOLUTE_FOLDER = re.compile(r"(?<![^=@:,])(?:[A-Za-z]:)?[/\\][^=:,]*[/\\]")
 
 
@@ -19,6 +20,7 @@ def without_folders(text: str) -> str:
 class Setup:
     backend: str
     options: tuple[tuple[str, str], ...] = ()
+    version: str | None = None
 
     @classmethod
     def parse(cls, text: str) -> "Setup":
@@ -32,14 +34,19 @@ class Setup:
                     "write BACKEND,key=value,... and a comma inside a value as \\,",
                 )
             options.append((key.strip(), value))
-        return cls(backend.strip(), tuple(options))
+        name, pinned, version = (part.strip() for part in backend.partition("=="))
+        if pinned and not _VERSION.fullmatch(version):
+            raise OpblameError(f"setup '{text}': '{version}' is no version", "name one release: ort==1.20.1")
+        if pinned and any(key == "python" for key, _ in options):
+            raise OpblameError(f"setup '{text}' has both a version and python=", "leave one out")
+        return cls(name, tuple(options), version or None)
 
     def __str__(self) -> str:
         options = (f"{key}={value}".replace(",", "\\,") for key, value in self.options)
-        return ",".join([self.backend, *options])
+        return ",".join([self.backend + (f"=={self.version}" if self.version else ""), *options])
 
     def shareable(self) -> str:
-        return str(Setup(self.backend, tuple((key, without_folders(value)) for key, value in self.options)))
+        return str(replace(self, options=tuple((key, without_folders(text)) for key, text in self.options)))
 
     def all(self, key: str) -> list[str]:
         return [value for name, value in self.options if name == key]

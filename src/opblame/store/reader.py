@@ -18,6 +18,7 @@ from opblame.model.graph import Graph
 from opblame.model.log import Call, Log, Operation, Skipped
 from opblame.model.program import Code, Edit, Kernel, Launch, Line, Listing, Node, NodeChange, Place, Stage
 from opblame.model.timing import Finding, Landmark, LaunchTime, LineTime, Work
+from opblame.store.comparison import is_comparison, named_side, read_side
 from opblame.store.schema import APPLICATION_ID, FORMAT_VERSION, unpack_graph, unpack_lines
 
 _SQLITE = b"SQLite format 3\0"
@@ -49,6 +50,13 @@ class CaptureFile:
 
     @classmethod
     def open(cls, path: Path) -> "CaptureFile":
+        if side := named_side(path):
+            return cls(path, read_side(*side))
+        if is_comparison(path):
+            raise OpblameError(
+                f"{path} is a comparison, which holds two captures",
+                f"name one, as {path}:A or {path}:B; `opblame compare` on it prints its result",
+            )
         if not is_database(path):
             raise OpblameError(f"{path} is not a capture", "make one: opblame record MODEL -o RUN.opb")
         # A capture is replaced whole and never changed, so it needs no locks, nor a folder to put them in.

@@ -58,6 +58,15 @@ CREATE TABLE landmarks (
     site INTEGER NOT NULL, lead INTEGER NOT NULL, PRIMARY KEY (stage, launch)) WITHOUT ROWID;
 """
 
+COMPARISON_ID = int.from_bytes(b"OPBC", "big")
+COMPARISON_VERSION = 1
+
+COMPARISON_TABLES = """
+CREATE TABLE result (json BLOB NOT NULL);
+CREATE TABLE sides (side TEXT PRIMARY KEY, capture BLOB NOT NULL);
+CREATE TABLE inferences (round INTEGER NOT NULL, side TEXT NOT NULL, ms REAL NOT NULL, launches TEXT);
+"""
+
 _COMPRESSION = zstandard.ZstdCompressionParameters.from_level(6, window_log=24, write_checksum=True)
 
 

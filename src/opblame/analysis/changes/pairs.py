@@ -1,6 +1,6 @@
 """One thing as it was measured on two sides, whatever it came from."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
 from typing import NamedTuple
@@ -60,6 +60,10 @@ class Sides(NamedTuple):
     causes: list[Cause]
     """Differences that concern every pair."""
     notes: list[str]
+    in_depth: Callable[[Pair], list[Cause]] = lambda pair: []
+    """More causes, for a pair that has a verdict."""
+    added_nodes: Sequence[str] = ()
+    removed_nodes: Sequence[str] = ()
 
 
 def differences(a: dict[str, str], b: dict[str, str]) -> list[Cause]:

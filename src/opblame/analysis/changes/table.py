@@ -3,12 +3,16 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from statistics import fmean
+from typing import TypeVar
 
 from opblame.analysis.changes.noise import ENOUGH_RUNS, SMALL, Judge
 from opblame.analysis.changes.pairs import Measure, Pair, Sides, together
 from opblame.analysis.results import SCHEMA_VERSION, ChangeRow, Diff, DiffSide
 from opblame.analysis.totals import summed
 from opblame.model.capture import About
+from opblame.model.errors import OpblameError
+
+Row = TypeVar("Row")
 
 _NO_CONTROLS = ("threads", "isa", "backend", "machine", "inputs")
 """Each changes the speed of things whose implementation keeps its name."""
@@ -156,6 +160,8 @@ def tabulate(sides: Sides, a: Sequence[About], b: Sequence[About], fail_above: f
     pooled.sort(key=_gain)
     for pair, row in zip(sides.pairs, rows, strict=True):
         pair.verdict = row["verdict"]
+        if pair.verdict in ("slower", "faster"):
+            row["causes"] = [*row["causes"], *sides.in_depth(pair)]
         if row["a_calls"] and row["b_calls"] and (sides.causes or row["a_calls"] != row["b_calls"]):
             row["causes"] = [*row["causes"], *sides.causes]
             if row["a_calls"] != row["b_calls"]:
@@ -172,6 +178,8 @@ def tabulate(sides: Sides, a: Sequence[About], b: Sequence[About], fail_above: f
         "counts": dict(Counter(row["verdict"] for row in rows)),
         "confirmed_ms": confirmed,
         "drift": drift and {"unchanged": drift[0], "ratio": drift[1], "spread": drift[2]},
+        "added_nodes": list(sides.added_nodes),
+        "removed_nodes": list(sides.removed_nodes),
         "failures": [],
         "rows": sorted(rows, key=_gain),
         "pooled": pooled,
@@ -180,3 +188,14 @@ def tabulate(sides: Sides, a: Sequence[About], b: Sequence[About], fail_above: f
     if fail_above is not None:
         result["failures"] = list(_failures(result, fail_above))
     return result
+
+
+def check_percentage(fail_above: float | None) -> None:
+    if fail_above is not None and not fail_above >= 0:
+        raise OpblameError(f"--fail-above is {fail_above}", "give a percentage of 0 or more")
+
+
+def cut_rows(rows: list[Row], notes: list[str], limit: int | None) -> None:
+    if limit is not None and limit < len(rows):
+        notes.append(f"{len(rows) - limit:,} more rows are not shown; --max 0 has all")
+        del rows[limit:]

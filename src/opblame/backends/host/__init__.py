@@ -6,6 +6,7 @@ import secrets
 import shutil
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -76,6 +77,7 @@ class Host:
         self._worker = Worker(processes, [self._python, server.__file__], environment)
         self._worker.send("start", file=hosted.file, unset=list(unset))
         self._about: dict[str, Any] | None = None
+        self._held = False
 
     @property
     def pid(self) -> int:
@@ -94,6 +96,7 @@ class Host:
 
     def send(self, method: str, **arguments: Any) -> None:
         self.about()
+        self._hold(False)
         self._worker.send(method, **arguments)
 
     def wait(self, doing: str, meanwhile: Callable[[], None] | None = None, pause: float = 0.01) -> Any:
@@ -133,6 +136,20 @@ class Host:
             if sampler:
                 sampler.detach()
         return list(map(Timed._make, rows))
+
+    def turn(self, count: int, *, observe: bool = False) -> list[Timed]:
+        """Then it is stopped until its next call, since a runtime's idle threads spin and slow others."""
+        timed = self.time(count, observe=observe)
+        self._hold(True)
+        return timed
+
+    def _hold(self, held: bool) -> None:
+        if held != self._held:
+            import psutil
+
+            with suppress(psutil.Error):  # The next call says why it is gone.
+                (psutil.Process.suspend if held else psutil.Process.resume)(psutil.Process(self.pid))
+            self._held = held
 
     def outputs(self) -> list[Array]:
         file = self._file()

@@ -83,6 +83,7 @@ class Server:
 
         with np.load(file) as arrays:
             self._inputs = {name: arrays[f"arr_{index}"] for index, name in enumerate(names)}
+        Path(file).unlink()
         self._callers = [self._runtime.caller(self._inputs)]
         self._queues: dict[int, Driver] = {}
 

@@ -78,6 +78,21 @@ class Bindings:
             and ("sym_visibility" not in op.attributes or op.attributes["sym_visibility"].value == "public")
         }
 
+    def save(self, path: str) -> None:
+        """As text, which other releases read too."""
+        with Path(path).open("wb") as file:
+            self._module.operation.print(file=file, binary=True)
+
+    def describe(self, function: str) -> dict[str, Any]:
+        from opblame.backends.iree.cutting import describe
+
+        return describe(self._module, function)
+
+    def cut(self, **arguments: Any) -> None:
+        from opblame.backends.iree.cutting import cut
+
+        cut(self._module, **arguments)
+
     def stamp(self, step: int, text: str, bytecode: str) -> list[int]:
         """Prints the module, then writes it with new locations. Gives the number of each op's parent."""
         ops = walk(self._module)

@@ -5,7 +5,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
-from opblame.backends.iree.options import PHASES, Options, compiler_tool
+from opblame.backends.iree.installation import compiler_tool
+from opblame.backends.iree.options import PHASES, Options
 from opblame.backends.iree.phases import Phases, Printed
 from opblame.backends.iree.stamps import ELIDE_ABOVE
 from opblame.backends.processes import Child
@@ -44,6 +45,7 @@ class Compiler:
     def __init__(self, job: Job, options: Options, worker: Worker, phases: Phases) -> None:
         self._job, self._worker, self._phases = job, worker, phases
         self._done_phases = options.done_phases
+        self._program = compiler_tool("iree-compile", options.root)
         self._warnings: dict[str, None] = {}
         self._folder = job.processes.folder
         self._flags = [*options.compile_flags, *options.linker_flags(self._folder)]
@@ -102,7 +104,7 @@ class Compiler:
 
     def _run_compiler(self, until: str, with_dumps: bool) -> None:
         after = ("start", *PHASES)[(*PHASES, _END).index(until)]
-        command: list[str | Path] = [compiler_tool("iree-compile"), self._phases.bytecode, *self._flags]
+        command: list[str | Path] = [self._program, self._phases.bytecode, *self._flags]
         command += [f"--compile-from={after}", f"--compile-to={until}", "-o", self._output]
         if until == _END:
             command.append(f"--iree-hal-dump-executable-binaries-to={self._folder / 'binaries'}")

@@ -14,3 +14,8 @@ class Entry(NamedTuple):
     input_types: list[str]
     result_types: list[str]
     parameters: Path | None = None
+
+    @property
+    def tensors(self) -> list[bool]:
+        """Whether each input is a tensor, and no scalar."""
+        return ["tensor<" in text for text in self.input_types]

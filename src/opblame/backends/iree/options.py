@@ -4,9 +4,9 @@ import os
 import shlex
 import shutil
 import sys
-from importlib.util import find_spec
 from pathlib import Path
 
+from opblame.backends.iree.installation import compiler_tool
 from opblame.model.errors import OpblameError
 from opblame.model.setup import Setup
 
@@ -16,7 +16,7 @@ PHASES = (
     *("executable-sources", "executable-configurations", "executable-targets"),
 )
 
-_KEYS = ("threads", "flag", "run_flag", "device", "function", "weights", "shapes")
+_KEYS = ("threads", "flag", "run_flag", "device", "function", "weights", "shapes", "python")
 
 _TARGET = {"--iree-hal-target-device": "local", "--iree-hal-local-target-device-backends": "llvm-cpu"}
 _DEFAULTS = {
@@ -41,28 +41,11 @@ _OURS = {
 }
 
 
-def compiler_tool(name: str) -> Path:
-    return _tool("iree.compiler", "_mlir_libs", name)
-
-
-def runtime_tool(name: str) -> Path:
-    return _tool("iree._runtime_libs", "", name)
-
-
-def _tool(package: str, folder: str, name: str) -> Path:
-    """The program itself. Its namesake on PATH is a Python script that would start it as a child."""
-    spec = find_spec(package)
-    for root in (spec.submodule_search_locations if spec else None) or ():
-        if found := shutil.which(name, path=str(Path(root, folder))):
-            return Path(found)
-    raise OpblameError(
-        f"this IREE has no program {name}", "pip install --upgrade iree-base-compiler iree-base-runtime"
-    )
-
-
 class Options:
-    def __init__(self, setup: Setup) -> None:
+    def __init__(self, setup: Setup, root: Path | None = None) -> None:
         setup.allow(_KEYS)
+        self.root = root
+        """Of the installation."""
         self.threads = setup.count("threads")
         self.device = setup.choice("device", "local-task", "local-sync")
         self.function = setup.get("function")
@@ -92,7 +75,9 @@ class Options:
         if named or sys.platform != "linux" or shutil.which("ld") or shutil.which("ld.lld"):
             return []
         script = folder / "ld"
-        script.write_text(f'#!/bin/sh\nexec {shlex.quote(str(compiler_tool("iree-lld")))} -flavor gnu "$@"\n')
+        script.write_text(
+            f'#!/bin/sh\nexec {shlex.quote(str(compiler_tool("iree-lld", self.root)))} -flavor gnu "$@"\n'
+        )
         script.chmod(0o755)
         return [f"--iree-llvmcpu-system-linker-path={script}"]
 

@@ -9,7 +9,8 @@ import numpy as np
 from opblame.backends.inputs import Array, dtype_named
 from opblame.backends.iree.entry import Entry
 from opblame.backends.iree.events import Submission, read_inferences
-from opblame.backends.iree.options import Options, runtime_tool
+from opblame.backends.iree.installation import runtime_tool
+from opblame.backends.iree.options import Options
 from opblame.backends.processes import Child, Processes
 from opblame.backends.sampler import Sampler
 from opblame.formats.mlir.source import tensor_spec
@@ -31,10 +32,8 @@ class Runner:
         self._flags = [f"--module={module}", f"--function={entry.function}", *options.run_flags]
         if entry.parameters and entry.parameters.exists():
             self._flags.append(f"--parameters=model={entry.parameters}")
-        for index, (array, type_text) in enumerate(
-            zip(entry.inputs.values(), entry.input_types, strict=True)
-        ):
-            if "tensor<" in type_text:
+        for index, (array, is_tensor) in enumerate(zip(entry.inputs.values(), entry.tensors, strict=True)):
+            if is_tensor:
                 path = folder / f"input-{index}.bin"
                 path.write_bytes(array.tobytes())
                 shape = "x".join([*map(str, array.shape), _element(array.dtype)])
@@ -81,7 +80,7 @@ class Runner:
     def _run(self, tool: str, flags: list[str], sampler: Sampler | None = None) -> Child:
         # The runtime would delete its copy of the kernels, which is what says whose the samples are.
         keep = {"IREE_PRESERVE_DYLIB_TEMP_FILES": "1"} if sampler else {}
-        command: list[str | Path] = [runtime_tool(tool), *flags]
+        command: list[str | Path] = [runtime_tool(tool, self._options.root), *flags]
         child = self._processes.start("IREE's runtime", command, sampler=sampler, environment=keep)
         try:
             if self._processes.wait(child, sampler):

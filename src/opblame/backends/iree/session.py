@@ -1,14 +1,17 @@
 """One model on IREE, behind the backends' protocol."""
 
-import sys
 from collections.abc import Sequence
+from contextlib import closing
+from copy import copy, deepcopy
 from pathlib import Path
 
 from opblame.backends.host import Host, Hosted
 from opblame.backends.inputs import Array, describe_inputs
 from opblame.backends.iree.compiler import Compiler
+from opblame.backends.iree.cutter import MlirCutter
 from opblame.backends.iree.events import Matcher
 from opblame.backends.iree.frontend import load_model
+from opblame.backends.iree.installation import Installation
 from opblame.backends.iree.machine_code import MachineCode
 from opblame.backends.iree.options import Options
 from opblame.backends.iree.phases import Phases
@@ -17,13 +20,47 @@ from opblame.backends.iree.schedule import read_schedule
 from opblame.backends.iree.summaries import add_summaries
 from opblame.backends.protocol import Job
 from opblame.backends.sampler import Hit, Sampler
-from opblame.backends.worker import Worker
-from opblame.model.capture import Sink
-from opblame.model.program import Basis, Launch
+from opblame.backends.script import Script
+from opblame.backends.trial import Trial
+from opblame.formats.files import clean_file, model_format, unpacked
+from opblame.model.capture import Discard, Sink
+from opblame.model.piece import Cutter
+from opblame.model.program import SOURCE, Basis, Launch
 from opblame.model.setup import without_folders
 from opblame.model.timing import Inference
 
 _HOSTED = Hosted("IREE's runtime", "iree-base-runtime", Path(__file__).with_name("hosted.py"))
+
+
+class _Trial:
+    """Only IREE's benchmark program gives launch times, and it cannot wait for a turn. So each starts one."""
+
+    turn_ms = 80.0
+
+    def __init__(self, session: "IreeSession") -> None:
+        self._session = session
+        self._inferences: list[Inference] = []
+        self._host: Host | None = None
+
+    def load(self) -> None:
+        """Each turn loads."""
+
+    def warm_up(self, count: int) -> None:
+        """Each turn warms up."""
+
+    def turn(self, count: int) -> None:
+        self._inferences += self._session._profile(1, count)
+
+    def profile(self) -> list[Inference]:
+        return self._inferences
+
+    def unprofiled(self) -> Host:
+        self._host = self._session.host()
+        return self._host
+
+    def close(self) -> None:
+        if self._host:
+            self._host.close()
 
 
 class IreeSession:
@@ -31,21 +68,24 @@ class IreeSession:
 
     def __init__(self, job: Job) -> None:
         self._job = job
-        self._options = Options(job.setup)
-        # -P keeps the user's folder off the path, where a file could shadow a package.
-        self._worker = Worker(job.processes, [sys.executable, "-P", "-m", "opblame.backends.iree.bindings"])
+        self._installation = Installation(job.setup, job.processes)
+        self._options = Options(job.setup, self._installation.root)
+        self._worker = self._installation.bindings()
+        self.inputs: dict[str, Array] = {}
         self.launches: list[Launch] = []
 
     def prepare(self, sink: Sink) -> None:
         job, options, about = self._job, self._options, sink.about
-        self._notes = about.notes
+        self._about, self._notes = about, about.notes
+        about.versions |= self._installation.versions
         flags = " ".join(map(without_folders, options.compile_flags))
         about.settings = {"compile_flags": flags, "device": options.device}
 
         job.progress("importing")
         phases = Phases(sink, self._worker, job.processes.folder)
         entry = load_model(job, options, self._worker, phases)
-        about.inputs = describe_inputs(entry.inputs)
+        self.inputs, about.inputs = entry.inputs, describe_inputs(entry.inputs)
+        self._source, self._is_onnx = (phases.listings[SOURCE], phases.nodes), "import" in phases.listings
         compiled = Compiler(job, options, self._worker, phases).compile()
         self._worker.close()
         self._entry, self._module = entry, compiled.module
@@ -67,6 +107,9 @@ class IreeSession:
         warm_up = 1 + count // 10
         if not profile:
             return [Inference(ms, []) for ms in self._runner.time(warm_up + count)[warm_up:]]
+        return self._profile(warm_up, count, sampler)
+
+    def _profile(self, warm_up: int, count: int, sampler: Sampler | None = None) -> list[Inference]:
         measured = self._runner.profile(warm_up + count, sampler)[warm_up:]
         inferences = [Inference(ms, self._matcher.spans(submissions)) for ms, submissions in measured]
         self._notes += [note for note in self._matcher.notes if note not in self._notes]
@@ -89,11 +132,45 @@ class IreeSession:
             function=entry.function,
             parameters=entry.parameters if entry.parameters and entry.parameters.exists() else None,
             flags=self._options.run_flags,
-            tensors=["tensor<" in text for text in entry.input_types],
+            tensors=entry.tensors,
         )
         host.send_inputs(entry.inputs)
         host.wait("load the compiled model")
         return host
+
+    def trial(self) -> Trial:
+        return _Trial(self)
+
+    def cutter(self) -> Cutter:
+        job, folder = self._job, self._job.processes.folder
+        if self._is_onnx:
+            from opblame.backends.onnx_input import onnx_cutter
+
+            return onnx_cutter(job)
+        content = unpacked(job.model, folder)
+        content = clean_file(content, folder) if model_format(content, job.model) == "mlir" else content
+        return MlirCutter(
+            self._installation.bindings(), content, job.model, self._entry.function, *self._source
+        )
+
+    def script(self, folder: Path, model: str) -> Script:
+        """ONNX goes along as MLIR, so that the script needs no importer."""
+        options = copy(self._options)
+        if self._is_onnx:
+            model, options.inline_weights = f"{Path(model).stem}.mlir", True
+            with closing(self._installation.bindings()) as worker:
+                phases = Phases(Discard(deepcopy(self._about)), worker, self._job.processes.folder)
+                load_model(self._job, options, worker, phases)
+                worker.call("IREE's IR printer", "save", path=folder / model)
+        settings = {
+            "model": model,
+            "function": self._entry.function,
+            "tensors": self._entry.tensors,
+            "device": options.device,
+            "compile_flags": options.compile_flags,
+            "run_flags": options.run_flags[1:],
+        }
+        return Script(Path(__file__).with_name("standalone.py"), settings)
 
     def close(self) -> None:
         self._worker.close()

@@ -9,4 +9,6 @@ def _open(job: Job) -> Session:
     return OpenVinoSession(job)
 
 
-BACKEND = Backend("openvino", ("openvino",), ("onnx", "openvino"), _open, extra="openvino")
+BACKEND = Backend(
+    "openvino", ("openvino",), ("onnx", "openvino"), _open, extra="openvino", numpy_2_from=(2024, 4)
+)

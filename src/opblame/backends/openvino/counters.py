@@ -1,12 +1,16 @@
 """Each inference's launch times, from counters that are running means in whole microseconds."""
 
+import re
+
 import numpy as np
 from numpy.typing import NDArray
 
 from opblame.backends.host import Timed
+from opblame.model.graph import Graph
 from opblame.model.timing import Inference, Span
 
 _TOLERATED = 0.25
+_SERIAL = re.compile(r"_\d+")
 
 
 def _nanoseconds(means: NDArray[np.int64], warm_up: int) -> NDArray[np.float64]:
@@ -34,4 +38,32 @@ def inferences(timed: list[Timed], launches: list[int | None], warm_up: int) -> 
         scale = min(1.0, row.nanoseconds / max(own.sum(), 1.0))
         edges = [row.start, *(row.start + np.floor(own.cumsum() * scale).astype(np.int64)).tolist()]
         found.append(Inference(row.nanoseconds / 1e6, list(map(Span, ids, edges, edges[1:]))))
+    return found
+
+
+def same_ops(graph: Graph, recorded: Graph) -> list[int | None]:
+    """For each op of one process's graph, its position in another's.
+
+    The numbers in generated names differ between processes, and so can the order of running. So an op is
+    known by its name less those numbers, and by all that feeds it.
+    """
+
+    def keys(graph: Graph) -> list[int]:
+        made: dict[str, int] = {name: hash(name) for name in graph.inputs}
+        found = []
+        for op in graph.ops:
+            feeds = tuple(made.get(name, 0) for name in op.inputs)
+            results = tuple(graph.tensors.get(name) for name in op.outputs)
+            found.append(hash((op.type, _SERIAL.sub("", op.name), feeds, results)))
+            made |= {name: hash((found[-1], port)) for port, name in enumerate(op.outputs)}
+        return found
+
+    alike: dict[int, list[int]] = {}
+    for index, key in enumerate(keys(recorded)):
+        alike.setdefault(key, []).append(index)
+    found: list[int | None] = []
+    for op, key in zip(graph.ops, keys(graph), strict=True):
+        choices = alike.get(key, [])
+        found.append(min(choices, key=lambda index: recorded.ops[index].name != op.name, default=None))
+        alike[key] = [index for index in choices if index != found[-1]]
     return found

@@ -6,24 +6,49 @@ from pathlib import Path
 from opblame.backends.graph_session import GraphSession
 from opblame.backends.host import Host, Hosted
 from opblame.backends.inputs import describe_inputs
-from opblame.backends.openvino.counters import inferences
+from opblame.backends.openvino.counters import inferences, same_ops
 from opblame.backends.openvino.ir_input import Loaded, load_ir
 from opblame.backends.openvino.options import Options
 from opblame.backends.openvino.snapshots import Snapshots, listed_passes
 from opblame.backends.protocol import Job
 from opblame.backends.sampler import Sampler
+from opblame.backends.script import Script
+from opblame.backends.trial import HostedTrial, Trial
 from opblame.backends.worker import Failure
 from opblame.formats.jitdump import JitKernel, read_jitdump
 from opblame.formats.op_kinds import Kind, kind_of_op
+from opblame.formats.openvino.cutter import IrCutter
 from opblame.formats.openvino.xml import read_xml
 from opblame.model.errors import OpblameError, RunError
 from opblame.model.graph import Graph
+from opblame.model.piece import Cutter
 from opblame.model.program import Basis
 from opblame.model.timing import Inference
 
 _HOSTED = Hosted("OpenVINO", "openvino", Path(__file__).with_name("hosted.py"))
 _JITDUMP_ONLY = "4"
 _SETTINGS = {"NUM_STREAMS": "streams", "INFERENCE_PRECISION_HINT": "precision", "PERFORMANCE_HINT": "hint"}
+
+
+class _Trial(HostedTrial):
+    def __init__(self, host: Host, session: "OpenVinoSession") -> None:
+        super().__init__(host)
+        self._session = session
+
+    def load(self) -> None:
+        self._session._send_read(self._host)
+        self._session._send_load(self._host)
+
+    def profile(self) -> list[Inference]:
+        graph, launches = self._session._executed_by(self._host)
+        recorded = same_ops(graph, self._session._graph)
+        return inferences(
+            self._timed, [None if op is None else recorded[op] for op in launches], self._warm_up
+        )
+
+    def unprofiled(self) -> Host:
+        self._session._send_load(self._host, counting=False)
+        return self._host
 
 
 class OpenVinoSession(GraphSession):
@@ -34,16 +59,14 @@ class OpenVinoSession(GraphSession):
         super().__init__(job, _HOSTED, {"ONEDNN_JIT_PROFILE": _JITDUMP_ONLY, "JITDUMPDIR": str(self._folder)})
 
     def _load(self) -> None:
-        job, options = self._job, self._options
+        job = self._job
         job.progress("reading the model")
         content, kind = self._content(("onnx", "openvino"))
-        model = self._model = load_ir(job, content) if kind == "openvino" else self._load_onnx(content)
-        self._sink.about.inputs = describe_inputs(model.inputs)
-        shapes = (
-            {name: array.shape for name, array in model.inputs.items()} if options.static_shapes else None
-        )
+        self._is_ir = kind == "openvino"
+        model = self._model = load_ir(job, content) if self._is_ir else self._load_onnx(content)
+        self.inputs, self._sink.about.inputs = model.inputs, describe_inputs(model.inputs)
         for host in {self._plain, self._observed}:
-            host.send("read", model=model.file, weights=model.weights, shapes=shapes)
+            self._send_read(host)
         job.tracer.start(model.source)
         self._plain.wait(f"read {job.model}")
 
@@ -74,13 +97,21 @@ class OpenVinoSession(GraphSession):
         fit_to_inputs(model, inputs)
         return Loaded(read_graph(with_types(model).graph), inputs, usable_file(self._job, content), None)
 
+    def _send_read(self, host: Host) -> None:
+        shapes = {name: array.shape for name, array in self.inputs.items()}
+        static = self._options.static_shapes
+        host.send(
+            "read", model=self._model.file, weights=self._model.weights, shapes=shapes if static else None
+        )
+
     def _config(self, host: Host) -> dict[str, str]:
         return self._options.config | ({} if host is self._plain else {"PERF_COUNT": "YES"})
 
-    def _send_load(self, host: Host, environment: dict[str, str] | None = None) -> None:
-        host.send(
-            "load", device=self._options.device, config=self._config(host), environment=environment or {}
-        )
+    def _send_load(
+        self, host: Host, environment: dict[str, str] | None = None, counting: bool = True
+    ) -> None:
+        config = self._config(host if counting else self._plain)
+        host.send("load", device=self._options.device, config=config, environment=environment or {})
         host.send_inputs(self._model.inputs)
 
     def _wait_for_load(self, host: Host) -> None:
@@ -158,17 +189,23 @@ class OpenVinoSession(GraphSession):
                 body.constants = dict.fromkeys(body.constants, "")
         return graph
 
-    def _read_executed(self) -> list[str]:
-        """Only after an inference does it have the shapes, and say which layers run."""
+    def _executed_by(self, host: Host) -> tuple[Graph, list[int | None]]:
+        """The graph, and the op of each counter. Only after an inference does it say which layers run."""
         xml = self._folder / "executed.xml"
-        names: list[str] = self._observed.call("give the graph that it runs", "save_executed", xml=xml)
-        self._graph = self._with_values(read_xml(xml))
-        self._graph.ops.sort(key=lambda op: int(op.details.get("order", 0)))
-        for op in self._graph.ops:
+        names: list[str] = host.call("give the graph that it runs", "save_executed", xml=xml)
+        graph = self._with_values(read_xml(xml))
+        graph.ops.sort(key=lambda op: int(op.details.get("order", 0)))
+        positions: dict[str, list[int]] = {}
+        for index, op in enumerate(graph.ops):
             op.details["kernel"] = f"{op.type}/{op.details.get('kernel', '')}"
             op.details.pop("microseconds", None)
+            positions.setdefault(op.name, []).append(index)
+        return graph, [positions[name].pop(0) if positions.get(name) else None for name in names]
+
+    def _read_executed(self) -> list[int | None]:
+        self._graph, launches = self._executed_by(self._observed)
         self._expect_launches(self._graph)
-        return names
+        return launches
 
     def _profile(self, warm_up: int, count: int, sampler: Sampler | None) -> list[Inference]:
         if not self._is_fresh:  # Nothing else sets the counters back.
@@ -176,12 +213,7 @@ class OpenVinoSession(GraphSession):
             self._wait_for_load(self._observed)
         timed = self._observed.time(warm_up + count, observe=True, sampler=sampler)
         self._is_fresh, self._windows = False, timed[warm_up:]
-        names = self._read_executed()
-        positions: dict[str, list[int]] = {}
-        for index, op in enumerate(self._graph.ops):
-            positions.setdefault(op.name, []).append(index)
-        launches = [positions[name].pop(0) if positions.get(name) else None for name in names]
-        found = inferences(timed, launches, warm_up)
+        found = inferences(timed, self._read_executed(), warm_up)
         self._order = sorted(span.launch for span in found[-1].spans)
         if any(kind_of_op(self._graph.ops[index].type) is Kind.CONTROL for index in self._order):
             self._note(
@@ -194,3 +226,13 @@ class OpenVinoSession(GraphSession):
 
     def _jit_kernels(self) -> list[JitKernel]:
         return [kernel for file in self._folder.glob(".debug/jit/*/*.dump") for kernel in read_jitdump(file)]
+
+    def trial(self) -> Trial:
+        return _Trial(self._fresh_host(), self)
+
+    def cutter(self) -> Cutter:
+        return IrCutter(self._model.file, self._model.weights) if self._is_ir else super().cutter()
+
+    def script(self, folder: Path, model: str) -> Script:
+        values = {"model": model, "device": self._options.device, "config": self._options.config}
+        return Script(Path(__file__).with_name("standalone.py"), values)

@@ -9,4 +9,4 @@ def _open(job: Job) -> Session:
     return OrtSession(job)
 
 
-BACKEND = Backend("ort", ("onnxruntime",), ("onnx",), _open, extra=None)
+BACKEND = Backend("ort", ("onnxruntime",), ("onnx",), _open, extra=None, numpy_2_from=(1, 19))

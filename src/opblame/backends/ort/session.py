@@ -4,16 +4,32 @@ from pathlib import Path
 from typing import Any
 
 from opblame.backends.graph_session import GraphSession
-from opblame.backends.host import Host, Hosted
+from opblame.backends.host import Host, Hosted, Timed
 from opblame.backends.inputs import describe_inputs
 from opblame.backends.ort.options import CPU, LEVELS, Options
 from opblame.backends.protocol import Job
 from opblame.backends.sampler import Sampler
+from opblame.backends.script import Script
+from opblame.backends.trial import HostedTrial, Trial
 from opblame.model.errors import OpblameError, RunError
 from opblame.model.graph import Graph
 from opblame.model.timing import Inference
 
 _HOSTED = Hosted("ONNX Runtime", "onnxruntime", Path(__file__).with_name("hosted.py"))
+
+
+class _Trial(HostedTrial):
+    """A session whose profile has ended runs as one that never had any."""
+
+    def __init__(self, host: Host, session: "OrtSession") -> None:
+        super().__init__(host)
+        self._session = session
+
+    def load(self) -> None:
+        self._session._send_load(self._host)
+
+    def profile(self) -> list[Inference]:
+        return self._session._end_profile(self._host, self._timed, self._warm_up)
 
 
 class OrtSession(GraphSession):
@@ -28,7 +44,7 @@ class OrtSession(GraphSession):
         job.progress("reading the model")
         self._read_model()
         providers = self._options.providers(self._plain.about())
-        about.inputs, about.threads = describe_inputs(self._inputs), self._options.threads
+        about.inputs, about.threads = describe_inputs(self.inputs), self._options.threads
         about.settings = {"opt": LEVELS[self._options.level], "providers": ", ".join(providers)}
 
         job.progress("loading")
@@ -59,8 +75,8 @@ class OrtSession(GraphSession):
         from opblame.formats.onnx.convert import with_types
         from opblame.formats.onnx.graph import read_graph
 
-        model, self._inputs = load_onnx(self._job, content)
-        self._sizes = fit_to_inputs(model, self._inputs)
+        model, self.inputs = load_onnx(self._job, content)
+        self._sizes = fit_to_inputs(model, self.inputs)
         source = read_graph(with_types(model).graph)
         stated = [op.name for _, op in source.walk()]
         self._job.tracer.start(source)
@@ -76,7 +92,7 @@ class OrtSession(GraphSession):
     def _send_load(self, host: Host, save: Path | None = None) -> None:
         profile = None if host is self._plain else self._job.processes.folder / "profile"
         host.send("load", **self._arguments(), profile=profile, save=save)
-        host.send_inputs(self._inputs)
+        host.send_inputs(self.inputs)
 
     def _add_lower_levels(self, saved: Path) -> None:
         from opblame.formats.ort.optimised import read_optimised
@@ -113,14 +129,18 @@ class OrtSession(GraphSession):
         self._expect_launches(graph)
 
     def _profile(self, warm_up: int, count: int, sampler: Sampler | None) -> list[Inference]:
-        from opblame.formats.ort.profile import read_profile
-
         if not self._is_profiling:  # A session gives one profile.
             self._send_load(self._observed)
         timed = self._observed.time(warm_up + count, sampler=sampler)
-        file, zero = self._observed.call("write its profile", "end_profile")
+        self._is_profiling = False
+        return self._end_profile(self._observed, timed, warm_up)
+
+    def _end_profile(self, host: Host, timed: list[Timed], warm_up: int) -> list[Inference]:
+        from opblame.formats.ort.profile import read_profile
+
+        file, zero = host.call("write its profile", "end_profile")
         self._job.processes.check_room()
-        self._is_profiling, profile = False, read_profile(Path(file))
+        count, profile = len(timed) - warm_up, read_profile(Path(file))
         Path(file).unlink()
         runs, self._kernels = profile.inferences, profile.kernels
         if len(runs) < len(timed):
@@ -142,3 +162,11 @@ class OrtSession(GraphSession):
     def _executed(self) -> tuple[Graph, list[int]]:
         self._events.describe(self._kernels)
         return self._events.graph, list(self._events.order)
+
+    def trial(self) -> Trial:
+        return _Trial(self._fresh_host(), self)
+
+    def script(self, folder: Path, model: str) -> Script:
+        values = {"model": model, **self._arguments()["settings"]}
+        del values["sizes"]  # A piece of a model has no symbolic ones.
+        return Script(Path(__file__).with_name("standalone.py"), values)

@@ -48,7 +48,7 @@ def _shape(text: str) -> int:
 
 
 @cache
-def _tells_of_node(op: str, shared: bool) -> bool:
+def tells_of_node(op: str, shared: bool) -> bool:
     """A barrier or an allocation is located at every node that it serves, and is part of none."""
     return role(op) > Role.CONSTANT and not (shared and is_plumbing(op))
 
@@ -89,7 +89,7 @@ def _summarise(stage: str, listing: Listing, numbers: list[int], digest: int) ->
     lost = 0
     ops = Counter((line.nodes, line.op) for line in lines if line.op)
     for text, op, _, _, _, basis, nodes in lines:
-        if nodes and op and _tells_of_node(op, len(nodes) > 1):
+        if nodes and op and tells_of_node(op, len(nodes) > 1):
             shapes[nodes] = shapes.get(nodes, 0) + _shape(text)
         if basis != "exact" and op and role(op) is not Role.CONSTANT:
             lost += 1
@@ -179,7 +179,7 @@ class History:
     ) -> dict[int, NodeChange]:
         counts: dict[int, Counter[str]] = {}
         for (nodes, op), count in ops.items():
-            if count and _tells_of_node(op, len(nodes) > 1):
+            if count and tells_of_node(op, len(nodes) > 1):
                 for node in nodes:
                     counts.setdefault(node, Counter())[op] += count
         moved: Counter[int] = Counter()

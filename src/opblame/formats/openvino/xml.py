@@ -76,7 +76,7 @@ def _layer(element: Element, ports: list[Element], weights: BinaryIO | None) -> 
     return layer
 
 
-def _graph(net: Element, weights: BinaryIO | None) -> Graph:
+def read_layers(net: Element, weights: BinaryIO | None) -> list[Layer]:
     layers: list[Layer] = []
     outputs: dict[tuple[str | None, str | None], tuple[int, int]] = {}
     elements = net.findall("layers/layer")
@@ -90,7 +90,11 @@ def _graph(net: Element, weights: BinaryIO | None) -> Graph:
     }
     for layer, element in zip(layers, elements, strict=True):
         layer.inputs = [fed[element.get("id"), port.get("id")] for port in element.findall("input/port")]
-    return assemble(layers)
+    return layers
+
+
+def _graph(net: Element, weights: BinaryIO | None) -> Graph:
+    return assemble(read_layers(net, weights))
 
 
 def weights_needed(xml: str) -> int:

@@ -1,0 +1,256 @@
+"""The answer of `compare`: the aligned rows, with verdicts from the rounds of a paired experiment."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from opblame.analysis.changes.alignment import Alignment, Group
+from opblame.analysis.changes.captures import alarms
+from opblame.analysis.changes.causes import Causes
+from opblame.analysis.changes.noise import SMALL
+from opblame.analysis.changes.paired import END_TO_END, FOR_OPS, Outcome, Times, judge, round_ratios
+from opblame.analysis.results import SCHEMA_VERSION, ComparedRow, Comparison, DiffSide, EndToEnd, Outputs
+from opblame.analysis.timing import launch_times, undisturbed
+from opblame.model.capture import About, Capture
+from opblame.model.program import Launch
+from opblame.model.timing import Inference
+
+OUTSIDE = "unattributed"
+"""The type of the row that holds the time between launches."""
+
+_DECIDED = ("slower", "faster")
+_TICK_MS, _PROFILER_MS = 0.002, 0.01
+"""For each launch: the clocks' steps, and what two different profilers may add."""
+
+
+class Turns(NamedTuple):
+    """One side in one round, in ms."""
+
+    totals: Times
+    """Of each profiled inference."""
+    launches: Times
+    """A row for each of those, and a column for each launch."""
+    plain: Times
+    """Of each unprofiled inference."""
+
+
+Round = tuple[Turns, Turns]
+
+
+def turns_of(profiled: Sequence[Inference], plain: Sequence[float], launches: Sequence[Launch]) -> Turns:
+    """A launch that the recording did not have counts as time outside launches."""
+    known = (
+        run._replace(spans=[span for span in run.spans if span.launch < len(launches)]) for run in profiled
+    )
+    times = [[time.ms for time in launch_times([run], launches, ())] for run in known]
+    return Turns(np.array([run.ms for run in profiled]), np.array(times), np.array(plain))
+
+
+class _Series:
+    """One side's times: for each round, a row for each inference and a column for each group."""
+
+    def __init__(self, capture: Capture, groups: Sequence[list[int]], rounds: Sequence[Turns]) -> None:
+        self.rounds = [
+            np.column_stack([*(turns.launches[:, ids].sum(axis=1) for ids in groups), turns.totals])
+            for turns in rounds
+        ]
+        for times in self.rounds:
+            times[:, -1] = np.maximum(times[:, -1] - times[:, :-1].sum(axis=1), 0)
+        self.launches = [sum(capture.launch_times[index].calls for index in ids) for ids in groups]
+        recorded = [sum(capture.launch_times[index].ms for index in ids) for ids in groups]
+        absent = np.any([times.max(axis=0) == 0 for times in self.rounds], axis=0)
+        self.missed = [bool(gone) and ms > _PROFILER_MS for gone, ms in zip(absent, recorded, strict=False)]
+        """A process may have compiled the model otherwise, and that is no speed-up."""
+        self.latency = float(np.median(np.concatenate([turns.plain for turns in rounds])))
+
+    def means(self, kept: Sequence[list[bool]]) -> list[float]:
+        rows = [times[: len(keep)][keep] for times, keep in zip(self.rounds, kept, strict=True)]
+        return list(map(float, np.concatenate(rows).mean(axis=0)))
+
+
+def _kept(rounds: Sequence[Round]) -> list[list[bool]]:
+    """A disturbed inference is left out with its partner, so that both means are of the same moments."""
+    return [
+        [x and y for x, y in zip(*(undisturbed(turns.totals.tolist()) for turns in sides), strict=False)]
+        for sides in rounds
+    ]
+
+
+def _row(name: str, kind: str, a_ms: float, b_ms: float) -> ComparedRow:
+    return {
+        "name": name,
+        "type": kind,
+        "nodes": [],
+        "a_nodes": [],
+        "b_nodes": [],
+        "basis": None,
+        "a_ms": a_ms,
+        "b_ms": b_ms,
+        "a_calls": 1,
+        "b_calls": 1,
+        "ratio": b_ms / a_ms if a_ms else None,
+        "verdict": "inconclusive",
+        "paired_ratio": None,
+        "interval": None,
+        "detectable": None,
+        "why": None,
+        "causes": [],
+    }
+
+
+def _group_row(group: Group, alignment: Alignment, a_ms: float, b_ms: float) -> ComparedRow:
+    row = _row(group.name, group.type, a_ms, b_ms)
+    row["nodes"], row["basis"] = [node.name for node in group.nodes], group.basis
+    row["a_nodes"] = [alignment.a.nodes[a].name for a, _ in group.members if a is not None]
+    row["b_nodes"] = [alignment.b.nodes[b].name for _, b in group.members if b is not None]
+    if not group.launches[0] or not group.launches[1]:
+        row["verdict"], row["ratio"] = "added" if group.launches[1] else "removed", None
+        row["a_calls"], row["b_calls"] = (min(1, len(ids)) for ids in group.launches)
+    return row
+
+
+def _settle(row: ComparedRow, outcome: Outcome) -> None:
+    row["verdict"], row["paired_ratio"], row["interval"], row["detectable"], row["why"] = outcome
+    if row["verdict"] in _DECIDED and (row["b_ms"] > row["a_ms"]) != (row["verdict"] == "slower"):
+        row["verdict"], row["why"] = "inconclusive", "its mean and its typical inference disagree"
+
+
+def _end_to_end(rounds: Sequence[Round], a: _Series, b: _Series) -> EndToEnd:
+    ratios = np.array([round_ratios(x.plain[:, None], y.plain[:, None]) for x, y in rounds])
+    [(verdict, ratio, interval, detectable, why)] = judge(ratios, END_TO_END)
+    return {
+        "a_ms": a.latency,
+        "b_ms": b.latency,
+        "ratio": ratio,
+        "interval": interval,
+        "verdict": verdict,
+        "detectable": detectable,
+        "why": why,
+    }
+
+
+def _side(about: About, total_ms: float, latency_ms: float) -> DiffSide:
+    return {
+        "names": [about.model],
+        "setup": about.setup,
+        "versions": about.versions,
+        "total_ms": total_ms,
+        "latency_ms": latency_ms,
+    }
+
+
+def _typical(rows: Sequence[ComparedRow]) -> float | None:
+    """The smallest change that could be seen in half of the judged time."""
+    judged = sorted((row["detectable"], row["a_ms"]) for row in rows if row["detectable"] is not None)
+    left = sum(ms for _, ms in judged) / 2
+    return next((least for least, ms in judged if (left := left - ms) <= 0), None)
+
+
+def _share(row: ComparedRow, totals: Sequence[float]) -> float:
+    return max(row["a_ms"] / (totals[0] or 1), row["b_ms"] / (totals[1] or 1))
+
+
+def _judge_rows(rows: list[ComparedRow], a: _Series, b: _Series, error_ms: float) -> list[ComparedRow]:
+    """Returns the pools. Rows and pools are corrected together, as one family of tests."""
+    totals = [sum(row["a_ms"] for row in rows), sum(row["b_ms"] for row in rows)]
+    tests: list[tuple[ComparedRow, list[int]]] = []
+    small: dict[str, list[int]] = {}
+    for index, row in enumerate(rows[:-1]):
+        if row["verdict"] == "inconclusive" and (a.missed[index] or b.missed[index]):
+            row["why"] = "it did not run in every process"
+        elif row["verdict"] == "inconclusive" and _share(row, totals) >= SMALL:
+            tests.append((row, [index]))
+        elif row["verdict"] == "inconclusive":
+            row["why"] = "it is too small to judge alone"
+            small.setdefault(row["type"], []).append(index)
+    pools = []
+    for kind, members in small.items():
+        a_ms, b_ms = sum(rows[i]["a_ms"] for i in members), sum(rows[i]["b_ms"] for i in members)
+        pool = _row(f"{len(members):,} small of type {kind}", kind, a_ms, b_ms)
+        if len(members) > 1:
+            for key in ("nodes", "a_nodes", "b_nodes"):
+                pool[key] = [name for index in members for name in rows[index][key]]
+            pools.append(pool)
+            if _share(pool, totals) >= SMALL:
+                tests.append((pool, members))
+            else:
+                pool["why"] = "even together they are too small to judge"
+    if tests:
+        columns = [
+            [np.column_stack([times[:, ids].sum(axis=1) for _, ids in tests]) for times in side.rounds]
+            for side in (a, b)
+        ]
+        floors = [
+            error_ms
+            * sum(max(a.launches[i], b.launches[i]) for i in ids)
+            / max(min(row["a_ms"], row["b_ms"]), error_ms)
+            for row, ids in tests
+        ]
+        outcomes = judge(np.array(list(map(round_ratios, *columns))), FOR_OPS, floors)
+        for (row, _), outcome in zip(tests, outcomes, strict=True):
+            _settle(row, outcome)
+    return pools
+
+
+def compare_rounds(first: Capture, second: Capture, rounds: Sequence[Round], outputs: Outputs) -> Comparison:
+    alignment = Alignment([first, second])
+    groups, causes = alignment.groups, Causes(alignment)
+    a, b = (
+        _Series(capture, [group.launches[side] for group in groups], [each[side] for each in rounds])
+        for side, capture in enumerate((first, second))
+    )
+    kept = _kept(rounds)
+    a_ms, b_ms = a.means(kept), b.means(kept)
+    rows = [_group_row(group, alignment, x, y) for group, x, y in zip(groups, a_ms, b_ms, strict=False)]
+    rows.append(_row("outside any launch", OUTSIDE, a_ms[-1], b_ms[-1]))
+    rows[-1]["why"] = "it holds the profiler's own cost"
+    one_profiler = not any(cause["kind"] in ("backend", "version") for cause in causes.everywhere)
+    pools = _judge_rows(rows, a, b, _TICK_MS if one_profiler else _PROFILER_MS)
+    for group, row in zip(groups, rows, strict=False):
+        row["causes"] = causes.of(group)
+        row["causes"] += causes.in_depth(group) if row["verdict"] in _DECIDED else []
+        row["causes"] += causes.everywhere if row["a_calls"] and row["b_calls"] else []
+    launched = sum(row["a_ms"] + row["b_ms"] for row in rows[:-1])
+    paired = sum(
+        row["a_ms"] + row["b_ms"] for row in rows if row["nodes"] and row["a_calls"] and row["b_calls"]
+    )
+    left_out, count = sum(keep.count(False) for keep in kept), sum(map(len, kept))
+    notes = [*alarms([first, second]), *alignment.notes]
+    notes += [
+        f"{left_out} of {count} pairs of profiled inferences were disturbed, and are not in the means"
+    ] * (left_out > 0)
+    return {
+        "schema_version": SCHEMA_VERSION,
+        "notes": notes,
+        "a": _side(first.about, sum(a_ms), a.latency),
+        "b": _side(second.about, sum(b_ms), b.latency),
+        "rounds": len(rounds),
+        "end_to_end": _end_to_end(rounds, a, b),
+        "outputs": outputs,
+        "causes": causes.everywhere,
+        "first_pass": causes.first_pass(groups),
+        "counts": dict(Counter(row["verdict"] for row in rows)),
+        "aligned": paired / launched if launched else 0.0,
+        "detectable": _typical([*rows, *pools]),
+        "added_nodes": alignment.added,
+        "removed_nodes": alignment.removed,
+        "failures": [],
+        "rows": sorted(rows, key=lambda row: row["a_ms"] - row["b_ms"]),
+        "pooled": sorted(pools, key=lambda row: row["a_ms"] - row["b_ms"]),
+        "repro": None,
+        "stopped": None,
+    }
+
+
+def gate_failures(result: Comparison, limit: float) -> Iterator[str]:
+    """Only what is `slower` can fail, so noise never does."""
+    whole = result["end_to_end"]
+    slower = [("the whole inference", whole["ratio"])] * (whole["verdict"] == "slower")
+    for row in (*result["rows"], *result["pooled"]):
+        if row["verdict"] == "slower" and row["paired_ratio"]:
+            slower.append((row["name"], row["paired_ratio"]))
+    return (
+        f"{name} is {100 * (ratio - 1):,.0f}% slower" for name, ratio in slower if 100 * (ratio - 1) > limit
+    )

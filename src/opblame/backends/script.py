@@ -1,0 +1,42 @@
+"""A script that times a model with nothing but its runtime and numpy.
+
+It is a backend's `standalone.py`, which has one function, put in the place of `load` in the one here.
+"""
+
+from collections.abc import Mapping
+from pathlib import Path
+from pprint import pformat
+from typing import NamedTuple
+
+_LOAD, _MAIN = "\ndef load(", "\ndef main("
+
+
+class Script(NamedTuple):
+    file: Path
+    """The backend's `standalone.py`."""
+    settings: Mapping[str, object]
+    """What its `load` is given."""
+
+    def text(self, inputs: str, names: list[str], environment: Mapping[str, str]) -> str:
+        """`inputs` is the name of the file with the arrays. All values stand as Python's own literals."""
+        frame = Path(__file__).with_name("standalone.py").read_text(encoding="utf-8")
+        values = {
+            "ENVIRONMENT": dict(environment),
+            "INPUTS": inputs,
+            "NAMES": names,
+            "SETTINGS": self.settings,
+        }
+        own = self.file.read_text(encoding="utf-8")
+        return "".join(
+            [
+                frame[: frame.index("\nENVIRONMENT")],
+                *(
+                    f"\n{name} = {pformat(value, width=100, sort_dicts=False)}"
+                    for name, value in values.items()
+                ),
+                "\n\n",
+                own[own.index(_LOAD) :],
+                "\n",
+                frame[frame.index(_MAIN) :],
+            ]
+        )

@@ -1,0 +1,39 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+import opblame
+from opblame.cli.common import (
+    PATH,
+    answer,
+    json_option,
+    model_options,
+    progress,
+    seed_option,
+    seeded_weights_option,
+    timeout_option,
+)
+
+
+@click.command()
+@click.argument("model", type=PATH)
+@click.argument("node")
+@click.option("-o", "--output", type=PATH, default="repro", metavar="DIR", help="By default repro, here.")
+@model_options
+@click.option("--grow", default=0, metavar="N", help="Add N layers of neighbours.")
+@seeded_weights_option
+@seed_option
+@timeout_option
+@json_option
+def repro(model: Path, as_json: bool, **options: Any) -> None:
+    """Cut a node out of a model, with its real inputs and a script that needs only the runtime.
+
+    \b
+    Example: opblame repro model.onnx /layer1/conv2/Conv --on openvino -o bug
+    """
+    from opblame.views.reproducer import draw_repro
+
+    with progress() as report:
+        result = opblame.repro(model, progress=report, **options)
+    answer(result, as_json, draw_repro)

@@ -1,0 +1,113 @@
+"""Writes a part of an ONNX model as a model of its own."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from opblame.formats.onnx.convert import with_types
+from opblame.formats.onnx.files import graphs, in_source_order, load_light, restore_weights, subgraphs, text
+from opblame.formats.onnx.graph import read_graph
+from opblame.formats.pseudocode import name_nodes
+from opblame.formats.seeded import seeded_like
+from opblame.model.piece import Piece, flattened, input_names
+
+_INLINE_BYTES = 1 << 30
+"""Protobuf holds 2 GB at most."""
+_SETTINGS = {"Resize": 1, "Upsample": 1, "OneHot": 1, "Range": 0, "NonMaxSuppression": 2}
+"""From this input on, the floats of such a node are its settings and no weights."""
+
+
+def _typed(name: str, array: Any) -> onnx.ValueInfoProto:
+    return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(array.dtype), array.shape)
+
+
+def _nested(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
+    for node in nodes:
+        yield node
+        for _, body in subgraphs(node):
+            yield from _nested(body.node)
+
+
+def _make_up(model: onnx.ModelProto, kept: Collection[str], random: np.random.Generator) -> None:
+    nodes = list(
+        _nested([*model.graph.node, *(node for function in model.functions for node in function.node)])
+    )
+    kept = {
+        *kept,
+        *(name for n in nodes if n.op_type in _SETTINGS for name in n.input[_SETTINGS[n.op_type] :]),
+    }
+    tensors = [
+        tensor for graph in graphs(model.graph) for tensor in graph.initializer if tensor.name not in kept
+    ]
+    for node in nodes:
+        node.ClearField("doc_string")
+        node.ClearField("metadata_props")
+        for attribute in node.attribute if kept.isdisjoint(node.output) else ():
+            tensors += [attribute.t] if attribute.HasField("t") else []
+            if node.op_type == "Constant" or node.domain == "ai.onnx.ml":
+                attribute.floats[:] = seeded_like(np.array(attribute.floats, np.float32), random).tolist()
+    for tensor in tensors:
+        tensor.CopyFrom(
+            numpy_helper.from_array(seeded_like(numpy_helper.to_array(tensor), random), tensor.name)
+        )
+
+
+class OnnxCutter:
+    suffix = ".onnx"
+
+    def __init__(self, content: Path, shown: Path) -> None:
+        self._content, self._shown = content, shown
+        self._model = model = with_types(load_light(content, shown))
+        source = read_graph(model.graph)
+        name_nodes(source)
+        for node, (_, op) in zip(in_source_order(model.graph), source.walk(), strict=True):
+            node.name = op.name
+        self.graph = flattened(source)
+        self._types = {text(value.name): value for value in (*model.graph.value_info, *model.graph.output)}
+        self.opaque: Collection[str] = {
+            name
+            for name, value in self._types.items()
+            if value.type.WhichOneof("value") not in ("tensor_type", None)
+        }
+
+    def write(
+        self, piece: Piece, values: Mapping[str, Any], path: Path, seed: int | None = None
+    ) -> list[str]:
+        whole = self._model
+        read = {name for index in piece.ops for name in self.graph.ops[index].inputs}
+        made = {name for index in piece.ops for name in self.graph.ops[index].outputs}
+        names = input_names(piece.inputs, read | made)
+        outputs = [
+            _typed(name, values[name])
+            if name in values
+            else self._types.get(name, onnx.ValueInfoProto(name=name))
+            for name in piece.outputs
+        ]
+        weights = [tensor for tensor in whole.graph.initializer if text(tensor.name) in read]
+        graph = helper.make_graph(
+            [whole.graph.node[index] for index in piece.ops],
+            "piece",
+            [_typed(name, values[tensor]) for tensor, name in names.items()],
+            outputs,
+            [*weights, *(numpy_helper.from_array(values[name], name) for name in piece.fixed)],
+        )
+        for node in in_source_order(graph):
+            for index, name in enumerate(node.input):
+                if text(name) in names:
+                    node.input[index] = names[text(name)]
+        # Before version 4, weights had to be inputs.
+        model = helper.make_model(
+            graph, opset_imports=whole.opset_import, ir_version=max(whole.ir_version, 4)
+        )
+        called = {node.domain for node in in_source_order(graph)}
+        model.functions.extend(whole.functions if any(f.domain in called for f in whole.functions) else ())
+        restore_weights(model, self._content, self._shown)
+        if seed is not None:
+            _make_up(model, piece.fixed, np.random.default_rng(seed))
+        large = sum(len(tensor.raw_data) for tensor in model.graph.initializer) > _INLINE_BYTES
+        onnx.save(model, path, save_as_external_data=large, location=f"{path.name}.data")
+        return list(names.values())

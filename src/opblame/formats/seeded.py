@@ -1,0 +1,36 @@
+"""Made-up values in the place of a model's own, for a reproducer that must not give them away."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+_INDEXES = 16
+"""Wide integers are shapes, axes and indexes up to this many; more of them are a table or an int32 bias."""
+
+
+def _rounded(value: float) -> float:
+    """To a power of two, which is all that shows of the original."""
+    return float(2.0 ** np.round(np.log2(value))) if 0 < value < np.inf else 1.0
+
+
+def seeded_like(array: NDArray[Any], random: np.random.Generator) -> NDArray[Any]:
+    """Of its rough size and its sign, so that a variance stays positive and an index in range.
+
+    A single number stays, and so does one that is repeated: fusions depend on epsilons and bounds.
+    """
+    if array.size < 2 or array.dtype.kind in "SUO" or (array == array.flat[0]).all():
+        return array
+    if array.dtype.kind == "b":
+        return np.asarray(random.random(array.shape) < 0.5)
+    if array.dtype.kind in "iu":
+        if array.dtype.itemsize > 1 and array.size <= _INDEXES:
+            return array
+        return np.asarray(random.integers(array.min(), array.max(), array.shape, array.dtype, endpoint=True))
+    numbers = np.real(array).astype(np.float64)
+    finite = numbers[np.isfinite(numbers)]
+    size = _rounded(float(np.median(np.abs(finite[finite != 0]))) if finite.any() else 0.0)
+    values = (
+        random.uniform(0.5, 1.5, array.shape) if (finite >= 0).all() else random.standard_normal(array.shape)
+    )
+    return np.asarray((values * size).astype(array.dtype))

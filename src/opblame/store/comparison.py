@@ -1,0 +1,79 @@
+"""The file of a comparison: its answer, every time that it measured, and the capture of each side."""
+
+import json
+import sqlite3
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import zstandard
+
+from opblame.formats.files import head, write_whole
+from opblame.model.errors import OpblameError
+from opblame.store.schema import COMPARISON_ID, COMPARISON_TABLES, COMPARISON_VERSION, as_json, compress
+
+SIDES = ("A", "B")
+
+
+def is_comparison(path: Path) -> bool:
+    start = head(path, 72) if path.is_file() else b""
+    return start.startswith(b"SQLite format 3") and start[68:] == COMPARISON_ID.to_bytes(4, "big")
+
+
+def named_side(path: Path) -> tuple[Path, str] | None:
+    """`change.opb:B` stands for that side's capture."""
+    name, _, side = path.name.rpartition(":")
+    if name and side.upper() in SIDES and not path.exists() and is_comparison(path.parent / name):
+        return path.parent / name, side.upper()
+    return None
+
+
+def write_comparison(
+    path: Path, result: Mapping[str, object], captures: Sequence[Path], inferences: Iterable[Sequence[object]]
+) -> None:
+    with closing(sqlite3.connect(":memory:")) as db:
+        db.executescript(
+            f"{COMPARISON_TABLES} PRAGMA application_id = {COMPARISON_ID};"
+            f"PRAGMA user_version = {COMPARISON_VERSION};"
+        )
+        db.execute("INSERT INTO result VALUES (?)", [compress(as_json(result).encode())])
+        db.executemany(
+            "INSERT INTO sides VALUES (?, ?)", zip(SIDES, map(Path.read_bytes, captures), strict=True)
+        )
+        db.executemany("INSERT INTO inferences VALUES (?, ?, ?, ?)", inferences)
+        db.commit()
+        write_whole(path, db.serialize())
+
+
+def _value(path: Path, query: str, *values: str) -> bytes:
+    with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro&immutable=1", uri=True)) as db:
+        try:
+            [(version,)] = db.execute("PRAGMA user_version")
+            if version > COMPARISON_VERSION:
+                raise OpblameError(
+                    f"{path} has comparison format {version}, and this opblame reads up to "
+                    f"{COMPARISON_VERSION}",
+                    "upgrade opblame",
+                )
+            [(value,)] = db.execute(query, values)
+        except (sqlite3.DatabaseError, ValueError) as error:
+            raise _damaged(path, error) from error
+    return bytes(value)
+
+
+def _damaged(path: Path, error: Exception) -> OpblameError:
+    return OpblameError(f"{path} is cut off or damaged ({error})", "copy it again, or compare again")
+
+
+def read_result(path: Path) -> Any:
+    try:
+        return json.loads(zstandard.decompress(_value(path, "SELECT json FROM result")))
+    except (zstandard.ZstdError, ValueError) as error:
+        raise _damaged(path, error) from error
+
+
+def read_side(path: Path, side: str) -> sqlite3.Connection:
+    connection = sqlite3.connect(":memory:")
+    connection.deserialize(_value(path, "SELECT capture FROM sides WHERE side = ?", side))
+    return connection

@@ -1,0 +1,191 @@
+"""The verdicts of `compare`, on invented times."""
+
+from contextlib import closing
+
+import made_up
+import numpy as np
+import pytest
+from scipy import stats
+
+from opblame.analysis.changes.comparison import Turns, compare_rounds, gate_failures
+from opblame.analysis.changes.paired import END_TO_END, FOR_OPS, Standard, judge
+from opblame.model.capture import About
+from opblame.model.program import Launch, Line, Listing, Node, Stage
+from opblame.model.timing import LaunchTime
+from opblame.store.reader import CaptureFile
+from opblame.store.writer import CaptureWriter
+from opblame.views.changes import markdown
+from opblame.views.comparison import comparison_page
+
+AGREE = {"agree": True, "rows": []}
+TYPES = ["Conv"] * 10 + ["Add"] * 30
+MS = np.array([5.0] * 10 + [0.1] * 30)
+
+
+@pytest.fixture
+def captured(tmp_path):
+    """A capture of TYPES' nodes, n0 to n39. A launch is its nodes, or a type and the nodes that it serves."""
+    opened = []
+
+    def make(launches=None, setup="toy"):
+        path = tmp_path / f"{len(opened)}.opb"
+        made = [
+            Launch("", each[0], "move", each[1:], "inferred", True)
+            if isinstance(each[0], str)
+            else Launch("", TYPES[each[0]], "plain", each, "exact")
+            for each in launches or [(index,) for index in range(len(TYPES))]
+        ]
+        with CaptureWriter(path, About("toy.onnx", "0" * 64, "toy", setup, "")) as writer:
+            writer.add_nodes([Node(f"n{i}", kind, i + 1) for i, kind in enumerate(TYPES)])
+            writer.add_stage(Stage("source", "source", "source"), Listing([Line(kind) for kind in TYPES]))
+            writer.add_launches(made, [LaunchTime(1.0, 1.0)] * len(made))
+            writer.finish(path)
+        opened.append(CaptureFile.open(path))
+        return opened[-1]
+
+    yield make
+    for capture in opened:
+        capture.close()
+
+
+def rounds(a=MS, b=MS, count=10, seed=0, process=0.02, jitter=0.05):
+    """The machine's speed drifts threefold, and each process has a speed of its own in each launch."""
+    random, made = np.random.default_rng(seed), []
+    for _ in range(count):
+        machine = random.uniform(1, 3) * np.exp(random.normal(0, 0.03, (20, 1)))
+        sides = []
+        for ms in (a, b):
+            noise = random.normal(0, process, len(ms)) + random.exponential(jitter, (20, len(ms)))
+            times = ms * machine * np.exp(noise)
+            sides.append(Turns(times.sum(1) * 1.02, times, times.sum(1)))
+        made.append(tuple(sides))
+    return made
+
+
+def scaled(factors):
+    return MS * np.array([factors.get(index, 1) for index in range(len(MS))])
+
+
+def decided(result):
+    rows = (*result["rows"], *result["pooled"])
+    return {row["name"]: row["verdict"] for row in rows if row["verdict"] in ("slower", "faster")}
+
+
+def test_a_planted_change_is_found_alone_and_its_interval_holds_it(captured):
+    result = compare_rounds(captured(), captured(), rounds(b=scaled({3: 1.2, 7: 0.5})), AGREE)
+    assert decided(result) == {"Conv n3": "slower", "Conv n7": "faster"}
+    first, last = result["rows"][0], result["rows"][-1]
+    assert first["nodes"] == ["n3"]
+    assert first["interval"][0] < 1.2 < first["interval"][1] < 1.3
+    assert last["interval"][0] < 0.5 < last["interval"][1]
+    assert result["end_to_end"]["verdict"] == "faster"
+    assert result["end_to_end"]["ratio"] == pytest.approx(51.5 / 53, abs=0.01)
+
+
+@pytest.mark.parametrize("process", [0.02, 0.3])
+def test_identical_sides_seldom_get_any_verdict_however_much_processes_differ(captured, process):
+    capture = captured()
+    results = [
+        compare_rounds(capture, capture, rounds(seed=seed, process=process), AGREE) for seed in range(100)
+    ]
+    assert sum(bool(decided(result)) for result in results) <= (4 if process > 0.1 else 0)
+    assert sum(result["end_to_end"]["verdict"] in ("slower", "faster") for result in results) <= 3
+
+
+def test_one_slow_process_is_no_regression(captured):
+    made = rounds()
+    made[4][1].launches[:, 3] *= 10
+    result = compare_rounds(captured(), captured(), made, AGREE)
+    assert not decided(result)
+    assert (result["rows"][0]["verdict"], result["rows"][0]["why"]) == (
+        "inconclusive",
+        "the rounds vary too much",
+    )
+
+
+def test_small_ops_are_judged_pooled_by_type(captured):
+    result = compare_rounds(
+        captured(), captured(), rounds(b=scaled(dict.fromkeys(range(10, 40), 1.3))), AGREE
+    )
+    assert decided(result) == {"30 small of type Add": "slower"}
+    assert result["pooled"][0]["nodes"] == [f"n{index}" for index in range(10, 40)]
+    assert list(gate_failures(result, 25)) == ["30 small of type Add is 30% slower"]
+    assert not list(gate_failures(result, 35))
+
+
+def test_a_fused_launch_meets_those_that_it_replaced_and_rows_add_up(captured):
+    apart = [(0,), (10,), (11,), (1,), (2,)]
+    fused = [("Reorder", 0, 1), (0, 10, 11), (1,), (3,)]
+    made = rounds(np.array([5, 1, 1, 5, 2.0]), np.array([4, 5, 5, 3.0]), process=0, jitter=1e-9)
+    result = compare_rounds(captured(apart), captured(fused, "toy,fuse=1"), made, AGREE)
+    rows = {row["name"]: row for row in result["rows"]}
+    assert {name: row["verdict"] for name, row in rows.items()} == {
+        "Conv n0 +Add +Add": "slower",
+        "Conv n1": "same",
+        "Conv n2": "removed",
+        "Conv n3": "added",
+        "outside any launch": "inconclusive",
+    }
+    assert rows["Conv n0 +Add +Add"]["paired_ratio"] == pytest.approx(9 / 7, 1e-3)
+    assert rows["Conv n0 +Add +Add"]["causes"] == [
+        {"kind": "fusion", "a": "Add x2 | Conv", "b": "Conv+Add+Add"},
+        {"kind": "inserted", "a": "none", "b": "Reorder"},
+        {"kind": "setup", "a": "toy", "b": "toy,fuse=1"},
+    ]
+    for index, side in enumerate("ab"):
+        total = np.mean([sides[index].totals for sides in made])
+        assert sum(row[f"{side}_ms"] for row in rows.values()) == pytest.approx(total)
+        assert result[side]["total_ms"] == pytest.approx(total)
+    assert result["aligned"] == pytest.approx(26 / 31)
+
+
+def test_a_launch_that_one_round_did_not_see_is_not_faster(captured):
+    made = rounds()
+    for _, b in made:
+        b.launches[:, 3] = 0
+    [row] = [
+        row for row in compare_rounds(captured(), captured(), made, AGREE)["rows"] if row["nodes"] == ["n3"]
+    ]
+    assert (row["verdict"], row["why"]) == ("inconclusive", "it did not run in every process")
+
+
+def test_a_change_within_the_clocks_step_gets_no_verdict(captured):
+    two = [(0,), (1,)]
+    made = rounds(np.array([0.004, 0.02]), np.array([0.0046, 0.02]), process=0, jitter=1e-9)
+    row = compare_rounds(captured(two), captured(two), made, AGREE)["rows"][0]
+    assert (row["verdict"], row["why"]) == ("inconclusive", "it is within the profiler's own error")
+
+
+def test_one_round_decides_nothing(captured):
+    result = compare_rounds(captured(), captured(), rounds(b=MS * 3, count=1), AGREE)
+    assert set(result["counts"]) == {"inconclusive"}
+    assert (result["end_to_end"]["verdict"], result["detectable"]) == ("inconclusive", None)
+    assert "inconclusive" in markdown(comparison_page(result))
+
+
+def test_the_test_is_benjamini_and_hochbergs():
+    random = np.random.default_rng(1)
+    for _ in range(50):
+        ratios = random.normal(random.choice([0, 0.1, 0.2], 30), 0.15, (8, 30))
+        expected = stats.false_discovery_control(stats.ttest_1samp(ratios, 0).pvalue) <= 0.05
+        outcomes = judge(ratios, Standard(0.05, 0, 0))
+        assert [each.verdict != "inconclusive" for each in outcomes] == expected.tolist()
+        assert [not each.interval[0] < 1 < each.interval[1] for each in outcomes] == expected.tolist()
+
+
+@pytest.mark.parametrize("standard", [FOR_OPS, END_TO_END])
+def test_a_change_of_the_detectable_size_is_found_about_four_times_in_five(standard):
+    noise = np.random.default_rng(2).normal(0, 0.08, (300, 10, 1))
+    size = np.median([judge(ratios, standard)[0].detectable for ratios in noise])
+    found = [judge(ratios + np.log1p(size), standard)[0].verdict == "slower" for ratios in noise]
+    assert 0.7 < np.mean(found) < 0.9
+
+
+def test_equal_code_and_equal_passes_are_no_cause(tmp_path):
+    path = made_up.write(tmp_path / "toy.opb")
+    with closing(CaptureFile.open(path)) as a, closing(CaptureFile.open(path)) as b:
+        b.about.setup = "toy,other=1"
+        result = compare_rounds(a, b, rounds(np.array([4, 10, 2.0]), np.array([4, 20, 2.0])), AGREE)
+    assert decided(result) == {"Conv b/conv +Relu": "slower"}
+    assert result["first_pass"] is None
+    assert [cause["kind"] for cause in result["rows"][0]["causes"]] == ["setup"]
