@@ -69,7 +69,12 @@ class _Pieces:
                 write_script(draft / script, cut, side.request, side.session)
                 runs[script] = side.request.about, side.request.requirements()
             rounds = list(run_rounds(a, b, Limit(_ROUNDS), progress))
-            return compare_rounds(a.capture, b.capture, rounds, outputs_of(a, b)), cuts[1].nodes, runs
+            result = compare_rounds(a.capture, b.capture, rounds, outputs_of(a, b))
+        a.request.about.latency_ms, b.request.about.latency_ms = (
+            result["a"]["latency_ms"],
+            result["b"]["latency_ms"],
+        )
+        return result, cuts[1].nodes, runs
 
 
 def _judged(row: ComparedRow, found: ComparedRow | None, attempt: Attempt) -> tuple[int, str]:

@@ -22,11 +22,12 @@ _ALIKE = 2.0
 
 
 def _running(capture: Capture, names: Collection[str]) -> tuple[float, list[str]]:
-    """The time and the kernels of those nodes' own launches."""
+    """The fastest time and the kernels of those nodes' own launches."""
+    series = capture.launch_series()
     found = [
-        (time.ms, launch.plain_kernel or launch.type)
-        for launch, time in zip(capture.launches, capture.launch_times, strict=True)
-        if time.calls
+        (min(series[index]), launch.plain_kernel or launch.type)
+        for index, launch in enumerate(capture.launches)
+        if index in series
         and not launch.inserted
         and any(capture.nodes[node].name in names for node in launch.nodes)
     ]

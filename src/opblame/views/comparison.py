@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from opblame.analysis.results import Change, ComparedRow, Comparison, DiffSide, Outputs
-from opblame.views.changes import Page, common_summary, counts_text, tables
+from opblame.views.changes import Page, cause_text, common_summary, counts_text, tables
 from opblame.views.reproducer import summary
 from opblame.views.screen import milliseconds, plural
 
@@ -11,6 +11,7 @@ CSV_KEYS = (
     *("name", "type", "nodes", "a_ms", "b_ms", "ratio", "verdict"),
     *("paired_ratio", "interval", "detectable", "why"),
 )
+_PATTERNS = ("implementation", "layout", "precision", "fusion", "inserted", "vector width", "type")
 
 
 def _percent(ratio: float) -> str:
@@ -44,6 +45,18 @@ def _outputs(outputs: Outputs) -> str:
     return f"THE OUTPUTS DIFFER. In '{row['name']}', {row['problem']}{size}."
 
 
+def _patterns(result: Comparison) -> Iterator[str]:
+    """One change of a setting often acts on many rows in the same way."""
+    for verdict, word in (("slower", "lose"), ("faster", "gain")):
+        shared: dict[str, list[float]] = {}
+        for row in (row for row in result["rows"] if row["verdict"] == verdict):
+            for cause in (cause for cause in row["causes"] if cause["kind"] in _PATTERNS):
+                shared.setdefault(cause_text(cause), []).append(abs(row["b_ms"] - row["a_ms"]))
+        for text, ms in sorted(shared.items(), key=lambda item: -sum(item[1]))[:2]:
+            if len(ms) > 2:
+                yield f"{len(ms)} {verdict} rows {word} {milliseconds(sum(ms))} ms with {text}"
+
+
 def _closing(result: Comparison) -> Iterator[str]:
     a, b = result["a"]["total_ms"], result["b"]["total_ms"]
     yield (
@@ -74,6 +87,6 @@ def comparison_page(result: Comparison, everything: bool = False) -> Page:
     stopped = [f"It stopped after {plural(result['rounds'], 'round')}: {result['stopped']}"] * bool(
         result["stopped"]
     )
-    lines = [*stopped, *common_summary(result, _side), _outputs(result["outputs"])]
+    lines = [*stopped, *common_summary(result, _side), *_patterns(result), _outputs(result["outputs"])]
     found = list(tables(result, result["rows"], result["pooled"], everything))
     return Page(result, _headline(result), lines, found, list(_closing(result)), ("ratio", "interval"), ratio)

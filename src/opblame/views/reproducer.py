@@ -61,5 +61,5 @@ def draw_repro(screen: Screen, result: Repro) -> None:
     screen.paragraph(verdict, "hot" if result["reproduces"] is False else "")
     if result["model_ms"]:
         times = milliseconds(result["piece_ms"]), milliseconds(result["model_ms"])
-        screen.paragraph("It takes {} ms in the piece, and {} ms in the model.".format(*times))
+        screen.paragraph("At its fastest it takes {} ms in the piece, and {} ms in the model.".format(*times))
     screen.notes(result["notes"])

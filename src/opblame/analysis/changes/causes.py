@@ -12,7 +12,7 @@ from opblame.analysis.hot_loop import hot_loop
 from opblame.analysis.results import Cause, HotLoop
 from opblame.analysis.wiring import Wiring
 from opblame.model.capture import About, Capture
-from opblame.model.graph import Graph
+from opblame.model.graph import UNKNOWN, Graph
 from opblame.model.program import ASM, GRAPH, SOURCE
 from opblame.model.timing import LineTime
 
@@ -44,7 +44,14 @@ def _circumstances(about: About) -> dict[str, str]:
 class _Side:
     def __init__(self, capture: Capture) -> None:
         self.capture, graph = capture, capture.graph(GRAPH)
-        self._details = {op.line: op.details for _, op in graph.walk()} if graph else {}
+        self._details = {
+            op.line: {
+                **op.details,
+                "layout": next((holder.tensors.get(n, UNKNOWN).layout for n in op.outputs), ""),
+            }
+            for holder, op in (graph.walk() if graph else ())
+            if op.details
+        }
 
     def traits(self, indexes: list[int]) -> dict[str, str]:
         capture = self.capture
@@ -54,7 +61,7 @@ class _Side:
         details = [self._details.get(site.line, {}) for site in sites if site and site.stage == GRAPH]
         return {
             "implementation": _distinct(launch.plain_kernel for launch in own),
-            "layout": _distinct(each.get("layout", "plain") for each in details if each),
+            "layout": _distinct(each["layout"] or "plain" for each in details if each),
             "precision": _distinct(each.get("precision", "") for each in details),
             "fusion": _listed((self._types(launch.nodes) for launch in own), " | "),
             "inserted": _listed(launch.type for launch in launches if launch.inserted) or "none",

@@ -20,9 +20,10 @@ from opblame.model.timing import Inference
 OUTSIDE = "unattributed"
 """The type of the row that holds the time between launches."""
 
+_ENOUGH_ROUNDS = 5
 _DECIDED = ("slower", "faster")
-_TICK_MS, _PROFILER_MS = 0.002, 0.01
-"""For each launch: the clocks' steps, and what two different profilers may add."""
+_TICK_MS, _RELEASE_MS, _PROFILER_MS = 0.002, 0.005, 0.015
+"""For each launch: the clocks' steps, what a profiler's releases may differ by, and all that one may add."""
 
 
 class Turns(NamedTuple):
@@ -152,6 +153,14 @@ def _share(row: ComparedRow, totals: Sequence[float]) -> float:
     return max(row["a_ms"] / (totals[0] or 1), row["b_ms"] / (totals[1] or 1))
 
 
+def _floor(row: ComparedRow, launches: Sequence[float], error_ms: float) -> float:
+    """The change that measuring alone could make. A launch that only one side has brings its whole cost."""
+    fewer, more = sorted(launches)
+    return (fewer * error_ms + (more - fewer) * _PROFILER_MS) / max(
+        min(row["a_ms"], row["b_ms"]), _TICK_MS / 4
+    )
+
+
 def _judge_rows(rows: list[ComparedRow], a: _Series, b: _Series, error_ms: float) -> list[ComparedRow]:
     """Returns the pools. Rows and pools are corrected together, as one family of tests."""
     totals = [sum(row["a_ms"] for row in rows), sum(row["b_ms"] for row in rows)]
@@ -183,10 +192,7 @@ def _judge_rows(rows: list[ComparedRow], a: _Series, b: _Series, error_ms: float
             for side in (a, b)
         ]
         floors = [
-            error_ms
-            * sum(max(a.launches[i], b.launches[i]) for i in ids)
-            / max(min(row["a_ms"], row["b_ms"]), error_ms)
-            for row, ids in tests
+            _floor(row, [sum(s.launches[i] for i in ids) for s in (a, b)], error_ms) for row, ids in tests
         ]
         outcomes = judge(np.array(list(map(round_ratios, *columns))), FOR_OPS, floors)
         for (row, _), outcome in zip(tests, outcomes, strict=True):
@@ -206,8 +212,9 @@ def compare_rounds(first: Capture, second: Capture, rounds: Sequence[Round], out
     rows = [_group_row(group, alignment, x, y) for group, x, y in zip(groups, a_ms, b_ms, strict=False)]
     rows.append(_row("outside any launch", OUTSIDE, a_ms[-1], b_ms[-1]))
     rows[-1]["why"] = "it holds the profiler's own cost"
-    one_profiler = not any(cause["kind"] in ("backend", "version") for cause in causes.everywhere)
-    pools = _judge_rows(rows, a, b, _TICK_MS if one_profiler else _PROFILER_MS)
+    kinds = {cause["kind"] for cause in causes.everywhere}
+    error_ms = _PROFILER_MS if "backend" in kinds else _RELEASE_MS if "version" in kinds else _TICK_MS
+    pools = _judge_rows(rows, a, b, error_ms)
     for group, row in zip(groups, rows, strict=False):
         row["causes"] = causes.of(group)
         row["causes"] += causes.in_depth(group) if row["verdict"] in _DECIDED else []
@@ -221,6 +228,10 @@ def compare_rounds(first: Capture, second: Capture, rounds: Sequence[Round], out
     notes += [
         f"{left_out} of {count} pairs of profiled inferences were disturbed, and are not in the means"
     ] * (left_out > 0)
+    if len(rounds) < _ENOUGH_ROUNDS:
+        notes.append(
+            f"fewer than {_ENOUGH_ROUNDS} rounds show only large changes; give more --rounds or --budget"
+        )
     return {
         "schema_version": SCHEMA_VERSION,
         "notes": notes,
