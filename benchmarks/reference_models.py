@@ -1,5 +1,6 @@
 """The real models that the benchmarks and the slowest tests use."""
 
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -85,4 +86,34 @@ def with_more_work(source: Path, name: str, more: float, path: Path) -> Path:
     node.output[0] = "planted.wide"
     graph.node.insert(position + 1, cut)
     onnx.save(model, path)
+    return path
+
+
+_FAULTY = """\
+#!{python}
+import os, runpy, sys
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+import onnx, onnxruntime
+
+def load(self, path, *rest, real=onnxruntime.InferenceSession.__init__, **options):
+    model = onnx.load(path)
+    nodes, outputs = {{node.name: node for node in model.graph.node}}, {{each.name for each in model.graph.output}}
+    if {node!r} in nodes and not ({shy!r} in nodes and nodes[{shy!r}].output[0] in outputs):
+        nodes[{node!r}].op_type = {kind!r}
+    real(self, model.SerializeToString(), *rest, **options)
+
+onnxruntime.InferenceSession.__init__ = load
+del sys.argv[0]
+if sys.argv[0] == "-c":
+    exec(sys.argv.pop(1))
+else:
+    runpy.run_path(sys.argv[0], run_name="__main__")
+"""
+
+
+def with_a_wrong_op(folder: Path, node: str, kind: str, unless_exposed: str = "") -> Path:
+    """A `python=` whose ONNX Runtime computes `kind` for that node, unless the other's result is an output."""
+    path = folder / "faulty-python"
+    path.write_text(_FAULTY.format(python=sys.executable, node=node, kind=kind, shy=unless_exposed))
+    path.chmod(0o755)
     return path

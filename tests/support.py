@@ -124,3 +124,13 @@ def assert_conserved_everywhere(run):
         assert_conserved(run.top(by))
     for row in run.passes()["rows"]:
         assert_conserved(run.show(row["stage"], hot=True))
+
+
+def runs_alone(script, python=sys.executable):
+    """From another folder, and with no way to import opblame or onnx."""
+    code = "import sys, runpy; sys.modules.update(opblame=None, onnx=None); sys.argv[:] = sys.argv[1:]; "
+    code += "runpy.run_path(sys.argv[0], run_name='__main__')"
+    done = subprocess.run([python, "-c", code, script, "0.05"], capture_output=True, text=True, cwd="/")
+    assert done.returncode == 0, done.stderr
+    assert "median" in done.stdout
+    return done.stdout

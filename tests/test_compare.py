@@ -149,7 +149,8 @@ def test_a_side_that_dies_is_named_and_the_finished_rounds_are_kept(tmp_path):
     """B's interpreter refuses its fifth start: two are the recording's, and two those of rounds."""
     python, count = tmp_path / "python", tmp_path / "count"
     python.write_text(
-        f'#!/bin/sh\necho >> "{count}"\n[ $(wc -l < "{count}") -lt 5 ] || kill -SEGV $$\nexec "{sys.executable}" "$@"\n'
+        f'#!/bin/sh\necho >> "{count}"\n[ $(wc -l < "{count}") -lt 5 ] || kill -SEGV $$\n'
+        f'exec "{sys.executable}" "$@"\n'
     )
     python.chmod(0o755)
     (tmp_path / "tmp").mkdir()

@@ -43,8 +43,17 @@ def test_links_lead_to_files():
 
 def test_the_public_api_is_the_documented_one():
     assert opblame.__all__ == [
-        *("OpblameError", "Picture", "Run", "RunError"),
-        *("bench", "compare", "demo", "diff", "doctor", "import_files", "open", "record", "repro"),
+        *(
+            "ArgumentError",
+            "Executor",
+            "ExecutorError",
+            "KernelError",
+            "OpblameError",
+            "ParseError",
+            "Picture",
+        ),
+        *("Run", "RunError", "UnknownFunctionError", "UnsupportedOpError"),
+        *("bench", "check", "compare", "demo", "diff", "doctor", "import_files", "open", "record", "repro"),
     ]
     functions = [
         opblame.record,
@@ -53,6 +62,7 @@ def test_the_public_api_is_the_documented_one():
         opblame.diff,
         opblame.compare,
         opblame.repro,
+        opblame.check,
         opblame.import_files,
         opblame.demo,
         opblame.doctor,

@@ -1,28 +1,15 @@
-import subprocess
-import sys
-
 import numpy as np
 import onnx
 import pytest
 from onnx import numpy_helper
 from onnx.reference import ReferenceEvaluator
-from support import bodies_model, cli, cli_json, model, node, one_error, saved, tensor, weight
+from support import bodies_model, cli, cli_json, model, node, one_error, runs_alone, saved, tensor, weight
 
 import opblame
 from opblame.formats.onnx.demo import residual_network
 from opblame.formats.seeded import seeded_like
 
 ODD = "../a'\"b\n"
-
-
-def runs_alone(script, python=sys.executable):
-    """From another folder, and with no way to import opblame or onnx."""
-    code = "import sys, runpy; sys.modules.update(opblame=None, onnx=None); sys.argv[:] = sys.argv[1:]; "
-    code += "runpy.run_path(sys.argv[0], run_name='__main__')"
-    done = subprocess.run([python, "-c", code, script, "0.05"], capture_output=True, text=True, cwd="/")
-    assert done.returncode == 0, done.stderr
-    assert "median" in done.stdout
-    return done.stdout
 
 
 @pytest.fixture(scope="module")
@@ -131,7 +118,7 @@ def test_on_iree_the_script_needs_no_importer(tmp_path):
     result = opblame.repro(
         layers(tmp_path / "m.onnx"), "first", tmp_path / "bug", "iree,threads=1", shapes={"n": 8}
     )
-    assert "model.mlir" in result["files"]
+    assert "model.iree.mlir" in result["files"]
     assert "IREE" in runs_alone(tmp_path / "bug/run.py")
 
 

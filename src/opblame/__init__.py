@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from opblame.api.bench import bench
+    from opblame.api.check import check
     from opblame.api.compare import compare
     from opblame.api.demo import demo
     from opblame.api.diff import diff
@@ -14,14 +15,32 @@ if TYPE_CHECKING:
     from opblame.api.record import record
     from opblame.api.repro import repro
     from opblame.api.run import Run, open
-    from opblame.model.errors import OpblameError, RunError
+    from opblame.executor import Executor
+    from opblame.model.errors import (
+        ArgumentError,
+        ExecutorError,
+        KernelError,
+        OpblameError,
+        ParseError,
+        RunError,
+        UnknownFunctionError,
+        UnsupportedOpError,
+    )
 
 __all__ = [
+    "ArgumentError",
+    "Executor",
+    "ExecutorError",
+    "KernelError",
     "OpblameError",
+    "ParseError",
     "Picture",
     "Run",
     "RunError",
+    "UnknownFunctionError",
+    "UnsupportedOpError",
     "bench",
+    "check",
     "compare",
     "demo",
     "diff",
@@ -35,10 +54,11 @@ __version__ = "0.1.0"
 
 # Imported on first use, so that `--help` and the views do not wait for numpy.
 _HOMES = {
-    "OpblameError": "model.errors",
+    **{name: "model.errors" for name in __all__ if name.endswith("Error")},
+    "Executor": "executor",
+    "check": "api.check",
     "Picture": "api.picture",
     "Run": "api.run",
-    "RunError": "model.errors",
     "bench": "api.bench",
     "compare": "api.compare",
     "demo": "api.demo",

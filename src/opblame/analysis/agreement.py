@@ -28,7 +28,15 @@ _OF_THE_SCALE = 0.1
 def _rtol(array: Array) -> float:
     if array.dtype.kind in "biuSUO":
         return 0.0
-    return _RTOL.get(array.dtype.name, _RTOL_8 if array.dtype.itemsize == 1 else _RTOL_32)
+    return _RTOL_8 if array.dtype.itemsize == 1 else default_rtol(array.dtype.name)
+
+
+def default_rtol(dtype: str) -> float:
+    return _RTOL.get(dtype, _RTOL_32)
+
+
+def epsilon(dtype: str) -> float:
+    return 2.0 ** -{"float64": 52, "complex128": 52, "float16": 10, "bfloat16": 7}.get(dtype, 23)
 
 
 def _row(name: str, expected: Array, actual: Array, problem: str | None) -> OutputRow:

@@ -1,7 +1,7 @@
 """Turns a runtime's graphs into stages and launches, each op tied to its nodes by the matcher."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from opblame.analysis.matching import Matcher, Matching
 from opblame.formats.pseudocode import plain, print_graph, read_source
@@ -15,6 +15,7 @@ from opblame.model.program import (
     Launch,
     Line,
     Listing,
+    Node,
     NodeChange,
     Place,
     Stage,
@@ -23,6 +24,14 @@ from opblame.model.program import (
 
 _Shape = tuple[tuple[str, ...], frozenset[int]]
 """A node in one stage: the types of the ops that compute it, and all the nodes of those ops."""
+
+
+_Ops = Iterable[tuple[str, tuple[int, ...]]]
+
+
+def _ops(matching: Matching) -> _Ops:
+    pairs = zip(matching.wiring.ops, matching.matches, strict=True)
+    return ((op.type, match.nodes) for op, match in pairs if not match.inserted)
 
 
 class GraphStages:
@@ -34,15 +43,25 @@ class GraphStages:
 
     def start(self, source: Graph) -> None:
         self._source = source
-        self._nodes, listing = read_source(source)
-        self._sink.add_nodes(self._nodes)
-        stage = Stage(SOURCE, SOURCE, "source")
-        stage.count_ops(listing)
-        self._sink.add_stage(stage, listing)
+        self.start_listing(*read_source(source))
         self._sink.add_graph(SOURCE, source)
-        self._last = stage, listing
-        self._shapes: list[_Shape] = [((node.type,), frozenset((i,))) for i, node in enumerate(self._nodes)]
         self._matcher: Matcher | None = None
+
+    def start_listing(self, nodes: Sequence[Node], source: Listing) -> None:
+        self._nodes = nodes
+        self._sink.add_nodes(nodes)
+        stage = Stage(SOURCE, SOURCE, "source")
+        stage.count_ops(source)
+        self._sink.add_stage(stage, source)
+        self._last = stage, source
+        self._shapes: list[_Shape] = [((node.type,), frozenset((i,))) for i, node in enumerate(nodes)]
+
+    def add_listing(self, title: str, listing: Listing, ops: _Ops, *, always: bool = False) -> None:
+        if title == GRAPH:
+            self._add(Stage(GRAPH, GRAPH, "phase", SOURCE), listing, ops)
+        elif always or [line.text for line in listing.lines] != [line.text for line in self._last[1].lines]:
+            self._add(Stage(f"{self._count}-{title}", title, "pass", SOURCE), listing, ops)
+            self._count += 1
 
     def learn(self, graph: Graph) -> None:
         matching = self._match(graph)
@@ -51,15 +70,12 @@ class GraphStages:
 
     def add_pass(self, title: str, graph: Graph, *, always: bool = False) -> None:
         matching = self._match(graph)
-        listing = self._listing(graph, matching)
-        if always or [line.text for line in listing.lines] != [line.text for line in self._last[1].lines]:
-            self._add(Stage(f"{self._count}-{title}", title, "pass", SOURCE), listing, matching)
-            self._count += 1
+        self.add_listing(title, self._listing(graph, matching), _ops(matching), always=always)
 
     def finish(self, graph: Graph, order: Sequence[int]) -> list[Launch]:
         matching = self._match(graph)
         listing = self._listing(graph, matching)
-        self._add(Stage(GRAPH, GRAPH, "phase", SOURCE), listing, matching)
+        self.add_listing(GRAPH, listing, _ops(matching))
         self._sink.add_graph(GRAPH, graph)
         self._sink.add_fates(matching.fates)
         launches = [self._launch(matching, index) for index in range(len(matching.matches))]
@@ -86,7 +102,7 @@ class GraphStages:
             links.append(Line("", "", 0, 0 if inserted else kind, origins, basis, nodes))
         return print_graph(graph, links)
 
-    def _add(self, stage: Stage, listing: Listing, matching: Matching) -> None:
+    def _add(self, stage: Stage, listing: Listing, ops: _Ops) -> None:
         before, earlier = self._last
         stage.count_ops(listing)
         old, new = (Counter(line.op for line in side.lines if line.op) for side in (earlier, listing))
@@ -95,16 +111,16 @@ class GraphStages:
             0, (stage.ops - stage.ops_with_origin) - (before.ops - before.ops_with_origin)
         )
         edit = Edit("model", [(1, len(listing))], before.name, [(1, len(earlier))])
-        self._sink.add_stage(stage, listing, [edit], self._changes(stage.name, matching))
+        self._sink.add_stage(stage, listing, [edit], self._changes(stage.name, ops))
         self._last = stage, listing
 
-    def _changes(self, stage: str, matching: Matching) -> dict[int, NodeChange]:
+    def _changes(self, stage: str, ops: _Ops) -> dict[int, NodeChange]:
         shapes: list[_Shape] = [((), frozenset())] * len(self._nodes)
-        for op, match in zip(matching.wiring.ops, matching.matches, strict=True):
-            group = frozenset(() if match.inserted else match.nodes)
+        for kind, nodes in ops:
+            group = frozenset(nodes)
             for node in group:
                 types, others = shapes[node]
-                shapes[node] = tuple(sorted((*types, op.type))), others | group if others else group
+                shapes[node] = tuple(sorted((*types, kind))), others | group if others else group
         changes = {}
         for node, (old, new) in enumerate(zip(self._shapes, shapes, strict=True)):
             if old[0] != new[0] or not new[1] <= old[1]:

@@ -79,6 +79,7 @@ class FindingRow(TypedDict):
 
 class Top(Timed):
     about: dict[str, object]
+    call_overhead_ms: float | None
     by: str
     attributed_ms: float
     rows: list[TopRow]
@@ -291,6 +292,7 @@ class Bench(Result):
     threads: int | None
     about: dict[str, object]
     latency_ms: float
+    call_overhead_ms: float | None
     first_ms: float
     peak_bytes: int | None
     resident_bytes: int
@@ -341,6 +343,7 @@ class DiffSide(TypedDict):
     versions: dict[str, str]
     total_ms: float
     latency_ms: float | None
+    call_overhead_ms: float | None
 
 
 class Changes(Result):
@@ -405,6 +408,35 @@ class Repro(Result):
     piece_ms: float
     reproduces: bool | None
     why: str
+
+
+class FirstBad(TypedDict):
+    node: str
+    type: str
+    nodes: list[str]
+    cause: str
+    why: str
+    tensor: OutputRow
+    on_equal_inputs: OutputRow
+
+
+class Dumped(OutputRow):
+    node: str
+    file: str
+    reference_file: str
+
+
+class Checked(Result):
+    model: str
+    setup: str
+    against: str
+    ok: bool
+    first_bad_node: str | None
+    cause: str | None
+    first_bad: FirstBad | None
+    rows: list[OutputRow]
+    dumped: list[Dumped]
+    repro: Repro | None
 
 
 class Attempt(TypedDict):

@@ -122,6 +122,7 @@ def top(capture: Capture, by: str = "launch", depth: int | None = None, limit: i
     result: Top = {
         **timed(capture, (part for _, parts in shown for part in parts), cut_ms),
         "about": circumstances(capture.about),
+        "call_overhead_ms": capture.about.call_overhead_ms,
         "by": by,
         "attributed_ms": sum(time.ms for time in capture.line_times(SOURCE)),
         "rows": [row for row, _ in shown],

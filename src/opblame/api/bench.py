@@ -73,6 +73,7 @@ def bench(
         "threads": about.threads,
         "about": circumstances(about),
         "latency_ms": rows[0]["latency_ms"]["p50"],
+        "call_overhead_ms": about.call_overhead_ms,
         "first_ms": float(first),
         "peak_bytes": peak,
         "resident_bytes": resident,

@@ -125,7 +125,7 @@ def compare(
         check_folder(Path(repro))
     requests = []
     for label, own, setup in zip(SIDES, models, [*setups, *setups, None, None], strict=False):
-        with blamed(label, own.name + f" on {setup}" * bool(setup), "cannot start"):
+        with blamed(f"side {label}", own.name + f" on {setup}" * bool(setup), "cannot start"):
             requests.append(
                 Request(own, setup, shapes, inputs, seed, timeout, partial(_say, progress, f"{label}: "))
             )

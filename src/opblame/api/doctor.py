@@ -17,6 +17,10 @@ from opblame.model.errors import OpblameError
 
 _ROOM_WANTED = 1 << 30
 _TRIAL_SECONDS = 120
+_TF_TRIAL = b"""func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {
+  %y = "tf.Relu"(%x) : (tensor<4xf32>) -> tensor<4xf32>
+  return %y : tensor<4xf32>
+}"""
 
 
 def _check(name: str, ok: bool, detail: str, fix: str = "") -> Check:
@@ -29,8 +33,8 @@ def _backend(backend: Backend) -> Check:
     versions = ", ".join(f"{package} {version}" for package, version in backend.versions().items())
     try:
         with tempfile.TemporaryDirectory(prefix="opblame-") as folder:
-            model, output = Path(folder, "trial.onnx"), Path(folder, "trial.opb")
-            model.write_bytes(one_node().SerializeToString())
+            model, output = Path(folder, "trial"), Path(folder, "trial.opb")
+            model.write_bytes(one_node().SerializeToString() if "onnx" in backend.formats else _TF_TRIAL)
             record(model, backend.name, output, runs=1, passes=False, timeout=_TRIAL_SECONDS).close()
     except (OpblameError, OSError) as error:
         why = error.message if isinstance(error, OpblameError) else error
@@ -56,6 +60,6 @@ def doctor() -> Doctor:
     machine = describe_machine()
     about = f"{opblame.__version__} on Python {platform.python_version()}, "
     about += f"{machine['system']} {machine['architecture']}, {machine['cpus']} CPUs"
-    rows = [_check("opblame", True, about), *map(_backend, BACKENDS.values())]
+    rows = [_check("opblame", True, about), *(_backend(each) for each in BACKENDS.values() if each.timed)]
     rows += [_sampler("perf"), _sampler("ptrace"), _room()]
     return {"schema_version": SCHEMA_VERSION, "notes": [], "rows": rows}

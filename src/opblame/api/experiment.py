@@ -45,7 +45,11 @@ class Side:
 
     @contextmanager
     def blamed(self, what: str) -> Iterator[None]:
-        with blamed(self.label, f"{self.request.about.model} on {self.request.about.setup}", what):
+        with blamed(
+            self.label and f"side {self.label}",
+            f"{self.request.about.model} on {self.request.about.setup}",
+            what,
+        ):
             yield
 
     def record(self, sampled_ms: float = 0.0) -> None:
@@ -76,7 +80,7 @@ def blamed(label: str, run: str, what: str) -> Iterator[None]:
         yield
     except OpblameError as error:
         if label:
-            error.message = f"side {label} ({run}) {what}: {error.message}"
+            error.message = f"{label} ({run}) {what}: {error.message}"
         raise
 
 

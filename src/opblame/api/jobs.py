@@ -15,7 +15,7 @@ from opblame.backends.inputs import Array, InputRequest
 from opblame.backends.machine import describe_machine
 from opblame.backends.processes import Processes
 from opblame.backends.protocol import Job, Session
-from opblame.formats.files import peek_format, sha256
+from opblame.formats.files import peek_format, saved_model, sha256
 from opblame.model.bulk import collector_paused
 from opblame.model.capture import About, Sink
 from opblame.model.errors import OpblameError
@@ -61,7 +61,7 @@ class Request:
         if seed < 0:
             raise OpblameError(f"--seed is {seed}", "give 0 or more")
         self.about = About(
-            self.model.name,
+            (saved_model(self.model.absolute()) or self.model).name,
             sha256(self.model),
             self._backend.name,
             self.setup.shareable(),

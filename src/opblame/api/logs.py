@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from opblame.formats.files import UnknownFormat, model_format_of
+from opblame.formats.files import UnknownFormat, model_format_of, saved_model
 from opblame.formats.onednn.blocks import has_marker
 from opblame.formats.onednn.reader import LogReader
 from opblame.formats.onednn.summary import HOW_TO_LOG, finished_log
@@ -23,13 +23,17 @@ def is_stream(path: Path) -> bool:
 
 
 def is_capture(path: Path) -> bool:
-    return not is_stream(path) and (bool(named_side(path)) or is_database(path) or path.suffix == ".opb")
+    return (
+        not is_stream(path)
+        and not saved_model(path)
+        and (bool(named_side(path)) or is_database(path) or path.suffix == ".opb")
+    )
 
 
 def is_model(path: Path) -> bool:
     """Anything else may be a log, whose first verbose line can come after any amount of other output."""
-    if is_stream(path):
-        return False
+    if is_stream(path) or saved_model(path):
+        return not is_stream(path)
     start = b""
     for block in as_utf8(read_blocks(path), lambda why: None):
         if len(start := start + block) >= _PEEK:

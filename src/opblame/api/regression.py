@@ -10,12 +10,10 @@ from opblame.analysis.pieces import with_their_launches
 from opblame.analysis.results import SCHEMA_VERSION, Attempt, ComparedRepro, ComparedRow, Comparison
 from opblame.api.experiment import Limit, Side, outputs_of, recorded_sides, run_rounds
 from opblame.api.jobs import Progress
-from opblame.api.reproducer import Slicer, drafting, publish, write_script
+from opblame.api.reproducer import GROWTH, Slicer, drafting, publish, write_script
 from opblame.views.reproducer import SEEDED_NOTE, Runs, write_readme
 
 _ROUNDS = 8
-_GROWTH = (0, 1, 2, 5)
-"""How many layers of neighbours each attempt adds."""
 
 
 def _worst(result: Comparison) -> ComparedRow | None:
@@ -101,7 +99,7 @@ def reproduce_regression(
     attempts: list[Attempt] = []
     tried: list[tuple[int, Path, ComparedRepro, Runs]] = []
     with ExitStack() as stack:
-        for layers in _GROWTH:
+        for layers in GROWTH:
             if layers and not pieces.grow(layers):
                 break
             draft, number = stack.enter_context(drafting()), len(attempts) + 1

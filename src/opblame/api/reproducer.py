@@ -3,7 +3,7 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -17,13 +17,18 @@ from opblame.backends.protocol import Session
 from opblame.formats.seeded import seeded_like
 from opblame.model.capture import Discard
 from opblame.model.errors import OpblameError, RunError
+from opblame.model.piece import Piece
 from opblame.views.reproducer import MARK, README
+
+GROWTH = (0, 1, 2, 5)
+"""How many layers of neighbours each attempt at a reproducer adds."""
 
 
 class Cut(NamedTuple):
     model: Path
     inputs: Path
     nodes: list[str]
+    expected: list[Array]
 
 
 class Slicer:
@@ -33,27 +38,46 @@ class Slicer:
         self._request, self._cutter = request, session.cutter()
         self.planner = Planner(self._cutter)
         self.graph = self._cutter.graph
-        self._inputs = dict(zip(self.graph.inputs, session.inputs.values(), strict=True))
+        self.inputs = dict(zip(self.graph.inputs, session.inputs.values(), strict=True))
 
-    def tensors(self, names: Sequence[str], on: str | None = None) -> dict[str, Array]:
-        """Their values on the model's own inputs. `on` is the model's own setup unless it is given."""
-        piece = self.planner.up_to(names)
-        if not piece.outputs:
-            return dict(self._inputs)
-        with tempfile.TemporaryDirectory(prefix="opblame-") as folder:
-            path = Path(folder, f"{self._request.model.stem[:60]}{self._cutter.suffix}")
-            fed = self._cutter.write(piece, self._inputs, path)
-            request = self._request.on_file(path, dict(zip(fed, self._inputs.values(), strict=True)), on)
-            with request.prepared(Discard(request.about), profiled=False) as session:
-                session.run(1)
-                arrays = session.outputs()
+    def is_tensor(self, name: str) -> bool:
+        return name not in self._cutter.opaque
+
+    @contextmanager
+    def written(self, piece: Piece, values: Mapping[str, Array], on: str | None = None) -> Iterator[Request]:
+        """The piece as a temporary model, on the model's own setup unless `on` is given."""
+        with drafting() as folder:
+            path = folder / f"{self._request.model.stem[:60]}{self._cutter.suffix}"
+            fed = self._cutter.write(piece, values, path)
+            arrays = (values[name] for name in (*piece.inputs, *piece.fixed))
+            yield self._request.on_file(path, dict(zip(fed, arrays, strict=False)), on)
+
+    def named(self, piece: Piece, arrays: list[Array]) -> dict[str, Array]:
         if len(arrays) != len(piece.outputs):
             raise RunError(
                 f"{self._request.model} cannot be cut at a sequence or a map", "choose another node"
             )
-        return self._inputs | dict(zip(piece.outputs, arrays, strict=True))
+        return dict(zip(piece.outputs, arrays, strict=True))
 
-    def cut(self, names: Collection[str], folder: Path, stem: str, seeded: bool) -> Cut:
+    def run(self, piece: Piece, values: Mapping[str, Array], on: str | None = None) -> dict[str, Array]:
+        with (
+            self.written(piece, values, on) as request,
+            request.prepared(Discard(request.about), profiled=False) as session,
+        ):
+            session.run(1)
+            return self.named(piece, session.outputs())
+
+    def tensors(
+        self, names: Sequence[str], on: str | None = None, like: Mapping[str, Array] | None = None
+    ) -> dict[str, Array]:
+        """Their values on the model's own inputs. `like` gives their types, which a compiler may need."""
+        piece = self.planner.up_to(names)
+        return self.inputs | (self.run(piece, {**(like or {}), **self.inputs}, on) if piece.outputs else {})
+
+    def cut(
+        self, names: Collection[str], folder: Path, stem: str, seeded: bool, on: str | None = None
+    ) -> Cut:
+        """`on` computes the tensors that reach it; by default the plainest setup that can."""
         piece = self.planner.piece(names)
         if not piece.outputs:
             raise OpblameError(
@@ -63,8 +87,10 @@ class Slicer:
         self._request.progress("computing the tensors that reach it")
         needed = [*piece.inputs, *piece.fixed, *piece.outputs]
         try:
-            values = self.tensors(needed, self._request.reference())
+            values = self.tensors(needed, on or self._request.reference())
         except RunError:
+            if on:
+                raise
             values = self.tensors(needed)
         seed = self._request.inputs.seed if seeded else None
         if seeded:  # They were computed from the weights.
@@ -77,14 +103,15 @@ class Slicer:
         fed = self._cutter.write(piece, values, model, seed)
         arrays = (values[name] for name in (*piece.inputs, *piece.fixed))
         np.savez_compressed(inputs, **dict(zip(fed, arrays, strict=False)))  # type: ignore[arg-type]
-        return Cut(model, inputs, self.planner.names_of(piece.ops))
+        return Cut(model, inputs, self.planner.names_of(piece.ops), [values[name] for name in piece.outputs])
 
 
-def write_script(path: Path, cut: Cut, request: Request, session: Session) -> None:
-    """`request` and `session` are those of the piece."""
+def write_script(path: Path, cut: Cut, request: Request, session: Session, expected: str = "") -> None:
+    """`request` and `session` are those of the piece. `expected` names a file with its right results."""
     script = session.script(path.parent, cut.model.name)
     path.write_text(
-        script.text(cut.inputs.name, list(session.inputs), request.setup.environment), encoding="utf-8"
+        script.text(cut.inputs.name, list(session.inputs), request.setup.environment, expected),
+        encoding="utf-8",
     )
 
 
@@ -100,7 +127,9 @@ def _earlier_files(folder: Path) -> list[Path] | None:
 
 def check_folder(folder: Path) -> None:
     if (folder.exists() and not folder.is_dir()) or _earlier_files(folder) is None:
-        raise OpblameError(f"{folder} exists, and is no earlier reproducer", "name a new or an empty folder")
+        raise OpblameError(
+            f"{folder} exists, and is no earlier reproducer or dump", "name a new or an empty folder"
+        )
     parent = next(each for each in (folder.absolute(), *folder.absolute().parents) if each.exists())
     if not parent.is_dir() or not os.access(parent, os.W_OK):
         raise OpblameError(f"cannot write into {parent}", "choose another place")

@@ -15,6 +15,7 @@ from opblame.analysis.show import show
 from opblame.analysis.top import top
 from opblame.api.logs import is_capture, is_model, read_logs
 from opblame.api.picture import Picture
+from opblame.formats.files import saved_model
 from opblame.formats.onednn.summary import HOW_TO_LOG
 from opblame.model.errors import OpblameError
 from opblame.model.log import Log
@@ -132,7 +133,9 @@ def as_paths(given: StrPath | Sequence[StrPath]) -> list[Path]:
     paths = []
     for path in map(Path, [given] if isinstance(given, str | os.PathLike) else given):
         inside = (
-            sorted(p for p in path.iterdir() if p.is_file() and p.name[0] != ".") if path.is_dir() else [path]
+            sorted(p for p in path.iterdir() if p.is_file() and p.name[0] != ".")
+            if path.is_dir() and not saved_model(path)
+            else [path]
         )
         if not inside:
             raise OpblameError(f"the folder {path} has no files", "name the files themselves")

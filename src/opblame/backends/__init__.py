@@ -2,14 +2,17 @@
 
 from collections.abc import Iterable
 
-from opblame.backends import iree, onednn, openvino, ort
+from opblame.backends import iree, onednn, openvino, ort, reference, tf, xla
 from opblame.backends.protocol import Backend, Watcher
 from opblame.model.errors import OpblameError
 from opblame.model.setup import Setup
 
-BACKENDS: dict[str, Backend] = {each.name: each for each in (ort.BACKEND, openvino.BACKEND, iree.BACKEND)}
+BACKENDS: dict[str, Backend] = {
+    each.name: each
+    for each in (ort.BACKEND, openvino.BACKEND, tf.BACKEND, xla.BACKEND, iree.BACKEND, reference.BACKEND)
+}
 """A model goes to the first that reads its format, unless the user names one."""
-REFERENCES = {"onnx": "ort,opt=0", "openvino": "openvino,precision=f32"}
+REFERENCES = {"onnx": "ort,opt=0", "openvino": "openvino,precision=f32", "tf-mlir": "tf", "savedmodel": "tf"}
 """By format: the setup that changes a model least."""
 WATCHERS: dict[str, Watcher] = {each.name: each for each in (onednn.WATCHER,)}
 
@@ -30,7 +33,7 @@ def backend_for(setup: Setup) -> Backend:
 
 
 def readers_of(model_format: str) -> list[str]:
-    return [name for name, backend in BACKENDS.items() if model_format in backend.formats]
+    return [name for name, backend in BACKENDS.items() if backend.timed and model_format in backend.formats]
 
 
 def first_installed(names: Iterable[str]) -> str:

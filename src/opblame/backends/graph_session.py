@@ -6,19 +6,16 @@ The other is profiled and sampled.
 
 import os
 from abc import ABC, abstractmethod
-from bisect import bisect_right
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from opblame.backends.host import Host, Hosted, Timed
 from opblame.backends.inputs import Array
-from opblame.backends.protocol import Job
-from opblame.backends.sampled_code import SampledCode
+from opblame.backends.protocol import Job, readable_content
+from opblame.backends.sampled_code import SampledCode, during
 from opblame.backends.sampler import Hit, Sampler
-from opblame.formats import files
 from opblame.formats.jitdump import JitKernel
 from opblame.model.capture import Sink
-from opblame.model.errors import OpblameError
 from opblame.model.graph import Graph
 from opblame.model.piece import Cutter
 from opblame.model.program import Basis, Launch
@@ -26,8 +23,6 @@ from opblame.model.timing import Inference
 
 _OBSERVERS = ("ONEDNN_VERBOSE", "DNNL_VERBOSE", "MKLDNN_VERBOSE")
 """They profile too, and one release of OpenVINO computes nothing under them."""
-
-_FORMAT_NAMES = {"onnx": "ONNX", "openvino": "OpenVINO IR", "mlir": "MLIR", "mlir-bytecode": "MLIR"}
 
 
 class GraphSession(ABC):
@@ -72,14 +67,7 @@ class GraphSession(ABC):
 
     def complete(self, hits: Sequence[Hit]) -> None:
         self.launches = self._job.tracer.finish(*self._executed())
-        starts = [window.start for window in self._windows]
-        during = [
-            hit
-            for hit in hits
-            if (index := bisect_right(starts, hit.time))
-            and hit.time - starts[index - 1] <= self._windows[index - 1].nanoseconds
-        ]
-        self._code = SampledCode(during, self._jit_kernels())
+        self._code = SampledCode(during(hits, self._windows), self._jit_kernels())
         self._code.add_stage(self._sink)
 
     def outputs(self) -> list[Array]:
@@ -104,17 +92,7 @@ class GraphSession(ABC):
         return Host(self._job.processes, self._job.setup, self._hosted, unset=_OBSERVERS)
 
     def _content(self, formats: Collection[str]) -> tuple[Path, str]:
-        """The model's file, unpacked if need be, and its format."""
-        model = self._job.model
-        content = files.unpacked(model, self._job.processes.folder)
-        if (found := files.model_format(content, model)) not in formats:
-            from opblame.backends import readers_of
-
-            raise OpblameError(
-                f"{model} is {_FORMAT_NAMES[found]}, which {self._hosted.title} does not read",
-                f"use --on {readers_of(found)[0]}",
-            )
-        return content.absolute(), found
+        return readable_content(self._job, self._hosted.title, formats)
 
     def _note(self, text: str) -> None:
         if text not in self._sink.about.notes:

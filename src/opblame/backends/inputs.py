@@ -4,13 +4,13 @@ import zipfile
 import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from opblame.formats.dtypes import dtype_named
 from opblame.formats.files import sha256
 from opblame.model.errors import OpblameError, unreadable
 from opblame.model.tensors import TensorSpec, shape_text
@@ -30,12 +30,6 @@ class InputRequest:
 
     def describe(self) -> str:
         return f"sha256 {sha256(self.file)}" if self.file else f"seed {self.seed}"
-
-
-def dtype_named(name: str) -> np.dtype[Any]:
-    if name not in np.sctypeDict:
-        import_module("ml_dtypes")  # Teaches numpy bfloat16 and its like, but takes a second to load.
-    return np.dtype(name)
 
 
 def make_inputs(specs: Sequence[TensorSpec], request: InputRequest) -> dict[str, Array]:

@@ -126,7 +126,7 @@ class Processes:
                 stdin=subprocess.PIPE if talk or sampler else subprocess.DEVNULL,
                 stdout=subprocess.PIPE if talk else file,
                 stderr=file,
-                env={**os.environ, **temporary, **(environment or {}), **self._environment},
+                env={**os.environ, **temporary, **self._environment, **(environment or {})},
                 start_new_session=True,
                 preexec_fn=_die_with_parent(),
             )

@@ -1,7 +1,7 @@
 """What every backend offers, and what it is given."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib import metadata
@@ -14,14 +14,24 @@ from opblame.backends.processes import Processes
 from opblame.backends.sampler import Hit, Sampler
 from opblame.backends.script import Script
 from opblame.backends.trial import Trial
+from opblame.formats import files
 from opblame.model.capture import Sink, Tracer
+from opblame.model.errors import OpblameError
 from opblame.model.log import Log
 from opblame.model.piece import Cutter
 from opblame.model.program import Basis, Launch
 from opblame.model.setup import Setup
 from opblame.model.timing import Inference
 
-_BUILDS = ("gpu", "directml", "openvino", "qnn", "nightly")
+_FORMAT_NAMES = {
+    "onnx": "ONNX",
+    "openvino": "OpenVINO IR",
+    "mlir": "MLIR",
+    "mlir-bytecode": "MLIR",
+    "tf-mlir": "MLIR of TensorFlow's dialect",
+    "savedmodel": "a SavedModel",
+}
+_BUILDS = ("cpu", "gpu", "directml", "openvino", "qnn", "nightly")
 """A runtime's other builds are packages of their own, with the same module in them."""
 
 
@@ -37,6 +47,19 @@ class Job:
     tracer: Tracer
     profiled: bool = True
     """False if there will be only plain runs, which need no launches."""
+
+
+def readable_content(job: Job, title: str, formats: Collection[str]) -> tuple[Path, str]:
+    """The model's file, unpacked if need be, and its format. `title` names the runtime."""
+    content = files.unpacked(job.model, job.processes.folder)
+    if (found := files.model_format(content, job.model)) not in formats:
+        from opblame.backends import readers_of
+
+        raise OpblameError(
+            f"{job.model} is {_FORMAT_NAMES[found]}, which {title} does not read",
+            f"use --on {readers_of(found)[0]}",
+        )
+    return content.absolute(), found
 
 
 class Session(Protocol):
@@ -110,6 +133,8 @@ class Backend:
     """Of opblame, that installs it. None for a dependency of its own."""
     numpy_2_from: tuple[int, ...] = ()
     """Its first release that works with numpy 2. Earlier ones do not all say so."""
+    timed: bool = True
+    """False for one that only gives results to check against."""
 
     def requirements(self, version: str) -> list[str]:
         old = tuple(map(int, re.findall(r"\d+", version))) < self.numpy_2_from

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from opblame.backends.host import Timed
 from opblame.backends.sampler import ANONYMOUS, Hit
 from opblame.formats.disassembly import Decoded, Region
 from opblame.formats.elf import code_segment
@@ -19,6 +20,16 @@ _NEAR, _FEWEST_NEAR = 512, 3
 """A place in a library is listed if it has this many samples within this many bytes."""
 _MOST_LOOPS = 200
 """Of one library. The rest of a runtime's samples are thinly spread over its bookkeeping."""
+
+
+def during(hits: Sequence[Hit], windows: Sequence[Timed]) -> list[Hit]:
+    starts = [window.start for window in windows]
+    return [
+        hit
+        for hit in hits
+        if (index := bisect_right(starts, hit.time))
+        and hit.time - starts[index - 1] <= windows[index - 1].nanoseconds
+    ]
 
 
 def _hot_stretches(region: Region, addresses: list[int]) -> list[tuple[int, int]]:

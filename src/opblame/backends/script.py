@@ -17,12 +17,13 @@ class Script(NamedTuple):
     settings: Mapping[str, object]
     """What its `load` is given."""
 
-    def text(self, inputs: str, names: list[str], environment: Mapping[str, str]) -> str:
-        """`inputs` is the name of the file with the arrays. All values stand as Python's own literals."""
+    def text(self, inputs: str, names: list[str], environment: Mapping[str, str], expected: str) -> str:
+        """`inputs` and `expected` name files of arrays. All values stand as Python's own literals."""
         frame = Path(__file__).with_name("standalone.py").read_text(encoding="utf-8")
         values = {
             "ENVIRONMENT": dict(environment),
             "INPUTS": inputs,
+            "EXPECTED": expected,
             "NAMES": names,
             "SETTINGS": self.settings,
         }

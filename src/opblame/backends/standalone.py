@@ -12,6 +12,7 @@ import numpy as np
 
 ENVIRONMENT: dict[str, str] = {}
 INPUTS = ""
+EXPECTED = ""
 NAMES: list[str] = []
 SETTINGS: dict[str, Any] = {}
 
@@ -27,7 +28,20 @@ def main() -> None:
     with np.load(folder / INPUTS) as arrays:
         inputs = {name: arrays[name] for name in NAMES}
     runtime, infer = load(folder, inputs, SETTINGS)
-    infer()
+    result = infer()
+    if EXPECTED:
+        parts = result.values() if hasattr(result, "values") else result
+        parts = parts if isinstance(result, (list, tuple)) or hasattr(result, "values") else [result]
+        with np.load(folder / EXPECTED) as arrays:
+            for index, actual in enumerate(map(np.asarray, parts)):
+                expected = arrays[f"arr_{index}"]
+                if actual.shape != expected.shape:
+                    print(f"result {index} has the shape {actual.shape}, and should have {expected.shape}")
+                elif actual.size:
+                    at = np.argmax(np.abs(actual.astype(complex) - expected))
+                    print(
+                        f"result {index} at its worst: {actual.flat[at]}, and should be {expected.flat[at]}"
+                    )
     times: list[float] = []
     end = time.perf_counter() + (float(sys.argv[1]) if sys.argv[1:] else 3)
     while len(times) < 5 or time.perf_counter() < end:

@@ -11,6 +11,7 @@ import opblame
 from opblame.cli import (
     bench,
     blame,
+    check,
     compare,
     demo,
     diff,
@@ -41,7 +42,7 @@ class _Commands(click.Group):
     cls=_Commands,
     commands=[
         *(demo.demo, record.record, importing.import_files, top.top, blame.blame, passes.passes, show.show),
-        *(graph.graph, diff.diff, compare.compare, repro.repro, bench.bench),
+        *(graph.graph, diff.diff, compare.compare, repro.repro, check.check, bench.bench),
         *(onednn.onednn, export.export, doctor.doctor),
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},

@@ -1,6 +1,5 @@
 """Files as people save them: compressed, in another encoding, or copied from a CI log."""
 
-import codecs
 import gzip
 import hashlib
 import os
@@ -15,24 +14,18 @@ from typing import Literal
 
 import zstandard
 
+from opblame.formats.plain_text import clean_text
 from opblame.model.errors import OpblameError, unreadable
 
-ModelFormat = Literal["onnx", "mlir", "mlir-bytecode", "openvino"]
+ModelFormat = Literal["onnx", "mlir", "mlir-bytecode", "openvino", "tf-mlir", "savedmodel"]
 
 GZIP, ZSTD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
-_BOMS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-)
-_COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
-_CI_PREFIX = re.compile(r"^\[?\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:[.,]\d+)?Z?\]? ?", re.MULTILINE)
 _MLIR_START = re.compile(
-    r'^\s*(?:module\b|[#!][\w.$]+ *=|\{-#|"\w+\.[\w.]+"\(|\w+\.(?:func|global|module|executable)\b)',
+    r'^\s*(?:module\b|func +@|[#!][\w.$]+ *=|\{-#|"\w+\.[\w.]+"\(|\w+\.(?:func|global|module|executable)\b)',
     re.MULTILINE,
 )
+_TF_OP = re.compile(r'"tf\.[A-Z_]\w*"\(|tf_executor\.graph')
+_SAVED_MODEL = "saved_model.pb"
 _LOOKALIKES = (
     (b"version https://git-lfs", "a Git LFS pointer, not the model itself", "fetch it: git lfs pull"),
     (b"<!doctype html", "a web page, not a model", "download the raw file"),
@@ -72,7 +65,20 @@ def write_whole(path: Path, content: str | bytes) -> None:
             draft.unlink()
 
 
+def saved_model(path: Path) -> Path | None:
+    """The folder of the SavedModel that `path` is, or is the main file of."""
+    folder = path.parent if path.name == _SAVED_MODEL else path
+    return folder if os.path.isfile(folder / _SAVED_MODEL) else None  # noqa: PTH113  (it raises on no name)
+
+
 def sha256(path: Path) -> str:
+    if folder := saved_model(path):
+        parts = [folder / _SAVED_MODEL, *sorted(folder.glob("variables/*"))]
+        return hashlib.sha256("".join(map(_file_sha256, parts)).encode()).hexdigest()
+    return _file_sha256(path)
+
+
+def _file_sha256(path: Path) -> str:
     try:
         with path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
@@ -82,8 +88,9 @@ def sha256(path: Path) -> str:
 
 def unpacked(path: Path, folder: Path) -> Path:
     """`path` itself, or its contents as a file in `folder` if it is gzip or zstd."""
-    start = head(path, 4)
-    if not start.startswith((GZIP, ZSTD)):
+    if saved := saved_model(path):
+        return saved
+    if not (start := head(path, 4)).startswith((GZIP, ZSTD)):
         return path
     target = folder / "unpacked"
     try:
@@ -129,26 +136,9 @@ def clean_file(path: Path, folder: Path) -> Path:
     return target
 
 
-def encoding_of(start: bytes) -> str:
-    if marked := next((name for mark, name in _BOMS if start.startswith(mark)), None):
-        return marked
-    # UTF-16 without a mark: mostly ASCII, so every other byte is zero.
-    even, odd = start[0:200:2], start[1:200:2]
-    wide = "utf-16-le" if odd.count(0) > even.count(0) else "utf-16-be"
-    many, few = sorted((even.count(0), odd.count(0)), reverse=True)
-    return wide if many > 0.8 * len(even) > few else "utf-8"
-
-
-def clean_text(data: bytes) -> str:
-    """The text as its tool wrote it: no byte order mark, colour codes, CRLF or CI time stamps."""
-    text = data.decode(encoding_of(data), errors="replace").replace("\r\n", "\n").replace("\r", "\n")
-    text = _COLOUR.sub("", text)
-    return _CI_PREFIX.sub("", text) if _CI_PREFIX.match(text) else text
-
-
 def model_format(content: Path, shown: Path) -> ModelFormat:
     """Tells the format by content. `shown` is the name by which the user knows the file."""
-    return model_format_of(head(content), shown)
+    return "savedmodel" if saved_model(content) else model_format_of(head(content), shown)
 
 
 def model_format_of(start: bytes, shown: Path) -> ModelFormat:
@@ -164,9 +154,11 @@ def model_format_of(start: bytes, shown: Path) -> ModelFormat:
         return "onnx"
     if re.match(r"\s*(<\?xml[^>]*>\s*)?(<!--.*?-->\s*)*<net\b", clean_text(start), re.DOTALL):
         return "openvino"
+    if _TF_OP.search(clean_text(start)):
+        return "tf-mlir"
     if _MLIR_START.search(clean_text(start)):
         return "mlir"
     raise UnknownFormat(
         f"{shown} is neither an ONNX model nor MLIR nor OpenVINO IR",
-        "give an .onnx, .mlir or .xml file; for a oneDNN log, use `opblame top` or `opblame import`",
+        "give an .onnx, .mlir or .xml file, or a SavedModel; for a oneDNN log, use `opblame top`",
     )

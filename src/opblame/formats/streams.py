@@ -11,7 +11,8 @@ from typing import Any
 
 import zstandard
 
-from opblame.formats.files import GZIP, ZSTD, encoding_of
+from opblame.formats.files import GZIP, ZSTD
+from opblame.formats.plain_text import encoding_of
 from opblame.model.errors import unreadable
 
 STDIN = Path("-")

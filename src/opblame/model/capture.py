@@ -1,6 +1,6 @@
 """The two faces of a capture: backends fill a `Sink`, and analysis reads a `Capture`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -28,6 +28,8 @@ class About:
     threads: int | None = None
     latency_ms: float | None = None
     total_ms: float = 0.0
+    call_overhead_ms: float | None = None
+    """Of a call that computes nothing, where the backend measures it. It is a part of the latency."""
     sampler: str | None = None
     failure: str | None = None
     """Why the recording stopped early, if it did."""
@@ -77,6 +79,12 @@ class Tracer(Protocol):
 
     def start(self, source: Graph) -> None:
         """Gives the ops that need one a name, and adds the nodes and `source`."""
+
+    def start_listing(self, nodes: Sequence[Node], source: Listing) -> None:
+        """In place of `start`, for a backend that knows the origins of its lines."""
+
+    def add_listing(self, title: str, listing: Listing, ops: Iterable[tuple[str, tuple[int, ...]]]) -> None:
+        """A pass, if it changed anything, or `graph`. `ops` has each one's type and nodes."""
 
     def learn(self, graph: Graph) -> None:
         """The model as the runtime read it. Later graphs name these ops, and not the model's."""

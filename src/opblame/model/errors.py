@@ -46,3 +46,33 @@ def unreadable(path: Path, error: OSError) -> OpblameError:
     if isinstance(error, IsADirectoryError):
         return OpblameError(f"{path} is a folder", "name a file in it")
     return OpblameError(f"cannot read {path}: {error.strerror or error}", "check the file's permissions")
+
+
+class ExecutorError(OpblameError):
+    """From `Executor`, which stays usable. `line` and `column` are in the module's text, if known."""
+
+    def __init__(
+        self, message: str, hint: str = "", line: int | None = None, column: int | None = None
+    ) -> None:
+        super().__init__(message, hint)
+        self.line, self.column = line, column
+
+
+class ParseError(ExecutorError):
+    """The text is no valid module."""
+
+
+class UnknownFunctionError(ExecutorError):
+    """The module has no such function, or none has been prepared."""
+
+
+class UnsupportedOpError(ExecutorError):
+    """An op is unknown, has no kernel, or is refused."""
+
+
+class ArgumentError(ExecutorError):
+    """The arguments' count, a type or a shape does not fit the function."""
+
+
+class KernelError(ExecutorError):
+    """An op rejected its inputs."""

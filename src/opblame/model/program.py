@@ -196,7 +196,7 @@ class Launch(NamedTuple):
     @property
     def plain_kernel(self) -> str:
         """Without a compiler's serial number: one more dispatch would rename all later ones."""
-        return re.sub(r"^.*dispatch_\d+_?", "", self.kernel or "")
+        return re.sub(r"^.*dispatch_\d+_?|\.\d+$", "", self.kernel or "")
 
 
 def group_name(nodes: list[Node]) -> str:

@@ -1,5 +1,5 @@
 from opblame.analysis.results import Bench
-from opblame.views.common import run_title
+from opblame.views.common import overhead, run_title
 from opblame.views.screen import Column, Screen, milliseconds, plural, size
 
 _LATENCIES = ("min", "p50", "p90", "p99", "max")
@@ -12,7 +12,9 @@ def draw_bench(screen: Screen, result: Bench) -> None:
         len(rows) > 1
     )
     screen.paragraph(
-        f"{run_title(result)}: {milliseconds(result['latency_ms'])} ms per inference, {rate}", "bold"
+        f"{run_title(result)}: {milliseconds(result['latency_ms'])} ms per inference"
+        f"{overhead(result['call_overhead_ms'])}, {rate}",
+        "bold",
     )
     titles = ("in flight", "per s", *(f"{name} ms" for name in _LATENCIES), "CPU", "count")
     screen.line()

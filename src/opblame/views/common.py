@@ -34,3 +34,8 @@ def op_changes(removed: Mapping[str, int], added: Mapping[str, int], most: int =
         return shown + [f"{sign}…"] * (len(counts) > most)
 
     return "  ".join([*side("-", removed), *side("+", added)])
+
+
+def overhead(ms: float | None) -> str:
+    """It follows a latency."""
+    return "" if ms is None else f" ({milliseconds(ms)} of it call overhead)"

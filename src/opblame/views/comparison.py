@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from opblame.analysis.results import Change, ComparedRow, Comparison, DiffSide, Outputs
 from opblame.views.changes import Page, cause_text, common_summary, counts_text, tables
+from opblame.views.common import overhead
 from opblame.views.reproducer import summary
 from opblame.views.screen import milliseconds, plural
 
@@ -31,7 +32,8 @@ def _headline(result: Comparison) -> str:
 
 
 def _side(side: DiffSide) -> str:
-    return f"{side['names'][0]} on {side['setup']}: {milliseconds(side['latency_ms'] or 0)} ms per inference"
+    latency = f"{milliseconds(side['latency_ms'] or 0)} ms per inference{overhead(side['call_overhead_ms'])}"
+    return f"{side['names'][0]} on {side['setup']}: {latency}"
 
 
 def _outputs(outputs: Outputs) -> str:

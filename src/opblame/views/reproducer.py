@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from opblame.analysis.results import Cause, Repro
+from opblame.analysis.results import Cause, Dumped, Repro
 from opblame.model.capture import About
 from opblame.views.changes import cause_text
 from opblame.views.common import some
@@ -63,3 +63,14 @@ def draw_repro(screen: Screen, result: Repro) -> None:
         times = milliseconds(result["piece_ms"]), milliseconds(result["model_ms"])
         screen.paragraph("At its fastest it takes {} ms in the piece, and {} ms in the model.".format(*times))
     screen.notes(result["notes"])
+
+
+def write_dump_index(folder: Path, dumped: Sequence[Dumped]) -> None:
+    lines = ["| Node | Tensor | Tested | Reference | Largest error |", "|---|---|---|---|--:|"]
+    for row in dumped:
+        error = row["problem"] if row["max_error"] is None else f"{row['max_error']:.2g}"
+        files = f"`{row['file']}` | `{row['reference_file']}`"
+        lines.append(
+            f"| {escaped(row['node'])} | {escaped(row['name'])} | {files} | {escaped(error or '')} |"
+        )
+    (folder / README).write_text("\n".join([*lines, "", MARK, ""]), encoding="utf-8")

@@ -9,6 +9,7 @@ from pathlib import Path
 from opblame.analysis.projection import place_times
 from opblame.analysis.results import StageFile, StageIndex
 from opblame.analysis.totals import ms_by_line, run_result, timed
+from opblame.formats.mlir.syntax import quote
 from opblame.model.capture import Capture
 from opblame.model.errors import OpblameError
 from opblame.model.program import GRAPH, Line, Listing, Stage
@@ -25,11 +26,6 @@ def _file_name(number: int, stage: Stage, digits: int, is_mlir: bool) -> str:
     return f"{number:0{digits}}-{name}.{suffix}"
 
 
-def _quoted(text: str) -> str:
-    plain = (chr(b) if 32 <= b < 127 and chr(b) not in '"\\' else f"\\{b:02X}" for b in text.encode())
-    return f'"{"".join(plain)}"'
-
-
 class _Locations:
     """`loc("node"("file":line:1))`: the node, around the line of the stage before that the op came from."""
 
@@ -41,7 +37,7 @@ class _Locations:
         key = (line.origins, line.nodes, line.basis)
         if key not in self._known:
             places = [f'"{self._base_file}":{origin}:1' for origin in line.origins]
-            names = [_quoted(self._capture.nodes[node].name) for node in line.nodes[:_MOST_NAMES]]
+            names = [quote(self._capture.nodes[node].name) for node in line.nodes[:_MOST_NAMES]]
             parts = [f"{names[0]}({places[0]})"] if len(names) == len(places) == 1 else [*names, *places]
             basis = f'<"{line.basis}">' if line.basis not in ("exact", None) else ""
             fused = f"fused{basis}[{', '.join(parts)}]" if basis or len(parts) > 1 else "".join(parts)

@@ -2,7 +2,7 @@ from pathlib import Path
 
 from opblame.analysis.results import Top
 from opblame.model.capture import is_alarm
-from opblame.views.common import balance, run_title
+from opblame.views.common import balance, overhead, run_title
 from opblame.views.log import draw_log_rows, draw_log_totals
 from opblame.views.screen import Column, Screen, command, milliseconds, plural, share
 
@@ -23,7 +23,9 @@ def draw_headline(screen: Screen, result: Top) -> None:
         return
     attributed = share(result["attributed_ms"], result["total_ms"])
     screen.paragraph(
-        f"{run_title(result)}: {milliseconds(latency)} ms per inference, {attributed} attributed", "bold"
+        f"{run_title(result)}: {milliseconds(latency)} ms per inference"
+        f"{overhead(result['call_overhead_ms'])}, {attributed} attributed",
+        "bold",
     )
 
 

@@ -139,6 +139,7 @@ def _side(about: About, total_ms: float, latency_ms: float) -> DiffSide:
         "versions": about.versions,
         "total_ms": total_ms,
         "latency_ms": latency_ms,
+        "call_overhead_ms": about.call_overhead_ms,
     }
 
 

@@ -26,6 +26,7 @@ def _side(runs: Sequence[About]) -> DiffSide:
         "versions": runs[0].versions,
         "total_ms": fmean(run.total_ms for run in runs),
         "latency_ms": fmean(run.latency_ms or 0 for run in runs) or None,
+        "call_overhead_ms": runs[0].call_overhead_ms,
     }
 
 

@@ -2,6 +2,8 @@
 
 from opblame.backends.protocol import Backend, Job, Session
 
+FORMATS = ("onnx", "mlir", "mlir-bytecode", "tf-mlir", "savedmodel")
+
 
 def _open(job: Job) -> Session:
     from opblame.backends.iree.session import IreeSession  # Not before it is needed: it is slow to import.
@@ -12,7 +14,7 @@ def _open(job: Job) -> Session:
 BACKEND = Backend(
     "iree",
     ("iree-base-compiler", "iree-base-runtime"),
-    ("onnx", "mlir", "mlir-bytecode"),
+    FORMATS,
     _open,
     extra="iree",
 )

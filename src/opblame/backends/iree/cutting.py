@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from iree.compiler import ir, passmanager
 
-from opblame.backends.inputs import dtype_named
+from opblame.formats.dtypes import dtype_named
 from opblame.formats.mlir.source import element_dtype
 from opblame.formats.seeded import seeded_like
 

@@ -1,9 +1,11 @@
 """What the front ends hand to the runner."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
 from opblame.backends.inputs import Array
+from opblame.model.piece import Cutter
 
 
 class Entry(NamedTuple):
@@ -13,6 +15,7 @@ class Entry(NamedTuple):
     inputs: dict[str, Array]
     input_types: list[str]
     result_types: list[str]
+    cutter: Callable[[], Cutter]
     parameters: Path | None = None
 
     @property

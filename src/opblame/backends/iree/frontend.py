@@ -2,33 +2,43 @@
 
 from pathlib import Path
 
+from opblame.backends import tf
 from opblame.backends.inputs import make_inputs
+from opblame.backends.iree import FORMATS
+from opblame.backends.iree.cutter import MlirCutter
 from opblame.backends.iree.entry import Entry
+from opblame.backends.iree.installation import Installation
 from opblame.backends.iree.options import Options
 from opblame.backends.iree.phases import Phases
-from opblame.backends.protocol import Job
+from opblame.backends.protocol import Job, readable_content
 from opblame.backends.worker import Worker
 from opblame.formats import files
 from opblame.formats.mlir import source as mlir_source
 from opblame.model.errors import OpblameError
+from opblame.model.piece import Cutter
 
 
-def load_model(job: Job, options: Options, worker: Worker, phases: Phases) -> Entry:
-    content = files.unpacked(job.model, job.processes.folder)
-    kind = files.model_format(content, job.model)
+def load_model(
+    job: Job, options: Options, worker: Worker, phases: Phases, installation: Installation
+) -> Entry:
+    content, kind = readable_content(job, "IREE", FORMATS)
     if kind == "onnx":
         worker.send("prepare_onnx")
         from opblame.backends.iree.onnx_frontend import import_onnx  # Both processes import onnx at once.
 
         return import_onnx(job, options, worker, phases, content)
-    if kind == "openvino":
-        raise OpblameError(f"{job.model} is OpenVINO IR, which IREE does not read", "use --on openvino")
+    if kind in tf.FORMATS:
+        from opblame.backends.iree.tf_frontend import import_tf
+
+        return import_tf(job, worker, phases)
     if kind == "mlir":
         content = files.clean_file(content, job.processes.folder)
-    return _load_mlir(job, options, worker, phases, content)
+    return _load_mlir(job, options, worker, phases, content, installation)
 
 
-def _load_mlir(job: Job, options: Options, worker: Worker, phases: Phases, content: Path) -> Entry:
+def _load_mlir(
+    job: Job, options: Options, worker: Worker, phases: Phases, content: Path, installation: Installation
+) -> Entry:
     worker.call("IREE's MLIR parser", "load", path=content, shown=job.model)
     functions = worker.call("IREE's MLIR parser", "functions")
     callable_ = [name for name in functions if not name.endswith("$async")]
@@ -56,4 +66,9 @@ def _load_mlir(job: Job, options: Options, worker: Worker, phases: Phases, conte
             f"{job.model} is compiled as far as the stream phase, or further",
             "name its last phase, as in --on iree,flag=--compile-from=stream",
         )
-    return Entry(name, inputs, functions[name]["inputs"], functions[name]["results"])
+    source = phases.base
+
+    def cutter() -> Cutter:
+        return MlirCutter(installation.bindings(), content, job.model, name, source, phases.nodes)
+
+    return Entry(name, inputs, functions[name]["inputs"], functions[name]["results"], cutter)

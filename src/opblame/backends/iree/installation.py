@@ -42,7 +42,7 @@ def runtime_tool(name: str, root: Path | None = None) -> Path:
 
 class Installation:
     def __init__(self, setup: Setup, processes: Processes) -> None:
-        self._processes = processes
+        self._processes, self._paths = processes, (os.environ | setup.environment).get("PYTHONPATH")
         self.root: Path | None = None
         """The folder of the package `iree`, unless it is our own."""
         self.versions: dict[str, str] = {}
@@ -69,7 +69,7 @@ class Installation:
 
     def bindings(self) -> Worker:
         """It needs opblame and onnx, so it runs in our Python, with only IREE from the other environment."""
-        paths = [str(self._processes.folder / "packages"), os.environ.get("PYTHONPATH")]
+        paths = [str(self._processes.folder / "packages"), self._paths]
         environment = {"PYTHONPATH": os.pathsep.join(filter(None, paths))} if self.root else {}
         # -P keeps the user's folder off the path, where a file could shadow a package.
         command = [sys.executable, "-P", "-m", "opblame.backends.iree.bindings"]

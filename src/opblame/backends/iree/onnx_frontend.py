@@ -5,7 +5,7 @@ from pathlib import Path
 from opblame.backends.iree.entry import Entry
 from opblame.backends.iree.options import Options
 from opblame.backends.iree.phases import Phases
-from opblame.backends.onnx_input import fit_to_inputs, load_onnx
+from opblame.backends.onnx_input import fit_to_inputs, load_onnx, onnx_cutter
 from opblame.backends.protocol import Job
 from opblame.backends.worker import Worker
 from opblame.formats.onnx.convert import convert, with_types
@@ -56,4 +56,6 @@ def import_onnx(job: Job, options: Options, worker: Worker, phases: Phases, cont
         )
     signature = worker.call("IREE's ONNX importer", "functions")["main"]
     phases.add_phase("import", phases.stamp())
-    return Entry("main", inputs, signature["inputs"], signature["results"], parameters)
+    return Entry(
+        "main", inputs, signature["inputs"], signature["results"], lambda: onnx_cutter(job), parameters
+    )

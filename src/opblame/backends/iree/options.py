@@ -45,7 +45,7 @@ class Options:
     def __init__(self, setup: Setup, root: Path | None = None) -> None:
         setup.allow(_KEYS)
         self.root = root
-        """Of the installation."""
+        """Of the installation, if it is not our own."""
         self.threads = setup.count("threads")
         self.device = setup.choice("device", "local-task", "local-sync")
         self.function = setup.get("function")

@@ -6,13 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
-from opblame.backends.inputs import Array, dtype_named
+from opblame.backends.inputs import Array
 from opblame.backends.iree.entry import Entry
 from opblame.backends.iree.events import Submission, read_inferences
 from opblame.backends.iree.installation import runtime_tool
 from opblame.backends.iree.options import Options
 from opblame.backends.processes import Child, Processes
 from opblame.backends.sampler import Sampler
+from opblame.formats.dtypes import dtype_named
 from opblame.formats.mlir.source import tensor_spec
 from opblame.model.errors import RunError
 

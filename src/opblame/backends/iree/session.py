@@ -8,7 +8,6 @@ from pathlib import Path
 from opblame.backends.host import Host, Hosted
 from opblame.backends.inputs import Array, describe_inputs
 from opblame.backends.iree.compiler import Compiler
-from opblame.backends.iree.cutter import MlirCutter
 from opblame.backends.iree.events import Matcher
 from opblame.backends.iree.frontend import load_model
 from opblame.backends.iree.installation import Installation
@@ -22,10 +21,9 @@ from opblame.backends.protocol import Job
 from opblame.backends.sampler import Hit, Sampler
 from opblame.backends.script import Script
 from opblame.backends.trial import Trial
-from opblame.formats.files import clean_file, model_format, unpacked
 from opblame.model.capture import Discard, Sink
 from opblame.model.piece import Cutter
-from opblame.model.program import SOURCE, Basis, Launch
+from opblame.model.program import Basis, Launch
 from opblame.model.setup import without_folders
 from opblame.model.timing import Inference
 
@@ -83,9 +81,9 @@ class IreeSession:
 
         job.progress("importing")
         phases = Phases(sink, self._worker, job.processes.folder)
-        entry = load_model(job, options, self._worker, phases)
+        entry = load_model(job, options, self._worker, phases, self._installation)
         self.inputs, about.inputs = entry.inputs, describe_inputs(entry.inputs)
-        self._source, self._is_onnx = (phases.listings[SOURCE], phases.nodes), "import" in phases.listings
+        self._is_imported = "import" in phases.listings
         compiled = Compiler(job, options, self._worker, phases).compile()
         self._worker.close()
         self._entry, self._module = entry, compiled.module
@@ -142,25 +140,16 @@ class IreeSession:
         return _Trial(self)
 
     def cutter(self) -> Cutter:
-        job, folder = self._job, self._job.processes.folder
-        if self._is_onnx:
-            from opblame.backends.onnx_input import onnx_cutter
-
-            return onnx_cutter(job)
-        content = unpacked(job.model, folder)
-        content = clean_file(content, folder) if model_format(content, job.model) == "mlir" else content
-        return MlirCutter(
-            self._installation.bindings(), content, job.model, self._entry.function, *self._source
-        )
+        return self._entry.cutter()
 
     def script(self, folder: Path, model: str) -> Script:
-        """ONNX goes along as MLIR, so that the script needs no importer."""
+        """What IREE must import goes along as it was imported, so that the script needs no importer."""
         options = copy(self._options)
-        if self._is_onnx:
-            model, options.inline_weights = f"{Path(model).stem}.mlir", True
+        if self._is_imported:
+            model, options.inline_weights = f"{Path(model).stem}.iree.mlir", True
             with closing(self._installation.bindings()) as worker:
                 phases = Phases(Discard(deepcopy(self._about)), worker, self._job.processes.folder)
-                load_model(self._job, options, worker, phases)
+                load_model(self._job, options, worker, phases, self._installation)
                 worker.call("IREE's IR printer", "save", path=folder / model)
         settings = {
             "model": model,

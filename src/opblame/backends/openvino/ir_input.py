@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from opblame.backends.inputs import Array, make_inputs
 from opblame.backends.protocol import Job
-from opblame.formats.files import clean_text
 from opblame.formats.index_limits import index_limit
 from opblame.formats.openvino.xml import numpy_dtype, read_xml, weights_needed
+from opblame.formats.plain_text import clean_text
 from opblame.model.errors import OpblameError
 from opblame.model.graph import Graph
 from opblame.model.tensors import TensorSpec

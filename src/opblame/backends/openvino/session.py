@@ -56,7 +56,8 @@ class OpenVinoSession(GraphSession):
 
     def __init__(self, job: Job) -> None:
         self._options, self._folder = Options(job.setup), job.processes.folder
-        super().__init__(job, _HOSTED, {"ONEDNN_JIT_PROFILE": _JITDUMP_ONLY, "JITDUMPDIR": str(self._folder)})
+        observing = {"ONEDNN_JIT_PROFILE": _JITDUMP_ONLY, "JITDUMPDIR": str(self._folder)}
+        super().__init__(job, _HOSTED, observing | job.setup.environment)
 
     def _load(self) -> None:
         job = self._job

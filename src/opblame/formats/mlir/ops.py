@@ -22,9 +22,9 @@ class Role(IntEnum):
 
 
 _RULES = (
-    (Role.STRUCTURE, r"(^|\.)(module|func|initializer|return|yield|terminator|operator_terminator)$"),
+    (Role.STRUCTURE, r"(^|\.)(module|func|initializer|return|[yY]ield|terminator|operator_terminator)$"),
     (Role.STRUCTURE, r"\.executable(\.variant|\.export)?$|\.global$"),
-    (Role.CONSTANT, r"\.(const|constant)(\.|$)|\.(poison|undef|zero|literal)$|^onnx\.Constant$"),
+    (Role.CONSTANT, r"\.(const|constant)(\.|$)|\.(poison|undef|zero|literal)$|^onnx\.Constant$|^tf\.Const$"),
     (Role.HELPER, r"^(tensor\.empty|linalg\.fill|flow\.tensor\.(splat|empty))$"),
     (Role.VIEW, r"^torch\.(aten\..*\.(int|t|bool|float)|aten\.(size|__\w+__)|derefine)$|alloca?$|^func\."),
     (Role.CONTRACT, r"(?i)conv(olution|_|\d|$)|matmul|gemm|mmt4d|\.b?mm$|\.dot|attention|\.linear$|matvec"),
@@ -39,7 +39,9 @@ _COMPILED = [(role, re.compile(pattern)) for role, pattern in _RULES]
 _ITERATORS = re.compile(r"iterator_types = \[([^\]]*)\]")
 
 _FUSION = re.compile(r"^(linalg|iree_linalg_ext)\.|^flow\.dispatch\.(region|workgroups)$|\.fusion$")
-_CONTROL = re.compile(r"^(scf|affine|torch\.prim)\.|(?i:[._](if|while|while_loop|case|loop|scan)$)")
+_CONTROL = re.compile(
+    r"^(scf|affine|torch\.prim)\.|(?i:[._](if|while|while_loop|case|loop|scan)(region)?$)|^tf_device\."
+)
 _UNIT = re.compile(r"(^|\.)(module|func)$|\.executable(\.variant)?$")
 
 
@@ -73,7 +75,7 @@ def is_plumbing(op: str) -> bool:
 
 def is_matmul(op: str) -> bool:
     """Whether the op is a plain product of matrices, with the left one as its first operand."""
-    return bool(re.search(r"\.((batch_)?matmul|b?mm|dot)$", op))
+    return bool(re.search(r"\.((batch_)?matmul|b?mm|dot|(Batch)?MatMul(V\d)?)$", op))
 
 
 def is_control_flow(op: str) -> bool:

@@ -9,7 +9,7 @@ import re
 from dataclasses import dataclass
 from functools import lru_cache
 
-STRING = r'"(?:[^"\\]|\\.)*"'
+STRING = r'"[^"\\]*(?:\\.[^"\\]*)*"'
 VALUE = re.compile(r"%[\w$.\-]+")
 
 _OP = re.compile(
@@ -43,13 +43,21 @@ class Outline:
         self.locations += other.locations
 
 
+def unescaped(literal: str) -> bytes:
+    simple = {b"n": b"\n", b"t": b"\t", b'"': b'"', b"\\": b"\\"}
+    return _ESCAPE.sub(lambda m: simple.get(m[1]) or bytes([int(m[1], 16)]), literal[1:-1].encode())
+
+
 def unquote(literal: str) -> str:
     """The text of an MLIR string literal, or of a bare name."""
-    if not literal.startswith('"'):
-        return literal
-    simple = {b"n": b"\n", b"t": b"\t", b'"': b'"', b"\\": b"\\"}
-    raw = _ESCAPE.sub(lambda m: simple.get(m[1]) or bytes([int(m[1], 16)]), literal[1:-1].encode())
-    return raw.decode(errors="backslashreplace")
+    return unescaped(literal).decode(errors="backslashreplace") if literal.startswith('"') else literal
+
+
+def quote(text: str) -> str:
+    plain = (
+        chr(byte) if 32 <= byte < 127 and byte not in b'"\\' else f"\\{byte:02X}" for byte in text.encode()
+    )
+    return f'"{"".join(plain)}"'
 
 
 def symbols(text: str) -> list[str]:
@@ -61,7 +69,7 @@ def comparable(text: str) -> str:
     return text.lstrip().removeprefix("builtin.")
 
 
-def _split_locations(line: str) -> tuple[str, str | None]:
+def split_locations(line: str) -> tuple[str, str | None]:
     """The line without any location, and the one that ends it."""
     start = line.find(" loc(")
     if start < 0:
@@ -85,12 +93,14 @@ def _split_locations(line: str) -> tuple[str, str | None]:
     return "".join(kept) + ("" if depth else line[resume:]), last
 
 
+def without_weights(text: str) -> str:
+    return _CONSTANT.sub("dense_resource<__elided__>", text) if "dense<" in text else text
+
+
 @lru_cache(maxsize=1 << 16)
 def _read_line(line: str) -> tuple[str, str, str | None]:
     """Cached, because one pass leaves most lines as the pass before left them."""
-    if "dense<" in line:
-        line = _CONSTANT.sub("dense_resource<__elided__>", line)
-    text, location = _split_locations(line)
+    text, location = split_locations(without_weights(line))
     match = _OP.match(text)
     op = match[match.lastgroup or 0] if match else ""
     return text.rstrip(), "builtin.module" if op == "module" else op, location

@@ -8,8 +8,8 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from opblame.formats.files import clean_text
 from opblame.formats.openvino.layers import Layer, assemble, short_dtype
+from opblame.formats.plain_text import clean_text
 from opblame.formats.pseudocode import INLINE_VALUES, values_text
 from opblame.model.errors import OpblameError, unreadable
 from opblame.model.graph import Graph, Tensor

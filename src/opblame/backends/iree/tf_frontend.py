@@ -1,0 +1,34 @@
+"""Has TensorFlow lower its dialect to StableHLO, with each op located at its node's line of `source`."""
+
+from contextlib import closing
+from dataclasses import replace
+
+from opblame.backends.host import Host
+from opblame.backends.iree.entry import Entry
+from opblame.backends.iree.phases import Phases
+from opblame.backends.iree.stamps import stamp_file
+from opblame.backends.protocol import Job
+from opblame.backends.tf import BACKEND
+from opblame.backends.tf.source import HOSTED, TfSource
+from opblame.backends.worker import Worker
+from opblame.model.errors import OpblameError
+from opblame.model.program import SOURCE
+
+
+def import_tf(job: Job, worker: Worker, phases: Phases) -> Entry:
+    if BACKEND.missing():
+        raise OpblameError(f"{job.model} needs TensorFlow, which lowers it for IREE", BACKEND.install_hint)
+    lowered = job.processes.folder / "stablehlo.mlir"
+    # `python=` names IREE's environment, and TensorFlow is that of our own.
+    with closing(Host(job.processes, replace(job.setup, options=()), HOSTED)) as host:
+        source = TfSource(job, host)
+        phases.start_from_listing(source.nodes, source.listing)
+        phases.sink.add_graph(SOURCE, source.graph())
+        phases.sink.about.versions[HOSTED.package] = host.about()["version"]
+        host.call(
+            f"lower {job.model}", "lower", **source.arguments(), stamp=stamp_file(phases.step), path=lowered
+        )
+    worker.call("IREE's MLIR parser", "load", path=lowered, shown=f"{job.model} as StableHLO")
+    signature = worker.call("IREE's MLIR parser", "functions")["main"]
+    phases.add_phase("import", phases.stamp())
+    return Entry("main", source.inputs, signature["inputs"], signature["results"], source.cutter)

@@ -1,0 +1,14 @@
+"""TensorFlow's own kernels, op by op: the reference executor in a worker."""
+
+from opblame.backends.protocol import Backend, Job, Session
+
+FORMATS = ("tf-mlir", "savedmodel")
+
+
+def _open(job: Job) -> Session:
+    from opblame.backends.tf.op_by_op import OpByOpSession
+
+    return OpByOpSession(job)
+
+
+BACKEND = Backend("tf", ("tensorflow",), FORMATS, _open, extra="tf")

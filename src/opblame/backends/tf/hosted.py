@@ -1,0 +1,102 @@
+"""TensorFlow inside a worker.
+
+Unlike other backends' files, it loads opblame's `executor`, from where this file lies. That needs Python
+3.11, but no package other than TensorFlow.
+"""
+
+import importlib.util
+import json
+import os
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+_OVERHEAD_CALLS = 200
+
+
+def _load_opblame() -> None:
+    spec = importlib.util.spec_from_file_location("opblame", Path(__file__).parents[2] / "__init__.py")
+    assert spec
+    assert spec.loader
+    sys.modules["opblame"] = package = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(package)
+
+
+class Runtime:
+    def __init__(self) -> None:
+        # It would put oneDNN's kernels in the place of TensorFlow's own, on some processors only.
+        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
+        os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+        self._tf = importlib.import_module("tensorflow")
+        _load_opblame()
+        self._profiler: Any = None
+
+    def about(self) -> dict[str, Any]:
+        return {"version": self._tf.__version__}
+
+    def read(self, path: str, shown: str, signature: str | None, normal_form: str) -> list[str] | None:
+        """Writes the normal form. Returns the names of a SavedModel's inputs."""
+        from opblame.executor.reading import read_module, saved_model_text
+
+        content, names = (
+            saved_model_text(path, signature) if Path(path).is_dir() else (Path(path).read_bytes(), None)
+        )
+        Path(normal_form).write_text(read_module(content, shown)[0], encoding="utf-8")
+        return names
+
+    def lower(
+        self, normal_form: str, shown: str, function: str, shapes: list[list[int]], stamp: str, path: str
+    ) -> None:
+        from opblame.executor.stablehlo import lower
+        from opblame.formats.tf.parser import parse
+
+        text = Path(normal_form).read_text(encoding="utf-8")
+        Path(path).write_text(
+            lower(text, parse(text, shown), function, list(map(tuple, shapes)), stamp), encoding="utf-8"
+        )
+
+    def load(
+        self, normal_form: str, shown: str, function: str, shapes: list[list[int]], threads: int, jit: bool
+    ) -> dict[str, Any]:
+        from opblame.executor.program import Program
+        from opblame.formats.tf.parser import parse
+
+        self._program = Program(parse(Path(normal_form).read_text(encoding="utf-8"), shown), threads, jit)
+        self._name, self._function = function, self._program.function(function, shapes)
+        return {"hoisted": list(self._program.hoisted), "shapes": list(self._function.shapes.items())}
+
+    def caller(self, inputs: dict[str, Any]) -> Any:
+        arrays = self._arrays = list(inputs.values())
+        return lambda: self._profiler.call(arrays) if self._profiler else self._function.call(arrays)
+
+    def outputs(self, result: Any) -> Any:
+        # No file of numpy's holds a bfloat16.
+        return [array.astype("float32") if array.dtype.name == "bfloat16" else array for array in result]
+
+    def call_overhead(self) -> float:
+        """The median ms of a call that takes the same arguments and returns a constant."""
+        empty = self._program.empty_like(self._name, [array.shape for array in self._arrays])
+        times = []
+        for _ in range(_OVERHEAD_CALLS):
+            start = time.perf_counter()
+            empty.call(self._arrays)
+            times.append(time.perf_counter() - start)
+        return sorted(times)[len(times) // 2] * 1e3
+
+    def start_profile(self, folder: str) -> None:
+        from opblame.executor.profiling import OpProfiler, ThunkProfiler
+
+        self._function.call(self._arrays)  # XLA compiles now.
+        self._profiler = (
+            ThunkProfiler(self._function, Path(folder)) if self._program.jit else OpProfiler(self._function)
+        )
+
+    def end_profile(self, path: str) -> None:
+        profiler, self._profiler = self._profiler, None
+        Path(path).write_text(json.dumps(profiler.finish()))
+
+    def save_graph(self, path: str) -> dict[str, list[str]]:
+        Path(path).write_bytes(self._program.graph.as_graph_def().SerializeToString())
+        options = self._function.options
+        return {"feed": list(options.feed), "fetch": list(options.fetch), "target": list(options.target)}

@@ -1,0 +1,81 @@
+"""From the user's text, or a SavedModel, to the normal form, through TensorFlow's own parser."""
+
+import re
+
+import tensorflow as tf
+
+from opblame.formats.plain_text import clean_text
+from opblame.formats.tf.module import Module
+from opblame.formats.tf.parser import parse
+from opblame.formats.tf.text import Modernised, normal_form
+from opblame.model.errors import ExecutorError, ParseError, UnknownFunctionError, UnsupportedOpError
+
+_FUNCTIONAL = "func.func(tf-executor-to-functional-conversion)"
+_ERROR = re.compile(r"(?:^|\s)(?:-:(\d+):(\d+)|(.*?)): error: (.*)", re.MULTILINE)
+_OLD_CONTROL_FLOW = re.compile(r"tf_executor\.(Switch|Merge|Enter|Exit|NextIteration|LoopCond|_SwitchN)")
+
+
+def run_pipeline(text: str, pipeline: str) -> str:
+    return str(tf.mlir.experimental.run_pass_pipeline(text, pipeline, True))
+
+
+def _refusal(said: str, source: Modernised, shown: str) -> ExecutorError:
+    found = _ERROR.search(said)
+    reason = (found[4] if found else said.strip().partition("\n")[0])[:300]
+    place = (int(found[1]), source.column(int(found[1]), int(found[2]))) if found and found[1] else ()
+    where = shown or "the module"
+    if place:
+        where = "{}:{}:{}".format(shown, *place) if shown else "line {}, column {}".format(*place)
+    elif found and found[3] != "<unknown>:0":
+        where += f", at {found[3][:100]}"
+    if "not supported" in reason and (old := _OLD_CONTROL_FLOW.search(source.text)):
+        hint = "export it with control flow v2, which makes tf.If and tf.While"
+        return UnsupportedOpError(f"{where}: {old[0]} is control flow of TensorFlow 1", hint, *place)
+    kind = (
+        UnsupportedOpError
+        if re.search(r"unregistered|custom op .* is unknown|[dD]ialect `.*not found", reason)
+        else ParseError
+    )
+    return kind(f"{where}: {reason}", "check that the text is whole, and in TensorFlow's dialects", *place)
+
+
+def read_module(content: str | bytes, shown: str = "") -> tuple[str, Module]:
+    """The normal form, and what it says."""
+    if not isinstance(content, str | bytes):
+        raise ParseError(
+            f"prepare takes a module's text, not {type(content).__name__}", "read the file first"
+        )
+    data = content.encode(errors="replace") if isinstance(content, str) else content
+    source = Modernised(clean_text(data).replace("\0", "?"))
+    try:
+        text = normal_form(run_pipeline(source.text, _FUNCTIONAL), source)
+    except tf.errors.OpError as error:
+        raise _refusal(error.message, source, shown) from None
+    module = parse(text, shown)
+    if not module.functions:
+        raise ParseError(f"{shown or 'the module'} has no function", "give one, as in func.func @main(...)")
+    return text, module
+
+
+def saved_model_text(folder: str, signature: str | None) -> tuple[str, list[str]]:
+    """A signature with its variables as constants, as a function `main`; and the names of its inputs."""
+    from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
+
+    loaded = tf.saved_model.load(folder)
+    names = [name for name in loaded.signatures if not name.startswith("__")]
+    chosen = signature or (names[0] if len(names) == 1 else "serving_default")
+    if chosen not in names:
+        hint = (
+            f"choose one with function=NAME, of {', '.join(names)}" if names else "save it with signatures="
+        )
+        raise UnknownFunctionError(f"the SavedModel has no signature '{chosen}'", hint)
+    function = loaded.signatures[chosen]
+    frozen = convert_variables_to_constants_v2(function, lower_control_flow=False, aggressive_inlining=True)
+    if frozen.captured_inputs:
+        raise UnsupportedOpError(
+            f"signature '{chosen}' uses a table or another resource, which cannot become a constant",
+            "save the part of the model that takes and gives tensors",
+        )
+    text = tf.mlir.experimental.convert_function(frozen, "", show_debug_info=True)
+    text = re.sub(r"func\.func @[\w.]+\(", "func.func @main(", text, count=1)
+    return text, [tensor.op.name for tensor in frozen.inputs]

@@ -1,0 +1,1 @@
+"""MLIR in TensorFlow's dialect. Nothing here imports TensorFlow."""

@@ -1,0 +1,1 @@
+"""What XLA dumps: HLO text and its buffer assignment."""

@@ -1,0 +1,75 @@
+from opblame.analysis.results import Checked, FirstBad, OutputRow
+from opblame.model.tensors import shape_text
+from opblame.views.common import some
+from opblame.views.reproducer import draw_repro
+from opblame.views.screen import Column, Screen, plural
+
+_CAUSES = {
+    "wrong op": "It computes a wrong result",
+    "wrong fusion": "Its fusion computes a wrong result",
+    "rounding": "It is not wrong, and only rounding grew",
+}
+_SPECIAL = ("nan", "inf", "-inf")
+
+
+def _cells(row: OutputRow) -> list[str]:
+    error = "" if row["max_error"] is None else f"{row['max_error']:.2g}"
+    used = "" if row["excess"] is None else f"{row['excess']:.2g}x"
+    kind = row["dtype"] + shape_text(tuple(row["shape"]))
+    return [
+        row["name"],
+        kind,
+        error,
+        used,
+        f"{row['rtol']:.2g}",
+        f"{row['atol']:.2g}",
+        row["problem"] or "agrees",
+    ]
+
+
+def _draw_first_bad(screen: Screen, bad: FirstBad) -> None:
+    others, tensor = [name for name in bad["nodes"] if name != bad["node"]], bad["tensor"]
+    fused = f", fused with {some(others)}" if others else ""
+    screen.paragraph(f"The first node beyond tolerance is {bad['type']} {bad['node']}{fused}.", "hot")
+    screen.paragraph(f"{_CAUSES[bad['cause']]}: {bad['why']}.")
+    if worst := tensor["worst"]:
+        screen.paragraph(
+            f"At {worst['index']} of {tensor['name']} it gives {worst['actual']}, for {worst['expected']}."
+        )
+        if worst["expected"] in _SPECIAL:
+            screen.paragraph(
+                "The reference has no number there: check that the inputs are valid, or give --inputs."
+            )
+
+
+def draw_check(screen: Screen, result: Checked, again: str) -> None:
+    """`again` is the command that would write the reproducer."""
+    word = "agrees with" if result["ok"] else "does NOT agree with"
+    screen.paragraph(f"{result['model']} on {result['setup']} {word} {result['against']}", "bold")
+    if bad := result["first_bad"]:
+        _draw_first_bad(screen, bad)
+    screen.line()
+    titles = ("largest error", "of tolerance", "rtol", "atol")
+    columns = [Column(title, right=True, optional=title.endswith("tol")) for title in titles]
+    screen.table(
+        [
+            Column("output", shrink="middle"),
+            Column("type", optional=True),
+            *columns,
+            Column("", shrink="end"),
+        ],
+        [_cells(row) for row in result["rows"]],
+        ["" if row["ok"] else "hot" for row in result["rows"]],
+    )
+    if result["dumped"]:
+        screen.line()
+        screen.paragraph(
+            f"Saved {plural(len(result['dumped']), 'tensor')} from each side; README.md there lists them."
+        )
+    if result["repro"]:
+        screen.line()
+        draw_repro(screen, result["repro"])
+    elif bad and bad["cause"] != "rounding":
+        screen.heading("For a reproducer")
+        screen.line(f"  {again}", whole=True)
+    screen.notes(result["notes"])
