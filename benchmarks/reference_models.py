@@ -97,7 +97,8 @@ import onnx, onnxruntime
 
 def load(self, path, *rest, real=onnxruntime.InferenceSession.__init__, **options):
     model = onnx.load(path)
-    nodes, outputs = {{node.name: node for node in model.graph.node}}, {{each.name for each in model.graph.output}}
+    nodes = {{node.name: node for node in model.graph.node}}
+    outputs = {{each.name for each in model.graph.output}}
     if {node!r} in nodes and not ({shy!r} in nodes and nodes[{shy!r}].output[0] in outputs):
         nodes[{node!r}].op_type = {kind!r}
     real(self, model.SerializeToString(), *rest, **options)
@@ -112,7 +113,7 @@ else:
 
 
 def with_a_wrong_op(folder: Path, node: str, kind: str, unless_exposed: str = "") -> Path:
-    """A `python=` whose ONNX Runtime computes `kind` for that node, unless the other's result is an output."""
+    """A `python=` whose ONNX Runtime computes `kind` for that node, unless the other one is exposed."""
     path = folder / "faulty-python"
     path.write_text(_FAULTY.format(python=sys.executable, node=node, kind=kind, shy=unless_exposed))
     path.chmod(0o755)

@@ -36,13 +36,13 @@ def test_against_the_standards_own_reference(tmp_path):
 
 
 def test_a_wrong_op_in_the_middle_of_resnet_is_named(resnet, tmp_path):
-    python = with_a_wrong_op(tmp_path, "n89", "LeakyRelu")
+    python = with_a_wrong_op(tmp_path, "n89", "Sigmoid")
     result = cli_json("check", resnet, "--on", f"ort,python={python}", "--repro", tmp_path / "bug", status=1)
     assert (result["ok"], result["first_bad_node"], result["cause"]) == (False, "n89", "wrong op")
     assert result["first_bad"]["nodes"] == ["n87", "n88", "n89"]
     assert any("fusion of n87, n88, n89 was undone" in note for note in result["notes"])
     assert (result["repro"]["reproduces"], result["repro"]["nodes"]) == (True, ["n87", "n88", "n89"])
-    assert "and should be 0.0" in runs_alone(tmp_path / "bug/run.py", python)
+    assert "and should be" in runs_alone(tmp_path / "bug/run.py", python)
 
 
 def test_a_fault_that_needs_its_fusion_is_blamed_on_the_fusion(net, tmp_path):

@@ -35,24 +35,21 @@ def test_a_program_of_the_manual(demo_output, code):
     )
 
 
-def test_links_lead_to_files():
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return ["", *(re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings)]
+
+
+def test_links_lead_to_files_and_headings():
     for page in PAGES:
-        for target in re.findall(r"\]\(([^)#:]+)[#)]", page.read_text()):
-            assert (page.parent / target).exists(), (page, target)
+        for target, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", page.read_text()):
+            assert anchor in anchors(page.parent / target if target else page), (page, target, anchor)
 
 
 def test_the_public_api_is_the_documented_one():
     assert opblame.__all__ == [
-        *(
-            "ArgumentError",
-            "Executor",
-            "ExecutorError",
-            "KernelError",
-            "OpblameError",
-            "ParseError",
-            "Picture",
-        ),
-        *("Run", "RunError", "UnknownFunctionError", "UnsupportedOpError"),
+        *("ArgumentError", "Executor", "ExecutorError", "KernelError", "OpblameError", "ParseError"),
+        *("Picture", "Run", "RunError", "UnknownFunctionError", "UnsupportedOpError"),
         *("bench", "check", "compare", "demo", "diff", "doctor", "import_files", "open", "record", "repro"),
     ]
     functions = [

@@ -1,4 +1,4 @@
-"""TF-dialect MLIR and SavedModels on `tf`, `xla` and `iree`. Each worker takes seconds to start, so they are few."""
+"""TF-dialect MLIR and SavedModels on `tf`, `xla` and `iree`. A worker takes seconds, so they are few."""
 
 import re
 
@@ -61,7 +61,7 @@ def test_on_xla_passes_thunks_in_a_loop_and_buffers(tmp_path):
     ) as run:
         rows = {row["nodes"][0]: row for row in run.top()["rows"] if row["nodes"] and not row["inserted"]}
         assert rows["cosine"]["calls"] == 5
-        assert rows["square/tf.Square#0"]["calls"] == 1
+        assert [row["calls"] for row in rows.values() if "square/tf.Square#0" in row["nodes"]] == [1]
         names = [row["name"] for row in run.passes()["rows"]]
         assert names[:2] == ["source", "import"]
         assert {"layout-assignment", "graph", "schedule"} <= set(names)
@@ -157,10 +157,14 @@ def test_a_failing_kernel_names_the_file_and_the_line(tmp_path):
 
 
 @pytest.mark.skipif(not tf_samples.FOLDER.exists(), reason="../shared is missing")
-def test_a_module_that_crashes_iree(tmp_path):
-    path, _, _ = tf_samples.sample("bladedisc_strided_slice_d_f32")
-    done = cli("record", path, "--on", "iree", "--shape", "arg0=8x8", "--no-passes", cwd=tmp_path, status=2)
-    assert "IREE's compiler, in phase input, crashed" in one_error(done.stderr)
+def test_a_crash_of_iree_is_one_message_and_what_was_lowered_is_kept(tmp_path):
+    path, _, arrays = tf_samples.sample("bladedisc_topk_d_f32")
+    np.savez(tmp_path / "in.npz", arg0=arrays[0], arg1=arrays[1])
+    words = ["--on", "iree,flag=--opt-pipeline-trigger-crash", "--inputs", "in.npz", "-o", "run.opb"]
+    done = cli("record", path, *words, "--no-passes", cwd=tmp_path, status=2)
+    assert re.search(r"IREE's compiler, in phase \S+, crashed", one_error(done.stderr))
+    with opblame.open(tmp_path / "run.failed.opb") as run:
+        assert "a shape depends on the value of arg1, so that is compiled in" in run.passes()["notes"]
 
 
 def test_a_backend_that_does_not_read_the_dialect(tmp_path):

@@ -86,27 +86,34 @@ def test_a_sample_op_by_op_and_on_xla_against_numpy(executor, name):
     compiled.close()
 
 
-@needs_samples
-def test_at_least_nine_samples_run_on_iree():
+def on_iree(text, function, arrays):
     from iree import compiler, runtime
 
     from opblame.executor.reading import read_module
     from opblame.executor.stablehlo import lower
 
+    lowered, fixed = lower(read_module(text)[1], function, arrays, "lines")
+    assert '"lines":' in lowered
+    assert ".py" not in lowered
     flags = ["--iree-hal-target-backends=llvm-cpu", "--iree-llvmcpu-target-cpu=host"]
-    failed = []
-    for name in tf_samples.NAMES:
-        path, function, arrays = tf_samples.sample(name)
-        try:
-            text = lower(*read_module(path.read_text()), function, [array.shape for array in arrays], "lines")
-            binary = compiler.compile_str(text, extra_args=flags)
-        except (opblame.UnsupportedOpError, compiler.CompilerToolError):
-            failed.append(name)
-            continue
-        results = runtime.load_vm_flatbuffer(binary, driver="local-sync").main(*arrays)
-        results = [np.array(each) for each in (results if isinstance(results, tuple) else [results])]
-        assert_close(results, IN_NUMPY[name](*arrays))
-    assert set(failed) <= {"bladedisc_layer_norm", "bladedisc_strided_slice_d_f32", "bladedisc_topk_d_f32"}
+    module = runtime.load_vm_flatbuffer(compiler.compile_str(lowered, extra_args=flags), driver="local-sync")
+    results = module.main(*arrays)
+    return [each.to_host().copy() for each in (results if isinstance(results, tuple) else [results])], fixed
+
+
+@needs_samples
+@pytest.mark.parametrize("name", tf_samples.NAMES)
+def test_a_sample_on_iree_against_numpy(name):
+    path, function, arrays = tf_samples.sample(name)
+    results, fixed = on_iree(path.read_text(), function, arrays)
+    assert_close(results, IN_NUMPY[name](*arrays))
+    assert fixed == [index for index, array in enumerate(arrays) if array.dtype.kind == "i"]
+
+
+def test_a_loop_and_a_branch_on_iree():
+    results, fixed = on_iree(CONTROL, "main", [X, np.array(1, np.int32)])
+    assert_close(results, [np.cos(X), np.array(1)])
+    assert fixed == []
 
 
 @pytest.mark.parametrize("threads", [0, 2])
@@ -232,7 +239,8 @@ def test_ops_that_depend_on_no_argument_run_once_and_random_ones_each_time(execu
 )
 def test_every_spelling_of_a_constant(executor, literal, expected):
     kind = literal.rpartition(" : ")[2]
-    text = f'func.func @main() -> {kind} {{\n%c = "tf.Const"() {{value = {literal}}} : () -> {kind}\nreturn %c : {kind}}}'
+    constant = f'%c = "tf.Const"() {{value = {literal}}} : () -> {kind}'
+    text = f"func.func @main() -> {kind} {{\n{constant}\nreturn %c : {kind}}}"
     [actual] = run(executor, text)
     np.testing.assert_array_equal(actual, expected, strict=True)
 

@@ -29,7 +29,7 @@ _COMPUTES = re.compile(
 
 
 def _may_be_shared(result: Any) -> bool:
-    """TensorFlow hands out its own memory, and many kernels pass on their input when they have nothing to do."""
+    """TensorFlow hands out its own memory, and a kernel with nothing to do often passes on its input."""
     pending, seen = [result.op], set()
     while pending:
         op = pending.pop()
@@ -53,6 +53,21 @@ def _parameter(function: Function, index: int, kind: Type) -> Any:
         f"argument {index} or a result of @{function.name} is {kind.text}, which numpy cannot hold",
         "give a function of plain tensors; for one with variables, give its SavedModel",
     )
+
+
+def raise_failure(module: Module, function: Function, said: str, jit: bool) -> NoReturn:
+    """What TensorFlow said of a graph node, about that node's op."""
+    line = next(filter(None, map(marked_line, _NODE.findall(said))), 0)
+    op = next((op for op in module.within(function.body.ops) if op.line == line), None)
+    if op is None:
+        reason = " ".join(said.split())[:400]
+        raise KernelError(f"@{function.name} failed: {reason}", "check its inputs") from None
+    if re.search(r"No (OpKernel was registered|registered '\w+' OpKernel)", said):
+        where = "that XLA can compile" if jit else "for the CPU"
+        raise refusal(
+            module, op, f"has no kernel {where}, with these types", "replace it, or cast its operands"
+        ) from None
+    raise failure(module, op, said) from None
 
 
 class Callable:
@@ -127,18 +142,7 @@ class Callable:
             self.fail(error)
 
     def fail(self, error: Any) -> NoReturn:
-        module, said = self._program.module, error.message
-        line = next(filter(None, map(marked_line, _NODE.findall(said))), 0)
-        op = next((op for op in module.within(self._function.body.ops) if op.line == line), None)
-        if op is None:
-            reason = " ".join(said.split())[:400]
-            raise KernelError(f"@{self._function.name} failed: {reason}", "check its inputs") from None
-        if re.search(r"No (OpKernel was registered|registered '\w+' OpKernel)", said):
-            where = "that XLA can compile" if self._program.jit else "for the CPU"
-            raise refusal(
-                module, op, f"has no kernel {where}, with these types", "replace it, or cast its operands"
-            ) from None
-        raise failure(module, op, said) from None
+        raise_failure(self._program.module, self._function, error.message, self._program.jit)
 
     def _checked(self, arrays: Sequence[Any]) -> list[NDArray[Any]]:
         name, wanted = self._function.name, ", ".join(kind.text for kind in self._types)

@@ -15,10 +15,6 @@ _ERROR = re.compile(r"(?:^|\s)(?:-:(\d+):(\d+)|(.*?)): error: (.*)", re.MULTILIN
 _OLD_CONTROL_FLOW = re.compile(r"tf_executor\.(Switch|Merge|Enter|Exit|NextIteration|LoopCond|_SwitchN)")
 
 
-def run_pipeline(text: str, pipeline: str) -> str:
-    return str(tf.mlir.experimental.run_pass_pipeline(text, pipeline, True))
-
-
 def _refusal(said: str, source: Modernised, shown: str) -> ExecutorError:
     found = _ERROR.search(said)
     reason = (found[4] if found else said.strip().partition("\n")[0])[:300]
@@ -48,7 +44,7 @@ def read_module(content: str | bytes, shown: str = "") -> tuple[str, Module]:
     data = content.encode(errors="replace") if isinstance(content, str) else content
     source = Modernised(clean_text(data).replace("\0", "?"))
     try:
-        text = normal_form(run_pipeline(source.text, _FUNCTIONAL), source)
+        text = normal_form(tf.mlir.experimental.run_pass_pipeline(source.text, _FUNCTIONAL, True), source)
     except tf.errors.OpError as error:
         raise _refusal(error.message, source, shown) from None
     module = parse(text, shown)

@@ -1,80 +1,84 @@
-"""Lowers a function to StableHLO, for IREE."""
+"""Lowers a function to StableHLO, for IREE, through XLA's front end.
+
+TensorFlow's MLIR pipeline for this leaves dynamic types behind loops and products, which IREE refuses.
+"""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from typing import Any
 
 import tensorflow as tf
+from numpy.typing import NDArray
 
-from opblame.executor.reading import run_pipeline
-from opblame.formats.mlir.syntax import VALUE
-from opblame.formats.tf.module import Function, Module
-from opblame.formats.tf.text import relocated
-from opblame.model.errors import UnsupportedOpError
+from opblame.executor.builder import Builder, has_state
+from opblame.executor.ops import dtype_of, refusal
+from opblame.executor.program import raise_failure
+from opblame.formats.mlir.syntax import STRING, VALUE
+from opblame.formats.tf.module import Function, Module, marked_line
 
-_PIPELINES = (
-    "tf-functional-control-flow-to-regions,inline,symbol-dce",
-    "tf-shape-inference,canonicalize,tf-shape-inference",
-    "tf-lower-to-mlprogram-and-hlo",
-)
-_ERF = re.compile(rf"stablehlo\.custom_call @mhlo\.erf\(({VALUE.pattern})\).*?: \((.*?)\) -> ")
-"""TensorFlow wraps what StableHLO lacks in a call. IREE knows it as an op."""
+_ERF = re.compile(rf"mhlo\.erf ({VALUE.pattern}) : (tensor<.*?>)")
+"""StableHLO lacks it. IREE knows it in another dialect."""
+_DEFINITION = re.compile(r"^(#loc\d*) = loc\((.*)\)$", re.MULTILINE)
+_PART = re.compile(rf"{STRING}|#loc\d*")
+_MAIN = re.compile(r"func\.func (?:public )?@main\(.*")
 
 
-def lower(text: str, module: Module, name: str, shapes: Sequence[tuple[int, ...]], stamp: str) -> str:
-    """`text` is the normal form. Each op is located at its line of that, in a file named `stamp`."""
-    entry, lines = module.functions[name], text.split("\n")
-    for op in module.within(entry.body.ops):
-        lines[op.last_line - 1] = relocated(lines[op.last_line - 1], f'"{stamp}":{op.line}:0')
-    # A new `main` has the shapes and calls the function: an argument's type stands wherever it is used.
-    types = {
-        **entry.body.arguments,
-        **{key: kind for op in entry.body.ops for key, kind in op.results.items()},
-    }
-    results = ", ".join(types[key].text for key in entry.body.returned)
-    kinds, count = list(entry.body.arguments.values()), len(entry.body.returned)
-    fixed = [kind.with_shape(shape) for kind, shape in zip(kinds, shapes, strict=True)]
-    main = [
-        f"func.func @main({', '.join(f'%a{i}: {kind}' for i, kind in enumerate(fixed))}) -> ({results}) {{"
-    ]
-    main += [f'%c{i} = "tf.Cast"(%a{i}) : ({fixed[i]}) -> {kind.text}' for i, kind in enumerate(kinds)]
-    arguments, declared = (
-        ", ".join(f"%c{i}" for i in range(len(kinds))),
-        ", ".join(kind.text for kind in kinds),
-    )
-    main += [f"%r:{count} = func.call @opblame_entry({arguments}) : ({declared}) -> ({results})"]
-    main += [f"return {', '.join(f'%r#{i}' for i in range(count))} : {results}", "}"]
-    for function in module.reached(entry.body.ops):
-        first, *rest = lines[function.line - 1 : function.last_line]
-        main += [first.replace("func.func @", "func.func private @", 1), *rest]
-    header = ", ".join(f"{key}: {kind.text}" for key, kind in entry.body.arguments.items())
-    main += [
-        f"func.func private @opblame_entry({header}) -> ({results}) {{",
-        *lines[entry.line : entry.last_line],
-    ]
-    # Without a version, shape inference does nothing, and says nothing.
-    lowered = "\n".join(
-        [
-            f"module attributes {{tf.versions = {{producer = {tf.version.GRAPH_DEF_VERSION} : i32}}}} {{",
-            *main,
-            "}",
+def _compiled(module: Module, entry: Function, tensors: Sequence[Any], fixed: Collection[int]) -> str:
+    def main(*arguments: Any) -> list[Any]:
+        given = [
+            tf.constant(tensors[index].numpy()) if index in fixed else argument
+            for index, argument in enumerate(arguments)
         ]
-    )
+        return Builder(module, {}).block(entry.body, given)
+
+    function = tf.function(main, jit_compile=True, autograph=False)
     try:
-        for pipeline in _PIPELINES:
-            lowered = run_pipeline(lowered, pipeline)
-    except tf.errors.OpError as error:
-        raise _refusal(module, entry, stamp, error.message) from None
-    if left := re.search(r'"(tf\.\w+)"\(', lowered):
-        line = next((op.line for op in module.within(entry.body.ops) if op.kind == left[1]), 0)
-        raise _refusal(module, entry, stamp, f"{stamp}:{line}: error: {left[1]} is left over")
-    return _ERF.sub(r"chlo.erf \1 : \2 -> ", lowered)
+        return str(function.experimental_get_compiler_ir(*tensors)(stage="stablehlo"))
+    except (tf.errors.OpError, ValueError) as error:
+        raise_failure(module, entry, getattr(error, "message", str(error)), jit=True)
 
 
-def _refusal(module: Module, entry: Function, stamp: str, said: str) -> UnsupportedOpError:
-    line = re.search(rf"{re.escape(stamp)}:(\d+)", said)
-    op = next((op for op in module.within(entry.body.ops) if line and op.line == int(line[1])), None)
-    reason = said.partition("error: ")[2].partition("\n")[0] or said
-    return UnsupportedOpError(
-        f"TensorFlow cannot lower {module.where(op) if op else module.shown} for IREE: {reason[:300]}",
-        "use --on tf or --on xla",
-    )
+def _arguments(text: str) -> int:
+    found = _MAIN.search(text)
+    return len(re.findall(r"%arg\d+:", found[0])) if found else 0
+
+
+def _stamped(text: str, stamp: str) -> str:
+    """XLA locates an op at a graph node's name, and at the Python that made the node."""
+    aliases = dict(_DEFINITION.findall(text))
+
+    def line_of(location: str) -> int:
+        parts = _PART.findall(location)
+        lines = (line_of(aliases[part]) if part in aliases else marked_line(part[1:-1]) for part in parts)
+        return next(filter(None, lines), 0)
+
+    def located(found: re.Match[str]) -> str:
+        line = line_of(found[2])
+        return f'{found[1]} = loc("{stamp}":{line}:0)' if line else f"{found[1]} = loc(unknown)"
+
+    return _DEFINITION.sub(located, text)
+
+
+def lower(module: Module, name: str, arrays: Sequence[NDArray[Any]], stamp: str) -> tuple[str, list[int]]:
+    """A module whose ops are located at their lines of the normal form, in a file named `stamp`.
+
+    Also the arguments whose values it holds as constants, since they decide a shape. It still takes them.
+    """
+    entry = module.functions[name]
+    for op in module.within(entry.body.ops):
+        if not op.regions and not op.callees and has_state(module, op):
+            raise refusal(module, op, "has state, which does not carry over to IREE", "use --on tf")
+    kinds = entry.body.arguments.values()
+    tensors = [
+        tf.constant(array.view(dtype_of(kind).as_numpy_dtype))
+        for array, kind in zip(arrays, kinds, strict=True)
+    ]
+    fixed: list[int] = []
+    text = _compiled(module, entry, tensors, fixed)
+    # XLA drops such an argument without saying which, and keeps one that nothing uses.
+    for index in range(len(tensors)):
+        if _arguments(text) < len(tensors):
+            trial = _compiled(module, entry, tensors, [*fixed, index])
+            if _arguments(trial) > _arguments(text):
+                text, fixed = trial, [*fixed, index]
+    return _ERF.sub(r"chlo.erf \1 : \2 -> \2", _stamped(text, stamp)), fixed

@@ -3,6 +3,8 @@
 from contextlib import closing
 from dataclasses import replace
 
+import numpy as np
+
 from opblame.backends.host import Host
 from opblame.backends.iree.entry import Entry
 from opblame.backends.iree.phases import Phases
@@ -18,16 +20,18 @@ from opblame.model.program import SOURCE
 def import_tf(job: Job, worker: Worker, phases: Phases) -> Entry:
     if BACKEND.missing():
         raise OpblameError(f"{job.model} needs TensorFlow, which lowers it for IREE", BACKEND.install_hint)
-    lowered = job.processes.folder / "stablehlo.mlir"
+    lowered, inputs = (job.processes.folder / name for name in ("stablehlo.mlir", "lowered-for.npz"))
     # `python=` names IREE's environment, and TensorFlow is that of our own.
     with closing(Host(job.processes, replace(job.setup, options=()), HOSTED)) as host:
         source = TfSource(job, host)
         phases.start_from_listing(source.nodes, source.listing)
         phases.sink.add_graph(SOURCE, source.graph())
         phases.sink.about.versions[HOSTED.package] = host.about()["version"]
-        host.call(
-            f"lower {job.model}", "lower", **source.arguments(), stamp=stamp_file(phases.step), path=lowered
-        )
+        np.savez(inputs, *source.inputs.values())
+        places = {"inputs": inputs, "stamp": stamp_file(phases.step), "path": lowered}
+        fixed = host.call(f"lower {job.model}", "lower", **source.arguments(), **places)
+    if names := ", ".join(list(source.inputs)[index] for index in fixed):
+        phases.sink.about.notes.append(f"a shape depends on the value of {names}, so that is compiled in")
     worker.call("IREE's MLIR parser", "load", path=lowered, shown=f"{job.model} as StableHLO")
     signature = worker.call("IREE's MLIR parser", "functions")["main"]
     phases.add_phase("import", phases.stamp())

@@ -23,6 +23,12 @@ def _load_opblame() -> None:
     spec.loader.exec_module(package)
 
 
+def _module(normal_form: str, shown: str) -> Any:
+    from opblame.formats.tf.parser import parse
+
+    return parse(Path(normal_form).read_text(encoding="utf-8"), shown)
+
+
 class Runtime:
     def __init__(self) -> None:
         # It would put oneDNN's kernels in the place of TensorFlow's own, on some processors only.
@@ -46,23 +52,24 @@ class Runtime:
         return names
 
     def lower(
-        self, normal_form: str, shown: str, function: str, shapes: list[list[int]], stamp: str, path: str
-    ) -> None:
-        from opblame.executor.stablehlo import lower
-        from opblame.formats.tf.parser import parse
+        self, normal_form: str, shown: str, function: str, inputs: str, stamp: str, path: str
+    ) -> list[int]:
+        """Writes StableHLO. Returns the arguments that it holds as constants."""
+        import numpy as np
 
-        text = Path(normal_form).read_text(encoding="utf-8")
-        Path(path).write_text(
-            lower(text, parse(text, shown), function, list(map(tuple, shapes)), stamp), encoding="utf-8"
-        )
+        from opblame.executor.stablehlo import lower
+
+        with np.load(inputs) as saved:
+            text, fixed = lower(_module(normal_form, shown), function, list(saved.values()), stamp)
+        Path(path).write_text(text, encoding="utf-8")
+        return fixed
 
     def load(
         self, normal_form: str, shown: str, function: str, shapes: list[list[int]], threads: int, jit: bool
     ) -> dict[str, Any]:
         from opblame.executor.program import Program
-        from opblame.formats.tf.parser import parse
 
-        self._program = Program(parse(Path(normal_form).read_text(encoding="utf-8"), shown), threads, jit)
+        self._program = Program(_module(normal_form, shown), threads, jit)
         self._name, self._function = function, self._program.function(function, shapes)
         return {"hoisted": list(self._program.hoisted), "shapes": list(self._function.shapes.items())}
 

@@ -76,7 +76,8 @@ class TfSession(ABC):
         about.call_overhead_ms = host.call("make an empty call", "call_overhead")
 
     def _send_load(self, host: Host) -> None:
-        host.send("load", **self._source.arguments(), threads=self._threads, jit=self.jit)
+        shapes = [array.shape for array in self.inputs.values()]
+        host.send("load", **self._source.arguments(), shapes=shapes, threads=self._threads, jit=self.jit)
 
     def run(self, count: int, *, profile: bool = False, sampler: Sampler | None = None) -> list[Inference]:
         warm_up = 1 + count // 10

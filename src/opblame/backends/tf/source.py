@@ -63,13 +63,7 @@ class TfSource:
 
     def arguments(self) -> dict[str, Any]:
         """For the worker's `load` and `lower`."""
-        shapes = [array.shape for array in self.inputs.values()]
-        return {
-            "normal_form": self._file,
-            "shown": self._shown,
-            "function": self.function.name,
-            "shapes": shapes,
-        }
+        return {"normal_form": self._file, "shown": self._shown, "function": self.function.name}
 
     def graph(self, shapes: Shapes | None = None, folded: set[int] | None = None) -> Graph:
         sizes = [array.shape for array in self.inputs.values()]
