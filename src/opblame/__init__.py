@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from opblame.api.demo import demo
     from opblame.api.diff import diff
     from opblame.api.doctor import doctor
-    from opblame.api.importing import import_files
+    from opblame.api.importing.command import import_files
     from opblame.api.picture import Picture
     from opblame.api.record import record
     from opblame.api.repro import repro
@@ -64,7 +64,7 @@ _HOMES = {
     "demo": "api.demo",
     "diff": "api.diff",
     "doctor": "api.doctor",
-    "import_files": "api.importing",
+    "import_files": "api.importing.command",
     "open": "api.run",
     "record": "api.record",
     "repro": "api.repro",

@@ -107,7 +107,7 @@ def _shares(
     """
     total, whole = hits.total(), [(mark.lead, launch.basis or "inferred") for mark in marks]
     node = launch.nodes[0] if len(launch.nodes) == 1 else None
-    if total < MIN_SAMPLES or not hits.keys() - {0}:
+    if not hits.keys() - {0}:
         yield whole, node, 1.0, 0
         return
     if loose:
@@ -121,8 +121,10 @@ def _shares(
         yield steps, next((node for node in nodes if node in launch.nodes), None), count / total, count
 
 
-def attribute(capture: Capture, samples: Iterable[Sample], timeline: Basis = "exact") -> Iterator[StageTimes]:
-    """`timeline` is how surely a sample is its launch's.
+def attribute(
+    capture: Capture, samples: Iterable[Sample], timeline: Basis = "exact", fewest: int = MIN_SAMPLES
+) -> Iterator[StageTimes]:
+    """`timeline` is how surely a sample is its launch's. Fewer than `fewest` do not divide its time.
 
     Where spans are only fitted, a launch may lie anywhere in the time that none accounts for. If it is
     shorter than that, its samples could all be another's.
@@ -135,12 +137,15 @@ def attribute(capture: Capture, samples: Iterable[Sample], timeline: Basis = "ex
     )
     hits: dict[int | None, Counter[int]] = {}
     for sample in samples:
-        hits.setdefault(sample.launch, Counter())[line_at.get(sample.address or -1, 0)] += 1
+        hits.setdefault(sample.launch, Counter())[
+            line_at.get(-1 if sample.address is None else sample.address, 0)
+        ] += 1
 
     sums: list[dict[tuple[int, int, int | None, Basis], tuple[float, int]]] = [{} for _ in names]
     landmarks = [lineage.landmarks(launch) for launch in capture.launches]
     for index, (launch, time) in enumerate(zip(capture.launches, capture.launch_times, strict=True)):
-        own_hits = hits.get(index, Counter()) if launch.kernel else Counter()
+        own_hits = hits.get(index, Counter())
+        own_hits = own_hits if launch.kernel and own_hits.total() >= fewest else Counter()
         tie: Basis | None = "guessed" if loose == "inferred" and time.ms < slack else loose
         for steps, node, share, count in _shares(lineage, launch, landmarks[index], own_hits, tie):
             for found, (line, basis) in zip(sums, steps, strict=True):

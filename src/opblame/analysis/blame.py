@@ -23,7 +23,8 @@ def _launches(capture: Capture, ms: dict[int, float]) -> list[BlamedLaunch]:
     rows: list[BlamedLaunch] = []
     for index in sorted(ms, key=lambda index: -ms[index]):
         launch, time = capture.launches[index], capture.launch_times[index]
-        others = [other for other in users[launch.kernel] if other != index and launch.kernel]
+        sharing = users[launch.kernel] if launch.kernel and not capture.about.is_sum else []
+        others = [other for other in sharing if other != index]
         rows.append(
             {
                 "id": f"launch:{index}",

@@ -6,6 +6,7 @@ from opblame.analysis.loops import hottest_loop, instruction_mix, vector_width
 from opblame.analysis.results import HotLoop
 from opblame.analysis.show import RowMaker
 from opblame.analysis.totals import largest, ms_by_line
+from opblame.formats.instructions import ARCHITECTURES
 from opblame.model.capture import Capture
 from opblame.model.program import ASM
 from opblame.model.timing import LineTime
@@ -16,7 +17,7 @@ def hot_loop(
 ) -> HotLoop | None:
     """The loop that holds most of `times`, shown with all that their launches spend in it by `in_asm`."""
     code, own_ms = capture.code, ms_by_line(times)
-    if code is None or not own_ms:
+    if code is None or not own_ms or code.architecture not in ARCHITECTURES:
         return None
     listing = capture.listing(ASM)
     firsts = [kernel.first for kernel in code.kernels]

@@ -65,7 +65,7 @@ def passes(capture: Capture, node: str | None = None, limit: int | None = None) 
         "rows": rows[:limit],
         "lost_most": [] if node else _lost_most(rows, kind),
     }
-    if kind != "pass":
+    if kind != "pass" and capture.about.latency_ms is not None:
         result["notes"].append("this capture holds only the phases; record without --no-passes for each pass")
     if len(result["rows"]) < len(rows):
         result["notes"].append(f"{len(rows) - len(result['rows'])} more stages are not listed")

@@ -23,6 +23,7 @@ def place_times(capture: Capture, name: str) -> Placed:
         return Placed(capture.line_times(name), 0.0)
     listing, landmarks = capture.listing(name), capture.landmarks(stage.base)
     derived = listing.by_origin()
+    ops = {line.op for line in listing.lines if line.op}
     leading: dict[int, int] = {}
     times, elsewhere = [], 0.0
     for time in capture.line_times(stage.base):
@@ -31,6 +32,13 @@ def place_times(capture: Capture, name: str) -> Placed:
         origin = next((line for line in choices if line in derived), 0)
         if origin:
             number = leading.get(origin) or leading.setdefault(origin, listing.leading(derived[origin]))
+            # A launch that a timer took of one op is that op's, whatever else came from its node.
+            kernel = capture.launches[time.launch].plain_kernel
+            number = (
+                next((n for n in derived[origin] if listing[n].op == kernel), number)
+                if kernel in ops
+                else number
+            )
             if stage.kind == "summary":
                 basis = capture.launches[time.launch].basis or "inferred"
             else:

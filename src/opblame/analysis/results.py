@@ -122,6 +122,12 @@ class LineRef(TypedDict):
     text: str
 
 
+class RemarkRow(TypedDict):
+    kind: str
+    applied: bool
+    text: str
+
+
 class ShowRow(TypedDict):
     line: int
     text: str
@@ -138,6 +144,7 @@ class ShowRow(TypedDict):
     before: NotRequired[str]
     details: NotRequired[dict[str, str]]
     fate: NotRequired[str]
+    remarks: NotRequired[list[RemarkRow]]
 
 
 class Show(Timed):
@@ -166,6 +173,7 @@ class NodeStory(TypedDict):
     where: str
     fate: str
     steps: list[Step]
+    remarks: list[RemarkRow]
 
 
 class BlamedLaunch(TypedDict):

@@ -7,7 +7,7 @@ from opblame.analysis.attribution import MIN_SAMPLES, chain, has_origins
 from opblame.analysis.projection import place_times
 from opblame.analysis.results import LineRef, Show, ShowRow
 from opblame.analysis.targets import find_nodes, find_stage
-from opblame.analysis.totals import ms_by_line, names, timed
+from opblame.analysis.totals import ms_by_line, names, remarks_by_line, timed
 from opblame.model.capture import Capture
 from opblame.model.errors import OpblameError
 from opblame.model.program import ASM, GRAPH, SOURCE, Line, Listing
@@ -173,19 +173,23 @@ def show(
         notes.append(f"{len(rows) - limit} more lines count as elsewhere")
         rows = rows[:limit]
     if stage.name == SOURCE:
-        fates = {node.line: node.fate for node in capture.nodes}
+        fates, remarks = {node.line: node.fate for node in capture.nodes}, remarks_by_line(capture)
         for row in rows:
             if fate := fates.get(row["line"]):
                 row["fate"] = fate
-    if stage.name == ASM and not has_origins(capture):
+            if row["line"] in remarks:
+                row["remarks"] = remarks[row["line"]]
+    if stage.name == ASM and not has_origins(capture) and capture.about.latency_ms is not None:
         _name_users(capture, rows, times)
         notes.append("this is the runtime's own code, tied to launches by the time of each sample")
     if details:
         notes += _add_details(capture, stage.name, rows)
     if stage.kind == "pass" and times:
         notes.append(f"time is measured for each line of {stage.base}; the leading op made from one holds it")
+    divided = {time.launch for time in placed.times}
     if stage.kind == "asm" and any(
-        time.calls and time.samples < MIN_SAMPLES for time in capture.launch_times
+        time.calls and time.samples < MIN_SAMPLES and index not in divided
+        for index, time in enumerate(capture.launch_times)
     ):
         notes.append(f"launches with fewer than {MIN_SAMPLES} samples are unattributed here")
 

@@ -2,7 +2,7 @@
 
 from opblame.analysis.passes import finest_kind
 from opblame.analysis.results import NodeStory, Step
-from opblame.analysis.totals import names
+from opblame.analysis.totals import names, remarks_by_line
 from opblame.formats.mlir.ops import Role, role
 from opblame.model.capture import Capture
 from opblame.model.program import ASM, GRAPH, SOURCE, NodeChange
@@ -35,6 +35,8 @@ def _fate(capture: Capture, node: int, steps: list[Step]) -> str:
     uses = [] if capture.nodes[node].fate else uses
     if any(capture.launch_times[index].calls for index in uses):
         return "runs"
+    if uses and capture.about.is_sum:
+        return "has code, on which no sample fell"
     if uses:
         return "is in a launch that was not seen to run: a view, a branch not taken, or too short to time"
     if fate := capture.nodes[node].fate:
@@ -47,6 +49,10 @@ def _fate(capture: Capture, node: int, steps: list[Step]) -> str:
         return "is control flow: the nodes of its body do its work"
     if capture.about.failure:
         return "was not compiled to the end"
+    if not capture.launches and capture.about.latency_ms is None:
+        return "has no time, since there is no profile"
+    if capture.about.is_sum:
+        return "has no time of its own: it is a constant or a view, or its code counts elsewhere"
     if steps and steps[-1]["what"] == "removed":
         return (
             f"has no op of its own after {steps[-1]['stage']}: it was folded into a constant or a neighbour"
@@ -73,7 +79,8 @@ def node_story(capture: Capture, node: int) -> NodeStory:
     ]
     # Once the kernels are final, passes only pack them and lower the host's code.
     final = capture.stages[ASM].base if ASM in capture.stages else None
-    shaping = [step for step in steps if _interest(step) and capture.stages[step["stage"]].base != final]
+    telling = list(filter(_interest, steps))
+    shaping = [step for step in telling if capture.stages[step["stage"]].base != final] or telling
     for step in sorted(shaping, key=_interest, reverse=True)[:_MOST_KEY_STEPS]:
         step["key"] = True
     found = capture.nodes[node]
@@ -85,4 +92,5 @@ def node_story(capture: Capture, node: int) -> NodeStory:
         "where": found.where,
         "fate": _fate(capture, node, steps),
         "steps": steps,
+        "remarks": remarks_by_line(capture).get(found.line, []),
     }

@@ -98,7 +98,8 @@ def _prefixed(capture: Capture, kind: str, name: str) -> Target | None:
 
 def _running(capture: Capture, instruction: int) -> tuple[int, ...]:
     """The launches of the kernel that holds a line of `asm`."""
-    kernels = capture.code.kernels if capture.code else []
+    # Where a launch is only one node's part of a function, the function says nothing of it.
+    kernels = capture.code.kernels if capture.code and not capture.about.is_sum else []
     names = {kernel.name for kernel in kernels if kernel.first <= instruction <= kernel.last}
     return _launches(capture, lambda launch: launch.kernel in names)
 
@@ -134,6 +135,8 @@ def _loosely(capture: Capture, word: str) -> Target | None:
     kernels = {launch.kernel for launch in capture.launches if launch.kernel and part.search(launch.kernel)}
     if len(kernels) == 1 and "_" in word:
         return _prefixed(capture, "kernel", kernels.pop())
+    if len(named := _launches(capture, lambda launch: launch.name.endswith(f" {word})"))) == 1:
+        return Target("launch", capture.launches[named[0]].name, named)
     return None
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import TypeVar
 
-from opblame.analysis.results import SCHEMA_VERSION, RunResult, Timed
+from opblame.analysis.results import SCHEMA_VERSION, RemarkRow, RunResult, Timed
 from opblame.model.capture import About, Capture
 from opblame.model.log import Log
 from opblame.model.program import BASES, Basis
@@ -67,3 +67,13 @@ def names(capture: Capture, nodes: Iterable[int]) -> list[str]:
 
 def ms_by_line(times: Iterable[LineTime]) -> dict[int, float]:
     return summed((time.line, time.ms) for time in times)
+
+
+def remarks_by_line(capture: Capture) -> dict[int, list[RemarkRow]]:
+    """By their nodes' lines in `source`."""
+    found: dict[int, list[RemarkRow]] = {}
+    for node, kind, applied, text in capture.remarks:
+        found.setdefault(capture.nodes[node].line, []).append(
+            {"kind": kind, "applied": applied, "text": text}
+        )
+    return found

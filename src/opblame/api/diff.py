@@ -31,6 +31,18 @@ def _opened(side: Side, stack: ExitStack) -> list[Run]:
     return runs
 
 
+def _timed(run: Run) -> Log | CaptureFile:
+    found = contents(run)
+    if not (found.lines.get("exec") if isinstance(found, Log) else found.launches):
+        raise OpblameError(f"{run.path} has no times to compare", "`opblame top` on it says why")
+    if scaled := found if isinstance(found, Log) else found.per_inference():
+        return scaled
+    raise OpblameError(
+        f"{run.path} has the samples of an unknown number of inferences, which compare with no others",
+        "use `opblame compare`, or logs with PERF-REPORT times",
+    )
+
+
 def diff(
     a: Side,
     b: Side,
@@ -48,10 +60,7 @@ def diff(
     check_percentage(fail_above)
     with ExitStack() as stack, collector_paused():
         first, second = _opened(a, stack), _opened(b, stack)
-        found = [contents(run) for run in (*first, *second)]
-        for run, each in zip((*first, *second), found, strict=True):
-            if not (each.lines.get("exec") if isinstance(each, Log) else each.launches):
-                raise OpblameError(f"{run.path} has no times to compare", "`opblame top` on it says why")
+        found = [_timed(run) for run in (*first, *second)]
         logs = [each for each in found if isinstance(each, Log)]
         captures = [each for each in found if isinstance(each, CaptureFile)]
         if logs and captures:

@@ -18,6 +18,7 @@ from opblame.api.measure import Sampling, default_runs, measure
 from opblame.backends.host import Host
 from opblame.backends.inputs import Array
 from opblame.backends.sampler import choose_sampler
+from opblame.backends.trial import HostedTrial
 from opblame.model.errors import OpblameError
 from opblame.model.program import SOURCE
 from opblame.store.reader import CaptureFile
@@ -27,8 +28,6 @@ ROUNDS, FEWEST_ROUNDS, _MOST_ROUNDS = 10, 2, 1000
 
 SAMPLED_MS, _GLANCE_MS = 1200.0, 200.0
 _TURNS, _PLAIN_TURNS, _FEWEST_TURNS = 20, 14, 2
-_SECONDS_OF_TURNS = 2.5
-"""A round's profiled turns end after this long, and so do its plain ones."""
 _LONGEST_TURN, _MOST_SPANS = 50, 5000
 _SLOW_MS = 200
 
@@ -126,6 +125,11 @@ def _round(sides: Sequence[Side], number: int, seconds: float) -> Round:
     latency = max(side.capture.about.latency_ms or 0 for side in sides) or 1e-3
     warm_up = 1 if latency > _SLOW_MS else 2
 
+    def inferences_in(turn_ms: float) -> int:
+        """A short one is repeated within its turn, or it would only ever run on the other's caches."""
+        most = min(_LONGEST_TURN, _MOST_SPANS // max(len(side.capture.launches) + 1 for side in sides))
+        return max(1, min(math.ceil(turn_ms / latency), most))
+
     def on(side: Side, action: Callable[[], object]) -> None:
         with side.blamed(f"failed in round {number}"):
             action()
@@ -135,18 +139,13 @@ def _round(sides: Sequence[Side], number: int, seconds: float) -> Round:
         for side in sides:
             with side.blamed(f"failed in round {number}"):
                 trials[side] = stack.enter_context(closing(side.session.trial()))
-        # A short inference is repeated within its turn, or it would only ever run on the other's caches.
-        count = math.ceil(max(trial.turn_ms for trial in trials.values()) / latency)
-        count = max(
-            1, min(count, _LONGEST_TURN, _MOST_SPANS // max(len(s.capture.launches) + 1 for s in sides))
-        )
+        count = inferences_in(max(trial.turn_ms for trial in trials.values()))
         for side, trial in trials.items():
             on(side, trial.load)
         for side, trial in trials.items():
             on(side, partial(trial.warm_up, warm_up))
-        _take_turns(
-            [partial(on, s, partial(trial.turn, count)) for s, trial in trials.items()], _TURNS, seconds
-        )
+        turns = [partial(on, side, partial(trial.turn, count)) for side, trial in trials.items()]
+        _take_turns(turns, _TURNS, min(seconds, max(trial.round_seconds for trial in trials.values())))
 
         profiles, hosts = {}, {}
         for side, trial in trials.items():
@@ -155,13 +154,12 @@ def _round(sides: Sequence[Side], number: int, seconds: float) -> Round:
         plain: dict[Host, list[float]] = {host: [] for host in hosts.values()}
 
         def plain_turn(host: Host) -> None:
-            plain[host] += [row.nanoseconds / 1e6 for row in host.turn(count)]
+            plain[host] += [row.nanoseconds / 1e6 for row in host.turn(inferences_in(HostedTrial.turn_ms))]
 
         for side, host in hosts.items():
             on(side, partial(host.turn, warm_up))
-        _take_turns(
-            [partial(on, s, partial(plain_turn, host)) for s, host in hosts.items()], _PLAIN_TURNS, seconds
-        )
+        turns = [partial(on, side, partial(plain_turn, host)) for side, host in hosts.items()]
+        _take_turns(turns, _PLAIN_TURNS, min(seconds, HostedTrial.round_seconds))
     a, b = (
         turns_of(profiles[side], plain[hosts[side]], side.capture.launches)
         for side in sorted(sides, key=lambda side: side.label)
@@ -172,9 +170,7 @@ def _round(sides: Sequence[Side], number: int, seconds: float) -> Round:
 def run_rounds(a: Side, b: Side, limit: Limit, progress: Progress) -> Iterator[Round]:
     """Within a deadline, rounds get shorter before they get fewer: their number tells noise apart."""
     most, start = limit.rounds or (_MOST_ROUNDS if limit.deadline else ROUNDS), time.monotonic()
-    seconds = _SECONDS_OF_TURNS
-    if limit.deadline:
-        seconds = min(seconds, (limit.deadline - start) / (limit.rounds or ROUNDS) / 4)
+    seconds = ((limit.deadline or math.inf) - start) / (limit.rounds or ROUNDS) / 4
     for done in range(most):
         now = time.monotonic()
         usual = (now - start) / max(done, 1)

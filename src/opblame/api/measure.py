@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from opblame.analysis.attribution import attribute
+from opblame.analysis.attribution import MIN_SAMPLES, attribute
 from opblame.analysis.findings import find_all
 from opblame.analysis.timeline import fit_samples
 from opblame.analysis.timing import join_samples, launch_times, undisturbed
@@ -16,6 +16,7 @@ from opblame.backends.inputs import Array
 from opblame.backends.protocol import Session
 from opblame.backends.sampler import HOW_TO_SAMPLE, Sampler
 from opblame.model.capture import About
+from opblame.model.program import Basis
 from opblame.model.timing import Inference, Sample
 from opblame.store.writer import CaptureWriter
 
@@ -135,7 +136,15 @@ def measure(
 
     writer.add_runs(plain, profiled, counted, samples)
     writer.add_launches(session.launches, launch_times(kept, session.launches, samples))
-    for stage in attribute(capture, samples, session.timeline):
+    add_attribution(writer, samples, session.timeline)
+
+
+def add_attribution(
+    writer: CaptureWriter, samples: list[Sample], timeline: Basis = "exact", are_times: bool = False
+) -> None:
+    """Once the launches have their times. With `are_times`, those are nothing but counts of these samples."""
+    capture = writer.so_far()
+    for stage in attribute(capture, samples, timeline, 1 if are_times else MIN_SAMPLES):
         writer.add_times(*stage)
     work = launch_work(capture)
     writer.add_efficiency(work, find_all(capture, work))

@@ -1,6 +1,7 @@
 """An open capture, and the questions that it answers."""
 
 import os
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
@@ -39,7 +40,20 @@ class Run:
                 f"{path} is not a capture, but a model", "make one: opblame record MODEL -o RUN.opb"
             )
         else:
-            self._log = read_logs([self._path])
+            self._import()
+
+    def _import(self) -> None:
+        from opblame.api.importing.files import sort_files
+
+        with tempfile.TemporaryDirectory(prefix="opblame-") as folder:
+            files = sort_files([self._path], Path(folder))
+            if files.of("onednn"):
+                self._log = read_logs(files.of("onednn"))
+                return
+            from opblame.api.importing.capture import write_capture
+
+            write_capture(files, Path(folder, "run.opb"), lambda step: None)
+            self._log, self._file = None, CaptureFile.copied(Path(folder, "run.opb"), self._path)
 
     @property
     def _capture(self) -> CaptureFile:
@@ -146,5 +160,5 @@ def as_paths(given: StrPath | Sequence[StrPath]) -> list[Path]:
 
 
 def open(path: StrPath) -> Run:
-    """Opens a capture or a oneDNN verbose log. Nothing in it is ever executed."""
+    """Opens a capture, or a file or folder that `import_files` reads. Nothing in it is ever executed."""
     return Run(path)

@@ -12,6 +12,8 @@ class Trial(Protocol):
 
     turn_ms: float
     """The least that a turn should last."""
+    round_seconds: float
+    """After this long, a round's turns should end."""
 
     def load(self) -> None:
         """Begins to, and does not wait."""
@@ -30,7 +32,7 @@ class Trial(Protocol):
 
 
 class HostedTrial(ABC):
-    turn_ms = 5.0
+    turn_ms, round_seconds = 5.0, 2.5
 
     def __init__(self, host: Host) -> None:
         self._host = host

@@ -13,11 +13,12 @@ _ROWS = 10
 @click.option("-o", "--output", type=PATH, metavar="RUN", help="The capture; by default FILE.opb here.")
 @json_option
 def import_files(files: tuple[Path, ...], output: Path | None, as_json: bool) -> None:
-    """Make a capture of oneDNN verbose logs.
+    """Make one capture of other tools' files, each known by its content.
 
-    FILE may be compressed, a folder, or - for standard input. Several count as processes of one run.
+    They are oneDNN logs; or MLIR, pass logs, a binary or objdump's listing, perf's samples, onnx-mlir's
+    reports and the ONNX model. FILE may be compressed, a folder, or - for standard input.
 
-    Example: opblame import run.log -o run.opb
+    Example: opblame import model.onnx model.input.mlir model.so perf.data -o run.opb
     """
     from opblame.views.top import draw_recorded
 

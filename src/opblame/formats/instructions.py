@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+ARCHITECTURES = ("x86-64", "aarch64")
 ARITHMETIC = ("multiply-add", "arithmetic")
 
 _TARGET = re.compile(r"[ #](0x[0-9a-f]+)$")

@@ -10,6 +10,7 @@ _BOMS = (
     (codecs.BOM_UTF16_BE, "utf-16"),
     (codecs.BOM_UTF8, "utf-8-sig"),
 )
+_RETURN = re.compile(r"\r+\n?")
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _CI_PREFIX = re.compile(r"^\[?\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:[.,]\d+)?Z?\]? ?", re.MULTILINE)
 
@@ -24,8 +25,15 @@ def encoding_of(start: bytes) -> str:
     return wide if many > 0.8 * len(even) > few else "utf-8"
 
 
-def clean_text(data: bytes) -> str:
-    """The text as its tool wrote it: no byte order mark, colour codes, CRLF or CI time stamps."""
-    text = data.decode(encoding_of(data), errors="replace").replace("\r\n", "\n").replace("\r", "\n")
-    text = _COLOUR.sub("", text)
+def clean_lines(text: str) -> str:
+    """Without a byte order mark, colour codes, CRLF or CI time stamps."""
+    if "\r" in text:
+        text = _RETURN.sub("\n", text)
+    if "\x1b" in text:
+        text = _COLOUR.sub("", text)
+    text = text.removeprefix("\ufeff")
     return _CI_PREFIX.sub("", text) if _CI_PREFIX.match(text) else text
+
+
+def clean_text(data: bytes) -> str:
+    return clean_lines(data.decode(encoding_of(data), errors="replace"))

@@ -1,6 +1,7 @@
 """A text of any size as blocks of UTF-8, from a file or a pipe, compressed or not, in any encoding."""
 
 import codecs
+import re
 import sys
 import zlib
 from collections.abc import Callable, Iterator
@@ -12,13 +13,16 @@ from typing import Any
 import zstandard
 
 from opblame.formats.files import GZIP, ZSTD
-from opblame.formats.plain_text import encoding_of
+from opblame.formats.plain_text import clean_lines, encoding_of
 from opblame.model.errors import unreadable
 
 STDIN = Path("-")
 _BLOCK = 1 << 16
 _PACKED_STEP = 1 << 12
 """A log packs a hundredfold, and a zstd decoder returns all that its input holds."""
+_START = 1 << 18
+_LONG_HEX = re.compile(rb'"0x[0-9A-Fa-f]{1024}[0-9A-Fa-f]*+')
+_HEX = re.compile(rb"[0-9A-Fa-f]*+")
 
 
 def _peek(blocks: Iterator[bytes], size: int) -> tuple[bytes, Iterator[bytes]]:
@@ -68,3 +72,65 @@ def read_blocks(path: Path) -> Iterator[bytes]:
             yield from iter(partial(file.read, _BLOCK), b"")
     except OSError as error:
         raise unreadable(path, error) from error
+
+
+def is_stream(path: Path) -> bool:
+    """It can be read only once."""
+    return path == STDIN or (path.exists() and not path.is_file() and not path.is_dir())
+
+
+def _without_long_hex(blocks: Iterator[bytes]) -> Iterator[bytes]:
+    """One line of MLIR can hold a gigabyte of weights."""
+    inside = False
+    for block in blocks:
+        if inside:
+            block = block.lstrip(b"0123456789ABCDEFabcdef")
+        if block:
+            start = block.rfind(b'"') + 1
+            inside = start > 0 and block.startswith(b"0x", start) and bool(_HEX.fullmatch(block, start + 2))
+            yield _LONG_HEX.sub(b'"0x00', block) if b'"0x' in block else block
+
+
+class InputFile:
+    """A file or a pipe, whose start can be looked at before it is read."""
+
+    def __init__(self, path: Path, shown: Path | None = None) -> None:
+        self.path, self.shown = path, shown or path
+        self.name = "standard input" if self.shown == STDIN else self.shown.name
+        self.damage: list[str] = []
+        """Why the last reading ended early, if it did."""
+        self._rest: Iterator[bytes] | None = None
+        self.start, rest = _peek(self.blocks(), _START)
+        self._rest = rest if is_stream(path) else None
+
+    def __str__(self) -> str:
+        return self.name if self.shown == STDIN else str(self.shown)
+
+    def blocks(self) -> Iterator[bytes]:
+        if self._rest:
+            return self._rest
+        self.damage.clear()
+        return as_utf8(read_blocks(self.path), self.damage.append)
+
+    def kept_at(self, path: Path) -> "InputFile":
+        """Unpacked into a file, which can be read again."""
+        with path.open("wb") as file:
+            file.writelines(self.blocks())
+        return InputFile(path, self.shown)
+
+    def chunks(self) -> Iterator[str]:
+        """Clean text in pieces that end where a line does, but for the last. Long hex strings are cut."""
+        held: list[bytes] = []
+        for block in _without_long_hex(self.blocks()):
+            if end := block.rfind(b"\n") + 1:
+                yield clean_lines(b"".join([*held, block[:end]]).decode(errors="replace"))
+                held.clear()
+            held.append(block[end:])
+        if rest := b"".join(held):
+            yield clean_lines(rest.decode(errors="replace"))
+
+    def lines(self) -> Iterator[str]:
+        return (line for chunk in self.chunks() for line in chunk.removesuffix("\n").split("\n"))
+
+    def damage_notes(self) -> list[str]:
+        return [f"{self.name} {why}; it is read up to there" for why in self.damage]

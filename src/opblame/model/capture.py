@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from opblame.model.graph import Graph
-from opblame.model.program import Code, Edit, Fate, Launch, Line, Listing, Node, NodeChange, Stage
+from opblame.model.program import Code, Edit, Fate, Launch, Line, Listing, Node, NodeChange, Remark, Stage
 from opblame.model.timing import Finding, Landmark, LaunchTime, LineTime, Work
 
 
@@ -35,6 +35,11 @@ class About:
     """Why the recording stopped early, if it did."""
     notes: list[str] = field(default_factory=list)
 
+    @property
+    def is_sum(self) -> bool:
+        """Whether its times are sums over another tool's file, and not those of one inference."""
+        return self.latency_ms is None and self.total_ms > 0
+
 
 def is_alarm(note: str) -> bool:
     """A note that starts in capitals says that the answer cannot be trusted as it stands."""
@@ -61,6 +66,8 @@ class Sink(Protocol):
 
     def add_code(self, code: Code) -> None: ...
 
+    def add_remarks(self, remarks: Sequence[Remark]) -> None: ...
+
 
 class Discard:
     """The sink of a run that makes no capture."""
@@ -71,7 +78,7 @@ class Discard:
     def _drop(self, *_: object, **__: object) -> None:
         """Only `about` is kept."""
 
-    add_nodes = add_stage = add_graph = add_fates = add_code = _drop
+    add_nodes = add_stage = add_graph = add_fates = add_code = add_remarks = _drop
 
 
 class Tracer(Protocol):
@@ -121,6 +128,9 @@ class Capture(Protocol):
 
     @property
     def findings(self) -> list[Finding]: ...
+
+    @property
+    def remarks(self) -> list[Remark]: ...
 
     def launch_series(self) -> dict[int, list[float]]:
         """By launch, the ms of its spans in each inference that counts and in which it ran."""

@@ -4,6 +4,8 @@ import shlex
 from pathlib import Path
 from typing import Any
 
+ONE_BUILD = "import the files of one build at a time"
+
 
 class OpblameError(Exception):
     """What went wrong and where, with the next step in `hint`."""

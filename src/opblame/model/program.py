@@ -40,6 +40,15 @@ class Node(NamedTuple):
     fate: Fate | None = None
 
 
+class Remark(NamedTuple):
+    """What a compiler says that it did, or could not do, for a node."""
+
+    node: int
+    kind: str
+    applied: bool
+    text: str
+
+
 def scope_of(name: str) -> str:
     """Exporters write a module path into the name: `/encoder/layer.0/MatMul`."""
     return name.rstrip("/").rpartition("/")[0]

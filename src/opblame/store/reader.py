@@ -4,7 +4,7 @@ import json
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import fields
+from dataclasses import fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,19 @@ from opblame.model.capture import About
 from opblame.model.errors import OpblameError, unreadable
 from opblame.model.graph import Graph
 from opblame.model.log import Call, Log, Operation, Skipped
-from opblame.model.program import Code, Edit, Kernel, Launch, Line, Listing, Node, NodeChange, Place, Stage
+from opblame.model.program import (
+    Code,
+    Edit,
+    Kernel,
+    Launch,
+    Line,
+    Listing,
+    Node,
+    NodeChange,
+    Place,
+    Remark,
+    Stage,
+)
 from opblame.model.timing import Finding, Landmark, LaunchTime, LineTime, Work
 from opblame.store.comparison import is_comparison, named_side, read_side
 from opblame.store.schema import APPLICATION_ID, FORMAT_VERSION, unpack_graph, unpack_lines
@@ -66,6 +78,24 @@ class CaptureFile:
         except OpblameError:
             connection.close()
             raise
+
+    @classmethod
+    def copied(cls, path: Path, shown: Path) -> "CaptureFile":
+        """In memory, so that the file can go."""
+        connection = sqlite3.connect(":memory:")
+        connection.deserialize(path.read_bytes())
+        return cls(shown, connection)
+
+    def per_inference(self) -> "CaptureFile | None":
+        """The same, with the launches' times of one inference. None for sums of no known number of those."""
+        if not self.about.is_sum:
+            return self
+        [(count,)] = self._rows("SELECT count(*) FROM inferences")
+        if not count:
+            return None
+        scaled = CaptureFile(self.path, self._db, replace(self.about, total_ms=self.about.total_ms / count))
+        scaled.launch_times = [LaunchTime(ms / count, calls / count, n) for ms, calls, n in self.launch_times]
+        return scaled
 
     def close(self) -> None:
         self._db.close()
@@ -130,6 +160,13 @@ class CaptureFile:
         with self._reading():
             rows = self._rows("SELECT kind, text, ms, launches, evidence FROM findings ORDER BY rowid")
             return [Finding(kind, text, ms, json.loads(ids), why) for kind, text, ms, ids, why in rows]
+
+    @cached_property
+    def remarks(self) -> list[Remark]:
+        if not self._rows("SELECT 1 FROM sqlite_master WHERE name = 'remarks'"):
+            return []
+        rows = self._rows("SELECT node, kind, applied, text FROM remarks ORDER BY rowid")
+        return [Remark(node, kind, bool(applied), text) for node, kind, applied, text in rows]
 
     @cached_property
     def log(self) -> Log | None:

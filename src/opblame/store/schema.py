@@ -34,6 +34,8 @@ CREATE TABLE launches (
     ms REAL NOT NULL, calls REAL NOT NULL, samples INTEGER NOT NULL, flops REAL, bytes REAL);
 CREATE TABLE findings (
     kind TEXT NOT NULL, text TEXT NOT NULL, ms REAL NOT NULL, launches TEXT NOT NULL, evidence TEXT NOT NULL);
+CREATE TABLE remarks (
+    node INTEGER NOT NULL REFERENCES nodes, kind TEXT NOT NULL, applied INTEGER NOT NULL, text TEXT NOT NULL);
 CREATE TABLE operations (
     id INTEGER PRIMARY KEY, engine TEXT NOT NULL, kind TEXT NOT NULL, implementation TEXT NOT NULL,
     direction TEXT NOT NULL, tensors TEXT NOT NULL, attributes TEXT, auxiliary TEXT NOT NULL,

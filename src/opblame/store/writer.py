@@ -14,7 +14,7 @@ from opblame.model.capture import About
 from opblame.model.errors import OpblameError, disk_full
 from opblame.model.graph import Graph
 from opblame.model.log import Log
-from opblame.model.program import Code, Edit, Fate, Launch, Listing, Node, NodeChange, Stage
+from opblame.model.program import Code, Edit, Fate, Launch, Listing, Node, NodeChange, Remark, Stage
 from opblame.model.timing import Finding, Inference, Landmark, LaunchTime, LineTime, Sample, Work
 from opblame.store.reader import CaptureFile
 from opblame.store.schema import (
@@ -108,6 +108,9 @@ class CaptureWriter:
         instructions = as_json({"addresses": code.addresses, "bytes": code.encodings})
         self._insert("code", [(code.architecture, self._blob(instructions))])
         self._insert("kernels", code.kernels)
+
+    def add_remarks(self, remarks: Sequence[Remark]) -> None:
+        self._insert("remarks", remarks)
 
     def add_launches(self, launches: Sequence[Launch], times: Sequence[LaunchTime]) -> None:
         self._insert(

@@ -85,12 +85,14 @@ def draw_blame(screen: Screen, result: Blame) -> None:
         name += f" belongs to {some(result['nodes'])}" if result["nodes"] else " has no node"
     if result["kind"] == "node" and any(len(part["nodes"]) > 1 for part in result["shares"]):
         name += " and what is fused with it"
-    time = f": {milliseconds(result['ms'])} ms, {share(result['ms'], total)} of an inference" if total else ""
+    whole = "all" if result["latency_ms"] is None else "an inference"
+    time = f": {milliseconds(result['ms'])} ms, {share(result['ms'], total)} of {whole}" if total else ""
     screen.paragraph(
         name + time + (f"; {loop_verdict(loop)}" if loop and not result["trace"] else ""), "bold"
     )
     if story and not result["trace"]:
-        where = f" ({story['where']} of {result['model']})" if story["where"] else ""
+        place = story["where"] + f" of {result['model']}" * story["where"].startswith("line ")
+        where = f" ({place})" if place else ""
         screen.line(f"  source:{story['line']}{where}  {story['text']}")
     if story and story["fate"] != "runs":
         screen.paragraph(f"{story['name']} {story['fate']}", indent="  ")
@@ -123,6 +125,10 @@ def draw_blame(screen: Screen, result: Blame) -> None:
         )
     if story and not result["trace"]:
         _draw_story(screen, story)
+    if story and story["remarks"]:
+        screen.heading("The compiler's remarks")
+        for remark in story["remarks"]:
+            screen.paragraph(remark["text"], indent="  ")
     if loop:
         draw_loop(screen, loop, total, _MOST_INSTRUCTIONS, True)
     if result["notes"]:

@@ -18,10 +18,12 @@ def balance(screen: Screen, result: Timed) -> None:
     if not total:
         return
     parts = [*result["basis_ms"].items(), ("elsewhere", result["elsewhere_ms"])]
+    parts.append(("in rows without a node", total - result["unattributed_ms"] - sum(ms for _, ms in parts)))
     shown = [f"{share(ms, total)} {name}" for name, ms in parts if ms / total >= 0.0005]
     shown.append(f"{share(result['unattributed_ms'], total)} unattributed")
     screen.line()
-    screen.paragraph(f"{milliseconds(total)} ms per profiled inference: {', '.join(shown)}")
+    of = "in all" if result["latency_ms"] is None else "per profiled inference"
+    screen.paragraph(f"{milliseconds(total)} ms {of}: {', '.join(shown)}")
 
 
 def some(names: Sequence[str], most: int = 3) -> str:

@@ -47,7 +47,7 @@ def draw_instructions(screen: Screen, rows: Sequence[ShowRow], total: float, *, 
             owner = f"{_owner(nodes[0], len(nodes), True)}  " if nodes else ""
             screen.line(f"{_NO_TIME}  ; {owner}{place}", "dim")
         time, style = _lead(row, total)
-        mark = "~" if with_ir and row["basis"] == "inferred" else " "
+        mark = "~" if with_ir and row["basis"] in ("inferred", "guessed") else " "
         screen.line(
             f"{time} {mark}{row['address']:>8}  {row['bytes'].ljust(_BYTES_WIDTH)}  {row['text']}", style
         )
@@ -81,9 +81,11 @@ def _draw_ir(screen: Screen, result: Show) -> None:
         screen.line(
             f"{time} {number.rjust(6)}  {owner.ljust(width)} {text}", style or ("dim" if fate else "")
         )
+        below = [remark["text"] for remark in row.get("remarks", ())]
         if details := row.get("details"):
-            indent = " " * (width + 29 + len(row["text"]) - len(row["text"].lstrip()))
-            screen.line(indent + "  ".join(f"{key}={value}" for key, value in details.items()), "dim")
+            below.append("  ".join(f"{key}={value}" for key, value in details.items()))
+        for text in below:
+            screen.line(" " * (width + 29 + len(row["text"]) - len(row["text"].lstrip())) + text, "dim")
 
 
 def draw_show(screen: Screen, result: Show, wide: bool = False) -> None:

@@ -18,15 +18,14 @@ def draw_headline(screen: Screen, result: Top) -> None:
     latency = result["latency_ms"]
     for note in filter(is_alarm, result["notes"]):
         screen.paragraph(note, "hot")
-    if latency is None:
+    if not result["total_ms"]:
         screen.paragraph(f"{run_title(result)}: no times", "bold")
         return
     attributed = share(result["attributed_ms"], result["total_ms"])
-    screen.paragraph(
-        f"{run_title(result)}: {milliseconds(latency)} ms per inference"
-        f"{overhead(result['call_overhead_ms'])}, {attributed} attributed",
-        "bold",
-    )
+    time = f"{milliseconds(result['total_ms'])} ms in all"
+    if latency is not None:
+        time = f"{milliseconds(latency)} ms per inference{overhead(result['call_overhead_ms'])}"
+    screen.paragraph(f"{run_title(result)}: {time}, {attributed} attributed", "bold")
 
 
 def _rate(rate: float | None) -> str:
@@ -113,6 +112,7 @@ def draw_recorded(screen: Screen, result: Top, capture: Path) -> None:
     if result["log"]:
         others = [("top", capture, "--by", "primitive"), ("diff", "EARLIER", capture)]
     else:
-        others = [("top", capture, "--by", "node"), ("passes", capture)]
+        first = ("top", capture, "--by", "node") if result["rows"] else ("show", capture, "source")
+        others = [first, ("passes", capture)]
     for words in (*slowest, *others):
         screen.line(f"  {command(*words)}", whole=True)

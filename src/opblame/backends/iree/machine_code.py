@@ -4,9 +4,10 @@ from pathlib import Path
 
 from opblame.backends.iree.phases import Phases
 from opblame.backends.sampler import ANONYMOUS
+from opblame.formats.asm import add_asm
 from opblame.formats.elf import Binary, Function, read_binary
 from opblame.formats.instructions import basic_blocks
-from opblame.model.program import ASM, Basis, Code, Kernel, Line, Listing, Stage
+from opblame.model.program import Basis, Line
 
 _SPACING = 1 << 28
 """Between the addresses of two binaries, which each start near zero."""
@@ -14,7 +15,7 @@ _SPACING = 1 << 28
 
 def _lines(function: Function, architecture: str, phases: Phases) -> list[Line]:
     """An instruction that LLVM left at line 0 takes a neighbour's line in its basic block, as inferred."""
-    texts = [f"{item.mnemonic} {item.operands}".strip() for item in function.instructions]
+    texts = [item.text for item in function.instructions]
     stated = [
         phases.base_lines[item.line]
         if item.column == phases.base_step and item.line < len(phases.base_lines)
@@ -36,6 +37,11 @@ def _lines(function: Function, architecture: str, phases: Phases) -> list[Line]:
     return lines
 
 
+def _moved(function: Function, shift: int) -> Function:
+    items = function.instructions
+    return Function(function.name, [n._replace(address=n.address + shift) for n in items] if shift else items)
+
+
 class MachineCode:
     def __init__(self, paths: list[Path]) -> None:
         self._binaries = {path: binary for path in paths if (binary := read_binary(path))}
@@ -45,19 +51,13 @@ class MachineCode:
         return bool(self._binaries)
 
     def add_stage(self, phases: Phases) -> None:
-        lines: list[Line] = []
-        code = Code(next(iter(self._binaries.values())).architecture, [], [], [])
-        for index, binary in enumerate(self._binaries.values()):
-            for function in binary.functions:
-                first = len(lines) + 1
-                lines += _lines(function, binary.architecture, phases)
-                code.kernels.append(Kernel(function.name, first, len(lines)))
-                code.addresses.extend(index * _SPACING + item.address for item in function.instructions)
-                code.encodings.extend(item.encoding.hex() for item in function.instructions)
-        stage, listing = Stage(ASM, ASM, "asm", phases.base_name), Listing(lines)
-        stage.count_ops(listing)
-        phases.sink.add_stage(stage, listing)
-        phases.sink.add_code(code)
+        functions = (
+            (_moved(function, index * _SPACING), _lines(function, binary.architecture, phases))
+            for index, binary in enumerate(self._binaries.values())
+            for function in binary.functions
+        )
+        architecture = next(iter(self._binaries.values())).architecture
+        stage = add_asm(phases.sink, phases.base_name, architecture, functions)
         if not stage.ops_with_origin:
             phases.sink.about.notes.append(
                 "the binary has no line table, so each launch's time stays on its leading line; "

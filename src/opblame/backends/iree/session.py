@@ -33,7 +33,7 @@ _HOSTED = Hosted("IREE's runtime", "iree-base-runtime", Path(__file__).with_name
 class _Trial:
     """Only IREE's benchmark program gives launch times, and it cannot wait for a turn. So each starts one."""
 
-    turn_ms = 80.0
+    turn_ms, round_seconds = 300.0, 5.0
 
     def __init__(self, session: "IreeSession") -> None:
         self._session = session

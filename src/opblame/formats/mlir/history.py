@@ -4,20 +4,20 @@ A nested pass prints only its own function, so "the IR before" is wherever that 
 printed. A unit is a function, or a module or executable less the units inside it.
 """
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
+from operator import attrgetter
 
-from opblame.formats.mlir.ops import Role, fuses, is_plumbing, is_unit, role
-from opblame.formats.mlir.syntax import VALUE, Outline, comparable, symbols
+from opblame.formats.mlir.ops import Role, fuses, holds_code, is_plumbing, is_unit, role
+from opblame.formats.mlir.syntax import VALUE, Outline, comparable, defined_symbol
 from opblame.model.program import Edit, Listing, NodeChange, Ranges, Stage
 
 UnitPath = tuple[str, ...]
 
 _UNNAMED = "no-symbol-name"
-_NAMED = re.compile(r"\s*\S+(?: \w+)* @")
+_NODES_AND_OP = attrgetter("nodes", "op")
 
 
 class Part:
@@ -53,20 +53,31 @@ def tells_of_node(op: str, shared: bool) -> bool:
     return role(op) > Role.CONSTANT and not (shared and is_plumbing(op))
 
 
+def unit_name(op: str, text: str) -> str:
+    return f"{op.replace('.', '_')}_{defined_symbol(text) or _UNNAMED}"
+
+
 def _units(root: UnitPath, outline: Outline) -> dict[UnitPath, list[int]]:
-    """The indexes of each unit's own lines."""
+    """The indexes of each unit's own lines. Blank lines and comments are no unit's."""
     units: dict[UnitPath, list[int]] = {root: []}
-    owners = {0: root, 1: root}
-    for index, (op, parent) in enumerate(zip(outline.ops, outline.parents, strict=True)):
+    owners, ops = [root], outline.ops
+    first = next((index for index, op in enumerate(ops) if op), 0)
+    # A file may hold functions with no module around them.
+    itself = first if root or (ops and ops[first].endswith("module")) else -1
+    for index, (text, op, parent) in enumerate(zip(outline.texts, ops, outline.parents, strict=True)):
         path = owners[parent]
-        if index and op and is_unit(op) and outline.texts[index].endswith("{"):
-            text = outline.texts[index]
-            name = symbols(text)[0] if _NAMED.match(text) else _UNNAMED
-            path = (*path, f"{op.replace('.', '_')}_{name}")
+        if (
+            op
+            and text.endswith("{")
+            and index != itself
+            and (is_unit(op) or holds_code(op, text, ops[parent - 1] if parent else ""))
+        ):
+            path = (*path, unit_name(op, text))
             units.setdefault(path, [])
-        owners[index + 1] = path
-        units[path].append(index)
-    return units
+        owners.append(path)
+        if op or text.lstrip()[:2] not in ("", "//"):
+            units[path].append(index)
+    return {path: indexes for path, indexes in units.items() if indexes}
 
 
 def _digest(outline: Outline, indexes: list[int]) -> int:
@@ -94,12 +105,25 @@ def _summarise(stage: str, listing: Listing, numbers: list[int], digest: int) ->
         if basis != "exact" and op and role(op) is not Role.CONSTANT:
             lost += 1
     first = lines[0]
-    label = f"{first.op} @{symbols(first.text)[0]}" if _NAMED.match(first.text) else first.op
+    label = f"{first.op} @{symbol}" if (symbol := defined_symbol(first.text)) else first.op
     return _Unit(label, digest, stage, _ranges(numbers), ops, shapes, lost)
 
 
+def _inside_fused_ops(listing: Listing) -> list[set[int]]:
+    outermost = [0]
+    groups: dict[int, set[int]] = {}
+    for number, line in listing:
+        outermost.append(outermost[line.parent] or (number if line.op and fuses(line.op) else 0))
+        # A line of several nodes may be shared code, which is no sign of a fusion.
+        if outermost[-1] and line.op and len(line.nodes) == 1 and role(line.op) >= Role.COMPUTE:
+            groups.setdefault(outermost[-1], set()).add(line.nodes[0])
+    return list(groups.values())
+
+
 class History:
-    def __init__(self) -> None:
+    def __init__(self, merges_fuse: bool = False) -> None:
+        """With `merges_fuse`, an op that computes and is located at several nodes is their fusion."""
+        self._merges_fuse = merges_fuse
         self._units: dict[UnitPath, _Unit] = {}
         self._node_ops: Counter[int] = Counter()
         self._companions: dict[int, set[int]] = {}
@@ -152,17 +176,14 @@ class History:
 
     def _fusions(self, listing: Listing) -> dict[int, list[int]]:
         """For each node, the nodes that it shares a fused op with for the first time."""
-        if not any(map(fuses, {line.op for line in listing.lines})):
-            return {}
-        outermost = [0]
-        groups: dict[int, set[int]] = {}
-        for number, line in listing:
-            outermost.append(outermost[line.parent] or (number if line.op and fuses(line.op) else 0))
-            # A line of several nodes is shared code or a merged location, which is no sign of a fusion.
-            if outermost[-1] and line.op and len(line.nodes) == 1 and role(line.op) >= Role.COMPUTE:
-                groups.setdefault(outermost[-1], set()).add(line.nodes[0])
+        kinds = set(map(_NODES_AND_OP, listing.lines))
+        groups = _inside_fused_ops(listing) if any(fuses(op) for _, op in kinds) else []
+        if self._merges_fuse:
+            groups += [
+                set(nodes) for nodes, op in sorted(kinds) if nodes[1:] and op and role(op) >= Role.COMPUTE
+            ]
         found: dict[int, list[int]] = {}
-        for group in groups.values():
+        for group in groups:
             for node in group:
                 known = self._companions.setdefault(node, {node})
                 if new := group - known:

@@ -4,6 +4,8 @@ import re
 from enum import IntEnum
 from functools import cache
 
+from opblame.formats.mlir.syntax import defined_symbol
+
 
 class Role(IntEnum):
     """Ordered by how likely the op is to be where the time goes."""
@@ -22,9 +24,10 @@ class Role(IntEnum):
 
 
 _RULES = (
-    (Role.STRUCTURE, r"(^|\.)(module|func|initializer|return|[yY]ield|terminator|operator_terminator)$"),
-    (Role.STRUCTURE, r"\.executable(\.variant|\.export)?$|\.global$"),
-    (Role.CONSTANT, r"\.(const|constant)(\.|$)|\.(poison|undef|zero|literal)$|^onnx\.Constant$|^tf\.Const$"),
+    (Role.STRUCTURE, r"(^|\.)(module|func|initializer|[rR]eturn|[yY]ield|(operator_)?terminator)$"),
+    (Role.STRUCTURE, r"\.executable(\.variant|\.export)?$|\.global$|\.(EntryPoint|entry_point)$"),
+    (Role.CONSTANT, r"\.(const|constant)(\.|$)|\.(poison|undef|zero|literal)$|^tf\.Const$"),
+    (Role.CONSTANT, r"^onnx\.(Constant|NoValue)$|^constant$"),
     (Role.HELPER, r"^(tensor\.empty|linalg\.fill|flow\.tensor\.(splat|empty))$"),
     (Role.VIEW, r"^torch\.(aten\..*\.(int|t|bool|float)|aten\.(size|__\w+__)|derefine)$|alloca?$|^func\."),
     (Role.CONTRACT, r"(?i)conv(olution|_|\d|$)|matmul|gemm|mmt4d|\.b?mm$|\.dot|attention|\.linear$|matvec"),
@@ -80,6 +83,13 @@ def is_matmul(op: str) -> bool:
 
 def is_control_flow(op: str) -> bool:
     return bool(_CONTROL.search(op))
+
+
+def holds_code(op: str, text: str, parent_op: str) -> bool:
+    """Whether it is a function. One of an unknown dialect is a named op in a module, with a body."""
+    if is_function(op) or is_unit(op):
+        return is_function(op)
+    return parent_op in ("", "builtin.module") and text.endswith("{") and defined_symbol(text) is not None
 
 
 def is_function(op: str) -> bool:

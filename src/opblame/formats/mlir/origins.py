@@ -1,6 +1,6 @@
 """Turns an outline into a listing whose ops know their origins, and recovers the lost ones."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from opblame.formats.mlir.ops import Role, fuses, is_function, role, weight
 from opblame.formats.mlir.syntax import VALUE, Outline
@@ -86,9 +86,16 @@ def stated_origins(outline: Outline, resolve: Resolve) -> list[tuple[int, ...]]:
     return [resolve(location) if location else () for location in outline.locations]
 
 
-def link(outline: Outline, stated: list[tuple[int, ...]], base: Listing) -> Listing:
+def link(
+    outline: Outline, stated: list[tuple[int, ...]], base: Listing, unsure: Mapping[int, Basis] | None = None
+) -> Listing:
+    """`unsure` has the basis of those of `stated` that the compiler did not say, by index."""
     origins = list(stated)
     bases: list[Basis | None] = ["exact" if found else None for found in origins]
+    if not any(origins):
+        return assemble(outline, origins, bases, origins)
+    for index, basis in (unsure or {}).items():
+        bases[index] = basis
     roles = [role(op) if op else None for op in outline.ops]
     # Constants are left alone: they are pooled, and belong to no node in particular.
     lost = [i for i, kind in enumerate(roles) if not origins[i] and kind not in (None, Role.CONSTANT)]

@@ -3,9 +3,9 @@
 import re
 from collections import Counter
 
-from opblame.formats.mlir.ops import Role, is_control_flow, is_function, role
+from opblame.formats.mlir.ops import Role, holds_code, is_control_flow, role
 from opblame.formats.mlir.origins import assemble
-from opblame.formats.mlir.syntax import STRING, Outline, symbols, unquote
+from opblame.formats.mlir.syntax import STRING, Outline, defined_symbol, unquote
 from opblame.model.program import Basis, Listing, Node, scope_of
 from opblame.model.tensors import TensorSpec
 
@@ -37,8 +37,8 @@ def read_source(outline: Outline, entry: str) -> tuple[list[Node], Listing]:
     for number, (text, op, parent, location) in enumerate(
         zip(outline.texts, outline.ops, outline.parents, outline.locations, strict=True), 1
     ):
-        if is_function(op):
-            function = symbols(text)[0] if op.endswith("func") and "@" in text else f"{op}#{number}"
+        if op and holds_code(op, text, outline.ops[parent - 1] if parent else ""):
+            function = defined_symbol(text) or f"{op}#{number}"
             prefixes[number] = "" if function == entry else f"{function}/"
         if parent not in prefixes or not op or role(op) is Role.STRUCTURE:
             inherits = parent and parent not in prefixes

@@ -1,7 +1,7 @@
 """Splits printed MLIR into ops, their nesting and their locations.
 
 The printer puts one op on a line and indents what it encloses. An op that runs over several lines
-has its location at the end of the last one. Locations must stand inline (`--mlir-print-local-scope`).
+has its location at the end of the last one.
 Constants of more than 16 elements are left out, since a capture holds no weights.
 """
 
@@ -15,12 +15,15 @@ VALUE = re.compile(r"%[\w$.\-]+")
 _OP = re.compile(
     r"""(?:%[^=(]*=\ )?torch\.operator\ "(?P<wrapped>[^"]+)"
        | %[^=(]*=\ "?(?P<result>[A-Za-z_][\w.$]*)
-       | "?(?P<plain>[A-Za-z_]\w*\.[\w.$]+|(?:module|return|call|call_indirect|yield)\b)""",
+       | "?(?P<plain>[A-Za-z_]\w*\.[\w.$]+
+           | (?:module|func|return|call|call_indirect|yield|store|br|cond_br)\b)""",
     re.VERBOSE,
 )
 _CONSTANT = re.compile(r'dense<(?:"0x[0-9A-Fa-f]*"|\[(?:[^,>]*,){16}[^>]*)>')
 _TOKEN = re.compile(rf"{STRING}| loc\(|[()]")
 _SYMBOL = re.compile(rf"@({STRING}|[\w$.\-]+)")
+_DEFINED = re.compile(rf"\s*\S+(?: \w+)* @({STRING}|[\w$.\-]+)|.*\bsym_name = ({STRING})")
+_SHORT = {"module": "builtin.module", "func": "func.func"}
 _ESCAPE = re.compile(rb'\\([0-9A-Fa-f]{2}|["\\nt])')
 
 
@@ -64,6 +67,16 @@ def symbols(text: str) -> list[str]:
     return [unquote(name) for name in _SYMBOL.findall(text)]
 
 
+def starts_op(text: str) -> bool:
+    return bool(_OP.match(text))
+
+
+def defined_symbol(text: str) -> str | None:
+    """The name of the function or module that starts on this line."""
+    found = _DEFINED.match(text)
+    return unquote(found[1] or found[2]) if found else None
+
+
 def comparable(text: str) -> str:
     """A line without what depends on where the printing began: its indent, and a module's prefix."""
     return text.lstrip().removeprefix("builtin.")
@@ -103,7 +116,7 @@ def _read_line(line: str) -> tuple[str, str, str | None]:
     text, location = split_locations(without_weights(line))
     match = _OP.match(text)
     op = match[match.lastgroup or 0] if match else ""
-    return text.rstrip(), "builtin.module" if op == "module" else op, location
+    return text.rstrip(), _SHORT.get(op, op), location
 
 
 def outline(text: str) -> Outline:
@@ -113,8 +126,9 @@ def outline(text: str) -> Outline:
         stripped = raw.lstrip(" ")
         indent = len(raw) - len(stripped)
         body, op, location = _read_line(stripped)
-        if op:
-            while open_ops and open_ops[-1][0] >= indent:
+        # An op without a location stays open until the indent says that it has ended.
+        if op or stripped.startswith(("}", "^")):
+            while open_ops and open_ops[-1][0] >= indent + (not op):
                 open_ops.pop()
         result.texts.append(raw[:indent] + body)
         result.ops.append(op)

@@ -7,14 +7,25 @@ function are in order, but nothing says which dumps of two functions came from t
 
 import re
 from collections import Counter, deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import groupby
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Protocol, TypeVar
 
 from opblame.formats.files import head
 
 _NAME = re.compile(r"((?:\d+_)+)(.*)\.mlir")
+
+
+class _Placed(Protocol):
+    @property
+    def title(self) -> str: ...
+
+    @property
+    def folders(self) -> tuple[str, ...]: ...
+
+
+Nested = TypeVar("Nested", bound=_Placed)
 
 
 class Dump(NamedTuple):
@@ -30,12 +41,13 @@ class Dump(NamedTuple):
         return self.file.read_text(encoding="utf-8", errors="replace").partition("\n")[2]
 
 
-def find_dumps(root: Path) -> list[Dump]:
+def find_dumps(root: Path, is_module: bool = False) -> list[Dump]:
+    """`root` holds the folder of the root module, or with `is_module` is that folder."""
     dumps = []
     for file in root.rglob("*.mlir"):
         if name := _NAME.fullmatch(file.name):
             counters = tuple(map(int, name[1].split("_")[:-1]))
-            dumps.append(Dump(file, name[2], file.relative_to(root).parts[1:-1], counters))
+            dumps.append(Dump(file, name[2], file.relative_to(root).parts[not is_module : -1], counters))
     return sorted(dumps, key=lambda dump: dump.counters)
 
 
@@ -50,17 +62,22 @@ def failed_pass(root: Path) -> str | None:
 def group_by_pass(dumps: list[Dump]) -> Iterator[list[Dump]]:
     """Each group is one pass, with one dump for each function that it changed."""
     for _, between in groupby(dumps, key=lambda dump: (dump.counters[0], not dump.folders)):
-        chains: dict[tuple[str, ...], deque[Dump]] = {}
-        for dump in between:
-            chains.setdefault(dump.folders[:1], deque()).append(dump)
-        yield from _merge([chains[key] for key in sorted(chains, key=_natural)])
+        yield from by_pass(between)
+
+
+def by_pass(dumps: Iterable[Nested]) -> Iterator[list[Nested]]:
+    """The same for the dumps between two of the whole module, which are in order for each function."""
+    chains: dict[tuple[str, ...], deque[Nested]] = {}
+    for dump in dumps:
+        chains.setdefault(dump.folders[:1], deque()).append(dump)
+    return _merge([chains[key] for key in sorted(chains, key=_natural)])
 
 
 def _natural(folders: tuple[str, ...]) -> list[str]:
     return [part.zfill(12) if part.isdecimal() else part for part in re.split(r"(\d+)", "".join(folders))]
 
 
-def _merge(chains: list[deque[Dump]]) -> Iterator[list[Dump]]:
+def _merge(chains: list[deque[Nested]]) -> Iterator[list[Nested]]:
     """Interleaves the chains, each in its own order, so that equal passes come out together.
 
     A pass waits while another chain has yet to reach it. When all wait, the pass that recurs most

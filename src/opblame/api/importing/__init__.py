@@ -1,0 +1,1 @@
+"""Makes a capture of other tools' files."""

@@ -1,0 +1,35 @@
+"""The public function."""
+
+import os
+import tempfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from opblame.api.destination import destination
+from opblame.api.importing.capture import write_capture
+from opblame.api.importing.files import sort_files
+from opblame.api.run import Run, StrPath
+from opblame.formats.streams import STDIN
+from opblame.model.errors import OpblameError
+
+
+def _default_name(first: Path) -> str:
+    name = first.absolute().name.removesuffix(".gz").removesuffix(".zst")
+    return "log" if first == STDIN else name if first.is_dir() else Path(name).stem
+
+
+def import_files(
+    files: StrPath | Sequence[StrPath],
+    output: StrPath | None = None,
+    *,
+    progress: Callable[[str], None] | None = None,
+) -> Run:
+    """Joins the files, known by their content, in `output`: by default `<the first one's name>.opb` here."""
+    paths = [Path(each) for each in ([files] if isinstance(files, str | os.PathLike) else files)]
+    if not paths:
+        raise OpblameError("no file is given", "name one or more")
+    with tempfile.TemporaryDirectory(prefix="opblame-") as folder:
+        found = sort_files(paths, Path(folder))
+        target = destination(Path(output or f"{_default_name(paths[0])}.opb"), *found.paths)
+        write_capture(found, target, progress or (lambda step: None))
+    return Run(target)

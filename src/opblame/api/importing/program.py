@@ -1,0 +1,187 @@
+"""The stages of an import, from the model to the last MLIR: which file is which, and in what order."""
+
+import re
+from collections.abc import Callable, Collection, Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from opblame.api.importing.files import Files
+from opblame.formats.dumps.pass_logs import PassLog
+from opblame.formats.dumps.stages import DumpStages
+from opblame.formats.files import sha256
+from opblame.formats.mlir.document import Document, read_file
+from opblame.formats.mlir.history import Part
+from opblame.formats.mlir.log import LoggedDump
+from opblame.formats.mlir.passes import Dumped, earliest
+from opblame.formats.onnx_mlir.reports import Reports, code_options
+from opblame.formats.streams import InputFile
+from opblame.model.capture import About
+from opblame.model.errors import ONE_BUILD, OpblameError
+from opblame.model.program import StageKind
+from opblame.model.setup import without_folders
+
+_ALIKE = 0.5
+_FACT = re.compile(r'"onnx-mlir\.(compile_options|compiler_version)" = "([^"]*)"')
+
+
+class _Module(NamedTuple):
+    file: InputFile
+    name: str
+    """As a location calls it."""
+    document: Document
+    points_into: set[str]
+
+
+def _module(file: InputFile) -> _Module:
+    document = read_file("".join(file.chunks()))
+    if file.damage or document is None:
+        why = file.damage[0] if file.damage else "is cut off, or its braces do not match"
+        raise OpblameError(f"{file} {why}", "copy it again")
+    name = file.shown.name.removesuffix(".gz").removesuffix(".zst")
+    return _Module(file, name, document, {place.file for place in document.places()} - {name})
+
+
+def _in_order(modules: list[_Module]) -> list[_Module]:
+    """One that points into another comes after it. Otherwise LLVM's dialect comes last, and a model first."""
+
+    def level(module: _Module) -> tuple[bool, bool, bool]:
+        ops = set(module.document.outline.ops)
+        return "llvm.func" in ops, not any(op.startswith("onnx.") for op in ops), ".input." not in module.name
+
+    pending, ordered = sorted(modules, key=level), []
+    while pending:
+        names = {module.name for module in pending}
+        index = next((i for i, module in enumerate(pending) if names.isdisjoint(module.points_into)), 0)
+        ordered.append(pending.pop(index))
+    return ordered
+
+
+def _is_input_of(module: _Module, first: list[Dumped]) -> bool:
+    if any(place.file == module.name for dump in first for place in dump.document.places()):
+        return True
+    own, dumped = set(module.document.outline.ops), {op for dump in first for op in dump.document.outline.ops}
+    return len(own & dumped) > _ALIKE * len(own | dumped)
+
+
+def _stage_name(file: str) -> str:
+    """`tiny.input.mlir` is `input`."""
+    return re.sub(r"[^\w-]+", "-", file.removesuffix(".mlir").rpartition(".")[2]) or "mlir"
+
+
+class Program:
+    def __init__(
+        self, files: Files, stages: DumpStages, about: About, progress: Callable[[str], None]
+    ) -> None:
+        self._files, self._stages, self._about, self._progress = files, stages, about, progress
+        self.reports = Reports()
+        self._built: tuple[str, frozenset[str]] | None = None
+        """The first file that says with which options onnx-mlir made it, and those."""
+
+    def read(self, lined_files: Collection[str]) -> None:
+        """`lined_files` are those that a binary's line table names."""
+        files, notes = self._files, self._about.notes
+        if model := files.one("onnx", "ONNX models"):
+            self._start_from(model)
+        modules = _in_order([_module(file) for file in files.of("mlir")])
+        for one, other in ((a, b) for i, a in enumerate(modules) for b in modules[:i] if a.name == b.name):
+            raise OpblameError(
+                f"{other.file} and {one.file} have one name, so a location could mean either", ONE_BUILD
+            )
+        log, first, opening = self._pass_log()
+        before = max(
+            (i + 1 for i, module in enumerate(modules) if not log or _is_input_of(module, first)), default=0
+        )
+        wanted = {*lined_files, *(place.file for dump in first for place in dump.document.places())}
+        wanted.update(*(module.points_into for module in modules))
+        for index, module in enumerate(modules[:before]):
+            self._add(module, is_phase=not index or module.name in wanted, is_input=not index)
+        if log and opening:
+            if not before:
+                self._stages.add_module("input", log.name, first, "phase")
+                notes += [
+                    f"{log.name} begins with the IR after {opening.title}, which stands for the input"
+                ] * (not opening.before)
+            self._add_passes(log)
+        for module in modules[before:]:
+            self._add(module, is_phase=module.name in wanted, is_input=False)
+
+    def _start_from(self, file: InputFile) -> None:
+        from opblame.formats.onnx.convert import with_types
+        from opblame.formats.onnx.files import load_light
+        from opblame.formats.onnx.graph import read_graph
+        from opblame.formats.pseudocode import read_source
+
+        graph = read_graph(with_types(load_light(self._files.plain(file), file.shown)).graph)
+        self._about.model_sha256 = sha256(file.path)
+        self._stages.start(file.name, *read_source(graph), graph)
+
+    def _pass_log(self) -> tuple[PassLog | None, list[Dumped], LoggedDump | None]:
+        """The one that has dumps. A log that has none is read for its reports by then."""
+        found: list[tuple[PassLog, list[Dumped], LoggedDump]] = []
+        sources: list[InputFile | Path] = [*self._files.of("log"), *self._files.trees]
+        for source in sources:
+            log = PassLog(source)
+            self._progress(f"reading {log.name}")
+            first, opening = earliest(log.dumps())
+            if opening:
+                found.append((log, first, opening))
+            elif isinstance(source, InputFile):
+                self._read_reports(log, list)
+            else:
+                raise OpblameError(
+                    f"the folder {source} has no whole dump", "write it with --mlir-print-ir-tree-dir"
+                )
+        if len(found) > 1:
+            raise OpblameError(f"{found[0][0]} and {found[1][0]} are both pass logs", ONE_BUILD)
+        return found[0] if found else (None, [], None)
+
+    def _read_reports(self, log: PassLog, use: Callable[[Iterable[LoggedDump]], object]) -> None:
+        self.reports.next_file()
+        use(log.dumps(self.reports.read))
+        self._about.notes += log.notes()
+        for key, value in self.reports.facts:
+            self._note_fact(str(log), key, value)
+
+    def _note_fact(self, shown: str, key: str, value: str) -> None:
+        if key == "compiler_version":
+            self._about.versions["onnx-mlir"] = value.removeprefix("onnx-mlir version ")
+            return
+        options = code_options(value)
+        first, known = self._built = self._built or (shown, options)
+        self._about.settings["compile_flags"] = " ".join(map(without_folders, sorted(options)))
+        if options != known:
+            who = f"{shown} holds runs of builds" if first == shown else f"{first} and {shown} are of builds"
+            raise OpblameError(f"{who} that differ in {' '.join(sorted(options ^ known))}", ONE_BUILD)
+
+    def _add(self, module: _Module, is_phase: bool, is_input: bool) -> None:
+        self._progress(f"reading {module.file.name}")
+        for key, value in _FACT.findall("".join(module.document.outline.texts[:64])):
+            if key != "compile_options" or not is_input:  # The input is the same, whatever is done with it.
+                self._note_fact(str(module.file), key, value)
+        dumped = Dumped(Part((), module.document.outline), module.document)
+        kind: StageKind = "phase" if is_phase else "pass"
+        self._stages.add_module(_stage_name(module.name), module.name, [dumped], kind, module.name)
+
+    def _add_passes(self, log: PassLog) -> None:
+        facts: list[tuple[str, str]] = []
+
+        def add(dumps: Iterable[LoggedDump]) -> None:
+            def watched(dump: LoggedDump) -> LoggedDump:
+                facts.extend(() if facts else _FACT.findall(dump.body, 0, dump.body.find("\n")))
+                return dump
+
+            passes = self._stages.add_passes(
+                log.name, map(watched, dumps), self._files.folder, self._progress
+            )
+            if passes.unfinished:
+                self._about.notes.append(
+                    f"{log.name} has the IR before each pass, so not what {passes.unfinished} did"
+                )
+
+        self._read_reports(log, add)
+        for key, value in facts:
+            self._note_fact(str(log), key, value)
+        if not self._stages.has_locations:
+            self._about.notes.append(
+                f"{log.name} has no locations, so its ops lead back to no node; add --mlir-print-debuginfo"
+            )

@@ -1,0 +1,1 @@
+"""Machine code and profiles as binutils and perf print them."""

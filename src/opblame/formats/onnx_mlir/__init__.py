@@ -1,0 +1,1 @@
+"""The names, reports and markers of onnx-mlir."""
