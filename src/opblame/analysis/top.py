@@ -71,9 +71,14 @@ def _by_launch(capture: Capture, by: str, depth: int | None) -> list[tuple[TopRo
     ]
 
 
+def _on_nodes(capture: Capture) -> list[LineTime]:
+    """A line such as a function's own can hold time, and is no node's."""
+    return [time for time in capture.line_times(SOURCE) if owners(capture, time)]
+
+
 def _by_node(capture: Capture) -> list[tuple[TopRow, _Parts]]:
     groups: dict[tuple[int, ...], list[LineTime]] = {}
-    launches, held = capture.launches, capture.line_times(SOURCE)
+    launches, held = capture.launches, _on_nodes(capture)
     undivided = (launches[time.launch] for time in held if time.node is None)
     fused = {launch.nodes[:1]: launch.nodes for launch in undivided if not launch.inserted}
     for time in held:
@@ -124,7 +129,7 @@ def top(capture: Capture, by: str = "launch", depth: int | None = None, limit: i
         "about": circumstances(capture.about),
         "call_overhead_ms": capture.about.call_overhead_ms,
         "by": by,
-        "attributed_ms": sum(time.ms for time in capture.line_times(SOURCE)),
+        "attributed_ms": sum(time.ms for time in _on_nodes(capture)),
         "rows": [row for row, _ in shown],
         "findings": [
             {"kind": kind, "text": text, "ms": ms, "launches": [f"launch:{i}" for i in ids], "evidence": why}

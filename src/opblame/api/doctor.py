@@ -31,6 +31,7 @@ def _backend(backend: Backend) -> Check:
     if missing := backend.missing():
         return _check(backend.name, False, f"not installed: {', '.join(missing)}", backend.install_hint)
     versions = ", ".join(f"{package} {version}" for package, version in backend.versions().items())
+    versions = versions or "on PATH"
     try:
         with tempfile.TemporaryDirectory(prefix="opblame-") as folder:
             model, output = Path(folder, "trial"), Path(folder, "trial.opb")

@@ -85,8 +85,8 @@ class Request:
 
     def requirements(self) -> list[str]:
         """After a run: what pip would install to repeat it."""
-        versions = self.about.versions
-        return self._backend.requirements(versions[self._backend.packages[0]])
+        packages = self._backend.packages
+        return self._backend.requirements(self.about.versions[packages[0]] if packages else "")
 
     @contextmanager
     def prepared(self, sink: Sink, *, passes: bool = False, profiled: bool = True) -> Iterator[Session]:

@@ -21,7 +21,7 @@ _ONNX_DIALECT = re.compile(rb'(?<!torch\.operator )"onnx\.\w+"\(|onnx-mlir\.|= o
 def is_capture(path: Path) -> bool:
     return (
         not is_stream(path)
-        and not saved_model(path)
+        and not path.is_dir()
         and (bool(named_side(path)) or is_database(path) or path.suffix == ".opb")
     )
 

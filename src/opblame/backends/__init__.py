@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable
 
-from opblame.backends import iree, onednn, openvino, ort, reference, tf, xla
+from opblame.backends import iree, onednn, onnx_mlir, openvino, ort, reference, tf, xla
 from opblame.backends.protocol import Backend, Watcher
 from opblame.model.errors import OpblameError
 from opblame.model.setup import Setup
 
 BACKENDS: dict[str, Backend] = {
     each.name: each
-    for each in (ort.BACKEND, openvino.BACKEND, tf.BACKEND, xla.BACKEND, iree.BACKEND, reference.BACKEND)
+    for each in (package.BACKEND for package in (ort, openvino, tf, xla, iree, onnx_mlir, reference))
 }
 """A model goes to the first that reads its format, unless the user names one."""
 REFERENCES = {"onnx": "ort,opt=0", "openvino": "openvino,precision=f32", "tf-mlir": "tf", "savedmodel": "tf"}
@@ -27,7 +27,12 @@ def backend_for(setup: Setup) -> Backend:
             f"there is no backend '{setup.backend}'", f"use one of: {', '.join([*BACKENDS, *WATCHERS])}"
         )
     backend = BACKENDS[setup.backend]
-    if not setup.version and setup.get("python") is None and (missing := backend.missing()):
+    if setup.version and not backend.packages:
+        raise OpblameError(
+            f"{backend.name} has no package, so no release can be installed", backend.install_hint
+        )
+    is_named = setup.version or setup.get("compiler" if backend.program else "python") is not None
+    if not is_named and (missing := backend.missing()):
         raise OpblameError(f"the {backend.name} backend needs {' and '.join(missing)}", backend.install_hint)
     return backend
 

@@ -1,6 +1,7 @@
 """What every backend offers, and what it is given."""
 
 import re
+import shutil
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -135,6 +136,8 @@ class Backend:
     """Its first release that works with numpy 2. Earlier ones do not all say so."""
     timed: bool = True
     """False for one that only gives results to check against."""
+    program: str = ""
+    """A compiler that has no package, and must be on PATH or be named with `compiler=`."""
 
     def requirements(self, version: str) -> list[str]:
         old = tuple(map(int, re.findall(r"\d+", version))) < self.numpy_2_from
@@ -142,6 +145,8 @@ class Backend:
 
     @property
     def install_hint(self) -> str:
+        if self.program:
+            return f"build it, and put it on PATH or name it: --on {self.name},compiler=PATH"
         extra = f"[{self.extra}]" if self.extra else ""
         return f'in opblame\'s source folder: pip install ".{extra}"'
 
@@ -157,4 +162,5 @@ class Backend:
 
     def missing(self) -> list[str]:
         versions = self.versions()
-        return [package for package in self.packages if package not in versions]
+        absent = [self.program] if self.program and not shutil.which(self.program) else []
+        return absent + [package for package in self.packages if package not in versions]

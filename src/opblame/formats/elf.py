@@ -10,6 +10,7 @@ from elftools.common.exceptions import ELFError
 from elftools.elf.elffile import ELFFile
 
 from opblame.formats.disassembly import Region
+from opblame.formats.files import ELF
 from opblame.formats.mlir.locations import file_name
 
 _ARCHITECTURES = {"EM_X86_64": "x86-64", "EM_AARCH64": "aarch64"}
@@ -157,7 +158,7 @@ def read_binary(path: Path, inlined_prefix: str = "") -> Binary | None:
     Of inlined functions, it names those that start with `inlined_prefix`.
     """
     with path.open("rb") as file:
-        if file.read(4) != b"\x7fELF":
+        if file.read(4) != ELF:
             return None
         elf = ELFFile(file)
         section = elf.get_section_by_name(".text")

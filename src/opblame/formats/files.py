@@ -20,6 +20,7 @@ from opblame.model.errors import OpblameError, unreadable
 ModelFormat = Literal["onnx", "mlir", "mlir-bytecode", "openvino", "tf-mlir", "savedmodel"]
 
 GZIP, ZSTD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
+ELF, PERF_DATA = b"\x7fELF", b"PERFILE2"
 _MLIR_START = re.compile(
     r'^\s*(?:module\b|func +@|[#!][\w.$]+ *=|\{-#|"\w+\.[\w.]+"\(|\w+\.(?:func|global|module|executable)\b)',
     re.MULTILINE,

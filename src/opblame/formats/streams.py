@@ -1,7 +1,6 @@
 """A text of any size as blocks of UTF-8, from a file or a pipe, compressed or not, in any encoding."""
 
 import codecs
-import re
 import sys
 import zlib
 from collections.abc import Callable, Iterator
@@ -12,7 +11,7 @@ from typing import Any
 
 import zstandard
 
-from opblame.formats.files import GZIP, ZSTD
+from opblame.formats.files import ELF, GZIP, PERF_DATA, ZSTD
 from opblame.formats.plain_text import clean_lines, encoding_of
 from opblame.model.errors import unreadable
 
@@ -21,8 +20,7 @@ _BLOCK = 1 << 16
 _PACKED_STEP = 1 << 12
 """A log packs a hundredfold, and a zstd decoder returns all that its input holds."""
 _START = 1 << 18
-_LONG_HEX = re.compile(rb'"0x[0-9A-Fa-f]{1024}[0-9A-Fa-f]*+')
-_HEX = re.compile(rb"[0-9A-Fa-f]*+")
+_STRING_KEPT = 4096
 
 
 def _peek(blocks: Iterator[bytes], size: int) -> tuple[bytes, Iterator[bytes]]:
@@ -61,7 +59,7 @@ def as_utf8(blocks: Iterator[bytes], damaged: Callable[[str], None]) -> Iterator
     elif start.startswith(ZSTD):
         blocks = _unpacked(blocks, zstandard.ZstdDecompressor().decompressobj, damaged)
     start, blocks = _peek(blocks, 200)
-    if (encoding := encoding_of(start)).startswith("utf-8"):
+    if (encoding := encoding_of(start)).startswith("utf-8") or start.startswith((ELF, PERF_DATA)):
         return blocks
     return (text.encode() for text in codecs.iterdecode(blocks, encoding, "replace"))
 
@@ -79,16 +77,20 @@ def is_stream(path: Path) -> bool:
     return path == STDIN or (path.exists() and not path.is_file() and not path.is_dir())
 
 
-def _without_long_hex(blocks: Iterator[bytes]) -> Iterator[bytes]:
-    """One line of MLIR can hold a gigabyte of weights."""
-    inside = False
+def _with_short_strings(blocks: Iterator[bytes]) -> Iterator[bytes]:
+    """Cuts a quoted string that runs on into the next block. In MLIR, one can hold a gigabyte of weights."""
+    is_inside = is_cut = False
     for block in blocks:
-        if inside:
-            block = block.lstrip(b"0123456789ABCDEFabcdef")
-        if block:
-            start = block.rfind(b'"') + 1
-            inside = start > 0 and block.startswith(b"0x", start) and bool(_HEX.fullmatch(block, start + 2))
-            yield _LONG_HEX.sub(b'"0x00', block) if b'"0x' in block else block
+        if is_cut:
+            ends = [at for at in (block.find(b'"'), block.find(b"\n")) if at >= 0]
+            if not ends:
+                continue
+            block = block[min(ends) :]
+        line = block.rfind(b"\n") + 1
+        is_inside = bool((block.count(b'"', line) + (is_inside and not line)) % 2)
+        kept = block.rfind(b'"') + 1 + _STRING_KEPT
+        is_cut = is_inside and len(block) > kept
+        yield block[:kept].rstrip(b"\\") if is_cut else block
 
 
 class InputFile:
@@ -119,9 +121,9 @@ class InputFile:
         return InputFile(path, self.shown)
 
     def chunks(self) -> Iterator[str]:
-        """Clean text in pieces that end where a line does, but for the last. Long hex strings are cut."""
+        """Clean text in pieces that end where a line does, but for the last. Long strings may be cut."""
         held: list[bytes] = []
-        for block in _without_long_hex(self.blocks()):
+        for block in _with_short_strings(self.blocks()):
             if end := block.rfind(b"\n") + 1:
                 yield clean_lines(b"".join([*held, block[:end]]).decode(errors="replace"))
                 held.clear()

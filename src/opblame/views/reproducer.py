@@ -37,7 +37,13 @@ def write_readme(folder: Path, result: Repro, runs: Runs, causes: Sequence[Cause
     ]
     lines += [escaped(_verdict(result)), "", "| Script | Setup | Needs | Median ms |", "|---|---|---|--:|"]
     for script, (about, needs) in runs.items():
-        cells = f"`python {script}`", escaped(about.setup), f"`pip install {' '.join(needs)}`"
+        # A compiler without a package goes by the backend's name.
+        compiler = (
+            f" and {about.backend} {escaped(own)}"
+            if (own := about.versions.get(about.backend)) and len(needs) == 1
+            else ""
+        )
+        cells = f"`python {script}`", escaped(about.setup), f"`pip install {' '.join(needs)}`" + compiler
         lines.append(f"| {' | '.join(cells)} | {milliseconds(about.latency_ms or 0)} |")
     lines += [
         "",

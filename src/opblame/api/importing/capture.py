@@ -66,7 +66,7 @@ def _write_compiled(files: Files, target: Path, progress: Callable[[str], None])
                 at: (source.nodes_of(named[t][0]), named[t][1]) for at, t in markers.items() if t in named
             }
             sampled = {sample.address for sample in native.samples}
-            add_instructions(
+            left_out = add_instructions(
                 writer,
                 stages,
                 native.binary,
@@ -75,6 +75,10 @@ def _write_compiled(files: Files, target: Path, progress: Callable[[str], None])
                 timed=timed,
                 by_labels=native.by_labels,
             )
+            if left_out:
+                about.notes.append(
+                    f"functions with no line of the IR and no sample are not listed: {left_out:,}"
+                )
         add_remarks(writer, stages, reports, named)
         progress("tracing time to lines")
         add_times(writer, stages, reports, named, native, markers)

@@ -68,20 +68,13 @@ class Files:
             if is_named:
                 raise
             return False
-        if kind in (None, "model") and is_named:
-            why = (
-                f"{file.damage[0]}, and what is left is"
-                if file.damage
-                else "is"
-                if file.start
-                else "is empty, and so"
-            )
-            if kind:
-                raise OpblameError(
-                    f"{file} is a model, and no log or MLIR text", "run it: opblame record MODEL"
-                )
+        if kind == "model" and is_named:
+            raise OpblameError(f"{file} is a model, and no log or MLIR text", "run it: opblame record MODEL")
+        if kind is None and is_named:
+            what = "is nothing that import reads" if file.start else "is empty"
+            why = f"{file.damage[0]}, and what is left " if file.damage else ""
             raise OpblameError(
-                f"{file} {why} nothing that import reads, and has no oneDNN verbose line", EXPECTED
+                f"{file} {why}{what}: it has no oneDNN verbose line, IR, code or sample", EXPECTED
             )
         if kind is None or kind == "model":
             return False

@@ -32,11 +32,13 @@ def named_ops(
     """The lines of `source` for each op that onnx-mlir names. Each list is in the order of the program."""
     source, named = stages.phases[SOURCE], dict[Timer, Found]()
     for timers in lists:
-        named = source_lines(source, stages.stated | {t: f for t, f in named.items() if f[0]}, timers) | named
+        named = source_lines(source, stages.stated, timers) | named
     real = [timer for timer in named if not is_made_up(timer[1])]
     if 2 * len(strangers := [name for op, name in real if not named[op, name][0]]) > len(real):
         raise stages.stranger(shown or "the binary", strangers[0])
-    if made_up := [name for op, name in named if is_made_up(name) and (op, name) not in stages.stated]:
+    if made_up := [
+        name for op, name in named if is_made_up(name) and named[op, name] != stages.stated.get((op, name))
+    ]:
         placed = any(basis == "guessed" for (_, name), (_, basis) in named.items() if name in made_up)
         made_up.sort(key=lambda name: name.startswith("onnx."))
         about.notes.append(

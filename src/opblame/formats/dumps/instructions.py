@@ -77,8 +77,8 @@ def add_instructions(
     sampled: Collection[int | None] = (),
     timed: Mapping[int, Found] | None = None,
     by_labels: bool = False,
-) -> None:
-    """Lists the functions that have an origin or a sample; if none has, all.
+) -> int:
+    """Lists the functions that have an origin or a sample; if none has, all. Returns how many it left out.
 
     `timed` has, by address, the nodes whose timer runs there. With `by_labels` there is no line table, and
     each line is only the last one that a listing named.
@@ -106,10 +106,6 @@ def add_instructions(
     ]
     stage = add_asm(sink, base, binary.architecture, wanted_functions or listed)
     notes = sink.about.notes
-    if left_out := len(binary.functions) - len(wanted_functions or listed):
-        notes.append(
-            f"{left_out:,} functions of {shown} have no line of the IR and no sample, and are not listed"
-        )
     if not stage.ops_with_origin + stage.ops_inferred or not (places or timed):
         notes.append(
             f"{shown} has no line table for the IR; onnx-mlir makes one with --enable-debug-info "
@@ -120,3 +116,4 @@ def add_instructions(
             "THE LINES ARE GUESSED: a listing prints no label at line 0, so such code seems to belong to "
             "the line before it. Add the binary, or the output of objdump --dwarf=decodedline"
         )
+    return len(binary.functions) - len(wanted_functions or listed)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
 
-from opblame.formats.files import UnknownFormat, model_format_of
+from opblame.formats.files import ELF, PERF_DATA, UnknownFormat, model_format_of
 from opblame.formats.mlir.log import BANNER
 from opblame.formats.native import objdump, perf_script
 from opblame.formats.onednn.blocks import has_marker
@@ -21,7 +21,7 @@ EXPECTED = (
     "perf.data, or the output of perf script; and onnx-mlir's reports"
 )
 
-_MAGIC: dict[bytes, Kind] = {b"\x7fELF": "elf", b"PERFILE2": "perf-data"}
+_MAGIC: dict[bytes, Kind] = {ELF: "elf", PERF_DATA: "perf-data"}
 _ROOT_FOLDER = "builtin_module_"
 _LINE_START = 400
 

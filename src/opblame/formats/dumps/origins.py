@@ -5,8 +5,9 @@ from itertools import groupby
 
 from opblame.formats.mlir.document import Document
 from opblame.formats.mlir.locations import FilePlace, Index, Key, Location
-from opblame.formats.mlir.ops import Role, role
+from opblame.formats.mlir.ops import Role, is_function, role
 from opblame.formats.mlir.origins import link
+from opblame.formats.mlir.syntax import defined_symbol
 from opblame.formats.onnx_mlir.names import is_made_up, is_wrapper, named_lines, stated_name
 from opblame.formats.onnx_mlir.order import place_by_order
 from opblame.model.program import Basis, Listing, Node
@@ -79,10 +80,32 @@ def misplaced(index: Index, places: set[FilePlace]) -> str | None:
         if not line.op and line.text.lstrip()[:1] in ("", "/", "}"):
             return f"its line {place.line} holds no op"
         name = line.text[place.column - 1 :].lstrip('"').partition("(")[0].partition(" ")[0].rstrip('"')
-        if line.op and place.column and not (name and (line.op.endswith(name) or name.startswith(line.op))):
+        # What is made for an argument of a region stands at that argument.
+        is_plain = line.op and place.column and not line.text.endswith("{") and not name.startswith("%")
+        if is_plain and not (name and (line.op.endswith(name) or name.startswith(line.op))):
             off_column.append(place)
     if len(off_column) > max(1.0, _ASTRAY * len(own)):
         return f"no op starts at its line {off_column[0].line}, column {off_column[0].column}"
+    return None
+
+
+def moved_function(document: Document, index: Index) -> str | None:
+    """A shift by one line leaves most places on some op, but no function's on its own first line."""
+    own = {
+        defined_symbol(line.text): number
+        for number, line in index.listing
+        if is_function(line.op) and line.text.endswith("{")
+    }
+    found = document.outline
+    for text, op, location in zip(found.texts, found.ops, found.locations, strict=True):
+        if index.file and is_function(op) and (symbol := defined_symbol(text)) in own:
+            places = (
+                key for chain in document.locations[location] for key in chain if isinstance(key, FilePlace)
+            )
+            if (lines := {place.line for place in places if place.file == index.file}) and own[
+                symbol
+            ] not in lines:
+                return f"@{symbol} is at its line {own[symbol]}, and not at {min(lines)}"
     return None
 
 

@@ -12,7 +12,7 @@ class PassLog:
     def __init__(self, source: InputFile | Path) -> None:
         """A path is the folder of a tree's root module."""
         self._source, self._reader = source, LogReader()
-        self.name = source.name
+        self.name = source.name if isinstance(source, InputFile) else source.absolute().parent.name
 
     def __str__(self) -> str:
         return str(self._source)

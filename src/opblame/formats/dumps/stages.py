@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from opblame.formats.dumps.origins import keys_of, linked, misplaced, unknown_names
+from opblame.formats.dumps.origins import keys_of, linked, misplaced, moved_function, unknown_names
 from opblame.formats.dumps.source import source_of_document
 from opblame.formats.mlir.dataflow import read_dataflow
 from opblame.formats.mlir.document import Document, joined
@@ -67,8 +67,8 @@ class DumpStages:
         own = (name for name, index in latest if index.file in files)
         return next(own, None) or next((name for name, index in latest if index.files & files), None)
 
-    def check_places(self, base: str, places: set[FilePlace], shown: str) -> None:
-        if why := misplaced(self.phases[base], places):
+    def check_places(self, base: str, places: set[FilePlace], shown: str, why: str | None = None) -> None:
+        if why := why or misplaced(self.phases[base], places):
             raise OpblameError(
                 f"{shown} points into another version of {self._titles[base]}: {why}", ONE_BUILD
             )
@@ -81,7 +81,7 @@ class DumpStages:
         return self.base_for({place.file for place in document.places()}) or next(reversed(self.phases))
 
     def _check(self, base: str, document: Document, shown: str) -> None:
-        self.check_places(base, set(document.places()), shown)
+        self.check_places(base, set(document.places()), shown, moved_function(document, self.phases[base]))
         if names := unknown_names(document, self.phases[base]):
             raise self.stranger(shown, names[0])
 
@@ -144,7 +144,9 @@ class DumpStages:
 
     def _add(self, stage: Stage, parts: list[Part], listing: Listing) -> None:
         self._titles[stage.name] = stage.title
-        self._sink.add_stage(stage, listing, *self._history.advance(stage, parts, listing))
+        changes = self._history.advance(stage, parts, listing)
+        stage.origins_lost *= stage.ops_with_origin > 0  # Locations that were not printed are not lost.
+        self._sink.add_stage(stage, listing, *changes)
         if any(op.startswith(("onnx.", "zhigh.")) for part in parts for op in set(part.outline.ops)):
             for line in listing.lines:
                 if line.nodes and line.basis and (name := stated_name(line.text)) is not None:

@@ -27,6 +27,7 @@ _TOKEN = re.compile(
     rf"(?P<text>{STRING})(?::(?P<line>\d{{1,12}})(?::(?P<column>\d{{1,12}}))?|(?P<wraps>\())?"
     r"|(?P<alias>#[\w.$-]+)|callsite\(|fused\[|fused<|unknown|[)\]]"
 )
+_ALIAS = re.compile(r"#[\w.$-]+")
 _ANGLE = re.compile(rf"{STRING}|->|[<>]")
 _LONGEST_CHAIN, _MOST_PARTS = 8, 4096
 
@@ -95,7 +96,8 @@ def read_aliases(definitions: Iterable[tuple[str, str]]) -> dict[str, Location]:
     early = []
     for name, text in definitions:
         aliases[name] = parse_location(text, aliases)
-        early += [(name, text)] * (not aliases[name] and "#" in text)
+        if "#" in text and not all(map(aliases.__contains__, _ALIAS.findall(text))):
+            early.append((name, text))
     for name, text in reversed(early):
         aliases[name] = parse_location(text, aliases)
     return aliases

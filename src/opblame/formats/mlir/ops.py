@@ -34,11 +34,15 @@ _RULES = (
     (Role.CONTRACT, r"\.(contract|outerproduct|fma|fmuladd)$|ukernel"),
     (Role.REDUCE, r"(?i)reduc|softmax|pool|layer_?norm|\.(sort|topk|scan|fft)$"),
     (Role.VIEW, r"^(scf|cf|affine|torch\.prim|torch_c|hal|stream|util|vm)\.(?!load|store)|\.(cond_)?br$"),
-    (Role.VIEW, r"(?i)shape|squeeze|view|subspan|(\.|bit|index_)cast$|\.(dim|index|getelementptr)$"),
+    (
+        Role.VIEW,
+        r"(?i)shape|squeeze|view|subspan|(\.|bit|index_|conversion_)cast$|\.(dim|index|getelementptr)$",
+    ),
     (Role.VIEW, r"assume|workgroup_count|workload|\.dispatch(\.region|\.workgroups)?$|compute_barrier"),
     (Role.MOVE, r"load|store|copy|transfer_|insert|extract|shuffle|broadcast|transpose|pack$|encod|fill$"),
 )
 _COMPILED = [(role, re.compile(pattern)) for role, pattern in _RULES]
+_ON_FLOATS = re.compile(r"^(llvm\.f(mul|add|sub|div)|arith\.(mul|add|sub|div)f|math\.\w+)$")
 _ITERATORS = re.compile(r"iterator_types = \[([^\]]*)\]")
 
 _FUSION = re.compile(r"^(linalg|iree_linalg_ext)\.|^flow\.dispatch\.(region|workgroups)$|\.fusion$")
@@ -53,6 +57,12 @@ def role(op: str) -> Role:
     return next((found for found, pattern in _COMPILED if pattern.search(op)), Role.COMPUTE)
 
 
+@cache
+def _rank(op: str, kind: Role) -> int:
+    """Once loops are branches, only their type tells a model's arithmetic from that of its addresses."""
+    return kind * 100 + 50 * bool(_ON_FLOATS.search(op))
+
+
 def weight(op: str, text: str, depth: int) -> int:
     """Ranks ops by role, then by how many loops run them."""
     rank = role(op)
@@ -61,7 +71,7 @@ def weight(op: str, text: str, depth: int) -> int:
         if "reduction" in iterators[1]:
             several_inputs = text.partition(" ins(")[2].partition(":")[0].count("%") > 1
             rank = Role.CONTRACT if several_inputs else Role.REDUCE
-    return rank * 100 + min(depth, 99)
+    return _rank(op, rank) + min(depth, 49)
 
 
 @cache

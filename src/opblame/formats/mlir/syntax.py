@@ -20,6 +20,8 @@ _OP = re.compile(
     re.VERBOSE,
 )
 _CONSTANT = re.compile(r'dense<(?:"0x[0-9A-Fa-f]*"|\[(?:[^,>]*,){16}[^>]*)>')
+_BYTES = re.compile(r'(?<=\()"[^"\n]{66,}+"(?=\))|(?<=value = )"[^"\n]{66,}+"')
+"""LLVM's dialect may hold a tensor as a string."""
 _TOKEN = re.compile(rf"{STRING}| loc\(|[()]")
 _SYMBOL = re.compile(rf"@({STRING}|[\w$.\-]+)")
 _DEFINED = re.compile(rf"\s*\S+(?: \w+)* @({STRING}|[\w$.\-]+)|.*\bsym_name = ({STRING})")
@@ -107,6 +109,8 @@ def split_locations(line: str) -> tuple[str, str | None]:
 
 
 def without_weights(text: str) -> str:
+    if "llvm.mlir.global" in text:
+        text = _BYTES.sub(lambda found: '"__elided__"' if found[0].count("\\") >= 8 else found[0], text)
     return _CONSTANT.sub("dense_resource<__elided__>", text) if "dense<" in text else text
 
 

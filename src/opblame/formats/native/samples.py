@@ -42,6 +42,15 @@ class _Placer:
             if names[name] == 1
         }
         self.instructions = {item.address for function in binary.functions for item in function.instructions}
+        self._base = 0
+
+    def find_base(self, samples: Sequence[PerfSample]) -> None:
+        """Where it was loaded, if only one page puts each sample into the function that perf names."""
+        known = [(each.ip, self.functions[each.symbol]) for each in samples if each.symbol in self.functions]
+        if known:
+            highest = min(ip - function.start for ip, function in known) // _PAGES[0] * _PAGES[0]
+            lowest = max(ip - function.stop for ip, function in known) + 1
+            self._base = highest if highest - _PAGES[0] < lowest <= highest else 0
 
     def is_listed(self, address: int) -> bool:
         at = bisect_right(self._starts, address) - 1
@@ -64,8 +73,8 @@ class _Placer:
             # Whatever else a loader does, it keeps an address's place in its page.
             fits &= address in (None, by_symbol) and (sample.ip - by_symbol) % _PAGES[0] == 0
             address = by_symbol
-        elif address is None and self.is_listed(sample.ip):
-            address = sample.ip
+        elif address is None and self.is_listed(sample.ip - self._base):
+            address = sample.ip - self._base
         elif address is None and sample.mapping and not self._segments:
             address = sample.ip - sample.mapping.start + sample.mapping.offset
         if address is None:
@@ -104,6 +113,7 @@ def place_samples(profile: PerfReader, shown: str, binary: Binary, name: str, ho
     own = [sample for sample in profile.samples if sample.file == file]
     if not all(map(placer.fits_mapping, own)):
         raise refusal(f"its code has another size than that of {file} had")
+    placer.find_base(own)
     found = list(map(placer.address, own))
     if (astray := sum(not fits for _, fits in found)) > _ASTRAY * len(own):
         raise refusal(f"{astray:,} of {len(own):,} samples do not lie at the start of an instruction of it")

@@ -70,12 +70,12 @@ def named_lines(index: Index, op: str, name: str) -> Found:
 
 def likely_nodes(ops: Sequence[tuple[str, str]]) -> list[str]:
     """With no model: the node of each op and name. `Conv_3` may be a real name, so a counter is dropped only
-    where a constant has the name without it, or the next op has the next number."""
+    where a constant has the name without it, or the next op has it too and is of another type."""
     counted = [_COUNTED.fullmatch(name) for _, name in ops]
     stems = {name for op, name in ops if op == "onnx.Constant"}
     stems -= {name for op, name in ops if op != "onnx.Constant"}
     for ((op, _), a), ((other, _), b) in pairwise(zip(ops, counted, strict=True)):
-        if a and b and a[1] == b[1] and int(a[2]) + 1 == int(b[2]) and op != other:
+        if a and b and a[1] == b[1] and op != other:
             stems.add(a[1])
     return [
         found[1] if found and found[1] in stems and not is_made_up(name) else name

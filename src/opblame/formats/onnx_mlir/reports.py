@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from typing import NamedTuple
 
-REPORT = re.compile(r"==(?:START|PERF|SIMD|PAR|SIG|MEM|COMPILE-INFO)-REPORT==")
+REPORT = re.compile(r"(?<![`'\"])==(?:START|PERF|SIMD|PAR|SIG|MEM|COMPILE-INFO)-REPORT==")
 
 _LINE = re.compile(
     r'==([A-Z-]+)-REPORT==(?:, )?(.*)|^"(compile_options|compiler_version)": "(.*)"', re.MULTILINE

@@ -31,6 +31,10 @@ def nodes_of_reports(timers: Sequence[Timer]) -> dict[str, str]:
 def source_lines(source: Index, stated: Mapping[Timer, Found], timers: Sequence[Timer]) -> dict[Timer, Found]:
     """`timers` are in the order of the program, and `stated` are those that a dump has shown."""
     work = [timer for timer in timers if timer[0] not in CONSTANT_OPS]
+    # The counters differ from one compilation to the next, and a made-up name is nothing but its counter.
+    shown = iter(stated)
+    if not all(timer in shown for timer in work if is_made_up(timer[1])):
+        stated = {timer: lines for timer, lines in stated.items() if not is_made_up(timer[1])}
     found = {timer: stated.get(timer) or named_lines(source, *timer) for timer in work}
     # A real name that is no node's is a sign of another model, which the order would hide.
     ordered = [timer for timer in work if found[timer][0] or is_made_up(timer[1])]

@@ -1,0 +1,128 @@
+"""The stages and launches of a model on onnx-mlir."""
+
+import shutil
+from collections import deque
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from opblame.backends.onnx_mlir.loops import Timed, owners, timed_ops
+from opblame.backends.protocol import Job
+from opblame.formats.dumps.kinds import is_tree
+from opblame.formats.dumps.pass_logs import PassLog
+from opblame.formats.dumps.stages import DumpStages
+from opblame.formats.mlir.dataflow import read_dataflow
+from opblame.formats.mlir.document import Document, read_file
+from opblame.formats.mlir.history import Part
+from opblame.formats.mlir.ops import is_function
+from opblame.formats.mlir.origins import assemble
+from opblame.formats.mlir.passes import Dumped
+from opblame.formats.onnx_mlir.names import named_lines, onnx_type, stated_name
+from opblame.formats.onnx_mlir.reports import Reports
+from opblame.formats.onnx_mlir.timers import node_remarks, timer_launches
+from opblame.formats.op_kinds import Kind, kind_of_op
+from opblame.formats.streams import InputFile
+from opblame.model.capture import Sink
+from opblame.model.program import GRAPH, SCHEDULE, SOURCE, Basis, Fate, Launch, Line, Listing, Place, Stage
+
+LOOPS = "affine"
+
+
+class Stages(DumpStages):
+    def __init__(self, sink: Sink, job: Job) -> None:
+        super().__init__(sink)
+        self._job = job
+        self._timed: list[Timed] = []
+        self.launches: list[Launch] = []
+
+    def add_tree(self, folder: Path) -> None:
+        for root in filter(is_tree, folder.glob("*")):
+            self.add_passes("the passes", PassLog(root).dumps(), folder, self._job.progress)
+        shutil.rmtree(folder, ignore_errors=True)
+
+    def add_loops(self, document: Document, file: str, log: Path) -> None:
+        """`log` has the compiler's remarks."""
+        self.add_module(LOOPS, LOOPS, [Dumped(Part((), document.outline), document)], "phase", file)
+        listing, source = self.phases[LOOPS].listing, self.phases[SOURCE].listing
+        self._timed = timed_ops(listing)
+        found = {each.timer: owners(each, listing, source) for each in self._timed}
+        launches, _ = timer_launches(self.nodes, [each.timer for each in self._timed], found)
+        for launch, each in zip(launches, self._timed, strict=True):
+            own = (n for n in each.lines if launch.nodes[:1] and launch.nodes[0] in listing[n].nodes)
+            site, lead = Place(LOOPS, each.line), Place(LOOPS, listing.leading(own) or each.line)
+            self.launches.append(launch._replace(site=site, lead=lead, within=each.within))
+        reports = Reports()
+        reports.read("".join(InputFile(log).chunks()))
+        self._sink.add_remarks(
+            node_remarks(reports.remarks, {key: ids for key, (ids, _) in found.items()})[0]
+        )
+        self._sink.add_fates(self._folded())
+
+    def _folded(self) -> dict[int, Fate]:
+        """The nodes without a launch that depend on no input's values."""
+        running, source = (
+            {node for launch in self.launches for node in launch.nodes},
+            self.phases[SOURCE].listing,
+        )
+        known, fates = set(self.graph.constants), dict[int, Fate]()
+        for op in self.graph.ops:
+            node, is_fixed = (
+                source[op.line].nodes[0],
+                kind_of_op(op.type) is Kind.SHAPE or known.issuperset(filter(None, op.inputs)),
+            )
+            if is_fixed and node not in running and not op.bodies:
+                known.update(op.outputs)
+                fates[node] = "constant"
+        return fates
+
+    def add_summaries(self, optimised: Path) -> None:
+        """`optimised` is the module of ONNX ops that the loops were made from."""
+        if document := read_file("".join(InputFile(optimised).chunks()).lstrip()):
+            self._add_graph(document)
+        lines: list[Line] = []
+        for launch, each in zip(self.launches, self._timed, strict=True):
+            depth = (
+                0
+                if each.within is None
+                else len(lines[each.within].text) - len(lines[each.within].text.lstrip()) + 2
+            )
+            text, parent = (
+                f"{' ' * depth}{' '.join(each.timer)}  # {launch.name}",
+                0 if each.within is None else each.within + 1,
+            )
+            lines.append(Line(text, each.timer[0], parent, 0, (each.line,), launch.basis, launch.nodes))
+        self._add_summary(SCHEDULE, Listing(lines))
+
+    def _launches_of(self, ops: Iterable[tuple[str, str]]) -> Iterator[int | None]:
+        """For each op and its text. The counters in generated names differ from one compilation to the next,
+        so ops go by their nodes and their order. One without a timer runs in the launch that has its node."""
+        source, waiting = self.phases[SOURCE], dict[tuple[str, tuple[int, ...]], deque[int]]()
+        for index, each in enumerate(self._timed):
+            waiting.setdefault((each.timer[0], named_lines(source, *each.timer)[0]), deque()).append(index)
+        holders = {self.nodes[n].line: index for index, each in enumerate(self.launches) for n in each.nodes}
+        for op, text in ops:
+            lines = () if (name := stated_name(text)) is None else named_lines(source, op, name)[0]
+            own = waiting.get((op, lines))
+            yield own.popleft() if own else next((holders[line] for line in lines if line in holders), None)
+
+    def _add_graph(self, document: Document) -> None:
+        found = document.outline
+        indexes = list(self._launches_of(zip(found.ops, found.texts, strict=True)))
+        origins: list[tuple[int, ...]] = [
+            () if index is None else (self._timed[index].line,) for index in indexes
+        ]
+        bases: list[Basis | None] = [
+            None if index is None else self.launches[index].basis for index in indexes
+        ]
+        listing = assemble(
+            found, origins, bases, [() if i is None else self.launches[i].nodes for i in indexes]
+        )
+        graph = read_dataflow(listing, [number for number, line in listing if is_function(line.op)])
+        for op in graph.ops:
+            op.type = onnx_type(op.type)
+        self._add_summary(GRAPH, listing)
+        self._sink.add_graph(GRAPH, graph)
+
+    def _add_summary(self, name: str, listing: Listing) -> None:
+        stage = Stage(name, name, "summary", LOOPS)
+        stage.count_ops(listing)
+        self._sink.add_stage(stage, listing)
