@@ -12,6 +12,12 @@ import numpy as np
 from scipy import stats
 
 OPBLAME = [str(Path(sys.executable).with_name("opblame"))]
+PEAK = """
+import os, subprocess, sys
+child = subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL)
+_, status, usage = os.wait4(child.pid, 0)
+print(usage.ru_maxrss * 1024 if status == 0 else "failed")
+"""
 missed: list[str] = []
 
 
@@ -34,6 +40,13 @@ def seconds(command: list[object]) -> float:
     start = time.perf_counter()
     subprocess.run(list(map(str, command)), check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     return time.perf_counter() - start
+
+
+def run(*command: object) -> tuple[float, float]:
+    """Seconds and peak megabytes. A small process stands between, as a child inherits its parent's peak."""
+    start = time.perf_counter()
+    peak = subprocess.check_output([sys.executable, "-S", "-c", PEAK, *map(str, command)])
+    return time.perf_counter() - start, int(peak) / 1e6
 
 
 Side = Callable[[], float]

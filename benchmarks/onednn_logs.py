@@ -7,14 +7,12 @@ The logs are made up, and need 2.5 GB of temporary room. Exit status 1 means tha
 
 import argparse
 import random
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 from statistics import median
 
-from measuring import OPBLAME, finish, report
+from measuring import OPBLAME, finish, report, run
 
 BARE = """
 import collections, sys
@@ -29,12 +27,6 @@ def main():
     return totals
 totals = main()
 print(len(totals))
-"""
-PEAK = """
-import os, subprocess, sys
-child = subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL)
-_, status, usage = os.wait4(child.pid, 0)
-print(usage.ru_maxrss * 1024 if status == 0 else "failed")
 """
 HEADER = (
     "onednn_verbose,v1,info,oneDNN v3.12.0 (commit N/A)\nonednn_verbose,v1,info,cpu,runtime:OpenMP,nthr:1\n"
@@ -62,13 +54,6 @@ def write_log(path: Path, lines: int, distinct: int = 300, stamped: bool = False
             file.write(f"onednn_verbose,v1,{stamp}primitive,exec,cpu,{calls[number % distinct]},{ms:g}\n")
             file.write("step\n" * (number % distinct == 0))
     return path
-
-
-def run(*command: object) -> tuple[float, float]:
-    """Seconds and peak megabytes. A small process stands between, as a child inherits its parent's peak."""
-    start = time.perf_counter()
-    peak = subprocess.check_output([sys.executable, "-S", "-c", PEAK, *map(str, command)])
-    return time.perf_counter() - start, int(peak) / 1e6
 
 
 def reading(folder: Path) -> None:

@@ -2,6 +2,7 @@
 
 import gzip
 import tracemalloc
+from textwrap import indent
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -166,6 +167,16 @@ def test_an_old_log_of_an_unknown_dialect(tmp_path):
     with imported(tmp_path, text) as run:
         rows = [(row["name"], row["removed"], row["added"]) for row in run.passes(node="layer")["rows"]]
     assert rows[1:] == [("Second", {"my.a": 1}, {"my.b": 1}), ("Third", {"my.b": 1}, {"my.c": 1})]
+
+
+def test_ops_without_a_name_are_not_taken_for_each_other_and_an_alias_may_have_several_lines(tmp_path):
+    first, second = (f"util.initializer {{\n  %0 = my.{op} : i32\n}}\n" for op in "ab")
+    whole = "#list = #my.list<[\n    1,\n]>\nmodule {\n" + indent(first + second, "  ") + "}\n"
+    text = log_of(("One", whole), ("Idle", first), ("Idle", second), ("Two", whole.replace("my.b", "my.c")))
+    with imported(tmp_path, text) as run:
+        result = run.passes()
+    assert [(row["name"], row["added"]) for row in result["rows"][1:]] == [("Two", {"my.c": 1})]
+    assert any(note.startswith("2 dumps are of ops without a name") for note in result["notes"])
 
 
 def test_ops_from_one_place_are_one_node_and_a_lost_location_is_recovered(tmp_path):

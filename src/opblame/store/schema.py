@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from itertools import accumulate
+from operator import sub
 from typing import Any
 
 import zstandard
@@ -77,7 +78,7 @@ def compress(data: bytes) -> bytes:
 
 
 def as_json(value: Any) -> str:
-    return json.dumps(value, separators=(",", ":"))
+    return json.dumps(value, separators=(",", ":"), check_circular=False)
 
 
 def pack_listing(listing: Listing) -> tuple[str, str]:
@@ -85,17 +86,30 @@ def pack_listing(listing: Listing) -> tuple[str, str]:
 
     Many lines are alike but for where their origins start, and that moves in small steps.
     """
+    texts, ops, parents, weights, origins, bases, nodes = (
+        zip(*listing.lines, strict=True) if listing else [()] * 7
+    )
+    # Lines share their tuples, which can be long, so those go by identity.
+    keys = list(zip(ops, weights, map(id, origins), bases, map(id, nodes), strict=True))
     kinds: dict[tuple[Any, ...], int] = {}
-    lines, steps, anchor = [], [], 0
-    for _, op, _, weight, origins, basis, nodes in listing.lines:
-        first = origins[0] if origins else anchor
-        offsets = (0,) if len(origins) == 1 else tuple(origin - first for origin in origins)
-        lines.append(kinds.setdefault((op, weight, offsets, basis, nodes), len(kinds)))
-        steps.append(first - anchor)
-        anchor = first
-    parents = [line.parent for line in listing.lines]
-    links = {"kinds": list(kinds), "lines": lines, "steps": steps, "parents": parents}
-    return "\n".join([line.text.replace("\n", "\\n") for line in listing.lines]), as_json(links)
+    numbers = {}
+    for key, line in dict(zip(keys, listing.lines, strict=True)).items():
+        own = line.origins
+        offsets = (0,) if len(own) == 1 else tuple([origin - own[0] for origin in own])
+        numbers[key] = kinds.setdefault((line.op, line.weight, offsets, line.basis, line.nodes), len(kinds))
+    anchor = 0
+    anchors = [anchor := own[0] if own else anchor for own in origins]
+    steps = list(map(sub, anchors, [0, *anchors]))
+    links = {
+        "kinds": list(kinds),
+        "lines": list(map(numbers.__getitem__, keys)),
+        "steps": steps,
+        "parents": parents,
+    }
+    text = "\n".join(texts)
+    if text.count("\n") >= len(texts):
+        text = "\n".join([each.replace("\n", "\\n") for each in texts])
+    return text, as_json(links)
 
 
 def unpack_lines(text: str, packed: str, numbers: Sequence[int] | None = None) -> list[Line]:

@@ -173,6 +173,11 @@ class Program:
             passes = self._stages.add_passes(
                 log.name, map(watched, dumps), self._files.folder, self._progress
             )
+            if passes.nameless:
+                self._about.notes.append(
+                    f"{passes.nameless:,} dumps are of ops without a name, such as initializers, "
+                    "whose changes show with the next dump of the module"
+                )
             if passes.unfinished:
                 self._about.notes.append(
                     f"{log.name} has the IR before each pass, so not what {passes.unfinished} did"

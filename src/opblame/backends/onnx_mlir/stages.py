@@ -14,7 +14,7 @@ from opblame.formats.mlir.dataflow import read_dataflow
 from opblame.formats.mlir.document import Document, read_file
 from opblame.formats.mlir.history import Part
 from opblame.formats.mlir.ops import is_function
-from opblame.formats.mlir.origins import assemble
+from opblame.formats.mlir.origins import relinked
 from opblame.formats.mlir.passes import Dumped
 from opblame.formats.onnx_mlir.names import named_lines, onnx_type, stated_name
 from opblame.formats.onnx_mlir.reports import Reports
@@ -22,7 +22,7 @@ from opblame.formats.onnx_mlir.timers import node_remarks, timer_launches
 from opblame.formats.op_kinds import Kind, kind_of_op
 from opblame.formats.streams import InputFile
 from opblame.model.capture import Sink
-from opblame.model.program import GRAPH, SCHEDULE, SOURCE, Basis, Fate, Launch, Line, Listing, Place, Stage
+from opblame.model.program import GRAPH, SCHEDULE, SOURCE, Fate, Launch, Line, Listing, Place, Stage
 
 LOOPS = "affine"
 
@@ -59,16 +59,11 @@ class Stages(DumpStages):
 
     def _folded(self) -> dict[int, Fate]:
         """The nodes without a launch that depend on no input's values."""
-        running, source = (
-            {node for launch in self.launches for node in launch.nodes},
-            self.phases[SOURCE].listing,
-        )
+        running = {node for launch in self.launches for node in launch.nodes}
         known, fates = set(self.graph.constants), dict[int, Fate]()
         for op in self.graph.ops:
-            node, is_fixed = (
-                source[op.line].nodes[0],
-                kind_of_op(op.type) is Kind.SHAPE or known.issuperset(filter(None, op.inputs)),
-            )
+            [node] = self.phases[SOURCE].listing[op.line].nodes
+            is_fixed = kind_of_op(op.type) is Kind.SHAPE or known.issuperset(filter(None, op.inputs))
             if is_fixed and node not in running and not op.bodies:
                 known.update(op.outputs)
                 fates[node] = "constant"
@@ -76,20 +71,15 @@ class Stages(DumpStages):
 
     def add_summaries(self, optimised: Path) -> None:
         """`optimised` is the module of ONNX ops that the loops were made from."""
-        if document := read_file("".join(InputFile(optimised).chunks()).lstrip()):
-            self._add_graph(document)
         lines: list[Line] = []
+        indents = [""]
         for launch, each in zip(self.launches, self._timed, strict=True):
-            depth = (
-                0
-                if each.within is None
-                else len(lines[each.within].text) - len(lines[each.within].text.lstrip()) + 2
-            )
-            text, parent = (
-                f"{' ' * depth}{' '.join(each.timer)}  # {launch.name}",
-                0 if each.within is None else each.within + 1,
-            )
+            parent = 0 if each.within is None else each.within + 1
+            text = f"{indents[parent]}{' '.join(each.timer)}  # {launch.name}"
             lines.append(Line(text, each.timer[0], parent, 0, (each.line,), launch.basis, launch.nodes))
+            indents.append(f"{indents[parent]}  ")
+        if document := read_file("".join(InputFile(optimised).chunks())):
+            self._add_graph(document, Listing(lines))
         self._add_summary(SCHEDULE, Listing(lines))
 
     def _launches_of(self, ops: Iterable[tuple[str, str]]) -> Iterator[int | None]:
@@ -104,18 +94,11 @@ class Stages(DumpStages):
             own = waiting.get((op, lines))
             yield own.popleft() if own else next((holders[line] for line in lines if line in holders), None)
 
-    def _add_graph(self, document: Document) -> None:
+    def _add_graph(self, document: Document, schedule: Listing) -> None:
         found = document.outline
-        indexes = list(self._launches_of(zip(found.ops, found.texts, strict=True)))
-        origins: list[tuple[int, ...]] = [
-            () if index is None else (self._timed[index].line,) for index in indexes
-        ]
-        bases: list[Basis | None] = [
-            None if index is None else self.launches[index].basis for index in indexes
-        ]
-        listing = assemble(
-            found, origins, bases, [() if i is None else self.launches[i].nodes for i in indexes]
-        )
+        indexes = self._launches_of(zip(found.ops, found.texts, strict=True))
+        links = [Line("") if index is None else schedule.lines[index] for index in indexes]
+        listing = relinked(found, links)
         graph = read_dataflow(listing, [number for number, line in listing if is_function(line.op)])
         for op in graph.ops:
             op.type = onnx_type(op.type)

@@ -13,7 +13,7 @@ from opblame.formats.mlir.history import History, Part
 from opblame.formats.mlir.locations import FilePlace, Index, Key
 from opblame.formats.mlir.log import LoggedDump
 from opblame.formats.mlir.ops import is_function
-from opblame.formats.mlir.origins import assemble
+from opblame.formats.mlir.origins import relinked
 from opblame.formats.mlir.passes import Dumped, Passes
 from opblame.formats.onnx_mlir.names import Found, stated_name
 from opblame.formats.onnx_mlir.reports import Timer
@@ -115,9 +115,9 @@ class DumpStages:
         if [line.op for line in ops] != list(filter(None, document.outline.ops)):
             return None
         rest = iter(ops)
-        lines = [next(rest) if op else Line("") for op in document.outline.ops]
-        columns = [n.origins for n in lines], [n.basis for n in lines], [n.nodes for n in lines]
-        return base, assemble(document.outline, *columns)
+        return base, relinked(
+            document.outline, [next(rest) if op else Line("") for op in document.outline.ops]
+        )
 
     def add_passes(
         self, shown: str, dumps: Iterable[LoggedDump], folder: Path, progress: Callable[[str], None]

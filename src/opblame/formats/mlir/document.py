@@ -9,9 +9,9 @@ from opblame.formats.mlir.syntax import STRING, Outline, outline
 
 ALIAS_NAME = r"[#!][\w.$-]+"
 
-_DEFINITION = re.compile(rf"^[ \t]*({ALIAS_NAME}) *= *(?:loc\((.*)\)|(.*?)) *$", re.MULTILINE)
+_DEFINITION = re.compile(rf"^[ \t]*({ALIAS_NAME}) *= *(?:loc\((.*)\)|(.*[^\s\[{{(])) *$", re.MULTILINE)
 _USE = re.compile(rf"{ALIAS_NAME}(?![\w.$<-])")
-_LONGEST_INLINED = 2000
+_LONGEST_INLINED = 20_000
 _NOT_CODE = re.compile(rf"{STRING}|(//.*)")
 _RESOURCES = re.compile(r"^[ \t]*\{-#.*?(?:#-\}|\Z)", re.MULTILINE | re.DOTALL)
 _FOLDERS = re.compile(r'(?<=[ "=])/[^\s"\\]*/')

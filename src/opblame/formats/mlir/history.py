@@ -8,16 +8,20 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
-from operator import attrgetter
+from itertools import chain, compress, groupby
+from operator import attrgetter, not_
+from typing import TypeVar
 
 from opblame.formats.mlir.ops import Role, fuses, holds_code, is_plumbing, is_unit, role
-from opblame.formats.mlir.syntax import VALUE, Outline, comparable, defined_symbol
+from opblame.formats.mlir.origins import indexes_of, last_lines
+from opblame.formats.mlir.syntax import LINES_CACHED, VALUE, Outline, comparable, defined_symbol
 from opblame.model.program import Edit, Listing, NodeChange, Ranges, Stage
 
 UnitPath = tuple[str, ...]
+Item = TypeVar("Item")
 
 _UNNAMED = "no-symbol-name"
-_NODES_AND_OP = attrgetter("nodes", "op")
+_KIND, _NODES, _TEXT = attrgetter("nodes", "op", "basis"), attrgetter("nodes"), attrgetter("text")
 
 
 class Part:
@@ -26,7 +30,7 @@ class Part:
     def __init__(self, path: UnitPath, outline: Outline) -> None:
         self.path, self.outline = path, outline
         self.units = _units(path, outline)
-        self.digests = {path: _digest(outline, indexes) for path, indexes in self.units.items()}
+        self.digests = {path: _digest(outline, ranges) for path, ranges in self.units.items()}
 
 
 @dataclass
@@ -42,7 +46,7 @@ class _Unit:
     lost: int
 
 
-@lru_cache(maxsize=1 << 16)
+@lru_cache(maxsize=LINES_CACHED)
 def _shape(text: str) -> int:
     return hash(VALUE.sub("%", comparable(text)))
 
@@ -57,56 +61,73 @@ def unit_name(op: str, text: str) -> str:
     return f"{op.replace('.', '_')}_{defined_symbol(text) or _UNNAMED}"
 
 
-def _units(root: UnitPath, outline: Outline) -> dict[UnitPath, list[int]]:
-    """The indexes of each unit's own lines. Blank lines and comments are no unit's."""
-    units: dict[UnitPath, list[int]] = {root: []}
-    owners, ops = [root], outline.ops
-    first = next((index for index, op in enumerate(ops) if op), 0)
+def _units(root: UnitPath, outline: Outline) -> dict[UnitPath, Ranges]:
+    """Each unit's own lines. Blank lines and comments are no unit's."""
+    texts, ops, parents, last = outline.texts, outline.ops, outline.parents, last_lines(outline)
+    first = next(indexes_of(ops), 0)
     # A file may hold functions with no module around them.
-    itself = first if root or (ops and ops[first].endswith("module")) else -1
-    for index, (text, op, parent) in enumerate(zip(outline.texts, ops, outline.parents, strict=True)):
-        path = owners[parent]
-        if (
-            op
-            and text.endswith("{")
-            and index != itself
-            and (is_unit(op) or holds_code(op, text, ops[parent - 1] if parent else ""))
-        ):
-            path = (*path, unit_name(op, text))
-            units.setdefault(path, [])
-        owners.append(path)
-        if op or text.lstrip()[:2] not in ("", "//"):
-            units[path].append(index)
-    return {path: indexes for path, indexes in units.items() if indexes}
+    itself = first + 1 if root or (ops and ops[first].endswith("module")) else 0
+    openers = [
+        number
+        for number in sorted(set(parents) - {0, itself})
+        if texts[number - 1].endswith("{")
+        and (
+            is_unit(ops[number - 1])
+            or holds_code(
+                ops[number - 1],
+                texts[number - 1],
+                ops[parents[number - 1] - 1] if parents[number - 1] else "",
+            )
+        )
+    ]
+    blanks = [index + 1 for index in indexes_of(map(not_, ops)) if texts[index].lstrip()[:2] in ("", "//")]
+    units: dict[UnitPath, Ranges] = {}
+    around, done = [(root, len(ops))], 0
 
+    def own_up_to(end: int) -> int:
+        if end > done:
+            units.setdefault(around[-1][0], []).append((done + 1, end))
+        return max(done, end)
 
-def _digest(outline: Outline, indexes: list[int]) -> int:
-    return hash(tuple(map(comparable, map(outline.texts.__getitem__, indexes))))
-
-
-def _ranges(numbers: list[int]) -> Ranges:
-    ranges: Ranges = []
-    for number in numbers:
-        if ranges and ranges[-1][1] == number - 1:
-            ranges[-1] = (ranges[-1][0], number)
+    for number in (*sorted((*openers, *blanks)), len(ops) + 1):
+        while len(around) > 1 and around[-1][1] < number:
+            done = own_up_to(around[-1][1])
+            around.pop()
+        done = own_up_to(number - 1)
+        if number <= len(ops) and ops[number - 1]:
+            around.append(((*around[-1][0], unit_name(ops[number - 1], texts[number - 1])), last(number)))
         else:
-            ranges.append((number, number))
-    return ranges
+            done = number
+    return units
 
 
-def _summarise(stage: str, listing: Listing, numbers: list[int], digest: int) -> _Unit:
-    lines = [listing.lines[number - 1] for number in numbers]
+def _within(items: list[Item], ranges: Ranges) -> list[Item]:
+    return list(chain.from_iterable(items[first - 1 : last] for first, last in ranges))
+
+
+def _digest(outline: Outline, ranges: Ranges) -> int:
+    first, *rest = _within(outline.texts, ranges)
+    return hash((comparable(first), *map(str.lstrip, rest)))
+
+
+def _summarise(stage: str, listing: Listing, ranges: Ranges, digest: int) -> _Unit:
+    lines = _within(listing.lines, ranges)
+    kinds = list(map(_KIND, lines))
+    ops: Counter[tuple[tuple[int, ...], str]] = Counter()
+    lost, telling = 0, set()
+    for kind, count in Counter(kinds).items():
+        nodes, op, basis = kind
+        if op:
+            ops[nodes, op] += count
+            lost += count * (basis != "exact" and role(op) is not Role.CONSTANT)
+            if nodes and tells_of_node(op, len(nodes) > 1):
+                telling.add(kind)
     shapes: dict[tuple[int, ...], int] = {}
-    lost = 0
-    ops = Counter((line.nodes, line.op) for line in lines if line.op)
-    for text, op, _, _, _, basis, nodes in lines:
-        if nodes and op and tells_of_node(op, len(nodes) > 1):
-            shapes[nodes] = shapes.get(nodes, 0) + _shape(text)
-        if basis != "exact" and op and role(op) is not Role.CONSTANT:
-            lost += 1
+    for nodes, own in groupby(compress(lines, map(telling.__contains__, kinds)), _NODES):
+        shapes[nodes] = shapes.get(nodes, 0) + sum(map(_shape, map(_TEXT, own)))
     first = lines[0]
     label = f"{first.op} @{symbol}" if (symbol := defined_symbol(first.text)) else first.op
-    return _Unit(label, digest, stage, _ranges(numbers), ops, shapes, lost)
+    return _Unit(label, digest, stage, ranges, ops, shapes, lost)
 
 
 def _inside_fused_ops(listing: Listing) -> list[set[int]]:
@@ -130,7 +151,12 @@ class History:
 
     def differs(self, part: Part) -> bool:
         """False for the dump of a pipeline whose nested passes already showed all that it did."""
-        return part.digests != {path: unit.digest for path, unit in self._under([part.path]).items()}
+        known = {path: unit.digest for path, unit in self._under([part.path]).items()}
+        # The parser puts a bare module around a file of functions.
+        is_implicit = (
+            known and () not in known and len(_within(part.outline.ops, part.units.get((), []))) == 2
+        )
+        return known != {path: digest for path, digest in part.digests.items() if path or not is_implicit}
 
     def locations_renewed(self) -> None:
         """Every op has been given a location again."""
@@ -143,12 +169,12 @@ class History:
         """Takes in a stage, whose `listing` is its `parts` end to end, and fills in its counts."""
         before = self._under([part.path for part in parts])
         after: dict[UnitPath, _Unit] = {}
-        first = 1
+        shift = 0
         for part in parts:
-            for path, indexes in part.units.items():
-                numbers = [first + index for index in indexes]
-                after[path] = _summarise(stage.name, listing, numbers, part.digests[path])
-            first += len(part.outline.texts)
+            for path, ranges in part.units.items():
+                shifted = [(first + shift, last + shift) for first, last in ranges]
+                after[path] = _summarise(stage.name, listing, shifted, part.digests[path])
+            shift += len(part.outline.texts)
         for path in before:
             del self._units[path]
         self._units |= after
@@ -168,20 +194,21 @@ class History:
         stage.added, stage.removed = dict((+totals).most_common()), dict((-totals).most_common())
         lost = sum(unit.lost for unit in after.values()) - sum(unit.lost for unit in before.values())
         stage.origins_lost = max(0, lost)
-        return _edits(before, after), self._node_changes(stage.name, ops, shapes, self._fusions(listing))
+        kinds = {kind for unit in after.values() for kind in unit.ops}
+        return _edits(before, after), self._node_changes(
+            stage.name, ops, shapes, self._fusions(listing, kinds)
+        )
 
     def _under(self, roots: list[UnitPath]) -> dict[UnitPath, _Unit]:
         wanted, depths = set(roots), {len(root) for root in roots}
         return {path: unit for path, unit in self._units.items() if any(path[:n] in wanted for n in depths)}
 
-    def _fusions(self, listing: Listing) -> dict[int, list[int]]:
+    def _fusions(self, listing: Listing, kinds: set[tuple[tuple[int, ...], str]]) -> dict[int, list[int]]:
         """For each node, the nodes that it shares a fused op with for the first time."""
-        kinds = set(map(_NODES_AND_OP, listing.lines))
         groups = _inside_fused_ops(listing) if any(fuses(op) for _, op in kinds) else []
         if self._merges_fuse:
-            groups += [
-                set(nodes) for nodes, op in sorted(kinds) if nodes[1:] and op and role(op) >= Role.COMPUTE
-            ]
+            merged = {nodes for nodes, op in kinds if nodes[1:] and role(op) >= Role.COMPUTE}
+            groups += map(set, sorted(merged))
         found: dict[int, list[int]] = {}
         for group in groups:
             for node in group:

@@ -17,7 +17,8 @@ _MARK = "IR Dump "
 _SCOPE = re.compile(r" \('[\w.]+' operation(?:: @.*)?\)$")
 _ARGUMENT = re.compile(r" \(([\w.-]+)\)$|(?<!:): ([\w.-]+)(?:\{.*\})?$")
 _FAILED = re.compile(r" Failed\b")
-_AROUND = re.compile(rf"(?:(?:{ALIAS_NAME} = .*|//.*|)\n|\{{-#\n(?:[ }}].*\n)*+#-\}}\n)*+")
+_ALIAS = rf"{ALIAS_NAME} = .*+(?:(?<=[\[{{(])\n(?: .*\n)*+[\]}})].*+)?"
+_AROUND = re.compile(rf"(?:(?:{_ALIAS}|//.*|)\n|\{{-#\n(?:[ }}].*\n)*+#-\}}\n)*+")
 _FIRST_LOOK, _MORE_THAN_A_WARNING = 1 << 23, 1 << 20
 
 

@@ -6,6 +6,8 @@ from functools import cache
 
 from opblame.formats.mlir.syntax import defined_symbol
 
+GENERIC = "linalg.generic"
+
 
 class Role(IntEnum):
     """Ordered by how likely the op is to be where the time goes."""
@@ -58,20 +60,21 @@ def role(op: str) -> Role:
 
 
 @cache
-def _rank(op: str, kind: Role) -> int:
-    """Once loops are branches, only their type tells a model's arithmetic from that of its addresses."""
-    return kind * 100 + 50 * bool(_ON_FLOATS.search(op))
+def plain_weight(op: str, depth: int, rank: Role | None = None) -> int:
+    """Ranks ops by role, then by how many loops run them. Once loops are branches, only its type tells a
+    model's arithmetic from that of its addresses."""
+    return (rank or role(op)) * 100 + 50 * bool(_ON_FLOATS.search(op)) + min(depth, 49) if op else 0
 
 
-def weight(op: str, text: str, depth: int) -> int:
-    """Ranks ops by role, then by how many loops run them."""
-    rank = role(op)
-    if op == "linalg.generic" and (iterators := _ITERATORS.search(text)):
+def generic_weight(text: str, depth: int) -> int:
+    """That of a `linalg.generic`, which is whatever its iterators make it."""
+    rank = None
+    if iterators := _ITERATORS.search(text):
         depth += iterators[1].count(",") + 1
         if "reduction" in iterators[1]:
             several_inputs = text.partition(" ins(")[2].partition(":")[0].count("%") > 1
             rank = Role.CONTRACT if several_inputs else Role.REDUCE
-    return _rank(op, rank) + min(depth, 49)
+    return plain_weight(GENERIC, depth, rank)
 
 
 @cache

@@ -1,60 +1,99 @@
 """Turns an outline into a listing whose ops know their origins, and recovers the lost ones."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
+from itertools import compress, count
+from operator import not_
+from sys import intern
 
-from opblame.formats.mlir.ops import Role, fuses, is_function, role, weight
-from opblame.formats.mlir.syntax import VALUE, Outline
+from opblame.formats.mlir.ops import GENERIC, Role, fuses, generic_weight, is_function, plain_weight, role
+from opblame.formats.mlir.syntax import LINES_CACHED, VALUE, Outline
 from opblame.model.program import Basis, Line, Listing, new_line
 
 Resolve = Callable[[str], tuple[int, ...]]
 """From a location's text to the lines of the base stage that it names."""
 
 
-def _functions_around(outline: Outline, wanted: list[int]) -> Iterator[int]:
-    """The indexes of every line of those functions. An op outside any function stands for itself."""
-    parents, end = outline.parents, 0
+def indexes_of(flags: Iterable[object]) -> Iterator[int]:
+    return compress(count(), flags)
+
+
+def last_lines(outline: Outline) -> Callable[[int], int]:
+    """From the line on which an op starts to that on which it ends."""
+    last_inside = dict(zip(outline.parents, count(1), strict=False))
+
+    def last(number: int) -> int:
+        while number in last_inside:
+            number = last_inside[number]
+        return number
+
+    return last
+
+
+def _functions_around(outline: Outline, wanted: list[int]) -> Iterator[range]:
+    """The indexes of the lines of each of those functions. An op outside any function stands for itself."""
+    parents, last, end = outline.parents, last_lines(outline), 0
     for index in sorted(wanted):
         if index < end:
             continue
         start = index
         while not is_function(outline.ops[start]) and parents[start]:
             start = parents[start] - 1
-        if not is_function(outline.ops[start]):
-            yield index
-            continue
-        end = start + 1
-        while end < len(parents) and parents[end] > start:
-            end += 1
-        yield from range(start, end)
+        if is_function(outline.ops[start]):
+            yield range(start, end := last(start + 1))
+        else:
+            yield range(index, index + 1)
+
+
+@lru_cache(maxsize=LINES_CACHED)
+def _values(text: str) -> tuple[Sequence[str], Sequence[str] | None]:
+    """The names that a line defines, and those that it uses. A block's label has None of the latter."""
+    first = text.lstrip()[:1]
+    names = list(map(intern, VALUE.findall(text)))
+    if first != "%":
+        return (names, None) if first == "^" else ((), names)
+    results = text.count("%", 0, max(0, text.find(" = ")))
+    return names[:results], names[results:]
 
 
 class _Flow:
-    """Which op feeds which, and the block that each stands in. Indexes start at 0 here."""
+    """Which ops feed the `wanted` ones and are fed by them, and the block that each op stands in.
+
+    Indexes start at 0 here.
+    """
 
     def __init__(self, outline: Outline, wanted: list[int]) -> None:
-        """Only the functions around the `wanted` ops are read."""
-        self.operands: dict[int, list[int]] = {}
-        self.users: dict[int, list[int]] = {}
-        self.blocks: dict[int, int] = {}
+        self.operands: dict[int, list[int]] = {index: [] for index in wanted}
+        self.users: dict[int, list[int]] = {index: [] for index in wanted}
+        self.blocks = list(outline.parents)
+        for lines in _functions_around(outline, wanted) if wanted else ():
+            self._read(outline, lines)
+
+    def _read(self, outline: Outline, lines: range) -> None:
+        operands, users, ops, parents = self.operands, self.users, outline.ops, outline.parents
         # A name is reused only after its scope has closed, so the latest definition is the right one.
         defined: dict[str, int] = {}
         label: dict[int, int] = {}
-        for index in _functions_around(outline, wanted):
-            text, op, parent = outline.texts[index].lstrip(), outline.ops[index], outline.parents[index]
-            if text.startswith("^"):
-                label[parent] = index + 1
-                for name in VALUE.findall(text):
+        for index, (results, used) in zip(
+            lines, map(_values, outline.texts[lines.start : lines.stop]), strict=True
+        ):
+            if used is None:
+                label[parents[index]] = index + 1
+                for name in results:
                     defined.pop(name, None)
                 continue
-            results, _, rest = text.partition(" = ") if op and text[0] == "%" else ("", "", text)
-            owner = index if op else parent - 1
-            for name in VALUE.findall(rest):
-                if (source := defined.get(name)) is not None and source != owner:
-                    self.operands.setdefault(owner, []).append(source)
-                    self.users.setdefault(source, []).append(owner)
-            for name in VALUE.findall(results):
+            owner = index if ops[index] else parents[index] - 1
+            own = operands.get(owner)
+            for source in map(defined.get, used):
+                if source is not None and source != owner:
+                    if own is not None:
+                        own.append(source)
+                    if source in users:
+                        users[source].append(owner)
+            for name in results if owner == index else ():
                 defined[name] = index
-            self.blocks[index] = label.get(parent, parent)
+            if parents[index] in label:
+                self.blocks[index] = label[parents[index]]
 
 
 def _recover(outline: Outline, origins: list[tuple[int, ...]], lost: list[int], flow: _Flow) -> None:
@@ -62,24 +101,28 @@ def _recover(outline: Outline, origins: list[tuple[int, ...]], lost: list[int], 
 
     Operands come before users: the user of a loop's multiply-add is often the next node's code.
     """
-
-    def borrow(index: int, neighbours: Iterable[int]) -> None:
-        known = [n for n in neighbours if origins[n] and role(outline.ops[n]) > Role.CONSTANT]
-        if known and not origins[index]:
-            origins[index] = origins[max(known, key=lambda n: role(outline.ops[n]))]
-
+    ops, parents, blocks = outline.ops, outline.parents, flow.blocks
+    roles: list[int] = list(map(role, ops))
+    fusing = {op for op in set(ops) if fuses(op) and role(op) >= Role.HELPER}
+    for index in lost if fusing else ():
+        if parents[index] and ops[parents[index] - 1] in fusing:
+            origins[index] = origins[parents[index] - 1]
+    least = int(Role.CONSTANT)
+    for any_block in (False, True):
+        for edges, step in ((flow.operands, 1), (flow.users, -1)):
+            lost = [index for index in lost if not origins[index]]
+            for index in lost[::step]:
+                best = least
+                for other in edges[index]:
+                    if (
+                        roles[other] > best
+                        and origins[other]
+                        and (any_block or blocks[other] == blocks[index])
+                    ):
+                        best, origins[index] = roles[other], origins[other]
     for index in lost:
-        parent = outline.parents[index] - 1
-        if parent >= 0 and fuses(outline.ops[parent]) and role(outline.ops[parent]) >= Role.HELPER:
-            origins[index] = origins[parent]
-    for same_block in (True, False):
-        for edges, order in ((flow.operands, lost), (flow.users, lost[::-1])):
-            for index in order:
-                block = flow.blocks[index]
-                borrow(index, (n for n in edges.get(index, ()) if not same_block or flow.blocks[n] == block))
-    for index in lost:
-        if not origins[index] and outline.parents[index]:
-            origins[index] = origins[outline.parents[index] - 1]
+        if not origins[index] and parents[index]:
+            origins[index] = origins[parents[index] - 1]
 
 
 def stated_origins(outline: Outline, resolve: Resolve) -> list[tuple[int, ...]]:
@@ -96,17 +139,22 @@ def link(
         return assemble(outline, origins, bases, origins)
     for index, basis in (unsure or {}).items():
         bases[index] = basis
-    roles = [role(op) if op else None for op in outline.ops]
+    kinds = set(outline.ops) - {""}
     # Constants are left alone: they are pooled, and belong to no node in particular.
-    lost = [i for i, kind in enumerate(roles) if not origins[i] and kind not in (None, Role.CONSTANT)]
-    helpers = [i for i, kind in enumerate(roles) if kind is Role.HELPER]
+    located, helping = (
+        {op for op in kinds if role(op) is not Role.CONSTANT},
+        {op for op in kinds if role(op) is Role.HELPER},
+    )
+    lost = [index for index in indexes_of(map(not_, origins)) if outline.ops[index] in located]
+    helpers = list(indexes_of(map(helping.__contains__, outline.ops))) if helping else []
     flow = _Flow(outline, lost + helpers)
-    _recover(outline, origins, lost, flow)
+    if lost:
+        _recover(outline, origins, lost, flow)
     for index in lost:
         bases[index] = "inferred" if origins[index] else None
 
     known = {found: base.nodes_of(found) for found in set(origins)}
-    nodes = [known[found] for found in origins]
+    nodes = list(map(known.__getitem__, origins))
     for index in reversed(helpers):
         users = flow.users.get(index, [])
         # A splat is never copied to each user, so with one user its own location is right.
@@ -115,20 +163,29 @@ def link(
     return assemble(outline, origins, bases, nodes)
 
 
+def relinked(outline: Outline, links: list[Line]) -> Listing:
+    """Each line has the origins, the basis and the nodes of one of `links`."""
+    origins, nodes = [line.origins for line in links], [line.nodes for line in links]
+    return assemble(outline, origins, [line.basis for line in links], nodes)
+
+
 def assemble(
     outline: Outline,
     origins: list[tuple[int, ...]],
     bases: list[Basis | None],
     nodes: list[tuple[int, ...]],
 ) -> Listing:
-    lines: list[Line] = []
-    depths = [0]
-    for text, op, parent, found, basis, owners in zip(
-        outline.texts, outline.ops, outline.parents, origins, bases, nodes, strict=True
-    ):
+    texts, ops, parents, depths = outline.texts, outline.ops, outline.parents, [0]
+    for parent in parents:
         depths.append(depths[parent] + 1)
-        if op:
-            lines.append(new_line((text, op, parent, weight(op, text, depths[-1]), found, basis, owners)))
-        else:
-            lines.append(Line(text, parent=parent, nodes=lines[parent - 1].nodes if parent else ()))
-    return Listing(lines)
+    weights = list(map(plain_weight, ops, depths[1:]))
+    for index in indexes_of(map(GENERIC.__eq__, ops)) if GENERIC in ops else ():
+        weights[index] = generic_weight(texts[index], depths[index + 1])
+    origins, bases, nodes = list(origins), list(bases), list(nodes)
+    for index in indexes_of(map(not_, ops)):
+        origins[index], bases[index], nodes[index] = (
+            (),
+            None,
+            nodes[parents[index] - 1] if parents[index] else (),
+        )
+    return Listing(list(map(new_line, zip(texts, ops, parents, weights, origins, bases, nodes, strict=True))))

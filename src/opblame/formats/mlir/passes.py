@@ -38,6 +38,12 @@ def _first_op(body: str) -> tuple[str, str]:
     return found.ops[0], found.texts[0]
 
 
+def _is_nameless(body: str) -> bool:
+    """Nothing tells such an op from the others of its kind, so no change of it can be followed."""
+    op, text = _first_op(body)
+    return op != "builtin.module" and defined_symbol(text) is None
+
+
 class _Places:
     """A log does not say where in the module a dumped op stands. The functions in it do."""
 
@@ -48,9 +54,9 @@ class _Places:
     def learn(self, whole: Part) -> None:
         self._around, self._by_symbol = (), {}
         texts, ops = whole.outline.texts, whole.outline.ops
-        for path, (first, *_) in whole.units.items():
-            if path and (symbol := defined_symbol(texts[first])):
-                self._by_symbol[symbol if is_function(ops[first]) else path[-1]] = path
+        for path, [(first, _), *_] in whole.units.items():
+            if path and (symbol := defined_symbol(texts[first - 1])):
+                self._by_symbol[symbol if is_function(ops[first - 1]) else path[-1]] = path
 
     def of(self, body: str) -> UnitPath:
         op, text = _first_op(body)
@@ -77,7 +83,7 @@ def earliest(dumps: Iterable[LoggedDump]) -> tuple[list[Dumped], LoggedDump | No
     found: dict[str, Dumped] = {}
     first = None
     for dump in dumps:
-        first = first or dump
+        first = first if found else dump
         op, text = _first_op(dump.body)
         if dump.folders == () or (dump.folders is None and op == "builtin.module"):
             if not found:
@@ -86,9 +92,9 @@ def earliest(dumps: Iterable[LoggedDump]) -> tuple[list[Dumped], LoggedDump | No
                 if (name := unit_name(*_first_op(body))) not in found:
                     found[name] = _read((name,), body, dump.aliases)
             break
-        if (name := unit_name(op, text)) not in found:
+        if (name := unit_name(op, text)) not in found and not _is_nameless(dump.body):
             found[name] = _read(dump.folders or (name,), dump.body, dump.aliases)
-    return list(found.values()), first
+    return list(found.values()), first if found else None
 
 
 class _Spooled(NamedTuple):
@@ -110,7 +116,7 @@ class Passes:
         self._known: set[int] = set()
         self._begun: dict[UnitPath, tuple[int, str]] = {}
         """The pass that last began on each op, and when."""
-        self.count = 0
+        self.count = self.nameless = 0
         self.unfinished: str | None = None
         """The last pass, if the log has only the IR before it."""
 
@@ -120,6 +126,9 @@ class Passes:
             self.count, self.unfinished = self.count + 1, dump.title if dump.before else None
             digest = hash(dump.body)
             if digest in self._known and not dump.before:
+                continue
+            if _is_nameless(dump.body):
+                self.nameless += 1
                 continue
             path = self._places.of(dump.body) if dump.folders is None else dump.folders
             title = self._title_before(path, dump.title) if dump.before else dump.title

@@ -8,9 +8,12 @@ Constants of more than 16 elements are left out, since a capture holds no weight
 import re
 from dataclasses import dataclass
 from functools import lru_cache
+from sys import intern
 
 STRING = r'"[^"\\]*(?:\\.[^"\\]*)*"'
 VALUE = re.compile(r"%[\w$.\-]+")
+LINES_CACHED = 1 << 17
+"""One pass leaves most lines as the pass before left them."""
 
 _OP = re.compile(
     r"""(?:%[^=(]*=\ )?torch\.operator\ "(?P<wrapped>[^"]+)"
@@ -89,8 +92,10 @@ def split_locations(line: str) -> tuple[str, str | None]:
     start = line.find(" loc(")
     if start < 0:
         return line, None
-    if line[-1] == ")" and line.find("(", start + 5) < 0 and line.find(")", start) == len(line) - 1:
-        return line[:start], line[start + 5 : -1]
+    before, inside = line[:start], line[start + 5 : -1]
+    is_alone = " loc(" not in inside and " -> " not in inside and not before.count('"') % 2
+    if line[-1] == ")" and is_alone and inside.count("(") == inside.count(")"):
+        return before, inside
     kept: list[str] = []
     resume = depth = 0
     last = None
@@ -114,32 +119,43 @@ def without_weights(text: str) -> str:
     return _CONSTANT.sub("dense_resource<__elided__>", text) if "dense<" in text else text
 
 
-@lru_cache(maxsize=1 << 16)
-def _read_line(line: str) -> tuple[str, str, str | None]:
-    """Cached, because one pass leaves most lines as the pass before left them."""
+@lru_cache(maxsize=LINES_CACHED)
+def _read_line(line: str) -> tuple[str, str, str | None, int, int]:
+    """Its text, op, location and indent; and that again if it is a whole op with a location, or else -1."""
+    stripped = line.lstrip(" ")
+    indent = len(line) - len(stripped)
     text, location = split_locations(without_weights(line))
-    match = _OP.match(text)
+    match = _OP.match(text, indent)
     op = match[match.lastgroup or 0] if match else ""
-    return text.rstrip(), _SHORT.get(op, op), location
+    return text.rstrip(), _SHORT.get(op) or intern(op), location, indent, indent if op and location else -1
 
 
 def outline(text: str) -> Outline:
-    result = Outline([], [], [], [])
-    open_ops: list[tuple[int, int]] = []
-    for number, raw in enumerate(filter(None, text.split("\n")), 1):
-        stripped = raw.lstrip(" ")
-        indent = len(raw) - len(stripped)
-        body, op, location = _read_line(stripped)
+    """A log has millions of lines, so the commonest kind takes the fewest steps."""
+    rows = list(map(_read_line, filter(None, text.split("\n"))))
+    if not rows:
+        return Outline([], [], [], [])
+    texts, ops, locations, indents, whole = map(list, zip(*rows, strict=True))
+    parents: list[int] = []
+    around: list[tuple[int, int]] = []
+    parent, parent_indent, add = 0, -1, parents.append
+    for whole_at in whole:
+        if whole_at > parent_indent:
+            add(parent)
+            continue
+        index = len(parents)
+        op, location, indent = ops[index], locations[index], indents[index]
         # An op without a location stays open until the indent says that it has ended.
-        if op or stripped.startswith(("}", "^")):
-            while open_ops and open_ops[-1][0] >= indent + (not op):
-                open_ops.pop()
-        result.texts.append(raw[:indent] + body)
-        result.ops.append(op)
-        result.parents.append(open_ops[-1][1] if open_ops else 0)
-        result.locations.append(location if op else None)
+        if op or texts[index].startswith(("}", "^"), indent):
+            while parent_indent >= indent + (not op):
+                parent, parent_indent = around.pop()
+        add(parent)
         if op and location is None:
-            open_ops.append((indent, number))
-        elif not op and location is not None and open_ops:
-            result.locations[open_ops.pop()[1] - 1] = location
-    return result
+            around.append((parent, parent_indent))
+            parent, parent_indent = index + 1, indent
+        elif not op and location is not None:
+            locations[index] = None
+            if parent:
+                locations[parent - 1] = location
+                parent, parent_indent = around.pop()
+    return Outline(texts, ops, parents, locations)

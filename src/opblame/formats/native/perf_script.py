@@ -83,6 +83,7 @@ class PerfReader:
             elif not in_chain or head or found["time"]:
                 # Of a call chain, the first frame is the sample.
                 context, head = found if found["time"] or not head else head, None
+                in_chain = raw.startswith("\t")
                 if (event := context["event"]) and event != (self._event or event):
                     skipped[f"samples of {event}, since only {self._event} counts"] += 1
                 else:

@@ -75,7 +75,7 @@ def likely_nodes(ops: Sequence[tuple[str, str]]) -> list[str]:
     stems = {name for op, name in ops if op == "onnx.Constant"}
     stems -= {name for op, name in ops if op != "onnx.Constant"}
     for ((op, _), a), ((other, _), b) in pairwise(zip(ops, counted, strict=True)):
-        if a and b and a[1] == b[1] and op != other:
+        if a and b and a[1] == b[1] and a[2] != b[2] and op != other:
             stems.add(a[1])
     return [
         found[1] if found and found[1] in stems and not is_made_up(name) else name
