@@ -7,7 +7,8 @@ demo: .venv/.iree
 	$(BIN)/opblame demo
 
 test: .venv/.dev
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest -m "not alone" --numprocesses 2 --dist loadfile
+	$(BIN)/python -m pytest -m alone
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

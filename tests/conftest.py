@@ -4,6 +4,7 @@ import sys
 
 import made_up
 import pytest
+from filelock import FileLock
 from support import cli
 
 import opblame
@@ -33,11 +34,12 @@ OLDER = {"onnxruntime": "1.17.3", "openvino": "2024.6.0", "numpy": "1.26.4"}
 def older(request):
     """An environment with older releases of the runtimes and without opblame, and their versions."""
     folder = request.config.cache.mkdir("older-" + "-".join(OLDER.values()))
-    if not (folder / "ready").exists():
-        subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
-        pins = [f"{name}=={version}" for name, version in OLDER.items()]
-        subprocess.run([folder / "bin/python", "-m", "pip", "install", "--quiet", *pins], check=True)
-        (folder / "ready").touch()
+    with FileLock(f"{folder}.lock"):  # Two processes run the tests.
+        if not (folder / "ready").exists():
+            subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
+            pins = [f"{name}=={version}" for name, version in OLDER.items()]
+            subprocess.run([folder / "bin/python", "-m", "pip", "install", "--quiet", *pins], check=True)
+            (folder / "ready").touch()
     return folder, OLDER
 
 

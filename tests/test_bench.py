@@ -9,6 +9,7 @@ from opblame.analysis.load import Usage, load_notes, load_row
 
 
 @pytest.mark.parametrize("on", ["ort,threads=1", "openvino,threads=1", "iree,threads=1"])
+@pytest.mark.alone
 def test_every_backend_runs_to_the_count_with_requests_in_flight(tmp_path, on):
     result = cli_json(
         "bench", matmul_model(tmp_path / "m.onnx", 512), "--on", on, "--count", 40, "--requests", 3

@@ -46,6 +46,7 @@ def regression(tmp_path_factory):
     return folder, cli_json("compare", a, b, *words, cwd=folder, status=1)
 
 
+@pytest.mark.alone
 def test_two_models_a_regression_its_cause_and_the_gate(regression):
     _, result = regression
     first = result["rows"][0]
@@ -65,6 +66,7 @@ def test_two_models_a_regression_its_cause_and_the_gate(regression):
     assert lost == pytest.approx(result["b"]["total_ms"] - result["a"]["total_ms"])
 
 
+@pytest.mark.alone
 def test_its_reproducer_was_seen_to_regress(regression):
     folder, result = regression
     repro = result["repro"]
@@ -74,6 +76,7 @@ def test_its_reproducer_was_seen_to_regress(regression):
     assert "It reproduces" in (folder / "bug/README.md").read_text()
 
 
+@pytest.mark.alone
 def test_a_kept_comparison_is_printed_again_in_every_form(regression):
     folder, result = regression
     kept = folder / "kept.opb"
@@ -88,6 +91,7 @@ def test_a_kept_comparison_is_printed_again_in_every_form(regression):
     assert [row["verdict"] for row in table] == [row["verdict"] for row in result["rows"]]
 
 
+@pytest.mark.alone
 def test_a_kept_comparison_holds_both_captures_and_every_time(regression, tmp_path):
     kept = regression[0] / "kept.opb"
     assert cli_json("top", f"{kept}:B")["model"] == "b.onnx"

@@ -251,12 +251,17 @@ def test_the_files_of_another_model(imported, tmp_path, name):
         imported(matmul_model(tmp_path / "other.onnx", 4), name)
 
 
+def padded(data):
+    return data.replace(b"\n", b"  \n")
+
+
 def stamped(data):
     return b"".join(b"2026-01-02T03:04:05.1234567Z \x1b[32m" + line for line in data.splitlines(True))
 
 
 @pytest.mark.parametrize(
-    "save", [lambda data: data.replace(b"\n", b"\r\n").decode().encode("utf-16"), stamped, gzip.compress]
+    "save",
+    [lambda data: data.replace(b"\n", b"\r\n").decode().encode("utf-16"), stamped, padded, gzip.compress],
 )
 def test_a_folder_as_people_save_it(imported, tmp_path, save):
     folder = tmp_path / "saved"

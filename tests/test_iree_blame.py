@@ -10,6 +10,7 @@ from support import assert_conserved_everywhere, by_node, model, node, record, s
 
 
 @pytest.mark.parametrize(("threads", "slow"), [(1, 1), (2, 2)])
+@pytest.mark.alone
 def test_of_equal_layers_that_share_a_kernel_the_slow_one_is_blamed(tmp_path, threads, slow):
     """Three equal lookups, of which one has indices that miss the cache. DWARF names only the first."""
     table, count = 1 << 24, 1 << 20
@@ -33,6 +34,7 @@ def test_of_equal_layers_that_share_a_kernel_the_slow_one_is_blamed(tmp_path, th
 
 
 @pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.alone
 def test_a_planted_heavy_node_is_blamed_among_equal_layers(tmp_path, threads):
     nodes, weights, x = [], [], "x"
     for k, side in enumerate((3, 3, 3, 9, 3, 3, 3)):
@@ -56,6 +58,7 @@ def test_a_planted_heavy_node_is_blamed_among_equal_layers(tmp_path, threads):
         assert_conserved_everywhere(run)
 
 
+@pytest.mark.alone
 def test_samples_divide_a_fused_launch_between_its_nodes(tmp_path):
     """The sine is in the middle of the launch, so it neither leads it nor is the first or last op."""
     nodes = [node("Add", "x x", "a", "add"), node("Sin", "a", "s", "sin"), node("Mul", "s x", "y", "mul")]

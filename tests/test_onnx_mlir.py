@@ -46,6 +46,7 @@ def two_products(path):
 @compiler
 @tiny
 @pytest.mark.parametrize("on", ["onnx-mlir", AS_CONV])
+@pytest.mark.alone
 def test_conv2_is_blamed_down_to_its_instructions(tmp_path, on):
     with opblame.record(TINY, on, tmp_path / "run.opb", runs=100) as run:
         top = run.top("node")

@@ -108,6 +108,7 @@ def test_pseudo_code_has_types_attributes_and_on_request_details(run):
         assert details["layout"]
 
 
+@pytest.mark.alone
 def test_the_hot_loop_is_disassembled_and_leads_back(run, backend):
     if not run.top()["about"]["sampler"]:
         pytest.skip("this machine forbids sampling")
@@ -155,6 +156,7 @@ def test_nodes_without_names_get_the_same_launches(net, on, run, tmp_path):
 
 
 @pytest.mark.parametrize("heavy", [0, 1, 2])
+@pytest.mark.alone
 def test_a_planted_heavy_node_is_found_among_twins_of_one_name(on, heavy, tmp_path):
     nodes, weights = [], []
     for k in range(3):
@@ -168,6 +170,7 @@ def test_a_planted_heavy_node_is_found_among_twins_of_one_name(on, heavy, tmp_pa
         assert groups(run)[0] == [f"Conv#{3 * heavy}", f"Mul#{3 * heavy + 1}", f"Relu#{3 * heavy + 2}"]
 
 
+@pytest.mark.alone
 def test_a_body_counts_once(on, backend, tmp_path):
     with record(bodies_model(tmp_path / "m.onnx"), on, passes=True) as run:
         top = run.top()

@@ -42,6 +42,17 @@ def test_there_is_a_fixture_of_every_format():
     ]
 
 
+def test_a_comparison_of_format_1_opens_whole():
+    path = FIXTURES / "comparison-format-1.opb"
+    result = opblame.compare(path)
+    assert (result["rounds"], result["outputs"]["agree"]) == (2, True)
+    assert [row["nodes"] for row in result["rows"]] == [[], ["mm"], ["relu"]]
+    for side, setup in (("A", "ort,opt=0"), ("B", "ort")):
+        with opblame.open(f"{path}:{side}") as run:
+            assert run.top()["setup"] == setup
+            assert_conserved_everywhere(run)
+
+
 def test_a_capture_of_format_1_opens_whole(tmp_path):
     with opblame.open(FIXTURES / "format-1.opb") as run:
         top = run.top()

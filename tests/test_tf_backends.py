@@ -57,7 +57,7 @@ def test_on_xla_passes_thunks_in_a_loop_and_buffers(tmp_path):
     np.savez(tmp_path / "in.npz", arg0=np.ones((300, 300), np.float32), arg1=np.array(5))
     path = written(tmp_path / "control.mlir", CONTROL)
     with opblame.record(
-        path, "xla,threads=2", tmp_path / "run.opb", inputs=tmp_path / "in.npz", runs=10
+        path, "xla,threads=2", tmp_path / "run.opb", inputs=tmp_path / "in.npz", runs=100
     ) as run:
         rows = {row["nodes"][0]: row for row in run.top()["rows"] if row["nodes"] and not row["inserted"]}
         assert rows["cosine"]["calls"] == 5
@@ -73,6 +73,7 @@ def test_on_xla_passes_thunks_in_a_loop_and_buffers(tmp_path):
         start, end = re.search(r"in allocation \d+\[([\d,]+):([\d,]+)\]", cosine).groups()
         assert int(end.replace(",", "")) - int(start.replace(",", "")) == 360_000
         assert "<svg" in run.graph().svg()
+        assert any(row["kernel"].startswith("jit#") for row in run.show("asm")["rows"])
         assert_conserved_everywhere(run)
 
 

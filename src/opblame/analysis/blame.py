@@ -89,6 +89,8 @@ def blame(capture: Capture, word: str) -> Blame:
         in_asm = [time for time in in_asm if target.holds(capture, time)]
 
     ms, shares = _launch_ms(capture, target, times), _shares(capture, times)
+    # In a runtime's code, a few samples that were listed say nothing of a launch whose own code was not.
+    is_telling = has_origins(capture) or sum(time.ms for time in in_asm) >= _NOTABLE_SHARE * sum(ms.values())
     has_story = nodes and (len(nodes) == 1 or target.kind == "launch")
     result: Blame = {
         **run_result(capture),
@@ -100,7 +102,7 @@ def blame(capture: Capture, word: str) -> Blame:
         "launches": _launches(capture, ms),
         "story": node_story(capture, nodes[0]) if has_story else None,
         "trace": trace,
-        "hot_loop": hot_loop(capture, in_asm, set(nodes), all_asm),
+        "hot_loop": hot_loop(capture, in_asm, set(nodes), all_asm) if is_telling else None,
         "operations": [],
     }
     result["notes"] += _caveats(result)

@@ -93,6 +93,12 @@ def _with_short_strings(blocks: Iterator[bytes]) -> Iterator[bytes]:
         yield block[:kept].rstrip(b"\\") if is_cut else block
 
 
+def _clean(lines: bytes) -> str:
+    """A terminal may have padded each line."""
+    text = clean_lines(lines.decode(errors="replace"))
+    return "\n".join(map(str.rstrip, text.split("\n"))) if " \n" in text or "\t\n" in text else text
+
+
 class InputFile:
     """A file or a pipe, whose start can be looked at before it is read."""
 
@@ -125,11 +131,11 @@ class InputFile:
         held: list[bytes] = []
         for block in _with_short_strings(self.blocks()):
             if end := block.rfind(b"\n") + 1:
-                yield clean_lines(b"".join([*held, block[:end]]).decode(errors="replace"))
+                yield _clean(b"".join([*held, block[:end]]))
                 held.clear()
             held.append(block[end:])
         if rest := b"".join(held):
-            yield clean_lines(rest.decode(errors="replace"))
+            yield _clean(rest)
 
     def lines(self) -> Iterator[str]:
         return (line for chunk in self.chunks() for line in chunk.removesuffix("\n").split("\n"))

@@ -103,6 +103,17 @@ class Runtime:
         profiler, self._profiler = self._profiler, None
         Path(path).write_text(json.dumps(profiler.finish()))
 
+    def generated_code(self, addresses: list[int]) -> list[tuple[int, str]]:
+        """The start and the bytes of each stretch of code without a file that holds one of these addresses."""
+        import ctypes
+
+        found = []
+        for fields in map(str.split, Path("/proc/self/maps").read_text().splitlines() if addresses else ()):
+            start, end = (int(each, 16) for each in fields[0].split("-"))
+            if fields[1].startswith("r-x") and not fields[5:] and any(start <= at < end for at in addresses):
+                found.append((start, ctypes.string_at(start, end - start).hex()))
+        return found
+
     def save_graph(self, path: str) -> dict[str, list[str]]:
         Path(path).write_bytes(self._program.graph.as_graph_def().SerializeToString())
         options = self._function.options

@@ -11,10 +11,11 @@ from opblame.backends.host import Host, Timed
 from opblame.backends.inputs import Array, describe_inputs
 from opblame.backends.protocol import Job
 from opblame.backends.sampled_code import SampledCode, during
-from opblame.backends.sampler import Hit, Sampler
+from opblame.backends.sampler import ANONYMOUS, Hit, Sampler
 from opblame.backends.script import Script
 from opblame.backends.tf.source import HOSTED, TfSource
 from opblame.backends.trial import HostedTrial, Trial
+from opblame.formats.jitdump import JitKernel
 from opblame.formats.tf.dataflow import Shapes
 from opblame.model.capture import Sink
 from opblame.model.piece import Cutter
@@ -104,7 +105,13 @@ class TfSession(ABC):
         return self._host.outputs()
 
     def complete(self, hits: Sequence[Hit]) -> None:
-        self._code = SampledCode(during(hits, self._windows))
+        hits = during(hits, self._windows)
+        addresses = list({hit.address for hit in hits if hit.file in ("", ANONYMOUS)})
+        generated = self._host.call("give its generated code", "generated_code", addresses=addresses)
+        kernels = [
+            JitKernel(name="jit", address=at, code=bytes.fromhex(code), loaded=0) for at, code in generated
+        ]
+        self._code = SampledCode(hits, kernels)
         self._code.add_stage(self._sink)
 
     def address_of(self, hit: Hit) -> int | None:
