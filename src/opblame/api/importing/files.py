@@ -1,5 +1,6 @@
 """The files of an import, sorted by what they hold."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -8,8 +9,7 @@ from opblame.formats.dumps.kinds import EXPECTED, Kind, entries, is_tree, kind_o
 from opblame.formats.files import saved_model, unpacked
 from opblame.formats.streams import InputFile, is_stream
 from opblame.model.errors import ONE_BUILD, OpblameError
-
-_NAMES_SHOWN = 5
+from opblame.views.common import some
 
 
 class Files:
@@ -20,6 +20,7 @@ class Files:
         self.trees: list[Path] = []
         self.unknown: list[Path] = []
         """What a folder held besides."""
+        self._seen: set[str] = set()
         self._by_kind: dict[Kind, list[InputFile]] = {}
 
     def of(self, *kinds: Kind) -> list[InputFile]:
@@ -39,49 +40,37 @@ class Files:
 
     def add(self, path: Path, is_named: bool) -> None:
         """A file that was not named, but only lay in a folder, may be anything."""
-        if not is_stream(path) and any(
-            path.exists() and path.samefile(other) for other in self.paths if other.exists()
-        ):
+        if (real := os.path.realpath(path)) in self._seen:
             return
-        if is_tree(path):
-            self.trees.append(path)
-        elif path.is_dir() or is_capture(path):
-            if is_named:
-                what = (
-                    ("a SavedModel", "run it: opblame record MODEL")
-                    if path.is_dir()
-                    else ("a capture already", "read it: opblame top FILE")
-                )
-                raise OpblameError(f"{path} is {what[0]}", what[1])
-            self.unknown.append(path)
-            return
-        elif not self._add_file(path, is_named):
-            self.unknown.append(path)
-            return
-        self.paths.append(path)
-
-    def _add_file(self, path: Path, is_named: bool) -> bool:
-        file = InputFile(path)
+        self._seen.add(real)
         try:
-            kind = kind_of(file) or ("onednn" if is_stream(path) else None)
+            if is_tree(path):
+                self.trees.append(path)
+            else:
+                self._add_file(path)
         except OpblameError:
             if is_named:
                 raise
-            return False
-        if kind == "model" and is_named:
-            raise OpblameError(f"{file} is a model, and no log or MLIR text", "run it: opblame record MODEL")
-        if kind is None and is_named:
+            self.unknown.append(path)
+        else:
+            self.paths.append(path)
+
+    def _add_file(self, path: Path) -> None:
+        if is_capture(path):
+            raise OpblameError(f"{path} is a capture already", "read it: opblame top FILE")
+        file = None if path.is_dir() else InputFile(path)
+        kind = (kind_of(file) or ("onednn" if is_stream(path) else None)) if file else "model"
+        if file is None or kind == "model":
+            raise OpblameError(f"{path} is a model, and no log or MLIR text", "run it: opblame record MODEL")
+        if kind is None:
             what = "is nothing that import reads" if file.start else "is empty"
             why = f"{file.damage[0]}, and what is left " if file.damage else ""
             raise OpblameError(
                 f"{file} {why}{what}: it has no oneDNN verbose line, IR, code or sample", EXPECTED
             )
-        if kind is None or kind == "model":
-            return False
         if kind != "onednn" and is_stream(path):
             file = file.kept_at(self.folder / f"stream-{len(self.paths)}")
         self._by_kind.setdefault(kind, []).append(file)
-        return True
 
     def check(self, given: Sequence[Path]) -> None:
         others = [
@@ -106,10 +95,7 @@ class Files:
 
     def notes(self) -> list[str]:
         names = [path.name + "/" * path.is_dir() for path in self.unknown]
-        more = f" and {len(names) - _NAMES_SHOWN} more" * (len(names) > _NAMES_SHOWN)
-        return [f"not read, being no file that import knows: {', '.join(names[:_NAMES_SHOWN])}{more}"] * bool(
-            names
-        )
+        return [f"not read, being no file that import knows: {some(names, 5)}"] if names else []
 
 
 def sort_files(paths: Sequence[Path], folder: Path) -> Files:

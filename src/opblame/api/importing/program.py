@@ -1,7 +1,9 @@
 """The stages of an import, from the model to the last MLIR: which file is which, and in what order."""
 
 import re
-from collections.abc import Callable, Collection, Iterable
+from collections import deque
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,7 +15,7 @@ from opblame.formats.mlir.document import Document, read_file
 from opblame.formats.mlir.history import Part
 from opblame.formats.mlir.log import LoggedDump
 from opblame.formats.mlir.passes import Dumped, earliest
-from opblame.formats.onnx_mlir.reports import Reports, code_options
+from opblame.formats.onnx_mlir.reports import Reports, code_options, module_facts
 from opblame.formats.streams import InputFile
 from opblame.model.capture import About
 from opblame.model.errors import ONE_BUILD, OpblameError
@@ -21,7 +23,6 @@ from opblame.model.program import StageKind
 from opblame.model.setup import without_folders
 
 _ALIKE = 0.5
-_FACT = re.compile(r'"onnx-mlir\.(compile_options|compiler_version)" = "([^"]*)"')
 
 
 class _Module(NamedTuple):
@@ -83,10 +84,11 @@ class Program:
         if model := files.one("onnx", "ONNX models"):
             self._start_from(model)
         modules = _in_order([_module(file) for file in files.of("mlir")])
-        for one, other in ((a, b) for i, a in enumerate(modules) for b in modules[:i] if a.name == b.name):
-            raise OpblameError(
-                f"{other.file} and {one.file} have one name, so a location could mean either", ONE_BUILD
-            )
+        seen: dict[str, _Module] = {}
+        for module in modules:
+            if (other := seen.setdefault(module.name, module)) is not module:
+                why = "have one name, so a location could mean either"
+                raise OpblameError(f"{other.file} and {module.file} {why}", ONE_BUILD)
         log, first, opening = self._pass_log()
         before = max(
             (i + 1 for i, module in enumerate(modules) if not log or _is_input_of(module, first)), default=0
@@ -98,9 +100,10 @@ class Program:
         if log and opening:
             if not before:
                 self._stages.add_module("input", log.name, first, "phase")
-                notes += [
-                    f"{log.name} begins with the IR after {opening.title}, which stands for the input"
-                ] * (not opening.before)
+                if not opening.before:
+                    notes.append(
+                        f"{log.name} begins with the IR after {opening.title}, which stands for the input"
+                    )
             self._add_passes(log)
         for module in modules[before:]:
             self._add(module, is_phase=module.name in wanted, is_input=False)
@@ -126,7 +129,8 @@ class Program:
             if opening:
                 found.append((log, first, opening))
             elif isinstance(source, InputFile):
-                self._read_reports(log, list)
+                with self._reporting(log) as dumps:
+                    deque(dumps, 0)
             else:
                 raise OpblameError(
                     f"the folder {source} has no whole dump", "write it with --mlir-print-ir-tree-dir"
@@ -135,11 +139,20 @@ class Program:
             raise OpblameError(f"{found[0][0]} and {found[1][0]} are both pass logs", ONE_BUILD)
         return found[0] if found else (None, [], None)
 
-    def _read_reports(self, log: PassLog, use: Callable[[Iterable[LoggedDump]], object]) -> None:
+    @contextmanager
+    def _reporting(self, log: PassLog) -> Iterator[Iterator[LoggedDump]]:
+        """Its dumps, to be read to the end. What stands between them goes to `reports`."""
+        facts: dict[tuple[str, str], None] = {}
+
+        def dumps() -> Iterator[LoggedDump]:
+            for dump in log.dumps(self.reports.read):
+                facts.update(dict.fromkeys(module_facts(dump.body[: dump.body.find("\n")])))
+                yield dump
+
         self.reports.next_file()
-        use(log.dumps(self.reports.read))
+        yield dumps()
         self._about.notes += log.notes()
-        for key, value in self.reports.facts:
+        for key, value in facts | self.reports.facts:
             self._note_fact(str(log), key, value)
 
     def _note_fact(self, shown: str, key: str, value: str) -> None:
@@ -155,7 +168,7 @@ class Program:
 
     def _add(self, module: _Module, is_phase: bool, is_input: bool) -> None:
         self._progress(f"reading {module.file.name}")
-        for key, value in _FACT.findall("".join(module.document.outline.texts[:64])):
+        for key, value in module_facts("".join(module.document.outline.texts[:64])):
             if key != "compile_options" or not is_input:  # The input is the same, whatever is done with it.
                 self._note_fact(str(module.file), key, value)
         dumped = Dumped(Part((), module.document.outline), module.document)
@@ -163,30 +176,17 @@ class Program:
         self._stages.add_module(_stage_name(module.name), module.name, [dumped], kind, module.name)
 
     def _add_passes(self, log: PassLog) -> None:
-        facts: list[tuple[str, str]] = []
-
-        def add(dumps: Iterable[LoggedDump]) -> None:
-            def watched(dump: LoggedDump) -> LoggedDump:
-                facts.extend(() if facts else _FACT.findall(dump.body, 0, dump.body.find("\n")))
-                return dump
-
-            passes = self._stages.add_passes(
-                log.name, map(watched, dumps), self._files.folder, self._progress
+        with self._reporting(log) as dumps:
+            passes = self._stages.add_passes(log.name, dumps, self._files.folder, self._progress)
+        notes = self._about.notes
+        if passes.nameless:
+            notes.append(
+                f"{passes.nameless:,} dumps are of ops without a name, such as initializers, "
+                "whose changes show with the next dump of the module"
             )
-            if passes.nameless:
-                self._about.notes.append(
-                    f"{passes.nameless:,} dumps are of ops without a name, such as initializers, "
-                    "whose changes show with the next dump of the module"
-                )
-            if passes.unfinished:
-                self._about.notes.append(
-                    f"{log.name} has the IR before each pass, so not what {passes.unfinished} did"
-                )
-
-        self._read_reports(log, add)
-        for key, value in facts:
-            self._note_fact(str(log), key, value)
+        if passes.unfinished:
+            notes.append(f"{log.name} has the IR before each pass, so not what {passes.unfinished} did")
         if not self._stages.has_locations:
-            self._about.notes.append(
+            notes.append(
                 f"{log.name} has no locations, so its ops lead back to no node; add --mlir-print-debuginfo"
             )

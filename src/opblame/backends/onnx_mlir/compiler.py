@@ -8,8 +8,9 @@ from pathlib import Path
 
 from opblame.backends.processes import Child, Processes
 from opblame.formats.mlir.locations import parse_location
-from opblame.formats.onnx_mlir.names import is_wrapper
+from opblame.formats.onnx_mlir.names import is_wrapper, onnx_type
 from opblame.model.errors import OpblameError, RunError
+from opblame.model.program import Node
 from opblame.model.setup import Setup
 
 ONLY_CHANGES = "--mlir-print-ir-after-change"
@@ -30,6 +31,16 @@ def _program(setup: Setup) -> str:
     raise OpblameError(
         f"setup: compiler={given} is no program", "name the onnx-mlir in your build's bin folder"
     )
+
+
+def _culprit(location: str | None, reason: str, nodes: Sequence[Node]) -> str:
+    """Of an op that it cannot lower, it says only the type."""
+    keys = (key for chain in parse_location(location or "", {}) for key in chain)
+    names = [key for key in keys if isinstance(key, str) and not is_wrapper(key)][:1]
+    if not names and (op := re.search(r"'(onnx\.\w+)'", reason)):
+        names = [node.name for node in nodes if node.type == onnx_type(op[1])]
+    others = f" or another of its {len(names)} of that type" * (len(names) > 1)
+    return f"node '{names[0]}'{others}" if names else "the model"
 
 
 class Compiler:
@@ -72,7 +83,7 @@ class Compiler:
             WITHOUT_WEIGHTS,
         ], folder
 
-    def finish(self, child: Child, shown: Path) -> None:
+    def finish(self, child: Child, shown: Path, nodes: Sequence[Node]) -> None:
         if self._processes.wait(child):
             return
         with child.log.open("rb") as file:
@@ -80,9 +91,8 @@ class Compiler:
             said = _PROGRESS.sub("", child.output() + file.read().decode(errors="replace"))
         found = _ERROR.search(said)
         reason = self._processes.without_folder(found[2] if found else said.strip().partition("\n")[0])
-        keys = (key for chain in parse_location((found and found[1]) or "", {}) for key in chain)
-        node = next((key for key in keys if isinstance(key, str) and not is_wrapper(key)), None)
+        what = _culprit(found[1] if found else None, reason, nodes)
         raise RunError(
-            f"{shown}: onnx-mlir cannot compile {f'node {node!r}' if node else 'the model'}: {reason[:400]}",
+            f"{shown}: onnx-mlir cannot compile {what}: {reason[:400]}",
             "check the flags; for an op that it lacks, try another opset or backend",
         )

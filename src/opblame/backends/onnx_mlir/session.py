@@ -101,7 +101,7 @@ class OnnxMlirSession:
         plain, stem = compiler.start(named, "plain", ())
         if job.profiled:
             self._build_timed(named, sink, stages)
-        compiler.finish(plain, job.model)
+        compiler.finish(plain, job.model, stages.nodes)
         self._libraries[False] = stem.with_suffix(".so")
         for is_timed in self._libraries:
             self._hosts[is_timed] = self._last = self._new_host()
@@ -120,7 +120,7 @@ class OnnxMlirSession:
                 job.processes.wait(compiler.start(model, "dumped", [*lowering, *dumps])[0])
             finally:
                 stages.add_tree(tree)
-        compiler.finish(lowered, job.model)
+        compiler.finish(lowered, job.model, stages.nodes)
 
         bare = job.processes.folder / f"{LOOPS}.mlir"
         document = without_locations(stem.with_suffix(".onnx.mlir"), bare)
@@ -132,10 +132,10 @@ class OnnxMlirSession:
         stages.add_loops(document, bare.name, lowered.log)
         job.progress("compiling the loops")
         try:
-            compiler.finish(timed, job.model)
+            compiler.finish(timed, job.model, stages.nodes)
         finally:
             stages.add_tree(tree)
-        compiler.finish(optimising, job.model)
+        compiler.finish(optimising, job.model, stages.nodes)
         stages.add_summaries(optimised.with_suffix(".onnx.mlir"))
         self._libraries[True], self.launches = library.with_suffix(".so").resolve(), stages.launches
         self._binary = read_binary(self._libraries[True])

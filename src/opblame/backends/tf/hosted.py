@@ -104,7 +104,7 @@ class Runtime:
         Path(path).write_text(json.dumps(profiler.finish()))
 
     def generated_code(self, addresses: list[int]) -> list[tuple[int, str]]:
-        """The start and the bytes of each stretch of code without a file that holds one of these addresses."""
+        """The start and the bytes of each mapping of code without a file that holds one of these."""
         import ctypes
 
         found = []

@@ -36,6 +36,11 @@ class OpRemark(NamedTuple):
     text: str
 
 
+def module_facts(text: str) -> list[tuple[str, str]]:
+    """What the attributes of a module say of the compiler, as `Reports.facts` has it."""
+    return re.findall(r'"onnx-mlir\.(compile_options|compiler_version)" = "([^"]*)"', text)
+
+
 def code_options(options: str) -> frozenset[str]:
     """Those that decide what is compiled, and not only what is shown of it."""
     return frozenset(word for word in options.split() if not _OBSERVING.fullmatch(word))
