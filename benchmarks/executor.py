@@ -51,7 +51,7 @@ def cost() -> None:
     ours = prepared(NEGATE, 0, one)
     import tensorflow as tf
 
-    peer = tf.function(tf.negative)
+    peer = tf.function(lambda x: -x, autograph=False)
     own, other = medians([ours, lambda: peer(one).numpy()], 50, 200)
     report("execute of one op on one number", own * 1e6, "us", 20)
     report("the same, against tf.function", own / other, "x", 20 / 150, f"{other * 1e6:.0f} us")

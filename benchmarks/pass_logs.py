@@ -6,6 +6,7 @@ It needs 6 GB of temporary room. Exit status 1 means that a target was missed.
 """
 
 import argparse
+import gzip
 import shutil
 import subprocess
 import sys
@@ -27,7 +28,7 @@ FLAGS = [
     "--mlir-elide-elementsattrs-if-larger=16",
     "--mlir-elide-resource-strings-if-larger=64",
 ]
-LARGE = 2e9
+SAMPLE = Path(__file__).resolve().parents[2] / "shared/samples/onnx-mlir/tiny/debug/after-all.log.gz"
 
 
 def pass_log(module: Path, log: Path, *flags: str) -> Path:
@@ -36,6 +37,14 @@ def pass_log(module: Path, log: Path, *flags: str) -> Path:
             command = [compiler_tool("iree-compile"), module, *FLAGS, *flags, "-o", log.with_suffix(".out")]
             subprocess.run(command, stderr=file, check=True)
     return log
+
+
+def repeated(log: Path, large: Path, size: float) -> Path:
+    with large.open("wb") as file:
+        while file.tell() < size:
+            with log.open("rb") as part:
+                shutil.copyfileobj(part, file)
+    return large
 
 
 def measure(name: str, log: Path) -> None:
@@ -59,12 +68,10 @@ def main() -> None:
         every = pass_log(module, folder / "all.log")
         measure("after-all", every)
         measure("only the changes", pass_log(module, folder / "changes.log", "--mlir-print-ir-after-change"))
-        if every.stat().st_size < LARGE:
-            with (folder / "large.log").open("wb") as file:
-                while file.tell() < LARGE:
-                    with every.open("rb") as part:
-                        shutil.copyfileobj(part, file)
-            measure("after-all, repeated to 2 GB", folder / "large.log")
+        measure("after-all, to 2 GB", repeated(every, folder / "large.log", 2e9))
+        if SAMPLE.exists():
+            (folder / "tiny.log").write_bytes(gzip.decompress(SAMPLE.read_bytes()))
+            measure("onnx-mlir's, to 200 MB", repeated(folder / "tiny.log", folder / "large.log", 2e8))
     finish()
 
 

@@ -14,6 +14,20 @@ switch_off_telemetry()
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 
 
+def pytest_make_parametrize_id(val, argname):
+    """Compressed bytes hold a time stamp, and both processes must give a test the same name."""
+    return argname if isinstance(val, bytes) else None
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A file's tests share its fixtures, so they go to one process; and so do all that need the demo."""
+    for item in items:
+        item.add_marker(
+            pytest.mark.xdist_group("demo" if "demo_output" in item.fixturenames else item.path.stem)
+        )
+
+
 @pytest.fixture(scope="session")
 def demo_output(tmp_path_factory):
     """The demo's folder and screen. It is the one recording with every pass that most tests share."""

@@ -39,9 +39,11 @@ def test_a_wrong_op_in_the_middle_of_resnet_is_named(resnet, tmp_path):
     python = with_a_wrong_op(tmp_path, "n89", "Sigmoid")
     result = cli_json("check", resnet, "--on", f"ort,python={python}", "--repro", tmp_path / "bug", status=1)
     assert (result["ok"], result["first_bad_node"], result["cause"]) == (False, "n89", "wrong op")
-    assert result["first_bad"]["nodes"] == ["n87", "n88", "n89"]
-    assert any("fusion of n87, n88, n89 was undone" in note for note in result["notes"])
-    assert (result["repro"]["reproduces"], result["repro"]["nodes"]) == (True, ["n87", "n88", "n89"])
+    # Its launch is one of the two Convs whose sum it takes, with that one's BatchNormalization.
+    fused = result["first_bad"]["nodes"]
+    assert fused in (["n84", "n85", "n88", "n89"], ["n86", "n87", "n88", "n89"])
+    assert any(f"fusion of {', '.join(fused)} was undone" in note for note in result["notes"])
+    assert (result["repro"]["reproduces"], result["repro"]["nodes"]) == (True, fused)
     assert "and should be" in runs_alone(tmp_path / "bug/run.py", python)
 
 

@@ -23,7 +23,6 @@ def minilm(tmp_path_factory):
 
 
 @pytest.mark.parametrize("name", ["resnet", "minilm"])
-@pytest.mark.alone
 def test_the_time_reaches_nodes_and_lines_and_is_conserved(name, request):
     run = request.getfixturevalue(name)
     top = run.top("node")
@@ -37,7 +36,6 @@ def test_the_time_reaches_nodes_and_lines_and_is_conserved(name, request):
     assert_conserved_everywhere(run)
 
 
-@pytest.mark.alone
 def test_each_conv_has_its_own_launch_and_time(resnet):
     convs = [row["nodes"][0] for row in resnet.show("source")["rows"] if "= Conv(" in row["text"]]
     launches = [row for row in resnet.top()["rows"] if row["type"] == "Conv"]
@@ -48,7 +46,6 @@ def test_each_conv_has_its_own_launch_and_time(resnet):
     assert {row["nodes"][0] for row in resnet.top("node")["rows"] if row["ms"] > 0} >= set(convs)
 
 
-@pytest.mark.alone
 def test_the_slowest_convs_hot_loop_is_called_scalar_if_it_is(resnet):
     loop = resnet.blame(resnet.top("node")["rows"][0]["id"])["hot_loop"]
     products = [row["text"].split()[0] for row in loop["rows"] if "fm" in row["text"] or "mul" in row["text"]]
@@ -57,7 +54,6 @@ def test_the_slowest_convs_hot_loop_is_called_scalar_if_it_is(resnet):
     assert loop["scalar"] == all(name.endswith("ss") or name == "fmadd" for name in products)
 
 
-@pytest.mark.alone
 def test_each_layers_matmul_has_its_own_time(minilm):
     times = by_node(minilm)
     layers = [times[f"/encoder/layer.{k}/output/dense/MatMul"] for k in range(6)]

@@ -64,7 +64,7 @@ def test_on_xla_passes_thunks_in_a_loop_and_buffers(tmp_path):
         assert [row["calls"] for row in rows.values() if "square/tf.Square#0" in row["nodes"]] == [1]
         names = [row["name"] for row in run.passes()["rows"]]
         assert names[:2] == ["source", "import"]
-        assert {"layout-assignment", "graph", "schedule"} <= set(names)
+        assert {"fusion", "graph", "schedule"} <= set(names)
         assert any("cosine(" in row["text"] for row in run.show("graph", node="cosine")["rows"])
         assert any("fusion" in step["added"] for step in run.blame("cosine")["story"]["steps"])
         schedule = [row["text"] for row in run.show("schedule")["rows"]]
@@ -163,7 +163,7 @@ def test_a_crash_of_iree_is_one_message_and_what_was_lowered_is_kept(tmp_path):
     np.savez(tmp_path / "in.npz", arg0=arrays[0], arg1=arrays[1])
     words = ["--on", "iree,flag=--opt-pipeline-trigger-crash", "--inputs", "in.npz", "-o", "run.opb"]
     done = cli("record", path, *words, "--no-passes", cwd=tmp_path, status=2)
-    assert re.search(r"IREE's compiler, in phase \S+, crashed", one_error(done.stderr))
+    assert re.search(r"IREE's compiler, .*, crashed \(SIGABRT\)", one_error(done.stderr))
     with opblame.open(tmp_path / "run.failed.opb") as run:
         assert "a shape depends on the value of arg1, so that is compiled in" in run.passes()["notes"]
 

@@ -1,13 +1,13 @@
 """Tells by its content what a compiler, binutils or perf left in a file or a folder."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
 
 from opblame.formats.files import ELF, PERF_DATA, UnknownFormat, model_format_of
 from opblame.formats.mlir.log import BANNER
-from opblame.formats.native import objdump, perf_script
-from opblame.formats.onednn.blocks import has_marker
+from opblame.formats.onednn.blocks import has_marker, without_control_codes
 from opblame.formats.onnx_mlir.reports import REPORT
 from opblame.formats.plain_text import clean_text
 from opblame.formats.streams import InputFile, is_stream
@@ -22,6 +22,16 @@ EXPECTED = (
 )
 
 _MAGIC: dict[bytes, Kind] = {ELF: "elf", PERF_DATA: "perf-data"}
+_OBJDUMP = re.compile(
+    r"^(?:Disassembly of section \S+:|[0-9a-f]{8,16} <.*>:|File name +Line number +Starting address.*"
+    r"|Program Headers:) *$",
+    re.MULTILINE,
+)
+_PERF_SCRIPT = re.compile(
+    r"PERF_RECORD_MMAP|^.*\d\.\d{6,9}: +(?:\d+ +)?[\w:/.=,-]+: *(?:[0-9a-f]+ .*)?$"
+    r"|^(?:.*\d\.\d{6,9}:)?[ \t]+[0-9a-f]{4,16} (?:.+ )?\((?:[/.\[].*|\S+\.so\S*)\)$",
+    re.MULTILINE,
+)
 _ROOT_FOLDER = "builtin_module_"
 _LINE_START = 400
 
@@ -45,9 +55,9 @@ def kind_at_start(file: InputFile) -> Kind | None:
         model = None
     if model:
         return "onnx" if model == "onnx" else "mlir" if model in ("mlir", "tf-mlir") else "model"
-    if objdump.SIGNS.search(text):
+    if _OBJDUMP.search(text):
         return "objdump"
-    if perf_script.SIGNS.search("\n".join(line[:_LINE_START] for line in text.split("\n"))):
+    if _PERF_SCRIPT.search("\n".join(line[:_LINE_START] for line in text.split("\n"))):
         return "perf-script"
     return None
 
@@ -57,7 +67,7 @@ def kind_of(file: InputFile) -> Kind | None:
     if found := kind_at_start(file):
         return found
     for chunk in () if is_stream(file.path) else file.chunks():
-        if _is_log(chunk) or has_marker(chunk.encode()):
+        if _is_log(chunk) or has_marker(without_control_codes(chunk.encode())):
             return "log" if _is_log(chunk) else "onednn"
     return None
 

@@ -9,12 +9,6 @@ from opblame.formats.elf import Binary, Function, Instruction, Segment
 from opblame.formats.mlir.locations import file_name
 from opblame.model.errors import ONE_BUILD, OpblameError
 
-SIGNS = re.compile(
-    r"^(?:Disassembly of section \S+:|[0-9a-f]{8,16} <.*>:|File name +Line number +Starting address.*"
-    r"|Program Headers:) *$",
-    re.MULTILINE,
-)
-
 _HEADER = re.compile(r"(.+):\s+file format (\S+)")
 _FUNCTION = re.compile(r"[0-9a-f]{8,16} <(.*)>:")
 _INSTRUCTION = re.compile(r" *([0-9a-f]{1,16}):\s+((?:[0-9a-f]{2} )*[0-9a-f]{2}|[0-9a-f]{8})(?:\s+(\S.*))?")

@@ -22,11 +22,6 @@ _MAPPING = re.compile(
     r"PERF_RECORD_MMAP2? (-?\d+)/-?\d+: \[(0x[0-9a-f]+)\((0x[0-9a-f]+)\) @ (0x[0-9a-f]+|0)(?: <([0-9a-f]+)>)?"
     r".*?\]: \S*x\S* (.*)"
 )
-SIGNS = re.compile(
-    r"PERF_RECORD_MMAP|^.*\d\.\d{6,9}: +(?:\d+ +)?[\w:/.=,-]+: *(?:[0-9a-f]+ .*)?$"
-    r"|^(?:.*\d\.\d{6,9}:)?[ \t]+[0-9a-f]{4,16} (?:.+ )?\((?:[/.\[].*|\S+\.so\S*)\)$",
-    re.MULTILINE,
-)
 
 _CLOCKS = ("cpu-clock", "task-clock")
 _USUAL_MS = 0.25
