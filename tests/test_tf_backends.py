@@ -164,7 +164,7 @@ def test_a_crash_of_iree_is_one_message_and_what_was_lowered_is_kept(tmp_path):
     words = ["--on", "iree,flag=--opt-pipeline-trigger-crash", "--inputs", "in.npz", "-o", "run.opb"]
     done = cli("record", path, *words, "--no-passes", cwd=tmp_path, status=2)
     assert re.search(r"IREE's compiler, .*, crashed \(SIGABRT\)", one_error(done.stderr))
-    with opblame.open(tmp_path / "run.failed.opb") as run:
+    with opblame.open(tmp_path / "run.opb") as run:
         assert "a shape depends on the value of arg1, so that is compiled in" in run.passes()["notes"]
 
 
