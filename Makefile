@@ -7,7 +7,7 @@ demo: .venv/.iree
 	$(BIN)/opblame demo
 
 test: .venv/.dev
-	$(BIN)/python -m pytest -m "not alone" --numprocesses 2 --dist loadgroup
+	$(BIN)/python -m pytest -m "not alone" --numprocesses 2 --dist loadgroup --no-loadscope-reorder
 	$(BIN)/python -m pytest -m alone
 
 lint: .venv/.dev

@@ -19,9 +19,14 @@ def pytest_make_parametrize_id(val, argname):
     return argname if isinstance(val, bytes) else None
 
 
+SLOW_FILES = ("test_tf_backends", "test_real_models", "test_iree_inputs", "test_check", "test_failures")
+"""They go first, or one process would run the last of them while the other has nothing left."""
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """A file's tests share its fixtures, so they go to one process; and so do all that need the demo."""
+    items.sort(key=lambda item: item.path.stem not in SLOW_FILES)
     for item in items:
         item.add_marker(
             pytest.mark.xdist_group("demo" if "demo_output" in item.fixturenames else item.path.stem)

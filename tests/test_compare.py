@@ -234,6 +234,7 @@ def test_a_bad_request_fails_before_any_work(tmp_path, monkeypatch, options, wor
     assert steps == []
 
 
+@pytest.mark.alone
 def test_a_release_is_installed_once_and_only_when_it_is_named(tmp_path, monkeypatch, request):
     cache = request.config.cache.mkdir("releases")
     monkeypatch.setenv("OPBLAME_CACHE", str(cache))
