@@ -60,12 +60,15 @@ def test_a_planted_heavy_node_is_blamed_among_equal_layers(tmp_path, threads):
 
 @pytest.mark.alone
 def test_samples_divide_a_fused_launch_between_its_nodes(tmp_path):
-    """The sine is in the middle of the launch, so it neither leads it nor is the first or last op."""
-    nodes = [node("Add", "x x", "a", "add"), node("Sin", "a", "s", "sin"), node("Mul", "s x", "y", "mul")]
+    """The sines are in the middle of the launch. There are four, as a sample may land on the op behind."""
+    sines = [node("Sin", f"s{n}", f"s{n + 1}", f"sin{n}") for n in range(4)]
+    nodes = [node("Add", "x x", "s0", "add"), *sines, node("Mul", "s4 x", "y", "mul")]
     path = saved(model(nodes, [tensor("x", [1 << 15])], [tensor("y", [1 << 15])]), tmp_path / "m.onnx")
     with record(path, runs=5000) as run:
         assert len(run.top()["rows"]) == 1
-        assert run.top("node")["rows"][0]["name"] == "sin"
+        ms = {row["name"]: row["ms"] for row in run.top("node")["rows"]}
+        assert all(ms[f"sin{n}"] > 0 for n in range(4))
+        assert sum(ms[f"sin{n}"] for n in range(4)) > 0.5 * sum(ms.values())
         with closing(sqlite3.connect(run.path)) as database:
             query = "SELECT count(launch), count(*) FROM samples WHERE address IS NOT NULL"
             [(in_a_launch, in_a_kernel)] = database.execute(query)
