@@ -18,7 +18,7 @@ lint: .venv/.dev
 
 bench: .venv/.dev
 	$(BIN)/python -m compileall -q src
-	status=0; for name in iree_record runtimes onednn_logs executor pass_logs; do $(BIN)/python benchmarks/$$name.py || status=1; done; exit $$status
+	status=0; for name in iree_record runtimes onednn_logs executor pass_logs profiles; do $(BIN)/python benchmarks/$$name.py || status=1; done; exit $$status
 
 setup: .venv/.dev
 

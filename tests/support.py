@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from itertools import combinations
 from xml.etree import ElementTree
 
 import numpy as np
@@ -124,6 +125,23 @@ def assert_conserved_everywhere(run):
         assert_conserved(run.top(by))
     for row in run.passes()["rows"]:
         assert_conserved(run.show(row["stage"], hot=True))
+    if run.top()["rows"]:
+        both = run.beside()
+        assert_conserved(both)
+        assert sum(both["instructions"].values()) == len({row["with_line"] for row in both["rows"]} - {0})
+        assert sum(both["ops"].values()) == len({row["line"] for row in both["rows"]} - {0})
+
+
+def assert_plan_is_sound(memory):
+    """The compiler's buffers fit its allocation, and no two that are live at once overlap."""
+    rows = memory["rows"]
+    assert not memory["estimated"]
+    assert 0 < memory["peak_bytes"] <= memory["allocated_bytes"]
+    assert memory["peak_bytes"] == sum(row["bytes"] for row in rows if row["at_peak"])
+    assert max(row["offset"] + row["bytes"] for row in rows) <= memory["allocated_bytes"]
+    for a, b in combinations(rows, 2):
+        if a["arena"] == b["arena"] and a["first"] <= b["last"] and b["first"] <= a["last"]:
+            assert a["offset"] + a["bytes"] <= b["offset"] or b["offset"] + b["bytes"] <= a["offset"], (a, b)
 
 
 def runs_alone(script, python=sys.executable):

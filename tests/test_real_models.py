@@ -1,8 +1,10 @@
 """ResNet-50 and MiniLM, whole."""
 
+import re
+
 import pytest
 import reference_models
-from support import assert_conserved_everywhere, by_node
+from support import assert_conserved_everywhere, assert_plan_is_sound, by_node
 
 import opblame
 
@@ -59,3 +61,14 @@ def test_each_layers_matmul_has_its_own_time(minilm):
     layers = [times[f"/encoder/layer.{k}/output/dense/MatMul"] for k in range(6)]
     assert max(layers) < 2 * min(layers)
     assert len([row for row in minilm.top()["rows"] if row["type"] == "MatMul"]) == 48
+
+
+@pytest.mark.parametrize("name", ["resnet", "minilm"])
+def test_the_buffers_fit_the_transient_allocation(name, request):
+    run = request.getfixturevalue(name)
+    memory, text = run.memory(), "\n".join(row["text"] for row in run.show("schedule")["rows"])
+    assert_plan_is_sound(memory)
+    stated = re.findall(r"\.alloca .*<transient>\{(\d+)\}", text)
+    assert [memory["allocated_bytes"]] == list(map(int, stated))
+    assert max(row["offset"] + row["bytes"] for row in memory["rows"]) > 0.99 * memory["allocated_bytes"]
+    assert all(row["writers"] and row["readers"] for row in memory["rows"])

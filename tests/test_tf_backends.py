@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 import tf_samples
-from support import assert_conserved_everywhere, cli, one_error, runs_alone
+from support import assert_conserved_everywhere, assert_plan_is_sound, cli, one_error, runs_alone
 from tf_modules import CONTROL, LAYER
 
 import opblame
@@ -75,6 +75,13 @@ def test_on_xla_passes_thunks_in_a_loop_and_buffers(tmp_path):
         assert "<svg" in run.graph().svg()
         assert any(row["kernel"].startswith("jit#") for row in run.show("asm")["rows"])
         assert_conserved_everywhere(run)
+
+
+def test_xlas_buffers_in_a_recording(compared):
+    with opblame.open(f"{compared[0]}:B") as run:
+        memory = run.memory()
+    assert_plan_is_sound(memory)
+    assert (memory["peak_bytes"], memory["peak_nodes"]) == (128 * 128 * 4, ["product"])
 
 
 def test_a_thunk_that_ran_on_another_thread_ends_where_its_successor_began():

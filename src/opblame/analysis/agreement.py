@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from opblame.analysis.results import OutputRow, Outputs
+from opblame.analysis.results.runs import OutputRow, Outputs
 
 Array = NDArray[Any]
 

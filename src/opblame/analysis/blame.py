@@ -3,7 +3,7 @@
 from opblame.analysis.attribution import has_origins
 from opblame.analysis.hot_loop import hot_loop
 from opblame.analysis.projection import place_times
-from opblame.analysis.results import Blame, BlamedLaunch, NodeShare, TraceRow
+from opblame.analysis.results.stages import Blame, BlamedLaunch, NodeShare, TraceRow
 from opblame.analysis.story import node_story
 from opblame.analysis.targets import Target, find_target
 from opblame.analysis.totals import largest, names, owners, run_result

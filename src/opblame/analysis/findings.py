@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from statistics import median
 
 from opblame.analysis.hot_loop import hot_loop
-from opblame.analysis.results import HotLoop
+from opblame.analysis.results.stages import HotLoop
 from opblame.analysis.totals import summed
 from opblame.formats.instructions import ARITHMETIC
 from opblame.formats.op_kinds import CONTRACTIONS, Kind, kind_of_op

@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from opblame.analysis.matching import Matcher, Matching
+from opblame.analysis.matching import Match, Matcher, Matching
+from opblame.analysis.wiring import Wiring
 from opblame.formats.pseudocode import plain, print_graph, read_source
 from opblame.model.capture import Sink
 from opblame.model.graph import UNKNOWN, Graph
@@ -19,7 +20,7 @@ from opblame.model.program import (
     NodeChange,
     Place,
     Stage,
-    group_name,
+    launch_title,
 )
 
 _Shape = tuple[tuple[str, ...], frozenset[int]]
@@ -59,8 +60,19 @@ class GraphStages:
     def add_listing(self, title: str, listing: Listing, ops: _Ops, *, always: bool = False) -> None:
         if title == GRAPH:
             self._add(Stage(GRAPH, GRAPH, "phase", SOURCE), listing, ops)
-        elif always or [line.text for line in listing.lines] != [line.text for line in self._last[1].lines]:
-            self._add(Stage(f"{self._count}-{title}", title, "pass", SOURCE), listing, ops)
+        else:
+            self._add_pass(title, SOURCE, listing, ops, always)
+
+    def add_lowered(self, title: str, listing: Listing, ops: _Ops) -> None:
+        """After `graph`, which its lines point into: a pass, if it changed anything, or `schedule`."""
+        if title == SCHEDULE:
+            self._add(Stage(SCHEDULE, SCHEDULE, "phase", GRAPH), listing, ops)
+        else:
+            self._add_pass(title, GRAPH, listing, ops, False)
+
+    def _add_pass(self, title: str, base: str, listing: Listing, ops: _Ops, always: bool) -> None:
+        if always or [line.text for line in listing.lines] != [line.text for line in self._last[1].lines]:
+            self._add(Stage(f"{self._count}-{title}", title, "pass", base), listing, ops)
             self._count += 1
 
     def learn(self, graph: Graph) -> None:
@@ -72,8 +84,10 @@ class GraphStages:
         matching = self._match(graph)
         self.add_listing(title, self._listing(graph, matching), _ops(matching), always=always)
 
-    def finish(self, graph: Graph, order: Sequence[int]) -> list[Launch]:
-        matching = self._match(graph)
+    def finish(self, graph: Graph, order: Sequence[int], *, is_source: bool = False) -> list[Launch]:
+        """With `is_source`, the nodes are this graph's own ops."""
+        own = [Match((index,), "exact") for index in range(len(graph.ops))]
+        matching = Matching(Wiring(graph), own, {}) if is_source else self._match(graph)
         listing = self._listing(graph, matching)
         self.add_listing(GRAPH, listing, _ops(matching))
         self._sink.add_graph(GRAPH, graph)
@@ -110,6 +124,7 @@ class GraphStages:
         stage.origins_lost = max(
             0, (stage.ops - stage.ops_with_origin) - (before.ops - before.ops_with_origin)
         )
+        stage.origins_lost *= stage.ops_with_origin > 0  # What a compiler never states is not lost.
         edit = Edit("model", [(1, len(listing))], before.name, [(1, len(earlier))])
         self._sink.add_stage(stage, listing, [edit], self._changes(stage.name, ops))
         self._last = stage, listing
@@ -134,14 +149,7 @@ class GraphStages:
 
     def _launch(self, matching: Matching, index: int) -> Launch:
         op, (nodes, basis, inserted) = matching.wiring.ops[index], matching.matches[index]
-        members = [self._nodes[node] for node in nodes]
-        if not members:
-            name, kind = f"{op.type} {op.name}", op.type
-        elif inserted:
-            more = f" and {len(members) - 1} more" * (len(members) > 1)
-            name, kind = f"{op.type} for {group_name(members[:1])}{more}", op.type
-        else:
-            name, kind = group_name(members), members[0].type
+        name, kind = launch_title([self._nodes[node] for node in nodes], op.type, op.name, inserted)
         place, within = Place(GRAPH, op.line), matching.wiring.parents[index]
         return Launch(name, kind, op.details.get("kernel"), nodes, basis, inserted, place, place, within)
 

@@ -3,7 +3,7 @@
 from bisect import bisect_right
 
 from opblame.analysis.loops import hottest_loop, instruction_mix, vector_width
-from opblame.analysis.results import HotLoop
+from opblame.analysis.results.stages import HotLoop
 from opblame.analysis.show import RowMaker
 from opblame.analysis.totals import largest, ms_by_line
 from opblame.formats.instructions import ARCHITECTURES

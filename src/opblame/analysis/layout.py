@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from opblame.analysis.results import Edge, Summary, Vertex
+from opblame.analysis.results.drawing import Edge, Summary, Vertex
 from opblame.analysis.scopes import Scope
 from opblame.analysis.totals import largest
 from opblame.analysis.wiring import Feed, Wiring

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from opblame.analysis.results import Load
+from opblame.analysis.results.runs import Load
 
 _PERCENTILES = {"min": 0, "p50": 50, "p90": 90, "p99": 99, "max": 100}
 _BUSY_ELSEWHERE = 30

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 import numpy as np
 
 from opblame.analysis.agreement import Array, Tolerance, compare_arrays, epsilon
-from opblame.analysis.results import OutputRow
+from opblame.analysis.results.runs import OutputRow
 from opblame.model.capture import Capture
 from opblame.model.graph import Graph
 from opblame.model.program import GRAPH

@@ -1,6 +1,6 @@
 """The stages: what each changed, and which lost origins."""
 
-from opblame.analysis.results import Loss, Passes, PassRow
+from opblame.analysis.results.stages import Loss, Passes, PassRow
 from opblame.analysis.targets import find_target
 from opblame.analysis.totals import names, run_result
 from opblame.model.capture import Capture

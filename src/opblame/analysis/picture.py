@@ -1,8 +1,9 @@
 """A stage's dataflow with its times, folded to a size that can be read."""
 
 from opblame.analysis.layout import arrange, summaries, vertex
+from opblame.analysis.memory import buffers_by_op
 from opblame.analysis.projection import place_times
-from opblame.analysis.results import Drawing, Vertex
+from opblame.analysis.results.drawing import Drawing, Edge, Vertex
 from opblame.analysis.scopes import Scope, scope_tree, unfold
 from opblame.analysis.targets import find_stage, suggest
 from opblame.analysis.totals import largest, owners, summed, timed
@@ -86,6 +87,16 @@ def _find_scope(root: Scope, word: str) -> Scope:
     raise OpblameError(f"the graph has no scope '{word}'", suggest(word, filter(None, scopes), otherwise))
 
 
+def _add_buffers(capture: Capture, stage: str, edges: list[Edge]) -> None:
+    """Of an op with several results, the size must tell which buffer is an edge's."""
+    held = {f"{stage}:{line}": buffers for line, buffers in buffers_by_op(capture, stage).items()}
+    for edge in edges:
+        found = held.get(edge["source"], [])
+        found = found if len(found) < 2 else [each for each in found if each.bytes == edge["bytes"]]
+        if len(found) == 1:
+            edge["buffer"], edge["details"] = found[0].name, {"buffer": found[0].name}
+
+
 def picture(capture: Capture, stage: str | None, scope: str | None, most: int | None) -> Drawing:
     """`most` is 0 for no limit."""
     stage, graph = _chosen(capture, stage)
@@ -101,6 +112,7 @@ def picture(capture: Capture, stage: str | None, scope: str | None, most: int | 
     limit = MOST_VERTICES if most is None else most or len(ops)
     rows, edges = arrange(graph, wiring, ops, unfold(root, {i: row["ms"] for i, row in ops.items()}, limit))
 
+    _add_buffers(capture, stage, edges)
     times = [time for op in root.ops for time in held.get(op, ())]
     by_launch = summed((time.launch, time.ms) for time in times)
     by_group = summed((owners(capture, time), time.ms) for time in times)

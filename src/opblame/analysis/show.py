@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from opblame.analysis.attribution import MIN_SAMPLES, chain, has_origins
 from opblame.analysis.projection import place_times
-from opblame.analysis.results import LineRef, Show, ShowRow
+from opblame.analysis.results.stages import LineRef, Show, ShowRow
 from opblame.analysis.targets import find_nodes, find_stage
 from opblame.analysis.totals import ms_by_line, names, remarks_by_line, timed
 from opblame.model.capture import Capture

@@ -1,7 +1,7 @@
 """What the compiler did to one node, pass by pass."""
 
 from opblame.analysis.passes import finest_kind
-from opblame.analysis.results import NodeStory, Step
+from opblame.analysis.results.stages import NodeStory, Step
 from opblame.analysis.totals import names, remarks_by_line
 from opblame.formats.mlir.ops import Role, role
 from opblame.model.capture import Capture
@@ -35,7 +35,9 @@ def _fate(capture: Capture, node: int, steps: list[Step]) -> str:
     uses = [] if capture.nodes[node].fate else uses
     if any(capture.launch_times[index].calls for index in uses):
         return "runs"
-    if uses and capture.about.is_sum:
+    if uses and not capture.about.total_ms:
+        return "has no time, since there is no profile"
+    if uses and capture.about.is_sum and capture.about.sampler:
         return "has code, on which no sample fell"
     if uses:
         return "is in a launch that was not seen to run: a view, a branch not taken, or too short to time"

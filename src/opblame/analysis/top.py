@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
-from opblame.analysis.results import Top, TopRow
+from opblame.analysis.results.top import Top, TopRow
 from opblame.analysis.targets import NO_KERNEL, node_id, scope_of_launch
 from opblame.analysis.totals import circumstances, largest, names, owners, summed, timed
 from opblame.model.capture import Capture
@@ -110,7 +110,7 @@ def _not_run(capture: Capture) -> dict[str, list[str]]:
     timed_launches = zip(capture.launches, capture.launch_times, strict=True)
     calls = summed((node, time.calls) for launch, time in timed_launches for node in launch.nodes)
     found: dict[str, list[str]] = {}
-    for index, node in enumerate(capture.nodes if capture.launches else ()):
+    for index, node in enumerate(capture.nodes if capture.about.total_ms else ()):
         if node.fate or not calls.get(index):
             found.setdefault(node.fate or ("idle" if index in calls else "absent"), []).append(node.name)
     return found
@@ -135,7 +135,7 @@ def top(capture: Capture, by: str = "launch", depth: int | None = None, limit: i
             {"kind": kind, "text": text, "ms": ms, "launches": [f"launch:{i}" for i in ids], "evidence": why}
             for kind, text, ms, ids, why in capture.findings
         ],
-        "nodes_run": len(capture.nodes) - sum(map(len, not_run.values())) if capture.launches else 0,
+        "nodes_run": len(capture.nodes) - sum(map(len, not_run.values())) if capture.about.total_ms else 0,
         "nodes_not_run": not_run,
         "log": None,
     }

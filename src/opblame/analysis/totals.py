@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 from typing import TypeVar
 
-from opblame.analysis.results import SCHEMA_VERSION, RemarkRow, RunResult, Timed
+from opblame.analysis.results.base import SCHEMA_VERSION, RunResult, Timed
+from opblame.analysis.results.stages import RemarkRow
 from opblame.model.capture import About, Capture
 from opblame.model.log import Log
 from opblame.model.program import BASES, Basis

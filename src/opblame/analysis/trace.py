@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from opblame.analysis.attribution import chain, has_origins
-from opblame.analysis.results import TraceRow
+from opblame.analysis.results.stages import TraceRow
 from opblame.analysis.totals import largest, ms_by_line
 from opblame.model.capture import Capture
 from opblame.model.program import ASM, Place

@@ -81,10 +81,10 @@ def launch_work(capture: Capture) -> list[Work]:
             return sum(filter(None, counts))
         return None if op is None else _flops(target, op)
 
-    work = []
+    work, sharing = [], Counter(ops.values())
     for index, launch in enumerate(capture.launches):
         op = ops.get(index)
         is_loop = op is not None and target.kinds[op] is Kind.CONTROL
         count = None if launch.inserted or is_loop else flops(launch, op)
-        work.append(Work(count or None, None if op is None else _bytes(target, op)))
+        work.append(Work(count or None, None if op is None or sharing[op] > 1 else _bytes(target, op)))
     return work

@@ -4,7 +4,8 @@ import time
 from collections.abc import Sequence
 
 from opblame.analysis.load import Usage, load_notes, load_row
-from opblame.analysis.results import SCHEMA_VERSION, Bench, Load
+from opblame.analysis.results.base import SCHEMA_VERSION
+from opblame.analysis.results.runs import Bench, Load
 from opblame.analysis.totals import circumstances
 from opblame.api.jobs import Progress, Request, Shapes, check_positive
 from opblame.api.run import StrPath

@@ -6,7 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from opblame.analysis.agreement import Tolerance, compare_outputs
-from opblame.analysis.results import SCHEMA_VERSION, Checked
+from opblame.analysis.results.base import SCHEMA_VERSION
+from opblame.analysis.results.runs import Checked
 from opblame.api.experiment import Side, blamed
 from opblame.api.jobs import Progress, Request, Shapes
 from opblame.api.mismatch import Search

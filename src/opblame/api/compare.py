@@ -10,7 +10,7 @@ from pathlib import Path
 
 from opblame.analysis.changes.comparison import Round, compare_rounds, gate_failures
 from opblame.analysis.changes.table import check_percentage, cut_rows
-from opblame.analysis.results import Comparison
+from opblame.analysis.results.changes import Comparison
 from opblame.api.destination import destination, failed_path
 from opblame.api.experiment import (
     FEWEST_ROUNDS,

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from opblame.api.record import record
 from opblame.api.run import Run, StrPath
-from opblame.backends import first_installed, readers_of
+from opblame.backends import BACKENDS, first_installed, readers_of
 from opblame.formats.onnx.demo import residual_network
 
 
@@ -18,9 +18,10 @@ def demo(
         model = Path(folder, "demo.onnx")
         model.write_bytes(residual_network().SerializeToString())
         # Those that tell most about passes and instructions are the last in line for a user's own model.
+        packaged = [name for name in readers_of("onnx") if BACKENDS[name].packages]
         return record(
             model,
-            on or f"{first_installed(reversed(readers_of('onnx')))},threads=1",
+            on or f"{first_installed(reversed(packaged))},threads=1",
             output,
             progress=progress,
         )

@@ -6,9 +6,11 @@ from pathlib import Path
 
 from opblame.analysis.changes.captures import pair_launches
 from opblame.analysis.changes.logs import OperationPair, pair_operations
+from opblame.analysis.changes.pairs import Sides
 from opblame.analysis.changes.table import check_percentage, cut_rows, tabulate
 from opblame.analysis.logs.batches import batch_files
-from opblame.analysis.results import Diff
+from opblame.analysis.memory import peak_change
+from opblame.analysis.results.changes import Diff
 from opblame.api.run import Run, StrPath, as_paths, contents
 from opblame.model.bulk import collector_paused
 from opblame.model.errors import OpblameError
@@ -33,7 +35,9 @@ def _opened(side: Side, stack: ExitStack) -> list[Run]:
 
 def _timed(run: Run) -> Log | CaptureFile:
     found = contents(run)
-    if not (found.lines.get("exec") if isinstance(found, Log) else found.launches):
+    if isinstance(found, CaptureFile) and found.plan and not found.about.total_ms:
+        return found
+    if not (found.lines.get("exec") if isinstance(found, Log) else found.about.total_ms):
         raise OpblameError(f"{run.path} has no times to compare", "`opblame top` on it says why")
     if scaled := found if isinstance(found, Log) else found.per_inference():
         return scaled
@@ -71,13 +75,21 @@ def diff(
         if captures and (benchdnn or any_type):
             raise OpblameError("--benchdnn and --any-type are for oneDNN logs", "leave them out")
         cut = len(first)
-        sides = (
-            pair_operations(logs[:cut], logs[cut:], any_type)
-            if logs
-            else pair_launches(captures[:cut], captures[cut:])
+        abouts, peak = (
+            [each.about for each in found],
+            peak_change(captures[0], captures[cut]) if captures else None,
         )
-        abouts = [each.about for each in found]
+        if logs:
+            sides = pair_operations(logs[:cut], logs[cut:], any_type)
+        elif all(about.total_ms for about in abouts):
+            sides = pair_launches(captures[:cut], captures[cut:])
+        elif peak and fail_above is None:
+            sides = Sides([], [], [])
+        else:
+            untimed = next(each for each in captures if not each.about.total_ms)
+            raise OpblameError(f"{untimed.path} has no times to compare", "import a profile along with it")
         result = tabulate(sides, abouts[:cut], abouts[cut:], fail_above)
+        result["peak"] = peak
     if benchdnn:
         worse = [p for p in sides.pairs if p.verdict in ("slower", "added") and isinstance(p, OperationPair)]
         operations = sorted(

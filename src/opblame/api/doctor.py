@@ -6,7 +6,8 @@ import tempfile
 from pathlib import Path
 
 import opblame
-from opblame.analysis.results import SCHEMA_VERSION, Check, Doctor
+from opblame.analysis.results.base import SCHEMA_VERSION
+from opblame.analysis.results.runs import Check, Doctor
 from opblame.api.record import record
 from opblame.backends import BACKENDS
 from opblame.backends.machine import describe_machine

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from opblame.analysis.agreement import compare_outputs, outputs_verdict
 from opblame.analysis.changes.comparison import Round, turns_of
-from opblame.analysis.results import Outputs
+from opblame.analysis.results.runs import Outputs
 from opblame.api.jobs import Progress, Request
 from opblame.api.measure import Sampling, default_runs, measure
 from opblame.backends.host import Host

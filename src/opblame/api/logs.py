@@ -32,7 +32,7 @@ def is_model(path: Path) -> bool:
         return not is_stream(path) and bool(saved_model(path))
     file = InputFile(path)
     kind = kind_at_start(file)
-    return kind in ("onnx", "model") or (kind == "mlir" and not _ONNX_DIALECT.search(file.start))
+    return kind in ("onnx", "ov-model", "model") or (kind == "mlir" and not _ONNX_DIALECT.search(file.start))
 
 
 def read_logs(files: Sequence[InputFile], progress: Callable[[str], None] | None = None) -> Log:

@@ -20,7 +20,7 @@ from opblame.analysis.mismatch import (
     nudged,
     refused_fusions,
 )
-from opblame.analysis.results import Checked, FirstBad, OutputRow
+from opblame.analysis.results.runs import Checked, FirstBad, OutputRow
 from opblame.api.experiment import Side
 from opblame.api.jobs import Request
 from opblame.api.reproducer import Slicer, drafting

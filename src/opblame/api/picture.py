@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from opblame.analysis.results import Drawing
+from opblame.analysis.results.drawing import Drawing
 from opblame.formats.files import write_whole
 from opblame.model.errors import OpblameError
 from opblame.views.dot import dot

@@ -7,7 +7,8 @@ from pathlib import Path
 from opblame.analysis.changes.comparison import compare_rounds
 from opblame.analysis.changes.nodes import match_nodes
 from opblame.analysis.pieces import with_their_launches
-from opblame.analysis.results import SCHEMA_VERSION, Attempt, ComparedRepro, ComparedRow, Comparison
+from opblame.analysis.results.base import SCHEMA_VERSION
+from opblame.analysis.results.changes import Attempt, ComparedRepro, ComparedRow, Comparison
 from opblame.api.experiment import Limit, Side, outputs_of, recorded_sides, run_rounds
 from opblame.api.jobs import Progress
 from opblame.api.reproducer import GROWTH, Slicer, drafting, publish, write_script

@@ -5,7 +5,8 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from opblame.analysis.pieces import with_their_launches
-from opblame.analysis.results import SCHEMA_VERSION, Repro
+from opblame.analysis.results.base import SCHEMA_VERSION
+from opblame.analysis.results.runs import Repro
 from opblame.analysis.story import node_story
 from opblame.analysis.targets import find_nodes
 from opblame.api.experiment import Side

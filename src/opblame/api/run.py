@@ -7,11 +7,16 @@ from pathlib import Path
 from typing import Self
 
 from opblame.analysis.blame import blame
+from opblame.analysis.levels import levels
 from opblame.analysis.logs.batches import batch_files
 from opblame.analysis.logs.top import log_blame, log_top
+from opblame.analysis.memory import memory
 from opblame.analysis.passes import passes
 from opblame.analysis.picture import picture
-from opblame.analysis.results import Batches, Blame, Passes, Show, StageIndex, Top
+from opblame.analysis.results.exports import Batches
+from opblame.analysis.results.memory import Levels, Memory
+from opblame.analysis.results.stages import Blame, Passes, Show, StageIndex
+from opblame.analysis.results.top import Top
 from opblame.analysis.show import show
 from opblame.analysis.top import top
 from opblame.api.logs import is_capture, is_model, read_logs
@@ -106,6 +111,21 @@ class Run:
     ) -> Show:
         """A stage's lines with their time. For `asm`, `ir` names the phase to set beside it."""
         return show(self._capture, stage, node=node, diff=diff, hot=hot, ir=ir, details=details, limit=limit)
+
+    def beside(
+        self,
+        stage: str = "graph",
+        other: str = "schedule",
+        *,
+        node: str | None = None,
+        limit: int | None = None,
+    ) -> Levels:
+        """`graph` or `source` against the schedule: what was lowered, fused, removed or added."""
+        return levels(self._capture, stage, other, node, limit)
+
+    def memory(self, *, node: str | None = None, limit: int | None = None) -> Memory:
+        """The buffers of the activations, those at the peak first."""
+        return memory(self._capture, node, limit)
 
     def blame(self, what: str) -> Blame:
         """Follows a node, an `id` from `top`, `STAGE:LINE` or `0xADDRESS` both ways."""

@@ -10,7 +10,8 @@ import numpy as np
 
 from opblame.analysis.agreement import compare_arrays
 from opblame.analysis.pieces import with_their_launches
-from opblame.analysis.results import SCHEMA_VERSION, Dumped, FirstBad, Repro
+from opblame.analysis.results.base import SCHEMA_VERSION
+from opblame.analysis.results.runs import Dumped, FirstBad, Repro
 from opblame.analysis.targets import suggest
 from opblame.api.experiment import Side
 from opblame.api.mismatch import Search

@@ -19,6 +19,7 @@ from opblame.cli import (
     export,
     graph,
     importing,
+    memory,
     onednn,
     passes,
     record,
@@ -42,7 +43,7 @@ class _Commands(click.Group):
     cls=_Commands,
     commands=[
         *(demo.demo, record.record, importing.import_files, top.top, blame.blame, passes.passes, show.show),
-        *(graph.graph, diff.diff, compare.compare, repro.repro, check.check, bench.bench),
+        *(graph.graph, memory.memory, diff.diff, compare.compare, repro.repro, check.check, bench.bench),
         *(onednn.onednn, export.export, doctor.doctor),
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},

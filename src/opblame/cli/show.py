@@ -10,6 +10,7 @@ from opblame.model.errors import OpblameError
 @click.command()
 @click.argument("path", metavar="RUN", type=PATH)
 @click.argument("stage", required=False)
+@click.option("--with", "other", metavar="schedule", help="Set the schedule beside graph or source.")
 @click.option("--node", metavar="NAME", help="Only this node's or launch's lines.")
 @click.option("--diff", is_flag=True, help="Only what the stage changed.")
 @click.option("--hot", is_flag=True, help="Only the lines that hold time.")
@@ -22,7 +23,14 @@ from opblame.model.errors import OpblameError
 @json_option
 @model_options
 def show(
-    path: Path, stage: str | None, wide: bool, every: bool, output: Path | None, as_json: bool, **model: Any
+    path: Path,
+    stage: str | None,
+    other: str | None,
+    wide: bool,
+    every: bool,
+    output: Path | None,
+    as_json: bool,
+    **model: Any,
 ) -> None:
     """A stage, with the time beside each line.
 
@@ -30,6 +38,7 @@ def show(
 
     Example: opblame show model.opb asm --node conv1
     """
+    from opblame.views.levels import draw_levels
     from opblame.views.listing import draw_show, draw_written
 
     filters = {
@@ -37,15 +46,20 @@ def show(
         for name in ("node", "diff", "hot", "ir", "details", "limit")
         if (value := model.pop(name))
     }
-    if every != bool(output) or every == bool(stage) or (every and filters):
+    if every != bool(output) or every == bool(stage) or (every and (filters or other)):
         raise OpblameError(
             "show takes either one stage, or --all with -o DIR and no filter",
             "opblame show RUN source; opblame show RUN --all -o DIR; `opblame passes RUN` lists the stages",
         )
-    with opened(path, model) as run:
+    if other and filters.keys() - {"node", "limit"}:
+        raise OpblameError("--with takes no filter but --node and --max", "leave the others out")
+    with opened(path, model, passes=not other) as run:
         if output:
             answer(
                 run.write_stages(output), as_json, lambda screen, index: draw_written(screen, index, output)
             )
+        elif stage and other:
+            both = run.beside(stage, other, **filters)
+            answer(both, as_json, lambda screen, shown: draw_levels(screen, shown, wide))
         elif stage:
             answer(run.show(stage, **filters), as_json, lambda screen, shown: draw_show(screen, shown, wide))

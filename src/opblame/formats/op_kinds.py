@@ -78,3 +78,31 @@ def kind_of_op(op_type: str) -> Kind:
 
 def is_random(op_type: str) -> bool:
     return op_type.startswith("Random") or op_type in ("Multinomial", "Bernoulli", "ReadValue")
+
+
+@cache
+def manages_memory(op: str) -> bool:
+    """Whether a line of a schedule only takes, returns or renames storage."""
+    return bool(
+        re.fullmatch(
+            r"(de)?allocactivation|tensorview|touch|bitcast|stream\.(resource\.\w+|tensor\.(im|ex)port)"
+            r"|stream\.cmd\.(flush|invalidate|discard)",
+            op,
+        )
+    )
+
+
+@cache
+def is_control(op: str) -> bool:
+    """Whether a line of a schedule only holds or orders others."""
+    return bool(
+        re.fullmatch(r"stream\.cmd\.(execute|concurrent|serial)|(s?cf|util|func)\..*|.*\.func|.*module", op)
+    )
+
+
+@cache
+def is_view(op: str) -> bool:
+    """Whether its result is its operand's bytes, in any dialect."""
+    last = op.rpartition(".")[2]
+    plain = ("reshape", "bitcast", "collapse_shape", "expand_shape", "ExpandDims", "get-tuple-element")
+    return last in plain or kind_of_op(last) in (Kind.VIEW, Kind.IDENTITY)

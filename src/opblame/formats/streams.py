@@ -137,6 +137,20 @@ class InputFile:
         if rest := b"".join(held):
             yield _clean(rest)
 
+    def pieces(self) -> Iterator[str]:
+        """Clean text for a format that has no use for lines, and may be a single one of gigabytes."""
+        decoder, held = codecs.getincrementaldecoder("utf-8")("replace"), b""
+        for block in self.blocks():
+            held += block
+            if end := held.rfind(b"\n") + 1 or len(held) * (len(held) > _START):
+                yield clean_lines(decoder.decode(held[:end]))
+                held = held[end:]
+        yield clean_lines(decoder.decode(held, True))
+
+    def text(self) -> str:
+        """All of it, without the spaces that a terminal may have padded its lines with."""
+        return "\n".join(map(str.rstrip, "".join(self.pieces()).split("\n")))
+
     def lines(self) -> Iterator[str]:
         return (line for chunk in self.chunks() for line in chunk.removesuffix("\n").split("\n"))
 

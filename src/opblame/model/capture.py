@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from opblame.model.graph import Graph
+from opblame.model.memory import Plan
 from opblame.model.program import Code, Edit, Fate, Launch, Line, Listing, Node, NodeChange, Remark, Stage
 from opblame.model.timing import Finding, Landmark, LaunchTime, LineTime, Work
 
@@ -68,6 +69,8 @@ class Sink(Protocol):
 
     def add_remarks(self, remarks: Sequence[Remark]) -> None: ...
 
+    def add_plan(self, plan: Plan) -> None: ...
+
 
 class Discard:
     """The sink of a run that makes no capture."""
@@ -78,7 +81,7 @@ class Discard:
     def _drop(self, *_: object, **__: object) -> None:
         """Only `about` is kept."""
 
-    add_nodes = add_stage = add_graph = add_fates = add_code = add_remarks = _drop
+    add_nodes = add_stage = add_graph = add_fates = add_code = add_remarks = add_plan = _drop
 
 
 class Tracer(Protocol):
@@ -131,6 +134,10 @@ class Capture(Protocol):
 
     @property
     def remarks(self) -> list[Remark]: ...
+
+    @property
+    def plan(self) -> Plan | None:
+        """The compiler's own."""
 
     def launch_series(self) -> dict[int, list[float]]:
         """By launch, the ms of its spans in each inference that counts and in which it ran."""

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from opblame.analysis.layout import arrange, summaries, vertex
-from opblame.analysis.results import Edge, Vertex
+from opblame.analysis.results.drawing import Edge, Vertex
 from opblame.analysis.scopes import scope_tree, unfold
 from opblame.analysis.wiring import Wiring
 from opblame.formats.files import write_whole

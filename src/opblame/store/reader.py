@@ -16,6 +16,7 @@ from opblame.model.capture import About
 from opblame.model.errors import OpblameError, unreadable
 from opblame.model.graph import Graph
 from opblame.model.log import Call, Log, Operation, Skipped
+from opblame.model.memory import Buffer, Plan
 from opblame.model.program import (
     Code,
     Edit,
@@ -163,10 +164,21 @@ class CaptureFile:
 
     @cached_property
     def remarks(self) -> list[Remark]:
-        if not self._rows("SELECT 1 FROM sqlite_master WHERE name = 'remarks'"):
+        if not self._has("remarks"):
             return []
         rows = self._rows("SELECT node, kind, applied, text FROM remarks ORDER BY rowid")
         return [Remark(node, kind, bool(applied), text) for node, kind, applied, text in rows]
+
+    @cached_property
+    def plan(self) -> Plan | None:
+        for stage, arenas, source in self._rows("SELECT * FROM plan") if self._has("plan") else ():
+            with self._reading():
+                buffers = [
+                    Buffer._make((*row[:4], *(tuple(json.loads(lines)) for lines in row[4:7]), *row[7:]))
+                    for row in self._rows("SELECT * FROM buffers ORDER BY rowid")
+                ]
+                return Plan(stage, buffers, json.loads(arenas), source)
+        return None
 
     @cached_property
     def log(self) -> Log | None:
@@ -243,6 +255,10 @@ class CaptureFile:
             return About(
                 **{field.name: stored[field.name] for field in fields(About) if field.name in stored}
             )
+
+    def _has(self, table: str) -> bool:
+        """A capture of an earlier release lacks some."""
+        return bool(self._rows("SELECT 1 FROM sqlite_master WHERE name = ?", table))
 
     def _rows(self, query: str, *values: Any) -> list[Any]:
         with self._reading():

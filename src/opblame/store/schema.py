@@ -37,6 +37,10 @@ CREATE TABLE findings (
     kind TEXT NOT NULL, text TEXT NOT NULL, ms REAL NOT NULL, launches TEXT NOT NULL, evidence TEXT NOT NULL);
 CREATE TABLE remarks (
     node INTEGER NOT NULL REFERENCES nodes, kind TEXT NOT NULL, applied INTEGER NOT NULL, text TEXT NOT NULL);
+CREATE TABLE plan (stage TEXT NOT NULL, arenas TEXT NOT NULL, source TEXT NOT NULL);
+CREATE TABLE buffers (
+    name TEXT NOT NULL, bytes INTEGER NOT NULL, first_line INTEGER NOT NULL, last_line INTEGER NOT NULL,
+    writers TEXT NOT NULL, readers TEXT NOT NULL, views TEXT NOT NULL, arena TEXT NOT NULL, offset INTEGER);
 CREATE TABLE operations (
     id INTEGER PRIMARY KEY, engine TEXT NOT NULL, kind TEXT NOT NULL, implementation TEXT NOT NULL,
     direction TEXT NOT NULL, tensors TEXT NOT NULL, attributes TEXT, auxiliary TEXT NOT NULL,

@@ -14,6 +14,7 @@ from opblame.model.capture import About
 from opblame.model.errors import OpblameError, disk_full
 from opblame.model.graph import Graph
 from opblame.model.log import Log
+from opblame.model.memory import Plan
 from opblame.model.program import Code, Edit, Fate, Launch, Listing, Node, NodeChange, Remark, Stage
 from opblame.model.timing import Finding, Inference, Landmark, LaunchTime, LineTime, Sample, Work
 from opblame.store.reader import CaptureFile
@@ -26,6 +27,10 @@ from opblame.store.schema import (
     pack_graph,
     pack_listing,
 )
+
+
+def _flat(record: Iterable[object]) -> list[object]:
+    return [as_json(value) if isinstance(value, tuple) else value for value in record]
 
 
 class CaptureWriter:
@@ -112,11 +117,15 @@ class CaptureWriter:
     def add_remarks(self, remarks: Sequence[Remark]) -> None:
         self._insert("remarks", remarks)
 
+    def add_plan(self, plan: Plan) -> None:
+        self._insert("plan", [(plan.stage, as_json(plan.arenas), plan.source)])
+        self._insert("buffers", map(_flat, plan.buffers))
+
     def add_launches(self, launches: Sequence[Launch], times: Sequence[LaunchTime]) -> None:
         self._insert(
             "launches",
             (
-                (index, *(as_json(v) if isinstance(v, tuple) else v for v in launch), *time, None, None)
+                (index, *_flat(launch), *time, None, None)
                 for index, (launch, time) in enumerate(zip(launches, times, strict=True))
             ),
         )

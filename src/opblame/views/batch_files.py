@@ -5,7 +5,7 @@ from collections import Counter
 from pathlib import Path
 
 from opblame.analysis.logs.batches import FILE_PREFIX, BatchFiles
-from opblame.analysis.results import Batches
+from opblame.analysis.results.exports import Batches
 from opblame.formats.files import write_whole
 from opblame.model.errors import OpblameError
 from opblame.views.screen import Column, Screen, milliseconds, plural

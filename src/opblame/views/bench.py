@@ -1,4 +1,4 @@
-from opblame.analysis.results import Bench
+from opblame.analysis.results.runs import Bench
 from opblame.views.common import overhead, run_title
 from opblame.views.screen import Column, Screen, milliseconds, plural, size
 

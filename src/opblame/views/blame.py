@@ -1,4 +1,4 @@
-from opblame.analysis.results import Blame, HotLoop, NodeStory, ShowRow, Step
+from opblame.analysis.results.stages import Blame, HotLoop, NodeStory, ShowRow, Step
 from opblame.views.common import op_changes, some
 from opblame.views.listing import draw_instructions
 from opblame.views.log import draw_operations

@@ -4,7 +4,7 @@ import heapq
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from opblame.analysis.results import Cause, Change, Changes, Diff, DiffSide, Verdict
+from opblame.analysis.results.changes import Cause, Change, Changes, Diff, DiffSide, Verdict
 from opblame.model.capture import is_alarm
 from opblame.views.common import some
 from opblame.views.markdown import escaped
@@ -113,6 +113,11 @@ def common_summary(result: Changes, describe: Callable[[DiffSide], str]) -> Iter
     yield from (f"A is {describe(result['a'])}", f"B is {describe(result['b'])}")
     if result["causes"]:
         yield "In all of B: " + "; ".join(map(cause_text, result["causes"]))
+    if (peak := result.get("peak")) and (old := peak["a_bytes"]) != (new := peak["b_bytes"]):
+        how = "estimated " * peak["estimated"]
+        yield f"The {how}peak of memory goes from {old:,} to {new:,} bytes" + (
+            f" ({new / old - 1:+.1%})" if old else ""
+        )
     for word, nodes in (("adds", result["added_nodes"]), ("lacks", result["removed_nodes"])):
         if nodes:
             yield f"B {word} {some(nodes, 5)}"
@@ -126,6 +131,8 @@ def _side(side: DiffSide) -> str:
 
 
 def _headline(result: Diff) -> str:
+    if not result["rows"] and not (result["a"]["total_ms"] and result["b"]["total_ms"]):
+        return "Only memory is compared, since a side has no times"
     slower = [row for row in result["pooled"] if row["verdict"] == "slower"]
     if "slower" not in result["counts"]:
         start = "Small things are slower when pooled" if slower else "Nothing is slower beyond noise"

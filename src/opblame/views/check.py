@@ -1,4 +1,4 @@
-from opblame.analysis.results import Checked, FirstBad, OutputRow
+from opblame.analysis.results.runs import Checked, FirstBad, OutputRow
 from opblame.model.tensors import shape_text
 from opblame.views.common import some
 from opblame.views.reproducer import draw_repro

@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
-from opblame.analysis.results import Bench, RunResult, Timed
+from opblame.analysis.results.base import RunResult, Timed
+from opblame.analysis.results.runs import Bench
 from opblame.views.screen import Screen, milliseconds, plural, share
 
 

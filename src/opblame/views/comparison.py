@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from opblame.analysis.results import Change, ComparedRow, Comparison, DiffSide, Outputs
+from opblame.analysis.results.changes import Change, ComparedRow, Comparison, DiffSide
+from opblame.analysis.results.runs import Outputs
 from opblame.views.changes import Page, cause_text, common_summary, counts_text, tables
 from opblame.views.common import overhead
 from opblame.views.reproducer import summary

@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from opblame.analysis.results import Blame, Top
+from opblame.analysis.results.stages import Blame
+from opblame.analysis.results.top import Top
 from opblame.views.blame import draw_loop
 from opblame.views.common import some
 from opblame.views.screen import Screen, command, milliseconds

@@ -1,4 +1,4 @@
-from opblame.analysis.results import Doctor
+from opblame.analysis.results.runs import Doctor
 from opblame.views.screen import Screen
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate, groupby
 from typing import NamedTuple
 
-from opblame.analysis.results import Drawing, Edge, Summary, Vertex
+from opblame.analysis.results.drawing import Drawing, Edge, Summary, Vertex
 from opblame.model.capture import is_alarm
 from opblame.views.common import run_title
 from opblame.views.screen import milliseconds, plural, printable, share, shortened, size

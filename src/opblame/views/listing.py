@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
-from opblame.analysis.results import LineRef, Show, ShowRow, StageIndex
+from opblame.analysis.results.stages import LineRef, Show, ShowRow, StageIndex
 from opblame.views.common import balance, run_title
 from opblame.views.screen import Screen, Style, milliseconds, share
 

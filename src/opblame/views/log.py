@@ -1,6 +1,7 @@
 """`top` and `blame` on a log."""
 
-from opblame.analysis.results import Blame, LogTotals, Top, TopRow
+from opblame.analysis.results.stages import Blame
+from opblame.analysis.results.top import LogTotals, Top, TopRow
 from opblame.views.screen import Column, Screen, milliseconds, plural, share
 
 _TITLES = {"launch": "operation", "type": "primitive", "kernel": "implementation"}

@@ -1,4 +1,4 @@
-from opblame.analysis.results import Passes, PassRow
+from opblame.analysis.results.stages import Passes, PassRow
 from opblame.views.common import op_changes, run_title, some
 from opblame.views.screen import Column, Screen, Style, plural, share
 

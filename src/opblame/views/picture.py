@@ -3,7 +3,7 @@
 from itertools import accumulate
 from pathlib import Path
 
-from opblame.analysis.results import Drawing
+from opblame.analysis.results.drawing import Drawing
 from opblame.views.common import balance, run_title
 from opblame.views.screen import Column, Screen, milliseconds, plural, share
 

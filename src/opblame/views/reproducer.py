@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from opblame.analysis.results import Cause, Dumped, Repro
+from opblame.analysis.results.changes import Cause
+from opblame.analysis.results.runs import Dumped, Repro
 from opblame.model.capture import About
 from opblame.views.changes import cause_text
 from opblame.views.common import some

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from opblame.analysis.projection import place_times
-from opblame.analysis.results import StageFile, StageIndex
+from opblame.analysis.results.stages import StageFile, StageIndex
 from opblame.analysis.totals import ms_by_line, run_result, timed
 from opblame.formats.mlir.syntax import quote
 from opblame.model.capture import Capture

@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from opblame.analysis.results import Top
+from opblame.analysis.results.top import Top
 from opblame.model.capture import is_alarm
 from opblame.views.common import balance, overhead, run_title
 from opblame.views.log import draw_log_rows, draw_log_totals

@@ -6,7 +6,7 @@ from statistics import fmean, median
 from opblame.analysis.changes.alignment import Alignment
 from opblame.analysis.changes.causes import Causes
 from opblame.analysis.changes.pairs import Measure, Pair, Sides
-from opblame.analysis.results import Cause
+from opblame.analysis.results.changes import Cause
 from opblame.model.capture import Capture, is_alarm
 
 _STEADY_INFERENCES = 3

@@ -9,7 +9,8 @@ from opblame.analysis.changes.divergence import Divergence
 from opblame.analysis.changes.gist import attributes
 from opblame.analysis.changes.pairs import differences
 from opblame.analysis.hot_loop import hot_loop
-from opblame.analysis.results import Cause, HotLoop
+from opblame.analysis.results.changes import Cause
+from opblame.analysis.results.stages import HotLoop
 from opblame.analysis.wiring import Wiring
 from opblame.model.capture import About, Capture
 from opblame.model.graph import UNKNOWN, Graph

@@ -11,7 +11,10 @@ from opblame.analysis.changes.captures import alarms
 from opblame.analysis.changes.causes import Causes
 from opblame.analysis.changes.noise import SMALL
 from opblame.analysis.changes.paired import END_TO_END, FOR_OPS, Outcome, Times, judge, round_ratios
-from opblame.analysis.results import SCHEMA_VERSION, ComparedRow, Comparison, DiffSide, EndToEnd, Outputs
+from opblame.analysis.memory import peak_change
+from opblame.analysis.results.base import SCHEMA_VERSION
+from opblame.analysis.results.changes import ComparedRow, Comparison, DiffSide, EndToEnd
+from opblame.analysis.results.runs import Outputs
 from opblame.analysis.timing import launch_times, undisturbed
 from opblame.model.capture import About, Capture
 from opblame.model.program import Launch
@@ -249,6 +252,7 @@ def compare_rounds(first: Capture, second: Capture, rounds: Sequence[Round], out
         "added_nodes": alignment.added,
         "removed_nodes": alignment.removed,
         "failures": [],
+        "peak": peak_change(first, second),
         "rows": sorted(rows, key=lambda row: row["a_ms"] - row["b_ms"]),
         "pooled": sorted(pools, key=lambda row: row["a_ms"] - row["b_ms"]),
         "repro": None,

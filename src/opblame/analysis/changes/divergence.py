@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from opblame.analysis.changes.alignment import Alignment
 from opblame.analysis.changes.gist import gist
-from opblame.analysis.results import Cause
+from opblame.analysis.results.changes import Cause
 from opblame.formats.mlir.history import tells_of_node
 from opblame.model.capture import Capture
 from opblame.model.program import SOURCE, Stage

@@ -8,7 +8,7 @@ from functools import cache
 from opblame.analysis.changes.pairs import Measure, Pair, Sides, differences, together
 from opblame.analysis.logs.naming import describe, implementation, is_reference, precision, reorder_layouts
 from opblame.analysis.logs.work import written_bytes
-from opblame.analysis.results import Cause
+from opblame.analysis.results.changes import Cause
 from opblame.analysis.totals import summed
 from opblame.formats.onednn.problem import QUANTISING, Problem, problem_of
 from opblame.formats.onednn.records import is_stale

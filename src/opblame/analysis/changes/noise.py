@@ -14,7 +14,7 @@ from statistics import median
 from typing import NamedTuple
 
 from opblame.analysis.changes.pairs import Measure, Pair
-from opblame.analysis.results import Verdict
+from opblame.analysis.results.changes import Verdict
 
 SMALL = 0.005
 """Of the time. Below it, something that did not change is judged only pooled with others of its type."""

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from opblame.analysis.results import Verdict
+from opblame.analysis.results.changes import Verdict
 
 Times = NDArray[np.float64]
 

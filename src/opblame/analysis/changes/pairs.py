@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import NamedTuple
 
-from opblame.analysis.results import Cause, Verdict
+from opblame.analysis.results.changes import Cause, Verdict
 
 
 class Measure(NamedTuple):

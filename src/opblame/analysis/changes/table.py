@@ -7,7 +7,8 @@ from typing import TypeVar
 
 from opblame.analysis.changes.noise import ENOUGH_RUNS, SMALL, Judge
 from opblame.analysis.changes.pairs import Measure, Pair, Sides, together
-from opblame.analysis.results import SCHEMA_VERSION, ChangeRow, Diff, DiffSide
+from opblame.analysis.results.base import SCHEMA_VERSION
+from opblame.analysis.results.changes import ChangeRow, Diff, DiffSide
 from opblame.analysis.totals import summed
 from opblame.model.capture import About
 from opblame.model.errors import OpblameError
@@ -132,7 +133,7 @@ def _noise_notes(judge: Judge, sides: Sides, scale: float) -> Iterator[str]:
     more = f"run each side {ENOUGH_RUNS} times or more, in turn, and give them all"
     if scale != 1:
         yield f"B makes {scale:.3g} times as many calls of most things; verdicts and ratios are per call"
-    if judge.is_replicated:
+    if judge.is_replicated or not sides.pairs:
         return
     if judge.drift is None:
         everywhere = [cause["kind"] for cause in sides.causes if cause["kind"] in _NO_CONTROLS]

@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from opblame.analysis.logs.naming import describe_with_layouts
-from opblame.analysis.results import SCHEMA_VERSION, Batches
+from opblame.analysis.results.base import SCHEMA_VERSION
+from opblame.analysis.results.exports import Batches
 from opblame.formats.onednn.benchdnn import NEWEST, OLDEST, Inexpressible, Version, batch_line
 from opblame.formats.onednn.problem import problem_of
 from opblame.model.errors import OpblameError

@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 
 from opblame.analysis.logs.naming import describe_with_layouts, implementation, is_reference
 from opblame.analysis.logs.work import flops
-from opblame.analysis.results import Blame, FindingRow, LoggedOperation, Top, TopRow
+from opblame.analysis.results.stages import Blame
+from opblame.analysis.results.top import FindingRow, LoggedOperation, Top, TopRow
 from opblame.analysis.targets import suggest
 from opblame.analysis.totals import circumstances, run_result
 from opblame.formats.onednn.problem import problem_of

@@ -10,7 +10,7 @@ No single kind of evidence is enough, so they are used in order of trust:
 from typing import NamedTuple
 
 from opblame.analysis.matching.anchors import Claims, Source, anchor, name_key
-from opblame.analysis.matching.regions import grow
+from opblame.analysis.matching.regions import find_contractions, grow
 from opblame.analysis.wiring import Wiring
 from opblame.formats.op_kinds import CONTRACTIONS, HELPERS, Kind
 from opblame.model.graph import Graph
@@ -50,10 +50,12 @@ class Matcher:
     def match(self, graph: Graph) -> Matching:
         claims = Claims(self._source, Wiring(graph))
         anchor(claims)
-        grow(claims)
+        # Without edges, nothing says where a node went that no name leads to.
+        has_edges = any(op.inputs for op in graph.ops) or not graph.ops
+        (grow if has_edges else find_contractions)(claims)
         matches = [self._computed(claims, op) for op in range(len(claims.members))]
         self._add_inserted(claims, matches)
-        return Matching(claims.target, matches, self._fates(claims, matches))
+        return Matching(claims.target, matches, self._fates(claims, matches) if has_edges else {})
 
     def _computed(self, claims: Claims, op: int) -> Match:
         members, source = claims.members[op], self.source

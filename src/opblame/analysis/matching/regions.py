@@ -12,7 +12,7 @@ _MOVES = (Kind.VIEW, Kind.CAST, Kind.SLICE, Kind.EXPAND, Kind.PAD, Kind.CONCAT, 
 
 
 def grow(claims: Claims) -> None:
-    _find_contractions(claims)
+    find_contractions(claims)
     for group in claims.source.equals:
         if (kept := next((node for node in group if claims.owners[node]), None)) is not None:
             claims.twins |= {node: kept for node in group if not claims.owners[node]}
@@ -72,7 +72,7 @@ def _fit(claims: Claims, op: int, node: int) -> tuple[bool, ...]:
     )
 
 
-def _find_contractions(claims: Claims) -> None:
+def find_contractions(claims: Claims) -> None:
     """A Conv or MatMul that has lost its name lies just before the nodes that its op is named after."""
     source, target = claims.source.wiring, claims.target
     heavy = [op for op in reversed(target.order) if target.kinds[op] in CONTRACTIONS]
@@ -85,7 +85,7 @@ def _find_contractions(claims: Claims) -> None:
         if any(source.kinds[node] in (*CONTRACTIONS, Kind.OTHER) for node in claims.members[op]):
             continue
         starts = list(claims.members[op]) or claims.serves.get(op) or _nodes_ahead(claims, op)
-        if not starts and not target.after[op]:
+        if not starts and not target.after[op] and target.ops[op].inputs:
             starts = sorted(source.results)
         found = list(filter(wanted, source.upstream(starts, claims.is_free)))
         # The search goes on behind a contraction, but the nearest on each path is the candidate.

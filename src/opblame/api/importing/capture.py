@@ -1,25 +1,16 @@
-"""Joins a compiler's files, a binary and a profile in one capture."""
+"""Hands the files of an import to the importer of their tool."""
 
 import hashlib
 from collections.abc import Callable
 from datetime import UTC, datetime
+from importlib import import_module
 from pathlib import Path
 
 import opblame
 from opblame.api.importing.files import Files
-from opblame.api.importing.native import read_native
-from opblame.api.importing.program import Program
-from opblame.api.importing.times import add_remarks, add_times, named_ops
 from opblame.api.logs import read_logs
-from opblame.formats.dumps.instructions import add_instructions, places_in, start_from_binary
-from opblame.formats.dumps.source import source_of_names
-from opblame.formats.dumps.stages import DumpStages
-from opblame.formats.onnx_mlir.markers import timed_instructions
-from opblame.formats.onnx_mlir.timers import nodes_of_reports
 from opblame.model.bulk import collector_paused
 from opblame.model.capture import About
-from opblame.model.errors import OpblameError
-from opblame.model.program import SOURCE
 from opblame.store.writer import CaptureWriter
 
 
@@ -30,62 +21,13 @@ def write_capture(files: Files, target: Path, progress: Callable[[str], None]) -
         with CaptureWriter(target, log.about) as writer:
             writer.add_log(log)
             writer.finish(target)
-    else:
-        _write_compiled(files, target, progress)
-
-
-def _write_compiled(files: Files, target: Path, progress: Callable[[str], None]) -> None:
+        return
     created = datetime.now(UTC).isoformat(timespec="seconds")
     about = About(
         "", "", "import", "", created, versions={"opblame": opblame.__version__}, notes=files.notes()
     )
     with CaptureWriter(target, about) as writer, collector_paused():
-        native = read_native(files, about, progress)
-        stages = DumpStages(writer)
-        program = Program(files, stages, about, progress)
-        program.read({place.file for place in places_in(native.binary)} if native else ())
-        reports, markers = program.reports, timed_instructions(native.binary) if native else {}
-        about.notes += reports.notes()
-        lists = [list(reports.timers), list(dict.fromkeys(markers.values()))]
-        lists.append(list(dict.fromkeys((remark.op, remark.name) for remark in reports.remarks)))
-        if not stages.phases and (types := nodes_of_reports([timer for each in lists for timer in each])):
-            stages.start(files.paths[0].name, *source_of_names(types))
-            about.notes.append(
-                "without the model, the nodes are the names that onnx-mlir gave; add the .onnx"
-            )
-        elif not stages.phases and native:
-            start_from_binary(stages, native.binary, native.name)
-        elif not stages.phases:
-            why = f" ({about.notes[-1]})" if about.notes else ""
-            raise OpblameError(f"{files.paths[0]} has no whole dump, time or remark{why}", "copy it again")
-
-        named = named_ops(stages, lists, about, ", ".join(file.name for file in files.of("log")))
-        if native:
-            source = stages.phases[SOURCE].listing
-            timed = {
-                at: (source.nodes_of(named[t][0]), named[t][1]) for at, t in markers.items() if t in named
-            }
-            sampled = {sample.address for sample in native.samples}
-            left_out = add_instructions(
-                writer,
-                stages,
-                native.binary,
-                native.holder,
-                sampled=sampled,
-                timed=timed,
-                by_labels=native.by_labels,
-            )
-            if left_out:
-                about.notes.append(
-                    f"functions with no line of the IR and no sample are not listed: {left_out:,}"
-                )
-        add_remarks(writer, stages, reports, named)
-        progress("tracing time to lines")
-        add_times(writer, stages, reports, named, native, markers)
-
-        is_onnx_mlir = "onnx-mlir" in about.versions or any(lists)
-        about.model = stages.title(SOURCE)
-        about.setup = "onnx-mlir" if is_onnx_mlir else "an MLIR compiler"
-        nodes = repr([node[:2] for node in stages.nodes]).encode(errors="replace")
+        import_module(f"opblame.api.importing.{files.tool.module}").add_files(files, writer, progress)
+        nodes = repr([node[:2] for node in writer.so_far().nodes]).encode(errors="replace")
         about.model_sha256 = about.model_sha256 or hashlib.sha256(nodes).hexdigest()
         writer.finish(target)

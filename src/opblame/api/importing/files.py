@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from opblame.api.logs import is_capture
 from opblame.formats.dumps.kinds import EXPECTED, Kind, entries, is_tree, kind_of
@@ -10,6 +11,27 @@ from opblame.formats.files import saved_model, unpacked
 from opblame.formats.streams import InputFile, is_stream
 from opblame.model.errors import ONE_BUILD, OpblameError
 from opblame.views.common import some
+from opblame.views.screen import shortened
+
+
+class Tool(NamedTuple):
+    module: str
+    """Of this package, with `add_files`."""
+    title: str
+    own: tuple[Kind, ...]
+    beside: tuple[Kind, ...] = ("onnx",)
+
+
+_TOOLS = (
+    Tool("", "a oneDNN log", ("onednn",), ()),
+    Tool("glow", "one of Glow's files", ("glow", "glow-dot", "glow-log", "glow-trace")),
+    Tool("ort", "a profile of ONNX Runtime", ("ort-profile",)),
+    Tool("openvino", "one of OpenVINO's files", ("ov-graph", "ov-counters"), ("onnx", "ov-model")),
+    Tool("xla", "one of XLA's dumps", ("hlo",), ("trace",)),
+    Tool("traces", "a Chrome trace", ("trace",)),
+    Tool("mlir", "an MLIR compiler's file", ("mlir", "log", "elf", "objdump", "perf-data", "perf-script")),
+)
+"""The first that has a file of its own reads them all."""
 
 
 class Files:
@@ -20,6 +42,8 @@ class Files:
         self.trees: list[Path] = []
         self.unknown: list[Path] = []
         """What a folder held besides."""
+        self.tool = _TOOLS[-1]
+        self._named: set[Path] = set()
         self._seen: set[str] = set()
         self._by_kind: dict[Kind, list[InputFile]] = {}
 
@@ -35,7 +59,7 @@ class Files:
     def plain(self, file: InputFile) -> Path:
         """For a reader that needs a real file, and no compressed one."""
         folder = self.folder / f"plain-{self.paths.index(file.shown)}"
-        folder.mkdir()
+        folder.mkdir(exist_ok=True)
         return unpacked(file.path, folder)
 
     def add(self, path: Path, is_named: bool) -> None:
@@ -43,6 +67,7 @@ class Files:
         if (real := os.path.realpath(path)) in self._seen:
             return
         self._seen.add(real)
+        self._named |= {path} if is_named else set()
         try:
             if is_tree(path):
                 self.trees.append(path)
@@ -66,35 +91,40 @@ class Files:
             what = "is nothing that import reads" if file.start else "is empty"
             why = f"{file.damage[0]}, and what is left " if file.damage else ""
             raise OpblameError(
-                f"{file} {why}{what}: it has no oneDNN verbose line, IR, code or sample", EXPECTED
+                f"{file} {why}{what}: it has no oneDNN verbose line, IR, code, sample or event", EXPECTED
             )
         if kind != "onednn" and is_stream(path):
             file = file.kept_at(self.folder / f"stream-{len(self.paths)}")
         self._by_kind.setdefault(kind, []).append(file)
 
     def check(self, given: Sequence[Path]) -> None:
-        others = [
-            *(file for kind in self._by_kind if kind != "onednn" for file in self.of(kind)),
-            *self.trees,
-        ]
         if not self.paths:
             inner = [path.name for path in self.unknown if path.is_dir()]
             raise OpblameError(
                 f"the folder {given[0]} has no files" + " that import reads" * bool(self.unknown),
                 f"name one of its folders, such as {inner[0]}" if inner else EXPECTED,
             )
-        if self.of("onednn") and others:
+        models = self.of("onnx", "ov-model")
+        if len(models) == len(self.paths):
             raise OpblameError(
-                f"{self.of('onednn')[0]} is a oneDNN log, and {others[0]} is none", "import them apart"
-            )
-        if others == self.of("onnx") != []:
-            raise OpblameError(
-                f"{others[0]} is a model, and no log",
+                f"{models[0]} is a model, and no log",
                 "run it: opblame record MODEL; or import it together with a compiler's files",
             )
+        self.tool = tool = next((tool for tool in _TOOLS if self.of(*tool.own)), self.tool)
+        strangers = [kind for kind in self._by_kind if kind not in (*tool.own, *tool.beside)]
+        others = [file.shown for file in self.of(*strangers)] + self.trees * (tool is not _TOOLS[-1])
+        # XLA leaves object files and MLIR in its folder too.
+        if refused := [
+            path
+            for path in others
+            if not (tool.module == "xla" and (path not in self._named or "module_" in path.name))
+        ]:
+            own = next(iter(self.of(*tool.own)), None) or self.trees[0]
+            raise OpblameError(f"{own} is {tool.title}, and {refused[0]} is none", "import them apart")
+        self.unknown += others
 
     def notes(self) -> list[str]:
-        names = [path.name + "/" * path.is_dir() for path in self.unknown]
+        names = [shortened(path.name, 48) + "/" * path.is_dir() for path in self.unknown]
         return [f"not read, being no file that import knows: {some(names, 5)}"] if names else []
 
 

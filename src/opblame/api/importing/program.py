@@ -8,14 +8,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from opblame.api.importing.files import Files
+from opblame.api.importing.sums import read_model
 from opblame.formats.dumps.pass_logs import PassLog
 from opblame.formats.dumps.stages import DumpStages
-from opblame.formats.files import sha256
 from opblame.formats.mlir.document import Document, read_file
 from opblame.formats.mlir.history import Part
 from opblame.formats.mlir.log import LoggedDump
 from opblame.formats.mlir.passes import Dumped, earliest
 from opblame.formats.onnx_mlir.reports import Reports, code_options, module_facts
+from opblame.formats.pseudocode import read_source
 from opblame.formats.streams import InputFile
 from opblame.model.capture import About
 from opblame.model.errors import ONE_BUILD, OpblameError
@@ -81,8 +82,8 @@ class Program:
     def read(self, lined_files: Collection[str]) -> None:
         """`lined_files` are those that a binary's line table names."""
         files, notes = self._files, self._about.notes
-        if model := files.one("onnx", "ONNX models"):
-            self._start_from(model)
+        if model := read_model(files, self._about):
+            self._stages.start(self._about.model, *read_source(model), model)
         modules = _in_order([_module(file) for file in files.of("mlir")])
         seen: dict[str, _Module] = {}
         for module in modules:
@@ -107,16 +108,6 @@ class Program:
             self._add_passes(log)
         for module in modules[before:]:
             self._add(module, is_phase=module.name in wanted, is_input=False)
-
-    def _start_from(self, file: InputFile) -> None:
-        from opblame.formats.onnx.convert import with_types
-        from opblame.formats.onnx.files import load_light
-        from opblame.formats.onnx.graph import read_graph
-        from opblame.formats.pseudocode import read_source
-
-        graph = read_graph(with_types(load_light(self._files.plain(file), file.shown)).graph)
-        self._about.model_sha256 = sha256(file.path)
-        self._stages.start(file.name, *read_source(graph), graph)
 
     def _pass_log(self) -> tuple[PassLog | None, list[Dumped], LoggedDump | None]:
         """The one that has dumps. A log that has none is read for its reports by then."""

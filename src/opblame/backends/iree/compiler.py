@@ -1,25 +1,27 @@
 """Drives `iree-compile` one phase at a time, with fresh locations before each."""
 
 import re
+import shutil
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
 from opblame.backends.iree.installation import compiler_tool
-from opblame.backends.iree.options import PHASES, Options
+from opblame.backends.iree.options import PHASES, STREAM, Options
 from opblame.backends.iree.phases import Phases, Printed
+from opblame.backends.iree.plan import PLANNING
 from opblame.backends.iree.stamps import ELIDE_ABOVE
 from opblame.backends.processes import Child
 from opblame.backends.protocol import Job
 from opblame.backends.worker import Worker
 from opblame.formats.files import contains
-from opblame.formats.mlir.tree import failed_pass
+from opblame.formats.mlir.tree import failed_pass, find_dumps
 from opblame.model.errors import OpblameError, RunError
 
 _END = "end"
+_EVERY_PASS = ("--mlir-print-ir-after-all", "--mlir-print-ir-after-change")
+_PLANNING_PASSES = (f"--mlir-print-ir-after={','.join(PLANNING)}",)
 _DUMP_FLAGS = (
-    "--mlir-print-ir-after-all",
-    "--mlir-print-ir-after-change",
     "--mlir-print-debuginfo",
     "--mlir-print-local-scope",
     f"--mlir-elide-elementsattrs-if-larger={ELIDE_ABOVE}",
@@ -32,6 +34,8 @@ _BAD_FLAG = re.compile(r"^\S*iree-compile\S*: (.*(?:command line argument|for th
 class Compiled(NamedTuple):
     module: Path
     binaries: list[Path]
+    planning: dict[str, list[str]]
+    """The dumps of the passes that plan memory, by pass."""
 
 
 class _Refused(Exception):
@@ -50,6 +54,7 @@ class Compiler:
         self._folder = job.processes.folder
         self._flags = [*options.compile_flags, *options.linker_flags(self._folder)]
         self._output = self._folder / "compiled"
+        self._planning: dict[str, list[str]] = {}
 
     def compile(self) -> Compiled:
         """Reading the dumps takes longer than making them, so the compiler runs ahead in a thread."""
@@ -82,7 +87,7 @@ class Compiler:
             others = f" (and {len(self._warnings) - 1} more)" * (len(self._warnings) > 1)
             said = self._job.processes.without_folder(warning)[:300]
             phases.sink.about.notes.append(f"IREE's compiler warns: {said}{others}")
-        return Compiled(self._output, sorted((self._folder / "binaries").glob("*")))
+        return Compiled(self._output, sorted((self._folder / "binaries").glob("*")), self._planning)
 
     def _dumps(self, phase: str) -> Path:
         return self._folder / f"passes-{phase}"
@@ -92,17 +97,24 @@ class Compiler:
             previous.result()  # Fails if that phase did.
         if phase in self._done_phases:
             return self._phases.stamp()
-        self._run_compiler(phase, self._job.passes)
+        is_planning = phase == STREAM and self._job.profiled
+        printed = _EVERY_PASS if self._job.passes else _PLANNING_PASSES if is_planning else ()
+        self._run_compiler(phase, printed)
+        for dump in find_dumps(self._dumps(phase)) if is_planning else ():
+            if dump.title in PLANNING:
+                self._planning.setdefault(dump.title, []).append(dump.text())
+        if printed is _PLANNING_PASSES:
+            shutil.rmtree(self._dumps(phase), ignore_errors=True)
         if phase == _END:
             return None
         # Bytecode holds some attributes as their text, and the flag that keeps weights out of the
         # dumps cuts them out of that text too. Then only a run without dumps can feed the next phase.
-        if self._job.passes and contains(self._output, b"__elided__"):
-            self._run_compiler(phase, with_dumps=False)
+        if printed and contains(self._output, b"__elided__"):
+            self._run_compiler(phase, ())
         self._worker.call("IREE's bytecode reader", "load", path=self._output, shown=f"after {phase}")
         return self._phases.stamp()
 
-    def _run_compiler(self, until: str, with_dumps: bool) -> None:
+    def _run_compiler(self, until: str, printed: tuple[str, ...]) -> None:
         after = ("start", *PHASES)[(*PHASES, _END).index(until)]
         command: list[str | Path] = [self._program, self._phases.bytecode, *self._flags]
         command += [f"--compile-from={after}", f"--compile-to={until}", "-o", self._output]
@@ -110,8 +122,8 @@ class Compiler:
             command.append(f"--iree-hal-dump-executable-binaries-to={self._folder / 'binaries'}")
         else:
             command.append("--emit-mlir-bytecode")
-        if with_dumps:
-            command += [*_DUMP_FLAGS, f"--mlir-print-ir-tree-dir={self._dumps(until)}"]
+        if printed:
+            command += [*printed, *_DUMP_FLAGS, f"--mlir-print-ir-tree-dir={self._dumps(until)}"]
         what = "making machine code" if until == _END else f"in phase {until}"
         child = self._job.processes.start(f"IREE's compiler, {what},", command)
         if not self._job.processes.wait(child):

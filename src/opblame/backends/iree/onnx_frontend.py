@@ -8,8 +8,8 @@ from opblame.backends.iree.phases import Phases
 from opblame.backends.onnx_input import fit_to_inputs, load_onnx, onnx_cutter
 from opblame.backends.protocol import Job
 from opblame.backends.worker import Worker
-from opblame.formats.onnx.convert import convert, with_types
-from opblame.formats.onnx.graph import read_graph
+from opblame.formats.onnx.convert import convert
+from opblame.formats.onnx.graph import read_graph, typed_graph
 from opblame.formats.pseudocode import read_source
 from opblame.model.errors import OpblameError, RunError
 from opblame.model.program import SOURCE
@@ -24,7 +24,7 @@ def import_onnx(job: Job, options: Options, worker: Worker, phases: Phases, cont
     model, inputs = load_onnx(job, content)
     if options.static_shapes:
         fit_to_inputs(model, inputs)
-    source = read_graph(with_types(model).graph)
+    source = typed_graph(model)
     nodes, listing = read_source(source)
     phases.start_from_listing(nodes, listing)
     phases.sink.add_graph(SOURCE, source)

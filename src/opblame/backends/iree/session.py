@@ -14,6 +14,7 @@ from opblame.backends.iree.installation import Installation
 from opblame.backends.iree.machine_code import MachineCode
 from opblame.backends.iree.options import Options
 from opblame.backends.iree.phases import Phases
+from opblame.backends.iree.plan import read_plan
 from opblame.backends.iree.runner import Runner
 from opblame.backends.iree.schedule import read_schedule
 from opblame.backends.iree.summaries import add_summaries
@@ -94,7 +95,9 @@ class IreeSession:
 
         schedule = read_schedule(phases.listings, phases.nodes, entry.function)
         self.launches, self._matcher = schedule.launches, Matcher(schedule)
-        add_summaries(sink, phases.listings, entry.function, schedule.launches)
+        summary = add_summaries(sink, phases.listings, entry.function, schedule.launches)
+        if plan := read_plan(compiled.planning, summary):
+            sink.add_plan(plan)
         self._code = MachineCode(compiled.binaries)
         if self._code:
             self._code.add_stage(phases)

@@ -80,7 +80,8 @@ def _dataflow(flow: Listing, entry: str, summary: Listing, launches: dict[int, L
     return graph
 
 
-def add_summaries(sink: Sink, listings: dict[str, Listing], entry: str, launches: list[Launch]) -> None:
+def add_summaries(sink: Sink, listings: dict[str, Listing], entry: str, launches: list[Launch]) -> Listing:
+    """Returns the schedule."""
     in_stream = {launch.site.line: launch for launch in launches if launch.site}
     in_flow = {
         origin: launch
@@ -98,3 +99,4 @@ def add_summaries(sink: Sink, listings: dict[str, Listing], entry: str, launches
         sink.add_stage(stage, listing)
         if name == GRAPH:
             sink.add_graph(GRAPH, _dataflow(listings[FLOW], entry, listing, sites))
+    return listing

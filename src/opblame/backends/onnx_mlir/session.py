@@ -20,8 +20,7 @@ from opblame.backends.script import Script
 from opblame.backends.trial import HostedTrial, Trial
 from opblame.formats.dumps.instructions import add_instructions
 from opblame.formats.elf import Binary, read_binary
-from opblame.formats.onnx.convert import with_types
-from opblame.formats.onnx.graph import read_graph
+from opblame.formats.onnx.graph import typed_graph
 from opblame.formats.onnx_mlir.reports import Reports, Tick
 from opblame.formats.pseudocode import read_source
 from opblame.model.capture import Sink
@@ -93,7 +92,7 @@ class OnnxMlirSession:
             ]
             if shapes and not any("shapeInformation=" in flag for flag in compiler.flags):
                 compiler.flags.append(f"--shapeInformation={','.join(shapes)}")
-        graph, stages = read_graph(with_types(model).graph), Stages(sink, job)
+        graph, stages = typed_graph(model), Stages(sink, job)
         stages.start(SOURCE, *read_source(graph), graph)
         named = usable_file(job, content, [node.name for node in stages.nodes])
 

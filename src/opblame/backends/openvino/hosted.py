@@ -127,9 +127,12 @@ class Runtime:
         assert self._request
         return [entry.real_time // _MICROSECOND for entry in self._request.profiling_info]
 
+    def save_compiled(self, xml: str) -> None:
+        assert self._compiled
+        ov.serialize(self._compiled.get_runtime_model(), xml, xml + ".bin")
+
     def save_executed(self, xml: str) -> list[str]:
         """Writes the graph that runs, and returns the names that `counters` are for."""
-        assert self._compiled
         assert self._request
-        ov.serialize(self._compiled.get_runtime_model(), xml, xml + ".bin")
+        self.save_compiled(xml)
         return [entry.node_name for entry in self._request.profiling_info]

@@ -18,14 +18,14 @@ from opblame.backends.worker import Failure
 from opblame.formats.jitdump import JitKernel, read_jitdump
 from opblame.formats.op_kinds import Kind, kind_of_op
 from opblame.formats.openvino.cutter import IrCutter
-from opblame.formats.openvino.xml import read_xml
+from opblame.formats.openvino.xml import as_executed, read_xml
 from opblame.model.errors import OpblameError, RunError
 from opblame.model.graph import Graph
 from opblame.model.piece import Cutter
 from opblame.model.program import Basis
 from opblame.model.timing import Inference
 
-_HOSTED = Hosted("OpenVINO", "openvino", Path(__file__).with_name("hosted.py"))
+HOSTED = Hosted("OpenVINO", "openvino", Path(__file__).with_name("hosted.py"))
 _JITDUMP_ONLY = "4"
 _SETTINGS = {"NUM_STREAMS": "streams", "INFERENCE_PRECISION_HINT": "precision", "PERFORMANCE_HINT": "hint"}
 
@@ -57,7 +57,7 @@ class OpenVinoSession(GraphSession):
     def __init__(self, job: Job) -> None:
         self._options, self._folder = Options(job.setup), job.processes.folder
         observing = {"ONEDNN_JIT_PROFILE": _JITDUMP_ONLY, "JITDUMPDIR": str(self._folder)}
-        super().__init__(job, _HOSTED, observing | job.setup.environment)
+        super().__init__(job, HOSTED, observing | job.setup.environment)
 
     def _load(self) -> None:
         job = self._job
@@ -91,12 +91,11 @@ class OpenVinoSession(GraphSession):
 
     def _load_onnx(self, content: Path) -> Loaded:
         from opblame.backends.onnx_input import fit_to_inputs, load_onnx, usable_file  # Slow to import.
-        from opblame.formats.onnx.convert import with_types
-        from opblame.formats.onnx.graph import read_graph
+        from opblame.formats.onnx.graph import typed_graph
 
         model, inputs = load_onnx(self._job, content)
         fit_to_inputs(model, inputs)
-        return Loaded(read_graph(with_types(model).graph), inputs, usable_file(self._job, content), None)
+        return Loaded(typed_graph(model), inputs, usable_file(self._job, content), None)
 
     def _send_read(self, host: Host) -> None:
         shapes = {name: array.shape for name, array in self.inputs.items()}
@@ -194,11 +193,9 @@ class OpenVinoSession(GraphSession):
         """The graph, and the op of each counter. Only after an inference does it say which layers run."""
         xml = self._folder / "executed.xml"
         names: list[str] = host.call("give the graph that it runs", "save_executed", xml=xml)
-        graph = self._with_values(read_xml(xml))
-        graph.ops.sort(key=lambda op: int(op.details.get("order", 0)))
+        graph = self._with_values(as_executed(read_xml(xml)))
         positions: dict[str, list[int]] = {}
         for index, op in enumerate(graph.ops):
-            op.details["kernel"] = f"{op.type}/{op.details.get('kernel', '')}"
             op.details.pop("microseconds", None)
             positions.setdefault(op.name, []).append(index)
         return graph, [positions[name].pop(0) if positions.get(name) else None for name in names]

@@ -1,6 +1,7 @@
 """Ties the events of a profile to the ops of the optimised graph."""
 
 import re
+from collections import Counter, defaultdict
 
 from opblame.backends.ort.options import CPU
 from opblame.formats.op_kinds import Kind, kind_of_op
@@ -28,6 +29,7 @@ class EventReader:
                 self._named.setdefault(name, []).append(index)
         self._known: dict[tuple[str, int | None], int] = {}
         self._described: dict[int, str] = {}
+        self._lengths: defaultdict[str, Counter[int]] = defaultdict(Counter)
 
     def spans(self, events: list[Event], kernels: dict[str, Kernel], zero: int) -> list[Span]:
         """`zero` is the profile's start on the samples' clock."""
@@ -45,6 +47,7 @@ class EventReader:
                     event.name, kernels[event.name], outer, events[max(0, position - 8) : position + 8]
                 )
                 self._described[index] = event.name
+            self._lengths[event.name][index] += event.end - event.start + 1
             spans.append(Span(index, zero + event.start * 1000, zero + event.end * 1000))
             if self._ops[index][1].bodies:
                 around.append((event, index))
@@ -53,6 +56,12 @@ class EventReader:
         )
         self.order |= dict.fromkeys(span.launch for span in spans)
         return spans
+
+    def shares(self, kernels: dict[str, Kernel]) -> dict[str, dict[int, float]]:
+        """For each name, its ops with their parts of its time. Only ops in different bodies share a name."""
+        for name in [name for name in kernels if name not in self._lengths]:
+            self.spans([Event(name, 0, 0)], kernels, 0)
+        return {name: {op: n / own.total() for op, n in own.items()} for name, own in self._lengths.items()}
 
     def describe(self, kernels: dict[str, Kernel]) -> None:
         """Gives the ops their shapes, as of the last inference, and their details."""

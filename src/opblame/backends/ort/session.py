@@ -15,7 +15,7 @@ from opblame.model.errors import OpblameError, RunError
 from opblame.model.graph import Graph
 from opblame.model.timing import Inference
 
-_HOSTED = Hosted("ONNX Runtime", "onnxruntime", Path(__file__).with_name("hosted.py"))
+HOSTED = Hosted("ONNX Runtime", "onnxruntime", Path(__file__).with_name("hosted.py"))
 
 
 class _Trial(HostedTrial):
@@ -37,7 +37,7 @@ class OrtSession(GraphSession):
 
     def __init__(self, job: Job) -> None:
         self._options = Options(job.setup)
-        super().__init__(job, _HOSTED)
+        super().__init__(job, HOSTED)
 
     def _load(self) -> None:
         job, about = self._job, self._sink.about
@@ -72,12 +72,11 @@ class OrtSession(GraphSession):
     def _read_model(self) -> None:
         content, _ = self._content(("onnx",))
         from opblame.backends.onnx_input import fit_to_inputs, load_onnx, usable_file
-        from opblame.formats.onnx.convert import with_types
-        from opblame.formats.onnx.graph import read_graph
+        from opblame.formats.onnx.graph import typed_graph
 
         model, self.inputs = load_onnx(self._job, content)
         self._sizes = fit_to_inputs(model, self.inputs)
-        source = read_graph(with_types(model).graph)
+        source = typed_graph(model)
         stated = [op.name for _, op in source.walk()]
         self._job.tracer.start(source)
         names = [op.name for _, op in source.walk()]

@@ -1,26 +1,44 @@
-"""Tells by its content what a compiler, binutils or perf left in a file or a folder."""
+"""Tells by its content what a compiler, a runtime, binutils or perf left in a file or a folder."""
 
 import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
 
+from opblame.formats.chrome.events import IS_TRACE
 from opblame.formats.files import ELF, PERF_DATA, UnknownFormat, model_format_of
+from opblame.formats.glow.output import IS_OUTPUT
 from opblame.formats.mlir.log import BANNER
 from opblame.formats.onednn.blocks import has_marker, without_control_codes
 from opblame.formats.onnx_mlir.reports import REPORT
+from opblame.formats.openvino.report import IS_REPORT
 from opblame.formats.plain_text import clean_text
 from opblame.formats.streams import InputFile, is_stream
 
-Kind = Literal["onnx", "mlir", "log", "elf", "objdump", "perf-data", "perf-script", "onednn", "model"]
+Kind = Literal[
+    "onnx", "mlir", "log", "elf", "objdump", "perf-data", "perf-script", "onednn", "model", "trace", "hlo",
+    "glow", "glow-dot", "glow-log", "glow-trace", "ort-profile", "ov-model", "ov-graph", "ov-counters",
+]  # fmt: skip
 """A `log` has pass dumps, onnx-mlir's reports, or both. A `model` is one that can only be run."""
 
 EXPECTED = (
     "import reads oneDNN verbose logs (ONEDNN_VERBOSE=1); MLIR, pass logs and folders of pass dumps; "
-    "an ONNX model beside those; an ELF binary, or objdump's listing and line table; "
-    "perf.data, or the output of perf script; and onnx-mlir's reports"
+    "an ELF binary, or objdump's listing and line table; perf.data, or the output of perf script; "
+    "onnx-mlir's reports; Glow's dumps; profiles of ONNX Runtime and OpenVINO; Chrome traces; XLA's dumps; "
+    "and a model beside those"
 )
-
+_SIGNS: dict[Kind, re.Pattern[str]] = {
+    "glow-log": re.compile(r'\A\s*\{\s*"log"\s*:\s*"Glow Compilation Log"'),
+    "glow-dot": re.compile(r"\A\s*digraph DAG \{"),
+    "hlo": re.compile(r"\A\s*(?:HloModule |BufferAssignment:|HloLiveRange \(|Total bytes used: )"),
+    "ov-graph": re.compile(r"\A\s*<.*?<net\b.*?<data [^>]*execOrder=", re.DOTALL),
+    "ov-counters": IS_REPORT,
+    "glow": IS_OUTPUT,
+}
+_TRACES: dict[Kind, re.Pattern[str]] = {
+    "ort-profile": re.compile(r'"cat"\s*:\s*"(?:Session|Node)"'),
+    "glow-trace": re.compile(r'"cat"\s*:\s*"(?:Operator|glow)"|HostManager::runNetwork'),
+}
 _MAGIC: dict[bytes, Kind] = {ELF: "elf", PERF_DATA: "perf-data"}
 _OBJDUMP = re.compile(
     r"^(?:Disassembly of section \S+:|[0-9a-f]{8,16} <.*>:|File name +Line number +Starting address.*"
@@ -32,12 +50,17 @@ _PERF_SCRIPT = re.compile(
     r"|^(?:.*\d\.\d{6,9}:)?[ \t]+[0-9a-f]{4,16} (?:.+ )?\((?:[/.\[].*|\S+\.so\S*)\)$",
     re.MULTILINE,
 )
+_MODELS: dict[str, Kind] = {"onnx": "onnx", "mlir": "mlir", "tf-mlir": "mlir", "openvino": "ov-model"}
 _ROOT_FOLDER = "builtin_module_"
 _LINE_START = 400
 
 
 def _is_log(text: str) -> bool:
     return bool(("IR Dump " in text and BANNER.search(text)) or ("-REPORT==" in text and REPORT.search(text)))
+
+
+def _signed(text: str) -> Kind | None:
+    return next((kind for kind, sign in _SIGNS.items() if sign.search(text)), None)
 
 
 def kind_at_start(file: InputFile) -> Kind | None:
@@ -49,12 +72,16 @@ def kind_at_start(file: InputFile) -> Kind | None:
     text = clean_text(start)
     if _is_log(text):
         return "log"
+    if text.lstrip().startswith(("[", "{")) and IS_TRACE.search(text):
+        return next((kind for kind, sign in _TRACES.items() if sign.search(text)), "trace")
+    if not start.startswith(b"\x08") and (found := _signed(text)):  # A model may hold any text.
+        return found
     try:
         model = model_format_of(start, file.shown) if start else None
     except UnknownFormat:
         model = None
     if model:
-        return "onnx" if model == "onnx" else "mlir" if model in ("mlir", "tf-mlir") else "model"
+        return _MODELS.get(model, "model")
     if _OBJDUMP.search(text):
         return "objdump"
     if _PERF_SCRIPT.search("\n".join(line[:_LINE_START] for line in text.split("\n"))):
@@ -69,6 +96,10 @@ def kind_of(file: InputFile) -> Kind | None:
     for chunk in () if is_stream(file.path) else file.chunks():
         if _is_log(chunk) or has_marker(without_control_codes(chunk.encode())):
             return "log" if _is_log(chunk) else "onednn"
+        if ("structure" in chunk or "declare {" in chunk or "realTime" in chunk) and (
+            found := _signed(chunk)
+        ):
+            return found
     return None
 
 

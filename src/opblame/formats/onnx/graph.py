@@ -8,6 +8,7 @@ from typing import Any
 
 import onnx
 
+from opblame.formats.onnx.convert import with_types
 from opblame.formats.onnx.files import subgraphs, text
 from opblame.formats.pseudocode import INLINE_VALUES, values_text
 from opblame.model.graph import Graph, Op, Tensor
@@ -98,3 +99,8 @@ def read_graph(proto: onnx.GraphProto) -> Graph:
     # Old exporters list the weights as inputs too.
     graph.inputs = [text(value.name) for value in proto.input if text(value.name) not in graph.constants]
     return graph
+
+
+def typed_graph(model: onnx.ModelProto) -> Graph:
+    """With the types that can be inferred."""
+    return read_graph(with_types(model).graph)

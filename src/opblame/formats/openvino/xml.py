@@ -120,3 +120,11 @@ def read_xml(content: Path, shown: Path | None = None, weights: Path | None = No
             f"{shown or content} starts like OpenVINO IR, but is cut off or damaged ({why})",
             "convert, copy or download it again",
         ) from error
+
+
+def as_executed(graph: Graph) -> Graph:
+    """An execution graph in the order of running, with kernels that are named by their layers' types too."""
+    graph.ops.sort(key=lambda op: op.details.get("order", "").zfill(12))
+    for op in graph.ops:
+        op.details["kernel"] = f"{op.type}/{op.details.get('kernel', '')}"
+    return graph

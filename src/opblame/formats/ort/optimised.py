@@ -13,12 +13,16 @@ _BLOCKED_NAME = re.compile(r"(.+?)(?:_bn|_mul)?_nchwc(?:_token_\d+)?", re.DOTALL
 _PARTS = {"HardSwish": ("HardSwish", "HardSigmoid", "Mul")}
 
 
-def read_optimised(path: Path) -> Graph:
+def named_after(op: str) -> str:
     """The NCHWc rewrite renames tensors, but names each op after the tensor that it wrote at that time."""
+    named = _BLOCKED_NAME.fullmatch(op)
+    return named[1] if named else ""
+
+
+def read_optimised(path: Path) -> Graph:
     graph = read_graph(onnx.ModelProto.FromString(path.read_bytes()).graph)
     for holder, op in graph.walk():
-        if named := _BLOCKED_NAME.fullmatch(op.name):
-            op.named_after = named[1]
+        op.named_after = named_after(op.name)
         if activation := op.attributes.get("activation", "").strip('"'):
             op.ends_with = _PARTS.get(activation, (activation,))
         blocked = op.details.get("domain") == _BLOCKED_DOMAIN

@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from opblame.formats.mlir.syntax import STRING
 from opblame.model.graph import UNKNOWN, Tensor
@@ -10,12 +9,10 @@ from opblame.model.graph import UNKNOWN, Tensor
 _HEADER = re.compile(r"(ENTRY )?%?([\w.\-]+) .*\{$")
 _INSTRUCTION = re.compile(r"\s+(ROOT )?%?([\w.\-]+) = (\(.*?\)|\S+) ([a-z][\w\-]*)\((.*?)\)(,.*|)$")
 _METADATA = re.compile(rf',? metadata=\{{((?:[^"}}]|{STRING})*)\}}')
-_OP_NAME = re.compile(r'op_name="([^"]*)"')
+_FIELD = re.compile(r'(op_name|op_type)="((?:[^"\\]|\\.)*)"')
 _CALLED = re.compile(r"\b(calls|to_apply|body|condition|\w+_computations?)=(\{[^}]*\}|%?[\w.\-]+)")
 _NAME = re.compile(r"%([\w.\-]+)")
 _ARRAY = re.compile(r"(\w+)\[([\d,<=]*)\](?:\{([\d,]*)[^}]*\})?")
-_ALLOCATION = re.compile(r"allocation (\d+): size (\d+)(?:, page \d+)?,? ?(.*?):?$")
-_VALUE = re.compile(r"\s*value: <\d+ ([\w.\-]+).*?> \(size=(\d+),offset=(\d+)\): (.*)")
 
 
 @dataclass
@@ -28,6 +25,7 @@ class Instruction:
     """Computations, by their role."""
     op_name: str
     """What the metadata says it came from."""
+    op_type: str
     line: int
     attributes: str
 
@@ -56,6 +54,16 @@ class Hlo:
     """Each comes before those that call it."""
     entry: Computation = field(default_factory=lambda: Computation("", 0))
 
+    @property
+    def is_whole(self) -> bool:
+        """Its entry is closed, and all that it calls is there, and comes before its caller."""
+        lines = {name: each.line for name, each in self.computations.items()}
+        calls = ((each, one) for each in self.computations.values() for one in each.instructions)
+        are_known = all(
+            lines.get(name, each.line) < each.line for each, one in calls for name in one.called.values()
+        )
+        return bool(self.entry.root) and self.texts[-1].startswith("}") and are_known
+
 
 def _called(attributes: str) -> dict[str, str]:
     called: dict[str, str] = {}
@@ -72,16 +80,18 @@ def read_hlo(text: str) -> Hlo:
         line = raw.replace(metadata[0], "") if metadata else raw
         if current and (found := _INSTRUCTION.match(line)):
             root, name, kind, opcode, operands, rest = found.groups()
-            source = _OP_NAME.search(metadata[1]) if metadata else None
+            stated = dict(_FIELD.findall(metadata[1])) if metadata else {}
             current.root = name if root else current.root
             current.instructions.append(
                 Instruction(
                     name,
                     opcode,
                     kind,
-                    _NAME.findall(operands),
+                    _NAME.findall(operands)
+                    or re.findall(r"\b[A-Za-z_][\w.\-]*(?=,|$)", operands) * (opcode != "constant"),
                     _called(rest),
-                    source[1] if source else "",
+                    stated.get("op_name", ""),
+                    stated.get("op_type", ""),
                     len(hlo.texts) + 1,
                     rest,
                 )
@@ -95,28 +105,3 @@ def read_hlo(text: str) -> Hlo:
             continue  # The tables of file names and stack frames.
         hlo.texts.append(line)
     return hlo
-
-
-class Value(NamedTuple):
-    instruction: str
-    allocation: int
-    offset: int
-    size: int
-
-
-class Allocation(NamedTuple):
-    number: int
-    size: int
-    purpose: str
-
-
-def read_buffers(text: str) -> tuple[list[Allocation], list[Value]]:
-    """From a `buffer-assignment.txt`."""
-    allocations: list[Allocation] = []
-    values = []
-    for line in text.partition("\nTotal bytes used")[0].split("\n"):
-        if found := _ALLOCATION.match(line):
-            allocations.append(Allocation(int(found[1]), int(found[2]), found[3]))
-        elif allocations and (found := _VALUE.match(line)):
-            values.append(Value(found[1], allocations[-1].number, int(found[3]), int(found[2])))
-    return allocations, values

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from opblame.formats.xla.hlo import Computation, Hlo, Instruction, Value, read_buffers
+from opblame.formats.xla.buffers import Value, read_buffers
+from opblame.formats.xla.hlo import Computation, Hlo, Instruction
 from opblame.formats.xla.origins import PLUMBING, bodies
 from opblame.model.graph import Graph, Op
 from opblame.model.program import GRAPH, Launch, Line, Listing, Node, Place, group_name
@@ -62,8 +63,9 @@ class Compiled:
             name, kind = group_name(members), members[0].type
         return Launch(name, kind, _kernel(each), line.nodes, line.basis, inserted, place, place, within)
 
-    def schedule(self, buffer_assignment: str) -> Listing:
-        """The allocations, then each instruction in its order with where its results lie."""
+    def schedule(self, buffer_assignment: str) -> tuple[Listing, dict[str, int]]:
+        """The allocations, then each instruction in its order with where its results lie; and the line of
+        each."""
         allocations, values = read_buffers(buffer_assignment)
         held: dict[str, list[Value]] = {}
         for value in values:
@@ -82,10 +84,10 @@ class Compiled:
                 f"allocation {v.allocation}[{v.offset:,}:{v.offset + v.size:,}]"
                 for v in held.get(each.name, ())
             )
-            where = ", ".join(places) or "its operand's buffer"
-            text = (
-                f"{indent}{each.name}({', '.join(each.operands)}) -> {each.type} in {where}  # {launch.name}"
-            )
+            where = f" in {', '.join(places) or 'the buffer of its operand'}" * bool(values)
+            text = f"{indent}{each.name}({', '.join(each.operands)}) -> {each.type}{where}  # {launch.name}"
             lines.append(self._listing[each.line]._replace(text=text, parent=parent, origins=(each.line,)))
             placed[index] = len(lines), f"{indent}  "
-        return Listing(lines)
+        return Listing(lines), {
+            self._instructions[index].name: line for index, (line, _) in placed.items() if index is not None
+        }
