@@ -1,24 +1,33 @@
 PYTHON ?= $(shell command -v python3.11 || command -v python3)
 BIN := .venv/bin
 
-.PHONY: demo test lint bench setup
+.PHONY: demo test lint bench setup web
 
 demo: .venv/.iree
 	$(BIN)/opblame demo
 
-test: .venv/.dev
+test: .venv/.dev web/node_modules
 	$(BIN)/python -m pytest -m "not alone" --numprocesses 2 --dist loadgroup --no-loadscope-reorder
 	$(BIN)/python -m pytest -m alone
 
-lint: .venv/.dev
+lint: .venv/.dev web/node_modules
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	cd web && npm run --silent check && OUT_DIR=../build/page npm run --silent build
+	for f in report.js report.css; do cmp -s build/page/$$f src/opblame/views/page/$$f || { echo "$$f is stale: make web"; exit 1; }; done
+
+web: web/node_modules
+	cd web && npm run --silent build
+
+web/node_modules: web/package-lock.json
+	cd web && npm ci --silent
+	touch $@
 
 bench: .venv/.dev
 	$(BIN)/python -m compileall -q src
-	status=0; for name in iree_record runtimes onednn_logs executor pass_logs profiles; do $(BIN)/python benchmarks/$$name.py || status=1; done; exit $$status
+	status=0; for name in iree_record runtimes onednn_logs executor pass_logs profiles page; do $(BIN)/python benchmarks/$$name.py || status=1; done; exit $$status
 
 setup: .venv/.dev
 

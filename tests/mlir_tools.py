@@ -1,10 +1,9 @@
 """Debian's MLIR and LLVM programs, and a small module for them to lower."""
 
-import os
-import shutil
 import subprocess
 
 import pytest
+from support import program
 
 PROGRAM = """\
 // Two functions, so that a nested pass has more than one to run on.
@@ -47,12 +46,7 @@ int main(void) { for (int i = 0; i < 300; i++) { light(a, b); main_graph(a, b, c
 
 
 def tool(name):
-    """`.ci/run` installs them all, and there none may be missing."""
-    names = [f"{name}-{version}" for version in range(30, 18, -1)] + [name]
-    if found := next(filter(None, map(shutil.which, names)), None):
-        return found
-    why = f"{name} is not installed; .ci/run names the packages"
-    return pytest.fail(why) if os.environ.get("OPBLAME_ALL_TOOLS") else pytest.skip(why)
+    return program(*(f"{name}-{version}" for version in range(30, 18, -1)), name)
 
 
 def run(folder, name, *words, into=None):

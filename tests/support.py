@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from itertools import combinations
@@ -16,6 +17,14 @@ import opblame
 
 OPBLAME = [sys.executable, "-m", "opblame"]
 SVG = "{http://www.w3.org/2000/svg}"
+
+
+def program(*names):
+    """The first that is installed. `.ci/run` installs them all, and there none may be missing."""
+    if found := next(filter(None, map(shutil.which, names)), None):
+        return found
+    why = f"{names[-1]} is not installed; .ci/run names the packages"
+    return pytest.fail(why) if os.environ.get("OPBLAME_ALL_TOOLS") else pytest.skip(why)
 
 
 def cli(*words, status=0, env=None, **options):

@@ -49,8 +49,20 @@ def test_links_lead_to_files_and_headings():
 def test_the_public_api_is_the_documented_one():
     assert opblame.__all__ == [
         *("ArgumentError", "Executor", "ExecutorError", "KernelError", "OpblameError", "ParseError"),
-        *("Picture", "Run", "RunError", "UnknownFunctionError", "UnsupportedOpError"),
-        *("bench", "check", "compare", "demo", "diff", "doctor", "import_files", "open", "record", "repro"),
+        *("Picture", "Report", "Run", "RunError", "UnknownFunctionError", "UnsupportedOpError"),
+        *(
+            "bench",
+            "check",
+            "compare",
+            "demo",
+            "diff",
+            "doctor",
+            "import_files",
+            "open",
+            "record",
+            "report",
+            "repro",
+        ),
     ]
     functions = [
         opblame.record,
@@ -58,6 +70,7 @@ def test_the_public_api_is_the_documented_one():
         opblame.bench,
         opblame.diff,
         opblame.compare,
+        opblame.report,
         opblame.repro,
         opblame.check,
         opblame.import_files,

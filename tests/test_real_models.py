@@ -29,12 +29,11 @@ def test_the_time_reaches_nodes_and_lines_and_is_conserved(name, request):
     run = request.getfixturevalue(name)
     top = run.top("node")
     assert not any("OUTPUTS DIFFER" in note for note in top["notes"])
-    assert top["attributed_ms"] >= 0.95 * top["total_ms"]
+    launched = sum(row["ms"] for row in run.top()["rows"])  # The rest grows with the machine's load.
+    assert top["attributed_ms"] >= 0.99 * launched > 0.7 * top["total_ms"]
     for row in run.passes()["rows"]:
         if row["kind"] not in ("pass", "asm"):
-            assert (
-                sum(line["ms"] for line in run.show(row["stage"], hot=True)["rows"]) >= 0.95 * top["total_ms"]
-            )
+            assert sum(line["ms"] for line in run.show(row["stage"], hot=True)["rows"]) >= 0.95 * launched
     assert_conserved_everywhere(run)
 
 

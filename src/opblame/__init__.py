@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from opblame.api.importing.command import import_files
     from opblame.api.picture import Picture
     from opblame.api.record import record
+    from opblame.api.report import Report, report
     from opblame.api.repro import repro
     from opblame.api.run import Run, open
     from opblame.executor import Executor
@@ -35,6 +36,7 @@ __all__ = [
     "OpblameError",
     "ParseError",
     "Picture",
+    "Report",
     "Run",
     "RunError",
     "UnknownFunctionError",
@@ -48,6 +50,7 @@ __all__ = [
     "import_files",
     "open",
     "record",
+    "report",
     "repro",
 ]
 __version__ = "0.1.0"
@@ -67,6 +70,8 @@ _HOMES = {
     "import_files": "api.importing.command",
     "open": "api.run",
     "record": "api.record",
+    "Report": "api.report",
+    "report": "api.report",
     "repro": "api.repro",
 }
 

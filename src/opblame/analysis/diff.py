@@ -1,6 +1,6 @@
 """What a stage changed, line by line, against the last time that each of its functions was printed."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from rapidfuzz.distance import Indel
@@ -21,15 +21,13 @@ class Hunk(NamedTuple):
     lines: list[tuple[int, Line]]
 
 
-def _numbers(ranges: Ranges) -> list[int]:
+def line_numbers(ranges: Ranges) -> list[int]:
     return [number for first, last in ranges for number in range(first, last + 1)]
 
 
-def _opcodes(
-    old: list[tuple[int, Line]], new: list[tuple[int, Line]]
-) -> list[tuple[str, int, int, int, int]]:
+def opcodes(old: Sequence[str], new: Sequence[str]) -> list[tuple[str, int, int, int, int]]:
     """Value names are left out, since one new op renumbers all that follow, unless nothing else differs."""
-    named = ["\n".join([comparable(line.text) for _, line in side]) for side in (old, new)]
+    named = ["\n".join(map(comparable, side)) for side in (old, new)]
     unnamed = [VALUE.sub("%", text) for text in named]
     known: dict[str, int] = {}
     old_keys, new_keys = (
@@ -40,7 +38,7 @@ def _opcodes(
 
 
 def _hunks(edit: Edit, old: list[tuple[int, Line]], new: list[tuple[int, Line]]) -> Iterator[Hunk]:
-    codes = _opcodes(old, new)
+    codes = opcodes([line.text for _, line in old], [line.text for _, line in new])
     old_done = done = 0
     for tag, old_start, old_end, start, end in [*codes, ("equal", len(old), len(old), len(new), len(new))]:
         if tag == "equal":
@@ -58,10 +56,10 @@ def hunks(capture: Capture, stage: str, nodes: set[int]) -> Iterator[Hunk]:
     wanted: dict[str, list[int]] = {}
     for edit in edits:
         if edit.before:
-            wanted.setdefault(edit.before, []).extend(_numbers(edit.before_lines))
+            wanted.setdefault(edit.before, []).extend(line_numbers(edit.before_lines))
     earlier = {name: iter(capture.lines(name, numbers)) for name, numbers in wanted.items()}
     for edit in edits:
-        old = list(zip(_numbers(edit.before_lines), earlier.get(edit.before or "", ()), strict=False))
-        new = [(number, listing.lines[number - 1]) for number in _numbers(edit.lines)]
+        old = list(zip(line_numbers(edit.before_lines), earlier.get(edit.before or "", ()), strict=False))
+        new = [(number, listing.lines[number - 1]) for number in line_numbers(edit.lines)]
         if not nodes or any(not nodes.isdisjoint(line.nodes) for _, line in (*new, *old)):
             yield from _hunks(edit, old, new)

@@ -35,7 +35,7 @@ def summaries(parts: Iterable[tuple[str, float]]) -> list[Summary]:
     return sorted(found.values(), key=lambda row: (-row["ms"], -row["count"]))
 
 
-def _closed(scope: Scope, members: Sequence[Vertex]) -> Vertex:
+def closed(scope: Scope, members: Sequence[Vertex]) -> Vertex:
     nodes = {name: kind for op in members for name, kind in zip(op["nodes"], op["node_types"], strict=True)}
     slowest = summaries((op["type"], op["ms"]) for op in members)
     return {
@@ -66,7 +66,7 @@ def _flows(graph: Graph, wiring: Wiring) -> Iterator[tuple[Feed, Feed, str, Tens
         yield source, name, name, graph.tensors.get(name, UNKNOWN)
 
 
-def _edge(source: str, target: str, tensors: Mapping[str, Tensor]) -> Edge:
+def merged_edge(source: str, target: str, tensors: Mapping[str, Tensor]) -> Edge:
     """It has the form of the largest of its tensors, and the size of all."""
     main = max(tensors.values(), key=lambda tensor: tensor.bytes or 0)
     sizes = [size for tensor in tensors.values() if (size := tensor.bytes) is not None]
@@ -88,7 +88,7 @@ def arrange(
     rows: dict[str, Vertex] = {}
     ids: dict[Feed, str] = {}
     for item in shown:
-        row = _closed(item, [ops[op] for op in item.ops]) if isinstance(item, Scope) else ops[item]
+        row = closed(item, [ops[op] for op in item.ops]) if isinstance(item, Scope) else ops[item]
         rows[row["id"]] = row
         ids |= dict.fromkeys(item.ops if isinstance(item, Scope) else [item], row["id"])
 
@@ -101,4 +101,4 @@ def arrange(
         drawable = all(isinstance(feed, str) or feed in ops for feed in (source, target))
         if drawable and ids.get(source) != ids.get(target):
             links.setdefault((end(source, "input", name), end(target, "output", name)), {})[name] = tensor
-    return list(rows.values()), [_edge(*ends, tensors) for ends, tensors in links.items()]
+    return list(rows.values()), [merged_edge(*ends, tensors) for ends, tensors in links.items()]

@@ -1,5 +1,7 @@
 """A stage's dataflow with its times, folded to a size that can be read."""
 
+from collections.abc import Sequence
+
 from opblame.analysis.layout import arrange, summaries, vertex
 from opblame.analysis.memory import buffers_by_op
 from opblame.analysis.projection import place_times
@@ -97,22 +99,33 @@ def _add_buffers(capture: Capture, stage: str, edges: list[Edge]) -> None:
             edge["buffer"], edge["details"] = found[0].name, {"buffer": found[0].name}
 
 
+class Outline:
+    """A stage's ops with their times, in their scopes."""
+
+    def __init__(self, capture: Capture, word: str | None) -> None:
+        self._capture, (self.stage, self._graph) = capture, _chosen(capture, word)
+        self._wiring = wiring = Wiring(self._graph)
+        self.held, self.placed_ms = _times_by_op(capture, self.stage, wiring)
+        self.ops = _vertices(capture, self.stage, wiring, self.held)
+        paths = {node.name: node.scope for node in capture.nodes}
+        self.root = scope_tree(
+            {index: paths[row["nodes"][0]] if row["nodes"] else "" for index, row in self.ops.items()},
+            {index: wiring.ops[index].line for index in self.ops},
+        )
+
+    def arranged(self, shown: Sequence[Scope | int]) -> tuple[list[Vertex], list[Edge]]:
+        rows, edges = arrange(self._graph, self._wiring, self.ops, shown)
+        _add_buffers(self._capture, self.stage, edges)
+        return rows, edges
+
+
 def picture(capture: Capture, stage: str | None, scope: str | None, most: int | None) -> Drawing:
     """`most` is 0 for no limit."""
-    stage, graph = _chosen(capture, stage)
-    wiring = Wiring(graph)
-    held, placed_ms = _times_by_op(capture, stage, wiring)
-    ops = _vertices(capture, stage, wiring, held)
-    paths = {node.name: node.scope for node in capture.nodes}
-    root = scope_tree(
-        {index: paths[row["nodes"][0]] if row["nodes"] else "" for index, row in ops.items()},
-        {index: wiring.ops[index].line for index in ops},
-    )
-    root = _find_scope(root, scope) if scope else root
+    outline = Outline(capture, stage)
+    stage, held, placed_ms, ops = outline.stage, outline.held, outline.placed_ms, outline.ops
+    root = _find_scope(outline.root, scope) if scope else outline.root
     limit = MOST_VERTICES if most is None else most or len(ops)
-    rows, edges = arrange(graph, wiring, ops, unfold(root, {i: row["ms"] for i, row in ops.items()}, limit))
-
-    _add_buffers(capture, stage, edges)
+    rows, edges = outline.arranged(unfold(root, {i: row["ms"] for i, row in ops.items()}, limit))
     times = [time for op in root.ops for time in held.get(op, ())]
     by_launch = summed((time.launch, time.ms) for time in times)
     by_group = summed((owners(capture, time), time.ms) for time in times)

@@ -7,7 +7,7 @@ the line of the phase before, so of the ops that came from one such line, the le
 from typing import NamedTuple
 
 from opblame.model.capture import Capture
-from opblame.model.program import weakest
+from opblame.model.program import Listing, weakest
 from opblame.model.timing import LineTime
 
 
@@ -17,11 +17,12 @@ class Placed(NamedTuple):
     """In functions that the stage does not hold."""
 
 
-def place_times(capture: Capture, name: str) -> Placed:
+def place_times(capture: Capture, name: str, part: Listing | None = None) -> Placed:
+    """`part` stands for the stage's listing, with the lines that are not wanted left blank."""
     stage = capture.stages[name]
     if stage.kind not in ("pass", "summary") or stage.base is None:
         return Placed(capture.line_times(name), 0.0)
-    listing, landmarks = capture.listing(name), capture.landmarks(stage.base)
+    listing, landmarks = capture.listing(name) if part is None else part, capture.landmarks(stage.base)
     derived = listing.by_origin()
     ops = {line.op for line in listing.lines if line.op}
     leading: dict[int, int] = {}

@@ -42,10 +42,17 @@ def scope_tree(scopes: Mapping[int, str], lines: Mapping[int, int]) -> Scope:
             holder.ops.append(op)
         holder.items.append(op)
     for scope in known.values():
-        while len(items := scope.items) > _CROWDED:
-            scope.items = [
-                _group(scope, items[at : at + _GROUP], lines) for at in range(0, len(items), _GROUP)
-            ]
+        # The model's own parts say more than any group, so the large ones stay in sight.
+        large = [item for item in scope.items if isinstance(item, Scope) and len(item.ops) > _GROUP]
+        large = large if len(large) <= _GROUP else []
+        kept = set(map(id, large))
+        items = [item for item in scope.items if id(item) not in kept]
+        if len(items) + len(large) > _CROWDED:
+            while len(items) + len(large) > _CROWDED:
+                items = [_group(scope, items[at : at + _GROUP], lines) for at in range(0, len(items), _GROUP)]
+            scope.items = sorted(
+                [*large, *items], key=lambda item: lines[item.ops[0] if isinstance(item, Scope) else item]
+            )
     return known[""]
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from opblame.api.record import record
+from opblame.api.report import report
 from opblame.api.run import Run, StrPath
 from opblame.backends import BACKENDS, first_installed, readers_of
 from opblame.formats.onnx.demo import residual_network
@@ -13,15 +14,22 @@ from opblame.formats.onnx.demo import residual_network
 def demo(
     output: StrPath = "demo.opb", on: str | None = None, *, progress: Callable[[str], None] | None = None
 ) -> Run:
-    """Records a small residual network, by default on one thread of the best backend installed."""
+    """Records a small residual network, by default on one thread of the best backend installed, and writes
+    its report beside `output`."""
     with tempfile.TemporaryDirectory(prefix="opblame-") as folder:
         model = Path(folder, "demo.onnx")
         model.write_bytes(residual_network().SerializeToString())
         # Those that tell most about passes and instructions are the last in line for a user's own model.
         packaged = [name for name in readers_of("onnx") if BACKENDS[name].packages]
-        return record(
+        run = record(
             model,
             on or f"{first_installed(reversed(packaged))},threads=1",
             output,
             progress=progress,
         )
+    report(run, progress=progress).save(page_of(run.path))
+    return run
+
+
+def page_of(capture: Path) -> Path:
+    return capture.with_name(f"{capture.name.removesuffix('.opb')}.html")

@@ -4,7 +4,7 @@ import os
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self, overload
 
 from opblame.analysis.blame import blame
 from opblame.analysis.levels import levels
@@ -13,7 +13,7 @@ from opblame.analysis.logs.top import log_blame, log_top
 from opblame.analysis.memory import memory
 from opblame.analysis.passes import passes
 from opblame.analysis.picture import picture
-from opblame.analysis.results.exports import Batches
+from opblame.analysis.results.exports import Batches, Exported
 from opblame.analysis.results.memory import Levels, Memory
 from opblame.analysis.results.stages import Blame, Passes, Show, StageIndex
 from opblame.analysis.results.top import Top
@@ -141,10 +141,24 @@ class Run:
         """Writes every stage as a numbered file with locations, and `index.json`."""
         return write_stages(self._capture, Path(folder))
 
-    def export(self, to: str, output: StrPath, *, onednn_version: str | None = None) -> Batches:
-        """Writes a log's operations, slowest first, as batch files for `benchdnn` in the folder `output`."""
+    @overload
+    def export(
+        self, to: Literal["benchdnn"], output: StrPath, *, onednn_version: str | None = None
+    ) -> Batches: ...
+
+    @overload
+    def export(
+        self, to: str, output: StrPath, *, onednn_version: str | None = None
+    ) -> Exported | Batches: ...
+
+    def export(self, to: str, output: StrPath, *, onednn_version: str | None = None) -> Exported | Batches:
+        """Writes the run in another tool's format. For `benchdnn`, `output` is a folder for batch files."""
         if to != "benchdnn":
-            raise OpblameError(f"cannot export to '{to}'", "use benchdnn")
+            from opblame.api.exporting import export
+
+            if onednn_version:
+                raise OpblameError("--onednn-version goes with benchdnn", "leave it out")
+            return export(contents(self), self._path, to, Path(output))
         log = log_of(self, "benchdnn")
         operations = sorted(log.operations, key=lambda operation: -operation.ms)
         return write_batches(batch_files(log, operations, onednn_version), Path(output))

@@ -17,6 +17,7 @@ def demo(output: Path, on: str | None, as_json: bool) -> None:
 
     Example: opblame demo
     """
+    from opblame.api.demo import page_of
     from opblame.views.demo import draw_demo
 
     with progress() as report:
@@ -24,4 +25,6 @@ def demo(output: Path, on: str | None, as_json: bool) -> None:
     with run:
         top = run.top(limit=_ROWS)
         slowest = run.blame(next(row["nodes"][0] for row in top["rows"] if row["nodes"]))
-        answer(slowest, as_json, lambda screen, blamed: draw_demo(screen, top, blamed, output))
+        answer(
+            slowest, as_json, lambda screen, blamed: draw_demo(screen, top, blamed, output, page_of(output))
+        )

@@ -1,25 +1,33 @@
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import click
 
-from opblame.cli.common import PATH, answer, json_option, opened, version_option
+from opblame.cli.common import PATH, answer, json_option, model_options, opened, version_option
+
+_FORMATS = ("chrome", "pprof", "speedscope", "collapsed", "model-explorer", "csv", "parquet", "benchdnn")
 
 
 @click.command()
 @click.argument("path", metavar="RUN", type=PATH)
-@click.option("--to", required=True, type=click.Choice(["benchdnn"]), help="The format.")
+@click.option("--to", required=True, type=click.Choice(_FORMATS), help="The format.")
 @click.option(
-    "-o", "--output", type=PATH, default=".", metavar="DIR", help="The folder; by default this one."
+    "-o", "--output", type=PATH, default=".", metavar="PATH", help="A file, or a folder; by default this one."
 )
 @version_option
 @json_option
-def export(path: Path, to: str, output: Path, onednn_version: str | None, as_json: bool) -> None:
+@model_options
+def export(
+    path: Path, to: str, output: Path, onednn_version: str | None, as_json: bool, **model: Any
+) -> None:
     """Write a run for another tool.
 
-    Example: opblame export run.log --to benchdnn -o batches
+    Example: opblame export model.opb --to chrome -o trace.json
     """
     from opblame.views.batch_files import draw_batches
+    from opblame.views.written import draw_exported
 
-    with opened(path, {}, passes=False) as run:
-        result = run.export(to, output, onednn_version=onednn_version)
-    answer(result, as_json, lambda screen, batches: draw_batches(screen, batches, output))
+    with opened(path, model, passes=False) as run:
+        result: Any = run.export(to, output, onednn_version=onednn_version)
+    answer(result, as_json, partial(draw_batches, folder=output) if to == "benchdnn" else draw_exported)

@@ -7,7 +7,7 @@ from typing import Protocol
 from opblame.model.graph import Graph
 from opblame.model.memory import Plan
 from opblame.model.program import Code, Edit, Fate, Launch, Line, Listing, Node, NodeChange, Remark, Stage
-from opblame.model.timing import Finding, Landmark, LaunchTime, LineTime, Work
+from opblame.model.timing import Finding, Inference, Landmark, LaunchTime, LineTime, Work
 
 
 @dataclass
@@ -142,12 +142,18 @@ class Capture(Protocol):
     def launch_series(self) -> dict[int, list[float]]:
         """By launch, the ms of its spans in each inference that counts and in which it ran."""
 
+    def inferences(self) -> list[Inference]:
+        """The profiled ones that count."""
+
     def graph(self, stage: str) -> Graph | None: ...
 
     def listing(self, stage: str) -> Listing: ...
 
     def lines(self, stage: str, numbers: Sequence[int]) -> list[Line]:
         """Quicker than `listing` for a part of a stage."""
+
+    def texts(self, stage: str) -> list[str]:
+        """Quicker still, for its text alone."""
 
     def edits(self, stage: str) -> list[Edit]: ...
 

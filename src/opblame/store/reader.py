@@ -30,7 +30,7 @@ from opblame.model.program import (
     Remark,
     Stage,
 )
-from opblame.model.timing import Finding, Landmark, LaunchTime, LineTime, Work
+from opblame.model.timing import Finding, Inference, Landmark, LaunchTime, LineTime, Span, Work
 from opblame.store.comparison import is_comparison, named_side, read_side
 from opblame.store.schema import APPLICATION_ID, FORMAT_VERSION, unpack_graph, unpack_lines
 
@@ -203,6 +203,16 @@ class CaptureFile:
             series.setdefault(launch, []).append(ms)
         return series
 
+    def inferences(self) -> list[Inference]:
+        found = {
+            i: Inference(ms, [])
+            for i, ms in self._rows("SELECT id, ms FROM inferences WHERE profiled AND counted")
+        }
+        for inference, *span in self._rows("SELECT inference, launch, start_ns, end_ns FROM spans"):
+            if inference in found:
+                found[inference].spans.append(Span(*span))
+        return list(found.values())
+
     def graph(self, stage: str) -> Graph | None:
         if stage not in self._graphs:
             for (blob,) in self._rows("SELECT graph FROM graphs WHERE stage = ?", stage):
@@ -221,6 +231,11 @@ class CaptureFile:
         with self._reading(), collector_paused():
             [(text, links)] = self._rows("SELECT text, links FROM stages WHERE name = ?", stage)
             return unpack_lines(self._blob(text), self._blob(links), numbers)
+
+    def texts(self, stage: str) -> list[str]:
+        with self._reading():
+            [(text,)] = self._rows("SELECT text FROM stages WHERE name = ?", stage)
+            return self._blob(text).split("\n")
 
     def edits(self, stage: str) -> list[Edit]:
         [(blob,)] = self._rows("SELECT edits FROM stages WHERE name = ?", stage)

@@ -12,7 +12,7 @@ from opblame.views.top import draw_headline, draw_rows
 _INSTRUCTIONS = 7
 
 
-def draw_demo(screen: Screen, top: Top, slowest: Blame, capture: Path) -> None:
+def draw_demo(screen: Screen, top: Top, slowest: Blame, capture: Path, page: Path) -> None:
     draw_headline(screen, top)
     draw_rows(screen, top, rates=False)
     users: dict[str, list[str]] = {}
@@ -32,7 +32,7 @@ def draw_demo(screen: Screen, top: Top, slowest: Blame, capture: Path) -> None:
     if slowest["hot_loop"]:
         draw_loop(screen, slowest["hot_loop"], slowest["total_ms"], _INSTRUCTIONS, False)
 
-    screen.heading("Next, try")
+    screen.heading(f"Open {page} in a browser, or try")
     tries = [("blame", capture, name), ("passes", capture), ("show", capture, "asm", "--node", name)]
     tries += [("show", capture, step["stage"], "--diff", "--node", name) for step in fusions[:1]]
     for words in (*tries, ("record", "YOUR_MODEL.onnx")):

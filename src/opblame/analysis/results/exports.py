@@ -1,8 +1,8 @@
-"""The answer of `export`."""
+"""The answers of `export` and `report`."""
 
 from typing import TypedDict
 
-from opblame.analysis.results.base import Result
+from opblame.analysis.results.base import Result, RunResult
 
 
 class BatchFile(TypedDict):
@@ -22,3 +22,15 @@ class Batches(Result):
     version: str
     rows: list[BatchFile]
     left_out: list[LeftOut]
+
+
+class Exported(RunResult):
+    format: str
+    files: list[str]
+    how: str
+
+
+class Reported(Result):
+    title: str
+    views: list[str]
+    bytes: int

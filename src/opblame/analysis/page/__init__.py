@@ -1,0 +1,1 @@
+"""All that the report draws, worked out beforehand. `web/src/data.ts` has the types."""

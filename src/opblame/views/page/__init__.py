@@ -1,0 +1,1 @@
+"""The report as one HTML file. `report.js` and `report.css` are built from `web/`."""

@@ -1,0 +1,282 @@
+"""The page in real Chromium. Every test fails on a console message, an error or a request."""
+
+import re
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+from support import cli, cli_json, model, node, one_error, program, record, saved, tensor, weight
+
+import opblame
+
+FIXTURES = Path(__file__).parent / "fixtures"
+HOSTILE = "</script><img src=x onerror=alert(1)>&amp;\"'#%=${1}"
+GLOW = """function f
+declare {
+  %x = WeightVar float<8> mutable
+}
+code {
+  0 %a = allocactivation  { Ty: float<8>} // size: 32
+  1 %first = tanh @out %a, @in %x
+  2 %second = sigmoid @out %a, @in %a
+  3 %third = tanh @out %x, @in %a
+}
+"""
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program("chromium"))
+
+
+@pytest.fixture
+def visit(browser, tmp_path):
+    trouble, pages = [], []
+
+    def visit(source, address="", **options):
+        if isinstance(source, opblame.Report):
+            source.save(source := tmp_path / "r.html")
+        pages.append(page := browser.new_page(viewport={"width": 1400, "height": 850}, **options))
+        for event in ("console", "pageerror", "dialog"):
+            page.on(event, trouble.append)
+        page.on("request", lambda request: request.url.startswith(source.as_uri()) or trouble.append(request))
+        page.goto(f"{source.as_uri()}#{address}")
+        return page
+
+    yield visit
+    for page in pages:
+        page.close()
+    assert trouble == []
+
+
+@pytest.fixture
+def demo_page(demo_output):
+    return demo_output[0] / "demo.html"
+
+
+def go(page, view):
+    page.locator("nav").get_by_text(view).click()
+
+
+def views(page):
+    page.wait_for_selector("nav")
+    return page.locator("nav button").all_inner_texts()
+
+
+def pane(page, stage):
+    return page.locator(f'.pane[aria-label="{stage}"]')
+
+
+def lines(page, stage, kind):
+    page.wait_for_selector(f'.pane[aria-label="{stage}"][aria-busy="false"]')
+    return {
+        int(n) for n in pane(page, stage).locator(kind).evaluate_all("rows => rows.map(r => r.dataset.line)")
+    }
+
+
+def test_the_overview_has_the_answer_of_top_and_sorts_and_filters(visit, demo, demo_page):
+    page, top = visit(demo_page), demo.top()
+    assert views(page) == ["Overview", "Graph", "Lineage", "Memory"]
+    expect(page.locator(".figures")).to_contain_text(f"{top['attributed_ms'] / top['total_ms']:.1%}")
+    names = page.locator("tbody td:nth-child(4)")
+    expect(names).to_have_text([row["name"] for row in top["rows"]])
+    page.get_by_role("button", name="ms", exact=True).dblclick()
+    assert names.all_inner_texts()[-1] == top["rows"][0]["name"]
+    page.locator(".bar-row").filter(has_text="Fill").click()
+    expect(names).to_have_count(sum(row["type"] == "Fill" for row in top["rows"]))
+    expect(page.locator(".facts")).to_contain_text("iree-base-compiler")
+
+
+def test_one_selection_serves_all_views_and_is_in_the_address(visit, demo_page):
+    page = visit(demo_page)
+    page.locator("tbody tr").filter(has_text="Conv wide/conv +").click()
+    go(page, "Graph")
+    expect(page.locator(".box.chosen").filter(has_text="Conv +2")).to_contain_text("wide/conv")
+    go(page, "Memory")
+    expect(page.locator("tr.chosen").first).to_contain_text("wide/conv")
+    expect(page.locator(".slice.chosen").first).to_be_visible()
+    go(page, "Lineage")
+    page.reload()
+    expect(pane(page, "source").locator(".linked")).to_have_text(
+        [re.compile(f"# wide/{n}") for n in ("conv", "bn", "relu")]
+    )
+    page.go_back()
+    expect(page.locator("aside .name")).to_have_text("wide/conv")
+
+
+def test_a_line_shows_what_it_came_from_and_what_it_became(visit, demo, demo_page):
+    stage, name = "dispatch-creation", "block3/conv1"  # It shares its kernel with two earlier layers.
+    page = visit(demo_page, f"view=lineage&stage={stage}")
+    line = demo.blame(name)["story"]["line"]
+    pane(page, "source").locator(f'[data-line="{line}"]').click()
+    own = [row for row in demo.show("asm", node=name)["rows"] if name in row["nodes"]]
+    hottest = max(own, key=lambda row: row["ms"])
+    assert hottest["line"] in lines(page, "asm", ".linked") <= {row["line"] for row in own}
+    assert (
+        set()
+        < lines(page, stage, ".linked")
+        <= {r["line"] for r in demo.show(stage)["rows"] if name in r["nodes"]}
+    )
+    heat = pane(page, "asm").locator(f'[data-line="{hottest["line"]}"] .heat')
+    assert float(heat.inner_text()) == pytest.approx(hottest["ms"], abs=0.006)
+
+    heat.click()
+    expect(page).to_have_url(re.compile(f"at=asm%3A{hottest['line']}"))
+    assert lines(page, "source", ".linked") == {line}
+    expect(pane(page, stage).locator(".linked").first).to_contain_text(re.compile("linalg|arith"))
+
+
+def test_stepping_through_the_passes_of_a_node_shows_their_diffs(visit, demo, demo_page):
+    rows = [row for row in demo.passes(node="wide/conv")["rows"] if row["kind"] == "pass"]
+    at = next(index for index, row in enumerate(rows) if row["fused_with"])
+    page = visit(demo_page, f"view=lineage&node=wide/conv&stage={rows[at - 1]['stage']}")
+    expect(page.locator(".what")).to_contain_text(f"{at} of {len(rows)}")
+    page.keyboard.press("]")
+    expect(page.locator(".what")).to_contain_text("fused with wide/bn")
+    page.get_by_label("Only the selection").check()
+    stage = rows[at]["stage"]
+    changed = [row for row in demo.show(stage, diff=True)["rows"] if "wide/conv" in row["nodes"]]
+    assert lines(page, stage, ".added") == {row["line"] for row in changed if row["change"] == "+"} != set()
+    expect(pane(page, stage).locator(".removed")).to_have_count(sum(row["change"] == "-" for row in changed))
+
+
+def test_the_graph_opens_closes_pans_and_zooms(visit, demo_page):
+    page = visit(demo_page, "view=graph&graph=source")
+    page.get_by_role("button", name="Fit").click()
+    expect(page.locator(".box.op")).to_have_count(30)
+    scope = page.locator(".box.scope").filter(has_text="wide").locator(".title")
+    scope.click()
+    expect(page.locator(".box.op")).to_have_count(27)
+    scene, start = page.locator(".canvas svg > g"), scope.bounding_box()
+    page.mouse.move(100, 400)
+    page.mouse.down()
+    page.mouse.move(160, 430)
+    page.mouse.up()
+    assert scope.bounding_box()["x"] == pytest.approx(start["x"] + 60, abs=1)
+    before = scene.bounding_box()["height"]
+    page.keyboard.press("+")
+    assert scene.bounding_box()["height"] == pytest.approx(1.3 * before, rel=0.02)
+
+    page.keyboard.press("/")
+    page.keyboard.type("wide relu")
+    page.keyboard.press("Enter")
+    expect(page.locator(".box.op.chosen")).to_contain_text("wide/relu")
+    expect(page.locator(".box.op.chosen")).to_be_in_viewport()
+    page.locator(".edge").filter(has_text="wide/bn.out").dispatch_event("click")
+    expect(page.locator("aside")).to_contain_text("1\N{MULTIPLICATION SIGN}128")
+
+
+def test_the_keyboard_and_the_themes(visit, demo, demo_page):
+    page = visit(demo_page, color_scheme="dark")
+    page.locator("tbody tr").first.focus()
+    page.keyboard.press("ArrowDown")
+    expect(page.locator("tr.chosen")).to_contain_text(demo.top()["rows"][1]["name"])
+    page.keyboard.press("3")
+    pane(page, "source").locator(".lines").focus()
+    page.keyboard.press("ArrowDown")
+    page.keyboard.press("ArrowDown")
+    expect(pane(page, "source").locator(".current")).to_have_attribute("data-line", "2")
+    page.keyboard.press("Escape")
+    expect(page.locator(".current, .linked")).to_have_count(0)
+    expect(page.locator("body")).to_have_css("background-color", "rgb(20, 23, 28)")
+    page.keyboard.press("t")
+    expect(page.locator("body")).to_have_css("background-color", "rgb(246, 247, 249)")
+
+
+def test_what_is_dropped_for_size_is_said(visit, demo, monkeypatch):
+    monkeypatch.setattr("opblame.api.report._PASS_LINES", 3000)
+    report = opblame.report(demo)
+    assert "lines are left out" in report.data["notes"][0]
+    page = visit(report, "view=lineage&diff=1")
+    expect(page.locator(".footnote")).to_contain_text("lines are left out")
+    options = page.locator("option").filter(has_text=re.compile(r"^\d"))
+    page.get_by_label("Stage", exact=True).select_option(
+        options.filter(has_text="left out").first.get_attribute("value")
+    )
+    expect(page.locator(".middle .blank")).to_contain_text("opblame show")
+    page.get_by_label("Stage", exact=True).select_option(
+        options.filter(has_not_text="left out").last.get_attribute("value")
+    )
+    expect(page.locator(".middle .row").first).to_be_visible()
+
+
+@pytest.fixture(scope="module")
+def hostile(tmp_path_factory):
+    folder, runs = tmp_path_factory.mktemp("hostile"), []
+    for size in (32, 256):
+        nodes = [node("MatMul", "x w", "<b>", f"<i>/{HOSTILE}"), node("Sin", "<b>", "y", "<i>/__proto__")]
+        ends = [[tensor(name, [size, size])] for name in "xy"]
+        path = saved(model(nodes, *ends, [weight("w", size, size)]), folder / f"<img src=x>{size}.onnx")
+        with record(path, "ort,threads=1") as run:
+            runs.append(run.path)
+    return runs
+
+
+def test_names_stay_text_in_every_view(visit, hostile):
+    report = opblame.report(*hostile)
+    assert "onerror" not in report.html()
+    page = visit(report)
+    page.locator("tbody tr").filter(has_text=HOSTILE).click()
+    page.reload()
+    for view in views(page):
+        go(page, view)
+        expect(page.locator("main")).to_contain_text(HOSTILE)
+        expect(page.locator("img, main script")).to_have_count(0)
+    assert page.title().startswith("<img src=x>32.onnx")
+
+
+def test_a_comparison_has_intervals_causes_and_both_kernels(visit):
+    kept = FIXTURES / "comparison-format-1.opb"
+    result, page = opblame.compare(kept), visit(opblame.report(kept))
+    expect(page.locator("h1")).to_have_text(cli("compare", kept).stdout.splitlines()[0])
+    expect(page.locator("tbody td:nth-child(7)").first).to_have_text(result["rows"][0]["name"])
+    expect(page.locator(".interval line:not(.axis)")).to_have_count(
+        sum(bool(r["interval"]) for r in result["rows"][:25])
+    )
+    row = next(
+        row for row in result["rows"] if row["a_nodes"] and row["b_nodes"] and row["a_ms"] and row["b_ms"]
+    )
+    page.locator("tbody tr").nth(result["rows"].index(row)).click()
+    expect(page.locator(".kernel:has(code)")).to_have_count(2)
+    page.get_by_text("Lineage of B").click()
+    expect(page).to_have_url(re.compile("side=B"))
+    expect(pane(page, "source").locator(".linked").first).to_contain_text(row["b_nodes"][0])
+
+
+def test_partial_data_gives_no_empty_view(visit, toy, tmp_path):
+    (tmp_path / "ir.txt").write_text(GLOW)
+    for source, expected in (
+        (FIXTURES / "log-format-1.opb", ["Overview"]),
+        (toy, ["Overview", "Lineage"]),
+        (tmp_path / "ir.txt", ["Overview", "Graph", "Lineage", "Memory"]),
+    ):
+        report = opblame.report(source)
+        page = visit(report, "view=nonsense&side=B&node=none&at=asm:99999&stage=none")
+        assert views(page) == expected == [view.title() for view in report.data["views"]]
+        for view in expected:
+            go(page, view)
+            expect(page.locator("tbody tr, .box, .row").first).to_be_visible()
+            expect(page.locator("main")).not_to_contain_text(re.compile("NaN|undefined|Infinity"))
+
+
+def test_edges_that_share_a_buffer_lead_to_it(visit, tmp_path):
+    (tmp_path / "ir.txt").write_text(GLOW)
+    page = visit(opblame.report(tmp_path / "ir.txt"), "view=graph")
+    expect(page.locator('.edge[data-colour="0"]')).to_have_count(2)
+    page.locator('.edge[data-colour="0"]').first.dispatch_event("click")
+    page.locator("aside").get_by_role("button", name="a", exact=True).click()
+    expect(page.locator("tr.chosen")).to_contain_text("in place")
+
+
+def test_it_shows_in_a_notebook(visit, toy, tmp_path):
+    (path := tmp_path / "notebook.html").write_text(opblame.report(toy)._repr_html_())
+    frame = visit(path).frame_locator("iframe")
+    frame.locator("tbody tr").first.click()
+    expect(frame.locator("aside .name")).to_have_text("b/conv")
+
+
+def test_the_command(toy, tmp_path):
+    result = cli_json("report", toy.path, cwd=tmp_path)
+    assert result["bytes"] == (tmp_path / "toy.html").stat().st_size
+    assert "overwrite its own input" in one_error(cli("report", toy.path, "-o", toy.path, status=2).stderr)

@@ -1,0 +1,39 @@
+/** Numbers as the terminal prints them. */
+
+import type { Edge } from "./data";
+
+const formats = [0, 1, 2, 3, 4].map(
+  (digits) => new Intl.NumberFormat("en", { minimumFractionDigits: digits, maximumFractionDigits: digits }),
+);
+
+export const count = (value: number) => formats[0].format(value);
+
+export function ms(value: number): string {
+  return formats[
+    value >= 100 ? 0 : value >= 10 ? 1 : value >= 1 ? 2 : value >= 0.01 || !value ? 3 : 4
+  ].format(value);
+}
+
+export const share = (part: number, total: number) => (total ? `${((100 * part) / total).toFixed(1)}%` : "");
+
+export function size(bytes: number): string {
+  const power = Math.min(Math.floor((String(Math.round(bytes)).length - 1) / 3), 4);
+  const value = bytes / 1000 ** power;
+  return `${value.toFixed(!power || value >= 100 ? 0 : 1)} ${["B", "kB", "MB", "GB", "TB"][power]}`;
+}
+
+export const plural = (value: number, noun: string) =>
+  `${count(value)} ${noun}${value === 1 ? "" : /(ch|ss|x)$/.test(noun) ? "es" : "s"}`;
+
+export const sentence = (text: string) => text.charAt(0).toUpperCase() + text.slice(1);
+
+export function some(names: string[], most = 3): string {
+  return names.slice(0, most).join(", ") + (names.length > most ? ` and ${names.length - most} more` : "");
+}
+
+/** The end of a name says most. */
+export const tail = (text: string, most: number) => (text.length > most ? `…${text.slice(1 - most)}` : text);
+
+export function tensor({ shape, dtype, layout }: Edge): string {
+  return [shape?.map((each) => each ?? "?").join("×"), dtype, layout].filter(Boolean).join(" ");
+}

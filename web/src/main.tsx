@@ -1,0 +1,20 @@
+import { render } from "preact";
+import { App } from "./App";
+import { loadReport } from "./data";
+import "./style/base.css";
+import "./style/tables.css";
+import "./style/graph.css";
+import "./style/lineage.css";
+import "./style/charts.css";
+
+const root = document.getElementById("app") as HTMLElement;
+
+loadReport().then(
+  (report) => {
+    root.replaceChildren();
+    render(<App report={report} />, root);
+  },
+  (error) => {
+    root.textContent = `This report is damaged, or the browser is from before 2023: ${error}`;
+  },
+);
