@@ -2,8 +2,8 @@
 
     python benchmarks/zoo.py EXPORTS [--on BACKEND...] [--only MODEL...] [--keep FOLDER]
 
-EXPORTS is the folder of `zoo_exports.py`. A model that a runtime refuses is a result. Exit status 1 means that a
-command of opblame failed on a model that it had recorded.
+EXPORTS is the folder of `zoo_exports.py`. A model that a runtime refuses is a result.
+Exit status 1 means that a command of opblame failed on a model that it had recorded.
 """
 
 import argparse

@@ -97,6 +97,22 @@ def test_external_data(tmp_path):
         load_light(path, path)
 
 
+def test_a_link_leads_no_further_than_the_model_itself(tmp_path):
+    blobs, snapshot = tmp_path / "blobs", tmp_path / "snapshot"
+    for folder in (blobs, snapshot):
+        folder.mkdir()
+    original = onnx.load(matmul_model(tmp_path / "m.onnx"))
+    saved(original, blobs / "m.onnx", save_as_external_data=True, location="w.bin")
+    for name in ("m.onnx", "w.bin"):
+        (snapshot / name).symlink_to(blobs / name)
+    path = snapshot / "m.onnx"
+    assert load_light(path, path).graph.initializer[0].name == "w"
+    path.unlink()
+    path.write_bytes((blobs / "m.onnx").read_bytes())
+    with pytest.raises(OpblameError, match="outside the model's folder"):
+        load_light(path, path)
+
+
 def test_node_names():
     body = helper.make_graph([node("Neg", "a", "b"), node("Add", "b b", "c")], "b", [], [tensor("c", [2])])
     nodes = [node("Relu", "x", "r", "twin"), node("Abs", "r", "s", "twin"), node("Neg", "s", "t")]

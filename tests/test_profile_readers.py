@@ -1,6 +1,8 @@
 """Properties of the readers of Glow's dumps and of other tools' profiles, on seeded input."""
 
+import gzip
 import json
+import re
 import tempfile
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -272,3 +274,22 @@ def test_counters_that_went_through_a_spreadsheet():
     rows = [COLUMNS, ["a;b", "EXECUTED", "Convolution", "jit", "0,25", "1"], ["Total", "", "", "", "1", "1"]]
     text = "\n".join("\t".join(f'"{cell}"' for cell in row) for row in rows)
     assert read_counters(text) == [("a;b", True, "Convolution", "jit", 0.25)]
+
+
+@pytest.mark.parametrize("whole", WHOLE, ids=range(len(WHOLE)))
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+        lambda text: gzip.compress(text.encode("utf-8-sig")),
+        lambda text: re.sub("(?m)^", "2026-01-02T03:04:05.678Z \x1b[0m", text).encode(),
+    ],
+    ids=["windows", "gzip", "ci"],
+)
+def test_a_file_as_people_save_it_reads_like_a_clean_one(whole, save):
+    with saved(whole) as path:
+        with opblame.open(path) as run:
+            clean = run.top()["rows"], run.passes()["rows"]
+        path.write_bytes(save(whole))
+        with opblame.open(path) as run:
+            assert (run.top()["rows"], run.passes()["rows"]) == clean

@@ -1,12 +1,12 @@
 import shutil
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import assert_conserved_everywhere
+from support import assert_conserved_everywhere, assert_plan_is_sound
 
 import opblame
 from opblame.model.program import Line, Listing
@@ -87,6 +87,9 @@ def test_a_log_of_format_1_opens_whole(tmp_path):
         ("DROP TABLE about", "cut off or damaged"),
         ("UPDATE blobs SET data = substr(data, 1, 20)", "cut off or damaged"),
         ("UPDATE launches SET nodes = '['", "cut off or damaged"),
+        ("UPDATE launches SET nodes = '[99]'", "names a node that is not there"),
+        ("UPDATE stages SET base = 'merged' WHERE name = 'own'", "cycle"),
+        ("UPDATE blobs SET data = x'28b52ffde00000000000010000'", "claims to hold"),
     ],
 )
 def test_a_capture_that_cannot_be_read_says_why(toy, tmp_path, statement, words):
@@ -102,3 +105,31 @@ def test_a_cut_off_capture(toy, tmp_path, size):
     (path := tmp_path / "cut #1?.opb").write_bytes(toy.path.read_bytes()[:size])
     with pytest.raises(opblame.OpblameError, match=r"not a capture|cut off"), opblame.open(path) as run:
         run.blame("a/conv")
+
+
+def test_no_flipped_bit_changes_an_answer(toy, tmp_path):
+    whole, right, path = toy.path.read_bytes(), toy.top()["rows"], tmp_path / "flipped.opb"
+    path.write_bytes(whole.replace(b"b/conv", b"c/conv"))
+    with pytest.raises(opblame.OpblameError, match=r"flipped\.opb.*checksum is wrong"):
+        opblame.open(path)
+    for at in (*range(16, 100), *range(100, len(whole), 997)):
+        path.write_bytes(whole[:at] + bytes([whole[at] ^ 4]) + whole[at + 1 :])
+        with suppress(opblame.OpblameError), opblame.open(path) as run:
+            assert run.top()["rows"] == right
+
+
+@pytest.mark.parametrize("statement", ["CREATE TABLE mine (x)", "VACUUM", "PRAGMA journal_mode = WAL"])
+def test_a_capture_that_sqlite_rewrote_still_opens(toy, tmp_path, statement):
+    edited, backup = shutil.copy(toy.path, tmp_path / "edited.opb"), tmp_path / "backup.opb"
+    with closing(sqlite3.connect(edited)) as database, closing(sqlite3.connect(backup)) as copy:
+        database.backup(copy)
+        database.execute(statement)
+    for path in (edited, backup):
+        with opblame.open(path) as run:
+            assert run.top()["rows"] == toy.top()["rows"]
+
+
+def test_a_sealed_capture_with_a_plan_of_memory_opens_whole():
+    with opblame.open(FIXTURES / "plan-format-1.opb") as run:
+        assert_plan_is_sound(run.memory())
+        assert_conserved_everywhere(run)

@@ -14,12 +14,10 @@ from opblame.formats.op_kinds import Kind
 from opblame.model.capture import Capture
 from opblame.model.errors import OpblameError
 from opblame.model.graph import Graph, Op
-from opblame.model.program import GRAPH, SOURCE, Launch, Line, group_name
+from opblame.model.program import FATES, GRAPH, SOURCE, Launch, Line, group_name
 from opblame.model.timing import LineTime
 
 MOST_VERTICES = 200
-
-_FATES = {"constant": "folded into a constant", "removed": "removed"}
 
 
 def _chosen(capture: Capture, word: str | None) -> tuple[str, Graph]:
@@ -73,7 +71,7 @@ def _vertices(
         row["ms"] = sum(time.ms for time in times)
         for node in line.nodes[:1] if stage == SOURCE else ():
             if fate := capture.nodes[node].fate:
-                row["details"]["fate"] = _FATES[fate]
+                row["details"]["fate"] = FATES[fate]
             elif node in homes and len(homes[node].nodes) > 1:
                 row["details"]["runs in"] = homes[node].name
     return found

@@ -11,11 +11,12 @@ from opblame.analysis.results.runs import Checked
 from opblame.api.experiment import Side, blamed
 from opblame.api.jobs import Progress, Request, Shapes
 from opblame.api.mismatch import Search
-from opblame.api.reproducer import check_folder, drafting
+from opblame.api.reproducer import check_folder
 from opblame.api.run import StrPath
 from opblame.api.witness import write_dump, write_witness
 from opblame.backends import REFERENCES
 from opblame.formats.files import peek_format
+from opblame.formats.folders import scratch_folder
 from opblame.model.bulk import collector_paused
 from opblame.model.capture import Discard, is_alarm
 from opblame.model.errors import OpblameError
@@ -70,7 +71,7 @@ def check(
     request = Request(model, on, shapes, inputs, seed, timeout, progress)
     plain = Request(model, _reference(request, against), timeout=timeout, progress=progress)
     with ExitStack() as stack, collector_paused():
-        tested = Side("", request, stack.enter_context(drafting()), stack, passes=False)
+        tested = Side("", request, stack.enter_context(scratch_folder()), stack, passes=False)
         tested.record()
         plain.inputs = replace(plain.inputs, shared=tested.session.inputs)
         with (

@@ -1,7 +1,6 @@
 """Two setups or two models, set against each other in a paired experiment."""
 
 import math
-import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
@@ -26,6 +25,7 @@ from opblame.api.jobs import Progress, Request, Shapes, check_positive
 from opblame.api.regression import reproduce_regression
 from opblame.api.reproducer import check_folder
 from opblame.api.run import StrPath
+from opblame.formats.folders import scratch_folder
 from opblame.model.bulk import collector_paused
 from opblame.model.errors import OpblameError, RunError
 from opblame.store.comparison import SIDES, is_comparison, read_result, write_comparison
@@ -132,7 +132,7 @@ def compare(
     say = partial(_say, progress, "")
 
     with ExitStack() as stack, collector_paused():
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="opblame-")))
+        folder = stack.enter_context(scratch_folder())
         passes = passes and requests[0].about.backend == requests[1].about.backend
         a, b = recorded_sides(
             requests, folder, stack, min(SAMPLED_MS, 1e3 * (budget or math.inf) / 25), passes

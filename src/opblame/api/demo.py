@@ -1,6 +1,5 @@
 """Records a built-in model, so that there is something to look at without having one."""
 
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
@@ -8,6 +7,7 @@ from opblame.api.record import record
 from opblame.api.report import report
 from opblame.api.run import Run, StrPath
 from opblame.backends import BACKENDS, first_installed, readers_of
+from opblame.formats.folders import scratch_folder
 from opblame.formats.onnx.demo import residual_network
 
 
@@ -16,7 +16,7 @@ def demo(
 ) -> Run:
     """Records a small residual network, by default on one thread of the best backend installed, and writes
     its report beside `output`."""
-    with tempfile.TemporaryDirectory(prefix="opblame-") as folder:
+    with scratch_folder() as folder:
         model = Path(folder, "demo.onnx")
         model.write_bytes(residual_network().SerializeToString())
         # Those that tell most about passes and instructions are the last in line for a user's own model.

@@ -13,6 +13,7 @@ from opblame.backends import BACKENDS
 from opblame.backends.machine import describe_machine
 from opblame.backends.protocol import Backend
 from opblame.backends.sampler import HOW_TO_SAMPLE, choose_sampler
+from opblame.formats.folders import scratch_folder
 from opblame.formats.onnx.demo import one_node
 from opblame.model.errors import OpblameError
 
@@ -34,7 +35,7 @@ def _backend(backend: Backend) -> Check:
     versions = ", ".join(f"{package} {version}" for package, version in backend.versions().items())
     versions = versions or "on PATH"
     try:
-        with tempfile.TemporaryDirectory(prefix="opblame-") as folder:
+        with scratch_folder() as folder:
             model, output = Path(folder, "trial"), Path(folder, "trial.opb")
             model.write_bytes(one_node().SerializeToString() if "onnx" in backend.formats else _TF_TRIAL)
             record(model, backend.name, output, runs=1, passes=False, timeout=_TRIAL_SECONDS).close()

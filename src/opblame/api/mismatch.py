@@ -23,8 +23,9 @@ from opblame.analysis.mismatch import (
 from opblame.analysis.results.runs import Checked, FirstBad, OutputRow
 from opblame.api.experiment import Side
 from opblame.api.jobs import Request
-from opblame.api.reproducer import Slicer, drafting
+from opblame.api.reproducer import Slicer
 from opblame.backends.inputs import Array
+from opblame.formats.folders import scratch_folder
 from opblame.model.errors import OpblameError
 from opblame.model.graph import UNKNOWN
 from opblame.views.common import some
@@ -56,7 +57,7 @@ class Search:
             return expected, self.slicer.tensors(names, like=expected)
         with ExitStack() as stack:
             request = stack.enter_context(self.slicer.written(piece, expected))
-            side = Side("", request, stack.enter_context(drafting()), stack, passes=False)
+            side = Side("", request, stack.enter_context(scratch_folder()), stack, passes=False)
             side.record()
             present = set(self._planner.names_of(piece.ops))
             self._refused += refused_fusions(self.fused, fusions(side.capture), present)

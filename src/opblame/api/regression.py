@@ -11,7 +11,8 @@ from opblame.analysis.results.base import SCHEMA_VERSION
 from opblame.analysis.results.changes import Attempt, ComparedRepro, ComparedRow, Comparison
 from opblame.api.experiment import Limit, Side, outputs_of, recorded_sides, run_rounds
 from opblame.api.jobs import Progress
-from opblame.api.reproducer import GROWTH, Slicer, drafting, publish, write_script
+from opblame.api.reproducer import GROWTH, Slicer, publish, write_script
+from opblame.formats.folders import scratch_folder
 from opblame.views.reproducer import SEEDED_NOTE, Runs, write_readme
 
 _ROUNDS = 8
@@ -61,7 +62,7 @@ class _Pieces:
             side.request.on_file(cut.model, cut.inputs) for side, cut in zip(self.sides, cuts, strict=True)
         ]
         with ExitStack() as stack:
-            a, b = recorded_sides(requests, stack.enter_context(drafting()), stack)
+            a, b = recorded_sides(requests, stack.enter_context(scratch_folder()), stack)
             runs = {}
             for side, cut in zip((a, b), cuts, strict=True):
                 script = f"run_{side.label.lower()}.py"
@@ -103,7 +104,7 @@ def reproduce_regression(
         for layers in GROWTH:
             if layers and not pieces.grow(layers):
                 break
-            draft, number = stack.enter_context(drafting()), len(attempts) + 1
+            draft, number = stack.enter_context(scratch_folder()), len(attempts) + 1
             result, nodes, runs = pieces.write_and_run(
                 draft,
                 seeded,

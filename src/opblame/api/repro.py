@@ -11,8 +11,9 @@ from opblame.analysis.story import node_story
 from opblame.analysis.targets import find_nodes
 from opblame.api.experiment import Side
 from opblame.api.jobs import Progress, Request, Shapes
-from opblame.api.reproducer import Slicer, check_folder, drafting, publish, write_script
+from opblame.api.reproducer import Slicer, check_folder, publish, write_script
 from opblame.api.run import StrPath
+from opblame.formats.folders import scratch_folder
 from opblame.model.bulk import collector_paused
 from opblame.model.capture import Capture
 from opblame.model.errors import OpblameError
@@ -70,7 +71,7 @@ def repro(
     check_folder(Path(output))
     request = Request(model, on, shapes, inputs, seed, timeout, progress)
     with ExitStack() as stack, collector_paused():
-        scratch, draft = stack.enter_context(drafting()), stack.enter_context(drafting())
+        scratch, draft = stack.enter_context(scratch_folder()), stack.enter_context(scratch_folder())
         whole = Side("", request, scratch, stack, passes=False)
         whole.record()
         capture = whole.capture
@@ -88,7 +89,7 @@ def repro(
 
         request.progress("running the piece")
         piece = Side(
-            "", request.on_file(cut.model, cut.inputs), stack.enter_context(drafting()), stack, False
+            "", request.on_file(cut.model, cut.inputs), stack.enter_context(scratch_folder()), stack, False
         )
         piece.record()
         write_script(draft / "run.py", cut, piece.request, piece.session)

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import tempfile
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,6 +13,7 @@ from opblame.analysis.pieces import Planner
 from opblame.api.jobs import Request
 from opblame.backends.inputs import Array
 from opblame.backends.protocol import Session
+from opblame.formats.folders import replacing, scratch_folder
 from opblame.formats.seeded import seeded_like
 from opblame.model.capture import Discard
 from opblame.model.errors import OpblameError, RunError
@@ -46,7 +46,7 @@ class Slicer:
     @contextmanager
     def written(self, piece: Piece, values: Mapping[str, Array], on: str | None = None) -> Iterator[Request]:
         """The piece as a temporary model, on the model's own setup unless `on` is given."""
-        with drafting() as folder:
+        with scratch_folder() as folder:
             path = folder / f"{self._request.model.stem[:60]}{self._cutter.suffix}"
             fed = self._cutter.write(piece, values, path)
             arrays = (values[name] for name in (*piece.inputs, *piece.fixed))
@@ -135,23 +135,13 @@ def check_folder(folder: Path) -> None:
         raise OpblameError(f"cannot write into {parent}", "choose another place")
 
 
-@contextmanager
-def drafting() -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(prefix="opblame-") as folder:
-        yield Path(folder)
-
-
 def publish(draft: Path, folder: Path) -> None:
     """An earlier reproducer is replaced only when the new one has been copied whole."""
     check_folder(folder)
     earlier = _earlier_files(folder) or []
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".opblame-", dir=folder) as staging:
-            copies = [Path(shutil.copyfile(path, Path(staging, path.name))) for path in draft.iterdir()]
-            for path in earlier:
-                path.unlink()
-            for path in copies:
-                path.rename(folder / path.name)
+        with replacing(folder, earlier) as staging:
+            for path in draft.iterdir():
+                shutil.copyfile(path, staging / path.name)
     except OSError as error:
         raise OpblameError(f"cannot write {folder}: {error.strerror}", "choose another place") from error

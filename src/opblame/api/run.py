@@ -1,7 +1,6 @@
 """An open capture, and the questions that it answers."""
 
 import os
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal, Self, overload
@@ -22,8 +21,10 @@ from opblame.analysis.top import top
 from opblame.api.logs import is_capture, is_model, read_logs
 from opblame.api.picture import Picture
 from opblame.formats.files import saved_model
+from opblame.formats.folders import scratch_folder
 from opblame.formats.onednn.summary import HOW_TO_LOG
 from opblame.model.errors import OpblameError
+from opblame.model.limits import within_limits
 from opblame.model.log import Log
 from opblame.store.reader import CaptureFile
 from opblame.views.batch_files import write_batches
@@ -50,8 +51,8 @@ class Run:
     def _import(self) -> None:
         from opblame.api.importing.files import sort_files
 
-        with tempfile.TemporaryDirectory(prefix="opblame-") as folder:
-            files = sort_files([self._path], Path(folder))
+        with scratch_folder() as folder, within_limits(self._path):
+            files = sort_files([self._path], folder)
             if files.of("onednn"):
                 self._log = read_logs(files.of("onednn"))
                 return

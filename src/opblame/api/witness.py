@@ -15,7 +15,8 @@ from opblame.analysis.results.runs import Dumped, FirstBad, Repro
 from opblame.analysis.targets import suggest
 from opblame.api.experiment import Side
 from opblame.api.mismatch import Search
-from opblame.api.reproducer import GROWTH, drafting, publish, write_script
+from opblame.api.reproducer import GROWTH, publish, write_script
+from opblame.formats.folders import scratch_folder
 from opblame.model.errors import OpblameError
 from opblame.views.reproducer import Runs, write_dump_index, write_readme
 
@@ -41,7 +42,7 @@ def _chosen(search: Search, words: Sequence[str]) -> list[str]:
 def write_dump(search: Search, words: Sequence[str], folder: Path) -> list[Dumped]:
     """With no words, every tensor between launches."""
     dumped: list[Dumped] = []
-    with drafting() as draft:
+    with scratch_folder() as draft:
         for batch in search.batches(_chosen(search, words) or search.boundaries):
             expected, actual = search.look(batch)
             for name in batch:
@@ -65,7 +66,11 @@ def _attempt(search: Search, names: set[str], draft: Path, bad: FirstBad) -> tup
     )
     with ExitStack() as stack:
         piece = Side(
-            "", request.on_file(cut.model, cut.inputs), stack.enter_context(drafting()), stack, passes=False
+            "",
+            request.on_file(cut.model, cut.inputs),
+            stack.enter_context(scratch_folder()),
+            stack,
+            passes=False,
         )
         piece.record()
         np.savez_compressed(draft / _EXPECTED, *cut.expected)
@@ -98,7 +103,7 @@ def write_witness(search: Search, bad: FirstBad, folder: Path) -> Repro:
                 names = with_their_launches(search.tested.capture, search.slicer.planner.grown(names))
             if layers and names == before:
                 break
-            draft = stack.enter_context(drafting())
+            draft = stack.enter_context(scratch_folder())
             tried.append((draft, *_attempt(search, names, draft, bad)))
             if tried[-1][1]["reproduces"]:
                 break

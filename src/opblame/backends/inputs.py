@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from opblame.formats.dtypes import dtype_named
 from opblame.formats.files import sha256
 from opblame.model.errors import OpblameError, unreadable
+from opblame.model.limits import unpacks_too_far
 from opblame.model.tensors import TensorSpec, shape_text
 
 Array = NDArray[Any]
@@ -56,10 +57,14 @@ def _load(path: Path, specs: Sequence[TensorSpec]) -> dict[str, Array]:
             archive = np.load(file, allow_pickle=False)
             if isinstance(archive, np.ndarray):
                 raise OpblameError(f"{path} holds one array without a name", hint)
+            if unpacks_too_far(path.stat().st_size, sum(each.file_size for each in archive.zip.infolist())):
+                raise OpblameError(
+                    f"{path} unpacks to more than the limit", "write it with numpy.savez, not compressed"
+                )
             arrays = dict(archive)
     except OSError as error:
         raise unreadable(path, error) from error
-    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+    except (ValueError, MemoryError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise OpblameError(f"{path} is not an .npz file of numbers, or is cut off", hint) from error
     dtypes = {spec.name: dtype_named(spec.dtype) for spec in specs}
     for name, array in arrays.items():

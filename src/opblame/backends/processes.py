@@ -9,7 +9,6 @@ import shutil
 import signal
 import subprocess
 import sys
-import tempfile
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -19,6 +18,7 @@ from types import TracebackType
 from typing import Self
 
 from opblame.backends.sampler import Sampler
+from opblame.formats.folders import new_scratch
 from opblame.model.errors import OpblameError, RunError, disk_full
 
 _PR_SET_PDEATHSIG = 1
@@ -82,12 +82,7 @@ class Processes:
         self._watchdog = threading.Timer(min(timeout or 0, threading.TIMEOUT_MAX), self._expire)
 
     def __enter__(self) -> Self:
-        try:
-            self.folder = Path(tempfile.mkdtemp(prefix="opblame-"))
-        except OSError as error:
-            raise OpblameError(
-                f"cannot make a temporary folder: {error.strerror}", "set TMPDIR to a folder with room"
-            ) from error
+        self.folder = new_scratch()
         if self._timeout:
             self._watchdog.start()
         return self

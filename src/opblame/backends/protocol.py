@@ -17,7 +17,7 @@ from opblame.backends.script import Script
 from opblame.backends.trial import Trial
 from opblame.formats import files
 from opblame.model.capture import Sink, Tracer
-from opblame.model.errors import OpblameError
+from opblame.model.errors import OpblameError, install_extra
 from opblame.model.log import Log
 from opblame.model.piece import Cutter
 from opblame.model.program import Basis, Launch
@@ -147,8 +147,7 @@ class Backend:
     def install_hint(self) -> str:
         if self.program:
             return f"build it, and put it on PATH or name it: --on {self.name},compiler=PATH"
-        extra = f"[{self.extra}]" if self.extra else ""
-        return f'in opblame\'s source folder: pip install ".{extra}"'
+        return install_extra(self.extra)
 
     def versions(self) -> dict[str, str]:
         """Of those of its packages that are installed."""

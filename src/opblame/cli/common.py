@@ -36,6 +36,12 @@ def _parse_shapes(_context: object, _option: object, words: Sequence[str]) -> di
     return shapes
 
 
+def complete_backend(_context: object, _option: object, typed: str) -> list[str]:
+    from opblame.backends import BACKENDS
+
+    return [name for name in BACKENDS if name.startswith(typed)]
+
+
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 max_option = click.option(
     "--max", "limit", type=click.IntRange(0), metavar="N", help="At most N rows; 0 for all."
@@ -45,7 +51,12 @@ timeout_option = click.option("--timeout", type=float, metavar="SECONDS", help="
 version_option = click.option(
     "--onednn-version", metavar="X.Y", help="The benchdnn to write for; by default that of the log."
 )
-on_option = click.option("--on", metavar="SETUP", help="Where to run a model, such as ort,threads=1.")
+on_option = click.option(
+    "--on",
+    metavar="SETUP",
+    shell_complete=complete_backend,
+    help="Where to run a model, such as ort,threads=1.",
+)
 
 fail_above_option = click.option(
     "--fail-above",
@@ -121,9 +132,9 @@ def opened(path: Path, model: Mapping[str, Any], passes: bool = True) -> Iterato
                 )
             yield run
         return
-    import tempfile
+    from opblame.formats.folders import scratch_folder
 
-    with tempfile.TemporaryDirectory(prefix="opblame-") as folder:
+    with scratch_folder() as folder:
         try:
             with progress() as report:
                 run = opblame.record(

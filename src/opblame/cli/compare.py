@@ -7,6 +7,7 @@ import click
 import opblame
 from opblame.cli.common import (
     PATH,
+    complete_backend,
     fail_above_option,
     format_option,
     input_options,
@@ -23,7 +24,13 @@ from opblame.cli.common import (
 @click.command()
 @click.argument("model", type=PATH)
 @click.argument("model_b", type=PATH, required=False)
-@click.option("--on", multiple=True, metavar="SETUP", help="Side A's, then side B's; or one for both.")
+@click.option(
+    "--on",
+    multiple=True,
+    metavar="SETUP",
+    shell_complete=complete_backend,
+    help="Side A's, then side B's; or one for both.",
+)
 @input_options
 @click.option("--rounds", type=int, metavar="N", help="Each has fresh processes; by default 10.")
 @click.option("--budget", type=float, metavar="SECONDS", help="As many rounds as fit into this time.")

@@ -30,6 +30,7 @@ from opblame.cli import (
 )
 from opblame.model.bulk import collector_paused
 from opblame.model.errors import OpblameError
+from opblame.model.limits import within_limits
 
 _STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
@@ -91,7 +92,7 @@ def main() -> None:
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, _stop)
     try:
-        with collector_paused():
+        with collector_paused(), within_limits("the input"):
             app(arguments, prog_name="opblame")
     except _Stopped as stopped:
         _fail("interrupted; no file is left half-written", 128 + stopped.args[0])

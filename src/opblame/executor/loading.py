@@ -8,7 +8,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from opblame.model.errors import ExecutorError
+from opblame.model.errors import ExecutorError, install_extra
 
 _SHARED_POOL = "_ZN10tensorflow11LocalDevice22use_global_threadpool_E"
 _OWN_POOL = "TF_OVERRIDE_GLOBAL_THREADPOOL"
@@ -21,9 +21,7 @@ def import_tensorflow() -> Any:
     try:
         return import_module("tensorflow")
     except ImportError as error:
-        raise ExecutorError(
-            f"the executor needs TensorFlow: {error}", 'in opblame\'s source folder: pip install ".[tf]"'
-        ) from error
+        raise ExecutorError(f"the executor needs TensorFlow: {error}", install_extra("tf")) from error
 
 
 @cache

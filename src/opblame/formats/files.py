@@ -1,28 +1,29 @@
 """Files as people save them: compressed, in another encoding, or copied from a CI log."""
 
-import gzip
 import hashlib
 import os
 import re
 import secrets
-import shutil
-import tempfile
-import zlib
+import sys
+from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NoReturn
 
-import zstandard
-
+from opblame.formats.packed import is_packed, refuse_early, unpack
 from opblame.formats.plain_text import clean_text
+from opblame.model import limits
 from opblame.model.errors import OpblameError, unreadable
 
 ModelFormat = Literal["onnx", "mlir", "mlir-bytecode", "openvino", "tf-mlir", "savedmodel"]
 
-GZIP, ZSTD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
+STDIN = Path("-")
+BLOCK = 1 << 16
 ELF, PERF_DATA = b"\x7fELF", b"PERFILE2"
 _MLIR_START = re.compile(
-    r'^\s*(?:module\b|func +@|[#!][\w.$]+ *=|\{-#|"\w+\.[\w.]+"\(|\w+\.(?:func|global|module|executable)\b)',
+    r'^[ \t]*(?:module\b|func +@|[#!][\w.$]+ *=|\{-#|"\w+\.[\w.]+"\('
+    r"|\w+\.(?:func|global|module|executable)\b)",
     re.MULTILINE,
 )
 _TF_OP = re.compile(r'"tf\.[A-Z_]\w*"\(|tf_executor\.graph')
@@ -46,6 +47,20 @@ def head(path: Path, size: int = 1 << 16) -> bytes:
             return file.read(size)
     except OSError as error:
         raise unreadable(path, error) from error
+
+
+def read_blocks(path: Path) -> Iterator[bytes]:
+    try:
+        with open(sys.stdin.fileno() if path == STDIN else path, "rb", closefd=path != STDIN) as file:
+            yield from iter(partial(file.read, BLOCK), b"")
+    except OSError as error:
+        raise unreadable(path, error) from error
+
+
+def whole_text(content: Path, shown: Path) -> str:
+    if content.stat().st_size > limits.WHOLE_TEXT:
+        raise limits.too_large(shown)
+    return clean_text(content.read_bytes())
 
 
 def write_whole(path: Path, content: str | bytes) -> None:
@@ -87,34 +102,33 @@ def _file_sha256(path: Path) -> str:
         raise unreadable(path, error) from error
 
 
+def _plain_blocks(path: Path) -> Iterator[bytes]:
+    def refuse(why: str) -> NoReturn:
+        raise OpblameError(f"{path} is compressed, and cut off or damaged", "copy or download it again")
+
+    return unpack(read_blocks(path), path, refuse)
+
+
 def unpacked(path: Path, folder: Path) -> Path:
     """`path` itself, or its contents as a file in `folder` if it is gzip or zstd."""
     if saved := saved_model(path):
         return saved
-    if not (start := head(path, 4)).startswith((GZIP, ZSTD)):
+    if not is_packed(head(path, 4)):
         return path
-    target = folder / "unpacked"
-    try:
-        with path.open("rb") as packed, target.open("wb") as plain:
-            if start.startswith(GZIP):
-                shutil.copyfileobj(gzip.GzipFile(fileobj=packed), plain)
-            else:
-                decoder = zstandard.ZstdDecompressor().decompressobj()
-                while block := packed.read(1 << 16):
-                    plain.write(decoder.decompress(block))
-                if not decoder.eof:
-                    raise EOFError("it ends inside a frame")
-    except (EOFError, gzip.BadGzipFile, zlib.error, zstandard.ZstdError) as error:
-        raise OpblameError(
-            f"{path} is compressed, and cut off or damaged ({error})", "copy or download it again"
-        ) from error
+    refuse_early(read_blocks(path), path)
+    with (target := folder / "unpacked").open("wb") as plain:
+        plain.writelines(_plain_blocks(path))
     return target
 
 
 def peek_format(path: Path) -> ModelFormat:
     """Of a file that may be compressed."""
-    with tempfile.TemporaryDirectory(prefix="opblame-") as folder:
-        return model_format(unpacked(path, Path(folder)), path)
+    if saved_model(path) or not is_packed(head(path, 4)):
+        return model_format(path, path)
+    start, blocks = b"", _plain_blocks(path)
+    while len(start) < BLOCK and (block := next(blocks, b"")):
+        start += block
+    return model_format_of(start[:BLOCK], path)
 
 
 def contains(path: Path, *needles: bytes) -> bool:
@@ -153,7 +167,7 @@ def model_format_of(start: bytes, shown: Path) -> ModelFormat:
     # A serialised ModelProto starts with field 1, `ir_version`, a small number.
     if start[0] == 0x08 and start[1:2] < b"\x40":
         return "onnx"
-    if re.match(r"\s*(<\?xml[^>]*>\s*)?(<!--.*?-->\s*)*<net\b", clean_text(start), re.DOTALL):
+    if re.match(r"\s*(<\?xml[^>]*>\s*)?(?><!--.*?-->\s*)*+<net\b", clean_text(start), re.DOTALL):
         return "openvino"
     if _TF_OP.search(clean_text(start)):
         return "tf-mlir"

@@ -1,24 +1,16 @@
 """A text of any size as blocks of UTF-8, from a file or a pipe, compressed or not, in any encoding."""
 
 import codecs
-import sys
-import zlib
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from pathlib import Path
-from typing import Any
 
-import zstandard
-
-from opblame.formats.files import ELF, GZIP, PERF_DATA, ZSTD
+from opblame.formats.files import ELF, PERF_DATA, STDIN, head, read_blocks
+from opblame.formats.packed import is_packed, refuse_early, unpack
 from opblame.formats.plain_text import clean_lines, encoding_of
-from opblame.model.errors import unreadable
+from opblame.model import limits
+from opblame.model.errors import OpblameError
 
-STDIN = Path("-")
-_BLOCK = 1 << 16
-_PACKED_STEP = 1 << 12
-"""A log packs a hundredfold, and a zstd decoder returns all that its input holds."""
 _START = 1 << 18
 _STRING_KEPT = 4096
 
@@ -30,46 +22,13 @@ def _peek(blocks: Iterator[bytes], size: int) -> tuple[bytes, Iterator[bytes]]:
     return start, chain([start], blocks)
 
 
-def _unpacked(
-    blocks: Iterator[bytes], new_decoder: Callable[[], Any], damaged: Callable[[str], None]
-) -> Iterator[bytes]:
-    """Files that were joined with `cat` have one frame after another."""
-    decoder = None
-    try:
-        for block in blocks:
-            for start in range(0, len(block), _PACKED_STEP):
-                data = block[start : start + _PACKED_STEP]
-                while data and (decoder or (data := data.lstrip(b"\0"))):
-                    decoder = decoder or new_decoder()
-                    if plain := decoder.decompress(data):
-                        yield plain
-                    data, decoder = (decoder.unused_data, None) if decoder.eof else (b"", decoder)
-    except (zlib.error, zstandard.ZstdError) as error:
-        damaged(f"is compressed and damaged ({error})")
-    else:
-        if decoder:
-            damaged("is compressed and cut off")
-
-
-def as_utf8(blocks: Iterator[bytes], damaged: Callable[[str], None]) -> Iterator[bytes]:
+def _as_utf8(blocks: Iterator[bytes], name: object, damaged: Callable[[str], None]) -> Iterator[bytes]:
     """`damaged` is told if a compressed text ends early. Invalid UTF-8 is passed on as it is."""
     start, blocks = _peek(blocks, 4)
-    if start.startswith(GZIP):
-        blocks = _unpacked(blocks, partial(zlib.decompressobj, 31), damaged)
-    elif start.startswith(ZSTD):
-        blocks = _unpacked(blocks, zstandard.ZstdDecompressor().decompressobj, damaged)
-    start, blocks = _peek(blocks, 200)
+    start, blocks = _peek(unpack(blocks, name, damaged) if is_packed(start) else blocks, 200)
     if (encoding := encoding_of(start)).startswith("utf-8") or start.startswith((ELF, PERF_DATA)):
         return blocks
     return (text.encode() for text in codecs.iterdecode(blocks, encoding, "replace"))
-
-
-def read_blocks(path: Path) -> Iterator[bytes]:
-    try:
-        with open(sys.stdin.fileno() if path == STDIN else path, "rb", closefd=path != STDIN) as file:
-            yield from iter(partial(file.read, _BLOCK), b"")
-    except OSError as error:
-        raise unreadable(path, error) from error
 
 
 def is_stream(path: Path) -> bool:
@@ -108,7 +67,10 @@ class InputFile:
         self.damage: list[str] = []
         """Why the last reading ended early, if it did."""
         self._rest: Iterator[bytes] | None = None
-        self.start, rest = _peek(self.blocks(), _START)
+        if not is_stream(path) and is_packed(head(path, 4)):
+            refuse_early(read_blocks(path), self)
+        start, rest = _peek(self.blocks(), _START)
+        self.start = start[: 2 * _START]
         self._rest = rest if is_stream(path) else None
 
     def __str__(self) -> str:
@@ -118,7 +80,7 @@ class InputFile:
         if self._rest:
             return self._rest
         self.damage.clear()
-        return as_utf8(read_blocks(self.path), self.damage.append)
+        return _as_utf8(read_blocks(self.path), self, self.damage.append)
 
     def kept_at(self, path: Path) -> "InputFile":
         """Unpacked into a file, which can be read again."""
@@ -129,11 +91,17 @@ class InputFile:
     def chunks(self) -> Iterator[str]:
         """Clean text in pieces that end where a line does, but for the last. Long strings may be cut."""
         held: list[bytes] = []
+        length = 0
         for block in _with_short_strings(self.blocks()):
             if end := block.rfind(b"\n") + 1:
                 yield _clean(b"".join([*held, block[:end]]))
-                held.clear()
+                held, length = [], 0
             held.append(block[end:])
+            if (length := length + len(held[-1])) > limits.LINE:
+                raise OpblameError(
+                    f"{self} has a line of more than {limits.LINE >> 20} MB",
+                    "check that it is a text; print MLIR with --mlir-elide-elementsattrs-if-larger=16",
+                )
         if rest := b"".join(held):
             yield _clean(rest)
 
@@ -147,9 +115,21 @@ class InputFile:
                 held = held[end:]
         yield clean_lines(decoder.decode(held, True))
 
+    def _joined(self, parts: Iterable[str]) -> str:
+        held, length = [], 0
+        for part in parts:
+            if (length := length + len(part)) > limits.WHOLE_TEXT:
+                raise limits.too_large(self)
+            held.append(part)
+        return "".join(held)
+
+    def short_text(self) -> str:
+        """All of `chunks`."""
+        return self._joined(self.chunks())
+
     def text(self) -> str:
         """All of it, without the spaces that a terminal may have padded its lines with."""
-        return "\n".join(map(str.rstrip, "".join(self.pieces()).split("\n")))
+        return "\n".join(map(str.rstrip, self._joined(self.pieces()).split("\n")))
 
     def lines(self) -> Iterator[str]:
         return (line for chunk in self.chunks() for line in chunk.removesuffix("\n").split("\n"))

@@ -38,6 +38,12 @@ class RunError(OpblameError):
         return f"{super().__str__()}\n  {self.kept[0]} up to there are kept: {command}"
 
 
+def install_extra(extra: str | None) -> str:
+    """By its path: the name `opblame` is not ours in any registry."""
+    suffix = f"[{extra}]" if extra else ""
+    return f'in opblame\'s source folder: pip install ".{suffix}"'
+
+
 def disk_full(folder: Path, hint: str) -> OpblameError:
     return OpblameError(f"no space left to write in {folder}", hint)
 

@@ -18,6 +18,11 @@ StageKind = Literal["source", "phase", "pass", "summary", "asm"]
 SOURCE, GRAPH, SCHEDULE, ASM = "source", "graph", "schedule", "asm"
 
 Fate = Literal["constant", "removed"]
+FATES: dict[str | None, str] = {
+    "constant": "folded into a constant",
+    "removed": "removed",
+    None: "in no launch",
+}
 """Why a node is in no launch."""
 
 Ranges = list[tuple[int, int]]

@@ -1,6 +1,7 @@
 """OpenVINO and graphviz, imported in the caller's process, with the telemetry off."""
 
 from opblame.backends.host.server import switch_off_telemetry
+from opblame.model.errors import install_extra
 
 switch_off_telemetry()
 try:
@@ -8,7 +9,7 @@ try:
     import openvino as ov
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError(
-        f'opblame.ovhelper needs {error.name}; in opblame\'s source folder: pip install ".[openvino]"',
+        f"opblame.ovhelper needs {error.name}; {install_extra('openvino')}",
         name=error.name,
     ) from error
 

@@ -11,7 +11,15 @@ import zstandard
 
 from opblame.formats.files import head, write_whole
 from opblame.model.errors import OpblameError
-from opblame.store.schema import COMPARISON_ID, COMPARISON_TABLES, COMPARISON_VERSION, as_json, compress
+from opblame.store.schema import (
+    COMPARISON_ID,
+    COMPARISON_TABLES,
+    COMPARISON_VERSION,
+    as_json,
+    compress,
+    decompress,
+)
+from opblame.store.seal import check_seal, damaged
 
 SIDES = ("A", "B")
 
@@ -58,22 +66,19 @@ def _value(path: Path, query: str, *values: str) -> bytes:
                 )
             [(value,)] = db.execute(query, values)
         except (sqlite3.DatabaseError, ValueError) as error:
-            raise _damaged(path, error) from error
+            raise damaged(path, error) from error
     return bytes(value)
-
-
-def _damaged(path: Path, error: Exception) -> OpblameError:
-    return OpblameError(f"{path} is cut off or damaged ({error})", "copy it again, or compare again")
 
 
 def read_result(path: Path) -> Any:
     try:
-        return json.loads(zstandard.decompress(_value(path, "SELECT json FROM result")))
+        return json.loads(decompress(_value(path, "SELECT json FROM result")))
     except (zstandard.ZstdError, ValueError) as error:
-        raise _damaged(path, error) from error
+        raise damaged(path, error) from error
 
 
 def read_side(path: Path, side: str) -> sqlite3.Connection:
+    check_seal(data := _value(path, "SELECT capture FROM sides WHERE side = ?", side), path)
     connection = sqlite3.connect(":memory:")
-    connection.deserialize(_value(path, "SELECT capture FROM sides WHERE side = ?", side))
+    connection.deserialize(data)
     return connection

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import fields, replace
 from functools import cached_property
+from graphlib import TopologicalSorter
 from pathlib import Path
 from typing import Any
 
@@ -32,10 +33,12 @@ from opblame.model.program import (
 )
 from opblame.model.timing import Finding, Inference, Landmark, LaunchTime, LineTime, Span, Work
 from opblame.store.comparison import is_comparison, named_side, read_side
-from opblame.store.schema import APPLICATION_ID, FORMAT_VERSION, unpack_graph, unpack_lines
+from opblame.store.schema import APPLICATION_ID, FORMAT_VERSION, decompress, unpack_graph, unpack_lines
+from opblame.store.seal import check_seal, damaged
 
 _SQLITE = b"SQLite format 3\0"
 _LISTINGS_KEPT = 4
+_STRAY_NODE = "SELECT 1 FROM launches, json_each(nodes) WHERE value NOT IN (SELECT id FROM nodes)"
 _STAGE = "(SELECT id FROM stages WHERE name = ?)"
 
 
@@ -72,6 +75,7 @@ class CaptureFile:
             )
         if not is_database(path):
             raise OpblameError(f"{path} is not a capture", "make one: opblame record MODEL -o RUN.opb")
+        check_seal(path.read_bytes(), path)
         # A capture is replaced whole and never changed, so it needs no locks, nor a folder to put them in.
         connection = sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro&immutable=1", uri=True)
         try:
@@ -116,6 +120,7 @@ class CaptureFile:
             for stage in stages:
                 stage.whole = bool(stage.whole)
                 stage.removed, stage.added = json.loads(str(stage.removed)), json.loads(str(stage.added))
+            TopologicalSorter({stage.name: [stage.base] for stage in stages}).prepare()  # Refuses a cycle.
         return {stage.name: stage for stage in stages}
 
     @cached_property
@@ -147,8 +152,9 @@ class CaptureFile:
     def code(self) -> Code | None:
         for architecture, blob in self._rows("SELECT architecture, instructions FROM code"):
             kernels = [Kernel(*row) for row in self._rows("SELECT * FROM kernels ORDER BY first_line")]
-            instructions = json.loads(self._blob(blob))
-            return Code(architecture, instructions["addresses"], instructions["bytes"], kernels)
+            with self._reading():
+                instructions = json.loads(self._blob(blob))
+                return Code(architecture, instructions["addresses"], instructions["bytes"], kernels)
         return None
 
     @cached_property
@@ -238,12 +244,14 @@ class CaptureFile:
             return self._blob(text).split("\n")
 
     def edits(self, stage: str) -> list[Edit]:
-        [(blob,)] = self._rows("SELECT edits FROM stages WHERE name = ?", stage)
-        return [Edit(*row) for row in json.loads(self._blob(blob))]
+        with self._reading():
+            [(blob,)] = self._rows("SELECT edits FROM stages WHERE name = ?", stage)
+            return [Edit(*row) for row in json.loads(self._blob(blob))]
 
     def history(self, node: int) -> list[NodeChange]:
-        [(blob,)] = self._rows("SELECT history FROM nodes WHERE id = ?", node)
-        return [NodeChange(*row) for row in json.loads(self._blob(blob))] if blob else []
+        with self._reading():
+            [(blob,)] = self._rows("SELECT history FROM nodes WHERE id = ?", node)
+            return [NodeChange(*row) for row in json.loads(self._blob(blob))] if blob else []
 
     def line_times(self, stage: str) -> list[LineTime]:
         query = f"SELECT launch, line, node, ms, samples, basis FROM line_times WHERE stage = {_STAGE}"
@@ -265,6 +273,8 @@ class CaptureFile:
                 f"{self.path} has capture format {version}, and this opblame reads up to {FORMAT_VERSION}",
                 "upgrade opblame",
             )
+        if self._rows(_STRAY_NODE):
+            raise damaged(self.path, "a launch names a node that is not there")
         with self._reading():
             stored = {key: json.loads(value) for key, value in self._rows("SELECT key, value FROM about")}
             return About(
@@ -282,7 +292,7 @@ class CaptureFile:
     def _blob(self, number: int) -> str:
         with self._reading():
             [(data,)] = self._rows("SELECT data FROM blobs WHERE id = ?", number)
-            return zstandard.decompress(data).decode()
+            return decompress(data)
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
@@ -291,9 +301,7 @@ class CaptureFile:
         except sqlite3.ProgrammingError:
             raise
         except (sqlite3.DatabaseError, zstandard.ZstdError, LookupError, ValueError, TypeError) as error:
-            raise OpblameError(
-                f"{self.path} is cut off or damaged ({error})", "copy it again, or record the model again"
-            ) from error
+            raise damaged(self.path, error) from error
 
 
 def _place(packed: str | None) -> Place | None:

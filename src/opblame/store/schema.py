@@ -9,6 +9,7 @@ from typing import Any
 import zstandard
 
 from opblame.model.graph import Graph, Op, Tensor
+from opblame.model.limits import unpacks_too_far
 from opblame.model.program import Line, Listing, new_line
 
 APPLICATION_ID = int.from_bytes(b"OPBL", "big")
@@ -79,6 +80,12 @@ _COMPRESSION = zstandard.ZstdCompressionParameters.from_level(6, window_log=24, 
 
 def compress(data: bytes) -> bytes:
     return zstandard.ZstdCompressor(compression_params=_COMPRESSION).compress(data)
+
+
+def decompress(data: bytes) -> str:
+    if unpacks_too_far(len(data), size := zstandard.frame_content_size(data)):
+        raise ValueError(f"a part of {len(data):,} bytes claims to hold {size:,}")
+    return zstandard.decompress(data).decode()
 
 
 def as_json(value: Any) -> str:

@@ -1,7 +1,6 @@
 """Writes a capture under a temporary name, and gives it its real one only when it is whole."""
 
 import hashlib
-import os
 import secrets
 import sqlite3
 from collections.abc import Iterable, Mapping, Sequence
@@ -27,6 +26,7 @@ from opblame.store.schema import (
     pack_graph,
     pack_listing,
 )
+from opblame.store.seal import BLANK, seal
 
 
 def _flat(record: Iterable[object]) -> list[object]:
@@ -170,11 +170,11 @@ class CaptureWriter:
         for stage, graph in self._graphs.items():
             self._insert("graphs", [(stage, self._blob(as_json(pack_graph(graph))))])
         self._insert("about", ((key, as_json(value)) for key, value in asdict(self.about).items()))
+        self._insert("about", [("seal", as_json(BLANK))])
         self._db.commit()
         self._db.close()
         try:
-            with self._temporary.open("r+b") as file:
-                os.fsync(file.fileno())
+            seal(self._temporary)
             self._temporary.replace(path)
         except OSError as error:
             raise OpblameError(

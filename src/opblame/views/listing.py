@@ -5,13 +5,13 @@ from functools import cache
 from pathlib import Path
 
 from opblame.analysis.results.stages import LineRef, Show, ShowRow, StageIndex
+from opblame.model.program import FATES
 from opblame.views.common import balance, run_title
 from opblame.views.screen import Screen, Style, milliseconds, share
 
 _HOT_SHARE = 0.01
 _NO_TIME = " " * 15
 _NODES_WIDTH, _BYTES_WIDTH = 24, 20
-_FATES = {"constant": "folded into a constant", "removed": "removed"}
 _CHANGE_STYLES: dict[str, Style] = {"+": "added", "-": "removed"}
 
 
@@ -76,7 +76,7 @@ def _draw_ir(screen: Screen, result: Show) -> None:
             last = row["line"]
             number = str(last)
         time, style = _lead(row, total)
-        fate = f" ({_FATES[row['fate']]})" if "fate" in row else ""
+        fate = f" ({FATES[row['fate']]})" if "fate" in row else ""
         text = f"{row.get('change', '')}{row['text']}{fate}"
         screen.line(
             f"{time} {number.rjust(6)}  {owner.ljust(width)} {text}", style or ("dim" if fate else "")

@@ -2,17 +2,17 @@
 
 import json
 import re
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 from opblame.analysis.projection import place_times
 from opblame.analysis.results.stages import StageFile, StageIndex
 from opblame.analysis.totals import ms_by_line, run_result, timed
+from opblame.formats.folders import replacing
 from opblame.formats.mlir.syntax import quote
 from opblame.model.capture import Capture
 from opblame.model.errors import OpblameError
-from opblame.model.program import GRAPH, Line, Listing, Stage
+from opblame.model.program import GRAPH, SCHEDULE, Line, Listing, Stage
 from opblame.views.screen import printable
 
 _INDEX = "index.json"
@@ -66,8 +66,10 @@ def _lines(capture: Capture, stage: Stage, base_file: str, ms: dict[int, float])
 
 def _write(capture: Capture, folder: Path) -> StageIndex:
     digits = max(3, len(str(len(capture.stages))))
-    # Where `graph` is a phase, it and the passes before it are pseudo-code.
-    is_mlir = any(stage.kind == "phase" and stage.name != GRAPH for stage in capture.stages.values())
+    # Where `graph` and `schedule` are the only phases, they and the passes before them are no MLIR.
+    is_mlir = any(
+        stage.kind == "phase" and stage.name not in (GRAPH, SCHEDULE) for stage in capture.stages.values()
+    )
     files = {
         name: _file_name(i, stage, digits, is_mlir) for i, (name, stage) in enumerate(capture.stages.items())
     }
@@ -112,14 +114,8 @@ def _earlier_files(folder: Path) -> set[Path]:
 
 def write_stages(capture: Capture, folder: Path) -> StageIndex:
     try:
-        earlier = _earlier_files(folder)
-        folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".opblame-", dir=folder) as draft:
-            index = _write(capture, Path(draft))
-            for path in earlier:
-                path.unlink()
-            for path in Path(draft).iterdir():
-                path.replace(folder / path.name)
+        with replacing(folder, _earlier_files(folder)) as draft:
+            index = _write(capture, draft)
     except OSError as error:
         raise OpblameError(
             f"cannot write to {folder}: {error.strerror}", "name another folder with -o"

@@ -14,13 +14,12 @@ from opblame.analysis.results.stages import HotLoop
 from opblame.analysis.wiring import Wiring
 from opblame.model.capture import About, Capture
 from opblame.model.graph import UNKNOWN, Graph
-from opblame.model.program import ASM, GRAPH, SOURCE
+from opblame.model.program import ASM, FATES, GRAPH, SOURCE
 from opblame.model.timing import LineTime
 
 _OURS = ("opblame", "python")
 _FEWEST_SAMPLES, _MOST_OF_IT = 12, 0.6
 """With less, two runs of the same code could each point at another loop."""
-_FATES = {"constant": "folded into a constant", "removed": "removed", None: "in no launch"}
 
 
 def _listed(texts: Iterable[str], mark: str = ", ") -> str:
@@ -179,6 +178,6 @@ class Causes:
         """Why a node that both models have runs on one side only."""
         for a, b in group.members[:1]:
             if a is not None and b is not None:
-                first = "runs" if group.launches[0] else _FATES[self._a.capture.nodes[a].fate]
-                second = "runs" if group.launches[-1] else _FATES[self._b.capture.nodes[b].fate]
+                first = "runs" if group.launches[0] else FATES[self._a.capture.nodes[a].fate]
+                second = "runs" if group.launches[-1] else FATES[self._b.capture.nodes[b].fate]
                 yield {"kind": "fate", "a": first, "b": second}

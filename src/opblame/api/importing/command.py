@@ -1,7 +1,6 @@
 """The public function."""
 
 import os
-import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -9,8 +8,10 @@ from opblame.api.destination import destination
 from opblame.api.importing.capture import write_capture
 from opblame.api.importing.files import sort_files
 from opblame.api.run import Run, StrPath
-from opblame.formats.streams import STDIN
+from opblame.formats.files import STDIN
+from opblame.formats.folders import scratch_folder
 from opblame.model.errors import OpblameError
+from opblame.model.limits import within_limits
 
 
 def _default_name(first: Path) -> str:
@@ -28,8 +29,8 @@ def import_files(
     paths = [Path(each) for each in ([files] if isinstance(files, str | os.PathLike) else files)]
     if not paths:
         raise OpblameError("no file is given", "name one or more")
-    with tempfile.TemporaryDirectory(prefix="opblame-") as folder:
-        found = sort_files(paths, Path(folder))
+    with scratch_folder() as folder, within_limits(paths[0] if len(paths) == 1 else "one of the files"):
+        found = sort_files(paths, folder)
         target = destination(Path(output or f"{_default_name(paths[0])}.opb"), *found.paths)
         write_capture(found, target, progress or (lambda step: None))
     return Run(target)

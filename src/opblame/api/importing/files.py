@@ -20,6 +20,8 @@ class Tool(NamedTuple):
     title: str
     own: tuple[Kind, ...]
     beside: tuple[Kind, ...] = ("onnx",)
+    litter: str = ""
+    """In the names of other files that it leaves in its folder. They, and all else there, are passed over."""
 
 
 _TOOLS = (
@@ -27,7 +29,7 @@ _TOOLS = (
     Tool("glow", "one of Glow's files", ("glow", "glow-dot", "glow-log", "glow-trace")),
     Tool("ort", "a profile of ONNX Runtime", ("ort-profile",)),
     Tool("openvino", "one of OpenVINO's files", ("ov-graph", "ov-counters"), ("onnx", "ov-model")),
-    Tool("xla", "one of XLA's dumps", ("hlo",), ("trace",)),
+    Tool("xla", "one of XLA's dumps", ("hlo",), ("trace",), "module_"),
     Tool("traces", "a Chrome trace", ("trace",)),
     Tool("mlir", "an MLIR compiler's file", ("mlir", "log", "elf", "objdump", "perf-data", "perf-script")),
 )
@@ -113,11 +115,10 @@ class Files:
         self.tool = tool = next((tool for tool in _TOOLS if self.of(*tool.own)), self.tool)
         strangers = [kind for kind in self._by_kind if kind not in (*tool.own, *tool.beside)]
         others = [file.shown for file in self.of(*strangers)] + self.trees * (tool is not _TOOLS[-1])
-        # XLA leaves object files and MLIR in its folder too.
         if refused := [
             path
             for path in others
-            if not (tool.module == "xla" and (path not in self._named or "module_" in path.name))
+            if not (tool.litter and (path not in self._named or tool.litter in path.name))
         ]:
             own = next(iter(self.of(*tool.own)), None) or self.trees[0]
             raise OpblameError(f"{own} is {tool.title}, and {refused[0]} is none", "import them apart")

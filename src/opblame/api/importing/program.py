@@ -35,7 +35,7 @@ class _Module(NamedTuple):
 
 
 def _module(file: InputFile) -> _Module:
-    document = read_file("".join(file.chunks()))
+    document = read_file(file.short_text())
     if file.damage or document is None:
         why = file.damage[0] if file.damage else "is cut off, or its braces do not match"
         raise OpblameError(f"{file} {why}", "copy it again")

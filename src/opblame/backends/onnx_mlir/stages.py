@@ -51,7 +51,7 @@ class Stages(DumpStages):
             site, lead = Place(LOOPS, each.line), Place(LOOPS, listing.leading(own) or each.line)
             self.launches.append(launch._replace(site=site, lead=lead, within=each.within))
         reports = Reports()
-        reports.read("".join(InputFile(log).chunks()))
+        reports.read(InputFile(log).short_text())
         self._sink.add_remarks(
             node_remarks(reports.remarks, {key: ids for key, (ids, _) in found.items()})[0]
         )
@@ -78,7 +78,7 @@ class Stages(DumpStages):
             text = f"{indents[parent]}{' '.join(each.timer)}  # {launch.name}"
             lines.append(Line(text, each.timer[0], parent, 0, (each.line,), launch.basis, launch.nodes))
             indents.append(f"{indents[parent]}  ")
-        if document := read_file("".join(InputFile(optimised).chunks())):
+        if document := read_file(InputFile(optimised).short_text()):
             self._add_graph(document, Listing(lines))
         self._add_summary(SCHEDULE, Listing(lines))
 

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from opblame.backends.inputs import Array, make_inputs
 from opblame.backends.protocol import Job
+from opblame.formats.files import whole_text
 from opblame.formats.index_limits import index_limit
 from opblame.formats.openvino.xml import numpy_dtype, read_xml, weights_needed
-from opblame.formats.plain_text import clean_text
 from opblame.model.errors import OpblameError
 from opblame.model.graph import Graph
 from opblame.model.tensors import TensorSpec
@@ -38,7 +38,7 @@ def _weights(model: Path, needed: int) -> Path | None:
 
 def load_ir(job: Job, content: Path) -> Loaded:
     file = job.processes.folder / "model.xml"
-    text = clean_text(content.read_bytes())
+    text = whole_text(content, job.model)
     file.write_text(text.partition("?>")[2] if text.lstrip().startswith("<?xml") else text, encoding="utf-8")
     weights = _weights(job.model, weights_needed(text))
     source = read_xml(file, job.model, weights)

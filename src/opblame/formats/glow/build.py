@@ -78,7 +78,7 @@ class Build:
         for file in texts:
             progress(f"reading {file.name}")
             with _reading(file):
-                outputs.append((file, read_output(file.lines())))
+                outputs.append((file, read_output(file.short_text().removesuffix("\n").split("\n"))))
             self._note(file, outputs[-1][1])
         self._add_functions(outputs)
         by_pass = [dumped for file, output in outputs for dumped in self._pass_graphs(file, output)]

@@ -11,7 +11,7 @@ from opblame.model.graph import UNKNOWN, Graph, Op
 _FIELD = re.compile(r"([A-Za-z]\w*) : ?(.*)")
 _NAME = re.compile(r"[Nn]ame : ")
 _WRAP = 100
-_LABEL = re.compile(r'^\s*label = "(.*)"$', re.MULTILINE)
+_LABEL = re.compile(r'^[ \t]*label = "(.*)"$', re.MULTILINE)
 _RECORD = re.compile(r"\{(\w+\\l.*\\l)\}")
 _PORT = re.compile(r"(?<!\\)<(\w+)>")
 _EDGE = re.compile(r'^\s*"?([\w.]+)"?:(\w+) -> "?([\w.]+)"?:(\w+)', re.MULTILINE)

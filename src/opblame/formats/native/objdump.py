@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from opblame.formats.disassembly import Region
 from opblame.formats.elf import Binary, Function, Instruction, Segment
+from opblame.formats.instructions import ARCHITECTURES
 from opblame.formats.mlir.locations import file_name
 from opblame.model.errors import ONE_BUILD, OpblameError
 
@@ -15,11 +16,10 @@ _INSTRUCTION = re.compile(r" *([0-9a-f]{1,16}):\s+((?:[0-9a-f]{2} )*[0-9a-f]{2}|
 _ADDRESSED = re.compile(r" *[0-9a-f]{1,16}:\s+[a-z]")
 _LABEL = re.compile(r"(?:; )?(\S.*?):(\d{1,9}|\?)(?: \(discriminator \d+\))?")
 _INLINED = re.compile(r"(?:; )?(.*)\(\):")
-_ROW = re.compile(r"(\S.*?) +(\d{1,9}|-) +(0x[0-9a-f]{1,16}|0)(?: +\d+)?(?: +x)?")
+_ROW = re.compile(r"(\S.*?)(?<! ) ++(\d{1,9}|-) +(0x[0-9a-f]{1,16}|0)(?: +\d+)?(?: +x)?")
 _SEGMENT = re.compile(
     r" *LOAD +(0x[0-9a-f]+) +(0x[0-9a-f]+) +0x[0-9a-f]+ +(0x[0-9a-f]+) +0x[0-9a-f]+ +[R ][W ]E.*"
 )
-_ARCHITECTURES = {"x86-64": "x86-64", "aarch64": "aarch64"}
 _NAME_WIDTH = 35
 """A line table keeps only this much of the end of a file's name."""
 _ASTRAY = 0.01
@@ -65,7 +65,7 @@ class ObjdumpReader:
                 self._segments.append(Segment(*(int(found[group], 16) for group in (1, 2, 3))))
             elif found := _HEADER.fullmatch(line):
                 self.name = file_name(found[1])
-                known = (name for word, name in _ARCHITECTURES.items() if word in found[2])
+                known = (name for name in ARCHITECTURES if name in found[2])
                 self._architecture = next(known, found[2])
             elif _ADDRESSED.match(line):
                 no_bytes += 1
@@ -102,7 +102,7 @@ class ObjdumpReader:
         if not self._architecture:
             is_x86 = any(len(item.encoding) % 2 for each in functions for item in each.instructions)
             self._architecture = "x86-64" if is_x86 else "unknown"
-        if self._architecture in _ARCHITECTURES.values():
+        if self._architecture in ARCHITECTURES:
             functions = [Function(name, list(map(self._decoded, items))) for name, items in functions]
         else:
             self.notes.append(f"the instructions of {self._architecture} are listed, but no loop is analysed")

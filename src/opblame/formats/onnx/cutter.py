@@ -1,6 +1,6 @@
 """Writes a part of an ONNX model as a model of its own."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from opblame.formats.onnx.convert import with_types
-from opblame.formats.onnx.files import graphs, in_source_order, load_light, restore_weights, subgraphs, text
+from opblame.formats.onnx.files import graphs, in_source_order, load_light, restore_weights, text
 from opblame.formats.onnx.graph import read_graph
 from opblame.formats.pseudocode import name_nodes
 from opblame.formats.seeded import seeded_like
@@ -25,17 +25,9 @@ def _typed(name: str, array: Any) -> onnx.ValueInfoProto:
     return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(array.dtype), array.shape)
 
 
-def _nested(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
-    for node in nodes:
-        yield node
-        for _, body in subgraphs(node):
-            yield from _nested(body.node)
-
-
 def _make_up(model: onnx.ModelProto, kept: Collection[str], random: np.random.Generator) -> None:
-    nodes = list(
-        _nested([*model.graph.node, *(node for function in model.functions for node in function.node)])
-    )
+    bodies: list[onnx.GraphProto | onnx.FunctionProto] = [model.graph, *model.functions]
+    nodes = [node for body in bodies for node in in_source_order(body)]
     kept = {
         *kept,
         *(name for n in nodes if n.op_type in _SETTINGS for name in n.input[_SETTINGS[n.op_type] :]),

@@ -1,6 +1,8 @@
 """Loads an ONNX file and its external data, and keeps the weights out of the way."""
 
 import math
+import os
+import re
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
@@ -36,7 +38,7 @@ def graphs(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
             yield from graphs(body)
 
 
-def in_source_order(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
+def in_source_order(graph: onnx.GraphProto | onnx.FunctionProto) -> Iterator[onnx.NodeProto]:
     """Each node, followed by those of its bodies."""
     for node in graph.node:
         yield node
@@ -56,7 +58,7 @@ def parse(content: Path, shown: Path) -> onnx.ModelProto:
         raise OpblameError(
             f"{shown} starts like an ONNX model, but is cut off or damaged "
             f"({content.stat().st_size:,} bytes)",
-            "export, copy or download it again",
+            "export, copy or download it again; bodies may nest 30 deep at most",
         )
     if not model.graph.node:
         raise OpblameError(f"{shown} has no nodes", "there is nothing to measure; check the export")
@@ -68,12 +70,15 @@ def external_place(tensor: onnx.TensorProto, shown: Path) -> tuple[Path, int, in
     entries = {entry.key: text(entry.value) for entry in tensor.external_data}
     location = PurePosixPath(entries.get("location", "").replace("\\", "/"))
     about = f"{shown}: the data of tensor '{text(tensor.name)}'"
-    if location.is_absolute() or ".." in location.parts or ":" in str(location):
+    path = shown.parent / location
+    is_plain = not (location.is_absolute() or ".." in location.parts or re.search("[:\0]", str(location)))
+    # In Hugging Face's cache, the model and its data are both links into one other folder.
+    homes = os.path.realpath(shown.parent), Path(os.path.realpath(shown)).parent
+    if not is_plain or not any(Path(os.path.realpath(path)).is_relative_to(home) for home in homes):
         raise OpblameError(
             f"{about} lies outside the model's folder ({location})", "save the model with its data beside it"
         )
-    path = shown.parent / location
-    if not path.is_file():
+    if not os.path.isfile(path):  # noqa: PTH113  (Path.is_file raises on a name that is too long)
         raise OpblameError(f"{about} is in {path}, which is missing", "copy that file along with the model")
     size = path.stat().st_size
     offset, length = entries.get("offset", "0"), entries.get("length")

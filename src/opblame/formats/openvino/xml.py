@@ -8,8 +8,8 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
+from opblame.formats.files import whole_text
 from opblame.formats.openvino.layers import Layer, assemble, short_dtype
-from opblame.formats.plain_text import clean_text
 from opblame.formats.pseudocode import INLINE_VALUES, values_text
 from opblame.model.errors import OpblameError, unreadable
 from opblame.model.graph import Graph, Tensor
@@ -107,7 +107,7 @@ def weights_needed(xml: str) -> int:
 def read_xml(content: Path, shown: Path | None = None, weights: Path | None = None) -> Graph:
     """With `weights`, the small constants have their values."""
     try:
-        net = ElementTree.fromstring(re.sub(r"^\s*<\?xml[^>]*>", "", clean_text(content.read_bytes())))
+        net = ElementTree.fromstring(re.sub(r"^\s*<\?xml[^>]*>", "", whole_text(content, shown or content)))
         if weights is None:
             return _graph(net, None)
         with weights.open("rb") as file:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from opblame.analysis.shares import shares
 from opblame.model.capture import Capture
-from opblame.model.errors import OpblameError
+from opblame.model.errors import OpblameError, install_extra
 from opblame.model.log import Log
 from opblame.views.spreadsheet import csv_text
 
@@ -54,7 +54,7 @@ def parquet(contents: Capture | Log, notes: list[str]) -> list[bytes]:
         import pyarrow
         from pyarrow.parquet import write_table
     except ImportError as error:
-        raise OpblameError("Parquet needs pyarrow", "pip install 'opblame[parquet]'") from error
+        raise OpblameError("Parquet needs pyarrow", install_extra("parquet")) from error
     schema, file = pyarrow.schema(list(_COLUMNS.items())), io.BytesIO()
     write_table(
         pyarrow.Table.from_pylist([dict(zip(_COLUMNS, row, strict=True)) for row in _rows(contents)], schema),

@@ -1,0 +1,71 @@
+"""The wheel, away from the checkout, and what a shell needs of the command."""
+
+import os
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+from support import cli, one_error
+
+import opblame
+from opblame.cli.main import app
+
+BARE = """
+import sys
+sys.modules.update(iree=None, openvino=None, tensorflow=None, pyarrow=None, graphviz=None)
+from opblame.cli import main
+assert main.__file__.startswith(sys.argv.pop(1))
+main.main()
+"""
+
+
+def test_the_wheel_runs_the_demo_without_extras_or_a_home(tmp_path):
+    build = ["pip", "wheel", "--quiet", "--no-deps", Path(__file__).parent.parent, "-w", tmp_path]
+    subprocess.run([sys.executable, "-m", *build], check=True)
+    site, work, home = tmp_path / "mön site", tmp_path / "día uno", tmp_path / "home"
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        wheel.extractall(site)
+    assert (site / "opblame/py.typed").exists()
+    work.mkdir()
+    home.touch()  # Not even root can write below a file.
+
+    def bare(*words):
+        environment = os.environ | {"PYTHONPATH": str(site), "HOME": str(home), "TMPDIR": str(work)}
+        command = [sys.executable, "-c", BARE, site, *words]
+        return subprocess.run(command, cwd=work, env=environment, capture_output=True, text=True)
+
+    done = bare("demo")
+    assert "ort" in done.stdout, done.stderr
+    assert {"demo.html", "demo.opb"} <= {path.name for path in work.iterdir()}
+    for extra, words in {
+        "iree": ("demo", "--on", "iree"),
+        "openvino": ("demo", "--on", "openvino"),
+        "parquet": ("export", "demo.opb", "--to", "parquet"),
+    }.items():
+        assert f'pip install ".[{extra}]"' in one_error(bare(*words).stderr)
+
+
+def test_version():
+    assert cli("--version").stdout == f"opblame {opblame.__version__}\n"
+
+
+@pytest.mark.parametrize("name", app.commands)
+def test_each_help_has_an_example(name):
+    command = app.commands[name]
+    assert f"opblame {name}" in f"{command.help}{command.epilog}".partition("Example")[2]
+
+
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [
+        ("rep", ["plain,report", "plain,repro"]),
+        ("top ru", ["file,ru"]),
+        ("export run.opb --to pp", ["plain,pprof"]),
+        ("record m.onnx --on op", ["plain,openvino"]),
+    ],
+)
+def test_completion(typed, offered):
+    shell = {"COMP_WORDS": f"opblame {typed}", "COMP_CWORD": str(len(typed.split()))}
+    assert cli(env={"_OPBLAME_COMPLETE": "bash_complete", **shell}).stdout.split() == offered
