@@ -3,6 +3,8 @@
 import os
 import subprocess
 import sys
+import sysconfig
+import venv
 import zipfile
 from pathlib import Path
 
@@ -12,36 +14,36 @@ from support import cli, one_error
 import opblame
 from opblame.cli.main import app
 
-BARE = """
-import sys
-sys.modules.update(iree=None, openvino=None, tensorflow=None, pyarrow=None, graphviz=None)
-from opblame.cli import main
-assert main.__file__.startswith(sys.argv.pop(1))
-main.main()
-"""
+EXTRAS = ("iree", "openvino", "tensorflow", "pyarrow", "graphviz", "opblame")
 
 
 def test_the_wheel_runs_the_demo_without_extras_or_a_home(tmp_path):
     build = ["pip", "wheel", "--quiet", "--no-deps", Path(__file__).parent.parent, "-w", tmp_path]
     subprocess.run([sys.executable, "-m", *build], check=True)
-    site, work, home = tmp_path / "mön site", tmp_path / "día uno", tmp_path / "home"
+    venv.create(root := tmp_path / "mön env", symlinks=True)
+    site = next(root.glob("lib/*/site-packages"))
+    work, home = tmp_path / "día uno", tmp_path / "home"
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(site)
     assert (site / "opblame/py.typed").exists()
+    for package in Path(sysconfig.get_path("purelib")).iterdir():
+        if not package.name.startswith(EXTRAS) and package.suffix != ".pth":
+            (site / package.name).symlink_to(package)
     work.mkdir()
     home.touch()  # Not even root can write below a file.
 
     def bare(*words):
-        environment = os.environ | {"PYTHONPATH": str(site), "HOME": str(home), "TMPDIR": str(work)}
-        command = [sys.executable, "-c", BARE, site, *words]
+        environment = os.environ | {"HOME": str(home), "TMPDIR": str(work)}
+        command = [root / "bin/python", "-m", "opblame", *words]
         return subprocess.run(command, cwd=work, env=environment, capture_output=True, text=True)
 
     done = bare("demo")
-    assert "ort" in done.stdout, done.stderr
+    assert " on ort," in done.stdout, done.stderr
     assert {"demo.html", "demo.opb"} <= {path.name for path in work.iterdir()}
     for extra, words in {
         "iree": ("demo", "--on", "iree"),
         "openvino": ("demo", "--on", "openvino"),
+        "xla": ("demo", "--on", "xla"),
         "parquet": ("export", "demo.opb", "--to", "parquet"),
     }.items():
         assert f'pip install ".[{extra}]"' in one_error(bare(*words).stderr)

@@ -47,6 +47,7 @@ class Lineage:
     def __init__(self, names: list[str], listings: list[Listing]) -> None:
         self.names, self.listings = names, listings
         self._derived: dict[int, dict[int, list[int]]] = {}
+        self._by_node: dict[int, dict[int, list[int]]] = {}
 
     def back(self, level: int, number: int, launch: Launch, site: int, strict: bool) -> Step:
         """The origin of a line that is this launch's own. `site` is the launch's line one level down."""
@@ -65,6 +66,14 @@ class Lineage:
         leads = self._follow(launch, launch.lead, sites)
         return [Landmark(site, lead or site) for site, lead in zip(sites, leads, strict=True)]
 
+    def _lead_of(self, level: int, node: int) -> int:
+        if level not in self._by_node:
+            self._by_node[level] = lines = {}
+            for number, line in self.listings[level]:
+                for each in line.nodes:
+                    lines.setdefault(each, []).append(number)
+        return self.listings[level].leading(self._by_node[level].get(node, ()))
+
     def _follow(self, launch: Launch, place: tuple[str, int] | None, sites: list[int]) -> list[int]:
         lines = [0] * len(self.names)
         if place is None:
@@ -73,10 +82,7 @@ class Lineage:
         lines[start] = place[1]
         for level in range(start, 0, -1):
             found = self.back(level, lines[level], launch, sites[level - 1], True)[0] if lines[level] else 0
-            base = self.listings[level - 1]
-            lines[level - 1] = found or base.leading(
-                number for number, line in base if launch.nodes and launch.nodes[0] in line.nodes
-            )
+            lines[level - 1] = found or (self._lead_of(level - 1, launch.nodes[0]) if launch.nodes else 0)
         for level in range(start + 1, len(self.names)):
             if self.names[level] != ASM:
                 if level not in self._derived:
