@@ -1,7 +1,7 @@
 PYTHON ?= $(shell command -v python3.11 || command -v python3)
 BIN := .venv/bin
 
-.PHONY: demo test lint bench setup web
+.PHONY: demo test lint bench bench-speed bench-verdicts bench-zoo setup web
 
 demo: .venv/.iree
 	$(BIN)/opblame demo
@@ -25,9 +25,23 @@ web/node_modules: web/package-lock.json
 	cd web && npm ci --silent
 	touch $@
 
-bench: .venv/.dev
+bench:
+	$(MAKE) --keep-going bench-speed bench-verdicts bench-zoo
+
+bench-speed: .venv/.dev
 	$(BIN)/python -m compileall -q src
-	status=0; for name in iree_record runtimes onednn_logs executor pass_logs profiles page; do $(BIN)/python benchmarks/$$name.py || status=1; done; exit $$status
+	status=0; for name in iree_record runtimes onednn_logs executor pass_logs profiles page growth; do $(BIN)/python benchmarks/$$name.py || status=1; done; exit $$status
+
+bench-verdicts: .venv/.dev
+	$(BIN)/python benchmarks/compare_calibration.py
+	$(BIN)/python benchmarks/diff_noise.py
+
+# The exports need PyTorch, which gets an environment of its own.
+bench-zoo: .venv/.dev
+	$(PYTHON) -m venv build/torch
+	build/torch/bin/python -m pip install --quiet torch==2.13.0 transformers onnxscript
+	build/torch/bin/python benchmarks/zoo_exports.py build/zoo
+	$(BIN)/python benchmarks/zoo.py build/zoo
 
 setup: .venv/.dev
 

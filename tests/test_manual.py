@@ -8,9 +8,10 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import cli
+from support import OPBLAME, cli
 
 import opblame
+from opblame.cli.main import app
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -35,15 +36,42 @@ def test_a_program_of_the_manual(demo_output, code):
     )
 
 
+@pytest.mark.parametrize("name", ["time", "slower", "right"])
+def test_a_tutorial(demo_output, tmp_path, name):
+    (tmp_path / "docs").symlink_to(ROOT / "docs")
+    (tmp_path / "demo.opb").symlink_to(demo_output[0] / "demo.opb")
+    page = (ROOT / f"docs/tutorial-{name}.md").read_text()
+    steps = re.findall(r"^\$ (\w+) (.*)\n((?![$`]|\.\.\.).*)?", page, re.MULTILINE)
+    assert steps
+    for program, words, first_line in steps:
+        command = [*(OPBLAME if program == "opblame" else [sys.executable]), *shlex.split(words)]
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+        is_verdict = program == "opblame" and ("--fail-above" in words or "NOT" in first_line)
+        assert done.returncode in (0, int(is_verdict)), done.stderr
+        if not words.startswith("compare"):  # Its first words depend on the times.
+            assert done.stdout.startswith(first_line.partition(":")[0])
+
+
+def test_each_command_that_a_page_mentions_has_those_options():
+    mention = re.compile(r"(?:^ {4}|^\$ |`)opblame ([a-z]+)([^`#\n]*)", re.MULTILINE)
+    for page in PAGES:
+        for name, rest in mention.findall(page.read_text()):
+            options = {word for each in app.commands[name].params for word in each.opts + each.secondary_opts}
+            # `--vs` divides arguments, and is no option to click.
+            used = re.findall(r"(?<=[ \[])--?[a-z][\w-]*", rest.partition(" -- ")[0])
+            assert set(used) - {"--vs"} <= options, (page, name, rest)
+
+
 def anchors(page):
     headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
-    return ["", *(re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings)]
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
 
 
 def test_links_lead_to_files_and_headings():
     for page in PAGES:
         for target, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", page.read_text()):
-            assert anchor in anchors(page.parent / target if target else page), (page, target, anchor)
+            linked = page.parent / target if target else page
+            assert anchor in anchors(linked) if anchor else linked.exists(), (page, target, anchor)
 
 
 def test_the_public_api_is_the_documented_one():

@@ -9,7 +9,7 @@ from opblame.api.importing.files import Files
 from opblame.api.importing.sums import add_sums, not_of, read_model
 from opblame.formats.chrome.events import EventReader
 from opblame.formats.glow.build import Build, Dumped
-from opblame.formats.glow.graphs import in_order
+from opblame.formats.glow.final import check_final, is_final
 from opblame.formats.glow.ir import Function, Instruction, dataflow, read_plan
 from opblame.formats.glow.origins import Side, Tie, Ties
 from opblame.formats.glow.trace import Timings, read_timings
@@ -21,63 +21,6 @@ from opblame.model.graph import Graph
 from opblame.model.program import GRAPH, SCHEDULE, Launch, Line, Listing, Place, launch_title, weakest
 from opblame.model.timing import Inference, LaunchTime, Span
 from opblame.store.writer import CaptureWriter
-
-_FINAL_SHARE = 0.6
-"""A graph with so many of its names among the instructions claims to be the one that they were made from."""
-
-
-def _is_final(graph: Graph, flow: Graph) -> bool:
-    made = {(op.name, family(op.type)) for op in flow.ops}
-    ops = [op for op in graph.ops if family(op.type) not in (*HELPERS, Family.SAVE)]
-    moves = [
-        sum(family(op.type) in (Family.TRANSPOSE, Family.VIEW) for op in side.ops) for side in (graph, flow)
-    ]
-    return (
-        sum((op.name, family(op.type)) in made for op in ops) >= _FINAL_SHARE * len(ops)
-        and moves[0] <= 2 * moves[1]
-    )
-
-
-def _check_final(last: Dumped, flow: Graph, ir_file: str) -> None:
-    """Also gives the graph the types and the edges that only the IR has."""
-    graph, old, new = last.graph, Side(last.graph), Side(flow)
-    ties = Ties(old, flow)
-    own = dict(ties.own_ties())
-    strangers = [op.name for op in ties.unexplained()]
-    strangers *= 10 * len(strangers) > len(flow.ops)
-    for side, tied in ((new, own.keys()), (old, set(own.values()))):
-        strangers += [
-            op.name for i, op in enumerate(side.ops) if side.families[i] is Family.CONVERT and i not in tied
-        ]
-    for op, node in own.items():
-        mine, theirs = new.result(op), old.result(node)
-        if mine.dtype and theirs.dtype and (mine.dtype, mine.elements) != (theirs.dtype, theirs.elements):
-            strangers += [new.ops[op].name] * (new.ops[op].name == old.ops[node].name)
-        elif mine.dtype and not theirs.dtype and old.ops[node].outputs:
-            graph.tensors[old.ops[node].outputs[0]] = mine
-    if strangers:
-        raise OpblameError(
-            f"{ir_file} was not made from the graph in {last.file}: see '{strangers[0]}'", ONE_BUILD
-        )
-    graph.tensors |= {name: flow.tensors[name] for name in (*flow.inputs, *flow.constants)}
-    if not old.has_edges and new.has_edges:
-        values = {
-            a: b
-            for op, node in own.items()
-            for a, b in zip(new.ops[op].outputs, old.ops[node].outputs, strict=False)
-        }
-        for op, node in own.items():
-            read = (values.get(name, name) for name in new.ops[op].inputs)
-            old.ops[node].inputs += [
-                name for name in read if name in graph.tensors and name not in old.ops[node].outputs
-            ]
-        graph.inputs, graph.constants = flow.inputs, flow.constants
-        graph.outputs = [values[name] for name in flow.outputs if name in values]
-        graph.ops.sort(key=lambda op: not op.inputs)
-        try:
-            in_order(graph)
-        except ValueError as error:
-            raise OpblameError(f"{ir_file} was not made from the graph in {last.file}", ONE_BUILD) from error
 
 
 class _Stages:
@@ -212,8 +155,8 @@ def add_files(files: Files, writer: CaptureWriter, progress: Callable[[str], Non
     is_rebuilt = False
     if function:
         flow, shown = dataflow(function)[0], build.ir_file or trace or files.of("glow")[0].name
-        if graphs and (build.is_logged or _is_final(graphs[-1].graph, flow)):
-            _check_final(graphs[-1], flow, shown)
+        if graphs and (build.is_logged or is_final(graphs[-1].graph, flow)):
+            check_final(graphs[-1], flow, shown)
         else:
             graphs, is_rebuilt = [*graphs, Dumped("", flow, shown)], True
             about.notes.append("no dump has the final graph, so `graph` is rebuilt from the instructions")

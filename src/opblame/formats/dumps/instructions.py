@@ -55,7 +55,8 @@ class _Lines:
         listing, lines = self._index.listing, []
         whole = tuple(n for n in self._index.lines(function.name) if listing[n].op == "function")
         for item in function.instructions:
-            origins, basis = self._stated(item) or whole, "guessed" if self._by_labels else "exact"
+            origins = self._stated(item) or whole
+            basis: Basis = "guessed" if self._by_labels else "exact"
             nodes, (timed, how) = listing.nodes_of(origins), self._timed.get(item.address, ((), None))
             if timed and (not nodes or self._by_labels):
                 origins, nodes, basis = (
@@ -63,7 +64,7 @@ class _Lines:
                     timed,
                     "guessed" if how == "guessed" else "inferred",
                 )
-            found: Basis | None = basis if origins else None  # type: ignore[assignment]
+            found = basis if origins else None
             lines.append(Line(item.text, item.mnemonic, 0, 0, origins, found, nodes if origins else ()))
         return lines
 
