@@ -68,7 +68,7 @@ class Lineage:
 
     def _lead_of(self, level: int, node: int) -> int:
         if level not in self._by_node:
-            self._by_node[level] = lines = {}
+            lines = self._by_node.setdefault(level, {})
             for number, line in self.listings[level]:
                 for each in line.nodes:
                     lines.setdefault(each, []).append(number)
