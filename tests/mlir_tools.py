@@ -49,6 +49,12 @@ def tool(name):
     return program(*(f"{name}-{version}" for version in range(30, 18, -1)), name)
 
 
+def changing():
+    """The passes that change the program. In MLIR 19, that for functions lowers the branches too."""
+    idle = ["convert-cf-to-llvm"] * tool("mlir-opt").endswith("-19")
+    return [name for name in (*NESTED, *ON_THE_MODULE) if name not in idle]
+
+
 def run(folder, name, *words, into=None):
     """With `into`, all that it prints goes to that file."""
     done = subprocess.run([tool(name), *words], cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)

@@ -3,7 +3,7 @@
 import shutil
 
 import pytest
-from mlir_tools import HOT, HOT_LINE, NESTED, ON_THE_MODULE, PROGRAM, build, lower, profile, run
+from mlir_tools import HOT, HOT_LINE, PROGRAM, build, changing, lower, profile, run
 from support import assert_conserved_everywhere, cli, one_error
 
 import opblame
@@ -40,7 +40,7 @@ def hottest(run, stage):
 def test_the_planted_op_is_blamed_at_each_stage(sampled):
     with imported(sampled, "perf.data", "prog", "low.mlir", "after.log", "prog.mlir") as found:
         stages = found.passes()["rows"]
-        assert [row["name"] for row in stages] == ["prog.mlir", *NESTED, *ON_THE_MODULE, "low.mlir", "asm"]
+        assert [row["name"] for row in stages] == ["prog.mlir", *changing(), "low.mlir", "asm"]
         for stage in stages:
             row, share = hottest(found, stage["stage"])
             assert (row["nodes"], share > 0.8) == ([HOT], True), stage["stage"]
@@ -151,7 +151,7 @@ def test_each_way_to_dump_gives_one_stage_for_a_pass(lowered, flags):
     with imported(lowered, "prog.mlir", "dumps" if "tree" in flags[-1] else "other.log") as found:
         # Before the first pass comes the input as the printer writes it.
         rows = [row for row in found.passes()["rows"] if row["name"] != "input"]
-        assert [row["name"] for row in rows] == ["prog.mlir", *NESTED, *ON_THE_MODULE]
+        assert [row["name"] for row in rows] == ["prog.mlir", *changing()]
         assert (rows[1]["removed"]["linalg.matmul"], rows[1]["removed"]["linalg.generic"]) == (1, 1)
         assert (rows[1]["whole"], rows[-1]["whole"]) == (False, True)
         assert any(row["added"].get("affine.for") == 3 for row in found.passes(node=HOT)["rows"])

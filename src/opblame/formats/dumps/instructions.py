@@ -20,9 +20,14 @@ def _place(item: Instruction) -> FilePlace:
     return FilePlace(item.file, item.line, item.column)
 
 
+def _has_line(item: Instruction) -> bool:
+    """MLIR 19 puts the prologue of every function on line 1."""
+    return bool(item.line) and not (item.line == 1 and not item.column and item.file.endswith(".mlir"))
+
+
 def places_in(binary: Binary) -> set[FilePlace]:
     items = (item for function in binary.functions for item in function.instructions)
-    return {_place(item) for item in items if item.line and item.file != _MARKERS_FILE}
+    return {_place(item) for item in items if _has_line(item) and item.file != _MARKERS_FILE}
 
 
 def start_from_binary(stages: DumpStages, binary: Binary, title: str) -> None:
@@ -40,7 +45,7 @@ class _Lines:
         self._of_node: dict[tuple[int, ...], int] = {}
 
     def _stated(self, item: Instruction) -> tuple[int, ...]:
-        lines, listing = self._index.lines(_place(item)) if item.line else (), self._index.listing
+        lines, listing = self._index.lines(_place(item)) if _has_line(item) else (), self._index.listing
         # A label that was left standing is often that of a function or a return, which do no work.
         return () if self._by_labels and any(role(listing[n].op) is Role.STRUCTURE for n in lines) else lines
 
