@@ -293,3 +293,19 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(whole, save):
         path.write_bytes(save(whole))
         with opblame.open(path) as run:
             assert (run.top()["rows"], run.passes()["rows"]) == clean
+
+
+def test_work_on_weights_alone_is_not_part_of_an_inference():
+    kinds = [("Input", []), ("Const", []), ("Reorder", [1]), ("Convolution", [0, 2]), ("RandomUniform", [1])]
+    layers = edges = ""
+    for i, (kind, feeds) in enumerate(kinds):
+        ports = "".join(f'<port id="{port}"/>' for port in range(len(feeds)))
+        layers += f'<layer id="{i}" name="n{i}" type="{kind}"><data execOrder="{i}" execTimeMcs="{i}000"/>'
+        layers += f'<input>{ports}</input><output><port id="9" precision="FP32"/></output></layer>'
+        for port, feed in enumerate(feeds):
+            edges += f'<edge from-layer="{feed}" from-port="9" to-layer="{i}" to-port="{port}"/>'
+    with (
+        saved(f"<net><layers>{layers}</layers><edges>{edges}</edges></net>") as path,
+        opblame.open(path) as run,
+    ):
+        assert run.top()["total_ms"] == 3 + 4

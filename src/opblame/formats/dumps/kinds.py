@@ -31,7 +31,7 @@ _SIGNS: dict[Kind, re.Pattern[str]] = {
     "glow-log": re.compile(r'\A\s*\{\s*"log"\s*:\s*"Glow Compilation Log"'),
     "glow-dot": re.compile(r"\A\s*digraph DAG \{"),
     "hlo": re.compile(r"\A\s*(?:HloModule |BufferAssignment:|HloLiveRange \(|Total bytes used: )"),
-    "ov-graph": re.compile(r"\A\s*(?><.*?<net\b).*?<data [^<>]*execOrder=", re.DOTALL),
+    "ov-graph": re.compile(r"\A\s*(?=<)(?>.*?<net\b).*?<data [^<>]*execOrder=", re.DOTALL),
     "ov-counters": IS_REPORT,
     "glow": IS_OUTPUT,
 }

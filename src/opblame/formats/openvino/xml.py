@@ -15,6 +15,7 @@ from opblame.model.errors import OpblameError, unreadable
 from opblame.model.graph import Graph, Tensor
 
 _NUMPY = {"f": "float", "i": "int", "u": "uint"}
+_VARYING = ("RandomUniform", "Multinomial", "MemoryInput")
 _BODIES = ("body", "then_body", "else_body")
 
 
@@ -125,6 +126,11 @@ def read_xml(content: Path, shown: Path | None = None, weights: Path | None = No
 def as_executed(graph: Graph) -> Graph:
     """An execution graph in the order of running, with kernels that are named by their layers' types too."""
     graph.ops.sort(key=lambda op: op.details.get("order", "").zfill(12))
+    constant = set(graph.constants)
     for op in graph.ops:
         op.details["kernel"] = f"{op.type}/{op.details.get('kernel', '')}"
+        # Such as a weight's conversion to bfloat16: it has a time, but ran only once, while the model loaded.
+        if op.inputs and constant.issuperset(op.inputs) and op.type not in _VARYING:
+            constant.update(op.outputs)
+            op.details.pop("microseconds", None)
     return graph
