@@ -4,13 +4,13 @@ from collections.abc import Collection, Mapping
 from copy import deepcopy
 from pathlib import Path
 from typing import Any, BinaryIO
-from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
 import numpy as np
 
+from opblame.formats.files import whole_text
 from opblame.formats.openvino.layers import assemble, short_dtype, tensor_names
-from opblame.formats.openvino.xml import numpy_dtype, read_layers
+from opblame.formats.openvino.xml import net_text, numpy_dtype, parse_net, read_layers
 from opblame.formats.pseudocode import name_nodes
 from opblame.formats.seeded import seeded_like
 from opblame.model.piece import Piece, flattened, input_names
@@ -47,7 +47,7 @@ class IrCutter:
     opaque: Collection[str] = ()
 
     def __init__(self, xml: Path, weights: Path | None) -> None:
-        self._net, self._weights = ElementTree.parse(xml).getroot(), weights
+        self._net, self._weights = parse_net(whole_text(xml, xml)), weights
         layers, elements = read_layers(self._net, None), self._net.findall("layers/layer")
         source = assemble(layers)
         name_nodes(source)
@@ -98,8 +98,7 @@ class IrCutter:
             SubElement(SubElement(result, "input"), "port", id="0")
             add(result, [name], [])
         self._write_weights(net, values, path.with_suffix(".bin"), seed)
-        ElementTree.indent(net, "\t")
-        ElementTree.ElementTree(net).write(path, "utf-8", xml_declaration=True)
+        path.write_text(net_text(net), encoding="utf-8")
         return list(names.values())
 
     def _write_weights(self, net: Element, values: Mapping[str, Any], path: Path, seed: int | None) -> None:

@@ -17,6 +17,26 @@ from opblame.model.graph import Graph, Tensor
 _NUMPY = {"f": "float", "i": "int", "u": "uint"}
 _VARYING = ("RandomUniform", "Multinomial", "MemoryInput")
 _BODIES = ("body", "then_body", "else_body")
+# OpenVINO writes and reads control characters in names, which XML forbids. Unicode's 32 noncharacters, which
+# are meant for such use, stand in for them while Python's parser runs.
+_CONTROLS = [code for code in range(1, 32) if chr(code) not in "\t\n\r"]
+_STAND_INS = {f"&#{code:02};": chr(0xFDD0 + code) for code in _CONTROLS}
+_RESTORED = {0xFDD0 + code: code for code in _CONTROLS}
+
+
+def parse_net(text: str) -> Element:
+    text = re.sub(r"^\s*<\?xml[^>]*>", "", text)
+    legal = re.sub(r"&#\d\d;", lambda found: _STAND_INS.get(found[0], found[0]), text)
+    net = ElementTree.fromstring(legal)
+    for element in net.iter() if legal != text else ():
+        element.attrib = {key: value.translate(_RESTORED) for key, value in element.items()}
+    return net
+
+
+def net_text(net: Element) -> str:
+    ElementTree.indent(net, "\t")
+    text = ElementTree.tostring(net, "unicode").translate({code: f"&#{code:02};" for code in _CONTROLS})
+    return f'<?xml version="1.0"?>\n{text}\n'
 
 
 def numpy_dtype(dtype: str) -> str | None:
@@ -108,7 +128,7 @@ def weights_needed(xml: str) -> int:
 def read_xml(content: Path, shown: Path | None = None, weights: Path | None = None) -> Graph:
     """With `weights`, the small constants have their values."""
     try:
-        net = ElementTree.fromstring(re.sub(r"^\s*<\?xml[^>]*>", "", whole_text(content, shown or content)))
+        net = parse_net(whole_text(content, shown or content))
         if weights is None:
             return _graph(net, None)
         with weights.open("rb") as file:
