@@ -62,7 +62,7 @@ def try_all(model: Path, on: str, folder: Path, top: Any) -> list[str]:
         elif words[0] == "check" and not result["ok"]:
             why = f"differs from the reference at {result['first_bad_node']} ({result['cause']})"
         elif words[0] == "compare" and result["aligned"] < 0.98:
-            why = f"aligns {result['aligned']:.0%} with ort"
+            why = f"aligns {result['aligned']:.1%} with ort"
         trouble += [f"{words[0]}: {why}"] * bool(why)
     return trouble
 

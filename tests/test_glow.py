@@ -225,3 +225,9 @@ def test_files_as_people_save_them(imported, tmp_path, save):
     clean, saved = imported(MODEL, NET / "float"), imported(MODEL, folder)
     assert saved.top()["rows"] == clean.top()["rows"]
     assert saved.memory() == clean.memory()
+
+
+def test_ir_that_was_copied_from_a_web_page(imported, tmp_path):
+    clean = NET / "float/ir.txt"
+    (tmp_path / "ir.txt").write_text(clean.read_text().replace(" %", "\xa0%"), encoding="utf-8")
+    assert imported(tmp_path / "ir.txt").memory()["rows"] == imported(clean).memory()["rows"]

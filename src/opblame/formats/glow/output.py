@@ -56,7 +56,8 @@ def _function_end(lines: list[str], start: int) -> int | None:
 def read_output(text: Iterable[str]) -> Output:
     """A line may begin with the end of another: Glow writes some without a newline.
     Raises ValueError for IR that is damaged."""
-    output, lines, index = Output(), list(text), 0
+    output, index = Output(), 0
+    lines = [line.replace("\xa0", " ") for line in text]  # A dump that was copied from a web page.
     moment: Moment | None = None
     while index < len(lines):
         line, index = lines[index], index + 1
