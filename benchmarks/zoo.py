@@ -29,19 +29,23 @@ def command(folder: Path, *words: object) -> tuple[Any, str]:
     return None, done.stderr[done.stderr.find("error: ") :].partition("\n")[0][:300]
 
 
+def misplaced(model: Path, top: Any) -> list[str]:
+    """Nodes that lead the launch of a Conv or a product, and are neither."""
+    graph = onnx.load(model, load_external_data=False).graph
+    heavy = {node.name for node in graph.node if node.op_type in ("Conv", "MatMul", "Gemm")}
+    launches = [row["nodes"] for row in top["rows"] if row["nodes"] and not row["inserted"]]
+    return [nodes[0] for nodes in launches if nodes[0] not in heavy and heavy.intersection(nodes)]
+
+
 def try_all(model: Path, on: str, folder: Path, top: Any) -> list[str]:
     """What failed, or has an answer that does not add up."""
     node = next(row["nodes"][0] for row in top["rows"] if row["nodes"] and not row["inserted"])
+    stages = [row["stage"] for row in command(folder, "passes", "run.opb")[0]["rows"]]
+    middle = stages[len(stages) // 2]
     views = [("top", "--by", by) for by in ("node", "kernel", "type", "scope")]
-    views += [("show", stage) for stage in ("source", "graph", "schedule")] + [
-        ("show", "asm", "--node", node)
-    ]
-    views += [
-        ("show", "graph", "--with", "schedule"),
-        ("blame", node),
-        ("passes",),
-        ("graph", "-o", "run.svg"),
-    ]
+    views += [("show", stage) for stage in ("source", middle, "graph", "schedule")]
+    views += [("show", middle, "--diff"), ("show", "asm", "--node", node), ("passes", "--node", node)]
+    views += [("show", "graph", "--with", "schedule"), ("blame", node), ("graph", "-o", "run.svg")]
     views += [("memory",), ("report",), ("diff", "run.opb"), *(("export", "--to", to) for to in FORMATS)]
     commands = [(word, "run.opb", *rest) for word, *rest in views]
     commands += [("bench", model, "--on", on, "--count", 3), ("check", model, "--on", on)]
@@ -49,7 +53,8 @@ def try_all(model: Path, on: str, folder: Path, top: Any) -> list[str]:
     commands += [
         ("compare", model, "--on", "ort,opt=2", "--on", on, "--rounds", 2, "--budget", 10, "--no-passes")
     ]
-    trouble = []
+    trouble = [f"{name} leads a contraction's launch" for name in misplaced(model, top)[:1]]
+    missed.extend(f"{each} in {model.stem} on {on}" for each in trouble)
     for words in commands:
         result, why = command(folder, *words)
         if result and "elsewhere_ms" in result:
@@ -70,7 +75,7 @@ def try_all(model: Path, on: str, folder: Path, top: Any) -> list[str]:
 def measure(model: Path, on: str, folder: Path) -> None:
     start, name = time.monotonic(), model.stem.removeprefix("light_")
     (folder := folder / f"{name}-{on}").mkdir(parents=True, exist_ok=True)
-    top, why = command(folder, "record", model, "--on", on, "--runs", 5, "--no-passes", "-o", "run.opb")
+    top, why = command(folder, "record", model, "--on", on, "--runs", 5, "-o", "run.opb")
     if top is None:
         print(f"| {name} | {on} | | | {why} |", flush=True)
         return

@@ -88,3 +88,17 @@ def test_a_location_merged_with_another_nodes_does_not_take_the_lead(tmp_path):
     ) as run:
         launches = [[name for name in row["nodes"] if name != "uniform"] for row in run.top()["rows"]]
         assert sorted(launches) == [["first", "relu"], ["second"], ["third"]]
+
+
+def test_an_op_that_looks_heavier_but_only_feeds_a_launch_is_not_in_it(tmp_path):
+    shape, flat = [1, 64, 32, 32], numpy_helper.from_array(np.full([64, 64, 1, 1], 0.5, np.float32), "flat")
+    nodes = [
+        node("MaxPool", "x", "p", "pool", kernel_shape=[3, 3], pads=[1] * 4),
+        node("Conv", "p flat", "y", "uniform"),
+        node("Conv", "p w", "z", "other", pads=[1] * 4),
+    ]
+    outputs = [tensor("y", shape), tensor("z", shape)]
+    proto = model(nodes, [tensor("x", shape)], outputs, [weight("w", 64, 64, 3, 3), flat])
+    with record(saved(proto, tmp_path / "m.onnx")) as run:
+        launches = [row["nodes"] for row in run.top()["rows"] if not row["inserted"]]
+        assert sorted(launches) == [["other"], ["pool"], ["uniform"]]

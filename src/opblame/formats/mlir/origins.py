@@ -125,6 +125,37 @@ def _recover(outline: Outline, origins: list[tuple[int, ...]], lost: list[int], 
             origins[index] = origins[parents[index] - 1]
 
 
+def _without_feeders(
+    outline: Outline, origins: list[tuple[int, ...]], base: Listing
+) -> list[tuple[int, ...]]:
+    """MLIR folds a uniform operand into a `linalg.generic`, and then locates that at its other operands too.
+
+    The ops in its body stay where they were. So an origin is only a feeder if none of them stems from it,
+    while its work is found in another op. Whatever was made from the generic has the same wrong location.
+    """
+    ops = outline.ops
+    generics = list(indexes_of(map(GENERIC.__eq__, ops))) if GENERIC in ops else []
+    if all(len(origins[index]) < 2 for index in generics):
+        return origins
+    held: dict[int, set[int]] = {index: set() for index in generics}
+    computed: set[int] = set()
+    for op, parent, found in zip(ops, outline.parents, origins, strict=True):
+        if parent - 1 in held:
+            held[parent - 1].update(found, (base[line].parent for line in found))
+        elif len(found) == 1 and role(op) >= Role.REDUCE:
+            computed.update(found)
+    computed.update(*held.values())
+    proven: dict[tuple[int, ...], set[int]] = {}
+    for index, lines in held.items():
+        if not lines.isdisjoint(origins[index]):
+            proven.setdefault(origins[index], set()).update(lines)
+    kept = {
+        found: tuple(line for line in found if line in lines or line not in computed)
+        for found, lines in proven.items()
+    }
+    return [kept.get(found, found) for found in origins]
+
+
 def stated_origins(outline: Outline, resolve: Resolve) -> list[tuple[int, ...]]:
     return [resolve(location) if location else () for location in outline.locations]
 
@@ -133,7 +164,7 @@ def link(
     outline: Outline, stated: list[tuple[int, ...]], base: Listing, unsure: Mapping[int, Basis] | None = None
 ) -> Listing:
     """`unsure` has the basis of those of `stated` that the compiler did not say, by index."""
-    origins = list(stated)
+    origins = _without_feeders(outline, list(stated), base)
     bases: list[Basis | None] = ["exact" if found else None for found in origins]
     if not any(origins):
         return assemble(outline, origins, bases, origins)
