@@ -102,3 +102,13 @@ def test_an_op_that_looks_heavier_but_only_feeds_a_launch_is_not_in_it(tmp_path)
     with record(saved(proto, tmp_path / "m.onnx")) as run:
         launches = [row["nodes"] for row in run.top()["rows"] if not row["inserted"]]
         assert sorted(launches) == [["other"], ["pool"], ["uniform"]]
+
+
+def test_a_fused_lookup_reads_only_its_rows(tmp_path):
+    nodes = [node("Gather", "table ids", "rows", "lookup"), node("Add", "rows x", "y", "add")]
+    inputs = [tensor("ids", [8], np.int64), tensor("x", [8, 64])]
+    proto = model(nodes, inputs, [tensor("y", [8, 64])], [weight("table", 4096, 64)])
+    with record(saved(proto, tmp_path / "m.onnx")) as run:
+        [row] = run.top()["rows"]
+        assert sorted(row["nodes"]) == ["add", "lookup"]
+        assert row["gb_s"] * row["ms"] * 1e6 == pytest.approx(8 * 8 + 3 * 8 * 64 * 4)

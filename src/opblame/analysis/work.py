@@ -13,6 +13,7 @@ from opblame.model.timing import Work
 
 _PER_OUTPUT = (Kind.ARITHMETIC, Kind.FUNCTION, Kind.QUANTISE)
 _PER_INPUT = (Kind.REDUCE, Kind.POOL, Kind.NORMALISE)
+_PARTIAL = (Kind.GATHER, Kind.SLICE)
 _UNKNOWN = (Kind.OTHER, Kind.CONTROL)
 _RECURRENT = ("Attention", "LSTM", "GRU", "RNN", "Einsum", "MHA", "QKV", "MLP")
 
@@ -49,13 +50,21 @@ def _flops(wiring: Wiring, index: int) -> int | None:
     return None if kind in _UNKNOWN else 0
 
 
-def _bytes(wiring: Wiring, index: int) -> int | None:
-    """Each tensor once. A lookup or a slice reads only as much as it writes, and a view moves nothing."""
+def _bytes(wiring: Wiring, index: int, parts: dict[int, int | None]) -> int | None:
+    """Each tensor once. A lookup or a slice reads only as much as it writes, and a view moves nothing.
+
+    `parts` has, by a table's size, how much of it is read by a lookup or a slice that was fused into the op.
+    """
     op, kind = wiring.ops[index], wiring.kinds[index]
     if kind in (Kind.VIEW, Kind.SHAPE, Kind.IDENTITY, Kind.CONTROL):
         return None
-    names = op.outputs * 2 if kind in (Kind.GATHER, Kind.SLICE) else [*dict.fromkeys(op.inputs), *op.outputs]
-    sizes = [wiring.tensor(index, name).bytes for name in names if name]
+    sizes = [wiring.tensor(index, name).bytes for name in op.outputs if name]
+    if kind in _PARTIAL:
+        sizes *= 2
+    else:
+        left = dict(parts)
+        read = (wiring.tensor(index, name).bytes for name in dict.fromkeys(op.inputs) if name)
+        sizes += [size and left.pop(size, size) for size in read]
     return None if None in sizes else sum(filter(None, sizes))
 
 
@@ -81,10 +90,22 @@ def launch_work(capture: Capture) -> list[Work]:
             return sum(filter(None, counts))
         return None if op is None else _flops(target, op)
 
+    def parts(launch: Launch) -> dict[int, int | None]:
+        found: dict[int, int | None] = {}
+        for node in launch.nodes:
+            at = node_at.get(capture.nodes[node].line)
+            if at is not None and source.kinds[at] in _PARTIAL and source.inputs(at):
+                whole, taken = source.inputs(at)[0].bytes or 0, [each.bytes for each in source.outputs(at)]
+                is_known = None not in taken and 1 in (uses[node], len(taken))
+                found[whole] = min(whole, sum(filter(None, taken))) if is_known else None
+        return found
+
     work, sharing = [], Counter(ops.values())
     for index, launch in enumerate(capture.launches):
         op = ops.get(index)
         is_loop = op is not None and target.kinds[op] is Kind.CONTROL
         count = None if launch.inserted or is_loop else flops(launch, op)
-        work.append(Work(count or None, None if op is None or sharing[op] > 1 else _bytes(target, op)))
+        work.append(
+            Work(count or None, None if op is None or sharing[op] > 1 else _bytes(target, op, parts(launch)))
+        )
     return work
