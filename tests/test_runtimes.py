@@ -188,6 +188,30 @@ def test_a_body_counts_once(on, backend, tmp_path):
         assert any(row["name"] == "Loop#0/body/MatMul#1" for row in run.graph("source").data["rows"])
 
 
+def test_arithmetic_that_openvino_moves_before_a_view_is_found_there(tmp_path):
+    """As in GPT-2: a Gelu that is written out, and the factor of attention."""
+    lines = """Gemm x w b > g; Reshape g wide > v;
+        Mul v half > h; Pow v three > p; Mul p small > s; Add v s > a; Mul a root > r; Tanh r > t;
+        Add t one > u; Mul h u > gelu; Softmax gelu > soft;
+        Transpose soft > turn; Mul turn half > scaled; MatMul scaled v2 > m; Reshape m flat > f; Relu f > y"""
+    steps = [line.split() for line in lines.split(";")]
+    nodes = [node(kind, " ".join(inputs), output, f"n_{output}") for kind, *inputs, _, output in steps]
+    scalars = {"half": 0.5, "three": 3, "small": 0.044715, "root": 0.7978845608, "one": 1}
+    arrays = {name: np.float32(value) for name, value in scalars.items()}
+    arrays |= {"wide": np.array([1, 32, 512]), "flat": np.array([-1, 32])}
+    weights = [onnx.numpy_helper.from_array(np.asarray(value), name) for name, value in arrays.items()]
+    inputs = [tensor("x", [32, 128]), tensor("v2", [512, 1, 16])]
+    proto = model(
+        nodes, inputs, [tensor("y", [8192, 32])], [*weights, weight("w", 128, 512), weight("b", 512)]
+    )
+    with record(saved(proto, tmp_path / "m.onnx"), "openvino,threads=1,precision=f32") as run:
+        found = [row["nodes"] for row in run.graph(limit=0).data["rows"] if not row.get("inserted")]
+    assert ["n_g", "n_h", "n_p", "n_s", "n_a", "n_r", "n_t", "n_u", "n_gelu"] in found
+    assert ["n_m", "n_y"] in found
+    assert ["n_soft"] in found
+    assert ["n_scaled"] in found
+
+
 def test_a_node_that_does_not_run_has_a_fate(on, tmp_path):
     nodes = [node("Transpose", "w", "t", "folded"), node("Identity", "x", "i", "gone")]
     nodes += [node("MatMul", "i t", "y", "mm")]

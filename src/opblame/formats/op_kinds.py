@@ -34,6 +34,7 @@ class Kind(IntEnum):
 
 
 CONTRACTIONS = (Kind.MATMUL, Kind.CONV)
+ELEMENTWISE = (Kind.ARITHMETIC, Kind.FUNCTION)
 HELPERS = (Kind.VIEW, Kind.REORDER, Kind.CAST, Kind.TRANSPOSE, Kind.QUANTISE, Kind.IDENTITY)
 """What a runtime adds to get a tensor into the form that a kernel wants."""
 

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Collection
 
 from opblame.analysis.matching.anchors import Claims
+from opblame.analysis.matching.lifted import add_lifted, lifted_node
 from opblame.analysis.wiring import Feed
-from opblame.formats.op_kinds import CONTRACTIONS, Kind
+from opblame.formats.op_kinds import CONTRACTIONS, ELEMENTWISE, Kind
 
-_ELEMENTWISE = (Kind.ARITHMETIC, Kind.FUNCTION)
 _MOVES = (Kind.VIEW, Kind.CAST, Kind.SLICE, Kind.EXPAND, Kind.PAD, Kind.CONCAT, Kind.TRANSPOSE)
 
 
@@ -18,6 +18,7 @@ def grow(claims: Claims) -> None:
             claims.twins |= {node: kept for node in group if not claims.owners[node]}
     _add_epilogues(claims)
     _find_nameless(claims)
+    add_lifted(claims)
     _add_prologues(claims)
     _drop_bystanders(claims)
     _confirm_guesses(claims)
@@ -117,7 +118,7 @@ def _add_epilogues(claims: Claims) -> None:
     """What an op computes after its anchors. A plain walk back would give that to the next op."""
     wiring, constants = claims.source.wiring, claims.source.constants
     for node in wiring.order:
-        if not claims.is_free(node) or wiring.kinds[node] not in _ELEMENTWISE:
+        if not claims.is_free(node) or wiring.kinds[node] not in ELEMENTWISE:
             continue
         feeds = [_owner_behind(claims, f) for f in wiring.feeds[node] if f is not None and f not in constants]
         if None in feeds:
@@ -143,9 +144,11 @@ def _find_nameless(claims: Claims) -> None:
         kind = target.kinds[op]
         if claims.members[op] or op in claims.serves or kind in (Kind.REORDER, *CONTRACTIONS):
             continue
-        kinds = _ELEMENTWISE if kind in (*_ELEMENTWISE, Kind.OTHER) else (kind,)
-        near = source.upstream(_nodes_ahead(claims, op), claims.is_free)
+        kinds = ELEMENTWISE if kind in (*ELEMENTWISE, Kind.OTHER) else (kind,)
+        near = source.upstream(ahead := _nodes_ahead(claims, op), claims.is_free)
         found = next((node for node in near if claims.is_free(node) and source.kinds[node] in kinds), None)
+        if found is None and kinds is ELEMENTWISE:
+            found = lifted_node(claims, ahead)
         if found is None:
             continue
         claims.claim(op, found, "inferred")
@@ -158,7 +161,7 @@ def _find_nameless(claims: Claims) -> None:
 def _may_precede(claims: Claims, node: int, op: int, free: Collection[int]) -> bool:
     """A contraction or a move does no arithmetic on its input, but for a factor put into the weights."""
     wiring, kind = claims.source.wiring, claims.target.kinds[op]
-    if wiring.kinds[node] not in _ELEMENTWISE or kind not in (*CONTRACTIONS, *_MOVES, Kind.GATHER, Kind.POOL):
+    if wiring.kinds[node] not in ELEMENTWISE or kind not in (*CONTRACTIONS, *_MOVES, Kind.GATHER, Kind.POOL):
         return True
     operands = [other for other in wiring.before[node] if other not in claims.source.constants]
     return (
