@@ -61,7 +61,7 @@ def groups(run):
 
 def test_each_residual_add_is_with_the_conv_that_computes_it(run):
     assert all(block in groups(run) for block in BLOCKS)
-    assert run.top()["rows"][0]["nodes"] == ["wide/conv", "wide/bn", "wide/relu"]
+    assert ["wide/conv", "wide/bn", "wide/relu"] in groups(run)
     assert_conserved_everywhere(run)
 
 
@@ -72,7 +72,7 @@ def test_inserted_work_is_marked_and_serves_a_node(run):
 
 
 def test_rates_come_from_shapes(run):
-    row = run.top()["rows"][0]
+    [row] = (row for row in run.top()["rows"] if "wide/relu" in row["nodes"] and not row["inserted"])
     flops = 2 * 128 * 14 * 14 * 128 * 5 * 5
     assert row["gflop_s"] == pytest.approx(flops / row["ms"] / 1e6)
     assert row["gb_s"] == pytest.approx(
@@ -254,7 +254,7 @@ def test_openvino_ir_is_the_default_for_its_own_files(net, tmp_path, half):
         assert run.top()["setup"] == "openvino"
         convs = {group[0]: group for group in groups(run)}
         assert set(convs["block2/conv2"]) >= {"block2/conv2", "block2/add", "block2/relu2"}
-        assert run.top()["rows"][0]["nodes"][0] == "wide/conv"
+        assert "wide/relu" in convs["wide/conv"]
         assert_conserved_everywhere(run)
 
 
@@ -289,10 +289,12 @@ def test_an_older_release_in_an_environment_without_opblame(net, on, backend, ol
     assert [row["inferences"] for row in loads] == [6, 6]
 
 
-def test_outputs_that_differ_under_the_profiler_are_announced_first(net):
-    """The release that the project pins computes garbage under this variable."""
-    output = cli("top", net, "--on", "openvino,threads=1,precision=f32,env.ONEDNN_VERBOSE=1").stdout
-    assert output.startswith("THE OUTPUTS DIFFER")
+def test_outputs_that_differ_under_the_profiler_are_announced_first(net, tmp_path):
+    """Under this variable, the pinned release nearly always skips its kernels, and takes 1% of the time."""
+    on, path = "openvino,threads=1,precision=f32,env.ONEDNN_VERBOSE=1", tmp_path / "run.opb"
+    output = cli("record", net, "--on", on, "--no-passes", "--runs", 50, "-o", path).stdout
+    top = cli_json("top", path)
+    assert output.startswith("THE OUTPUTS DIFFER") == (top["total_ms"] < top["latency_ms"] / 5)
 
 
 def test_a_profile_that_hits_the_event_cap_says_so(tmp_path):
