@@ -17,7 +17,9 @@ from support import (
     weight,
 )
 
+from opblame.analysis.page.tree import graph_tree
 from opblame.analysis.scopes import Scope, scope_tree, unfold
+from opblame.store.reader import CaptureFile
 
 ODD = ["<b>&amp;</b>", 'a"]; x -> y', "\\N\\G\\n\\", "{a|b}", "é\x1b[31m\ufffe", "&#60; &nope;"]
 
@@ -94,6 +96,22 @@ def test_the_slowest_scopes_open_first_and_a_flat_graph_gets_groups():
     assert len(flat) <= 100
     assert 4000 in flat
     assert flat[0].name == "lines1-1024"
+
+
+def test_an_op_without_a_scope_is_drawn_between_its_neighbours(tmp_path):
+    names = ["first", "net/a/in", "stray", "other", "net/a/out", "between", "net/b/only", "last"]
+    with record(chain(tmp_path / "m.onnx", names), "ort,opt=0") as run:
+        held = {
+            scope: [row["nodes"][0] for row in run.graph(scope=scope).data["rows"] if row["kind"] == "op"]
+            for scope in ("net/a", "net")
+        }
+    assert held == {"net/a": names[1:5], "net": names[1:7]}
+
+
+def test_the_page_opens_a_scope_that_holds_everything(tmp_path):
+    with record(chain(tmp_path / "m.onnx", [f"net/l{k // 2}/op{k}" for k in range(42)]), "ort,opt=0") as run:
+        boxes = graph_tree(CaptureFile.open(run.path), "graph")["boxes"]
+    assert [box["name"] for box in boxes if box["open"]] == ["net"]
 
 
 def test_names_stay_text_in_labels_and_tooltips(tmp_path):

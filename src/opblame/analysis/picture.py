@@ -6,7 +6,7 @@ from opblame.analysis.layout import arrange, summaries, vertex
 from opblame.analysis.memory import buffers_by_op
 from opblame.analysis.projection import place_times
 from opblame.analysis.results.drawing import Drawing, Edge, Vertex
-from opblame.analysis.scopes import Scope, scope_tree, unfold
+from opblame.analysis.scopes import Scope, scope_tree, unfold, with_strays
 from opblame.analysis.targets import find_stage, suggest
 from opblame.analysis.totals import largest, owners, summed, timed
 from opblame.analysis.wiring import Wiring
@@ -106,8 +106,9 @@ class Outline:
         self.held, self.placed_ms = _times_by_op(capture, self.stage, wiring)
         self.ops = _vertices(capture, self.stage, wiring, self.held)
         paths = {node.name: node.scope for node in capture.nodes}
+        own = {index: paths[row["nodes"][0]] if row["nodes"] else "" for index, row in self.ops.items()}
         self.root = scope_tree(
-            {index: paths[row["nodes"][0]] if row["nodes"] else "" for index, row in self.ops.items()},
+            with_strays(own, wiring),
             {index: wiring.ops[index].line for index in self.ops},
         )
 

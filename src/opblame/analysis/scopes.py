@@ -3,6 +3,9 @@
 import heapq
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import takewhile
+
+from opblame.analysis.wiring import Wiring
 
 _CROWDED, _GROUP = 64, 32
 """A scope with more items than the first number has them in groups of the second."""
@@ -26,6 +29,27 @@ def _group(scope: Scope, items: list[Scope | int], lines: Mapping[int, int]) -> 
     ops = [op for item in items for op in (item.ops if isinstance(item, Scope) else [item])]
     first, last = min(lines[op] for op in ops), max(lines[op] for op in ops)
     return Scope(f"{scope.name}{'/' * bool(scope.name)}lines{first}-{last}", items, ops)
+
+
+def with_strays(scopes: Mapping[int, str], wiring: Wiring) -> dict[int, str]:
+    """Ops without a scope, such as an exporter adds, go into the one that holds their feeders and users."""
+    found, seen = dict(scopes), {op for op, path in scopes.items() if path}
+    for start in (op for op in scopes if op not in seen):
+        strays, feeders, users = [start], set[str](), set[str]()
+        seen.add(start)
+        for op in strays:
+            for others, paths in ((wiring.before[op], feeders), (wiring.after[op], users)):
+                for other in (other for other in others if other in scopes):
+                    if scopes[other]:
+                        paths.add(scopes[other])
+                    elif other not in seen:
+                        seen.add(other)
+                        strays.append(other)
+        if feeders and users:
+            levels = zip(*(path.split("/") for path in feeders | users), strict=False)
+            shared = (level[0] for level in takewhile(lambda level: len(set(level)) == 1, levels))
+            found |= dict.fromkeys(strays, "/".join(shared))
+    return found
 
 
 def scope_tree(scopes: Mapping[int, str], lines: Mapping[int, int]) -> Scope:

@@ -62,8 +62,11 @@ def graph_tree(capture: Capture, stage: str) -> dict[str, Any]:
     outline = Outline(capture, stage)
     rows, edges = outline.arranged(list(outline.root.ops))
     numbers = {node.name: index for index, node in enumerate(capture.nodes)}
+    whole = outline.root
+    while len(whole.items) == 1 and isinstance(whole.items[0], Scope):  # One closed box would show nothing.
+        whole = whole.items[0]
     shut = unfold(
-        outline.root,
+        whole,
         {op: row["ms"] for op, row in outline.ops.items()},
         _SMALL if len(outline.ops) <= _SMALL else _OPEN_AT_FIRST,
     )
