@@ -119,7 +119,7 @@ def test_a_line_shows_what_it_came_from_and_what_it_became(visit, demo, demo_pag
         <= {r["line"] for r in demo.show(stage)["rows"] if name in r["nodes"]}
     )
     heat = pane(page, "asm").locator(f'[data-line="{hottest["line"]}"] .heat')
-    assert float(heat.inner_text()) == pytest.approx(hottest["ms"], abs=0.006)
+    assert float(heat.inner_text()) == pytest.approx(hottest["ms"], rel=0.006, abs=0.001)  # Three digits.
 
     heat.click()
     expect(page).to_have_url(re.compile(f"at=asm%3A{hottest['line']}"))
