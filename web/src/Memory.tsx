@@ -200,6 +200,11 @@ export function MemoryView(props: Props) {
   return (
     <>
       <div class="sheet">
+        {memory.alarms.map((text) => (
+          <p key={text} class="alarm" role="alert">
+            {text}
+          </p>
+        ))}
         <h1>
           {memory.estimated ? `Memory, estimated from ${memory.source}` : `Memory, by ${memory.source}`}
         </h1>

@@ -143,6 +143,7 @@ export interface Memory {
   stage: string;
   estimated: boolean;
   source: string;
+  alarms: string[];
   notes: string[];
   peak_bytes: number;
   peak: { line: number; text: string } | null;

@@ -6,6 +6,7 @@ from itertools import accumulate
 
 from opblame.analysis.lifetimes import estimate
 from opblame.analysis.pairing import paired
+from opblame.analysis.results.base import add_notes
 from opblame.analysis.results.changes import PeakChange
 from opblame.analysis.results.memory import Access, BufferRow, Live, Memory
 from opblame.analysis.targets import find_nodes
@@ -13,6 +14,7 @@ from opblame.analysis.totals import names, run_result
 from opblame.model.capture import Capture
 from opblame.model.errors import OpblameError
 from opblame.model.memory import Buffer, Plan
+from opblame.model.notes import Alarm
 from opblame.model.program import GRAPH, SOURCE
 
 _MOST_REUSED = 8
@@ -143,7 +145,8 @@ def memory(capture: Capture, node: str | None = None, limit: int | None = None) 
             "pad, or take scratch space"
         )
     if unknown:
-        result["notes"].append(f"THE PEAK IS TOO LOW: it lacks {unknown:,} tensors whose size is not known")
+        alarm = Alarm(f"THE PEAK IS TOO LOW: it lacks {unknown:,} tensors whose size is not known")
+        add_notes(result, [alarm])
     if len(result["rows"]) < len(rows):
         result["notes"].append(
             f"{len(rows) - len(result['rows']):,} more buffers are not shown; --max 0 has all"

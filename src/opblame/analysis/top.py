@@ -128,6 +128,7 @@ def top(capture: Capture, by: str = "launch", depth: int | None = None, limit: i
         **timed(capture, (part for _, parts in shown for part in parts), cut_ms),
         "about": circumstances(capture.about),
         "call_overhead_ms": capture.about.call_overhead_ms,
+        "first_ms": capture.about.first_ms,
         "by": by,
         "attributed_ms": sum(time.ms for time in _on_nodes(capture)),
         "rows": [row for row, _ in shown],

@@ -3,10 +3,11 @@
 from collections.abc import Iterable
 from typing import TypeVar
 
-from opblame.analysis.results.base import SCHEMA_VERSION, RunResult, Timed
+from opblame.analysis.results.base import RunResult, Timed, new_result
 from opblame.analysis.results.stages import RemarkRow
 from opblame.model.capture import About, Capture
 from opblame.model.log import Log
+from opblame.model.notes import Unmeasured
 from opblame.model.program import BASES, Basis
 from opblame.model.timing import LineTime
 
@@ -18,13 +19,18 @@ def circumstances(about: About) -> dict[str, object]:
     return {key: getattr(about, key) for key in keys}
 
 
+def notes_of(about: About) -> list[str]:
+    """The run's own notes, led by an alarm if it did not end."""
+    if not about.failure:
+        return list(about.notes)
+    effect = "" if about.total_ms else ", so there are no times"
+    return [Unmeasured(f"the recording stopped early{effect}: {about.failure}"), *about.notes]
+
+
 def run_result(capture: Capture | Log) -> RunResult:
     about = capture.about
-    effect = "" if about.total_ms else ", so there are no times"
-    stopped = [f"the recording stopped early{effect}: {about.failure}"] if about.failure else []
     return {
-        "schema_version": SCHEMA_VERSION,
-        "notes": [*stopped, *about.notes],
+        **new_result(notes_of(about)),
         "model": about.model,
         "setup": about.setup,
         "threads": about.threads,

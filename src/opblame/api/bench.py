@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 
 from opblame.analysis.load import Usage, load_notes, load_row
-from opblame.analysis.results.base import SCHEMA_VERSION
+from opblame.analysis.results.base import new_result
 from opblame.analysis.results.runs import Bench, Load
 from opblame.analysis.totals import circumstances
 from opblame.api.jobs import Progress, Request, Shapes, check_positive
@@ -67,8 +67,7 @@ def bench(
             rows.append(_load(host, max(number, 1), seconds, count))
         peak, resident = memory_of(host.pid)
     return {
-        "schema_version": SCHEMA_VERSION,
-        "notes": [*about.notes, *load_notes(rows, streams)],
+        **new_result([*about.notes, *load_notes(rows, streams)]),
         "model": about.model,
         "setup": about.setup,
         "threads": about.threads,

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from opblame.analysis.agreement import Tolerance, compare_outputs
-from opblame.analysis.results.base import SCHEMA_VERSION
+from opblame.analysis.results.base import new_result
 from opblame.analysis.results.runs import Checked
 from opblame.api.experiment import Side, blamed
 from opblame.api.jobs import Progress, Request, Shapes
@@ -18,7 +18,7 @@ from opblame.backends import REFERENCES
 from opblame.formats.files import peek_format
 from opblame.formats.folders import scratch_folder
 from opblame.model.bulk import collector_paused
-from opblame.model.capture import Discard, is_alarm
+from opblame.model.capture import Discard
 from opblame.model.errors import OpblameError
 
 
@@ -96,8 +96,7 @@ def check(
                         "it draws random numbers or keeps state: turn that off with --inputs, or cut it out",
                     )
         result: Checked = {
-            "schema_version": SCHEMA_VERSION,
-            "notes": [note for note in request.about.notes if is_alarm(note)],
+            **new_result(request.about.notes),
             "model": request.about.model,
             "setup": request.about.setup,
             "against": plain.about.setup,

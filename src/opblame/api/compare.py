@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from opblame.analysis.changes.comparison import Round, compare_rounds, gate_failures
-from opblame.analysis.changes.table import check_percentage, cut_rows
+from opblame.analysis.changes.table import check_percentage, cut_rows, unmeasured_failures
 from opblame.analysis.results.changes import Comparison
 from opblame.api.destination import destination, failed_path
 from opblame.api.experiment import (
@@ -71,7 +71,9 @@ def _experiment(
 
 
 def _finished(result: Comparison, fail_above: float | None, limit: int | None) -> Comparison:
-    result["failures"] = [] if fail_above is None else list(gate_failures(result, fail_above))
+    result["failures"] = []
+    if fail_above is not None:
+        result["failures"] = [*unmeasured_failures(result), *gate_failures(result, fail_above)]
     cut_rows(result["rows"], result["notes"], limit)
     return result
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from opblame.analysis.changes.captures import pair_launches
+from opblame.analysis.changes.captures import alarms, pair_launches
 from opblame.analysis.changes.logs import OperationPair, pair_operations
 from opblame.analysis.changes.pairs import Sides
 from opblame.analysis.changes.table import check_percentage, cut_rows, tabulate
@@ -84,7 +84,7 @@ def diff(
         elif all(about.total_ms for about in abouts):
             sides = pair_launches(captures[:cut], captures[cut:])
         elif peak and fail_above is None:
-            sides = Sides([], [], [])
+            sides = Sides([], [], alarms(captures))
         else:
             untimed = next(each for each in captures if not each.about.total_ms)
             raise OpblameError(f"{untimed.path} has no times to compare", "import a profile along with it")

@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 import opblame
-from opblame.analysis.results.base import SCHEMA_VERSION
+from opblame.analysis.results.base import new_result
 from opblame.analysis.results.runs import Check, Doctor
 from opblame.api.record import record
 from opblame.backends import BACKENDS
@@ -65,4 +65,4 @@ def doctor() -> Doctor:
     about += f"{machine['system']} {machine['architecture']}, {machine['cpus']} CPUs"
     rows = [_check("opblame", True, about), *(_backend(each) for each in BACKENDS.values() if each.timed)]
     rows += [_sampler("perf"), _sampler("ptrace"), _room()]
-    return {"schema_version": SCHEMA_VERSION, "notes": [], "rows": rows}
+    return {**new_result(), "rows": rows}

@@ -16,6 +16,7 @@ from opblame.backends.inputs import Array
 from opblame.backends.protocol import Session
 from opblame.backends.sampler import HOW_TO_SAMPLE, Sampler
 from opblame.model.capture import About
+from opblame.model.notes import Unmeasured
 from opblame.model.program import Basis
 from opblame.model.timing import Inference, Sample
 from opblame.store.writer import CaptureWriter
@@ -68,7 +69,7 @@ def _output_notes(session: Session, expected: list[Array]) -> list[str]:
         return [
             "the outputs vary between plain runs too, so those of the profiled run are checked only by size"
         ]
-    return ["THE OUTPUTS DIFFER between the profiled and the plain run: do not trust these times"]
+    return [Unmeasured("THE OUTPUTS DIFFER between the profiled and the plain run: do not trust these times")]
 
 
 def _sampling_notes(sampling: Sampling, samples: list[Sample], astray: int) -> list[str]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from opblame.analysis.changes.comparison import compare_rounds
 from opblame.analysis.changes.nodes import match_nodes
 from opblame.analysis.pieces import with_their_launches
-from opblame.analysis.results.base import SCHEMA_VERSION
+from opblame.analysis.results.base import new_result
 from opblame.analysis.results.changes import Attempt, ComparedRepro, ComparedRow, Comparison
 from opblame.api.experiment import Limit, Side, outputs_of, recorded_sides, run_rounds
 from opblame.api.jobs import Progress
@@ -123,8 +123,7 @@ def reproduce_regression(
             )
             rank, why = _judged(row, found, attempts[-1])
             answer: ComparedRepro = {
-                "schema_version": SCHEMA_VERSION,
-                "notes": [SEEDED_NOTE] * seeded,
+                **new_result([SEEDED_NOTE] * seeded),
                 "folder": str(folder),
                 "files": [],
                 "name": row["name"],

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from opblame.analysis.results.base import SCHEMA_VERSION
+from opblame.analysis.results.base import new_result
 from opblame.analysis.results.exports import Reported
 from opblame.api.destination import destination
 from opblame.api.diff import diff
@@ -84,9 +84,9 @@ def report(
         document.add({"runs": parts, "changes": changes})
         text = document.text(f"{title} - opblame")
     notes = [note for part in (*parts, changes) if part for note in part["left_out"]]
+    notes += changes["alarms"] if changes else parts[0]["alarms"]
     data: Reported = {
-        "schema_version": SCHEMA_VERSION,
-        "notes": list(dict.fromkeys(notes)),
+        **new_result(notes),
         "title": title,
         "views": _views(parts),
         "bytes": len(text.encode()),

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from opblame.analysis.pieces import with_their_launches
-from opblame.analysis.results.base import SCHEMA_VERSION
+from opblame.analysis.results.base import new_result
 from opblame.analysis.results.runs import Repro
 from opblame.analysis.story import node_story
 from opblame.analysis.targets import find_nodes
@@ -98,8 +98,7 @@ def repro(
             _likeness(before, after) if before[1] else (None, "it has no time of its own to compare")
         )
         result: Repro = {
-            "schema_version": SCHEMA_VERSION,
-            "notes": [SEEDED_NOTE] * seeded_weights,
+            **new_result([SEEDED_NOTE] * seeded_weights),
             "folder": str(output),
             "files": [],
             "name": target.name,

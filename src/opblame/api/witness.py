@@ -10,7 +10,7 @@ import numpy as np
 
 from opblame.analysis.agreement import compare_arrays
 from opblame.analysis.pieces import with_their_launches
-from opblame.analysis.results.base import SCHEMA_VERSION
+from opblame.analysis.results.base import new_result
 from opblame.analysis.results.runs import Dumped, FirstBad, Repro
 from opblame.analysis.targets import suggest
 from opblame.api.experiment import Side
@@ -79,8 +79,7 @@ def _attempt(search: Search, names: set[str], draft: Path, bad: FirstBad) -> tup
     rows = (compare_arrays("", expected, actual, search.tolerance) for expected, actual in pairs)
     problem = next((row["problem"] for row in rows if not row["ok"]), None)
     answer: Repro = {
-        "schema_version": SCHEMA_VERSION,
-        "notes": [f"{_EXPECTED} has the results of {search.reference.partition(',python')[0]}"],
+        **new_result([f"{_EXPECTED} has the results of {search.reference.partition(',python')[0]}"]),
         "folder": "",
         "files": [],
         "name": bad["node"],

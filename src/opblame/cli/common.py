@@ -14,12 +14,14 @@ import click
 
 import opblame
 from opblame.model.errors import OpblameError
+from opblame.model.notes import alarms_in, plain_notes
 
 if TYPE_CHECKING:
+    from opblame.analysis.results.changes import Changes
     from opblame.views.changes import Page
     from opblame.views.screen import Screen
 
-Answer = TypeVar("Answer", bound=Mapping[str, object])
+Answer = TypeVar("Answer", bound=Mapping[str, Any])
 Command = TypeVar("Command", bound=Callable[..., None])
 
 PATH = click.Path(path_type=Path, readable=False)
@@ -156,6 +158,7 @@ def answer(result: Answer, as_json: bool, draw: Callable[["Screen", Answer], Non
         text = json.dumps(result, check_circular=False)
     else:
         screen = Screen.of(sys.stdout)
+        screen.alarms(result["alarms"])
         draw(screen, result)
         text = "\n".join(screen.lines)
     emit(text)
@@ -186,8 +189,16 @@ def say(notes: Sequence[str]) -> None:
     """On standard error, beside an output that has no place for notes."""
     from opblame.views.screen import printable
 
-    for note in notes:
+    for alarm in alarms_in(notes):
+        print(printable(alarm), file=sys.stderr)
+    for note in plain_notes(notes):
         print(f"note: {printable(note)}", file=sys.stderr)
+
+
+def gate_status(result: "Changes") -> int:
+    if not result["failures"]:
+        return 0
+    return 2 if result["unmeasured"] else 1
 
 
 def emit(text: str) -> None:

@@ -10,6 +10,7 @@ from opblame.cli.common import (
     complete_backend,
     fail_above_option,
     format_option,
+    gate_status,
     input_options,
     json_option,
     max_option,
@@ -74,4 +75,4 @@ def compare(
             show(error.result)
         raise
     show(result)
-    sys.exit(1 if result["failures"] else 0)
+    sys.exit(gate_status(result))

@@ -10,6 +10,7 @@ from opblame.cli.common import (
     PATH,
     fail_above_option,
     format_option,
+    gate_status,
     json_option,
     max_option,
     model_options,
@@ -80,4 +81,4 @@ def diff(words: tuple[str, ...], form: str, limit: int | None, as_json: bool, **
     )
     if result["benchdnn"] and form in ("csv", "markdown"):
         say([*left_out_lines(result["benchdnn"]), *result["benchdnn"]["notes"]])
-    sys.exit(1 if result["failures"] else 0)
+    sys.exit(gate_status(result))

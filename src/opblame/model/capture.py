@@ -31,6 +31,8 @@ class About:
     total_ms: float = 0.0
     call_overhead_ms: float | None = None
     """Of a call that computes nothing, where the backend measures it. It is a part of the latency."""
+    first_ms: float | None = None
+    """Of an imported profile's cold first inference, which is set apart: it is not in `total_ms`."""
     sampler: str | None = None
     failure: str | None = None
     """Why the recording stopped early, if it did."""
@@ -40,11 +42,6 @@ class About:
     def is_sum(self) -> bool:
         """Whether its times are sums over another tool's file, and not those of one inference."""
         return self.latency_ms is None and self.total_ms > 0
-
-
-def is_alarm(note: str) -> bool:
-    """A note that starts in capitals says that the answer cannot be trusted as it stands."""
-    return note.startswith("THE ")
 
 
 class Sink(Protocol):

@@ -11,6 +11,7 @@ import zstandard
 
 from opblame.formats.files import head, write_whole
 from opblame.model.errors import OpblameError
+from opblame.model.notes import alarms_in, unmeasured_in
 from opblame.store.schema import (
     COMPARISON_ID,
     COMPARISON_TABLES,
@@ -18,6 +19,7 @@ from opblame.store.schema import (
     as_json,
     compress,
     decompress,
+    stored_notes,
 )
 from opblame.store.seal import check_seal, damaged
 
@@ -72,9 +74,11 @@ def _value(path: Path, query: str, *values: str) -> bytes:
 
 def read_result(path: Path) -> Any:
     try:
-        return json.loads(decompress(_value(path, "SELECT json FROM result")))
-    except (zstandard.ZstdError, ValueError) as error:
+        result = json.loads(decompress(_value(path, "SELECT json FROM result")))
+        notes = stored_notes(result)
+    except (zstandard.ZstdError, ValueError, KeyError, AttributeError) as error:
         raise damaged(path, error) from error
+    return result | {"notes": notes, "alarms": alarms_in(notes), "unmeasured": unmeasured_in(notes)}
 
 
 def read_side(path: Path, side: str) -> sqlite3.Connection:

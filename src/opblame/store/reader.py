@@ -33,7 +33,14 @@ from opblame.model.program import (
 )
 from opblame.model.timing import Finding, Inference, Landmark, LaunchTime, LineTime, Span, Work
 from opblame.store.comparison import is_comparison, named_side, read_side
-from opblame.store.schema import APPLICATION_ID, FORMAT_VERSION, decompress, unpack_graph, unpack_lines
+from opblame.store.schema import (
+    APPLICATION_ID,
+    FORMAT_VERSION,
+    decompress,
+    stored_notes,
+    unpack_graph,
+    unpack_lines,
+)
 from opblame.store.seal import check_seal, damaged
 
 _SQLITE = b"SQLite format 3\0"
@@ -277,6 +284,7 @@ class CaptureFile:
             raise damaged(self.path, "a launch names a node that is not there")
         with self._reading():
             stored = {key: json.loads(value) for key, value in self._rows("SELECT key, value FROM about")}
+            stored["notes"] = stored_notes(stored)
             return About(
                 **{field.name: stored[field.name] for field in fields(About) if field.name in stored}
             )

@@ -1,7 +1,7 @@
 """The tables of a capture, and how values too bulky for rows are packed."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import accumulate
 from operator import sub
 from typing import Any
@@ -10,6 +10,7 @@ import zstandard
 
 from opblame.model.graph import Graph, Op, Tensor
 from opblame.model.limits import unpacks_too_far
+from opblame.model.notes import with_types, with_types_by_text
 from opblame.model.program import Line, Listing, new_line
 
 APPLICATION_ID = int.from_bytes(b"OPBL", "big")
@@ -137,6 +138,14 @@ def unpack_lines(text: str, packed: str, numbers: Sequence[int] | None = None) -
         origins = (first,) if len(offsets) == 1 else tuple([first + offset for offset in offsets])
         lines.append(new_line((line, op, parent, weight, origins, basis, nodes)))
     return lines
+
+
+def stored_notes(stored: Mapping[str, Any]) -> list[str]:
+    """The notes of a capture's `about` or of a comparison's result, with their types."""
+    notes = stored.get("notes", [])
+    if "alarms" not in stored:
+        return with_types_by_text(notes)
+    return with_types(notes, stored["alarms"], stored["unmeasured"])
 
 
 def pack_graph(graph: Graph) -> dict[str, Any]:

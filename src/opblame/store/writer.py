@@ -14,6 +14,7 @@ from opblame.model.errors import OpblameError, disk_full
 from opblame.model.graph import Graph
 from opblame.model.log import Log
 from opblame.model.memory import Plan
+from opblame.model.notes import alarms_in, unmeasured_in
 from opblame.model.program import Code, Edit, Fate, Launch, Listing, Node, NodeChange, Remark, Stage
 from opblame.model.timing import Finding, Inference, Landmark, LaunchTime, LineTime, Sample, Work
 from opblame.store.reader import CaptureFile
@@ -169,7 +170,9 @@ class CaptureWriter:
             self._db.execute("UPDATE nodes SET history = ? WHERE id = ?", (blob, node))
         for stage, graph in self._graphs.items():
             self._insert("graphs", [(stage, self._blob(as_json(pack_graph(graph))))])
-        self._insert("about", ((key, as_json(value)) for key, value in asdict(self.about).items()))
+        notes = self.about.notes
+        about = asdict(self.about) | {"alarms": alarms_in(notes), "unmeasured": unmeasured_in(notes)}
+        self._insert("about", ((key, as_json(value)) for key, value in about.items()))
         self._insert("about", [("seal", as_json(BLANK))])
         self._db.commit()
         self._db.close()

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from opblame.analysis.results.changes import Cause, Change, Changes, Diff, DiffSide, Verdict
-from opblame.model.capture import is_alarm
+from opblame.model.notes import Alarm, plain_notes
 from opblame.views.common import some
 from opblame.views.markdown import escaped
 from opblame.views.screen import Column, Screen, Style, milliseconds
@@ -133,6 +133,8 @@ def _side(side: DiffSide) -> str:
 def _headline(result: Diff) -> str:
     if not result["rows"] and not (result["a"]["total_ms"] and result["b"]["total_ms"]):
         return "Only memory is compared, since a side has no times"
+    if result["unmeasured"]:
+        return f"No verdict, since not all of the work was measured. In the rest: {counts_text(result)}"
     slower = [row for row in result["pooled"] if row["verdict"] == "slower"]
     if "slower" not in result["counts"]:
         start = "Small things are slower when pooled" if slower else "Nothing is slower beyond noise"
@@ -185,11 +187,9 @@ def _draw_rows(screen: Screen, rows: Sequence[Change], page: Page) -> None:
 
 def draw_page(screen: Screen, page: Page) -> None:
     result = page.result
-    for note in filter(is_alarm, result["notes"]):
-        screen.paragraph(note, "hot")
     screen.paragraph(page.headline, "bold")
     for line in page.summary:
-        screen.paragraph(line, "hot" if is_alarm(line) else "", "  ")
+        screen.paragraph(line, "hot" if isinstance(line, Alarm) else "", "  ")
     for title, rows, hidden in page.tables:
         screen.heading(title) if title else screen.line()
         _draw_rows(screen, rows, page)
@@ -198,14 +198,15 @@ def draw_page(screen: Screen, page: Page) -> None:
     screen.line()
     for line in page.closing:
         screen.paragraph(line)
-    screen.notes([note for note in result["notes"] if not is_alarm(note)])
+    screen.notes(result["notes"])
     if result["failures"]:
         screen.paragraph(f"FAILED: {some(result['failures'], 1)}", "hot")
 
 
 def markdown(page: Page) -> str:
     result = page.result
-    lines = [f"### {escaped(page.headline)}", "", *(f"- {escaped(line)}" for line in page.summary)]
+    lines = [f"> **{escaped(alarm)}**\n" for alarm in result["alarms"]]
+    lines += [f"### {escaped(page.headline)}", "", *(f"- {escaped(line)}" for line in page.summary)]
     lines += [f"- **Failed:** {escaped(some(result['failures']))}"] * bool(result["failures"])
     rule = "|--:" * (len(page.titles) - 3) + "|---|---|---|"
     for title, rows, hidden in page.tables:
@@ -216,7 +217,7 @@ def markdown(page: Page) -> str:
             lines.append(f"| {' | '.join(cells)} |")
         lines += ["", f"And {hidden:,} more."] * bool(hidden)
     return "\n".join(
-        [*lines, "", *(f"- {escaped(line)}" for line in (*page.closing, *result["notes"]))]
+        [*lines, "", *(f"- {escaped(line)}" for line in (*page.closing, *plain_notes(result["notes"])))]
     ).rstrip()
 
 

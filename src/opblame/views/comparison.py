@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from opblame.analysis.results.changes import Change, ComparedRow, Comparison, DiffSide
 from opblame.analysis.results.runs import Outputs
+from opblame.model.notes import Alarm
 from opblame.views.changes import Page, cause_text, common_summary, counts_text, tables
 from opblame.views.common import overhead
 from opblame.views.reproducer import summary
@@ -45,7 +46,7 @@ def _outputs(outputs: Outputs) -> str:
         return "The outputs vary between runs of one side, so they cannot be compared."
     row = next(row for row in outputs["rows"] if not row["ok"])
     size = f", by up to {row['max_error']:.2g}" if row["max_error"] else ""
-    return f"THE OUTPUTS DIFFER. In '{row['name']}', {row['problem']}{size}."
+    return Alarm(f"THE OUTPUTS DIFFER. In '{row['name']}', {row['problem']}{size}.")
 
 
 def _patterns(result: Comparison) -> Iterator[str]:

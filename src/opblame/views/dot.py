@@ -8,7 +8,6 @@ from itertools import accumulate, groupby
 from typing import NamedTuple
 
 from opblame.analysis.results.drawing import Drawing, Edge, Summary, Vertex
-from opblame.model.capture import is_alarm
 from opblame.views.common import run_title
 from opblame.views.screen import milliseconds, plural, printable, share, shortened, size
 
@@ -185,7 +184,7 @@ def dot(drawing: Drawing) -> str:
     others = {"elsewhere": drawing["elsewhere_ms"], "unattributed": drawing["unattributed_ms"]}
     rest = [f"{share(ms, total)} {word}" for word, ms in others.items() if ms > 0.0005 * total]
     lines = [f"<b>{_text(head, 100)}</b>", _text(", ".join([part, *rest]), 100)]
-    lines += [f'<font color="#b30000">{_text(note)}</font>' for note in drawing["notes"] if is_alarm(note)]
+    lines += [f'<font color="#b30000">{_text(note)}</font>' for note in drawing["alarms"]]
     tables = {"type": drawing["by_type"], "node": drawing["by_node"]}
     body = [
         f"labelloc=t label=<{'<br/>'.join(lines)}<br/> >",

@@ -1,7 +1,6 @@
 """The answer of `memory`: the peak, then each buffer with its lifetime as a bar."""
 
 from opblame.analysis.results.memory import Access, BufferRow, Memory
-from opblame.model.capture import is_alarm
 from opblame.views.common import run_title, some
 from opblame.views.screen import Column, Screen, size
 
@@ -25,8 +24,6 @@ def _storage(row: BufferRow) -> str:
 
 
 def draw_memory(screen: Screen, result: Memory) -> None:
-    for note in filter(is_alarm, result["notes"]):
-        screen.paragraph(note, "hot")
     peak, rows = result["peak_bytes"], result["rows"]
     how = f"{'ESTIMATED from' if result['estimated'] else 'by'} {result['source']}"
     screen.paragraph(
@@ -70,4 +67,4 @@ def draw_memory(screen: Screen, result: Memory) -> None:
         + ("" if allocated is None else f", and lie in {size(allocated)} that the compiler allocates")
         + ". Inputs, outputs and weights do not count."
     )
-    screen.notes([note for note in result["notes"] if not is_alarm(note)])
+    screen.notes(result["notes"])

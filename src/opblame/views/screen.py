@@ -8,7 +8,7 @@ import textwrap
 from collections.abc import Sequence
 from typing import Literal, NamedTuple, TextIO
 
-from opblame.model.capture import is_alarm
+from opblame.model.notes import plain_notes
 
 Style = Literal["", "bold", "dim", "hot", "added", "removed", "heading"]
 
@@ -117,8 +117,13 @@ class Screen:
         self.paragraph(text, "heading")
 
     def notes(self, notes: Sequence[str]) -> None:
-        for note in notes:
-            self.paragraph(f"note: {note}", "hot" if is_alarm(note) else "dim")
+        """Leaves out the alarms, which stand at the top."""
+        for note in plain_notes(notes):
+            self.paragraph(f"note: {note}", "dim")
+
+    def alarms(self, alarms: Sequence[str]) -> None:
+        for alarm in alarms:
+            self.paragraph(alarm, "hot")
 
     def table(
         self, columns: Sequence[Column], rows: Sequence[Sequence[str]], styles: Sequence[Style] = ()

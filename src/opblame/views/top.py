@@ -1,7 +1,6 @@
 from pathlib import Path
 
 from opblame.analysis.results.top import Top
-from opblame.model.capture import is_alarm
 from opblame.views.common import balance, overhead, run_title
 from opblame.views.log import draw_log_rows, draw_log_totals
 from opblame.views.screen import Column, Screen, command, milliseconds, plural, share
@@ -16,8 +15,6 @@ _FATES = {
 
 def draw_headline(screen: Screen, result: Top) -> None:
     latency = result["latency_ms"]
-    for note in filter(is_alarm, result["notes"]):
-        screen.paragraph(note, "hot")
     if not result["total_ms"]:
         screen.paragraph(f"{run_title(result)}: no times", "bold")
         return
@@ -102,7 +99,7 @@ def draw_top(screen: Screen, result: Top) -> None:
     _draw_findings(screen, result)
     balance(screen, result)
     _draw_nodes(screen, result)
-    screen.notes([note for note in result["notes"] if not is_alarm(note)])
+    screen.notes(result["notes"])
 
 
 def draw_recorded(screen: Screen, result: Top, capture: Path) -> None:

@@ -7,7 +7,12 @@ from opblame.analysis.changes.alignment import Alignment
 from opblame.analysis.changes.causes import Causes
 from opblame.analysis.changes.pairs import Measure, Pair, Sides
 from opblame.analysis.results.changes import Cause
-from opblame.model.capture import Capture, is_alarm
+from opblame.analysis.totals import notes_of
+from opblame.model.capture import Capture
+from opblame.model.notes import (
+    alarms_in,
+    prefixed,
+)
 
 _STEADY_INFERENCES = 3
 
@@ -28,7 +33,7 @@ def _measure(capture: Capture, series: dict[int, list[float]], launches: list[in
 
 
 def alarms(captures: Sequence[Capture]) -> list[str]:
-    return [f"{each.about.model}: {note}" for each in captures for note in each.about.notes if is_alarm(note)]
+    return [note for each in captures for note in prefixed(each.about.model, alarms_in(notes_of(each.about)))]
 
 
 def pair_launches(a: Sequence[Capture], b: Sequence[Capture]) -> Sides:

@@ -12,11 +12,12 @@ from opblame.analysis.changes.causes import Causes
 from opblame.analysis.changes.noise import SMALL
 from opblame.analysis.changes.paired import END_TO_END, FOR_OPS, Outcome, Times, judge, round_ratios
 from opblame.analysis.memory import peak_change
-from opblame.analysis.results.base import SCHEMA_VERSION
+from opblame.analysis.results.base import new_result
 from opblame.analysis.results.changes import ComparedRow, Comparison, DiffSide, EndToEnd
 from opblame.analysis.results.runs import Outputs
 from opblame.analysis.timing import launch_times, undisturbed
 from opblame.model.capture import About, Capture
+from opblame.model.notes import unmeasured_in
 from opblame.model.program import Launch
 from opblame.model.timing import Inference
 
@@ -237,8 +238,7 @@ def compare_rounds(first: Capture, second: Capture, rounds: Sequence[Round], out
             f"fewer than {_ENOUGH_ROUNDS} rounds show only large changes; give more --rounds or --budget"
         )
     return {
-        "schema_version": SCHEMA_VERSION,
-        "notes": notes,
+        **new_result(notes),
         "a": _side(first.about, sum(a_ms), a.latency),
         "b": _side(second.about, sum(b_ms), b.latency),
         "rounds": len(rounds),
@@ -252,6 +252,7 @@ def compare_rounds(first: Capture, second: Capture, rounds: Sequence[Round], out
         "added_nodes": alignment.added,
         "removed_nodes": alignment.removed,
         "failures": [],
+        "unmeasured": unmeasured_in(notes),
         "peak": peak_change(first, second),
         "rows": sorted(rows, key=lambda row: row["a_ms"] - row["b_ms"]),
         "pooled": sorted(pools, key=lambda row: row["a_ms"] - row["b_ms"]),

@@ -9,11 +9,12 @@ from opblame.analysis.changes.pairs import Measure, Pair, Sides, differences, to
 from opblame.analysis.logs.naming import describe, implementation, is_reference, precision, reorder_layouts
 from opblame.analysis.logs.work import written_bytes
 from opblame.analysis.results.changes import Cause
-from opblame.analysis.totals import summed
+from opblame.analysis.totals import notes_of, summed
 from opblame.formats.onednn.problem import QUANTISING, Problem, problem_of
 from opblame.formats.onednn.records import is_stale
 from opblame.formats.onednn.tensors import layouts
 from opblame.model.log import Log, Operation
+from opblame.model.notes import prefixed
 
 _STEADY_CALLS = 3
 _FAULT_MS_PER_BYTE = 0.65e-6
@@ -181,5 +182,5 @@ def pair_operations(a: Sequence[Log], b: Sequence[Log], any_type: bool = False) 
         notes.append(
             f"{count:,} removed and added operations differ only in precision; --any-type matches them"
         )
-    notes += [f"{log.about.model}: {note}" for log in logs for note in log.about.notes]
+    notes += [note for log in logs for note in prefixed(log.about.model, notes_of(log.about))]
     return Sides(pairs, differences(_circumstances(a), _circumstances(b)), notes)

@@ -7,11 +7,14 @@ from typing import TypeVar
 
 from opblame.analysis.changes.noise import ENOUGH_RUNS, SMALL, Judge
 from opblame.analysis.changes.pairs import Measure, Pair, Sides, together
-from opblame.analysis.results.base import SCHEMA_VERSION
-from opblame.analysis.results.changes import ChangeRow, Diff, DiffSide
+from opblame.analysis.results.base import new_result
+from opblame.analysis.results.changes import ChangeRow, Changes, Diff, DiffSide
 from opblame.analysis.totals import summed
 from opblame.model.capture import About
 from opblame.model.errors import OpblameError
+from opblame.model.notes import (
+    unmeasured_in,
+)
 
 Row = TypeVar("Row")
 
@@ -172,8 +175,7 @@ def tabulate(sides: Sides, a: Sequence[About], b: Sequence[About], fail_above: f
     confirmed = sum(_confirmed_ms(row, scale) for row in rows)
     confirmed += sum(row["a_ms"] * (_confirmed_ratio(row) - 1) for row in pooled)
     result: Diff = {
-        "schema_version": SCHEMA_VERSION,
-        "notes": [*sides.notes, *_noise_notes(judge, sides, scale)],
+        **new_result([*sides.notes, *_noise_notes(judge, sides, scale)]),
         "a": first,
         "b": second,
         "causes": sides.causes,
@@ -183,13 +185,19 @@ def tabulate(sides: Sides, a: Sequence[About], b: Sequence[About], fail_above: f
         "added_nodes": list(sides.added_nodes),
         "removed_nodes": list(sides.removed_nodes),
         "failures": [],
+        "unmeasured": unmeasured_in(sides.notes),
         "rows": sorted(rows, key=_gain),
         "pooled": pooled,
         "benchdnn": None,
+        "peak": None,
     }
     if fail_above is not None:
-        result["failures"] = list(_failures(result, fail_above))
+        result["failures"] = [*unmeasured_failures(result), *_failures(result, fail_above)]
     return result
+
+
+def unmeasured_failures(result: Changes) -> list[str]:
+    return [f"the gate cannot judge what was not measured: {alarm}" for alarm in result["unmeasured"]]
 
 
 def check_percentage(fail_above: float | None) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from opblame.analysis.logs.naming import describe_with_layouts
-from opblame.analysis.results.base import SCHEMA_VERSION
+from opblame.analysis.results.base import new_result
 from opblame.analysis.results.exports import Batches
 from opblame.formats.onednn.benchdnn import NEWEST, OLDEST, Inexpressible, Version, batch_line
 from opblame.formats.onednn.problem import problem_of
@@ -54,8 +54,7 @@ def batch_files(
 ) -> BatchFiles:
     """Lines come in the order of `operations`. With `fixed_times`, each runs as often as in the log."""
     result: Batches = {
-        "schema_version": SCHEMA_VERSION,
-        "notes": [],
+        **new_result(),
         "version": "",
         "rows": [],
         "left_out": [],

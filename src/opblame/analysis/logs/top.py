@@ -107,6 +107,7 @@ def log_top(log: Log, by: str, limit: int | None) -> Top:
         "basis_ms": {"exact": shown, "inferred": 0.0, "guessed": 0.0},
         "about": circumstances(log.about),
         "call_overhead_ms": None,
+        "first_ms": None,
         "by": grouping,
         "attributed_ms": total,
         "rows": rows,

@@ -1,7 +1,9 @@
 """What every answer has."""
 
+from collections.abc import Iterable
 from typing import TypedDict
 
+from opblame.model.notes import alarms_in
 from opblame.model.program import Basis
 
 SCHEMA_VERSION = 1
@@ -10,6 +12,20 @@ SCHEMA_VERSION = 1
 class Result(TypedDict):
     schema_version: int
     notes: list[str]
+    alarms: list[str]
+    """Those of the notes that make the answer untrustworthy."""
+
+
+def new_result(notes: Iterable[str] = ()) -> Result:
+    result: Result = {"schema_version": SCHEMA_VERSION, "notes": [], "alarms": []}
+    add_notes(result, notes)
+    return result
+
+
+def add_notes(result: Result, notes: Iterable[str]) -> None:
+    """Adds those that it does not have yet, and keeps `alarms` in step."""
+    result["notes"][:] = dict.fromkeys([*result["notes"], *notes])
+    result["alarms"] = alarms_in(result["notes"])
 
 
 class RunResult(Result):

@@ -68,6 +68,8 @@ class Changes(Result):
     added_nodes: list[str]
     removed_nodes: list[str]
     failures: list[str]
+    unmeasured: list[str]
+    """Those of the alarms that say that a side's work was not measured. No gate passes with any."""
     peak: NotRequired[PeakChange | None]
 
 

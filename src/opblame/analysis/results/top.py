@@ -58,6 +58,7 @@ class FindingRow(TypedDict):
 class Top(Timed):
     about: dict[str, object]
     call_overhead_ms: float | None
+    first_ms: float | None
     by: str
     attributed_ms: float
     rows: list[TopRow]

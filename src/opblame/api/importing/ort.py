@@ -12,6 +12,7 @@ from opblame.formats.ort.optimised import named_after
 from opblame.formats.ort.totals import Totals
 from opblame.model.errors import OpblameError
 from opblame.model.graph import Graph, Op
+from opblame.model.notes import Unmeasured
 from opblame.model.timing import Inference, LaunchTime
 from opblame.store.writer import CaptureWriter
 
@@ -31,8 +32,10 @@ def _read(files: Files, notes: list[str], progress: Callable[[str], None]) -> To
         notes.append(f"{totals.unfinished:,} events are of an inference that did not end, {effect}")
     if totals.device_time:
         notes.append(
-            f"THE TIMES ARE THE HOST'S: kernels took {totals.device_time / 1e3:,.3f} ms on a device, "
-            f"which do not count"
+            Unmeasured(
+                f"THE TIMES ARE THE HOST'S: kernels took {totals.device_time / 1e3:,.3f} ms on a device, "
+                f"which do not count"
+            )
         )
     return totals
 

@@ -11,6 +11,7 @@ from opblame.formats.dumps.source import source_of_names
 from opblame.formats.pseudocode import name_nodes
 from opblame.model.capture import About
 from opblame.model.errors import OpblameError
+from opblame.model.notes import Unmeasured
 from opblame.model.program import SOURCE, Launch, Place, group_name
 from opblame.model.timing import Inference, LaunchTime
 from opblame.store.writer import CaptureWriter
@@ -26,8 +27,10 @@ def read_trace(files: Files, about: About, known: Container[str]) -> Trace:
         about.notes.append(f"times are summed over {trace.threads} threads, and are no wall time")
     if trace.device_nanoseconds:
         about.notes.append(
-            f"THE TIMES ARE THE HOST'S: kernels took {trace.device_nanoseconds / 1e6:,.3f} ms on a device, "
-            "which do not count"
+            Unmeasured(
+                f"THE TIMES ARE THE HOST'S: kernels took {trace.device_nanoseconds / 1e6:,.3f} ms on a "
+                "device, which do not count"
+            )
         )
     return trace
 

@@ -13,6 +13,7 @@ from opblame.backends.script import Script
 from opblame.backends.trial import HostedTrial, Trial
 from opblame.model.errors import OpblameError, RunError
 from opblame.model.graph import Graph
+from opblame.model.notes import Alarm
 from opblame.model.timing import Inference
 
 HOSTED = Hosted("ONNX Runtime", "onnxruntime", Path(__file__).with_name("hosted.py"))
@@ -146,9 +147,11 @@ class OrtSession(GraphSession):
             whole = max(0, len(runs) - warm_up)
             kept = "so the warm-up counts instead" if runs else "so most of the first is unattributed"
             self._note(
-                "THE PROFILE IS CUT: ONNX Runtime's profiler reached its limit on events with "
-                f"{whole} of {count} inferences whole, {'and only those count' if whole else kept}; "
-                "use fewer --runs, or inputs that loop less"
+                Alarm(
+                    "THE PROFILE IS CUT: ONNX Runtime's profiler reached its limit on events with "
+                    f"{whole} of {count} inferences whole, {'and only those count' if whole else kept}; "
+                    "use fewer --runs, or inputs that loop less"
+                )
             )
             runs = runs or [profile.unfinished]
             warm_up = min(warm_up, len(runs) - 1)

@@ -11,6 +11,7 @@ from opblame.formats.mlir.ops import Role, role
 from opblame.formats.onnx_mlir.names import Found
 from opblame.model.capture import Sink
 from opblame.model.errors import OpblameError
+from opblame.model.notes import Alarm
 from opblame.model.program import SOURCE, Basis, Line
 
 _MARKERS_FILE = "onnx-mlir-instrument.mlir"
@@ -119,7 +120,9 @@ def add_instructions(
         )
     elif by_labels:
         notes.append(
-            "THE LINES ARE GUESSED: a listing prints no label at line 0, so such code seems to belong to "
-            "the line before it. Add the binary, or the output of objdump --dwarf=decodedline"
+            Alarm(
+                "THE LINES ARE GUESSED: a listing prints no label at line 0, so such code seems to belong to "
+                "the line before it. Add the binary, or the output of objdump --dwarf=decodedline"
+            )
         )
     return len(binary.functions) - len(wanted_functions or listed)

@@ -6,8 +6,9 @@ from typing import Any
 from opblame.analysis.page.kernels import Kernels
 from opblame.analysis.page.overview import MOST_ROWS
 from opblame.analysis.results.changes import Change
-from opblame.model.capture import Capture, is_alarm
+from opblame.model.capture import Capture
 from opblame.model.log import Log
+from opblame.model.notes import alarms_in, plain_notes
 from opblame.views.changes import Page, cause_text
 
 _WITH_LOOPS = 12
@@ -45,9 +46,9 @@ def changes_part(
     lines = [*page.summary, *result["notes"]]
     return {
         "headline": page.headline,
-        "alarms": list(filter(is_alarm, lines)),
-        "summary": [line for line in page.summary if not is_alarm(line)],
-        "notes": [*page.closing, *(note for note in result["notes"] if not is_alarm(note))],
+        "alarms": alarms_in(lines),
+        "summary": plain_notes(page.summary),
+        "notes": [*page.closing, *plain_notes(result["notes"])],
         "left_out": left_out,
         "ratio_of": "paired rounds" if "rounds" in result else "fastest calls",
         "rows": [entry(row) for row in rows if id(row) in listed]

@@ -10,8 +10,9 @@ from opblame.analysis.page.stages import LONGEST_LINE, StageWriter
 from opblame.analysis.page.tree import graph_tree
 from opblame.analysis.passes import finest_kind
 from opblame.analysis.totals import names
-from opblame.model.capture import About, Capture, is_alarm
+from opblame.model.capture import About, Capture
 from opblame.model.log import Log
+from opblame.model.notes import alarms_in, plain_notes
 from opblame.model.program import GRAPH, SOURCE
 from opblame.views.common import op_changes, run_title, some
 from opblame.views.page.document import Document
@@ -87,9 +88,10 @@ def _program(
 
 def _memory(capture: Capture) -> dict[str, Any]:
     result = memory(capture)
-    listing, own = capture.listing(result["stage"]), result["notes"][len(capture.about.notes) :]
+    listing = capture.listing(result["stage"])
+    own = [note for note in result["notes"] if note not in capture.about.notes]
     steps = [(number, line.text.strip()[:200], line.nodes) for number, line in listing if line.op]
-    return {**result, "notes": own, "steps": steps}
+    return {**result, "notes": plain_notes(own), "alarms": alarms_in(own), "steps": steps}
 
 
 def run_part(
@@ -116,8 +118,8 @@ def run_part(
         **program,
         "title": run_title(top),
         "is_log": isinstance(contents, Log),
-        "alarms": list(filter(is_alarm, notes)),
-        "notes": [note for note in notes if not is_alarm(note)],
+        "alarms": alarms_in(notes),
+        "notes": plain_notes(notes),
         "bars": bars,
         "facts": [pair for pair in _setup(contents.about) if pair[1]],
     }
