@@ -11,15 +11,16 @@ from opblame.analysis.results.runs import Checked
 from opblame.api.experiment import Side, blamed
 from opblame.api.jobs import Progress, Request, Shapes
 from opblame.api.mismatch import Search
-from opblame.api.reproducer import check_folder
 from opblame.api.run import StrPath
 from opblame.api.witness import write_dump, write_witness
 from opblame.backends import REFERENCES
 from opblame.formats.files import peek_format
 from opblame.formats.folders import scratch_folder
+from opblame.formats.outputs import Guard
 from opblame.model.bulk import collector_paused
 from opblame.model.capture import Discard
 from opblame.model.errors import OpblameError
+from opblame.views.output_folder import DUMP, REPRODUCER, check_folder
 
 
 def _tolerance(rtol: float | None, atol: float | None) -> Tolerance:
@@ -55,6 +56,7 @@ def check(
     nodes: str | Sequence[str] = (),
     repro: StrPath | None = None,
     timeout: float | None = None,
+    force: bool = False,
     progress: Progress | None = None,
 ) -> Checked:
     """Runs `model` on the setup `on` and on the reference, and compares what they compute.
@@ -66,10 +68,12 @@ def check(
         raise OpblameError("--node chooses what --dump saves", "add --dump DIR")
     if dump and repro and Path(dump).resolve() == Path(repro).resolve():
         raise OpblameError("--dump and --repro name one folder", "give each its own")
-    for folder in filter(None, (dump, repro)):
-        check_folder(Path(folder))
     request = Request(model, on, shapes, inputs, seed, timeout, progress)
     plain = Request(model, _reference(request, against), timeout=timeout, progress=progress)
+    guard = Guard.of_all([request.guard(force), plain.guard(force)], force)
+    for folder, kind in ((dump, DUMP), (repro, REPRODUCER)):
+        if folder:
+            check_folder(Path(folder), kind, guard)
     with ExitStack() as stack, collector_paused():
         tested = Side("", request, stack.enter_context(scratch_folder()), stack, passes=False)
         tested.record()
@@ -113,11 +117,11 @@ def check(
         if dump or not ok:
             search = Search(tested, plain, tolerance)
             if dump:
-                result["dumped"] = write_dump(search, chosen, Path(dump))
+                result["dumped"] = write_dump(search, chosen, Path(dump), guard)
             if not ok:
                 search.locate(result, expected)
             if repro and result["first_bad"]:
-                result["repro"] = write_witness(search, result["first_bad"], Path(repro))
+                result["repro"] = write_witness(search, result["first_bad"], Path(repro), guard)
         if repro and not result["repro"]:
             result["notes"].append("no node was found wrong, so no reproducer was written")
     return result

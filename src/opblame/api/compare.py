@@ -10,7 +10,7 @@ from pathlib import Path
 from opblame.analysis.changes.comparison import Round, compare_rounds, gate_failures
 from opblame.analysis.changes.table import check_percentage, cut_rows, unmeasured_failures
 from opblame.analysis.results.changes import Comparison
-from opblame.api.destination import destination, failed_path
+from opblame.api.destination import COMPARISON, failed_path
 from opblame.api.experiment import (
     FEWEST_ROUNDS,
     SAMPLED_MS,
@@ -23,14 +23,16 @@ from opblame.api.experiment import (
 )
 from opblame.api.jobs import Progress, Request, Shapes, check_positive
 from opblame.api.regression import reproduce_regression
-from opblame.api.reproducer import check_folder
 from opblame.api.run import StrPath
 from opblame.formats.folders import scratch_folder
+from opblame.formats.outputs import Guard
 from opblame.model.bulk import collector_paused
 from opblame.model.errors import OpblameError, RunError
+from opblame.model.setup import Setup
 from opblame.store.comparison import SIDES, is_comparison, read_result, write_comparison
 from opblame.store.schema import as_json
 from opblame.store.writer import CaptureWriter
+from opblame.views.output_folder import REPRODUCER, check_folder
 
 _USAGE = "opblame compare MODEL --on A --on B, or opblame compare A.onnx B.onnx [--on SETUP]"
 
@@ -95,6 +97,7 @@ def compare(
     fail_above: float | None = None,
     limit: int | None = None,
     timeout: float | None = None,
+    force: bool = False,
     progress: Progress | None = None,
 ) -> Comparison:
     """What takes longer on side B than on side A, and why. The sides differ in their model, setup or both.
@@ -119,18 +122,20 @@ def compare(
     if seeded_weights and not repro:
         raise OpblameError("--seeded-weights is for the reproducer", "add --repro DIR")
     models = Path(model), Path(model_b or model)
-    path = destination(Path(output), *models, Path(inputs) if inputs else None) if output else None
+    requests = []
+    for label, own, setup in zip(SIDES, models, [*setups, *setups, None, None], strict=False):
+        title = f"{own.name} on {Setup.parse(setup).shareable()}" if setup else own.name
+        with blamed(f"side {label}", title, "cannot start"):
+            requests.append(
+                Request(own, setup, shapes, inputs, seed, timeout, partial(_say, progress, f"{label}: "))
+            )
+    guard = Guard.of_all([request.guard(force) for request in requests], force)
+    path = guard.check(Path(output), COMPARISON) if output else None
     if path:
         with CaptureWriter(path):
             """It fails now, and not after the rounds, if nothing can be written there."""
     if repro:
-        check_folder(Path(repro))
-    requests = []
-    for label, own, setup in zip(SIDES, models, [*setups, *setups, None, None], strict=False):
-        with blamed(f"side {label}", own.name + f" on {setup}" * bool(setup), "cannot start"):
-            requests.append(
-                Request(own, setup, shapes, inputs, seed, timeout, partial(_say, progress, f"{label}: "))
-            )
+        check_folder(Path(repro), REPRODUCER, guard)
     say = partial(_say, progress, "")
 
     with ExitStack() as stack, collector_paused():
@@ -146,10 +151,10 @@ def compare(
         if budget and (taken := time.monotonic() - start) > 1.2 * budget:
             result["notes"].append(f"loading and {len(done)} rounds took {taken:.0f} s, more than the budget")
         if failure:
-            result["stopped"], path = failure.message, path and failed_path(path)
+            result["stopped"], path = failure.message, path and failed_path(path, COMPARISON, guard)
         elif repro:
             try:
-                result["repro"] = reproduce_regression(a, b, result, Path(repro), seeded_weights, say)
+                result["repro"] = reproduce_regression(a, b, result, Path(repro), guard, seeded_weights, say)
             except OpblameError as error:
                 error.message, failure = f"there is no reproducer: {error.message}", error
         if path:

@@ -9,13 +9,20 @@ from opblame.api.run import Run, StrPath
 from opblame.backends import BACKENDS, first_installed, readers_of
 from opblame.formats.folders import scratch_folder
 from opblame.formats.onnx.demo import residual_network
+from opblame.formats.outputs import Guard
+from opblame.views.page.document import PAGE
 
 
 def demo(
-    output: StrPath = "demo.opb", on: str | None = None, *, progress: Callable[[str], None] | None = None
+    output: StrPath = "demo.opb",
+    on: str | None = None,
+    *,
+    force: bool = False,
+    progress: Callable[[str], None] | None = None,
 ) -> Run:
     """Records a small residual network, by default on one thread of the best backend installed, and writes
     its report beside `output`."""
+    Guard(force=force).check(page_of(Path(output)), PAGE)
     with scratch_folder() as folder:
         model = Path(folder, "demo.onnx")
         model.write_bytes(residual_network().SerializeToString())
@@ -25,9 +32,10 @@ def demo(
             model,
             on or f"{first_installed(reversed(packaged))},threads=1",
             output,
+            force=force,
             progress=progress,
         )
-    report(run, progress=progress).save(page_of(run.path))
+    report(run, progress=progress).save(page_of(Path(output)), force=force)
     return run
 
 

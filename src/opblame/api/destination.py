@@ -1,29 +1,34 @@
-"""Where a result may be written."""
+"""Where a capture or a comparison is written, also one that stopped early."""
 
+import itertools
 import os
+from dataclasses import replace
 from pathlib import Path
 
-from opblame.model.errors import OpblameError, RunError
+from opblame.formats.outputs import Guard, OutputKind
+from opblame.model.errors import RunError
+from opblame.store.comparison import is_comparison
+from opblame.store.schema import APPLICATION_ID, has_application_id
 from opblame.store.writer import CaptureWriter
 
-
-def destination(path: Path, *sources: Path | None, what: str = "capture", may_be_pipe: bool = False) -> Path:
-    if os.path.exists(path):  # noqa: PTH110  (Path.exists raises on a name that is too long)
-        if may_be_pipe and not path.is_file() and not path.is_dir():
-            return path
-        if not path.is_file():
-            raise OpblameError(f"cannot write the {what} to {path}: it is not a file", "name a file with -o")
-        if any(source and os.path.exists(source) and path.samefile(source) for source in sources):  # noqa: PTH110
-            raise OpblameError(f"the {what} would overwrite its own input, {path}", "name another with -o")
-    return Path(os.path.realpath(path)) if os.path.islink(path) else path  # noqa: PTH114
+CAPTURE = OutputKind("capture", lambda path: has_application_id(path, APPLICATION_ID), may_be_pipe=False)
+COMPARISON = OutputKind("comparison", is_comparison, may_be_pipe=False)
 
 
-def failed_path(path: Path) -> Path:
-    """What stopped early never takes the place of another file."""
-    return path.with_name(f"{path.stem}.failed{path.suffix}") if path.exists() else path
+def failed_path(path: Path, kind: OutputKind, guard: Guard) -> Path:
+    """What stopped early takes the place of no file but an earlier one that stopped too."""
+    if not os.path.exists(path):  # noqa: PTH110
+        return path
+    unforced = replace(guard, force=False)
+    for number in itertools.count(1):
+        serial = f"-{number}" if number > 1 else ""
+        beside = path.with_name(f"{path.stem}.failed{serial}{path.suffix}")
+        if not os.path.exists(beside) or unforced.allows(beside, kind):  # noqa: PTH110
+            break
+    return beside
 
 
-def keep_failed(writer: CaptureWriter, path: Path, error: RunError) -> None:
-    error.capture = failed_path(path)
+def keep_failed(writer: CaptureWriter, path: Path, guard: Guard, error: RunError) -> None:
+    error.capture = failed_path(path, CAPTURE, guard)
     writer.about.failure = error.message
     writer.finish(error.capture)

@@ -11,7 +11,7 @@ from opblame.analysis.changes.table import check_percentage, cut_rows, tabulate
 from opblame.analysis.logs.batches import batch_files
 from opblame.analysis.memory import peak_change
 from opblame.analysis.results.changes import Diff
-from opblame.api.run import Run, StrPath, as_paths, contents
+from opblame.api.run import Run, StrPath, as_paths, contents, guard_of
 from opblame.model.bulk import collector_paused
 from opblame.model.errors import OpblameError
 from opblame.model.log import Log
@@ -56,6 +56,7 @@ def diff(
     limit: int | None = None,
     benchdnn: StrPath | None = None,
     onednn_version: str | None = None,
+    force: bool = False,
 ) -> Diff:
     """What takes longer in `b` than in `a`, and why. Each is a capture, a log, or several runs.
 
@@ -95,6 +96,10 @@ def diff(
         operations = sorted(
             (each for pair in worse for each in pair.operations[1]), key=lambda each: -each.ms
         )
-        result["benchdnn"] = write_batches(batch_files(logs[cut], operations, onednn_version), Path(benchdnn))
+        result["benchdnn"] = write_batches(
+            batch_files(logs[cut], operations, onednn_version),
+            Path(benchdnn),
+            guard_of([*first, *second], force),
+        )
     cut_rows(result["rows"], result["notes"], limit)
     return result

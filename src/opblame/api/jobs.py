@@ -16,6 +16,7 @@ from opblame.backends.machine import describe_machine
 from opblame.backends.processes import Processes
 from opblame.backends.protocol import Job, Session
 from opblame.formats.files import peek_format, saved_model, sha256
+from opblame.formats.outputs import Guard
 from opblame.model.bulk import collector_paused
 from opblame.model.capture import About, Sink
 from opblame.model.errors import OpblameError
@@ -71,6 +72,11 @@ class Request:
             inputs_from=self.inputs.describe(),
         )
 
+    def guard(self, force: bool) -> Guard:
+        """For the outputs of a command that runs this."""
+        inputs = [self.inputs.file] if self.inputs.file else []
+        return Guard((*inputs, *self.setup.files), (self.model,), force)
+
     def on_file(self, model: Path, inputs: Path | Mapping[str, Array], on: str | None = None) -> "Request":
         """The same for a piece of the model, with all of its inputs."""
         request = Request(model, on or str(self.setup), timeout=self._timeout, progress=self.progress)
@@ -91,7 +97,7 @@ class Request:
     @contextmanager
     def prepared(self, sink: Sink, *, passes: bool = False, profiled: bool = True) -> Iterator[Session]:
         setup = with_environment(self.setup, self._backend, self._timeout, self.progress)
-        with Processes(setup.environment, self._timeout) as processes:
+        with self.setup.hiding_secrets(), Processes(setup.environment, self._timeout) as processes:
             tracer = GraphStages(sink)
             job = Job(self.model, setup, self.inputs, passes, processes, self.progress, tracer, profiled)
             with closing(self._backend.open(job)) as session:

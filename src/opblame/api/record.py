@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from opblame.api.destination import destination, keep_failed
+from opblame.api.destination import CAPTURE, keep_failed
 from opblame.api.jobs import Progress, Request, Shapes, check_positive
 from opblame.api.measure import Sampling, measure
 from opblame.api.run import Run, StrPath
@@ -29,6 +29,7 @@ def record(
     passes: bool = True,
     sampler: str = "auto",
     timeout: float | None = None,
+    force: bool = False,
     progress: Progress | None = None,
 ) -> Run:
     """Records `model` on the setup `on` into `output`, by default `<model's name>.opb` in this folder.
@@ -47,14 +48,15 @@ def record(
                 f"opblame record --on {setup.backend} -o run.opb -- python script.py",
             )
         return record_program(
-            WATCHERS[setup.backend], words, setup, Path(output) if output else None, timeout
+            WATCHERS[setup.backend], words, setup, Path(output) if output else None, timeout, force
         )
     if len(words) != 1:
         hint = f"to record a program: opblame record --on {next(iter(WATCHERS))} -- COMMAND..."
         raise OpblameError(f"record takes one model, and was given {len(words)}", hint)
     request = Request(words[0], on, shapes, inputs, seed, timeout, progress)
     check_positive({"--runs": runs})
-    path = destination(Path(output or f"{request.model.stem}.opb"), request.model, request.inputs.file)
+    guard = request.guard(force)
+    path = guard.check(Path(output or f"{request.model.absolute().stem}.opb"), CAPTURE)
     sampling = Sampling(*choose_sampler(sampler))
 
     with CaptureWriter(path, request.about) as writer:
@@ -63,7 +65,7 @@ def record(
                 measure(session, writer, runs, sampling, request.progress)
         except RunError as error:
             if len(writer.stages) > 1:
-                keep_failed(writer, path, error)
+                keep_failed(writer, path, guard, error)
             raise
         writer.finish(path)
     return Run(path)

@@ -11,8 +11,10 @@ from opblame.analysis.results.base import new_result
 from opblame.analysis.results.changes import Attempt, ComparedRepro, ComparedRow, Comparison
 from opblame.api.experiment import Limit, Side, outputs_of, recorded_sides, run_rounds
 from opblame.api.jobs import Progress
-from opblame.api.reproducer import GROWTH, Slicer, publish, write_script
+from opblame.api.reproducer import GROWTH, Slicer, write_script
 from opblame.formats.folders import scratch_folder
+from opblame.formats.outputs import Guard
+from opblame.views.output_folder import REPRODUCER, publish
 from opblame.views.reproducer import SEEDED_NOTE, Runs, write_readme
 
 _ROUNDS = 8
@@ -53,7 +55,8 @@ class _Pieces:
 
     def write_and_run(
         self, draft: Path, seeded: bool, progress: Progress
-    ) -> tuple[Comparison, list[str], Runs]:
+    ) -> tuple[Comparison, list[str], Runs, list[str]]:
+        """Returns the comparison of the pieces, their nodes, what the scripts ran on, and notes."""
         cuts = [self._slicers[0].cut(self._names[0], draft, "model" if self.one_model else "model_a", seeded)]
         cuts += (
             cuts[:1] if self.one_model else [self._slicers[1].cut(self._names[1], draft, "model_b", seeded)]
@@ -63,10 +66,10 @@ class _Pieces:
         ]
         with ExitStack() as stack:
             a, b = recorded_sides(requests, stack.enter_context(scratch_folder()), stack)
-            runs = {}
+            runs, notes = {}, [SEEDED_NOTE] if seeded else []
             for side, cut in zip((a, b), cuts, strict=True):
                 script = f"run_{side.label.lower()}.py"
-                write_script(draft / script, cut, side.request, side.session)
+                notes += write_script(draft / script, cut, side.request, side.session)
                 runs[script] = side.request.about, side.request.requirements()
             rounds = list(run_rounds(a, b, Limit(_ROUNDS), progress))
             result = compare_rounds(a.capture, b.capture, rounds, outputs_of(a, b))
@@ -74,7 +77,7 @@ class _Pieces:
             result["a"]["latency_ms"],
             result["b"]["latency_ms"],
         )
-        return result, cuts[1].nodes, runs
+        return result, cuts[1].nodes, runs, notes
 
 
 def _judged(row: ComparedRow, found: ComparedRow | None, attempt: Attempt) -> tuple[int, str]:
@@ -91,7 +94,7 @@ def _judged(row: ComparedRow, found: ComparedRow | None, attempt: Attempt) -> tu
 
 
 def reproduce_regression(
-    a: Side, b: Side, comparison: Comparison, folder: Path, seeded: bool, progress: Progress
+    a: Side, b: Side, comparison: Comparison, folder: Path, guard: Guard, seeded: bool, progress: Progress
 ) -> ComparedRepro | None:
     """If no piece regresses in full, the smallest of those that came nearest is kept."""
     if (row := _worst(comparison)) is None:
@@ -105,7 +108,7 @@ def reproduce_regression(
             if layers and not pieces.grow(layers):
                 break
             draft, number = stack.enter_context(scratch_folder()), len(attempts) + 1
-            result, nodes, runs = pieces.write_and_run(
+            result, nodes, runs, notes = pieces.write_and_run(
                 draft,
                 seeded,
                 lambda step, number=number: progress(f"reproducer {number}: {step}"),  # type: ignore[misc]
@@ -123,7 +126,7 @@ def reproduce_regression(
             )
             rank, why = _judged(row, found, attempts[-1])
             answer: ComparedRepro = {
-                **new_result([SEEDED_NOTE] * seeded),
+                **new_result(notes),
                 "folder": str(folder),
                 "files": [],
                 "name": row["name"],
@@ -139,5 +142,5 @@ def reproduce_regression(
                 break
         _, draft, answer, runs = max(tried, key=lambda each: each[0])
         write_readme(draft, answer, runs, row["causes"])
-        publish(draft, folder)
+        publish(draft, folder, REPRODUCER, guard)
     return answer

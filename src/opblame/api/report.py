@@ -3,22 +3,23 @@
 import html
 from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from opblame.analysis.results.base import new_result
 from opblame.analysis.results.exports import Reported
-from opblame.api.destination import destination
 from opblame.api.diff import diff
-from opblame.api.run import Run, StrPath, contents
+from opblame.api.run import Run, StrPath, contents, guard_of
 from opblame.formats.files import write_whole
+from opblame.formats.outputs import Guard
 from opblame.model.bulk import collector_paused
 from opblame.model.errors import OpblameError
 from opblame.store.comparison import SIDES, is_comparison, read_result
 from opblame.views.changes import diff_page
 from opblame.views.comparison import comparison_page
 from opblame.views.page.changes import changes_part
-from opblame.views.page.document import Document
+from opblame.views.page.document import PAGE, Document
 from opblame.views.page.run import run_part
 
 _PASS_LINES = 480_000
@@ -28,8 +29,8 @@ _PASS_LINES = 480_000
 class Report:
     """Comes from `opblame.report`. A notebook shows it as it is."""
 
-    def __init__(self, text: str, data: Reported, sources: list[Path]) -> None:
-        self._text, self._sources = text, sources
+    def __init__(self, text: str, data: Reported, guard: Guard) -> None:
+        self._text, self._guard = text, guard
         self.data = data
         """The object that `report --json` prints."""
 
@@ -45,8 +46,8 @@ class Report:
     def html(self) -> str:
         return self._text
 
-    def save(self, path: StrPath) -> None:
-        write_whole(destination(Path(path), *self._sources, what="page", may_be_pipe=True), self._text)
+    def save(self, path: StrPath, *, force: bool = False) -> None:
+        write_whole(replace(self._guard, force=force).check(Path(path), PAGE), self._text)
 
 
 def _views(runs: list[dict[str, Any]]) -> list[str]:
@@ -91,4 +92,4 @@ def report(
         "views": _views(parts),
         "bytes": len(text.encode()),
     }
-    return Report(text, data, paths)
+    return Report(text, data, guard_of(runs))

@@ -5,18 +5,20 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from opblame.analysis.pieces import with_their_launches
-from opblame.analysis.results.base import new_result
+from opblame.analysis.results.base import add_notes, new_result
 from opblame.analysis.results.runs import Repro
 from opblame.analysis.story import node_story
 from opblame.analysis.targets import find_nodes
 from opblame.api.experiment import Side
 from opblame.api.jobs import Progress, Request, Shapes
-from opblame.api.reproducer import Slicer, check_folder, publish, write_script
+from opblame.api.reproducer import Slicer, write_script
 from opblame.api.run import StrPath
 from opblame.formats.folders import scratch_folder
 from opblame.model.bulk import collector_paused
 from opblame.model.capture import Capture
 from opblame.model.errors import OpblameError
+from opblame.model.notes import alarms_in
+from opblame.views.output_folder import REPRODUCER, check_folder, publish
 from opblame.views.reproducer import SEEDED_NOTE, write_readme
 
 _ALIKE = 2.0
@@ -60,6 +62,7 @@ def repro(
     grow: int = 0,
     seeded_weights: bool = False,
     timeout: float | None = None,
+    force: bool = False,
     progress: Progress | None = None,
 ) -> Repro:
     """Writes `node`, with those that are fused with it, into the folder `output`; and runs that piece.
@@ -68,8 +71,9 @@ def repro(
     """
     if grow < 0:
         raise OpblameError(f"--grow is {grow}", "give 0 or more")
-    check_folder(Path(output))
     request = Request(model, on, shapes, inputs, seed, timeout, progress)
+    guard = request.guard(force)
+    check_folder(Path(output), REPRODUCER, guard)
     with ExitStack() as stack, collector_paused():
         scratch, draft = stack.enter_context(scratch_folder()), stack.enter_context(scratch_folder())
         whole = Side("", request, scratch, stack, passes=False)
@@ -92,13 +96,13 @@ def repro(
             "", request.on_file(cut.model, cut.inputs), stack.enter_context(scratch_folder()), stack, False
         )
         piece.record()
-        write_script(draft / "run.py", cut, piece.request, piece.session)
+        notes = write_script(draft / "run.py", cut, piece.request, piece.session)
         before, after = _running(capture, own), _running(piece.capture, own)
         reproduces, why = (
             _likeness(before, after) if before[1] else (None, "it has no time of its own to compare")
         )
         result: Repro = {
-            **new_result([SEEDED_NOTE] * seeded_weights),
+            **new_result([*alarms_in(request.about.notes), *notes]),
             "folder": str(output),
             "files": [],
             "name": target.name,
@@ -108,6 +112,8 @@ def repro(
             "reproduces": reproduces,
             "why": why,
         }
+        if seeded_weights:
+            add_notes(result, [SEEDED_NOTE])
         write_readme(draft, result, {"run.py": (piece.request.about, piece.request.requirements())})
-        publish(draft, Path(output))
+        publish(draft, Path(output), REPRODUCER, guard)
     return result

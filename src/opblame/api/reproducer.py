@@ -1,7 +1,5 @@
 """Cuts a piece out of a model, with the tensors that really reach it, and writes it as a folder."""
 
-import os
-import shutil
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,12 +11,12 @@ from opblame.analysis.pieces import Planner
 from opblame.api.jobs import Request
 from opblame.backends.inputs import Array
 from opblame.backends.protocol import Session
-from opblame.formats.folders import replacing, scratch_folder
+from opblame.formats.folders import scratch_folder
 from opblame.formats.seeded import seeded_like
 from opblame.model.capture import Discard
 from opblame.model.errors import OpblameError, RunError
 from opblame.model.piece import Piece
-from opblame.views.reproducer import MARK, README
+from opblame.model.privacy import shareable_value
 
 GROWTH = (0, 1, 2, 5)
 """How many layers of neighbours each attempt at a reproducer adds."""
@@ -106,42 +104,15 @@ class Slicer:
         return Cut(model, inputs, self.planner.names_of(piece.ops), [values[name] for name in piece.outputs])
 
 
-def write_script(path: Path, cut: Cut, request: Request, session: Session, expected: str = "") -> None:
-    """`request` and `session` are those of the piece. `expected` names a file with its right results."""
+def write_script(path: Path, cut: Cut, request: Request, session: Session, expected: str = "") -> list[str]:
+    """`request` and `session` are those of the piece. `expected` names a file with its right results.
+
+    Returns notes on the settings that the script lacks.
+    """
     script = session.script(path.parent, cut.model.name)
-    path.write_text(
-        script.text(cut.inputs.name, list(session.inputs), request.setup.environment, expected),
-        encoding="utf-8",
-    )
-
-
-def _earlier_files(folder: Path) -> list[Path] | None:
-    """Those that an earlier reproducer lists as its own; None if the folder holds anything else."""
-    found = [path for path in folder.iterdir() if path.name != "__pycache__"] if folder.exists() else []
-    text = (
-        (folder / README).read_text(encoding="utf-8", errors="replace") if (folder / README).is_file() else ""
-    )
-    ours = MARK in text and all(path.name == README or f"`{path.name}`" in text for path in found)
-    return found if ours or not found else None
-
-
-def check_folder(folder: Path) -> None:
-    if (folder.exists() and not folder.is_dir()) or _earlier_files(folder) is None:
-        raise OpblameError(
-            f"{folder} exists, and is no earlier reproducer or dump", "name a new or an empty folder"
-        )
-    parent = next(each for each in (folder.absolute(), *folder.absolute().parents) if each.exists())
-    if not parent.is_dir() or not os.access(parent, os.W_OK):
-        raise OpblameError(f"cannot write into {parent}", "choose another place")
-
-
-def publish(draft: Path, folder: Path) -> None:
-    """An earlier reproducer is replaced only when the new one has been copied whole."""
-    check_folder(folder)
-    earlier = _earlier_files(folder) or []
-    try:
-        with replacing(folder, earlier) as staging:
-            for path in draft.iterdir():
-                shutil.copyfile(path, staging / path.name)
-    except OSError as error:
-        raise OpblameError(f"cannot write {folder}: {error.strerror}", "choose another place") from error
+    text = script.text(cut.inputs.name, list(session.inputs), request.setup.environment, expected)
+    path.write_text(text, encoding="utf-8")
+    withheld = [key for key, value in request.setup.options if shareable_value(key, value) != value]
+    if withheld := [key for key in dict.fromkeys(withheld) if key not in ("python", "compiler")]:
+        return [f"{path.name} lacks the secret or the folder in {', '.join(withheld)}; set that before a run"]
+    return []

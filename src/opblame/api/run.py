@@ -1,7 +1,7 @@
 """An open capture, and the questions that it answers."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Literal, Self, overload
 
@@ -23,9 +23,11 @@ from opblame.api.picture import Picture
 from opblame.formats.files import saved_model
 from opblame.formats.folders import scratch_folder
 from opblame.formats.onednn.summary import HOW_TO_LOG
+from opblame.formats.outputs import Guard
 from opblame.model.errors import OpblameError
 from opblame.model.limits import within_limits
 from opblame.model.log import Log
+from opblame.store.comparison import named_side
 from opblame.store.reader import CaptureFile
 from opblame.views.batch_files import write_batches
 from opblame.views.stage_files import write_stages
@@ -38,6 +40,8 @@ class Run:
 
     def __init__(self, path: StrPath) -> None:
         self._path, self._file = Path(path), None
+        side = named_side(self._path)
+        self._guard = Guard((side[0] if side else self._path,))
         if is_capture(self._path):
             self._file = CaptureFile.open(self._path)
             self._log = self._file.log
@@ -53,11 +57,13 @@ class Run:
 
         with scratch_folder() as folder, within_limits(self._path):
             files = sort_files([self._path], folder)
+            self._guard = Guard(tuple(files.paths))
             if files.of("onednn"):
                 self._log = read_logs(files.of("onednn"))
                 return
-            from opblame.api.importing.capture import write_capture
+            from opblame.api.importing.capture import import_guard, write_capture
 
+            self._guard = import_guard(files)
             write_capture(files, Path(folder, "run.opb"), lambda step: None)
             self._log, self._file = None, CaptureFile.copied(Path(folder, "run.opb"), self._path)
 
@@ -136,37 +142,56 @@ class Run:
         self, stage: str | None = None, *, scope: str | None = None, limit: int | None = None
     ) -> Picture:
         """`graph` or `source`, coloured by time. Beyond `limit` boxes, by default 200, scopes are closed."""
-        return Picture(picture(self._capture, stage, scope, limit))
+        return Picture(picture(self._capture, stage, scope, limit), self._guard)
 
-    def write_stages(self, folder: StrPath) -> StageIndex:
+    def write_stages(self, folder: StrPath, *, force: bool = False) -> StageIndex:
         """Writes every stage as a numbered file with locations, and `index.json`."""
-        return write_stages(self._capture, Path(folder))
+        return write_stages(self._capture, Path(folder), guard_of([self], force))
 
     @overload
     def export(
-        self, to: Literal["benchdnn"], output: StrPath, *, onednn_version: str | None = None
+        self,
+        to: Literal["benchdnn"],
+        output: StrPath,
+        *,
+        onednn_version: str | None = None,
+        force: bool = False,
     ) -> Batches: ...
 
     @overload
     def export(
-        self, to: str, output: StrPath, *, onednn_version: str | None = None
+        self, to: str, output: StrPath, *, onednn_version: str | None = None, force: bool = False
     ) -> Exported | Batches: ...
 
-    def export(self, to: str, output: StrPath, *, onednn_version: str | None = None) -> Exported | Batches:
+    def export(
+        self, to: str, output: StrPath, *, onednn_version: str | None = None, force: bool = False
+    ) -> Exported | Batches:
         """Writes the run in another tool's format. For `benchdnn`, `output` is a folder for batch files."""
         if to != "benchdnn":
             from opblame.api.exporting import export
 
             if onednn_version:
                 raise OpblameError("--onednn-version goes with benchdnn", "leave it out")
-            return export(contents(self), self._path, to, Path(output))
+            return export(contents(self), self._path, to, Path(output), guard_of([self], force))
         log = log_of(self, "benchdnn")
         operations = sorted(log.operations, key=lambda operation: -operation.ms)
-        return write_batches(batch_files(log, operations, onednn_version), Path(output))
+        return write_batches(
+            batch_files(log, operations, onednn_version), Path(output), guard_of([self], force)
+        )
 
 
 def contents(run: Run) -> Log | CaptureFile:
     return run._log or run._capture
+
+
+def guard_of(runs: Iterable[Run], force: bool = False) -> Guard:
+    """For the outputs of a command that reads these runs."""
+    return Guard.of_all([run._guard for run in runs], force)
+
+
+def stand_for(run: Run, model: Path, guard: Guard) -> None:
+    """Makes a temporary capture stand for the model that it was recorded from, in names and in messages."""
+    run._path, run._guard = model, guard
 
 
 def log_of(run: Run, purpose: str) -> Log:

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from opblame.analysis.changes.script import script_table
 from opblame.analysis.logs.batches import batch_files
-from opblame.api.run import Run, log_of
+from opblame.api.run import Run, guard_of, log_of
 from opblame.formats.files import write_whole
 from opblame.model.errors import OpblameError
 from opblame.views.batch_files import left_out_lines, write_batches
-from opblame.views.script import CSV_FILE, script_csv, script_text
+from opblame.views.script import CSV_FILE, CSV_KIND, script_csv, script_text
 
 
 @dataclass
@@ -24,6 +24,7 @@ class Script:
     generate: bool
     impl: bool
     onednn_version: str | None
+    force: bool
 
     def _percentage(self) -> float:
         try:
@@ -45,8 +46,10 @@ class Script:
         if table.rows:
             operations = (each for row in table.rows for each in row.pair.operations[1])
             files = self.generate and batch_files(second, operations, self.onednn_version, fixed_times=True)
-            write_whole(Path(CSV_FILE), script_csv(table.rows, self.impl))
+            guard = guard_of([one, two], self.force)
+            table_file = guard.check(Path(CSV_FILE), CSV_KIND)
             if files:
-                written = write_batches(files, Path())
+                written = write_batches(files, Path(), guard)
                 table.notes.extend([*left_out_lines(written), *written["notes"]])
+            write_whole(table_file, script_csv(table.rows, self.impl))
         return script_text(table, self.threshold, self.impl), table.notes

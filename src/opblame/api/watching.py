@@ -1,15 +1,17 @@
 """Records a program of the user's, by the log of a library inside it."""
 
+import os
 import signal
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from opblame.api.destination import destination, keep_failed
+from opblame.api.destination import CAPTURE, keep_failed
 from opblame.api.run import Run
 from opblame.backends.machine import describe_machine
 from opblame.backends.processes import Processes
 from opblame.backends.protocol import Program, Watcher
+from opblame.formats.outputs import Guard
 from opblame.model.errors import OpblameError, RunError
 from opblame.model.setup import Setup
 from opblame.store.writer import CaptureWriter
@@ -38,9 +40,16 @@ def _ending(status: int, expired: bool) -> str:
 
 
 def record_program(
-    watcher: Watcher, command: Sequence[str], setup: Setup, output: Path | None, timeout: float | None
+    watcher: Watcher,
+    command: Sequence[str],
+    setup: Setup,
+    output: Path | None,
+    timeout: float | None,
+    force: bool,
 ) -> Run:
-    path = destination(output or Path(f"{watcher.name}.opb"), *map(Path, command))
+    named = (Path(word.rpartition("=")[2]) for word in command)
+    guard = Guard(tuple(filter(os.path.isfile, named)), force=force)
+    path = guard.check(output or Path(f"{watcher.name}.opb"), CAPTURE)
     with CaptureWriter(path) as writer:  # First, so that a place that cannot be written costs no run.
         with Processes(setup.environment, timeout) as processes:
             log, status = watcher.watch(Program(command, setup, processes, _echo))
@@ -52,7 +61,7 @@ def record_program(
                 f"{log.about.model} {_ending(status, processes.expired)}", "its own output says more"
             )
             if log.operations:
-                keep_failed(writer, path, error)
+                keep_failed(writer, path, guard, error)
                 error.kept = "its calls", "top"
             raise error
         if not log.lines:

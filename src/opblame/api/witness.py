@@ -15,9 +15,12 @@ from opblame.analysis.results.runs import Dumped, FirstBad, Repro
 from opblame.analysis.targets import suggest
 from opblame.api.experiment import Side
 from opblame.api.mismatch import Search
-from opblame.api.reproducer import GROWTH, publish, write_script
+from opblame.api.reproducer import GROWTH, write_script
 from opblame.formats.folders import scratch_folder
+from opblame.formats.outputs import Guard
 from opblame.model.errors import OpblameError
+from opblame.model.setup import Setup
+from opblame.views.output_folder import DUMP, REPRODUCER, publish
 from opblame.views.reproducer import Runs, write_dump_index, write_readme
 
 _EXPECTED = "expected.npz"
@@ -39,7 +42,7 @@ def _chosen(search: Search, words: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(chosen))
 
 
-def write_dump(search: Search, words: Sequence[str], folder: Path) -> list[Dumped]:
+def write_dump(search: Search, words: Sequence[str], folder: Path, guard: Guard) -> list[Dumped]:
     """With no words, every tensor between launches."""
     dumped: list[Dumped] = []
     with scratch_folder() as draft:
@@ -55,7 +58,7 @@ def write_dump(search: Search, words: Sequence[str], folder: Path) -> list[Dumpe
                     {**row, "node": node, "file": f"{stem}.npy", "reference_file": f"{stem}.reference.npy"}
                 )
         write_dump_index(draft, dumped)
-        publish(draft, folder)
+        publish(draft, folder, DUMP, guard)
     return dumped
 
 
@@ -74,12 +77,12 @@ def _attempt(search: Search, names: set[str], draft: Path, bad: FirstBad) -> tup
         )
         piece.record()
         np.savez_compressed(draft / _EXPECTED, *cut.expected)
-        write_script(draft / "run.py", cut, piece.request, piece.session, _EXPECTED)
+        notes = write_script(draft / "run.py", cut, piece.request, piece.session, _EXPECTED)
     pairs = zip(cut.expected, piece.outputs.values(), strict=True)
     rows = (compare_arrays("", expected, actual, search.tolerance) for expected, actual in pairs)
     problem = next((row["problem"] for row in rows if not row["ok"]), None)
     answer: Repro = {
-        **new_result([f"{_EXPECTED} has the results of {search.reference.partition(',python')[0]}"]),
+        **new_result([f"{_EXPECTED} has the results of {Setup.parse(search.reference).shareable()}", *notes]),
         "folder": "",
         "files": [],
         "name": bad["node"],
@@ -92,7 +95,7 @@ def _attempt(search: Search, names: set[str], draft: Path, bad: FirstBad) -> tup
     return answer, {"run.py": (piece.request.about, piece.request.requirements())}
 
 
-def write_witness(search: Search, bad: FirstBad, folder: Path) -> Repro:
+def write_witness(search: Search, bad: FirstBad, folder: Path, guard: Guard) -> Repro:
     """The piece grows until it is wrong by itself. If it never is, the smallest is kept."""
     names, tried = set(bad["nodes"]), []
     with ExitStack() as stack:
@@ -109,5 +112,5 @@ def write_witness(search: Search, bad: FirstBad, folder: Path) -> Repro:
         draft, answer, runs = max(tried, key=lambda each: bool(each[1]["reproduces"]))
         answer["folder"] = str(folder)
         write_readme(draft, answer, runs)
-        publish(draft, folder)
+        publish(draft, folder, REPRODUCER, guard)
     return answer

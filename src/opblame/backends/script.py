@@ -8,7 +8,18 @@ from pathlib import Path
 from pprint import pformat
 from typing import NamedTuple
 
+from opblame.model.privacy import shareable_value
+
 _LOAD, _MAIN = "\ndef load(", "\ndef main("
+
+
+def _shareable(key: str, setting: object) -> object:
+    """A setting without secrets and folders, at any depth."""
+    if isinstance(setting, Mapping):
+        return {name: _shareable(name, value) for name, value in setting.items()}
+    if isinstance(setting, list):
+        return [_shareable(key, value) for value in setting]
+    return shareable_value(key, setting) if isinstance(setting, str) else setting
 
 
 class Script(NamedTuple):
@@ -21,11 +32,15 @@ class Script(NamedTuple):
         """`inputs` and `expected` name files of arrays. All values stand as Python's own literals."""
         frame = Path(__file__).with_name("standalone.py").read_text(encoding="utf-8")
         values = {
-            "ENVIRONMENT": dict(environment),
+            "ENVIRONMENT": {
+                name: value
+                for name, value in environment.items()
+                if shareable_value(f"env.{name}", value) == value
+            },
             "INPUTS": inputs,
             "EXPECTED": expected,
             "NAMES": names,
-            "SETTINGS": self.settings,
+            "SETTINGS": _shareable("", self.settings),
         }
         own = self.file.read_text(encoding="utf-8")
         return "".join(

@@ -5,7 +5,16 @@ from typing import Any
 import click
 
 import opblame
-from opblame.cli.common import PATH, answer, json_option, model_options, progress, seed_option, timeout_option
+from opblame.cli.common import (
+    PATH,
+    answer,
+    force_option,
+    json_option,
+    model_options,
+    progress,
+    seed_option,
+    timeout_option,
+)
 
 
 @click.command()
@@ -19,6 +28,7 @@ from opblame.cli.common import PATH, answer, json_option, model_options, progres
 @click.option("--repro", type=PATH, metavar="DIR", help="On a mismatch, write a reproducer.")
 @seed_option
 @timeout_option
+@force_option
 @json_option
 def check(model: Path, as_json: bool, **options: Any) -> None:
     """Whether a setup computes what the reference does; if not, the first node that goes wrong.

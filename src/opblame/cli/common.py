@@ -18,6 +18,7 @@ from opblame.model.notes import alarms_in, plain_notes
 
 if TYPE_CHECKING:
     from opblame.analysis.results.changes import Changes
+    from opblame.formats.outputs import Guard
     from opblame.views.changes import Page
     from opblame.views.screen import Screen
 
@@ -45,6 +46,9 @@ def complete_backend(_context: object, _option: object, typed: str) -> list[str]
 
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+force_option = click.option(
+    "--force", is_flag=True, help="Replace an existing file that opblame did not write, but never an input."
+)
 max_option = click.option(
     "--max", "limit", type=click.IntRange(0), metavar="N", help="At most N rows; 0 for all."
 )
@@ -120,6 +124,20 @@ def progress() -> Iterator[Callable[[str], None]]:
             print("\r\x1b[K", end="", file=sys.stderr, flush=True)
 
 
+def model_guard(path: Path, model: Mapping[str, Any], force: bool = False) -> "Guard":
+    """For the outputs of a command that is given `path`, which may be a model, with a model's options."""
+    from opblame.api.logs import is_capture, is_model
+    from opblame.formats.outputs import Guard
+    from opblame.model.setup import Setup
+
+    if is_capture(path) or not is_model(path):
+        return Guard(() if path.is_dir() else (path,), force=force)
+    files = Setup.parse(model["on"]).files if model["on"] else []
+    if model["inputs"]:
+        files.append(model["inputs"])
+    return Guard(tuple(files), (path,), force)
+
+
 @contextmanager
 def opened(path: Path, model: Mapping[str, Any], passes: bool = True) -> Iterator["opblame.Run"]:
     """The capture or the log at `path`, or a recording of the model there that lasts for this one command."""
@@ -134,6 +152,7 @@ def opened(path: Path, model: Mapping[str, Any], passes: bool = True) -> Iterato
                 )
             yield run
         return
+    from opblame.api.run import stand_for
     from opblame.formats.folders import scratch_folder
 
     with scratch_folder() as folder:
@@ -148,6 +167,7 @@ def opened(path: Path, model: Mapping[str, Any], passes: bool = True) -> Iterato
                 error.hint += "\n  `opblame record` keeps the stages up to there"
             raise
         with run:
+            stand_for(run, path, model_guard(path, model))
             yield run
 
 

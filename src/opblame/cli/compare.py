@@ -9,6 +9,7 @@ from opblame.cli.common import (
     PATH,
     complete_backend,
     fail_above_option,
+    force_option,
     format_option,
     gate_status,
     input_options,
@@ -46,6 +47,7 @@ from opblame.cli.common import (
 @max_option
 @seed_option
 @timeout_option
+@force_option
 @json_option
 def compare(
     model: Path, no_passes: bool, form: str, limit: int | None, as_json: bool, **options: Any

@@ -9,6 +9,7 @@ import opblame
 from opblame.cli.common import (
     PATH,
     fail_above_option,
+    force_option,
     format_option,
     gate_status,
     json_option,
@@ -48,6 +49,7 @@ def _sides(words: tuple[str, ...]) -> tuple[tuple[str, ...], tuple[str, ...]]:
 @click.option("--benchdnn", type=PATH, metavar="DIR", help="Write batch files for what is slower or added.")
 @version_option
 @max_option
+@force_option
 @json_option
 @model_options
 def diff(words: tuple[str, ...], form: str, limit: int | None, as_json: bool, **options: Any) -> None:

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from opblame.cli.common import PATH, answer, json_option, model_options, opened, version_option
+from opblame.cli.common import PATH, answer, force_option, json_option, model_options, opened, version_option
 
 _FORMATS = ("chrome", "pprof", "speedscope", "collapsed", "model-explorer", "csv", "parquet", "benchdnn")
 
@@ -16,10 +16,11 @@ _FORMATS = ("chrome", "pprof", "speedscope", "collapsed", "model-explorer", "csv
     "-o", "--output", type=PATH, default=".", metavar="PATH", help="A file, or a folder; by default this one."
 )
 @version_option
+@force_option
 @json_option
 @model_options
 def export(
-    path: Path, to: str, output: Path, onednn_version: str | None, as_json: bool, **model: Any
+    path: Path, to: str, output: Path, onednn_version: str | None, force: bool, as_json: bool, **model: Any
 ) -> None:
     """Write a run for another tool.
 
@@ -29,5 +30,5 @@ def export(
     from opblame.views.written import draw_exported
 
     with opened(path, model, passes=False) as run:
-        result: Any = run.export(to, output, onednn_version=onednn_version)
+        result: Any = run.export(to, output, onednn_version=onednn_version, force=force)
     answer(result, as_json, partial(draw_batches, folder=output) if to == "benchdnn" else draw_exported)

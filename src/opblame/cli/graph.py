@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from opblame.cli.common import PATH, answer, json_option, model_options, opened
+from opblame.cli.common import PATH, answer, force_option, json_option, model_guard, model_options, opened
 
 
 @click.command()
@@ -14,6 +14,7 @@ from opblame.cli.common import PATH, answer, json_option, model_options, opened
 @click.option(
     "--max", "limit", type=click.IntRange(0), metavar="N", help="Close scopes beyond N boxes; 0 for none."
 )
+@force_option
 @json_option
 @model_options
 def graph(
@@ -22,6 +23,7 @@ def graph(
     stage: str | None,
     scope: str | None,
     limit: int | None,
+    force: bool,
     as_json: bool,
     **model: Any,
 ) -> None:
@@ -29,13 +31,15 @@ def graph(
 
     Example: opblame graph model.opb -o model.svg
     """
-    from opblame.api.picture import picture_format
+    from opblame.api.picture import picture_kind
     from opblame.views.picture import draw_pictured
 
-    file = output or Path(f"{path.stem}.svg")
-    picture_format(file)
+    file = output or Path(f"{path.absolute().stem}.svg")
+    is_written = output or not as_json
+    if is_written:  # Before a model is recorded, which can take minutes.
+        model_guard(path, model, force).check(file, picture_kind(file))
     with opened(path, model, passes=False) as run:
         picture = run.graph(stage, scope=scope, limit=limit)
-    if output or not as_json:
-        picture.save(file)
+    if is_written:
+        picture.save(file, force=force)
     answer(picture.data, as_json, lambda screen, drawing: draw_pictured(screen, drawing, file))

@@ -3,7 +3,7 @@ from pathlib import Path
 import click
 
 import opblame
-from opblame.cli.common import PATH, answer, json_option, progress
+from opblame.cli.common import PATH, answer, force_option, json_option, progress
 
 _ROWS = 10
 
@@ -11,8 +11,9 @@ _ROWS = 10
 @click.command("import")
 @click.argument("files", metavar="FILE...", nargs=-1, required=True, type=PATH)
 @click.option("-o", "--output", type=PATH, metavar="RUN", help="The capture; by default FILE.opb here.")
+@force_option
 @json_option
-def import_files(files: tuple[Path, ...], output: Path | None, as_json: bool) -> None:
+def import_files(files: tuple[Path, ...], output: Path | None, force: bool, as_json: bool) -> None:
     """Make one capture of other tools' files, each known by its content.
 
     They are oneDNN logs; or MLIR, pass logs, a binary or objdump's listing, perf's samples, onnx-mlir's
@@ -23,7 +24,7 @@ def import_files(files: tuple[Path, ...], output: Path | None, as_json: bool) ->
     from opblame.views.top import draw_recorded
 
     with progress() as report:
-        run = opblame.import_files(files, output, progress=report)
+        run = opblame.import_files(files, output, force=force, progress=report)
     with run:
         answer(
             run.top(limit=None if as_json else _ROWS),

@@ -2,7 +2,7 @@ from typing import Any
 
 import click
 
-from opblame.cli.common import PATH, emit, say, version_option
+from opblame.cli.common import PATH, emit, force_option, say, version_option
 
 
 @click.command()
@@ -24,6 +24,7 @@ from opblame.cli.common import PATH, emit, say, version_option
 @click.option("--impl", is_flag=True, help="Add each log's implementation.")
 @click.option("-o", "--output", is_flag=True, expose_value=False, help="Does nothing, as in the script.")
 @version_option
+@force_option
 def onednn(**options: Any) -> None:
     """The table and the files of oneDNN's verbose log reproducer script.
 

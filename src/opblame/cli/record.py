@@ -5,7 +5,16 @@ from typing import Any
 import click
 
 import opblame
-from opblame.cli.common import PATH, answer, json_option, model_options, progress, seed_option, timeout_option
+from opblame.cli.common import (
+    PATH,
+    answer,
+    force_option,
+    json_option,
+    model_options,
+    progress,
+    seed_option,
+    timeout_option,
+)
 
 _ROWS = 10
 
@@ -21,6 +30,7 @@ _ROWS = 10
 @click.option("--no-passes", is_flag=True, help="Keep no stage for each pass, which is quicker.")
 @click.option("--sampler", default="auto", metavar="NAME", help="auto, perf, ptrace or none.")
 @timeout_option
+@force_option
 @json_option
 def record(words: tuple[str, ...], no_passes: bool, as_json: bool, **options: Any) -> None:
     """Compile, run and sample a model: ONNX, OpenVINO IR or MLIR. Or log what oneDNN runs in any program.

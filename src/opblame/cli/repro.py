@@ -7,6 +7,7 @@ import opblame
 from opblame.cli.common import (
     PATH,
     answer,
+    force_option,
     json_option,
     model_options,
     progress,
@@ -25,6 +26,7 @@ from opblame.cli.common import (
 @seeded_weights_option
 @seed_option
 @timeout_option
+@force_option
 @json_option
 def repro(model: Path, as_json: bool, **options: Any) -> None:
     """Cut a node out of a model, with its real inputs and a script that needs only the runtime.

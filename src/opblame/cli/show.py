@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from opblame.cli.common import PATH, answer, json_option, max_option, model_options, opened
+from opblame.cli.common import PATH, answer, force_option, json_option, max_option, model_options, opened
 from opblame.model.errors import OpblameError
 
 
@@ -20,6 +20,7 @@ from opblame.model.errors import OpblameError
 @click.option("--all", "every", is_flag=True, help="Write every stage as a file; needs -o.")
 @click.option("-o", "--output", type=PATH, metavar="DIR", help="The folder for --all.")
 @max_option
+@force_option
 @json_option
 @model_options
 def show(
@@ -29,6 +30,7 @@ def show(
     wide: bool,
     every: bool,
     output: Path | None,
+    force: bool,
     as_json: bool,
     **model: Any,
 ) -> None:
@@ -56,7 +58,9 @@ def show(
     with opened(path, model, passes=not other) as run:
         if output:
             answer(
-                run.write_stages(output), as_json, lambda screen, index: draw_written(screen, index, output)
+                run.write_stages(output, force=force),
+                as_json,
+                lambda screen, index: draw_written(screen, index, output),
             )
         elif stage and other:
             both = run.beside(stage, other, **filters)

@@ -14,12 +14,21 @@ def _rounded(value: float) -> float:
     return float(2.0 ** np.round(np.log2(value))) if 0 < value < np.inf else 1.0
 
 
+def _numbered_texts(array: NDArray[Any]) -> NDArray[Any]:
+    """Equal texts stay equal, and others stay apart, so that the keys of a table remain keys."""
+    numbers: dict[object, int] = {}
+    texts = [f"text{numbers.setdefault(text, len(numbers))}" for text in array.flat]
+    return np.array(texts, object if array.dtype.kind == "O" else str).reshape(array.shape)
+
+
 def seeded_like(array: NDArray[Any], random: np.random.Generator) -> NDArray[Any]:
     """Of its rough size and its sign, so that a variance stays positive and an index in range.
 
     A single number stays, and so does one that is repeated: fusions depend on epsilons and bounds.
     """
-    if array.size < 2 or array.dtype.kind in "SUO" or (array == array.flat[0]).all():
+    if array.dtype.kind in "SUO":
+        return _numbered_texts(array)
+    if array.size < 2 or (array == array.flat[0]).all():
         return array
     if array.dtype.kind == "b":
         return np.asarray(random.random(array.shape) < 0.5)

@@ -1,19 +1,23 @@
 """Where to run: `BACKEND[==VERSION][,key=value...]`."""
 
+import os
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from opblame.model.errors import OpblameError
+from opblame.model.privacy import (
+    HIDDEN,
+    is_private,
+    shareable_value,
+)
 
 _ENV = "env."
+_SHORTEST_SECRET = 6
+"""A shorter value would be found in the words of any message."""
 _VERSION = re.compile(r"[0-9]+(\.[0-9]+)*((a|b|rc|\.post|\.dev)[0-9]+)*")
-_ABSOLUTE_FOLDER = re.compile(r"(?<![^=@:,])(?:[A-Za-z]:)?[/\\][^=:,]*[/\\]")
-
-
-def without_folders(text: str) -> str:
-    """Cuts absolute paths down to their last part: the rest says who made a capture, and where."""
-    return _ABSOLUTE_FOLDER.sub(".../", text)
 
 
 @dataclass(frozen=True)
@@ -46,7 +50,26 @@ class Setup:
         return ",".join([self.backend + (f"=={self.version}" if self.version else ""), *options])
 
     def shareable(self) -> str:
-        return str(replace(self, options=tuple((key, without_folders(text)) for key, text in self.options)))
+        """As text without secrets and without folders."""
+        options = tuple((key, shareable_value(key, value)) for key, value in self.options)
+        return str(replace(self, options=options))
+
+    @contextmanager
+    def hiding_secrets(self) -> Iterator[None]:
+        """Takes them out of an error: a runtime may quote its settings, and a capture keeps what it said."""
+        try:
+            yield
+        except OpblameError as error:
+            for key, value in self.options:
+                if is_private(key, value) and len(value) >= _SHORTEST_SECRET:
+                    error.message = error.message.replace(value, HIDDEN)
+            raise
+
+    @property
+    def files(self) -> list[Path]:
+        """Whatever in its values could name a file, such as in `run_flag=--parameters=model=weights.irpa`."""
+        parts = (part for _, value in self.options for part in re.split("[=@:,]", value))
+        return [Path(part) for part in parts if os.path.isfile(part)]  # noqa: PTH113  (it raises on no name)
 
     def all(self, key: str) -> list[str]:
         return [value for name, value in self.options if name == key]

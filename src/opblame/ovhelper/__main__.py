@@ -6,15 +6,19 @@ import sys
 from pathlib import Path
 
 from opblame.formats.files import peek_format
+from opblame.formats.outputs import Guard
 from opblame.model.errors import OpblameError
 from opblame.ovhelper import fill_tensors_with_random, test_infer_queue, visualize_model
 from opblame.ovhelper._openvino import ov
+from opblame.ovhelper._picture import PAGE
 from opblame.views.screen import printable
 
 _DEVICE, _REQUESTS, _MOST_INFERENCES, _SECONDS = "CPU", 2, 20_000, 10
 
 
-def _run(path: Path) -> None:
+def _run(path: Path, force: bool) -> None:
+    page = f"{path}_{_DEVICE}_{os.environ.get('OPT_LINENUM', '')}.html"
+    Guard((path,), force=force).check(Path(page), PAGE)
     try:
         compiled = ov.Core().compile_model(str(path), _DEVICE, {"PERF_COUNT": "YES"})
         fps = test_infer_queue(compiled, _REQUESTS, _MOST_INFERENCES, _SECONDS)[2]
@@ -28,7 +32,6 @@ def _run(path: Path) -> None:
         shape = list(fill_tensors_with_random(port).shape)
         print(f"input {printable(port.get_node().get_friendly_name())} is dynamic, and ran as {shape}")
     print(f"test_infer_queue FPS:{fps:.1f}")
-    page = f"{path}_{_DEVICE}_{os.environ.get('OPT_LINENUM', '')}.html"
     visualize_model(compiled.get_runtime_model(), filename=page)
     print(f"wrote {printable(page)}")
 
@@ -36,8 +39,10 @@ def _run(path: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser("python -m opblame.ovhelper", description=__doc__)
     parser.add_argument("model", type=Path)
+    parser.add_argument("--force", action="store_true", help="replace a page that it did not write")
+    arguments = parser.parse_args()
     try:
-        _run(parser.parse_args().model)
+        _run(arguments.model, arguments.force)
     except OpblameError as error:
         print(f"error: {printable(error.message)}\n  {error.hint}", file=sys.stderr)
         sys.exit(2)

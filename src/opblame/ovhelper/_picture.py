@@ -13,6 +13,7 @@ from opblame.analysis.wiring import Wiring
 from opblame.formats.files import write_whole
 from opblame.formats.openvino.layers import Layer, layouts, short_dtype, tensor_names
 from opblame.formats.openvino.live import is_model, read_layers, runtime_info
+from opblame.formats.outputs import Guard, OutputKind, starts_like
 from opblame.model.graph import Graph, Op
 from opblame.model.program import scope_of
 from opblame.ovhelper._openvino import graphviz
@@ -23,6 +24,7 @@ from opblame.views.svg import svg
 _MOST_VERTICES = 1500
 """Graphviz takes minutes over a few thousand."""
 _PAGE = '<!doctype html>\n<meta charset="utf-8">\n<title>{}</title>\n{}'
+PAGE = OutputKind("page", starts_like(rb'<!doctype html>\n<meta charset="utf-8">\n<title>.*?</title>\n<svg '))
 
 DataMap = dict[Any, Any]
 
@@ -132,5 +134,6 @@ def visualize_model(
         return _Source(graph.source, format="svg"), data
     path, drawn = Path(filename), svg(graph.source)
     is_page = path.suffix.lower() in (".html", ".htm")
-    write_whole(path, _PAGE.format(html.escape(model.get_friendly_name()), drawn) if is_page else drawn)
+    target = Guard().check(path, OutputKind("picture", endings=(".svg", ".html", ".htm")))
+    write_whole(target, _PAGE.format(html.escape(model.get_friendly_name()), drawn) if is_page else drawn)
     return None

@@ -9,9 +9,10 @@ from typing import Any
 
 import zstandard
 
-from opblame.formats.files import head, write_whole
+from opblame.formats.files import write_whole
 from opblame.model.errors import OpblameError
 from opblame.model.notes import alarms_in, unmeasured_in
+from opblame.model.privacy import shareable_message, without_folders
 from opblame.store.schema import (
     COMPARISON_ID,
     COMPARISON_TABLES,
@@ -19,6 +20,7 @@ from opblame.store.schema import (
     as_json,
     compress,
     decompress,
+    has_application_id,
     stored_notes,
 )
 from opblame.store.seal import check_seal, damaged
@@ -27,8 +29,7 @@ SIDES = ("A", "B")
 
 
 def is_comparison(path: Path) -> bool:
-    start = head(path, 72) if path.is_file() else b""
-    return start.startswith(b"SQLite format 3") and start[68:] == COMPARISON_ID.to_bytes(4, "big")
+    return has_application_id(path, COMPARISON_ID)
 
 
 def named_side(path: Path) -> tuple[Path, str] | None:
@@ -39,6 +40,18 @@ def named_side(path: Path) -> tuple[Path, str] | None:
     return None
 
 
+def _shareable(result: Mapping[str, Any]) -> dict[str, Any]:
+    """The result without this machine's folders. Its names come from captures, which have none."""
+    kept = dict(result)
+    for key in ("notes", "alarms", "unmeasured"):
+        kept[key] = list(map(shareable_message, result[key]))
+    if result["stopped"]:
+        kept["stopped"] = shareable_message(result["stopped"])
+    if repro := result["repro"]:
+        kept["repro"] = repro | {"folder": without_folders(repro["folder"])}
+    return kept
+
+
 def write_comparison(
     path: Path, result: Mapping[str, object], captures: Sequence[Path], inferences: Iterable[Sequence[object]]
 ) -> None:
@@ -47,7 +60,7 @@ def write_comparison(
             f"{COMPARISON_TABLES} PRAGMA application_id = {COMPARISON_ID};"
             f"PRAGMA user_version = {COMPARISON_VERSION};"
         )
-        db.execute("INSERT INTO result VALUES (?)", [compress(as_json(result).encode())])
+        db.execute("INSERT INTO result VALUES (?)", [compress(as_json(_shareable(result)).encode())])
         db.executemany(
             "INSERT INTO sides VALUES (?, ?)", zip(SIDES, map(Path.read_bytes, captures), strict=True)
         )

@@ -31,6 +31,7 @@ from opblame.model.program import (
     Remark,
     Stage,
 )
+from opblame.model.setup import Setup
 from opblame.model.timing import Finding, Inference, Landmark, LaunchTime, LineTime, Span, Work
 from opblame.store.comparison import is_comparison, named_side, read_side
 from opblame.store.schema import (
@@ -285,6 +286,8 @@ class CaptureFile:
         with self._reading():
             stored = {key: json.loads(value) for key, value in self._rows("SELECT key, value FROM about")}
             stored["notes"] = stored_notes(stored)
+            if "env." in stored["setup"]:  # The file may hold a secret, which no report must repeat.
+                stored["setup"] = Setup.parse(stored["setup"]).shareable()
             return About(
                 **{field.name: stored[field.name] for field in fields(About) if field.name in stored}
             )

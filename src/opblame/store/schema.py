@@ -4,10 +4,12 @@ import json
 from collections.abc import Mapping, Sequence
 from itertools import accumulate
 from operator import sub
+from pathlib import Path
 from typing import Any
 
 import zstandard
 
+from opblame.formats.files import head
 from opblame.model.graph import Graph, Op, Tensor
 from opblame.model.limits import unpacks_too_far
 from opblame.model.notes import with_types, with_types_by_text
@@ -138,6 +140,11 @@ def unpack_lines(text: str, packed: str, numbers: Sequence[int] | None = None) -
         origins = (first,) if len(offsets) == 1 else tuple([first + offset for offset in offsets])
         lines.append(new_line((line, op, parent, weight, origins, basis, nodes)))
     return lines
+
+
+def has_application_id(path: Path, number: int) -> bool:
+    start = head(path, 72) if path.is_file() else b""
+    return start.startswith(b"SQLite format 3") and start[68:] == number.to_bytes(4, "big")
 
 
 def stored_notes(stored: Mapping[str, Any]) -> list[str]:

@@ -1,9 +1,12 @@
-"""Writes a capture under a temporary name, and gives it its real one only when it is whole."""
+"""Writes a capture under a temporary name, and gives it its real one only when it is whole.
+
+All text loses the folders of its paths on the way in, so that no backend and no importer can leak one.
+"""
 
 import hashlib
 import secrets
 import sqlite3
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, astuple
 from pathlib import Path
 from types import TracebackType
@@ -15,7 +18,8 @@ from opblame.model.graph import Graph
 from opblame.model.log import Log
 from opblame.model.memory import Plan
 from opblame.model.notes import alarms_in, unmeasured_in
-from opblame.model.program import Code, Edit, Fate, Launch, Listing, Node, NodeChange, Remark, Stage
+from opblame.model.privacy import shareable_message, without_file_folders
+from opblame.model.program import Code, Edit, Fate, Launch, Listing, Node, NodeChange, Remark, Stage, scope_of
 from opblame.model.timing import Finding, Inference, Landmark, LaunchTime, LineTime, Sample, Work
 from opblame.store.reader import CaptureFile
 from opblame.store.schema import (
@@ -28,6 +32,25 @@ from opblame.store.schema import (
     pack_listing,
 )
 from opblame.store.seal import BLANK, seal
+
+_WITHOUT_NAMES = ("blobs", "inferences", "spans", "samples", "line_times", "landmarks", "operations")
+"""The long tables, in which no path can stand."""
+
+
+def _without_paths(nodes: Sequence[Node]) -> Iterator[Node]:
+    """Two files of one name in different folders must still make two names."""
+    taken = {node.name for node in nodes}
+    for node in nodes:
+        name = without_file_folders(node.name)
+        if name == node.name:
+            yield node
+            continue
+        while name in taken:
+            name += "'"
+        taken.add(name)
+        yield node._replace(
+            name=name, scope=scope_of(name) if node.scope == scope_of(node.name) else node.scope
+        )
 
 
 def _flat(record: Iterable[object]) -> list[object]:
@@ -79,7 +102,7 @@ class CaptureWriter:
         return CaptureFile(self._path, self._db, self.about, self._graphs)
 
     def add_nodes(self, nodes: Sequence[Node]) -> None:
-        self._insert("nodes", ((index, *node, None) for index, node in enumerate(nodes)))
+        self._insert("nodes", ((index, *node, None) for index, node in enumerate(_without_paths(nodes))))
 
     def add_stage(
         self,
@@ -170,8 +193,13 @@ class CaptureWriter:
             self._db.execute("UPDATE nodes SET history = ? WHERE id = ?", (blob, node))
         for stage, graph in self._graphs.items():
             self._insert("graphs", [(stage, self._blob(as_json(pack_graph(graph))))])
-        notes = self.about.notes
-        about = asdict(self.about) | {"alarms": alarms_in(notes), "unmeasured": unmeasured_in(notes)}
+        notes = [type(note)(shareable_message(note)) for note in self.about.notes]
+        about = asdict(self.about) | {
+            "failure": self.about.failure and shareable_message(self.about.failure),
+            "notes": notes,
+            "alarms": alarms_in(notes),
+            "unmeasured": unmeasured_in(notes),
+        }
         self._insert("about", ((key, as_json(value)) for key, value in about.items()))
         self._insert("about", [("seal", as_json(BLANK))])
         self._db.commit()
@@ -185,7 +213,7 @@ class CaptureWriter:
             ) from error
 
     def _blob(self, text: str) -> int:
-        data = text.encode(errors="replace")
+        data = without_file_folders(text).encode(errors="replace")
         digest = hashlib.blake2b(data, digest_size=16).digest()
         if digest not in self._blobs:
             self._blobs[digest] = len(self._blobs) + 1
@@ -194,5 +222,7 @@ class CaptureWriter:
 
     def _insert(self, table: str, rows: Iterable[Sequence[Any]]) -> None:
         rows = list(rows)
+        if table not in _WITHOUT_NAMES:
+            rows = [[without_file_folders(v) if isinstance(v, str) else v for v in row] for row in rows]
         if rows:
             self._db.executemany(f"INSERT INTO {table} VALUES ({', '.join('?' * len(rows[0]))})", rows)

@@ -7,19 +7,29 @@ from pathlib import Path
 from opblame.analysis.logs.batches import FILE_PREFIX, BatchFiles
 from opblame.analysis.results.exports import Batches
 from opblame.formats.files import write_whole
+from opblame.formats.outputs import Guard, OutputKind
 from opblame.model.errors import OpblameError
 from opblame.views.screen import Column, Screen, milliseconds, plural
 
 
-def write_batches(files: BatchFiles, folder: Path) -> Batches:
+def _is_our_batch(path: Path) -> bool:
+    with path.open("rb") as file:
+        return all(line.startswith(b"--reset ") and b" --engine=" in line for line in file)
+
+
+_BATCH = OutputKind("batch file", _is_our_batch)
+
+
+def write_batches(files: BatchFiles, folder: Path, guard: Guard) -> Batches:
     """A file of an earlier run, for a driver that this one lacks, is left alone and named."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         earlier = sorted(path.name for path in folder.glob(f"{FILE_PREFIX}*") if path.name not in files.texts)
     except OSError as error:
         raise OpblameError(f"cannot write to {folder}: {error.strerror}", "name another folder") from error
-    for name, text in files.texts.items():
-        write_whole(folder / name, text)
+    targets = {guard.check(folder / name, _BATCH): text for name, text in files.texts.items()}
+    for target, text in targets.items():
+        write_whole(target, text)
     if earlier:
         files.result["notes"].append(f"these files are of an earlier run: {', '.join(earlier)}")
     return files.result

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 
 from opblame.analysis.results.base import RunResult, Timed
 from opblame.analysis.results.runs import Bench
+from opblame.model.capture import About
+from opblame.model.notes import alarms_in
 from opblame.views.screen import Screen, milliseconds, plural, share
 
 
@@ -11,6 +13,11 @@ def run_title(result: RunResult | Bench) -> str:
     threads = result["threads"]
     stated = f", {plural(threads, 'thread')}" if threads and "threads=" not in result["setup"] else ""
     return f"{result['model']} on {result['setup']}{stated}"
+
+
+def export_title(about: About, notes: Sequence[str]) -> str:
+    """For a format whose viewer shows a title, and has no other place for alarms."""
+    return " | ".join([*alarms_in(notes), f"{about.model} on {about.setup}"])
 
 
 def balance(screen: Screen, result: Timed) -> None:

@@ -9,9 +9,9 @@ from opblame.model.capture import About
 from opblame.views.changes import cause_text
 from opblame.views.common import some
 from opblame.views.markdown import escaped
+from opblame.views.output_folder import README
 from opblame.views.screen import Screen, milliseconds, plural
 
-README, MARK = "README.md", "<!-- Written by opblame, which replaces the files listed here. -->"
 SEEDED_NOTE = (
     "its weights and inputs are made up. Node names, shapes, single numbers, up to 16 integers, "
     "the range of longer ones, and each tensor's rough size are still the model's"
@@ -53,7 +53,7 @@ def write_readme(folder: Path, result: Repro, runs: Runs, causes: Sequence[Cause
     ]
     lines += [f"- {escaped(text)}" for text in (*map(cause_text, causes), *result["notes"])]
     lines += [f"- Nodes: {escaped(some(result['nodes'], 30))}"]
-    lines += [f"- Files: {', '.join(f'`{name}`' for name in files)}", "", MARK, ""]
+    lines += [f"- Files: {', '.join(f'`{name}`' for name in files)}", ""]
     (folder / README).write_text("\n".join(lines), encoding="utf-8")
 
 
@@ -80,4 +80,4 @@ def write_dump_index(folder: Path, dumped: Sequence[Dumped]) -> None:
         lines.append(
             f"| {escaped(row['node'])} | {escaped(row['name'])} | {files} | {escaped(error or '')} |"
         )
-    (folder / README).write_text("\n".join([*lines, "", MARK, ""]), encoding="utf-8")
+    (folder / README).write_text("\n".join([*lines, ""]), encoding="utf-8")

@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 
 from opblame.analysis.changes.script import ScriptRow, ScriptTable
+from opblame.formats.outputs import OutputKind, starts_like
 from opblame.views.screen import printable
 from opblame.views.spreadsheet import csv_text
 
 CSV_FILE = "shape_analysis.csv"
+CSV_KIND = OutputKind("table", starts_like(rb"Primitive,Shape,NCalls,[^\n]*(\(ms\)|Log2 Impl)\r?\n"))
 _TITLES = ("Primitive", "Shape", "NCalls", "Log1 time(ms)", "Log2 time(ms)", "Delta", "Difference(ms)")
 _IMPLEMENTATIONS = ("Log1 Impl", "Log2 Impl")
 

@@ -10,6 +10,7 @@ from opblame.analysis.results.stages import StageFile, StageIndex
 from opblame.analysis.totals import ms_by_line, run_result, timed
 from opblame.formats.folders import replacing
 from opblame.formats.mlir.syntax import quote
+from opblame.formats.outputs import Guard, OutputKind
 from opblame.model.capture import Capture
 from opblame.model.errors import OpblameError
 from opblame.model.program import GRAPH, SCHEDULE, Line, Listing, Stage
@@ -18,6 +19,7 @@ from opblame.views.screen import printable
 _INDEX = "index.json"
 _SUFFIXES = {"pass": "mlir", "phase": "mlir", "asm": "s"}
 _MOST_NAMES = 8
+_NUMBERED = re.compile(r"\d{3,}-[^/]*$")
 
 
 def _file_name(number: int, stage: Stage, digits: int, is_mlir: bool) -> str:
@@ -64,15 +66,19 @@ def _lines(capture: Capture, stage: Stage, base_file: str, ms: dict[int, float])
         yield printable(f"{text}  //{remark}" if remark else text) + "\n"
 
 
-def _write(capture: Capture, folder: Path) -> StageIndex:
+def _file_names(capture: Capture) -> dict[str, str]:
     digits = max(3, len(str(len(capture.stages))))
     # Where `graph` and `schedule` are the only phases, they and the passes before them are no MLIR.
     is_mlir = any(
         stage.kind == "phase" and stage.name not in (GRAPH, SCHEDULE) for stage in capture.stages.values()
     )
-    files = {
+    return {
         name: _file_name(i, stage, digits, is_mlir) for i, (name, stage) in enumerate(capture.stages.items())
     }
+
+
+def _write(capture: Capture, folder: Path) -> StageIndex:
+    files = _file_names(capture)
     rows: list[StageFile] = []
     for name, stage in capture.stages.items():
         placed = place_times(capture, name)
@@ -97,24 +103,35 @@ def _write(capture: Capture, folder: Path) -> StageIndex:
     return index
 
 
-def _earlier_files(folder: Path) -> set[Path]:
-    """What an earlier call wrote here, which may be replaced. Anything else in the folder is the user's."""
-    present = set(folder.iterdir()) if folder.exists() else set()
+def _listed_files(folder: Path) -> set[str]:
+    """The names of the files that an earlier call wrote here."""
     try:
-        listed = {row["file"] for row in json.loads((folder / _INDEX).read_bytes())["rows"]} | {_INDEX}
+        index = json.loads((folder / _INDEX).read_bytes())
+        listed = {row["file"] for row in index["rows"] if row["stage"] and _NUMBERED.match(row["file"])}
+        return listed | {_INDEX} if index["schema_version"] else set()
     except (OSError, ValueError, KeyError, TypeError):
-        listed = set()
-    ours = {path for path in present if path.name in listed}
-    if any(path.name == _INDEX or re.match(r"\d{3,}-", path.name) for path in present - ours):
+        return set()
+
+
+def _earlier_files(capture: Capture, folder: Path, guard: Guard) -> list[Path]:
+    """What an earlier call wrote here, which is replaced. Anything else in the folder is the user's."""
+    listed = _listed_files(folder)
+    present = sorted(folder.iterdir()) if folder.exists() else []
+    numbered = [path for path in present if path.name == _INDEX or _NUMBERED.match(path.name)]
+    if not guard.force and any(path.name not in listed for path in numbered):
         raise OpblameError(
-            f"{folder} holds an index or numbered files of its own", "name a new folder with -o"
+            f"{folder} holds an index or numbered files of its own",
+            "name a new folder with -o, or write among them with --force",
         )
-    return ours
+    kind = OutputKind("stage", lambda path: path.name in listed, may_be_pipe=False)
+    for name in {*listed, *_file_names(capture).values(), _INDEX}:
+        guard.check(folder / name, kind)
+    return [path for path in present if path.name in listed]
 
 
-def write_stages(capture: Capture, folder: Path) -> StageIndex:
+def write_stages(capture: Capture, folder: Path, guard: Guard) -> StageIndex:
     try:
-        with replacing(folder, _earlier_files(folder)) as draft:
+        with replacing(folder, _earlier_files(capture, folder, guard)) as draft:
             index = _write(capture, draft)
     except OSError as error:
         raise OpblameError(

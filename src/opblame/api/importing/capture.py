@@ -9,9 +9,16 @@ from pathlib import Path
 import opblame
 from opblame.api.importing.files import Files
 from opblame.api.logs import read_logs
+from opblame.formats.outputs import Guard
 from opblame.model.bulk import collector_paused
 from opblame.model.capture import About
 from opblame.store.writer import CaptureWriter
+
+
+def import_guard(files: Files, force: bool = False) -> Guard:
+    """For the outputs of a command that reads these files."""
+    models = [file.shown for file in files.of("onnx", "ov-model") if file.shown.is_file()]
+    return Guard(tuple(files.paths), tuple(models), force)
 
 
 def write_capture(files: Files, target: Path, progress: Callable[[str], None]) -> None:

@@ -4,8 +4,8 @@ import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from opblame.api.destination import destination
-from opblame.api.importing.capture import write_capture
+from opblame.api.destination import CAPTURE
+from opblame.api.importing.capture import import_guard, write_capture
 from opblame.api.importing.files import sort_files
 from opblame.api.run import Run, StrPath
 from opblame.formats.files import STDIN
@@ -23,6 +23,7 @@ def import_files(
     files: StrPath | Sequence[StrPath],
     output: StrPath | None = None,
     *,
+    force: bool = False,
     progress: Callable[[str], None] | None = None,
 ) -> Run:
     """Joins the files, known by their content, in `output`: by default `<the first one's name>.opb` here."""
@@ -31,6 +32,6 @@ def import_files(
         raise OpblameError("no file is given", "name one or more")
     with scratch_folder() as folder, within_limits(paths[0] if len(paths) == 1 else "one of the files"):
         found = sort_files(paths, folder)
-        target = destination(Path(output or f"{_default_name(paths[0])}.opb"), *found.paths)
+        target = import_guard(found, force).check(Path(output or f"{_default_name(paths[0])}.opb"), CAPTURE)
         write_capture(found, target, progress or (lambda step: None))
     return Run(target)

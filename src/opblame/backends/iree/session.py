@@ -24,8 +24,8 @@ from opblame.backends.script import Script
 from opblame.backends.trial import Trial
 from opblame.model.capture import Discard, Sink
 from opblame.model.piece import Cutter
+from opblame.model.privacy import without_folders
 from opblame.model.program import Basis, Launch
-from opblame.model.setup import without_folders
 from opblame.model.timing import Inference
 
 _HOSTED = Hosted("IREE's runtime", "iree-base-runtime", Path(__file__).with_name("hosted.py"))

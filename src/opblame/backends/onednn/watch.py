@@ -10,7 +10,7 @@ from opblame.formats.onednn.reader import LogReader
 from opblame.formats.onednn.summary import finished_log
 from opblame.model.errors import OpblameError
 from opblame.model.log import Log
-from opblame.model.setup import without_folders
+from opblame.model.privacy import without_folders
 
 _LEVEL = "2,dispatch"
 """Versions before 3.2 read the number in front, and later ones all of it."""

@@ -26,8 +26,8 @@ from opblame.formats.pseudocode import read_source
 from opblame.model.capture import Sink
 from opblame.model.errors import RunError
 from opblame.model.piece import Cutter
+from opblame.model.privacy import without_folders
 from opblame.model.program import SOURCE, Basis, Launch
-from opblame.model.setup import without_folders
 from opblame.model.timing import Inference, Span
 
 _HOSTED = Hosted("the compiled model", "numpy", Path(__file__).with_name("hosted.py"))

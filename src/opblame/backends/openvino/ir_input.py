@@ -7,6 +7,7 @@ from opblame.backends.inputs import Array, make_inputs
 from opblame.backends.protocol import Job
 from opblame.formats.files import whole_text
 from opblame.formats.index_limits import index_limit
+from opblame.formats.model_parts import ir_weights
 from opblame.formats.openvino.xml import numpy_dtype, read_xml, weights_needed
 from opblame.model.errors import OpblameError
 from opblame.model.graph import Graph
@@ -21,7 +22,7 @@ class Loaded(NamedTuple):
 
 
 def _weights(model: Path, needed: int) -> Path | None:
-    path = model.with_name(model.name.removesuffix(".gz").removesuffix(".zst")).with_suffix(".bin")
+    path = ir_weights(model)
     if not path.is_file():
         if needed:
             raise OpblameError(

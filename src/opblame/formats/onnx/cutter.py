@@ -8,44 +8,19 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from opblame.formats.onnx.anonymous import drop_descriptions, make_up_weights
 from opblame.formats.onnx.convert import with_types
-from opblame.formats.onnx.files import graphs, in_source_order, load_light, restore_weights, text
+from opblame.formats.onnx.files import in_source_order, load_light, restore_weights, text
 from opblame.formats.onnx.graph import read_graph
 from opblame.formats.pseudocode import name_nodes
-from opblame.formats.seeded import seeded_like
 from opblame.model.piece import Piece, flattened, input_names
 
 _INLINE_BYTES = 1 << 30
 """Protobuf holds 2 GB at most."""
-_SETTINGS = {"Resize": 1, "Upsample": 1, "OneHot": 1, "Range": 0, "NonMaxSuppression": 2}
-"""From this input on, the floats of such a node are its settings and no weights."""
 
 
 def _typed(name: str, array: Any) -> onnx.ValueInfoProto:
     return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(array.dtype), array.shape)
-
-
-def _make_up(model: onnx.ModelProto, kept: Collection[str], random: np.random.Generator) -> None:
-    bodies: list[onnx.GraphProto | onnx.FunctionProto] = [model.graph, *model.functions]
-    nodes = [node for body in bodies for node in in_source_order(body)]
-    kept = {
-        *kept,
-        *(name for n in nodes if n.op_type in _SETTINGS for name in n.input[_SETTINGS[n.op_type] :]),
-    }
-    tensors = [
-        tensor for graph in graphs(model.graph) for tensor in graph.initializer if tensor.name not in kept
-    ]
-    for node in nodes:
-        node.ClearField("doc_string")
-        node.ClearField("metadata_props")
-        for attribute in node.attribute if kept.isdisjoint(node.output) else ():
-            tensors += [attribute.t] if attribute.HasField("t") else []
-            if node.op_type == "Constant" or node.domain == "ai.onnx.ml":
-                attribute.floats[:] = seeded_like(np.array(attribute.floats, np.float32), random).tolist()
-    for tensor in tensors:
-        tensor.CopyFrom(
-            numpy_helper.from_array(seeded_like(numpy_helper.to_array(tensor), random), tensor.name)
-        )
 
 
 class OnnxCutter:
@@ -98,8 +73,9 @@ class OnnxCutter:
         called = {node.domain for node in in_source_order(graph)}
         model.functions.extend(whole.functions if any(f.domain in called for f in whole.functions) else ())
         restore_weights(model, self._content, self._shown)
+        drop_descriptions(model)
         if seed is not None:
-            _make_up(model, piece.fixed, np.random.default_rng(seed))
+            make_up_weights(model, piece.fixed, np.random.default_rng(seed))
         large = sum(len(tensor.raw_data) for tensor in model.graph.initializer) > _INLINE_BYTES
         onnx.save(model, path, save_as_external_data=large, location=f"{path.name}.data")
         return list(names.values())

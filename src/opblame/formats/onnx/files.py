@@ -46,6 +46,32 @@ def in_source_order(graph: onnx.GraphProto | onnx.FunctionProto) -> Iterator[onn
             yield from in_source_order(body)
 
 
+def nodes_of(model: onnx.ModelProto) -> list[onnx.NodeProto]:
+    """Those of its functions too."""
+    bodies: list[onnx.GraphProto | onnx.FunctionProto] = [model.graph, *model.functions]
+    return [node for body in bodies for node in in_source_order(body)]
+
+
+def tensors_of(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
+    """Every tensor that a model holds, as a weight or in an attribute."""
+    nodes = nodes_of(model)
+    for graph in (model.graph, *(body for node in nodes for _, body in subgraphs(node))):
+        yield from graph.initializer
+        for sparse in graph.sparse_initializer:
+            yield from (sparse.values, sparse.indices)
+    for attribute in (attribute for node in nodes for attribute in node.attribute):
+        yield from attribute.tensors
+        if attribute.HasField("t"):
+            yield attribute.t
+        if attribute.HasField("sparse_tensor"):
+            yield from (attribute.sparse_tensor.values, attribute.sparse_tensor.indices)
+
+
+def external_files(model: onnx.ModelProto, shown: Path) -> list[Path]:
+    external = (tensor for tensor in tensors_of(model) if tensor.data_location == onnx.TensorProto.EXTERNAL)
+    return list(dict.fromkeys(external_place(tensor, shown)[0] for tensor in external))
+
+
 def parse(content: Path, shown: Path) -> onnx.ModelProto:
     try:
         model = onnx.ModelProto.FromString(content.read_bytes())

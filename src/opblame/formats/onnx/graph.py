@@ -12,9 +12,12 @@ from opblame.formats.onnx.convert import with_types
 from opblame.formats.onnx.files import subgraphs, text
 from opblame.formats.pseudocode import INLINE_VALUES, values_text
 from opblame.model.graph import Graph, Op, Tensor
+from opblame.model.privacy import MOST_VALUES
 from opblame.model.tensors import Dimension
 
 _TORCH_SCOPES = "pkg.torch.onnx.name_scopes"
+_LONGEST_TEXT = 80
+"""A longer attribute is a vocabulary, a compiled graph or the like."""
 
 
 def short_dtype(name: str) -> str:
@@ -55,10 +58,12 @@ def _few_values(tensor: onnx.TensorProto) -> str:
 def _attribute(value: Any) -> str:
     if isinstance(value, onnx.TensorProto):
         return _few_values(value) or str(_type(value))
+    if isinstance(value, list) and len(value) > MOST_VALUES:
+        return f"[{len(value):,} values]"
     if isinstance(value, bytes):
-        return json.dumps(text(value)[:80])
+        return json.dumps(text(value)) if len(value) <= _LONGEST_TEXT else f"<{len(value):,} bytes>"
     if isinstance(value, list) and value and isinstance(value[0], bytes):
-        return f"[{','.join(map(_attribute, value[:INLINE_VALUES]))}{',...' * (len(value) > INLINE_VALUES)}]"
+        return f"[{','.join(map(_attribute, value))}]"
     return values_text(value)
 
 

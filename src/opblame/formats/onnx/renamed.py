@@ -4,9 +4,7 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-import onnx
-
-from opblame.formats.onnx.files import external_place, graphs, in_source_order, parse
+from opblame.formats.onnx.files import external_files, in_source_order, parse
 
 
 def write_copy(content: Path, shown: Path, names: Sequence[str] | None, folder: Path) -> Path:
@@ -15,12 +13,8 @@ def write_copy(content: Path, shown: Path, names: Sequence[str] | None, folder: 
     for node, name in zip(in_source_order(model.graph), names or (), strict=False):
         node.name = name
     folder.mkdir()
-    for graph in graphs(model.graph):
-        attributes = (attribute.t for node in graph.node for attribute in node.attribute)
-        for tensor in (*graph.initializer, *attributes):
-            if tensor.data_location == onnx.TensorProto.EXTERNAL:
-                data = external_place(tensor, shown)[0]
-                _bring(data, folder / data.relative_to(shown.parent))
+    for data in external_files(model, shown):
+        _bring(data, folder / data.relative_to(shown.parent))
     path = folder / "opblame-copy.onnx"
     path.write_bytes(model.SerializeToString())
     return path

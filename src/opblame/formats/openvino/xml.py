@@ -13,6 +13,7 @@ from opblame.formats.openvino.layers import Layer, assemble, short_dtype
 from opblame.formats.pseudocode import INLINE_VALUES, values_text
 from opblame.model.errors import OpblameError, unreadable
 from opblame.model.graph import Graph, Tensor
+from opblame.model.privacy import MOST_VALUES
 
 _NUMPY = {"f": "float", "i": "int", "u": "uint"}
 _VARYING = ("RandomUniform", "Multinomial", "MemoryInput")
@@ -71,6 +72,8 @@ def _values(data: dict[str, str], tensor: Tensor, weights: BinaryIO | None) -> s
 
 
 def _attribute(text: str) -> str:
+    if (count := text.count(",") + 1) > MOST_VALUES:
+        return f"[{count:,} values]"
     return f"[{text.replace(' ', '')}]" if "," in text or not text else text
 
 

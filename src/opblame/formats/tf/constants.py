@@ -1,5 +1,6 @@
 """Between MLIR's `dense<...>` and numpy."""
 
+import json
 import math
 import re
 from typing import Any
@@ -44,6 +45,8 @@ def to_array(dense: Dense, dtype: np.dtype[Any]) -> NDArray[Any]:
 def dense_text(array: NDArray[Any], kind: Type) -> str:
     if array.dtype.kind == "b":
         values = str(array.tolist()).lower()
+    elif array.dtype.kind in "OU":
+        values = json.dumps(array.tolist(), ensure_ascii=False)
     else:
         values = f'"0x{array.tobytes().hex().upper()}"'
     return f"dense<{values if array.size else ''}> : {kind.with_shape(array.shape)}"

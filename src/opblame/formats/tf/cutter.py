@@ -16,6 +16,7 @@ from opblame.formats.tf.parser import parse
 from opblame.formats.tf.text import relocated
 from opblame.model.graph import Graph, Op
 from opblame.model.piece import Piece
+from opblame.model.privacy import without_file_folders
 from opblame.model.program import Listing, Node
 
 _USE = re.compile(rf"{VALUE.pattern}(?:#\d+)?")
@@ -81,15 +82,16 @@ class TfCutter:
         for function in self._module.reached(ops):
             first, *rest = lines[function.line - 1 : function.last_line]
             text += [first.replace("func.func @", "func.func private @", 1), *rest]
-        path.write_text("\n".join([*text, "}\n"]), encoding="utf-8")
+        path.write_text(without_file_folders("\n".join([*text, "}\n"])), encoding="utf-8")
         return [f"arg{index}" for index in range(len(piece.inputs))]
 
 
 def _made_up(line: str, op: Operation, random: np.random.Generator) -> str:
     value = op.attributes.get("value")
-    if op.kind not in CONSTANTS or not isinstance(value, Dense) or "tf_type" in value.type.text:
+    if op.kind not in CONSTANTS or not isinstance(value, Dense):
         return line
-    old = to_array(value, dtype_named(value.type.dtype))
+    dtype = "object" if value.type.dtype == "string" else value.type.dtype.removeprefix("q")
+    old = to_array(value, dtype_named(dtype))
     new = seeded_like(old, random)
     return (
         line

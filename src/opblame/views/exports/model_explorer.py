@@ -6,9 +6,11 @@ from typing import Any
 
 from opblame.analysis.picture import Outline
 from opblame.analysis.results.drawing import Vertex
+from opblame.formats.outputs import OutputKind, starts_like
 from opblame.model.capture import Capture
 from opblame.model.errors import OpblameError
 from opblame.model.log import Log
+from opblame.model.notes import alarms_in
 from opblame.model.program import GRAPH, SOURCE
 
 _GRADIENT = [{"stop": 0, "bgColor": "#fffcf5"}, {"stop": 1, "bgColor": "#fa805e"}]
@@ -62,6 +64,16 @@ def _graph(capture: Capture, stage: str) -> tuple[dict[str, Any], list[Vertex]]:
     return {"id": stage, "nodes": list(nodes.values())}, rows
 
 
+GRAPH_FILE = OutputKind(
+    "graph",
+    starts_like(rb'\{"label": ".*?", "graphs": \[\{"id": "(graph|source)", "nodes": '),
+    (".graph.json",),
+)
+OVERLAY_FILE = OutputKind(
+    "overlay", starts_like(rb'\{"(graph|source)": \{"name": "ms", "results": '), (".overlay.json",)
+)
+
+
 def graph_and_overlay(contents: Capture | Log, notes: list[str]) -> list[bytes]:
     if isinstance(contents, Log) or not (
         stages := [name for name in (GRAPH, SOURCE) if contents.graph(name)]
@@ -78,5 +90,8 @@ def graph_and_overlay(contents: Capture | Log, notes: list[str]) -> list[bytes]:
     }
     total, shown = contents.about.total_ms, sum(row["ms"] for row in graphs[stages[0]][1])
     notes += [f"{1 - shown / total:.1%} of the time is on no op of `{stages[0]}`"] if total else []
-    collection = {"label": contents.about.model, "graphs": [graph for graph, _ in graphs.values()]}
+    collection = {
+        "label": " | ".join([*alarms_in(notes), contents.about.model]),
+        "graphs": [graph for graph, _ in graphs.values()],
+    }
     return [json.dumps(collection).encode(), json.dumps(overlay).encode()]

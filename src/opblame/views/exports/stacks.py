@@ -4,14 +4,40 @@ nanoseconds."""
 import gzip
 import json
 import re
+import zlib
 from collections import Counter
+from pathlib import Path
 
 from opblame.analysis.shares import nanoseconds, shares
+from opblame.formats.files import head
+from opblame.formats.outputs import OutputKind, starts_like
 from opblame.model.capture import Capture
 from opblame.model.log import Log
+from opblame.model.notes import alarms_in
+from opblame.views.common import export_title
 from opblame.views.screen import printable
 
 _SCHEMA = "https://www.speedscope.app/file-format-schema.json"
+
+
+def _is_our_pprof(path: Path) -> bool:
+    """Ours has one type of sample, `wall`, and no time stamp in its header."""
+    start = head(path, 8)
+    if start != gzip.compress(b"", mtime=0)[:8]:
+        return False
+    try:
+        content = gzip.decompress(path.read_bytes())
+    except (OSError, EOFError, zlib.error):
+        return False
+    strings = _message((6, b""), (6, b"wall"), (6, b"nanoseconds"))
+    return content.startswith(_message((1, _message((1, 1), (2, 2))))) and strings in content
+
+
+COLLAPSED = OutputKind("list of stacks", endings=(".folded", ".collapsed"))
+PPROF = OutputKind("pprof profile", _is_our_pprof, (".pb.gz",))
+SPEEDSCOPE = OutputKind(
+    "speedscope profile", starts_like(rb'\{"\$schema": .*?", "exporter": "opblame"'), (".speedscope.json",)
+)
 
 
 def _stacks(contents: Capture | Log) -> tuple[Counter[tuple[str, ...]], dict[str, int]]:
@@ -29,15 +55,16 @@ def collapsed(contents: Capture | Log, notes: list[str]) -> list[bytes]:
     def spelled(frame: str) -> str:
         return frame.replace(";", "\N{FULLWIDTH SEMICOLON}")
 
+    alarms = list(map(printable, alarms_in(notes)))  # As outer frames, since the format has no comments.
     lines = (
-        re.sub(r" ([\d.]+)$", r"_\1", ";".join(map(spelled, stack))) + f" {weight}\n"
+        re.sub(r" ([\d.]+)$", r"_\1", ";".join(map(spelled, [*alarms, *stack]))) + f" {weight}\n"
         for stack, weight in _stacks(contents)[0].items()
     )
     return ["".join(lines).encode()]
 
 
 def speedscope(contents: Capture | Log, notes: list[str]) -> list[bytes]:
-    (weights, frames), name = _stacks(contents), f"{contents.about.model} on {contents.about.setup}"
+    (weights, frames), name = _stacks(contents), export_title(contents.about, notes)
     profile = {
         "type": "sampled",
         "name": name,
@@ -79,5 +106,8 @@ def pprof(contents: Capture | Log, notes: list[str]) -> list[bytes]:
     for id_ in range(1, len(frames) + 1):
         fields.append((4, _message((1, id_), (4, _message((1, id_))))))
         fields.append((5, _message((1, id_), (2, id_ + 2))))
+    for alarm in alarms_in(notes):
+        fields.append((13, len(strings)))  # A comment.
+        strings.append(printable(alarm))
     fields += [*((6, text.encode()) for text in strings), (10, weights.total())]
     return [gzip.compress(_message(*fields), mtime=0)]

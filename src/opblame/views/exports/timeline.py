@@ -6,11 +6,22 @@ from typing import Any
 
 from opblame.analysis.shares import nanoseconds, shares
 from opblame.analysis.totals import names
+from opblame.formats.outputs import OutputKind, starts_like
 from opblame.model.capture import Capture
 from opblame.model.log import Log
 from opblame.model.timing import Inference
+from opblame.views.common import export_title
 
 Event = dict[str, Any]
+
+TRACE = OutputKind(
+    "trace",
+    starts_like(
+        rb'\{"traceEvents": \[\{"ph": "X", "name": '
+        rb'("inference 0", "cat": "inference"|.{,2000}?"pid": 1, "tid": 1, "args": \{"nodes": )'
+    ),
+    (".trace.json",),
+)
 
 
 def _slice(name: str, category: str, start: int, end: int, track: int, **details: object) -> Event:
@@ -69,7 +80,7 @@ def chrome_trace(contents: Capture | Log, notes: list[str]) -> list[bytes]:
         events = list(_summed(contents))
         notes.append("the run has no time stamps, so its sums are laid end to end")
     about, tracks = contents.about, sorted({event["tid"] for event in events})
-    titles = [("process_name", 0, f"{about.model} on {about.setup}")]
+    titles = [("process_name", 0, export_title(about, notes))]
     titles += [("thread_name", track, f"launches {track}" if track else "inferences") for track in tracks]
     events += [
         {"ph": "M", "name": what, "pid": 1, "tid": track, "args": {"name": text}}

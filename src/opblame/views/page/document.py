@@ -9,9 +9,14 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from importlib.resources import files
 from typing import Self
 
+from opblame.formats.outputs import OutputKind, starts_like
 from opblame.views.screen import printable
 
 _LEVEL, _GZIP = 5, 31
+
+PAGE = OutputKind(
+    "page", starts_like(rb'<!doctype html>.{,500}<title>[^<]* - opblame</title><link rel="icon"')
+)
 
 
 def _packed(text: str) -> str:

@@ -1,0 +1,32 @@
+"""The files that make up a model."""
+
+from pathlib import Path
+
+from opblame.formats.files import peek_format, saved_model, unpacked
+from opblame.formats.folders import scratch_folder
+
+
+def ir_weights(model: Path) -> Path:
+    """Where the weights of a model in OpenVINO's IR lie."""
+    return model.with_name(model.name.removesuffix(".gz").removesuffix(".zst")).with_suffix(".bin")
+
+
+def weight_files(model: Path) -> list[Path]:
+    """The files beside the model's own from which it reads its weights."""
+    if folder := saved_model(model):
+        return sorted([*folder.glob("variables/*"), *folder.glob("assets/*")])
+    kind = peek_format(model)
+    if kind == "openvino":
+        return [ir_weights(model)]
+    if kind != "onnx":
+        return []
+    from opblame.formats.onnx.files import external_files, parse  # onnx is slow to import.
+
+    with scratch_folder() as folder:
+        return external_files(parse(unpacked(model, folder), model), model)
+
+
+def parts_of_model(model: Path) -> list[Path]:
+    folder = saved_model(model)
+    own = sorted(folder.glob("*.pb")) if folder else [model]
+    return [*own, *weight_files(model)]
