@@ -4,7 +4,8 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from opblame.analysis.agreement import Tolerance, compare_arrays, compare_outputs, outputs_verdict
+from opblame.analysis.agreement import compare_arrays, compare_outputs, outputs_verdict
+from opblame.analysis.tolerances import Tolerance
 
 NAN, INF = float("nan"), float("inf")
 

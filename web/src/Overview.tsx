@@ -153,7 +153,10 @@ function Headline({ run }: { run: Run }) {
           label={run.latency_ms === null ? "in all" : "per inference"}
         />
         {run.latency_ms !== null && (
-          <Figure value={`${ms(run.total_ms)} ms`} label="profiled; shares are of this" />
+          <Figure
+            value={`${ms(run.total_ms)} ms`}
+            label={`profiled, less the profiler's ${ms(run.profiler_ms)} ms; shares are of this`}
+          />
         )}
         {!run.is_log && <Figure value={share(run.attributed_ms, run.total_ms)} label="reaches a node" />}
         <Figure

@@ -38,6 +38,7 @@ export interface Run {
   is_log: boolean;
   latency_ms: number | null;
   total_ms: number;
+  profiler_ms: number;
   attributed_ms: number;
   unattributed_ms: number;
   elsewhere_ms: number;

@@ -1,51 +1,24 @@
 """Whether two runs computed the same."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from opblame.analysis.results.runs import OutputRow, Outputs
-
-Array = NDArray[Any]
-
-
-class Tolerance(NamedTuple):
-    """A value may be off by `atol + rtol * |expected|`. What is None follows from the type and the values."""
-
-    rtol: float | None = None
-    atol: float | None = None
-
+from opblame.analysis.results.runs import OutputRow, Outputs, not_compared
+from opblame.analysis.tolerances import Array, Tolerance, default_atol, rtol_of
+from opblame.formats.dtypes import is_sequence, is_text, is_whole, type_name
 
 _BY_TYPE = Tolerance()
-_RTOL = {"float64": 1e-9, "complex128": 1e-9, "float16": 1e-2, "bfloat16": 5e-2}
-_RTOL_32, _RTOL_8 = 1e-3, 0.25
-_OF_THE_SCALE = 0.1
-"""`atol` is this share of `rtol` times the tensor's typical size: a sum near 0 has the error of its terms."""
-
-
-def _rtol(array: Array) -> float:
-    if array.dtype.kind in "biuSUO":
-        return 0.0
-    return _RTOL_8 if array.dtype.itemsize == 1 else default_rtol(array.dtype.name)
-
-
-def default_rtol(dtype: str) -> float:
-    return _RTOL.get(dtype, _RTOL_32)
-
-
-def epsilon(dtype: str) -> float:
-    return 2.0 ** -{"float64": 52, "complex128": 52, "float16": 10, "bfloat16": 7}.get(dtype, 23)
 
 
 def _row(name: str, expected: Array, actual: Array, problem: str | None) -> OutputRow:
     return {
         "name": name,
-        "dtype": actual.dtype.name,
+        "dtype": type_name(actual),
         "shape": list(actual.shape),
         "ok": problem is None,
         "problem": problem,
+        "compared": 0,
         "wrong": 0 if problem is None else expected.size,
         "max_error": None,
         "excess": None,
@@ -55,47 +28,76 @@ def _row(name: str, expected: Array, actual: Array, problem: str | None) -> Outp
     }
 
 
+def _compare_sequences(name: str, expected: Array, actual: Array, tolerance: Tolerance) -> OutputRow:
+    """The row of the first element that is wrong, or else of the worst, with the counts of all."""
+    rows = [compare_arrays(name, x, y, tolerance) for x, y in zip(expected, actual, strict=True)]
+    if not rows:
+        return _row(name, expected, actual, None)
+    index = min(range(len(rows)), key=lambda at: (rows[at]["ok"], -(rows[at]["excess"] or 0.0)))
+    row = rows[index].copy()
+    row["dtype"], row["shape"] = type_name(actual), list(actual.shape)
+    row["compared"], row["wrong"] = (
+        sum(each["compared"] for each in rows),
+        sum(each["wrong"] for each in rows),
+    )
+    if row["problem"]:
+        row["problem"] = f"in element {index}, {row['problem']}"
+    return row
+
+
+def _compare_texts(name: str, expected: Array, actual: Array) -> OutputRow:
+    wrong = int((expected.astype(str) != actual.astype(str)).sum())
+    row = _row(name, expected, actual, "its texts differ" if wrong else None)
+    row["compared"], row["wrong"] = expected.size, wrong
+    return row
+
+
 def compare_arrays(name: str, expected: Array, actual: Array, tolerance: Tolerance = _BY_TYPE) -> OutputRow:
     """NaN must meet NaN, and an infinity one of its sign. By default, integers must be equal."""
+    if is_sequence(expected) != is_sequence(actual):
+        return _row(name, expected, actual, "it is a sequence on one side only")
     if expected.shape != actual.shape:
         return _row(name, expected, actual, f"its shape is {list(actual.shape)}, not {list(expected.shape)}")
-    row = _row(name, expected, actual, None)
-    rtol = max(_rtol(expected), _rtol(actual)) if tolerance.rtol is None else tolerance.rtol
-    kinds = expected.dtype.kind + actual.dtype.kind
-    if set(kinds) & set("SUO"):
-        row["wrong"] = int((expected.astype(str) != actual.astype(str)).sum())
-        row["ok"], row["problem"] = not row["wrong"], "its texts differ" if row["wrong"] else None
-        return row
+    if is_sequence(expected):
+        return _compare_sequences(name, expected, actual, tolerance)
+    if is_text(expected.dtype) or is_text(actual.dtype):
+        return _compare_texts(name, expected, actual)
+    return _compare_numbers(name, expected, actual, tolerance)
+
+
+def _compare_numbers(name: str, expected: Array, actual: Array, tolerance: Tolerance) -> OutputRow:
+    row, coarser = _row(name, expected, actual, None), max(expected.dtype, actual.dtype, key=rtol_of)
+    rtol = rtol_of(coarser) if tolerance.rtol is None else tolerance.rtol
+    is_complex = "c" in expected.dtype.kind + actual.dtype.kind
     with np.errstate(all="ignore"):
-        x, y = (each.astype(complex if "c" in kinds else float).ravel() for each in (expected, actual))
+        x, y = (each.astype(complex if is_complex else float) for each in (expected, actual))
         finite = np.isfinite(x) & np.isfinite(y)
         errors = np.where(finite, np.abs(y - x), 0.0)
-        if set(kinds) <= set("biu"):  # A double cannot tell large integers apart.
-            errors = np.maximum(errors, (expected != actual).ravel())
+        if is_whole(expected.dtype) and is_whole(actual.dtype):  # A double cannot tell large integers apart.
+            errors = np.maximum(errors, expected != actual)
         sizes = np.where(finite, np.abs(x), 0.0)
-        atol = _OF_THE_SCALE * rtol * _scale(sizes) if tolerance.atol is None else tolerance.atol
+        if tolerance.atol is None:
+            atol = default_atol(sizes, rtol, coarser.name, name in tolerance.probabilities)
+        else:
+            atol = np.asarray(tolerance.atol)
         allowed = atol + rtol * sizes
         special = ~finite & ~((x == y) | (np.isnan(x) & np.isnan(y)))
         wrong = (errors > allowed) | special
         excess = np.where(special, np.inf, np.where(errors > 0, errors / allowed, 0.0))
-    row["rtol"], row["atol"], row["wrong"] = rtol, atol, int(wrong.sum())
+    row["rtol"], row["compared"], row["wrong"] = rtol, int(finite.sum()), int(wrong.sum())
     row["max_error"] = float(min(errors.max(initial=0.0), np.finfo(float).max))
     row["excess"] = float(most) if np.isfinite(most := excess.max(initial=0.0)) else None
+    if not expected.size:
+        return row
+    at = int(np.argmax(special if special.any() else errors * wrong if row["excess"] is None else excess))
+    row["atol"] = float(np.broadcast_to(atol, expected.shape).flat[at])
     if row["wrong"]:
-        at = int(np.argmax(special if special.any() else excess if row["excess"] else errors * wrong))
         index = [int(each) for each in np.unravel_index(at, expected.shape)]
         row["worst"] = {"index": index, "expected": str(expected.flat[at]), "actual": str(actual.flat[at])}
         what = "NaN or infinity on one side only" if special.any() else "beyond tolerance"
         count = int(special.sum()) or row["wrong"]
         row["ok"], row["problem"] = False, f"{count:,} of {expected.size:,} values are {what}"
     return row
-
-
-def _scale(sizes: Array) -> float:
-    """A large value of the tensor, but no outlier: one mask of -1e9 must not excuse all the rest."""
-    sizes = sizes[:: 1 + len(sizes) // 100_000]
-    sizes = sizes[sizes > 0]
-    return float(min(sizes.max(), 20 * np.quantile(sizes, 0.25))) if len(sizes) else 1e-3
 
 
 def compare_outputs(
@@ -115,8 +117,11 @@ def compare_outputs(
     return rows + [_row(name, actual[name], actual[name], "only the second side has it") for name in spare]
 
 
-def outputs_verdict(a: Mapping[str, Array], b: Mapping[str, Array], repeatable: bool) -> Outputs:
+def outputs_verdict(
+    a: Mapping[str, Array], b: Mapping[str, Array], repeatable: bool, tolerance: Tolerance = _BY_TYPE
+) -> Outputs:
     """`repeatable` is false if either side's outputs vary between its own runs."""
-    rows = compare_outputs(a, b)
+    rows = compare_outputs(a, b, tolerance)
     agree = all(row["ok"] for row in rows)
-    return {"agree": agree if agree or repeatable else None, "rows": rows}
+    is_known = len(not_compared(rows)) < len(rows) and (agree or repeatable)
+    return {"agree": agree if is_known else None, "rows": rows, "shared_weights": []}

@@ -142,7 +142,7 @@ def attribute(
         {address: line for line, address in enumerate(capture.code.addresses, 1)} if capture.code else {}
     )
     hits: dict[int | None, Counter[int]] = {}
-    for sample in samples:
+    for sample in (sample for sample in samples if not sample.is_waiting):
         hits.setdefault(sample.launch, Counter())[
             line_at.get(-1 if sample.address is None else sample.address, 0)
         ] += 1
@@ -154,10 +154,12 @@ def attribute(
         own_hits = own_hits if launch.kernel and own_hits.total() >= fewest else Counter()
         tie: Basis | None = "guessed" if loose == "inferred" and time.ms < slack else loose
         for steps, node, share, count in _shares(lineage, launch, landmarks[index], own_hits, tie):
-            for found, (line, basis) in zip(sums, steps, strict=True):
+            for name, found, (line, basis) in zip(names, sums, steps, strict=True):
+                # A node answers for all of its launch's time, and an instruction only for the work.
+                whole = time.ms - time.waiting_ms if name == ASM else time.ms
                 if line and time.calls:
                     ms, earlier = found.get((index, line, node, basis), (0.0, 0))
-                    found[index, line, node, basis] = (ms + share * time.ms, earlier + count)
+                    found[index, line, node, basis] = (ms + share * whole, earlier + count)
     for level, name in enumerate(names):
         times = [
             LineTime(i, line, node, *sum_, basis) for (i, line, node, basis), sum_ in sums[level].items()

@@ -67,6 +67,14 @@ def _launch_ms(capture: Capture, target: Target, times: list[LineTime]) -> dict[
     return ms
 
 
+def _waiting_ms(capture: Capture, ms: dict[int, float]) -> float:
+    """Of these parts of launches."""
+    times = capture.launch_times
+    return sum(
+        part * times[index].waiting_ms / times[index].ms for index, part in ms.items() if times[index].ms
+    )
+
+
 def blame(capture: Capture, word: str) -> Blame:
     target = find_target(capture, word)
     in_asm = all_asm = capture.line_times(ASM)
@@ -90,7 +98,9 @@ def blame(capture: Capture, word: str) -> Blame:
 
     ms, shares = _launch_ms(capture, target, times), _shares(capture, times)
     # In a runtime's code, a few samples that were listed say nothing of a launch whose own code was not.
-    is_telling = has_origins(capture) or sum(time.ms for time in in_asm) >= _NOTABLE_SHARE * sum(ms.values())
+    waiting_ms = 0.0 if target.place and target.place[0] == ASM else _waiting_ms(capture, ms)
+    working_ms = sum(ms.values()) - waiting_ms
+    is_telling = has_origins(capture) or sum(time.ms for time in in_asm) >= _NOTABLE_SHARE * working_ms
     has_story = nodes and (len(nodes) == 1 or target.kind == "launch")
     result: Blame = {
         **run_result(capture),
@@ -103,6 +113,7 @@ def blame(capture: Capture, word: str) -> Blame:
         "story": node_story(capture, nodes[0]) if has_story else None,
         "trace": trace,
         "hot_loop": hot_loop(capture, in_asm, set(nodes), all_asm) if is_telling else None,
+        "waiting_ms": waiting_ms,
         "operations": [],
     }
     result["notes"] += _caveats(result)

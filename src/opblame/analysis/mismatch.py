@@ -1,11 +1,14 @@
 """What a mismatch means: which tensors to look at, and whether an op is wrong or only rounds."""
 
-from collections.abc import Collection, Iterator, Mapping
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from opblame.analysis.agreement import Array, Tolerance, compare_arrays, epsilon
+from opblame.analysis.agreement import compare_arrays
 from opblame.analysis.results.runs import OutputRow
+from opblame.analysis.tolerances import Array, Tolerance, default_rtol, epsilon
+from opblame.formats.dtypes import is_sequence, is_text, is_whole
 from opblame.model.capture import Capture
 from opblame.model.graph import Graph
 from opblame.model.program import GRAPH
@@ -13,6 +16,8 @@ from opblame.model.program import GRAPH
 _NARROW = {"f16": "float16", "bf16": "bfloat16"}
 _AS_SENSITIVE = 0.1
 """An op is only ill-conditioned if a nudge to its inputs moves its result this share of the error."""
+_QUANTISING = re.compile("QLinear|(Dynamic|Fake)?Quantize")
+_FEW_LEVELS = 0.05
 _NUDGE = 4
 """In units of the last place."""
 
@@ -50,27 +55,66 @@ def refused_fusions(
     ]
 
 
-def narrow_type(capture: Capture, names: Collection[str]) -> str | None:
-    """A float of 16 bits in which the runtime says that it computes those nodes."""
+def narrow_type(capture: Capture, names: Collection[str], result: Array) -> str | None:
+    """The float in which the runtime says that it computes those nodes, if that is a narrow one."""
     graph = capture.graph(GRAPH) or Graph()
     details = {op.line: op.details for _, op in graph.walk()}
     stated = [capture.about.settings.get("precision")]
     for launch in capture.launches:
         if launch.site and any(capture.nodes[node].name in names for node in launch.nodes):
             stated.append(details.get(launch.site.line, {}).get("precision"))
+    if "f32" in stated and result.dtype == np.float64 and not _NARROW.keys() & set(stated):
+        return "float32"
     return next((_NARROW[name] for name in stated if name in _NARROW), None)
 
 
+def is_right_in(dtype: str, expected: Array, actual: Array) -> bool:
+    """Whether a result is as right as one can be whose terms were rounded to that type."""
+    if is_sequence(expected) or is_text(expected.dtype):
+        return False
+    sizes = np.abs(np.nan_to_num(expected.astype(complex), posinf=0, neginf=0))
+    rtol, typical = default_rtol(dtype), float(np.sqrt(np.mean(np.square(sizes))))
+    return compare_arrays("", expected, actual, Tolerance(rtol, rtol * typical))["ok"]
+
+
+def is_rounded_level(row: OutputRow, actual: Array, types: Collection[str]) -> bool:
+    """Whether a quantised result is off by one level in a few places. Truncating would be so in half."""
+    quantises = is_whole(actual.dtype) and any(_QUANTISING.match(kind) for kind in types)
+    return quantises and row["max_error"] == 1 and row["wrong"] <= max(1, _FEW_LEVELS * actual.size)
+
+
+def independent_sets(groups: Sequence[frozenset[str]], graph: Graph) -> list[list[frozenset[str]]]:
+    """Sorts groups of nodes into a few sets in which none feeds another, so that one piece can hold a set."""
+    producers = {name: op.name for op in graph.ops for name in op.outputs}
+    neighbours: dict[str, set[str]] = {op.name: {op.name} for op in graph.ops}
+    for op in graph.ops:
+        for producer in (producers[name] for name in op.inputs if name in producers):
+            neighbours[op.name].add(producer)
+            neighbours[producer].add(op.name)
+    sets: list[list[frozenset[str]]] = []
+    near: list[set[str]] = []
+    for group in groups:
+        index = next((at for at, taken in enumerate(near) if taken.isdisjoint(group)), len(sets))
+        if index == len(sets):
+            sets.append([])
+            near.append(set())
+        sets[index].append(group)
+        near[index].update(*(neighbours.get(name, ()) for name in group))
+    return sets
+
+
 def nudged(array: Array, random: np.random.Generator, narrow: str | None) -> Array:
-    if array.dtype.kind in "biuSUO":
+    if is_whole(array.dtype) or is_text(array.dtype) or is_sequence(array):
         return array
     steps = _NUDGE * epsilon(narrow or array.dtype.name) * random.uniform(-1, 1, array.shape)
     with np.errstate(all="ignore"):
-        return np.asarray(array * (1 + steps)).astype(array.dtype)
+        return np.asarray(array.astype(complex if array.dtype.kind == "c" else float) * (1 + steps)).astype(
+            array.dtype
+        )
 
 
 def is_ill_conditioned(local: OutputRow, redone: Array, shaken: Array, tolerance: Tolerance) -> bool:
     """`local` sets the op against the reference on equal inputs. `shaken` is the reference on nudged ones."""
-    moved = compare_arrays("", redone, shaken, tolerance)
+    moved = compare_arrays(local["name"], redone, shaken, tolerance)
     by_size = (moved["max_error"] or 0) >= _AS_SENSITIVE * (local["max_error"] or np.inf)
     return not moved["ok"] and by_size and moved["wrong"] >= _AS_SENSITIVE * local["wrong"]

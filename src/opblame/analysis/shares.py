@@ -9,7 +9,7 @@ from opblame.model.capture import Capture
 from opblame.model.log import Log
 from opblame.model.program import SOURCE, Basis, group_name
 
-UNATTRIBUTED = "(unattributed)"
+UNATTRIBUTED, PROFILER = "(unattributed)", "(profiler)"
 _ROUNDING = 1e-9
 
 
@@ -92,6 +92,8 @@ def _of_log(log: Log) -> list[Share]:
 
 def shares(contents: Capture | Log) -> list[Share]:
     found = _of_log(contents) if isinstance(contents, Log) else _of_capture(contents)
+    if contents.about.profiler_ms:
+        found.append(Share(PROFILER, contents.about.profiler_ms))
     rest = contents.about.total_ms - sum(share.ms for share in found)
     return found + [Share(UNATTRIBUTED, rest)] * (rest > _ROUNDING * max(1, contents.about.total_ms))
 

@@ -196,7 +196,12 @@ def show(
     shown_lines = {row["line"] for row in rows if "before" not in row}
     shown = [time for time in times if time.line in shown_lines]
     elsewhere = placed.elsewhere_ms + sum(time.ms for time in placed.times) - sum(time.ms for time in shown)
+    launches = target.launches if target else range(len(capture.launches))
+    waiting_ms = (
+        sum(capture.launch_times[index].waiting_ms for index in launches) if stage.kind == "asm" else 0.0
+    )
     result: Show = {
+        "waiting_ms": waiting_ms,
         **timed(capture, ((time.basis, time.ms) for time in shown), elsewhere),
         "stage": stage.name,
         "name": stage.title,

@@ -84,7 +84,8 @@ def fit_samples(raw: Iterable[Sample], inferences: Sequence[Inference], code: Co
     for column, offset in enumerate(_best_rising(_information(times, pieces, starts, ends, shifts))):
         start, end = starts[:, column] + shifts[:, offset], ends[:, column] + shifts[:, offset]
         margin = ((end - start) * _INSIDE).astype(np.int64)
-        inside = Counter(pieces[_between(times, start + margin, end - margin)].tolist())
+        middle = _between(times, start + margin, end - margin)
+        inside = Counter(pieces[[index for index in middle if not samples[index].is_waiting]].tolist())
         own = {piece for piece, count in inside.items() if count >= max(2, _CONFIRMED * inside.total())}
         for index in _between(times, start, end):
             address = samples[index].address if pieces[index] in own else None

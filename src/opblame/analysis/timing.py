@@ -65,6 +65,15 @@ def launch_times(
     return [LaunchTime(nanoseconds[i] / runs / 1e6, calls[i] / runs, hits[i]) for i in range(count)]
 
 
+def with_waiting(times: Sequence[LaunchTime], samples: Iterable[Sample]) -> list[LaunchTime]:
+    """Gives each launch the part of its time that its samples of waiting threads stand for."""
+    waiting = Counter(sample.launch for sample in samples if sample.is_waiting)
+    return [
+        time._replace(waiting_ms=time.ms * waiting[index] / time.samples) if waiting[index] else time
+        for index, time in enumerate(times)
+    ]
+
+
 def join_samples(
     samples: Iterable[Sample], inferences: Sequence[Inference], launches: Sequence[Launch], code: Code | None
 ) -> Joined:

@@ -124,8 +124,11 @@ def top(capture: Capture, by: str = "launch", depth: int | None = None, limit: i
     shown = rows[:limit]
     cut_ms = sum(row["ms"] for row, _ in rows[len(shown) :])
     not_run = _not_run(capture)
+    sums = timed(capture, (part for _, parts in shown for part in parts), cut_ms)
+    profiler_ms = min(capture.about.profiler_ms, sums["unattributed_ms"])
     result: Top = {
-        **timed(capture, (part for _, parts in shown for part in parts), cut_ms),
+        **sums,
+        "unattributed": {"profiler": profiler_ms, "other": sums["unattributed_ms"] - profiler_ms},
         "about": circumstances(capture.about),
         "call_overhead_ms": capture.about.call_overhead_ms,
         "first_ms": capture.about.first_ms,

@@ -36,6 +36,7 @@ def run_result(capture: Capture | Log) -> RunResult:
         "threads": about.threads,
         "latency_ms": about.latency_ms,
         "total_ms": about.total_ms,
+        "profiler_ms": about.profiler_ms,
     }
 
 

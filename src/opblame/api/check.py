@@ -5,9 +5,10 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
-from opblame.analysis.agreement import Tolerance, compare_outputs
-from opblame.analysis.results.base import new_result
-from opblame.analysis.results.runs import Checked
+from opblame.analysis.agreement import compare_outputs
+from opblame.analysis.results.base import add_notes, new_result
+from opblame.analysis.results.runs import Checked, not_compared
+from opblame.analysis.tolerances import Array, Tolerance
 from opblame.api.experiment import Side, blamed
 from opblame.api.jobs import Progress, Request, Shapes
 from opblame.api.mismatch import Search
@@ -20,26 +21,69 @@ from opblame.formats.outputs import Guard
 from opblame.model.bulk import collector_paused
 from opblame.model.capture import Discard
 from opblame.model.errors import OpblameError
+from opblame.model.notes import Alarm, prefixed, unmeasured_in
+from opblame.views.common import some
 from opblame.views.output_folder import DUMP, REPRODUCER, check_folder
 
 
-def _tolerance(rtol: float | None, atol: float | None) -> Tolerance:
+def _check_tolerance(rtol: float | None, atol: float | None) -> None:
     for name, value in (("--rtol", rtol), ("--atol", atol)):
         if value is not None and not 0 <= value < float("inf"):
             raise OpblameError(f"{name} is {value}", "give a number of 0 or more")
-    return Tolerance(rtol, atol)
 
 
-def _reference(request: Request, against: str | None) -> str:
-    if against:
-        return against
-    if (kind := peek_format(request.model)) not in REFERENCES:
+def _reference(request: Request) -> str:
+    if peek_format(request.model) not in REFERENCES:
         raise OpblameError(
             f"{request.model} has no reference of its own",
             "name one, such as --against iree,flag=--iree-llvmcpu-target-cpu=generic",
         )
-    function = request.setup.get("function")
-    return REFERENCES[kind] + (",function=" + function.replace(",", "\\,") if function else "")
+    return request.reference()
+
+
+def _run_reference(tested: Side, plain: Request, tolerance: Tolerance) -> dict[str, Array]:
+    """Its outputs, under the names of the tested side's."""
+    plain.inputs = replace(plain.inputs, shared=tested.session.inputs)
+    with (
+        blamed("the reference", plain.about.setup, "failed"),
+        plain.prepared(Discard(plain.about), profiled=False) as session,
+    ):
+        plain.progress("running the reference")
+        session.run(1)
+        arrays = session.outputs()
+        names = tested.outputs if len(arrays) == len(tested.outputs) else map(str, range(len(arrays)))
+        expected = dict(zip(names, arrays, strict=True))
+        if not all(row["ok"] for row in compare_outputs(expected, tested.outputs, tolerance)):
+            session.run(1)
+            again = dict(zip(expected, session.outputs(), strict=False))
+            if not all(row["ok"] for row in compare_outputs(expected, again)):
+                raise OpblameError(
+                    "its own outputs differ from run to run, so nothing can be checked against them",
+                    "it draws random numbers: turn that off with --inputs, or cut it out",
+                )
+    return expected
+
+
+def _refuse_empty_check(result: Checked, tested: Request, plain: Request, is_named: bool) -> None:
+    """Raises if a pass would rest on nothing. `is_named` says that the user chose the reference."""
+    reasons = not_compared(result["rows"])
+    if len(reasons) == len(result["rows"]):
+        raise OpblameError(
+            f"nothing was compared: on these inputs, {some(reasons) or 'the model has no output'}",
+            "give inputs that are valid for the model with --inputs",
+        )
+    for alarm in unmeasured_in(result["notes"]):
+        raise OpblameError(
+            f"{result['setup']} was not checked against {result['against']}. {alarm}",
+            "name a setup that runs as asked on this machine, with --on or --against",
+        )
+    tests_threads = is_named and tested.about.threads != plain.about.threads
+    if tested.effective_settings() == plain.effective_settings() and not tests_threads:
+        raise OpblameError(
+            f"nothing was compared: {result['setup']} runs with the same settings as the reference, "
+            f"{result['against']}",
+            "name another setup with --on, or another reference with --against",
+        )
 
 
 def check(
@@ -62,14 +106,16 @@ def check(
     """Runs `model` on the setup `on` and on the reference, and compares what they compute.
 
     The arguments are the options of `opblame check`. A mismatch makes `ok` false, and raises nothing.
+    A check that would compare nothing raises an `OpblameError`.
     """
-    tolerance, chosen = _tolerance(rtol, atol), [nodes] if isinstance(nodes, str) else list(nodes)
+    _check_tolerance(rtol, atol)
+    chosen = [nodes] if isinstance(nodes, str) else list(nodes)
     if chosen and not dump:
         raise OpblameError("--node chooses what --dump saves", "add --dump DIR")
     if dump and repro and Path(dump).resolve() == Path(repro).resolve():
         raise OpblameError("--dump and --repro name one folder", "give each its own")
     request = Request(model, on, shapes, inputs, seed, timeout, progress)
-    plain = Request(model, _reference(request, against), timeout=timeout, progress=progress)
+    plain = Request(model, against or _reference(request), timeout=timeout, progress=progress)
     guard = Guard.of_all([request.guard(force), plain.guard(force)], force)
     for folder, kind in ((dump, DUMP), (repro, REPRODUCER)):
         if folder:
@@ -77,34 +123,17 @@ def check(
     with ExitStack() as stack, collector_paused():
         tested = Side("", request, stack.enter_context(scratch_folder()), stack, passes=False)
         tested.record()
-        plain.inputs = replace(plain.inputs, shared=tested.session.inputs)
-        with (
-            blamed("the reference", plain.about.setup, "failed"),
-            plain.prepared(Discard(plain.about), profiled=False) as session,
-        ):
-            request.progress("running the reference")
-            session.run(1)
-            arrays = session.outputs()
-            names = tested.outputs if len(arrays) == len(tested.outputs) else map(str, range(len(arrays)))
-            expected = dict(zip(names, arrays, strict=True))
-            rows = compare_outputs(expected, tested.outputs, tolerance)
-            ok = all(row["ok"] for row in rows)
-            if not ok:
-                session.run(1)
-                if not all(
-                    row["ok"]
-                    for row in compare_outputs(expected, dict(zip(expected, session.outputs(), strict=False)))
-                ):
-                    raise OpblameError(
-                        "its own outputs differ from run to run, so nothing can be checked against them",
-                        "it draws random numbers or keeps state: turn that off with --inputs, or cut it out",
-                    )
+        tolerance = tested.tolerance(rtol, atol)
+        expected = _run_reference(tested, plain, tolerance)
+        rows = compare_outputs(expected, tested.outputs, tolerance)
+        ok = all(row["ok"] for row in rows)
         result: Checked = {
-            **new_result(request.about.notes),
+            **new_result(tested.notes),
             "model": request.about.model,
             "setup": request.about.setup,
             "against": plain.about.setup,
             "ok": ok,
+            "only_rounding": False,
             "first_bad_node": None,
             "cause": None,
             "first_bad": None,
@@ -112,8 +141,11 @@ def check(
             "dumped": [],
             "repro": None,
         }
-        if plain.about.setup == request.about.setup:
-            result["notes"].append("the setup is the reference itself; name another with --on or --against")
+        add_notes(
+            result, prefixed("the reference", [n for n in plain.about.notes if n not in result["notes"]])
+        )
+        for reason in not_compared(rows):
+            add_notes(result, [Alarm(f"AN OUTPUT WAS NOT COMPARED: on these inputs, {reason}")])
         if dump or not ok:
             search = Search(tested, plain, tolerance)
             if dump:
@@ -122,6 +154,8 @@ def check(
                 search.locate(result, expected)
             if repro and result["first_bad"]:
                 result["repro"] = write_witness(search, result["first_bad"], Path(repro), guard)
+        if ok or result["cause"] == "rounding":
+            _refuse_empty_check(result, request, plain, bool(against))
         if repro and not result["repro"]:
             result["notes"].append("no node was found wrong, so no reproducer was written")
     return result

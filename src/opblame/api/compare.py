@@ -9,6 +9,7 @@ from pathlib import Path
 
 from opblame.analysis.changes.comparison import Round, compare_rounds, gate_failures
 from opblame.analysis.changes.table import check_percentage, cut_rows, unmeasured_failures
+from opblame.analysis.results.base import add_notes
 from opblame.analysis.results.changes import Comparison
 from opblame.api.destination import COMPARISON, failed_path
 from opblame.api.experiment import (
@@ -28,6 +29,7 @@ from opblame.formats.folders import scratch_folder
 from opblame.formats.outputs import Guard
 from opblame.model.bulk import collector_paused
 from opblame.model.errors import OpblameError, RunError
+from opblame.model.notes import plain_notes, prefixed
 from opblame.model.setup import Setup
 from opblame.store.comparison import SIDES, is_comparison, read_result, write_comparison
 from opblame.store.schema import as_json
@@ -147,7 +149,9 @@ def compare(
         done, failure = _experiment((a, b), Limit(rounds, budget and start + budget), say)
         say("finding causes")
         result = compare_rounds(a.capture, b.capture, done, outputs_of(a, b))
-        result["notes"] += _input_notes(a, b)
+        add_notes(result, _input_notes(a, b))
+        for side in (a, b):
+            add_notes(result, prefixed(f"side {side.label}", plain_notes(side.notes)))
         if budget and (taken := time.monotonic() - start) > 1.2 * budget:
             result["notes"].append(f"loading and {len(done)} rounds took {taken:.0f} s, more than the budget")
         if failure:

@@ -13,13 +13,16 @@ from typing import NamedTuple
 from opblame.analysis.agreement import compare_outputs, outputs_verdict
 from opblame.analysis.changes.comparison import Round, turns_of
 from opblame.analysis.results.runs import Outputs
+from opblame.analysis.tolerances import Tolerance, probabilities_in
 from opblame.api.jobs import Progress, Request
 from opblame.api.measure import Sampling, default_runs, measure
 from opblame.backends.host import Host
 from opblame.backends.inputs import Array
 from opblame.backends.sampler import choose_sampler
 from opblame.backends.trial import HostedTrial
+from opblame.formats.model_parts import weight_files
 from opblame.model.errors import OpblameError
+from opblame.model.graph import Graph
 from opblame.model.program import SOURCE
 from opblame.store.reader import CaptureFile
 from opblame.store.writer import CaptureWriter
@@ -38,6 +41,8 @@ class Side:
     def __init__(self, label: str, request: Request, folder: Path, stack: ExitStack, passes: bool) -> None:
         self.label, self.request, self.path = label, request, folder / f"{label or 'run'}.opb"
         self._stack = stack
+        self.notes: list[str] = []
+        """After `record`: what its backend says of how the model ran."""
         self._writer = stack.enter_context(CaptureWriter(self.path, request.about))
         with self.blamed("does not load"):
             self.session = stack.enter_context(request.prepared(self._writer, passes=passes))
@@ -56,7 +61,8 @@ class Side:
         with self.blamed("failed in its first run"):
             sampling = Sampling(*choose_sampler("auto" if sampled_ms else "none"))
             runs = default_runs(self.session, sampled_ms or _GLANCE_MS)
-            measure(self.session, self._writer, runs, sampling, self.request.progress)
+            of_times = measure(self.session, self._writer, runs, sampling, self.request.progress)
+            self.notes = [note for note in self.request.about.notes if note not in of_times]
             self._writer.finish(self.path)
             self.capture = self._stack.enter_context(closing(CaptureFile.open(self.path)))
             self.capture.about = self.request.about  # Rounds may add notes.
@@ -64,6 +70,13 @@ class Side:
             self.session.run(1)
             self.is_repeatable = all(row["ok"] for row in compare_outputs(self.outputs, self._outputs()))
             self.session.close()
+
+    def tolerance(self, rtol: float | None = None, atol: float | None = None) -> Tolerance:
+        """For its outputs."""
+        graph = self.capture.graph(SOURCE) or Graph()
+        made = probabilities_in(graph)
+        names = [name for name, tensor in zip(self.outputs, graph.outputs, strict=False) if tensor in made]
+        return Tolerance(rtol, atol, names)
 
     def _outputs(self) -> dict[str, Array]:
         arrays, graph = self.session.outputs(), self.capture.graph(SOURCE)
@@ -100,7 +113,11 @@ def recorded_sides(
 
 
 def outputs_of(a: Side, b: Side) -> Outputs:
-    return outputs_verdict(a.outputs, b.outputs, a.is_repeatable and b.is_repeatable)
+    outputs = outputs_verdict(a.outputs, b.outputs, a.is_repeatable and b.is_repeatable, a.tolerance())
+    if not a.request.model.samefile(b.request.model):
+        first, second = ([p for p in weight_files(side.request.model) if p.exists()] for side in (a, b))
+        outputs["shared_weights"] = [path.name for path in first if any(map(path.samefile, second))]
+    return outputs
 
 
 class Limit(NamedTuple):

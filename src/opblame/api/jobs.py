@@ -3,6 +3,7 @@
 import platform
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -35,8 +36,8 @@ def check_positive(options: Mapping[str, float | None]) -> None:
 def _shapes(shapes: Shapes) -> dict[str, tuple[int, ...]]:
     found = {name: (sizes,) if isinstance(sizes, int) else tuple(sizes) for name, sizes in shapes.items()}
     for name, sizes in found.items():
-        if any(size < 1 for size in sizes):
-            raise OpblameError(f"the shape of '{name}' has a size below 1", "give sizes of 1 or more")
+        if any(size < 0 for size in sizes):
+            raise OpblameError(f"the shape of '{name}' has a size below 0", "give sizes of 0 or more")
     return found
 
 
@@ -86,8 +87,23 @@ class Request:
         return request
 
     def reference(self) -> str:
-        """The setup that computes the model most plainly."""
-        return REFERENCES.get(peek_format(self.model), str(self.setup))
+        """The setup that computes the model most plainly. It has this one's function and custom ops."""
+        kind = peek_format(self.model)
+        if kind not in REFERENCES:
+            return str(self.setup)
+        plain = Setup.parse(REFERENCES[kind])
+        needed = ["function"]
+        if self.setup.backend == readers_of(kind)[0]:
+            needed.append("library")
+        own = [(key, value) for key, value in self.setup.options if key in needed]
+        return str(replace(plain, options=(*plain.options, *own)))
+
+    def effective_settings(self) -> tuple[object, ...]:
+        """After a run: all that can make its results differ from another setup's, but for the threads."""
+        about, stated = self.about, ("threads", "function", *self._backend.stated)
+        options = {(key, value) for key, value in self.setup.options if key not in stated}
+        settings = {key: sorted(value.split()) for key, value in about.settings.items()}
+        return about.backend, [about.versions.get(name) for name in self._backend.packages], settings, options
 
     def requirements(self) -> list[str]:
         """After a run: what pip would install to repeat it."""

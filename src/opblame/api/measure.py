@@ -1,7 +1,8 @@
 """Times a prepared model: once undisturbed for the latency, once profiled and sampled."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from itertools import compress
 from statistics import fmean, median
 from typing import NamedTuple
 
@@ -9,16 +10,19 @@ import numpy as np
 
 from opblame.analysis.attribution import MIN_SAMPLES, attribute
 from opblame.analysis.findings import find_all
+from opblame.analysis.profiler_cost import measured_cost, without_cost
 from opblame.analysis.timeline import fit_samples
-from opblame.analysis.timing import join_samples, launch_times, undisturbed
+from opblame.analysis.timing import join_samples, launch_times, undisturbed, with_waiting
 from opblame.analysis.work import launch_work
 from opblame.backends.inputs import Array
 from opblame.backends.protocol import Session
 from opblame.backends.sampler import HOW_TO_SAMPLE, Sampler
+from opblame.backends.waiting import waiting_hits
+from opblame.formats.dtypes import is_sequence
 from opblame.model.capture import About
 from opblame.model.notes import Unmeasured
 from opblame.model.program import Basis
-from opblame.model.timing import Inference, Sample
+from opblame.model.timing import Inference, Sample, Work
 from opblame.store.writer import CaptureWriter
 
 _PROFILED_MS = 3000
@@ -41,6 +45,8 @@ def default_runs(session: Session, total_ms: float = _PROFILED_MS) -> int:
 
 def _same(a: Array, b: Array) -> bool:
     """Not only bit for bit: threads may add up in another order."""
+    if is_sequence(a) and is_sequence(b):
+        return _all_same(list(a), list(b))
     if a.shape != b.shape or a.tobytes() == b.tobytes() or a.dtype.kind in "SU":
         return a.shape == b.shape and a.tobytes() == b.tobytes()
     return np.allclose(a.astype(complex), b.astype(complex), 1e-3, 1e-5, True)
@@ -52,7 +58,7 @@ def _all_same(a: list[Array], b: list[Array]) -> bool:
 
 def _size(arrays: list[Array]) -> float:
     """The root of the mean square of the numbers in them."""
-    numbers = [np.abs(array.astype(complex)).ravel() for array in arrays if array.dtype.kind not in "SU"]
+    numbers = [np.abs(array.astype(complex)).ravel() for array in arrays if array.dtype.kind not in "SUO"]
     with np.errstate(all="ignore"):
         return float(np.sqrt(np.mean(np.square(np.concatenate([np.ones(1) * 1e-30, *numbers])))))
 
@@ -92,13 +98,27 @@ def _sampling_notes(sampling: Sampling, samples: list[Sample], astray: int) -> l
     return notes
 
 
-def _timing_notes(about: About, left_out: int, runs: int) -> list[str]:
-    notes = [f"{left_out} of {runs} profiled inferences were disturbed and are left out"] * bool(left_out)
-    gap = about.total_ms / about.latency_ms - 1 if about.latency_ms else 0.0
+def _timing_notes(about: About, per_event_ms: float, left_out: int, runs: int) -> list[str]:
+    notes = []
+    if left_out:
+        notes.append(f"{left_out} of {runs} profiled inferences were disturbed and are left out")
+    if about.profiler_ms > _NOTABLE_GAP * about.total_ms:
+        notes.append(
+            f"the profiler adds {about.profiler_ms:.3g} ms to an inference, with {per_event_ms * 1e3:.2g} "
+            "microseconds inside each event; that is taken out of the rows and the shares"
+        )
+    gap = (about.total_ms - about.profiler_ms) / about.latency_ms - 1 if about.latency_ms else 0.0
     if abs(gap) > _NOTABLE_GAP:
-        cause = "the profiler's cost on short launches, or a busy machine" if gap > 0 else "a busy machine"
-        notes.append(f"profiled inferences took {gap:+.0%} against unprofiled ones: {cause}")
+        notes.append(
+            f"without the profiler's cost, profiled inferences took {gap:+.0%} against unprofiled ones: "
+            "the machine may be busy"
+        )
     return notes
+
+
+def _undisturbed_mean(inferences: Sequence[Inference]) -> float:
+    times = [run.ms for run in inferences]
+    return fmean(compress(times, undisturbed(times)))
 
 
 def measure(
@@ -107,16 +127,19 @@ def measure(
     runs: int | None,
     sampling: Sampling,
     progress: Callable[[str], None],
-) -> None:
+) -> list[str]:
+    """Returns those of the notes that are only about how well the times and the samples are known."""
     about, sampler = writer.about, sampling.sampler
     progress("warming up")
     runs = runs or default_runs(session)
     progress(f"timing {runs} inferences")
-    plain = session.run(runs)
+    plain = session.run(runs - runs // 2 if session.plain_in_turns is None else 1)
     expected = session.outputs()
     progress(f"profiling {runs} inferences")
     profiled = session.run(runs, profile=True, sampler=sampler)
     about.notes += _output_notes(session, expected)
+    # In turns with the profile, or else around it, so that a machine's drift is not taken for its cost.
+    plain = session.plain_in_turns or plain + session.run(max(1, runs // 2))
 
     progress("tracing time to lines")
     counted = undisturbed([run.ms for run in profiled])
@@ -124,20 +147,32 @@ def measure(
     about.latency_ms, about.total_ms = median(run.ms for run in plain), fmean(run.ms for run in kept)
     about.sampler = f"{sampler.name} at {sampler.rate} Hz" if sampler else None
     hits = list(sampler.hits()) if sampler else []
-    session.complete(hits)
-    raw = (Sample(hit.time, hit.thread, session.address_of(hit)) for hit in hits)
+    waiting = waiting_hits(hits)
+    session.complete([hit for hit in hits if hit not in waiting])
+    raw = (
+        Sample(hit.time, hit.thread, None, is_waiting=True)
+        if hit in waiting
+        else Sample(hit.time, hit.thread, session.address_of(hit))
+        for hit in hits
+    )
     capture = writer.so_far()
     # Not only the kept ones: the interrupt of a sample is enough to make a short inference look disturbed.
     if session.timeline == "exact":
         samples, astray = join_samples(raw, profiled, session.launches, capture.code)
     else:
         samples, astray = fit_samples(raw, profiled, capture.code), 0
-    about.notes += _sampling_notes(sampling, samples, astray)
-    about.notes += _timing_notes(about, len(profiled) - len(kept), len(profiled))
+    notes = _sampling_notes(sampling, samples, astray)
+    times = launch_times(kept, session.launches, samples)
+    cost = measured_cost(times, about.total_ms, _undisturbed_mean(plain), about.call_overhead_ms or 0.0)
+    times = with_waiting(without_cost(times, cost.per_event_ms), samples)
+    about.profiler_ms = cost.outside_ms + sum(time.profiler_ms for time in times)
+    notes += _timing_notes(about, cost.per_event_ms, len(profiled) - len(kept), len(profiled))
 
     writer.add_runs(plain, profiled, counted, samples)
-    writer.add_launches(session.launches, launch_times(kept, session.launches, samples))
+    writer.add_launches(session.launches, times)
     add_attribution(writer, samples, session.timeline)
+    about.notes += notes
+    return notes
 
 
 def add_attribution(
@@ -147,5 +182,9 @@ def add_attribution(
     capture = writer.so_far()
     for stage in attribute(capture, samples, timeline, 1 if are_times else MIN_SAMPLES):
         writer.add_times(*stage)
-    work = launch_work(capture)
+    # A time that is mostly what a correction left is too rough for a rate.
+    work = [
+        Work() if time.profiler_ms > time.ms else own
+        for own, time in zip(launch_work(capture), capture.launch_times, strict=True)
+    ]
     writer.add_efficiency(work, find_all(capture, work))

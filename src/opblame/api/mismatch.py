@@ -2,32 +2,26 @@
 
 Making a tensor an output can undo the very fusion that is wrong. So the search first looks only between
 launches, and opens just the one launch that it finds. If even that hides the fault, it looks at one tensor at
-a time. Last, the reference computes that node from the tested side's own inputs: if the two then agree, the
-op is right, and only made an earlier rounding error larger.
+a time. Last, `verdicts.py` says whether that node is wrong or only rounds. If it only rounds, every other
+launch gets a verdict too, since a wrong one may follow.
 """
 
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack
 
-import numpy as np
-
-from opblame.analysis.agreement import Tolerance, compare_arrays, default_rtol
-from opblame.analysis.mismatch import (
-    between_launches,
-    fusions,
-    is_ill_conditioned,
-    narrow_type,
-    nudged,
-    refused_fusions,
-)
+from opblame.analysis.agreement import compare_arrays
+from opblame.analysis.mismatch import between_launches, fusions, independent_sets, refused_fusions
 from opblame.analysis.results.runs import Checked, FirstBad, OutputRow
+from opblame.analysis.tolerances import Tolerance, probabilities_in
 from opblame.api.experiment import Side
 from opblame.api.jobs import Request
 from opblame.api.reproducer import Slicer
+from opblame.api.verdicts import Judge, Verdict
 from opblame.backends.inputs import Array
 from opblame.formats.folders import scratch_folder
 from opblame.model.errors import OpblameError
 from opblame.model.graph import UNKNOWN
+from opblame.model.piece import Piece
 from opblame.views.common import some
 
 _BYTES_AT_ONCE = 1 << 30
@@ -37,9 +31,10 @@ Arrays = dict[str, Array]
 
 class Search:
     def __init__(self, tested: Side, reference: Request, tolerance: Tolerance) -> None:
-        self.tested, self.tolerance, self.reference = tested, tolerance, str(reference.setup)
+        self.tested, self.reference = tested, str(reference.setup)
         self.slicer = Slicer(tested.request, tested.session)
         self.graph, self._planner = self.slicer.graph, self.slicer.planner
+        self.tolerance = tolerance._replace(probabilities=probabilities_in(self.graph))
         self.makers = {name: op for op in self.graph.ops for name in op.outputs}
         self.fused = fusions(tested.capture)
         order = self._planner.computed()
@@ -47,6 +42,7 @@ class Search:
             n for n in between_launches(self.graph, order, self.fused) if self.slicer.is_tensor(n)
         ]
         self._refused: list[str] = []
+        self._judge = Judge(self.slicer, tested.capture, self.reference, self.tolerance)
 
     def look(self, names: Sequence[str], watch: bool = False) -> tuple[Arrays, Arrays]:
         """From the reference and from the tested setup. `watch` notes any fusion that this changes."""
@@ -118,103 +114,142 @@ class Search:
                 notes.append("no node can be named: the mismatch is gone as soon as the model is cut")
                 return
             bad = self._open(*found, notes)
+            if bad and bad["cause"] == "rounding":
+                bad = self._wrong_behind(bad, names, notes) or bad
         except OpblameError as error:
             notes.append(f"no node can be named, since the model does not run in pieces: {error.message}")
+            return
+        if bad is None:
+            notes.append("no node can be named: each is right as soon as its inputs can be seen")
             return
         result["first_bad_node"], result["cause"], result["first_bad"] = bad["node"], bad["cause"], bad
         if not self.tested.is_repeatable:
             notes.append("the tested setup's outputs also differ from run to run, which suggests a race")
+        elif bad["cause"] == "rounding":
+            result["only_rounding"] = not self.tolerance.is_given
 
-    def _open(self, row: OutputRow, expected: Arrays, actual: Arrays, notes: list[str]) -> FirstBad:
-        """Looks inside the launch that makes the bad tensor."""
-        maker = self.makers[row["name"]]
-        upstream = set(self._planner.names_of(self._planner.up_to([row["name"]]).ops))
-        group = {name for name in self.fused.get(maker.name, [maker.name]) if name in upstream}
-        piece = self._planner.piece(group)
-        own = [index for index in piece.ops if self.graph.ops[index].name in group]
-        ops = [self.graph.ops[index] for index in own]
-        inner = [name for op in ops for name in op.outputs if self.slicer.is_tensor(name)]
-        read = [name for op in ops for name in op.inputs]
-        inner = [name for name in inner if name in read or name == row["name"]]
-        needed = [*piece.inputs, *piece.fixed, *inner]
-        opened = self.look(needed) if any(name not in actual for name in needed) else (expected, actual)
+    def _launch_behind(self, tensor: str) -> frozenset[str]:
+        """The nodes of the launch that makes a tensor, as far as they lead to it."""
+        maker = self.makers[tensor].name
+        group = self.fused.get(maker, frozenset())
+        found, pending = {maker}, [self.makers[tensor]]
+        while pending:
+            for op in (self.makers[name] for name in pending.pop().inputs if name in self.makers):
+                if op.name in group and op.name not in found:
+                    found.add(op.name)
+                    pending.append(op)
+        return frozenset(found)
+
+    def _wrong_behind(self, first: FirstBad, names: Sequence[str], notes: list[str]) -> FirstBad | None:
+        """The first launch that is wrong on its own inputs, where errors of rounding would hide it."""
+        for batch in self.batches([name for name in names if name != first["tensor"]["name"]]):
+            groups = {name: self._launch_behind(name) for name in batch}
+            pieces = []
+            for members in independent_sets(list(dict.fromkeys(groups.values())), self.graph):
+                outputs = [name for name, group in groups.items() if group in members]
+                pieces.append(self._planner.piece(frozenset().union(*members))._replace(outputs=outputs))
+            if not pieces:
+                continue
+            expected, actual = self.look(
+                [*batch, *(n for each in pieces for n in (*each.inputs, *each.fixed))]
+            )
+            verdicts: dict[str, Verdict] = {}
+            for piece in pieces:
+                verdicts |= self._judge.verdicts(piece, groups, actual, expected)
+            for name in (name for name in batch if verdicts[name].rounding is None):
+                bad = self._explained(self._lead(name), groups[name], name, expected, actual, verdicts[name])
+                if len(groups[name]) > 1:
+                    bad = self._wrong_inside(name) or bad
+                notes.append(f"rounding alone takes {first['node']} beyond tolerance, before that node")
+                return bad
+        return None
+
+    def _inside(self, tensor: str) -> tuple[Piece, list[str]]:
+        """The launch that makes a tensor, and the tensors in it up to that one."""
+        group = self._launch_behind(tensor)
+        piece = self._planner.piece(group)._replace(outputs=[tensor])
+        ops = [op for op in map(self.graph.ops.__getitem__, piece.ops) if op.name in group]
+        read = {tensor, *(name for op in ops for name in op.inputs)}
+        computed = {self.graph.ops[index].name for index in self._planner.computed()}
+        made = (name for op in ops if op.name in computed for name in op.outputs)
+        return piece, [name for name in made if name in read and self.slicer.is_tensor(name)]
+
+    def _wrong_inside(self, tensor: str) -> FirstBad | None:
+        """The node of a wrong launch that is also wrong when the launch's nodes run apart."""
+        piece, inner = self._inside(tensor)
+        expected, actual = self.look([*piece.inputs, *piece.fixed, *inner])
+        judged = (self._judged(name, expected, actual) for name in inner)
+        return next((bad for bad in judged if bad["cause"] != "rounding"), None)
+
+    def _judged(self, tensor: str, expected: Arrays, actual: Arrays) -> FirstBad:
+        """Of the one node that makes a tensor. `actual` is of one run, and has that node's inputs."""
+        node = self.makers[tensor].name
+        piece = self._planner.piece({node})._replace(outputs=[tensor])
+        if any(name not in actual for name in (*piece.inputs, *piece.fixed)):
+            expected, actual = self.look([*piece.inputs, *piece.fixed, tensor])
+        verdict = self._judge.verdicts(piece, {tensor: {node}}, actual, expected)[tensor]
+        return self._explained(node, {node}, tensor, expected, actual, verdict)
+
+    def _open(self, row: OutputRow, expected: Arrays, actual: Arrays, notes: list[str]) -> FirstBad | None:
+        """Looks inside the launch that makes the bad tensor. None if no run shows it go wrong."""
+        tensor, group = row["name"], self._launch_behind(row["name"])
+        piece, inner = self._inside(tensor)
+        fed = [*piece.inputs, *piece.fixed]
+        opened = self.look([*fed, *inner]) if {*fed, *inner} - actual.keys() else (expected, actual)
+        apart = None
         if first := self._first_bad(inner, *opened):
-            node = self.makers[first["name"]]
+            apart = self._judged(first["name"], *opened)
             if len(inner) > 1:
-                notes.append(
-                    f"to look inside, the fusion of {some(self._planner.names_of(own), 4)} was undone"
-                )
-            return self._explained(node.name, {node.name}, group, first, *opened)
-        notes.append("exposing its tensors changed the fusion, and the result is then right")
-        lead = next(
-            (n for launch in self.tested.capture.launches for n in self._leads(launch.nodes) if n in group),
-            maker.name,
-        )
-        return self._explained(
-            lead, group, group, row, opened[0], opened[1] | {row["name"]: actual[row["name"]]}
-        )
+                notes.append(f"to look inside, the fusion of {some(self._in_order(group), 4)} was undone")
+            if len(inner) == 1 or apart["cause"] != "rounding":
+                return apart
+        else:
+            notes.append("exposing its tensors changed the fusion, and the result is then right")
 
-    def _leads(self, nodes: Sequence[int]) -> list[str]:
-        return [self.tested.capture.nodes[node].name for node in nodes[:1]]
+        # The launch as a whole. Its result must never be paired with the inputs of another run.
+        if set(fed) - actual.keys():
+            expected, actual = self.look([*fed, tensor])
+        if self._first_bad([tensor], expected, actual) is None:
+            actual = actual | self.slicer.run(
+                piece, {name: actual[name] for name in fed} | {tensor: expected[tensor]}
+            )
+            if self._first_bad([tensor], expected, actual) is None:
+                return apart
+        verdict = self._judge.verdicts(piece, {tensor: group}, actual, expected)[tensor]
+        if apart and verdict.rounding:
+            return apart
+        return self._explained(self._lead(tensor), group, tensor, expected, actual, verdict)
+
+    def _in_order(self, names: Collection[str]) -> list[str]:
+        return [node.name for node in self.tested.capture.nodes if node.name in names]
+
+    def _lead(self, tensor: str) -> str:
+        """The leading node of the launch that makes a tensor."""
+        capture, group = self.tested.capture, self._launch_behind(tensor)
+        leads = (capture.nodes[launch.nodes[0]].name for launch in capture.launches if launch.nodes)
+        return next((name for name in leads if name in group), self.makers[tensor].name)
 
     def _explained(
         self,
         node: str,
         suspects: Collection[str],
-        group: Collection[str],
-        row: OutputRow,
+        tensor: str,
         expected: Arrays,
         actual: Arrays,
+        verdict: Verdict,
     ) -> FirstBad:
-        name, capture = row["name"], self.tested.capture
-        piece = self._planner.piece(suspects)._replace(outputs=[name])
-        fed = {each: actual[each].astype(expected[each].dtype) for each in (*piece.inputs, *piece.fixed)}
-        redone = self.slicer.run(piece, fed, self.reference)[name]
-        narrow, tolerance = narrow_type(capture, suspects), self.tolerance
-        local = compare_arrays(name, redone, actual[name], tolerance)
-        errors = [
-            compare_arrays("", expected[each], actual[each])["max_error"] or 0.0 for each in piece.inputs
-        ]
-        if local["ok"]:
-            cause = "rounding"
-            why = (
-                f"the reference does the same with its inputs, which are off by {max(errors, default=0):.1e}"
-            )
-        elif (
-            narrow
-            and compare_arrays(
-                name,
-                redone,
-                actual[name],
-                Tolerance(default_rtol(narrow), default_rtol(narrow) * _size(redone)),
-            )["ok"]
-        ):
-            cause, why = "rounding", f"the setup computes in {narrow}, and is right to that precision"
+        if verdict.rounding:
+            cause, why = "rounding", verdict.rounding
         else:
-            random = np.random.default_rng(0)
-            shaken = fed | {each: nudged(fed[each], random, narrow) for each in piece.inputs}
-            if is_ill_conditioned(
-                local, redone, self.slicer.run(piece, shaken, self.reference)[name], tolerance
-            ):
-                cause, why = (
-                    "rounding",
-                    "the reference's own result moves as far if the inputs' last digits change",
-                )
-            else:
-                cause = "wrong fusion" if len(suspects) > 1 else "wrong op"
-                why = f"against the reference on the very same inputs, {local['problem']}"
+            cause = "wrong fusion" if len(suspects) > 1 else "wrong op"
+            why = f"against the reference on the very same inputs, {verdict.row['problem']}"
+        launch = self.fused.get(node, frozenset([node]))
         return {
             "node": node,
-            "type": next((each.type for each in capture.nodes if each.name == node), ""),
-            "nodes": [each.name for each in capture.nodes if each.name in group] or [node],
+            "type": next((each.type for each in self.tested.capture.nodes if each.name == node), ""),
+            "nodes": self._in_order(launch) or [node],
             "cause": cause,
             "why": why,
-            "tensor": row,
-            "on_equal_inputs": local,
+            "tensor": compare_arrays(tensor, expected[tensor], actual[tensor], self.tolerance),
+            "on_equal_inputs": verdict.row,
         }
-
-
-def _size(array: Array) -> float:
-    return float(
-        np.sqrt(np.mean(np.square(np.abs(np.nan_to_num(array.astype(complex), posinf=0, neginf=0)))))
-    )

@@ -102,7 +102,7 @@ def repro(
             _likeness(before, after) if before[1] else (None, "it has no time of its own to compare")
         )
         result: Repro = {
-            **new_result([*alarms_in(request.about.notes), *notes]),
+            **new_result([*alarms_in(whole.notes), *notes]),
             "folder": str(output),
             "files": [],
             "name": target.name,

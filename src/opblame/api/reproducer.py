@@ -11,6 +11,7 @@ from opblame.analysis.pieces import Planner
 from opblame.api.jobs import Request
 from opblame.backends.inputs import Array
 from opblame.backends.protocol import Session
+from opblame.backends.value_files import write_values
 from opblame.formats.folders import scratch_folder
 from opblame.formats.seeded import seeded_like
 from opblame.model.capture import Discard
@@ -100,7 +101,7 @@ class Slicer:
         )
         fed = self._cutter.write(piece, values, model, seed)
         arrays = (values[name] for name in (*piece.inputs, *piece.fixed))
-        np.savez_compressed(inputs, **dict(zip(fed, arrays, strict=False)))  # type: ignore[arg-type]
+        write_values(inputs, dict(zip(fed, arrays, strict=False)), compressed=True)
         return Cut(model, inputs, self.planner.names_of(piece.ops), [values[name] for name in piece.outputs])
 
 

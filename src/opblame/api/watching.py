@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+import time
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -52,7 +53,9 @@ def record_program(
     path = guard.check(output or Path(f"{watcher.name}.opb"), CAPTURE)
     with CaptureWriter(path) as writer:  # First, so that a place that cannot be written costs no run.
         with Processes(setup.environment, timeout) as processes:
+            start = time.perf_counter()
             log, status = watcher.watch(Program(command, setup, processes, _echo))
+            log.about.wall_ms = (time.perf_counter() - start) * 1e3
         writer.about = log.about
         log.about.machine = describe_machine()
         writer.add_log(log)

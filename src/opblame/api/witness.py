@@ -16,6 +16,9 @@ from opblame.analysis.targets import suggest
 from opblame.api.experiment import Side
 from opblame.api.mismatch import Search
 from opblame.api.reproducer import GROWTH, write_script
+from opblame.backends.inputs import Array
+from opblame.backends.value_files import write_values
+from opblame.formats.dtypes import is_narrow
 from opblame.formats.folders import scratch_folder
 from opblame.formats.outputs import Guard
 from opblame.model.errors import OpblameError
@@ -42,6 +45,11 @@ def _chosen(search: Search, words: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(chosen))
 
 
+def _plain(array: Array) -> Array:
+    """In a type that an .npy file can hold. float32 holds every value of a narrow one."""
+    return array.astype(np.float32) if is_narrow(array.dtype) else array
+
+
 def write_dump(search: Search, words: Sequence[str], folder: Path, guard: Guard) -> list[Dumped]:
     """With no words, every tensor between launches."""
     dumped: list[Dumped] = []
@@ -51,8 +59,8 @@ def write_dump(search: Search, words: Sequence[str], folder: Path, guard: Guard)
             for name in batch:
                 node = search.makers[name].name
                 stem = f"{len(dumped):03}-{re.sub(r'[^A-Za-z0-9]+', '_', node).strip('_')[-80:]}"
-                np.save(draft / f"{stem}.npy", actual[name])
-                np.save(draft / f"{stem}.reference.npy", expected[name])
+                np.save(draft / f"{stem}.npy", _plain(actual[name]))
+                np.save(draft / f"{stem}.reference.npy", _plain(expected[name]))
                 row = compare_arrays(name, expected[name], actual[name], search.tolerance)
                 dumped.append(
                     {**row, "node": node, "file": f"{stem}.npy", "reference_file": f"{stem}.reference.npy"}
@@ -76,7 +84,8 @@ def _attempt(search: Search, names: set[str], draft: Path, bad: FirstBad) -> tup
             passes=False,
         )
         piece.record()
-        np.savez_compressed(draft / _EXPECTED, *cut.expected)
+        expected = {f"arr_{index}": array for index, array in enumerate(cut.expected)}
+        write_values(draft / _EXPECTED, expected, compressed=True)
         notes = write_script(draft / "run.py", cut, piece.request, piece.session, _EXPECTED)
     pairs = zip(cut.expected, piece.outputs.values(), strict=True)
     rows = (compare_arrays("", expected, actual, search.tolerance) for expected, actual in pairs)

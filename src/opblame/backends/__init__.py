@@ -12,7 +12,13 @@ BACKENDS: dict[str, Backend] = {
     for each in (package.BACKEND for package in (ort, openvino, tf, xla, iree, onnx_mlir, reference))
 }
 """A model goes to the first that reads its format, unless the user names one."""
-REFERENCES = {"onnx": "ort,opt=0", "openvino": "openvino,precision=f32", "tf-mlir": "tf", "savedmodel": "tf"}
+REFERENCES = {
+    "onnx": "ort,opt=0",
+    "openvino": "reference",
+    "tf-mlir": "tf",
+    "savedmodel": "tf",
+    "keras": "tf",
+}
 """By format: the setup that changes a model least."""
 WATCHERS: dict[str, Watcher] = {each.name: each for each in (onednn.WATCHER,)}
 

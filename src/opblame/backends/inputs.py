@@ -1,7 +1,6 @@
 """The arrays that a model is run on: the user's, or seeded ones that are valid for it."""
 
-import zipfile
-import zlib
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,14 +9,26 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from opblame.formats.dtypes import dtype_named
+from opblame.backends.arrays import bits_of, untagged
+from opblame.backends.value_files import read_user_arrays
+from opblame.formats.dtypes import (
+    as_sequence,
+    dtype_named,
+    is_narrow,
+    is_sequence,
+    is_text,
+    is_whole,
+    type_name,
+)
 from opblame.formats.files import sha256
-from opblame.model.errors import OpblameError, unreadable
-from opblame.model.limits import unpacks_too_far
+from opblame.model.errors import OpblameError
 from opblame.model.tensors import TensorSpec, shape_text
 
 Array = NDArray[Any]
 Shape = tuple[int, ...]
+
+_SEEDED_ELEMENTS = 2
+"""Of a sequence."""
 
 
 @dataclass(frozen=True)
@@ -38,42 +49,55 @@ def make_inputs(specs: Sequence[TensorSpec], request: InputRequest) -> dict[str,
         given, shapes = _share(specs, request.shared)
     else:
         given = _load(request.file, specs) if request.file else {}
-        shapes = _resolve_shapes(specs, request.shapes, {name: array.shape for name, array in given.items()})
+        shapes = _other_shapes(specs, request.shapes, given)
     random = np.random.default_rng(request.seed)
-    return {
-        spec.name: given[spec.name] if spec.name in given else _seeded(spec, shapes[spec.name], random)
-        for spec in specs
-    }
+    inputs = {}
+    for spec in specs:
+        if spec.name in given:
+            inputs[spec.name] = given[spec.name]
+        elif spec.is_sequence:
+            elements = [_seeded(spec, shapes[spec.name], random) for _ in range(_SEEDED_ELEMENTS)]
+            inputs[spec.name] = as_sequence(elements)
+        else:
+            inputs[spec.name] = _seeded(spec, shapes[spec.name], random)
+    return inputs
 
 
 def describe_inputs(inputs: Mapping[str, Array]) -> dict[str, str]:
-    return {name: f"{array.dtype}{shape_text(array.shape)}" for name, array in inputs.items()}
+    return {name: f"{type_name(array)}{shape_text(array.shape)}" for name, array in inputs.items()}
 
 
 def _load(path: Path, specs: Sequence[TensorSpec]) -> dict[str, Array]:
-    hint = "write it with numpy.savez(FILE, NAME=array, ...)"
-    try:
-        with path.open("rb") as file:
-            archive = np.load(file, allow_pickle=False)
-            if isinstance(archive, np.ndarray):
-                raise OpblameError(f"{path} holds one array without a name", hint)
-            if unpacks_too_far(path.stat().st_size, sum(each.file_size for each in archive.zip.infolist())):
-                raise OpblameError(
-                    f"{path} unpacks to more than the limit", "write it with numpy.savez, not compressed"
-                )
-            arrays = dict(archive)
-    except OSError as error:
-        raise unreadable(path, error) from error
-    except (ValueError, MemoryError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-        raise OpblameError(f"{path} is not an .npz file of numbers, or is cut off", hint) from error
-    dtypes = {spec.name: dtype_named(spec.dtype) for spec in specs}
-    for name, array in arrays.items():
-        if name not in dtypes:
+    """A sequence `x` is given as `x[0]`, `x[1]` and so on, or as one array whose first axis counts them."""
+    by_name, given = {spec.name: spec for spec in specs}, {}
+    elements: dict[str, dict[int, Array]] = {}
+    for key, array in read_user_arrays(path).items():
+        element = None if key in by_name else re.fullmatch(r"(.*)\[(\d*)\]", key)
+        spec = by_name.get(element[1] if element else key)
+        if spec is None or (element and not spec.is_sequence):
             raise OpblameError(
-                f"{path} holds '{name}', which is not an input", f"the inputs are: {', '.join(dtypes)}"
+                f"{path} holds '{key}', which is not an input", f"the inputs are: {', '.join(by_name)}"
             )
-        arrays[name] = _cast(array, dtypes[name], f"{path}: '{name}'")
-    return arrays
+        array = _cast(array, dtype_named(spec.dtype), f"{path}: '{key}'")
+        if element and element[2]:
+            elements.setdefault(spec.name, {})[int(element[2])] = array
+        elif spec.is_sequence:
+            elements[spec.name] = dict(enumerate(map(np.asarray, np.atleast_1d(array))))
+        else:
+            given[key] = array
+    for name, found in elements.items():
+        given[name] = as_sequence([found[index] for index in sorted(found)])
+    return given
+
+
+def _other_shapes(
+    specs: Sequence[TensorSpec], asked: Mapping[str, Shape], given: Mapping[str, Array]
+) -> dict[str, Shape]:
+    """A sequence that is given is left out, since its elements need not have one shape."""
+    tensors = {name: array.shape for name, array in given.items() if not is_sequence(array)}
+    return _resolve_shapes(
+        [spec for spec in specs if spec.name in tensors or spec.name not in given], asked, tensors
+    )
 
 
 def _share(
@@ -93,15 +117,18 @@ def _share(
         for name, array in shared.items():
             if (spec := own.get(renamed.get(name, name))) is None:
                 continue
+            if spec.is_sequence and is_sequence(array):
+                given[spec.name] = array
+                continue
             dtype = dtype_named(spec.dtype)
-            if (dtype.kind in "biu") != (array.dtype.kind in "biu"):
+            if is_whole(dtype) != is_whole(array.dtype):
                 raise OpblameError(f"input '{spec.name}' is {dtype}, and the other's is {array.dtype}")
             given[spec.name] = _cast(array, dtype, f"the other's input '{name}'")
             if spec.index_limit is not None and array.size and array.max() >= spec.index_limit:
                 raise OpblameError(
                     f"input '{spec.name}' indexes a table of {spec.index_limit}, and goes up to {array.max()}"
                 )
-        return given, _resolve_shapes(specs, {}, {name: array.shape for name, array in given.items()})
+        return given, _other_shapes(specs, {}, given)
     except OpblameError as error:
         raise OpblameError(
             f"the two sides cannot share their inputs: {error.message}",
@@ -111,12 +138,26 @@ def _share(
 
 def _cast(array: Array, dtype: np.dtype[Any], where: str) -> Array:
     """Floats may be rounded; whole numbers must come through unchanged."""
-    if array.dtype.kind in "biuf" or array.dtype.kind == dtype.kind:
+    array = np.asarray(untagged(array))
+    if array.dtype == dtype:
+        return array
+    if array.dtype.kind == "V" and not is_narrow(array.dtype):  # That is how numpy saves a narrow type.
+        if is_narrow(dtype) and dtype.itemsize == array.dtype.itemsize:
+            return array.view(dtype)
+        raise OpblameError(
+            f"{where} is raw bytes, {array.dtype.itemsize} to a value, and the model takes {dtype.name}",
+            "save it as float32",
+        )
+    if is_text(dtype) and is_text(array.dtype):
+        return np.char.decode(array, errors="replace") if array.dtype.kind == "S" else array
+    is_number = array.dtype.kind in "biuf" or is_narrow(array.dtype) or array.dtype.kind == dtype.kind
+    if is_number and not is_text(dtype):
         with np.errstate(all="ignore"):
-            cast = array.astype(dtype)
-        if dtype.kind not in "biu" or np.array_equal(cast, array):
+            cast = (array.astype(float) if is_narrow(array.dtype) else array).astype(dtype)
+        if not is_whole(dtype) or np.array_equal(cast.astype(int) if is_narrow(dtype) else cast, array):
             return cast
-    raise OpblameError(f"{where} is {array.dtype}, and the model takes {dtype}", f"save it as {dtype}")
+    wanted = "str" if is_text(dtype) else dtype.name
+    raise OpblameError(f"{where} is {type_name(array)}, and the model takes {wanted}", f"save it as {wanted}")
 
 
 def _resolve_shapes(
@@ -179,8 +220,12 @@ def _filled(spec: TensorSpec, sizes: Mapping[str, int]) -> Shape:
 def _seeded(spec: TensorSpec, shape: Shape, random: np.random.Generator) -> Array:
     dtype = dtype_named(spec.dtype)
     try:
+        if is_text(dtype):  # Digits are words, and numbers too for a model that parses its input.
+            return np.asarray(random.integers(0, 100, shape)).astype(str)
         if "mask" in spec.name.lower() or dtype.kind == "b":
             return np.ones(shape, dtype)
+        if is_narrow(dtype) and is_whole(dtype):
+            return np.asarray(random.integers(0, 2 ** (bits_of(dtype.name) - 1), shape)).astype(dtype)
         if dtype.kind not in "iu":
             return np.asarray(random.standard_normal(shape, np.float32)).astype(dtype)
         if spec.index_limit is not None:

@@ -41,6 +41,15 @@ class Child:
         with self.log.open("rb") as file:
             return file.read(_LOG_BYTES).decode(errors="replace")
 
+    def kill(self) -> None:
+        """With all that it started, since it may be only a launcher."""
+        if self.process.returncode is None:
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                if sys.platform == "win32":
+                    self.process.kill()
+                else:
+                    os.killpg(self.process.pid, signal.SIGKILL)
+
 
 def _die_with_parent() -> Callable[[], None] | None:
     if sys.platform != "linux":
@@ -53,22 +62,13 @@ def _name(number: int) -> str:
     return signal.Signals(number).name if number in set(signal.Signals) else f"signal {number}"
 
 
-def _kill(child: Child) -> None:
-    if child.process.returncode is None:
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            if sys.platform == "win32":
-                child.process.kill()
-            else:
-                os.killpg(child.process.pid, signal.SIGKILL)
-
-
 def _end_if_stuck(child: Child, ended: threading.Event, stuck: threading.Event) -> None:
     """LLVM's crash handler allocates, so after a crash inside the allocator it waits for itself for ever."""
     with contextlib.suppress(OSError):
         while not ended.wait(_LOOK_SECONDS):
             if _LAST_WORDS.search(child.output()) and not ended.wait(_LOOK_SECONDS):
                 stuck.set()
-                _kill(child)
+                child.kill()
 
 
 class Processes:
@@ -210,4 +210,4 @@ class Processes:
         """Kills every child, and any that another thread is about to start."""
         self._stopped = True
         for child in self._children:
-            _kill(child)
+            child.kill()

@@ -31,7 +31,9 @@ _FORMAT_NAMES = {
     "mlir-bytecode": "MLIR",
     "tf-mlir": "MLIR of TensorFlow's dialect",
     "savedmodel": "a SavedModel",
+    "keras": "a Keras model",
 }
+STATE_NOTE = "the model keeps state, which is put back to its start before each inference, outside the timer"
 _BUILDS = ("cpu", "gpu", "directml", "openvino", "qnn", "nightly")
 """A runtime's other builds are packages of their own, with the same module in them."""
 
@@ -74,6 +76,9 @@ class Session(Protocol):
 
     timeline: Basis
     """`exact` if spans are measured. Otherwise only their lengths are, and they are laid end to end."""
+
+    plain_in_turns: list[Inference] | None
+    """The plain inferences that took turns with the last profile. None where the backend cannot do that."""
 
     def prepare(self, sink: Sink) -> None:
         """Compiles, and hands `sink` each stage as it appears, so that a failure loses none."""
@@ -136,6 +141,8 @@ class Backend:
     """Its first release that works with numpy 2. Earlier ones do not all say so."""
     timed: bool = True
     """False for one that only gives results to check against."""
+    stated: tuple[str, ...] = ()
+    """The options whose effect a session states in its settings, whether or not they were given."""
     program: str = ""
     """A compiler that has no package, and must be on PATH or be named with `compiler=`."""
 

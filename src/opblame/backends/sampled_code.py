@@ -8,6 +8,7 @@ from pathlib import Path
 
 from opblame.backends.host import Timed
 from opblame.backends.sampler import ANONYMOUS, Hit
+from opblame.backends.waiting import placed_in
 from opblame.formats.disassembly import Decoded, Region
 from opblame.formats.elf import code_segment
 from opblame.formats.jitdump import JitKernel
@@ -102,11 +103,7 @@ class SampledCode:
             return
         base, (region, start) = self._next_base(_LIBRARY_SPACING), found
         region = region._replace(address=base + region.address)
-        placed = {
-            hit: region.address + hit.offset - start
-            for hit in hits
-            if 0 <= hit.offset - start < len(region.code)
-        }
+        placed = placed_in(region, start, hits)
         self._addresses |= placed
         addresses = sorted(placed.values())
         name = file.name.partition(".")[0]

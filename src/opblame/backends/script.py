@@ -1,6 +1,7 @@
 """A script that times a model with nothing but its runtime and numpy.
 
-It is a backend's `standalone.py`, which has one function, put in the place of `load` in the one here.
+It is the `standalone.py` here, with the functions of a backend's `standalone.py` in the place of `load`, and
+with those of `arrays.py` that read.
 """
 
 from collections.abc import Mapping
@@ -42,10 +43,11 @@ class Script(NamedTuple):
             "NAMES": names,
             "SETTINGS": _shareable("", self.settings),
         }
+        arrays = Path(__file__).with_name("arrays.py").read_text(encoding="utf-8")
         own = self.file.read_text(encoding="utf-8")
         return "".join(
             [
-                frame[: frame.index("\nENVIRONMENT")],
+                frame[: frame.index("\nfrom opblame")],
                 *(
                     f"\n{name} = {pformat(value, width=100, sort_dicts=False)}"
                     for name, value in values.items()
@@ -53,6 +55,7 @@ class Script(NamedTuple):
                 "\n\n",
                 own[own.index(_LOAD) :],
                 "\n",
+                arrays[arrays.index("\ndef ") : arrays.index("\ndef save_values(")],
                 frame[frame.index(_MAIN) :],
             ]
         )

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import os
+import re  # noqa: F401  (for the functions of `arrays.py`, which are put in)
 import sys
 import time
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+
+from opblame.backends.arrays import load_values, untagged
 
 ENVIRONMENT: dict[str, str] = {}
 INPUTS = ""
@@ -25,26 +28,30 @@ def load(folder: Path, inputs: dict[str, Any], settings: dict[str, Any]) -> tupl
 def main() -> None:
     os.environ.update(ENVIRONMENT)
     folder = Path(__file__).resolve().parent
-    with np.load(folder / INPUTS) as arrays:
-        inputs = {name: arrays[name] for name in NAMES}
-    runtime, infer = load(folder, inputs, SETTINGS)
+    given = load_values(folder / INPUTS)
+    runtime, infer = load(folder, {name: given[name] for name in NAMES}, SETTINGS)
+    restore = getattr(infer, "restore", lambda: None)  # Of a model that keeps state.
+    restore()
     result = infer()
     if EXPECTED:
-        parts = result.values() if hasattr(result, "values") else result
-        parts = parts if isinstance(result, (list, tuple)) or hasattr(result, "values") else [result]
-        with np.load(folder / EXPECTED) as arrays:
-            for index, actual in enumerate(map(np.asarray, parts)):
-                expected = arrays[f"arr_{index}"]
-                if actual.shape != expected.shape:
-                    print(f"result {index} has the shape {actual.shape}, and should have {expected.shape}")
-                elif actual.size:
-                    at = np.argmax(np.abs(actual.astype(complex) - expected))
-                    print(
-                        f"result {index} at its worst: {actual.flat[at]}, and should be {expected.flat[at]}"
-                    )
+        results = result if isinstance(result, (list, tuple)) else [result]
+        for index, right in enumerate(load_values(folder / EXPECTED).values()):
+            actual, expected = untagged(np.asarray(results[index])), untagged(right)
+            if actual.shape != expected.shape:
+                print(f"result {index} has the shape {actual.shape}, and should have {expected.shape}")
+            elif actual.size:
+                is_text = expected.dtype.kind == "U"
+                errors = (
+                    actual != expected
+                    if is_text
+                    else np.abs(actual.astype(complex) - expected.astype(complex))
+                )
+                at = np.argmax(errors)
+                print(f"result {index} at its worst: {actual.flat[at]}, and should be {expected.flat[at]}")
     times: list[float] = []
     end = time.perf_counter() + (float(sys.argv[1]) if sys.argv[1:] else 3)
     while len(times) < 5 or time.perf_counter() < end:
+        restore()
         start = time.perf_counter()
         infer()
         times.append((time.perf_counter() - start) * 1e3)

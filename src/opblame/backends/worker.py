@@ -27,7 +27,6 @@ class Worker:
         self._processes = processes
         self._unanswered = 0
         self._child = processes.start("the worker", command, talk=True, environment=environment)
-        self.pid = self._child.process.pid
 
     def send(self, method: str, **arguments: Any) -> None:
         """Starts a call, and does not wait for it."""
@@ -56,7 +55,7 @@ class Worker:
         return self.wait(what)
 
     def close(self) -> None:
-        self._child.process.kill()
+        self._child.kill()
         with contextlib.suppress(OSError):
             self._child.process.__exit__(None, None, None)
 

@@ -20,7 +20,9 @@ from opblame.cli.common import (
 @click.command()
 @click.argument("model", type=PATH)
 @model_options
-@click.option("--against", metavar="SETUP", help="Another reference; `reference` is onnx.reference.")
+@click.option(
+    "--against", metavar="SETUP", help="Another reference; `reference` shares no kernel with any runtime."
+)
 @click.option("--rtol", type=float, metavar="R", help="By default it suits the data type.")
 @click.option("--atol", type=float, metavar="A", help="By default it suits the type and the values.")
 @click.option("--dump", type=PATH, metavar="DIR", help="Save intermediate tensors of both sides as .npy.")
@@ -43,4 +45,5 @@ def check(model: Path, as_json: bool, **options: Any) -> None:
         result = opblame.check(model, progress=report, **options)
     again = command(*sys.argv[1:], "--repro", "bug")
     answer(result, as_json, lambda screen, checked: draw_check(screen, checked, again))
-    sys.exit(0 if result["ok"] else 1)
+    if not result["ok"]:
+        sys.exit(3 if result["only_rounding"] else 1)

@@ -27,8 +27,15 @@ def _truth(tensor: Any) -> Any:
 
 
 class Builder:
-    def __init__(self, module: Module, hoisted: Mapping[int, Mapping[str, Any]]) -> None:
-        """`hoisted` has, by line, the results that are needed of an op that has been run already."""
+    def __init__(
+        self,
+        module: Module,
+        hoisted: Mapping[int, Mapping[str, Any]],
+        handles: Mapping[int, Any] | None = None,
+    ) -> None:
+        """`hoisted` has, by line, the results that are needed of an op that has been run already, and
+        `handles` the variables' handles that were made outside."""
+        self._handles = handles or {}
         self._module, self._hoisted = module, hoisted
         self._calling: list[str] = []
         self.last: Any = None
@@ -47,6 +54,9 @@ class Builder:
             values.update(
                 {name: tf.constant(array, name="hoisted") for name, array in self._hoisted[op.line].items()}
             )
+            return
+        if op.line in self._handles:
+            values.update(dict.fromkeys(op.results, self._handles[op.line]))
             return
         inputs, stateful = [values[name] for name in op.operands], has_state(self._module, op)
         kind = op.kind.removesuffix("Region")

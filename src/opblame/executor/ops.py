@@ -139,7 +139,7 @@ def make_op(module: Module, op: Operation, inputs: Sequence[Any]) -> tuple[Any, 
             module,
             op,
             f"is no op of TensorFlow {tf.__version__}",
-            "check its name, or load its library first",
+            "check its name, or load its library first, as with library=PATH",
         )
     if op.callees or op.regions:
         raise refusal(

@@ -90,7 +90,9 @@ def thunk_spans(events: Sequence[Traced]) -> list[Event]:
 
 
 class ThunkProfiler:
-    def __init__(self, function: Callable, folder: Path) -> None:
+    def __init__(self, function: Callable, folder: Path, is_restored: bool) -> None:
+        """With `is_restored`, the session runs once before each call, to restore the model's state."""
+        self._is_restored = is_restored
         self._function, self._folder = function, tempfile.TemporaryDirectory(dir=folder)
         self._middles: list[int] = []
         options = tf.profiler.experimental.ProfilerOptions(host_tracer_level=1, device_tracer_level=0)
@@ -126,6 +128,8 @@ class ThunkProfiler:
                     )
         events.sort()
         runs = [event for event in events if event.name == _RUN]
+        if self._is_restored:
+            runs = runs[1::2]
         if len(runs) != len(self._middles):
             raise RuntimeError(f"its profiler saw {len(runs)} of {len(self._middles)} calls")
         begins, calls = [run.start for run in runs], [list[Event]() for _ in runs]

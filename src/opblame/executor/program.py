@@ -16,6 +16,7 @@ from opblame.executor.builder import Builder
 from opblame.executor.hoisting import hoist
 from opblame.executor.loading import plain_session
 from opblame.executor.ops import dtype_of, failure, refusal
+from opblame.executor.state import initial_assignments, restoring_ops, variable_handles
 from opblame.formats.tf.module import Block, Dense, Function, Module, Operation, Type, marked_line
 from opblame.model.errors import ArgumentError, KernelError, UnknownFunctionError, UnsupportedOpError
 
@@ -79,7 +80,9 @@ class Callable:
         dtypes = [_parameter(function, index, kind) for index, kind in enumerate(self._types)]
         self._dtypes = [np.dtype(dtype.as_numpy_dtype) for dtype in dtypes]
         self._fitting: set[tuple[Any, ...]] = set()
-        self._builder = builder = Builder(program.module, program.hoisted)
+        with program.graph.as_default():  # XLA takes a variable only as an argument.
+            handles = variable_handles(program.module) if program.jit else {}
+        self._builder = builder = Builder(program.module, program.hoisted, handles)
 
         def body(*arguments: Any) -> list[Any]:
             return builder.block(function.body, arguments)
@@ -195,6 +198,13 @@ class Program:
         self.session = plain_session(self.graph, threads)
         self._ready: dict[str, Callable] = {}
         self._building = threading.Lock()
+        with self.graph.as_default():
+            if assignments := initial_assignments(module):
+                self.session.run(assignments)
+
+    def restoring_ops(self) -> list[Any]:
+        """After its functions are built: the ops that put its state back. Empty if it has no state."""
+        return restoring_ops(self.module, self.graph)
 
     def function(self, name: str, shapes: Sequence[Sequence[int]] | None = None) -> Callable:
         """With `shapes`, the first time, it is built for arguments of those."""

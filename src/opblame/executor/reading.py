@@ -1,6 +1,7 @@
 """From the user's text, or a SavedModel, to the normal form, through TensorFlow's own parser."""
 
 import re
+from collections.abc import Mapping
 
 import tensorflow as tf
 
@@ -8,7 +9,8 @@ from opblame.formats.plain_text import clean_text
 from opblame.formats.tf.module import Module
 from opblame.formats.tf.parser import parse
 from opblame.formats.tf.text import Modernised, normal_form
-from opblame.model.errors import ExecutorError, ParseError, UnknownFunctionError, UnsupportedOpError
+from opblame.formats.tf.variables import with_variables
+from opblame.model.errors import ExecutorError, ParseError, UnsupportedOpError
 
 _FUNCTIONAL = "func.func(tf-executor-to-functional-conversion)"
 _ERROR = re.compile(r"(?:^|\s)(?:-:(\d+):(\d+)|(.*?)): error: (.*)", re.MULTILINE)
@@ -35,8 +37,10 @@ def _refusal(said: str, source: Modernised, shown: str) -> ExecutorError:
     return kind(f"{where}: {reason}", "check that the text is whole, and in TensorFlow's dialects", *place)
 
 
-def read_module(content: str | bytes, shown: str = "") -> tuple[str, Module]:
-    """The normal form, and what it says."""
+def read_module(
+    content: str | bytes, shown: str = "", captured: Mapping[str, str] | None = None
+) -> tuple[str, Module]:
+    """The normal form, and what it says. `captured` is that of a `Signature`."""
     if not isinstance(content, str | bytes):
         raise ParseError(
             f"prepare takes a module's text, not {type(content).__name__}", "read the file first"
@@ -47,31 +51,8 @@ def read_module(content: str | bytes, shown: str = "") -> tuple[str, Module]:
         text = normal_form(tf.mlir.experimental.run_pass_pipeline(source.text, _FUNCTIONAL, True), source)
     except tf.errors.OpError as error:
         raise _refusal(error.message, source, shown) from None
+    text = with_variables(text, captured)
     module = parse(text, shown)
     if not module.functions:
         raise ParseError(f"{shown or 'the module'} has no function", "give one, as in func.func @main(...)")
     return text, module
-
-
-def saved_model_text(folder: str, signature: str | None) -> tuple[str, list[str]]:
-    """A signature with its variables as constants, as a function `main`; and the names of its inputs."""
-    from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
-
-    loaded = tf.saved_model.load(folder)
-    names = [name for name in loaded.signatures if not name.startswith("__")]
-    chosen = signature or (names[0] if len(names) == 1 else "serving_default")
-    if chosen not in names:
-        hint = (
-            f"choose one with function=NAME, of {', '.join(names)}" if names else "save it with signatures="
-        )
-        raise UnknownFunctionError(f"the SavedModel has no signature '{chosen}'", hint)
-    function = loaded.signatures[chosen]
-    frozen = convert_variables_to_constants_v2(function, lower_control_flow=False, aggressive_inlining=True)
-    if frozen.captured_inputs:
-        raise UnsupportedOpError(
-            f"signature '{chosen}' uses a table or another resource, which cannot become a constant",
-            "save the part of the model that takes and gives tensors",
-        )
-    text = tf.mlir.experimental.convert_function(frozen, "", show_debug_info=True)
-    text = re.sub(r"func\.func @[\w.]+\(", "func.func @main(", text, count=1)
-    return text, [tensor.op.name for tensor in frozen.inputs]

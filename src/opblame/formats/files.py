@@ -16,7 +16,7 @@ from opblame.formats.plain_text import clean_text
 from opblame.model import limits
 from opblame.model.errors import OpblameError, unreadable
 
-ModelFormat = Literal["onnx", "mlir", "mlir-bytecode", "openvino", "tf-mlir", "savedmodel"]
+ModelFormat = Literal["onnx", "mlir", "mlir-bytecode", "openvino", "tf-mlir", "savedmodel", "keras"]
 
 STDIN = Path("-")
 BLOCK = 1 << 16
@@ -28,7 +28,14 @@ _MLIR_START = re.compile(
 )
 _TF_OP = re.compile(r'"tf\.[A-Z_]\w*"\(|tf_executor\.graph')
 _SAVED_MODEL = "saved_model.pb"
+_KERAS = re.compile(rb"PK\x03\x04.{26}(metadata\.json|config\.json|model\.weights\.h5)", re.DOTALL)
+"""A zip archive, known by its first member."""
+_FLATBUFFERS = {
+    b"ORTM": ("an .ort file, ONNX Runtime's own format", "give the .onnx file that it was converted from"),
+    b"TFL3": ("a .tflite file", "give the SavedModel or the .keras file that it was converted from"),
+}
 _LOOKALIKES = (
+    (b"\x89hdf", "an HDF5 file, such as Keras' old .h5", 'save it again: model.save("model.keras")'),
     (b"version https://git-lfs", "a Git LFS pointer, not the model itself", "fetch it: git lfs pull"),
     (b"<!doctype html", "a web page, not a model", "download the raw file"),
     (b"<html", "a web page, not a model", "download the raw file"),
@@ -159,6 +166,11 @@ def model_format(content: Path, shown: Path) -> ModelFormat:
 def model_format_of(start: bytes, shown: Path) -> ModelFormat:
     if not start:
         raise OpblameError(f"{shown} is empty", "export or download the model again")
+    if _KERAS.match(start):
+        return "keras"
+    if start[4:8] in _FLATBUFFERS:
+        what, hint = _FLATBUFFERS[start[4:8]]
+        raise OpblameError(f"{shown} is {what}, which opblame does not read", hint)
     for prefix, what, hint in _LOOKALIKES:
         if start.lstrip().lower().startswith(prefix):
             raise OpblameError(f"{shown} is {what}", hint)

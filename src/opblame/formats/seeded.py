@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from opblame.formats.dtypes import as_sequence, is_narrow, is_whole
+
 _INDEXES = 16
 """Wide integers are shapes, axes and indexes up to this many; more of them are a table or an int32 bias."""
 
@@ -26,12 +28,16 @@ def seeded_like(array: NDArray[Any], random: np.random.Generator) -> NDArray[Any
 
     A single number stays, and so does one that is repeated: fusions depend on epsilons and bounds.
     """
+    if array.dtype.kind == "O" and any(isinstance(each, np.ndarray) for each in array.flat):
+        return as_sequence([seeded_like(each, random) for each in array])
     if array.dtype.kind in "SUO":
         return _numbered_texts(array)
     if array.size < 2 or (array == array.flat[0]).all():
         return array
     if array.dtype.kind == "b":
         return np.asarray(random.random(array.shape) < 0.5)
+    if is_narrow(array.dtype) and is_whole(array.dtype):
+        return seeded_like(array.astype(np.int8), random).astype(array.dtype)
     if array.dtype.kind in "iu":
         if array.dtype.itemsize > 1 and array.size <= _INDEXES:
             return array

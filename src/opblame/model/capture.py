@@ -31,6 +31,10 @@ class About:
     total_ms: float = 0.0
     call_overhead_ms: float | None = None
     """Of a call that computes nothing, where the backend measures it. It is a part of the latency."""
+    profiler_ms: float = 0.0
+    """The part of `total_ms` that the profiler added. It is in no launch's time."""
+    wall_ms: float | None = None
+    """Of the whole program, where only a library inside it was seen."""
     first_ms: float | None = None
     """Of an imported profile's cold first inference, which is set apart: it is not in `total_ms`."""
     sampler: str | None = None

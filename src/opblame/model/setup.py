@@ -13,6 +13,7 @@ from opblame.model.privacy import (
     is_private,
     shareable_value,
 )
+from opblame.model.privacy import without_folders as without_folders
 
 _ENV = "env."
 _SHORTEST_SECRET = 6
@@ -94,6 +95,14 @@ class Setup:
     @property
     def environment(self) -> dict[str, str]:
         return {key.removeprefix(_ENV): value for key, value in self.options if key.startswith(_ENV)}
+
+    def libraries(self) -> list[str]:
+        """The absolute paths of the libraries of custom ops."""
+        paths = [os.path.expanduser(given) for given in self.all("library")]  # noqa: PTH111
+        for path in paths:
+            if not os.path.isfile(path):  # noqa: PTH113
+                raise OpblameError(f"setup: library={path} is no file", "name the library of the custom ops")
+        return [str(Path(path).absolute()) for path in paths]
 
     def allow(self, keys: Collection[str], native: str = "", described: str = "") -> dict[str, str]:
         """Refuses any other option, but for the runtime's own, which match `native` and are returned."""

@@ -9,11 +9,13 @@ Dimension = int | str | None
 class TensorSpec(NamedTuple):
     name: str
     dtype: str
-    """As numpy names it."""
+    """As numpy names it, and `str` for text."""
     shape: tuple[Dimension, ...] | None
     """None if not even the rank is known."""
     index_limit: int | None = None
     """The size of the smallest table that the model indexes with this input."""
+    is_sequence: bool = False
+    """Then the type and the shape are those of each element."""
 
 
 def shape_text(shape: tuple[Dimension, ...] | None) -> str:

@@ -25,12 +25,18 @@ class Sample(NamedTuple):
     address: int | None
     """An address of `asm`; None in code that the compiler did not make."""
     launch: int | None = None
+    is_waiting: bool = False
+    """Its thread was spinning. It has no address."""
 
 
 class LaunchTime(NamedTuple):
     ms: float
     calls: float
     samples: int = 0
+    profiler_ms: float = 0.0
+    """What the profiler added to its events. That is not in `ms`."""
+    waiting_ms: float = 0.0
+    """The part of `ms` that goes by the samples of threads that waited."""
 
 
 class Work(NamedTuple):

@@ -107,7 +107,9 @@ class CaptureFile:
         if not count:
             return None
         scaled = CaptureFile(self.path, self._db, replace(self.about, total_ms=self.about.total_ms / count))
-        scaled.launch_times = [LaunchTime(ms / count, calls / count, n) for ms, calls, n in self.launch_times]
+        scaled.launch_times = [
+            LaunchTime(t.ms / count, t.calls / count, t.samples) for t in self.launch_times
+        ]
         return scaled
 
     def close(self) -> None:
@@ -154,7 +156,13 @@ class CaptureFile:
 
     @cached_property
     def launch_times(self) -> list[LaunchTime]:
-        return [LaunchTime(*row) for row in self._rows("SELECT ms, calls, samples FROM launches ORDER BY id")]
+        query = "SELECT ms, calls, samples FROM launches ORDER BY id"
+        if self._has("overheads"):
+            query = (
+                "SELECT ms, calls, samples, coalesce(profiler_ms, 0.0), coalesce(waiting_ms, 0.0) "
+                "FROM launches LEFT JOIN overheads ON launch = id ORDER BY id"
+            )
+        return [LaunchTime(*row) for row in self._rows(query)]
 
     @cached_property
     def code(self) -> Code | None:

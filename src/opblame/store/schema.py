@@ -37,6 +37,8 @@ CREATE TABLE launches (
     id INTEGER PRIMARY KEY, name TEXT NOT NULL, type TEXT NOT NULL, kernel TEXT, nodes TEXT NOT NULL,
     basis TEXT, inserted INTEGER NOT NULL, site TEXT, lead TEXT, within INTEGER REFERENCES launches,
     ms REAL NOT NULL, calls REAL NOT NULL, samples INTEGER NOT NULL, flops REAL, bytes REAL);
+CREATE TABLE overheads (
+    launch INTEGER PRIMARY KEY REFERENCES launches, profiler_ms REAL NOT NULL, waiting_ms REAL NOT NULL);
 CREATE TABLE findings (
     kind TEXT NOT NULL, text TEXT NOT NULL, ms REAL NOT NULL, launches TEXT NOT NULL, evidence TEXT NOT NULL);
 CREATE TABLE remarks (

@@ -149,10 +149,12 @@ class CaptureWriter:
         self._insert(
             "launches",
             (
-                (index, *_flat(launch), *time, None, None)
+                (index, *_flat(launch), time.ms, time.calls, time.samples, None, None)
                 for index, (launch, time) in enumerate(zip(launches, times, strict=True))
             ),
         )
+        parts = ((index, time.profiler_ms, time.waiting_ms) for index, time in enumerate(times))
+        self._insert("overheads", (row for row in parts if any(row[1:])))
 
     def add_runs(
         self,
@@ -173,7 +175,7 @@ class CaptureWriter:
                 for s in run.spans
             ),
         )
-        self._insert("samples", ((sample.time - zero, *sample[1:]) for sample in samples))
+        self._insert("samples", ((s.time - zero, s.thread, s.address, s.launch) for s in samples))
 
     def add_times(self, stage: str, times: Iterable[LineTime], landmarks: Mapping[int, Landmark]) -> None:
         number = self.stages[stage]

@@ -1,3 +1,4 @@
+from opblame.analysis.results.base import work_ms
 from opblame.analysis.results.stages import Blame, HotLoop, NodeStory, ShowRow, Step
 from opblame.views.common import op_changes, some
 from opblame.views.listing import draw_instructions
@@ -5,6 +6,7 @@ from opblame.views.log import draw_operations
 from opblame.views.screen import Column, Screen, milliseconds, plural, share
 
 _MOST_ROWS, _MOST_INSTRUCTIONS = 8, 24
+_NOTABLE_WAITING = 0.01
 _MS = Column("ms", right=True)
 
 
@@ -77,7 +79,7 @@ def draw_blame(screen: Screen, result: Blame) -> None:
     if result["operations"]:
         draw_operations(screen, result)
         return
-    story, loop, total = result["story"], result["hot_loop"], result["total_ms"]
+    story, loop, total = result["story"], result["hot_loop"], work_ms(result)
     name = result["name"]
     if result["kind"] == "node" and story:
         name = f"{story['type']} {name}"
@@ -94,6 +96,9 @@ def draw_blame(screen: Screen, result: Blame) -> None:
         place = story["where"] + f" of {result['model']}" * story["where"].startswith("line ")
         where = f" ({place})" if place else ""
         screen.line(f"  source:{story['line']}{where}  {story['text']}")
+    if result["waiting_ms"] >= _NOTABLE_WAITING * result["ms"] > 0:
+        waiting = f"{milliseconds(result['waiting_ms'])} ms, {share(result['waiting_ms'], result['ms'])}"
+        screen.paragraph(f"Threads wait for {waiting} of it: they spin while others work.", indent="  ")
     if story and story["fate"] != "runs":
         screen.paragraph(f"{story['name']} {story['fate']}", indent="  ")
 

@@ -7,7 +7,7 @@ from opblame.views.screen import Column, Screen, plural
 _CAUSES = {
     "wrong op": "It computes a wrong result",
     "wrong fusion": "Its fusion computes a wrong result",
-    "rounding": "It is not wrong, and only rounding grew",
+    "rounding": "That is rounding",
 }
 _SPECIAL = ("nan", "inf", "-inf")
 
@@ -23,7 +23,7 @@ def _cells(row: OutputRow) -> list[str]:
         used,
         f"{row['rtol']:.2g}",
         f"{row['atol']:.2g}",
-        row["problem"] or "agrees",
+        row["problem"] or ("agrees" if row["compared"] else "not compared"),
     ]
 
 
@@ -42,10 +42,20 @@ def _draw_first_bad(screen: Screen, bad: FirstBad) -> None:
             )
 
 
+def _headline(result: Checked) -> str:
+    tested, reference = f"{result['model']} on {result['setup']}", result["against"]
+    if result["ok"]:
+        return f"{tested} agrees with {reference}"
+    if result["cause"] == "rounding":
+        return (
+            f"{tested}, against {reference}: the outputs are beyond tolerance, and rounding alone explains it"
+        )
+    return f"{tested} does NOT agree with {reference}"
+
+
 def draw_check(screen: Screen, result: Checked, again: str) -> None:
     """`again` is the command that would write the reproducer."""
-    word = "agrees with" if result["ok"] else "does NOT agree with"
-    screen.paragraph(f"{result['model']} on {result['setup']} {word} {result['against']}", "bold")
+    screen.paragraph(_headline(result), "bold")
     if bad := result["first_bad"]:
         _draw_first_bad(screen, bad)
     screen.line()

@@ -2,11 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 
-from opblame.analysis.results.base import RunResult, Timed
+from opblame.analysis.results.base import RunResult, Timed, work_ms
 from opblame.analysis.results.runs import Bench
 from opblame.model.capture import About
 from opblame.model.notes import alarms_in
 from opblame.views.screen import Screen, milliseconds, plural, share
+
+_LEAST_SHARE = 0.0005
+"""A smaller one would be printed as 0.0%."""
 
 
 def run_title(result: RunResult | Bench) -> str:
@@ -20,17 +23,20 @@ def export_title(about: About, notes: Sequence[str]) -> str:
     return " | ".join([*alarms_in(notes), f"{about.model} on {about.setup}"])
 
 
-def balance(screen: Screen, result: Timed) -> None:
+def balance(screen: Screen, result: Timed, waiting_ms: float = 0.0) -> None:
     """The sum that every timed view ends with."""
-    total = result["total_ms"]
+    total, profiler_ms = work_ms(result), result["profiler_ms"]
     if not total:
         return
-    parts = [*result["basis_ms"].items(), ("elsewhere", result["elsewhere_ms"])]
-    parts.append(("in rows without a node", total - result["unattributed_ms"] - sum(ms for _, ms in parts)))
-    shown = [f"{share(ms, total)} {name}" for name, ms in parts if ms / total >= 0.0005]
-    shown.append(f"{share(result['unattributed_ms'], total)} unattributed")
+    unattributed_ms = max(0.0, result["unattributed_ms"] - profiler_ms - waiting_ms)
+    parts = [*result["basis_ms"].items(), ("elsewhere", result["elsewhere_ms"]), ("waiting", waiting_ms)]
+    parts.append(("in rows without a node", total - unattributed_ms - sum(ms for _, ms in parts)))
+    shown = [f"{share(ms, total)} {name}" for name, ms in parts if ms / total >= _LEAST_SHARE]
+    shown.append(f"{share(unattributed_ms, total)} unattributed")
     screen.line()
     of = "in all" if result["latency_ms"] is None else "per profiled inference"
+    if profiler_ms / total >= _LEAST_SHARE:
+        of += f", without the profiler's {milliseconds(profiler_ms)} ms"
     screen.paragraph(f"{milliseconds(total)} ms {of}: {', '.join(shown)}")
 
 

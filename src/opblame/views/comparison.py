@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from opblame.analysis.results.changes import Change, ComparedRow, Comparison, DiffSide
-from opblame.analysis.results.runs import Outputs
+from opblame.analysis.results.runs import Outputs, not_compared
 from opblame.model.notes import Alarm
 from opblame.views.changes import Page, cause_text, common_summary, counts_text, tables
-from opblame.views.common import overhead
+from opblame.views.common import overhead, some
 from opblame.views.reproducer import summary
 from opblame.views.screen import milliseconds, plural
 
@@ -38,7 +38,21 @@ def _side(side: DiffSide) -> str:
     return f"{side['names'][0]} on {side['setup']}: {latency}"
 
 
-def _outputs(outputs: Outputs) -> str:
+def _outputs(outputs: Outputs) -> Iterator[str]:
+    reasons = not_compared(outputs["rows"])
+    if reasons and len(reasons) == len(outputs["rows"]):
+        yield Alarm(f"NOTHING WAS COMPARED of the outputs: {some(reasons)} on these inputs. Give --inputs.")
+    else:
+        yield _outputs_verdict(outputs)
+        yield from (f"Not compared: {reason} on these inputs." for reason in reasons)
+    if shared := outputs.get("shared_weights"):
+        yield Alarm(
+            f"BOTH MODELS READ THE SAME WEIGHTS, in {some(shared)}, so a change of those is not seen. "
+            "Give each model a folder with its own."
+        )
+
+
+def _outputs_verdict(outputs: Outputs) -> str:
     if outputs["agree"]:
         error = max((row["max_error"] or 0.0 for row in outputs["rows"]), default=0.0)
         return f"The outputs agree, to within {error:.1e}." if error else "The outputs are equal."
@@ -91,6 +105,6 @@ def comparison_page(result: Comparison, everything: bool = False) -> Page:
     stopped = [f"It stopped after {plural(result['rounds'], 'round')}: {result['stopped']}"] * bool(
         result["stopped"]
     )
-    lines = [*stopped, *common_summary(result, _side), *_patterns(result), _outputs(result["outputs"])]
+    lines = [*stopped, *common_summary(result, _side), *_patterns(result), *_outputs(result["outputs"])]
     found = list(tables(result, result["rows"], result["pooled"], everything))
     return Page(result, _headline(result), lines, found, list(_closing(result)), ("ratio", "interval"), ratio)

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from opblame.analysis.results.base import work_ms
 from opblame.analysis.results.stages import Blame
 from opblame.analysis.results.top import Top
 from opblame.views.blame import draw_loop
@@ -30,7 +31,7 @@ def draw_demo(screen: Screen, top: Top, slowest: Blame, capture: Path, page: Pat
     if not fusions:
         screen.paragraph("No pass fused it with another layer.", indent="  ")
     if slowest["hot_loop"]:
-        draw_loop(screen, slowest["hot_loop"], slowest["total_ms"], _INSTRUCTIONS, False)
+        draw_loop(screen, slowest["hot_loop"], work_ms(slowest), _INSTRUCTIONS, False)
 
     screen.heading(f"Open {page} in a browser, or try")
     tries = [("blame", capture, name), ("passes", capture), ("show", capture, "asm", "--node", name)]

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate, groupby
 from typing import NamedTuple
 
+from opblame.analysis.results.base import work_ms
 from opblame.analysis.results.drawing import Drawing, Edge, Summary, Vertex
 from opblame.views.common import run_title
 from opblame.views.screen import milliseconds, plural, printable, share, shortened, size
@@ -176,12 +177,15 @@ def statements(
 
 
 def dot(drawing: Drawing) -> str:
-    latency, total = drawing["latency_ms"], drawing["total_ms"]
+    latency, total = drawing["latency_ms"], work_ms(drawing)
     head = run_title(drawing) + ("" if latency is None else f": {milliseconds(latency)} ms per inference")
     part = " ".join(
         filter(None, (f"stage {drawing['stage']}", drawing["scope"] and f"in {drawing['scope']}"))
     )
-    others = {"elsewhere": drawing["elsewhere_ms"], "unattributed": drawing["unattributed_ms"]}
+    others = {
+        "elsewhere": drawing["elsewhere_ms"],
+        "unattributed": drawing["unattributed_ms"] - drawing["profiler_ms"],
+    }
     rest = [f"{share(ms, total)} {word}" for word, ms in others.items() if ms > 0.0005 * total]
     lines = [f"<b>{_text(head, 100)}</b>", _text(", ".join([part, *rest]), 100)]
     lines += [f'<font color="#b30000">{_text(note)}</font>' for note in drawing["alarms"]]

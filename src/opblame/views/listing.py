@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
+from opblame.analysis.results.base import work_ms
 from opblame.analysis.results.stages import LineRef, Show, ShowRow, StageIndex
 from opblame.model.program import FATES
 from opblame.views.common import balance, run_title
@@ -54,7 +55,7 @@ def draw_instructions(screen: Screen, rows: Sequence[ShowRow], total: float, *, 
 
 
 def _draw_ir(screen: Screen, result: Show) -> None:
-    rows, total = result["rows"], result["total_ms"]
+    rows, total = result["rows"], work_ms(result)
     named = result["base"] is not None  # In `source`, each line is its own node.
     owners = [
         _owner(nodes[0], len(nodes), row["basis"] == "exact")
@@ -99,10 +100,10 @@ def draw_show(screen: Screen, result: Show, wide: bool = False) -> None:
     if rows:
         screen.line()
         if "address" in rows[0]:
-            draw_instructions(screen, rows, result["total_ms"])
+            draw_instructions(screen, rows, work_ms(result))
         else:
             _draw_ir(screen, result)
-    balance(screen, result)
+    balance(screen, result, result["waiting_ms"])
     screen.notes(result["notes"])
 
 

@@ -3,6 +3,7 @@
 from itertools import accumulate
 from pathlib import Path
 
+from opblame.analysis.results.base import work_ms
 from opblame.analysis.results.drawing import Drawing
 from opblame.views.common import balance, run_title
 from opblame.views.screen import Column, Screen, milliseconds, plural, share
@@ -11,7 +12,7 @@ _ROWS = 5
 
 
 def draw_pictured(screen: Screen, result: Drawing, file: Path) -> None:
-    rows, total = result["rows"], result["total_ms"]
+    rows, total = result["rows"], work_ms(result)
     ops, scopes = ([row for row in rows if row["kind"] == kind] for kind in ("op", "scope"))
     drawn = plural(len(ops), "op") + f" and {plural(len(scopes), 'closed scope')}" * bool(scopes)
     screen.paragraph(f"Wrote {file}: {drawn} of stage {result['stage']} of {run_title(result)}", "bold")

@@ -1,5 +1,6 @@
 from pathlib import Path
 
+from opblame.analysis.results.base import work_ms
 from opblame.analysis.results.top import Top
 from opblame.views.common import balance, overhead, run_title
 from opblame.views.log import draw_log_rows, draw_log_totals
@@ -18,7 +19,7 @@ def draw_headline(screen: Screen, result: Top) -> None:
     if not result["total_ms"]:
         screen.paragraph(f"{run_title(result)}: no times", "bold")
         return
-    attributed = share(result["attributed_ms"], result["total_ms"])
+    attributed = share(result["attributed_ms"], work_ms(result))
     time = f"{milliseconds(result['total_ms'])} ms in all"
     if latency is not None:
         time = f"{milliseconds(latency)} ms per inference{overhead(result['call_overhead_ms'])}"
@@ -52,7 +53,7 @@ def draw_rows(screen: Screen, result: Top, rates: bool = True) -> None:
     rows = [
         {
             "ms": milliseconds(row["ms"]),
-            "share": share(row["ms"], result["total_ms"]),
+            "share": share(row["ms"], work_ms(result)),
             "name": row["name"],
             "type": row["type"],
             "calls": f"{row['calls']:g}",
@@ -74,7 +75,7 @@ def _draw_findings(screen: Screen, result: Top) -> None:
     if result["findings"]:
         screen.heading("Worth a look")
     for finding in result["findings"]:
-        time = f"{milliseconds(finding['ms'])} ms, {share(finding['ms'], result['total_ms'])}"
+        time = f"{milliseconds(finding['ms'])} ms, {share(finding['ms'], work_ms(result))}"
         screen.paragraph(f"{time}: {finding['text']}", "hot", "  ")
         screen.paragraph(f"{finding['evidence']} ({finding['launches'][0]})", "dim", "    ")
 

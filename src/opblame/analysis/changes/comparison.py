@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import compress
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +14,7 @@ from opblame.analysis.changes.causes import Causes
 from opblame.analysis.changes.noise import SMALL
 from opblame.analysis.changes.paired import END_TO_END, FOR_OPS, Outcome, Times, judge, round_ratios
 from opblame.analysis.memory import peak_change
+from opblame.analysis.profiler_cost import cost_in, measured_cost
 from opblame.analysis.results.base import new_result
 from opblame.analysis.results.changes import ComparedRow, Comparison, DiffSide, EndToEnd
 from opblame.analysis.results.runs import Outputs
@@ -19,7 +22,7 @@ from opblame.analysis.timing import launch_times, undisturbed
 from opblame.model.capture import About, Capture
 from opblame.model.notes import unmeasured_in
 from opblame.model.program import Launch
-from opblame.model.timing import Inference
+from opblame.model.timing import Inference, LaunchTime
 
 OUTSIDE = "unattributed"
 """The type of the row that holds the time between launches."""
@@ -68,11 +71,28 @@ class _Series:
         absent = np.any([times.max(axis=0) == 0 for times in self.rounds], axis=0)
         self.missed = [bool(gone) and ms > _PROFILER_MS for gone, ms in zip(absent, recorded, strict=False)]
         """A process may have compiled the model otherwise, and that is no speed-up."""
+        self._groups, self._turns, self._capture = groups, rounds, capture
         self.latency = float(np.median(np.concatenate([turns.plain for turns in rounds])))
 
-    def means(self, kept: Sequence[list[bool]]) -> list[float]:
+    def _launch_means(self, kept: Sequence[list[bool]]) -> list[LaunchTime]:
+        rows = [turns.launches[: len(keep)][keep] for turns, keep in zip(self._turns, kept, strict=True)]
+        means = np.concatenate(rows).mean(axis=0).tolist()
+        return [LaunchTime(ms, own.calls) for ms, own in zip(means, self._capture.launch_times, strict=True)]
+
+    def cost_per_event(self, kept: Sequence[list[bool]]) -> float:
+        plain = [
+            ms for turns in self._turns for ms in compress(turns.plain, undisturbed(turns.plain.tolist()))
+        ]
+        profiled_ms, overhead_ms = sum(self.means(kept)), self._capture.about.call_overhead_ms or 0.0
+        return measured_cost(self._launch_means(kept), profiled_ms, fmean(plain), overhead_ms).per_event_ms
+
+    def means(self, kept: Sequence[list[bool]], per_event_ms: float = 0.0) -> list[float]:
+        """Of each group, and last of the time outside launches, to which the profiler's cost is moved."""
         rows = [times[: len(keep)][keep] for times, keep in zip(self.rounds, kept, strict=True)]
-        return list(map(float, np.concatenate(rows).mean(axis=0)))
+        *groups, outside = map(float, np.concatenate(rows).mean(axis=0))
+        launches = self._launch_means(kept)
+        costs = [sum(cost_in(launches[index], per_event_ms) for index in ids) for ids in self._groups]
+        return [*(ms - cost for ms, cost in zip(groups, costs, strict=True)), outside + sum(costs)]
 
 
 def _kept(rounds: Sequence[Round]) -> list[list[bool]]:
@@ -213,11 +233,17 @@ def compare_rounds(first: Capture, second: Capture, rounds: Sequence[Round], out
         for side, capture in enumerate((first, second))
     )
     kept = _kept(rounds)
-    a_ms, b_ms = a.means(kept), b.means(kept)
+    kinds = {cause["kind"] for cause in causes.everywhere}
+    costs = [a.cost_per_event(kept), b.cost_per_event(kept)]
+    if not kinds & {
+        "backend",
+        "version",
+    }:  # One profiler has one cost, and two estimates would differ by noise.
+        costs = [min(costs)] * 2
+    a_ms, b_ms = a.means(kept, costs[0]), b.means(kept, costs[1])
     rows = [_group_row(group, alignment, x, y) for group, x, y in zip(groups, a_ms, b_ms, strict=False)]
     rows.append(_row("outside any launch", OUTSIDE, a_ms[-1], b_ms[-1]))
     rows[-1]["why"] = "it holds the profiler's own cost"
-    kinds = {cause["kind"] for cause in causes.everywhere}
     error_ms = _PROFILER_MS if "backend" in kinds else _RELEASE_MS if "version" in kinds else _TICK_MS
     pools = _judge_rows(rows, a, b, error_ms)
     for group, row in zip(groups, rows, strict=False):

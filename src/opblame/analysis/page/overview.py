@@ -3,6 +3,7 @@
 from typing import Any
 
 from opblame.analysis.logs.top import log_top
+from opblame.analysis.results.base import work_ms
 from opblame.analysis.results.top import Top
 from opblame.analysis.targets import NO_SCOPE
 from opblame.analysis.top import top
@@ -30,7 +31,7 @@ def _by_scope(capture: Capture) -> Top | None:
         result = top(capture, "scope", depth)
         if not result["rows"] or (first := result["rows"][0])["name"] == NO_SCOPE:
             return None
-        if first["ms"] < result["total_ms"] / 2:
+        if first["ms"] < work_ms(result) / 2:
             break
     return result
 

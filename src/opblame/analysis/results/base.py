@@ -34,6 +34,13 @@ class RunResult(Result):
     threads: int | None
     latency_ms: float | None
     total_ms: float
+    profiler_ms: float
+    """The part of `total_ms` that the profiler added. It is unattributed, and shares leave it out."""
+
+
+def work_ms(result: RunResult) -> float:
+    """What every share is a share of."""
+    return result["total_ms"] - result["profiler_ms"]
 
 
 class Timed(RunResult):

@@ -1,6 +1,7 @@
 """The answers of `bench`, `check`, `repro` and `doctor`."""
 
-from typing import TypedDict
+from collections.abc import Sequence
+from typing import NotRequired, TypedDict
 
 from opblame.analysis.results.base import Result
 
@@ -42,6 +43,8 @@ class OutputRow(TypedDict):
     shape: list[int]
     ok: bool
     problem: str | None
+    compared: int
+    """How many values were numbers, or text, on both sides."""
     wrong: int
     max_error: float | None
     excess: float | None
@@ -50,9 +53,20 @@ class OutputRow(TypedDict):
     worst: Mismatch | None
 
 
+def not_compared(rows: Sequence[OutputRow]) -> list[str]:
+    """For each output in which no two numbers met, why that is."""
+    return [
+        f"{row['name']} has no elements" if 0 in row["shape"] else f"all of {row['name']} is NaN or infinite"
+        for row in rows
+        if row["ok"] and row.get("compared") == 0
+    ]
+
+
 class Outputs(TypedDict):
     agree: bool | None
     rows: list[OutputRow]
+    shared_weights: NotRequired[list[str]]
+    """The files from which two different models both read weights."""
 
 
 class Repro(Result):
@@ -87,6 +101,8 @@ class Checked(Result):
     setup: str
     against: str
     ok: bool
+    only_rounding: bool
+    """Whether the outputs are beyond the default tolerance, and rounding alone explains that."""
     first_bad_node: str | None
     cause: str | None
     first_bad: FirstBad | None

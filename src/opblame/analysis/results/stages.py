@@ -70,6 +70,8 @@ class Show(Timed):
     name: str
     base: str | None
     node: str | None
+    waiting_ms: float
+    """For `asm`: the time of threads that spin or wait. It is in no row, and so unattributed."""
     rows: list[ShowRow]
 
 
@@ -140,6 +142,8 @@ class Blame(RunResult):
     story: NodeStory | None
     trace: list[TraceRow]
     hot_loop: HotLoop | None
+    waiting_ms: float
+    """The part of `ms` in which threads spin or wait, which is in no instruction's row."""
     operations: list[LoggedOperation]
 
 

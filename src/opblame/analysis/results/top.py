@@ -61,6 +61,8 @@ class Top(Timed):
     first_ms: float | None
     by: str
     attributed_ms: float
+    unattributed: dict[str, float]
+    """The parts of `unattributed_ms`, by reason."""
     rows: list[TopRow]
     findings: list[FindingRow]
     nodes_run: int

@@ -17,6 +17,7 @@ from opblame.backends.host import server
 from opblame.backends.inputs import Array
 from opblame.backends.processes import Processes
 from opblame.backends.sampler import Sampler
+from opblame.backends.value_files import read_values, write_values
 from opblame.backends.worker import Failure, Worker
 from opblame.model.errors import OpblameError, RunError
 from opblame.model.setup import Setup
@@ -81,7 +82,9 @@ class Host:
 
     @property
     def pid(self) -> int:
-        return self._worker.pid
+        """The worker says which it is: the process that we start may be only a launcher, as in a venv of
+        Windows."""
+        return int(self.about()["pid"])
 
     def about(self) -> dict[str, Any]:
         if self._about is None:
@@ -106,8 +109,8 @@ class Host:
         except Failure as failure:
             raise RunError(
                 f"{self._hosted.title} cannot {doing}: {self._reason(failure)}",
-                "check the setup and the inputs (--shape, --inputs); for an op that it lacks, try another "
-                "release with python=, or another backend",
+                "check the setup and the inputs (--shape, --inputs); for an op that it lacks, name its "
+                "library=, or try another release with python=, or another backend",
             ) from failure
 
     def call(self, doing: str, method: str, **arguments: Any) -> Any:
@@ -116,18 +119,13 @@ class Host:
 
     def send_inputs(self, inputs: Mapping[str, Array]) -> None:
         """Once the model is loaded, or its loading is sent."""
-        for name, array in inputs.items():
-            if array.dtype.kind == "V":
-                raise OpblameError(
-                    f"input '{name}' is {array.dtype}, which {self._hosted.title} does not take from numpy",
-                    "export the model with a float32 input and a Cast",
-                )
         file = self._file()
-        np.savez(file, *inputs.values())
+        write_values(file, {f"input{index}": array for index, array in enumerate(inputs.values())})
         self.send("bind", file=file, names=list(inputs))
 
     def time(self, count: int, *, observe: bool = False, sampler: Sampler | None = None) -> list[Timed]:
         if sampler:
+            self._hold(False)
             sampler.attach(self.pid)
         try:
             self.send("time", count=count, observe=observe)
@@ -137,9 +135,9 @@ class Host:
                 sampler.detach()
         return list(map(Timed._make, rows))
 
-    def turn(self, count: int, *, observe: bool = False) -> list[Timed]:
+    def turn(self, count: int, *, observe: bool = False, sampler: Sampler | None = None) -> list[Timed]:
         """Then it is stopped until its next call, since a runtime's idle threads spin and slow others."""
-        timed = self.time(count, observe=observe)
+        timed = self.time(count, observe=observe, sampler=sampler)
         self._hold(True)
         return timed
 
@@ -154,8 +152,7 @@ class Host:
     def outputs(self) -> list[Array]:
         file = self._file()
         self.call("give the outputs", "save_outputs", file=file)
-        with np.load(file) as saved:
-            arrays = [saved[f"arr_{index}"] for index in range(len(saved.files))]
+        arrays = list(read_values(file).values())
         file.unlink()
         return arrays
 
@@ -167,6 +164,7 @@ class Host:
         return LoadTest(np.fromfile(file), *times)
 
     def close(self) -> None:
+        self._hold(False)
         self._worker.close()
 
     def _file(self) -> Path:

@@ -1,11 +1,13 @@
 """The worker's end. It runs as a script, in a Python that need have only numpy and the runtime.
 
-So neither this file nor a backend's `hosted.py` imports opblame, and both must run on Python 3.8.
+So neither this file nor a backend's `hosted.py` imports anything of opblame but `backends/arrays.py`, which
+is loaded by its path, and all three must run on Python 3.8.
 A `hosted.py` has a class `Runtime`, whose methods can be called like those of `Server`:
 
     about()             versions, and whatever else the backend asks about
     load(**options)     compiles the model
-    caller(inputs)      a function that makes one inference; each may be used by another thread
+    caller(inputs)      a function that makes one inference; each may be used by another thread. If the
+                        model keeps state, its attribute `restore` puts that back as it was at the start
     outputs(result)     the arrays, given what that function returned
     counters()          optional: what to note after each observed inference
     queue(inputs, n)    optional: a `Driver` with the runtime's own way to keep n requests in flight
@@ -13,6 +15,7 @@ A `hosted.py` has a class `Runtime`, whose methods can be called like those of `
 
 from __future__ import annotations
 
+import importlib.util
 import itertools
 import json
 import os
@@ -28,6 +31,8 @@ if TYPE_CHECKING:
 
     Driver = Callable[[Callable[[], bool], Callable[[float], None]], None]
     """Starts inferences while its first argument says so, and gives its second each latency in ms."""
+
+_ARRAYS = "opblame.backends.arrays"
 
 
 def switch_off_telemetry() -> None:
@@ -67,6 +72,14 @@ def limit(seconds: float | None, count: int | None) -> Callable[[], bool]:
     return more
 
 
+def _load_arrays_module() -> None:
+    spec = importlib.util.spec_from_file_location(_ARRAYS, Path(__file__).parents[1] / "arrays.py")
+    assert spec
+    assert spec.loader
+    sys.modules[_ARRAYS] = module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+
+
 class Server:
     def __getattr__(self, name: str) -> Any:
         return getattr(self.__dict__["_runtime"], name)
@@ -75,14 +88,15 @@ class Server:
         for name in unset:
             os.environ.pop(name, None)
         switch_off_telemetry()
+        _load_arrays_module()
         self._runtime = runpy.run_path(file)["Runtime"]()
-        return {"python": sys.version.split()[0], **self._runtime.about()}
+        return {"python": sys.version.split()[0], "pid": os.getpid(), **self._runtime.about()}
 
     def bind(self, file: str, names: list[str]) -> None:
-        import numpy as np
+        from opblame.backends.arrays import load_values
 
-        with np.load(file) as arrays:
-            self._inputs = {name: arrays[f"arr_{index}"] for index, name in enumerate(names)}
+        values = load_values(file)
+        self._inputs = {name: values[f"input{index}"] for index, name in enumerate(names)}
         Path(file).unlink()
         self._callers = [self._runtime.caller(self._inputs)]
         self._queues: dict[int, Driver] = {}
@@ -91,23 +105,20 @@ class Server:
         """Each inference's start on the samples' clock, its nanoseconds, and its counters."""
         call, rows = self._callers[0], []
         counters = getattr(self._runtime, "counters", None) if observe else None
+        restore = getattr(call, "restore", None)
         for _ in range(count):
+            if restore:
+                restore()
             start, begun = time.monotonic_ns(), time.perf_counter_ns()
             self._result = call()
             rows.append((start, time.perf_counter_ns() - begun, counters() if counters else None))
         return rows
 
     def save_outputs(self, file: str) -> None:
-        import numpy as np
+        from opblame.backends.arrays import save_values
 
-        def arrays(value: Any) -> list[Any]:
-            if isinstance(value, (list, dict)):
-                parts = value.values() if isinstance(value, dict) else value
-                return [found for part in parts for found in arrays(part)]
-            found = np.asarray(value)
-            return [found.astype(str) if found.dtype.kind == "O" else found]
-
-        np.savez(file, *arrays(self._runtime.outputs(self._result)))
+        outputs = self._runtime.outputs(self._result)
+        save_values(file, {f"output{index}": value for index, value in enumerate(outputs)})
 
     def load_test(self, requests: int, seconds: float | None, count: int | None, file: str) -> list[float]:
         """Its wall and processor seconds. The latencies go to `file`: as JSON they would raise the peak."""
@@ -133,7 +144,10 @@ class Server:
 
         def run(more: Callable[[], bool], note: Callable[[float], None]) -> None:
             def drive(call: Callable[[], Any]) -> None:
+                restore = getattr(call, "restore", None)
                 while more():
+                    if restore:
+                        restore()
                     start = time.perf_counter()
                     call()
                     note((time.perf_counter() - start) * 1e3)

@@ -2,7 +2,7 @@
 
 from opblame.backends.protocol import Backend, Job, Session
 
-FORMATS = ("onnx", "mlir", "mlir-bytecode", "tf-mlir", "savedmodel")
+FORMATS = ("onnx", "mlir", "mlir-bytecode", "tf-mlir", "savedmodel", "keras")
 
 
 def _open(job: Job) -> Session:
@@ -17,4 +17,5 @@ BACKEND = Backend(
     FORMATS,
     _open,
     extra="iree",
+    stated=("flag", "device"),
 )

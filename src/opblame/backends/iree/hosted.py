@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
+import runpy
+from pathlib import Path
 from typing import Any
 
 from iree import runtime
+
+_CALLING = runpy.run_path(str(Path(__file__).with_name("standalone.py")))
 
 
 class Runtime:
     def about(self) -> dict[str, Any]:
         return {}
 
-    def load(
-        self, module: str, function: str, parameters: str | None, flags: list[str], tensors: list[bool]
-    ) -> None:
+    def load(self, module: str, parameters: str | None, flags: list[str], settings: dict[str, Any]) -> None:
         device, *rest = flags
         runtime.flags.parse_flags(*rest)
         instance = self._instance = runtime.VmInstance()
-        self._device = runtime.get_device(device.partition("=")[2])
+        self._device, self._settings = runtime.get_device(device.partition("=")[2]), settings
         self._modules = [
             runtime.create_hal_module(instance, self._device),
             runtime.VmModule.mmap(instance, module),
@@ -28,14 +30,6 @@ class Runtime:
             self._modules.insert(
                 0, runtime.create_io_parameters_module(instance, index.create_provider(scope="model"))
             )
-        self._function, self._tensors = self._modules[-1].lookup_function(function), tensors
 
     def caller(self, inputs: dict[str, Any]) -> Any:
-        """A context serves one thread at a time. All share the device and its workers."""
-        context = runtime.VmContext(self._instance, self._modules)
-        invoke = runtime.FunctionInvoker(context, self._device, self._function)
-        arguments = [
-            runtime.asdevicearray(self._device, array) if self._tensors[index] else array.item()
-            for index, array in enumerate(inputs.values())
-        ]
-        return lambda: invoke(*arguments)
+        return _CALLING["bound"](self._instance, self._device, self._modules, inputs, self._settings)

@@ -8,6 +8,7 @@ from opblame.backends.iree.phases import Phases
 from opblame.backends.onnx_input import fit_to_inputs, load_onnx, onnx_cutter
 from opblame.backends.protocol import Job
 from opblame.backends.worker import Worker
+from opblame.formats.dtypes import is_sequence, is_text
 from opblame.formats.onnx.convert import convert
 from opblame.formats.onnx.graph import read_graph, typed_graph
 from opblame.formats.pseudocode import read_source
@@ -22,6 +23,13 @@ def import_onnx(job: Job, options: Options, worker: Worker, phases: Phases, cont
     if options.function:
         raise OpblameError("setup: function= is for MLIR; an ONNX model has one graph", "leave it out")
     model, inputs = load_onnx(job, content)
+    for name, array in inputs.items():
+        if is_text(array.dtype) or is_sequence(array):
+            raise OpblameError(
+                f"{job.model}: input '{name}' is a {'sequence' if is_sequence(array) else 'tensor of text'}, "
+                "which IREE does not take",
+                "use --on ort",
+            )
     if options.static_shapes:
         fit_to_inputs(model, inputs)
     source = typed_graph(model)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from opblame.backends.iree.installation import compiler_tool
 from opblame.model.errors import OpblameError
+from opblame.model.privacy import without_folders
 from opblame.model.setup import Setup
 
 DISPATCHES, FLOW, STREAM = "dispatch-creation", "flow", "stream"
@@ -25,6 +26,7 @@ _DEFAULTS = {
     "--iree-llvmcpu-link-embedded": "false",
     "--iree-llvmcpu-debug-symbols": "true",
 }
+_DEMOTION = "--iree-input-demote-f64-to-f32"
 _OVERRIDES = {
     "--iree-hal-target-backends": tuple(_TARGET),
     "--iree-llvmcpu-target-cpu-features": ("--iree-llvmcpu-target-cpu",),
@@ -67,6 +69,14 @@ class Options:
         self.run_flags = [f"--device={self.device}", *_user_flags(setup, "run_flag")]
         if self.threads:
             self.run_flags.append(f"--task_topology_group_count={self.threads}")
+
+    def keep_float64(self) -> None:
+        """IREE would compute in float32, and take the bytes of a float64 argument for float32 values."""
+        if not any(flag.startswith(_DEMOTION) for flag in self.compile_flags):
+            self.compile_flags.append(f"{_DEMOTION}=false")
+
+    def settings(self) -> dict[str, str]:
+        return {"compile_flags": " ".join(map(without_folders, self.compile_flags)), "device": self.device}
 
     def linker_flags(self, folder: Path) -> list[str]:
         """On a machine with no linker, a script that runs the one in IREE's wheel."""

@@ -1,11 +1,15 @@
 """Runs a compiled module with `iree-benchmark-module`, the one tool of IREE's that gives launch events."""
 
 import json
+import math
 import re
+from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
+from opblame.backends.arrays import bits_of, from_bytes, tagged, to_bytes, untagged
 from opblame.backends.inputs import Array
 from opblame.backends.iree.entry import Entry
 from opblame.backends.iree.events import Submission, read_inferences
@@ -13,17 +17,63 @@ from opblame.backends.iree.installation import runtime_tool
 from opblame.backends.iree.options import Options
 from opblame.backends.processes import Child, Processes
 from opblame.backends.sampler import Sampler
-from opblame.formats.dtypes import dtype_named
+from opblame.formats.dtypes import is_narrow
 from opblame.formats.mlir.source import tensor_spec
 from opblame.model.errors import RunError
+from opblame.model.tensors import Dimension, TensorSpec
 
 _MILLISECONDS = {"ns": 1e-6, "us": 1e-3, "ms": 1.0, "s": 1e3}
-_ELEMENTS = {"bool": "i1", "bfloat16": "bf16", "complex64": "cf32", "complex128": "cf64"}
+_NARROW = {
+    "bfloat16": "bf16",
+    "float8_e4m3fn": "f8E4M3FN",
+    "float8_e4m3fnuz": "f8E4M3FNUZ",
+    "float8_e5m2": "f8E5M2",
+    "float8_e5m2fnuz": "f8E5M2FNUZ",
+    "float8_e8m0fnu": "f8E8M0FNU",
+    "int4": "i4",
+    "uint4": "i4",
+}
+_ELEMENTS = {"bool": "i1", "complex64": "cf32", "complex128": "cf64", **_NARROW}
 _STATUS = re.compile(r"\b[A-Z][A-Z_]{5,}; .*|UNKNOWN.*|[Ff]lag.*")
 
 
 def _element(dtype: np.dtype[np.generic]) -> str:
     return _ELEMENTS.get(dtype.name) or f"{'f' if dtype.kind == 'f' else 'i'}{dtype.itemsize * 8}"
+
+
+class _Output(NamedTuple):
+    """IREE cannot write every element type as .npy; those come back as flat bytes."""
+
+    path: Path
+    spec: TensorSpec | None
+
+    @classmethod
+    def of(cls, folder: Path, index: int, type_text: str) -> "_Output":
+        spec = tensor_spec("", type_text)
+        ending = "bin" if spec is None or spec.dtype in _NARROW else "npy"
+        return cls(folder / f"output-{index}.{ending}", spec)
+
+    def read(self) -> Array:
+        if self.spec is None:
+            return np.fromfile(self.path, np.uint8)
+        name = self.spec.dtype
+        if name not in _NARROW:
+            array: Array = np.load(self.path)
+            # The runtime's integers have no sign.
+            return array.view(name) if name.startswith("uint") and array.dtype.kind == "i" else array
+        content, declared = self.path.read_bytes(), self.spec.shape
+        sizes = [size for size in declared or () if isinstance(size, int)]
+        if declared is None or len(sizes) < len(declared):
+            sizes = _fitted(declared, len(content) * 8 // bits_of(name))
+        return np.asarray(untagged(from_bytes(content, name, sizes)))
+
+
+def _fitted(declared: Sequence[Dimension] | None, count: int) -> list[int]:
+    """The shape of `count` values. It is flat unless just one size is unknown."""
+    known = [size for size in declared or () if isinstance(size, int)]
+    if declared is None or len(declared) - len(known) > 1 or 0 in known:
+        return [count]
+    return [size if isinstance(size, int) else count // math.prod(known) for size in declared]
 
 
 class Runner:
@@ -36,18 +86,15 @@ class Runner:
         for index, (array, is_tensor) in enumerate(zip(entry.inputs.values(), entry.tensors, strict=True)):
             if is_tensor:
                 path = folder / f"input-{index}.bin"
-                path.write_bytes(array.tobytes())
+                path.write_bytes(
+                    to_bytes(tagged(array)).tobytes() if is_narrow(array.dtype) else array.tobytes()
+                )
                 shape = "x".join([*map(str, array.shape), _element(array.dtype)])
                 self._flags.append(f"--input={shape}=@{path}")
             else:
                 self._flags.append(f"--input={array.item() * 1}")
-        # IREE cannot write every element type as .npy; those come back as flat bytes.
-        self._outputs: list[tuple[Path, str | None]] = []
-        for index, type_text in enumerate(entry.result_types):
-            spec = tensor_spec("", type_text)
-            raw = "uint8" if spec is None else spec.dtype if spec.dtype == "bfloat16" else None
-            self._outputs.append((folder / f"output-{index}.{'bin' if raw else 'npy'}", raw))
-        self._flags += ["--enable_output_processing", *(f"--output=@{path}" for path, _ in self._outputs)]
+        self._outputs = [_Output.of(folder, *each) for each in enumerate(entry.result_types)]
+        self._flags += ["--enable_output_processing", *(f"--output=@{each.path}" for each in self._outputs)]
 
     def threads(self) -> int | None:
         if self._options.threads or self._options.device == "local-sync":
@@ -76,7 +123,7 @@ class Runner:
             return list(zip(times, read_inferences(rows, count), strict=True))
 
     def outputs(self) -> list[Array]:
-        return [np.fromfile(path, dtype_named(raw)) if raw else np.load(path) for path, raw in self._outputs]
+        return [each.read() for each in self._outputs]
 
     def _run(self, tool: str, flags: list[str], sampler: Sampler | None = None) -> Child:
         # The runtime would delete its copy of the kernels, which is what says whose the samples are.

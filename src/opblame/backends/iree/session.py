@@ -1,5 +1,6 @@
 """One model on IREE, behind the backends' protocol."""
 
+import re
 from collections.abc import Sequence
 from contextlib import closing
 from copy import copy, deepcopy
@@ -17,18 +18,20 @@ from opblame.backends.iree.phases import Phases
 from opblame.backends.iree.plan import read_plan
 from opblame.backends.iree.runner import Runner
 from opblame.backends.iree.schedule import read_schedule
+from opblame.backends.iree.state import keeps_state
 from opblame.backends.iree.summaries import add_summaries
-from opblame.backends.protocol import Job
+from opblame.backends.protocol import STATE_NOTE, Job
 from opblame.backends.sampler import Hit, Sampler
 from opblame.backends.script import Script
 from opblame.backends.trial import Trial
 from opblame.model.capture import Discard, Sink
 from opblame.model.piece import Cutter
-from opblame.model.privacy import without_folders
 from opblame.model.program import Basis, Launch
 from opblame.model.timing import Inference
 
 _HOSTED = Hosted("IREE's runtime", "iree-base-runtime", Path(__file__).with_name("hosted.py"))
+_MOST_PROCESSES = 50
+"""Of the profile of a model that keeps state."""
 
 
 class _Trial:
@@ -72,18 +75,24 @@ class IreeSession:
         self._worker = self._installation.bindings()
         self.inputs: dict[str, Array] = {}
         self.launches: list[Launch] = []
+        self.plain_in_turns: list[Inference] | None = None
 
     def prepare(self, sink: Sink) -> None:
         job, options, about = self._job, self._options, sink.about
         self._about, self._notes = about, about.notes
         about.versions |= self._installation.versions
-        flags = " ".join(map(without_folders, options.compile_flags))
-        about.settings = {"compile_flags": flags, "device": options.device}
+        about.settings = options.settings()
 
         job.progress("importing")
         phases = Phases(sink, self._worker, job.processes.folder)
         entry = load_model(job, options, self._worker, phases, self._installation)
         self.inputs, about.inputs = entry.inputs, describe_inputs(entry.inputs)
+        if any(re.search(r"[<x,]f64\b|^f64", text) for text in (*entry.input_types, *entry.result_types)):
+            options.keep_float64()
+            about.settings = options.settings()
+        self._keeps_state = keeps_state(phases.base)
+        if self._keeps_state:
+            about.notes.append(STATE_NOTE)
         self._is_imported = "import" in phases.listings
         compiled = Compiler(job, options, self._worker, phases).compile()
         self._worker.close()
@@ -106,12 +115,23 @@ class IreeSession:
 
     def run(self, count: int, *, profile: bool = False, sampler: Sampler | None = None) -> list[Inference]:
         warm_up = 1 + count // 10
+        if not profile and self._keeps_state:
+            return self._time_afresh(warm_up, count)
         if not profile:
             return [Inference(ms, []) for ms in self._runner.time(warm_up + count)[warm_up:]]
         return self._profile(warm_up, count, sampler)
 
+    def _time_afresh(self, warm_up: int, count: int) -> list[Inference]:
+        self._runner.time(1)  # For the outputs.
+        with closing(self.host()) as host:
+            return [Inference(row.nanoseconds / 1e6, []) for row in host.time(warm_up + count)[warm_up:]]
+
     def _profile(self, warm_up: int, count: int, sampler: Sampler | None = None) -> list[Inference]:
-        measured = self._runner.profile(warm_up + count, sampler)[warm_up:]
+        if self._keeps_state:
+            # The benchmark program cannot restore anything between its calls, so each gets a process.
+            measured = [self._runner.profile(1, sampler)[0] for _ in range(min(count, _MOST_PROCESSES))]
+        else:
+            measured = self._runner.profile(warm_up + count, sampler)[warm_up:]
         inferences = [Inference(ms, self._matcher.spans(submissions)) for ms, submissions in measured]
         self._notes += [note for note in self._matcher.notes if note not in self._notes]
         return inferences
@@ -127,17 +147,17 @@ class IreeSession:
 
     def host(self) -> Host:
         entry, host = self._entry, Host(self._job.processes, self._job.setup, _HOSTED)
-        host.send(
-            "load",
-            module=self._module,
-            function=entry.function,
-            parameters=entry.parameters if entry.parameters and entry.parameters.exists() else None,
-            flags=self._options.run_flags,
-            tensors=entry.tensors,
-        )
+        parameters = entry.parameters if entry.parameters and entry.parameters.exists() else None
+        flags = self._options.run_flags
+        host.send("load", module=self._module, parameters=parameters, flags=flags, settings=self._call())
         host.send_inputs(entry.inputs)
         host.wait("load the compiled model")
         return host
+
+    def _call(self) -> dict[str, object]:
+        """How `standalone.py` calls the model."""
+        entry = self._entry
+        return {"function": entry.function, "tensors": entry.tensors, "keeps_state": self._keeps_state}
 
     def trial(self) -> Trial:
         return _Trial(self)
@@ -156,8 +176,7 @@ class IreeSession:
                 worker.call("IREE's IR printer", "save", path=folder / model)
         settings = {
             "model": model,
-            "function": self._entry.function,
-            "tensors": self._entry.tensors,
+            **self._call(),
             "device": options.device,
             "compile_flags": options.compile_flags,
             "run_flags": options.run_flags[1:],

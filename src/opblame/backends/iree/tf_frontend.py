@@ -3,8 +3,6 @@
 from contextlib import closing
 from dataclasses import replace
 
-import numpy as np
-
 from opblame.backends.host import Host
 from opblame.backends.iree.entry import Entry
 from opblame.backends.iree.phases import Phases
@@ -12,6 +10,7 @@ from opblame.backends.iree.stamps import stamp_file
 from opblame.backends.protocol import Job
 from opblame.backends.tf import BACKEND
 from opblame.backends.tf.source import HOSTED, TfSource
+from opblame.backends.value_files import write_values
 from opblame.backends.worker import Worker
 from opblame.model.errors import OpblameError
 from opblame.model.program import SOURCE
@@ -27,7 +26,7 @@ def import_tf(job: Job, worker: Worker, phases: Phases) -> Entry:
         phases.start_from_listing(source.nodes, source.listing)
         phases.sink.add_graph(SOURCE, source.graph())
         phases.sink.about.versions[HOSTED.package] = host.about()["version"]
-        np.savez(inputs, *source.inputs.values())
+        write_values(inputs, {f"input{index}": array for index, array in enumerate(source.inputs.values())})
         places = {"inputs": inputs, "stamp": stamp_file(phases.step), "path": lowered}
         fixed = host.call(f"lower {job.model}", "lower", **source.arguments(), **places)
     if names := ", ".join(list(source.inputs)[index] for index in fixed):

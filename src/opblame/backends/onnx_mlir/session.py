@@ -77,6 +77,7 @@ class OnnxMlirSession:
         self._binary: Binary | None = None
         self.inputs: dict[str, Array] = {}
         self.launches: list[Launch] = []
+        self.plain_in_turns: list[Inference] | None = None
 
     def prepare(self, sink: Sink) -> None:
         job, compiler, about = self._job, self._compiler, sink.about

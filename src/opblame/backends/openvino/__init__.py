@@ -10,5 +10,11 @@ def _open(job: Job) -> Session:
 
 
 BACKEND = Backend(
-    "openvino", ("openvino",), ("onnx", "openvino"), _open, extra="openvino", numpy_2_from=(2024, 4)
+    "openvino",
+    ("openvino",),
+    ("onnx", "openvino"),
+    _open,
+    extra="openvino",
+    numpy_2_from=(2024, 4),
+    stated=("device", "shapes", "precision", "INFERENCE_PRECISION_HINT", "hint", "streams"),
 )

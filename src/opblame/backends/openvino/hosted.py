@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import runpy
 from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 
     from opblame.backends.host.server import Driver
 
+_CALLING = runpy.run_path(str(Path(__file__).with_name("standalone.py")))
 _MICROSECOND = timedelta(microseconds=1)
 
 
@@ -31,6 +33,7 @@ def async_queue(
     for index in range(len(queue)):
         for port in compiled.inputs:
             queue[index].set_tensor(port, tensor_for(port))
+    keeps_state = bool(queue[0].query_state())
 
     def run(more: Callable[[], bool], finished: Callable[[Any], None]) -> None:
         # No Python callback: OpenVINO's thread needs the GIL to drop one, while freeing the model holds it.
@@ -41,6 +44,8 @@ def async_queue(
                 finished(queue[idle])
             if not more():
                 break
+            if keeps_state:
+                queue[idle].reset_state()
             queue.start_async()
             started.add(idle)
         queue.wait_all()
@@ -59,6 +64,10 @@ class Runtime:
 
     def devices(self) -> Any:
         return self._core.available_devices
+
+    def extend(self, libraries: list[str]) -> None:
+        for library in libraries:
+            self._core.add_extension(library)
 
     def read(self, model: str, weights: str | None, shapes: dict[str, list[int]] | None) -> None:
         self._model = self._core.read_model(model, weights) if weights else self._core.read_model(model)
@@ -98,6 +107,7 @@ class Runtime:
 
     def settings(self) -> dict[str, Any]:
         assert self._compiled
+        assert self._request
         found = {}
         for name in ("INFERENCE_NUM_THREADS", "NUM_STREAMS", "INFERENCE_PRECISION_HINT", "PERFORMANCE_HINT"):
             try:
@@ -107,21 +117,34 @@ class Runtime:
             found[name] = (
                 value.get_type_name() if isinstance(value, ov.Type) else str(getattr(value, "name", value))
             )
-        return {"properties": found, "reshaped": self._reshaped}
+        return {
+            "properties": found,
+            "reshaped": self._reshaped,
+            "variables": len(self._request.query_state()),
+        }
 
     def caller(self, inputs: dict[str, Any]) -> Any:
         assert self._compiled
         request = self._request = self._compiled.create_infer_request()
         for port in self._compiled.inputs:
-            request.set_tensor(port, ov.Tensor(_array_for(port, inputs)))
-        return lambda: request.infer(share_outputs=True)
+            request.set_tensor(port, _CALLING["tensor_of"](_array_for(port, inputs)))
+
+        def infer() -> Any:
+            request.infer(share_outputs=True, decode_strings=False)
+            return request
+
+        if request.query_state():
+            vars(infer)["restore"] = request.reset_state
+        return infer
 
     def queue(self, inputs: dict[str, Any], requests: int) -> Driver:
-        run = async_queue(self._compiled, requests, lambda port: ov.Tensor(_array_for(port, inputs)))
+        run = async_queue(
+            self._compiled, requests, lambda port: _CALLING["tensor_of"](_array_for(port, inputs))
+        )
         return lambda more, note: run(more, lambda request: note(request.latency))
 
     def outputs(self, result: Any) -> Any:
-        return list(result.values())
+        return list(map(_CALLING["array_of"], result.output_tensors))
 
     def counters(self) -> list[int]:
         assert self._request

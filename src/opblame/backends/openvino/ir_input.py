@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from opblame.backends.inputs import Array, make_inputs
+from opblame.backends.openvino.standalone import NARROW_TYPES
 from opblame.backends.protocol import Job
 from opblame.formats.files import whole_text
 from opblame.formats.index_limits import index_limit
@@ -12,6 +13,8 @@ from opblame.formats.openvino.xml import numpy_dtype, read_xml, weights_needed
 from opblame.model.errors import OpblameError
 from opblame.model.graph import Graph
 from opblame.model.tensors import TensorSpec
+
+_INPUT_TYPES = NARROW_TYPES | {"string": "str"}
 
 
 class Loaded(NamedTuple):
@@ -52,7 +55,7 @@ def load_ir(job: Job, content: Path) -> Loaded:
     specs = []
     for name in source.inputs:
         tensor = source.tensors[name]
-        if (dtype := numpy_dtype(tensor.dtype)) is None:
+        if (dtype := _INPUT_TYPES.get(tensor.dtype) or numpy_dtype(tensor.dtype)) is None:
             raise OpblameError(
                 f"{job.model}: input '{name}' is {tensor.dtype or 'untyped'}, which numpy cannot hold",
                 "convert the model with inputs of a plain type",

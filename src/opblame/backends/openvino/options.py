@@ -9,7 +9,7 @@ _PROPERTIES = {
     "precision": "INFERENCE_PRECISION_HINT",
     "hint": "PERFORMANCE_HINT",
 }
-_KEYS = (*_PROPERTIES, "device", "shapes", "python")
+_KEYS = (*_PROPERTIES, "device", "shapes", "library", "python")
 _OURS = ("PERF_COUNT", "CACHE_DIR")
 """A model that comes from the cache goes through no pass."""
 
@@ -19,6 +19,7 @@ class Options:
         native = setup.allow(_KEYS, r"[A-Z][A-Z0-9_]*", "OpenVINO's properties, such as ENABLE_CPU_PINNING")
         for key in native.keys() & set(_OURS):
             raise OpblameError(f"setup: opblame cannot measure with {key} set", "leave it out")
+        self.libraries = setup.libraries()
         self.device = (setup.get("device") or "CPU").upper()
         self.static_shapes = setup.choice("shapes", "static", "dynamic") == "static"
         given = {
@@ -28,3 +29,5 @@ class Options:
             "hint": setup.get("hint") and setup.choice("hint", "latency", "throughput").upper(),
         }
         self.config = {**native, **{_PROPERTIES[key]: str(value) for key, value in given.items() if value}}
+        hinted = self.config.get(_PROPERTIES["precision"], "").lower()
+        self.precision = hinted if hinted in ("f32", "bf16", "f16") else None

@@ -10,7 +10,7 @@ from opblame.backends.openvino.counters import inferences, same_ops
 from opblame.backends.openvino.ir_input import Loaded, load_ir
 from opblame.backends.openvino.options import Options
 from opblame.backends.openvino.snapshots import Snapshots, listed_passes
-from opblame.backends.protocol import Job
+from opblame.backends.protocol import STATE_NOTE, Job
 from opblame.backends.sampler import Sampler
 from opblame.backends.script import Script
 from opblame.backends.trial import HostedTrial, Trial
@@ -21,6 +21,7 @@ from opblame.formats.openvino.cutter import IrCutter
 from opblame.formats.openvino.xml import as_executed, read_xml
 from opblame.model.errors import OpblameError, RunError
 from opblame.model.graph import Graph
+from opblame.model.notes import Unmeasured
 from opblame.model.piece import Cutter
 from opblame.model.program import Basis
 from opblame.model.timing import Inference
@@ -100,6 +101,7 @@ class OpenVinoSession(GraphSession):
     def _send_read(self, host: Host) -> None:
         shapes = {name: array.shape for name, array in self.inputs.items()}
         static = self._options.static_shapes
+        host.send("extend", libraries=self._options.libraries)
         host.send(
             "read", model=self._model.file, weights=self._model.weights, shapes=shapes if static else None
         )
@@ -139,10 +141,15 @@ class OpenVinoSession(GraphSession):
             self._note(
                 "OpenVINO could not fix the model's shapes to those of the inputs, so they stay dynamic"
             )
-        wanted = self._job.setup.get("precision")
-        if wanted and about.settings.get("precision", wanted) != wanted:
+        if found["variables"]:
+            self._note(STATE_NOTE)
+        wanted, chosen = self._options.precision, about.settings.get("precision")
+        if wanted and chosen and chosen != wanted:
             self._note(
-                f"this device does not compute in {wanted}: OpenVINO chose {about.settings['precision']}"
+                Unmeasured(
+                    f"THE PRECISION DID NOT RUN: this device does not compute in {wanted}: "
+                    f"OpenVINO chose {chosen}"
+                )
             )
         if self._options.device != "CPU":
             self._note(
@@ -209,7 +216,7 @@ class OpenVinoSession(GraphSession):
         if not self._is_fresh:  # Nothing else sets the counters back.
             self._send_load(self._observed)
             self._wait_for_load(self._observed)
-        timed = self._observed.time(warm_up + count, observe=True, sampler=sampler)
+        timed = self._observe(warm_up, count, sampler)
         self._is_fresh, self._windows = False, timed[warm_up:]
         found = inferences(timed, self._read_executed(), warm_up)
         self._order = sorted(span.launch for span in found[-1].spans)
@@ -220,6 +227,15 @@ class OpenVinoSession(GraphSession):
         return found
 
     def _executed(self) -> tuple[Graph, list[int]]:
+        wanted = self._options.precision
+        stated = {op.details.get("precision", "") for op in self._graph.ops}
+        if (
+            wanted in ("bf16", "f16")
+            and self._sink.about.settings.get("precision") == wanted
+            and wanted not in stated
+        ):
+            ran = ", ".join(sorted(filter(None, stated)))
+            self._note(Unmeasured(f"THE PRECISION DID NOT RUN: no layer computes in {wanted}, but in {ran}"))
         return self._graph, self._order
 
     def _jit_kernels(self) -> list[JitKernel]:
@@ -232,5 +248,10 @@ class OpenVinoSession(GraphSession):
         return IrCutter(self._model.file, self._model.weights) if self._is_ir else super().cutter()
 
     def script(self, folder: Path, model: str) -> Script:
-        values = {"model": model, "device": self._options.device, "config": self._options.config}
+        values: dict[str, object] = {
+            "model": model,
+            "device": self._options.device,
+            "config": self._options.config,
+        }
+        values["libraries"] = [Path(library).name for library in self._options.libraries]
         return Script(Path(__file__).with_name("standalone.py"), values)

@@ -9,4 +9,12 @@ def _open(job: Job) -> Session:
     return OrtSession(job)
 
 
-BACKEND = Backend("ort", ("onnxruntime",), ("onnx",), _open, extra=None, numpy_2_from=(1, 19))
+BACKEND = Backend(
+    "ort",
+    ("onnxruntime",),
+    ("onnx",),
+    _open,
+    extra=None,
+    numpy_2_from=(1, 19),
+    stated=("opt", "provider", "shapes"),
+)

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import mmap
+import re
+import runpy
 import time
 from pathlib import Path
 from typing import Any
 
 import onnxruntime as ort
 
+_CALLING = runpy.run_path(str(Path(__file__).with_name("standalone.py")))
 _QUIET = 3
 _WEIGHTS = "optimised-weights.bin"
 
@@ -17,6 +21,16 @@ class Runtime:
         levels = sorted(int(level) for level in ort.GraphOptimizationLevel.__members__.values())
         return {"version": ort.__version__, "providers": ort.get_available_providers(), "levels": levels}
 
+    def known_entries(self) -> list[str]:
+        """The configuration keys of this very build. It has no list of them, but its libraries spell each."""
+        found: set[bytes] = set()
+        for path in Path(ort.__file__).with_name("capi").iterdir():
+            if re.search(r"\.(so|pyd|dll|dylib)\b", path.name):
+                with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as code:
+                    for start in (b"session", b"optimization", b"mlas", b"ep"):
+                        found.update(re.findall(start + rb"\.[a-z0-9_.]+(?=\0)", code))
+        return sorted(key.decode() for key in found)
+
     def _open(self, model: str, settings: dict[str, Any], profile: str | None, save: str | None) -> Any:
         options = ort.SessionOptions()
         options.log_severity_level = _QUIET
@@ -24,6 +38,8 @@ class Runtime:
             setattr(options, name, type(getattr(options, name))(value))
         for key, value in settings["entries"].items():
             options.add_session_config_entry(key, value)
+        for library in settings["libraries"]:
+            options.register_custom_ops_library(library)
         for name, size in settings["sizes"].items():
             options.add_free_dimension_override_by_name(name, size)
         if profile:
@@ -54,13 +70,11 @@ class Runtime:
         return self._session.get_providers()
 
     def caller(self, inputs: dict[str, Any]) -> Any:
-        session = self._session
-        assert session
-        names = [output.name for output in session.get_outputs()]
-        return lambda: session.run(names, inputs)
+        infer, self._read = _CALLING["bound"](self._session, inputs)
+        return infer
 
     def outputs(self, result: Any) -> Any:
-        return result
+        return self._read(result)
 
     def end_profile(self) -> tuple[str, int]:
         """Its file, and its start on the samples' clock. The profiler's own is the real-time one."""

@@ -6,14 +6,14 @@ from typing import Any
 from opblame.backends.graph_session import GraphSession
 from opblame.backends.host import Host, Hosted, Timed
 from opblame.backends.inputs import describe_inputs
-from opblame.backends.ort.options import CPU, LEVELS, Options
+from opblame.backends.ort.options import CPU, LEVELS, QUEUEING, Options
 from opblame.backends.protocol import Job
 from opblame.backends.sampler import Sampler
 from opblame.backends.script import Script
 from opblame.backends.trial import HostedTrial, Trial
 from opblame.model.errors import OpblameError, RunError
 from opblame.model.graph import Graph
-from opblame.model.notes import Alarm
+from opblame.model.notes import Alarm, Unmeasured
 from opblame.model.timing import Inference
 
 HOSTED = Hosted("ONNX Runtime", "onnxruntime", Path(__file__).with_name("hosted.py"))
@@ -45,8 +45,14 @@ class OrtSession(GraphSession):
         job.progress("reading the model")
         self._read_model()
         providers = self._options.providers(self._plain.about())
+        if self._options.checked_keys:
+            known = self._plain.call("list its configuration entries", "known_entries")
+            self._options.check_keys(known, self._plain.about()["version"])
         about.inputs, about.threads = describe_inputs(self.inputs), self._options.threads
         about.settings = {"opt": LEVELS[self._options.level], "providers": ", ".join(providers)}
+        if self._options.static_shapes and self._sizes:
+            about.settings["shapes"] = "static"
+        self._provider = providers[0]
 
         job.progress("loading")
         saved = job.processes.folder / "optimised.onnx"
@@ -59,10 +65,6 @@ class OrtSession(GraphSession):
             raise OpblameError(
                 f"ONNX Runtime could not start {failed[0]}, and would run on the CPU instead",
                 "check that provider's libraries, driver and provider.* options",
-            )
-        if providers != [CPU]:
-            self._note(
-                "launch times are the host's: for a provider that queues its work, the time to queue it"
             )
         if job.profiled:
             if job.passes:
@@ -131,7 +133,7 @@ class OrtSession(GraphSession):
     def _profile(self, warm_up: int, count: int, sampler: Sampler | None) -> list[Inference]:
         if not self._is_profiling:  # A session gives one profile.
             self._send_load(self._observed)
-        timed = self._observed.time(warm_up + count, sampler=sampler)
+        timed = self._observe(warm_up, count, sampler)
         self._is_profiling = False
         return self._end_profile(self._observed, timed, warm_up)
 
@@ -163,12 +165,24 @@ class OrtSession(GraphSession):
 
     def _executed(self) -> tuple[Graph, list[int]]:
         self._events.describe(self._kernels)
+        self._note_providers({kernel.provider for kernel in self._kernels.values()})
         return self._events.graph, list(self._events.order)
+
+    def _note_providers(self, used: set[str]) -> None:
+        if self._provider != CPU and self._provider not in used:
+            self._note(Unmeasured(f"THE PROVIDER DID NOT RUN: {self._provider} took no node of the model"))
+        if queueing := sorted(used & QUEUEING):
+            self._note(
+                Unmeasured(
+                    f"THE TIMES ARE THE HOST'S: a launch on {queueing[0]} has only the time to queue its work"
+                )
+            )
 
     def trial(self) -> Trial:
         return _Trial(self._fresh_host(), self)
 
     def script(self, folder: Path, model: str) -> Script:
         values = {"model": model, **self._arguments()["settings"]}
+        values["libraries"] = [Path(library).name for library in values["libraries"]]
         del values["sizes"]  # A piece of a model has no symbolic ones.
         return Script(Path(__file__).with_name("standalone.py"), values)

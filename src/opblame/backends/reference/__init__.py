@@ -1,4 +1,7 @@
-"""`onnx.reference`: the standard's definition of each op, in numpy. It is for `check`, and has no times."""
+"""Each op by its definition, with no runtime's kernels: `onnx.reference`, and our own for OpenVINO's IR.
+
+It is for `check`, and has no times.
+"""
 
 from opblame.backends.protocol import Backend, Job, Session
 
@@ -9,4 +12,4 @@ def _open(job: Job) -> Session:
     return ReferenceSession(job)
 
 
-BACKEND = Backend("reference", ("onnx",), ("onnx",), _open, extra=None, timed=False)
+BACKEND = Backend("reference", ("onnx",), ("onnx", "openvino"), _open, extra=None, timed=False)

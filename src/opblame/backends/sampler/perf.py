@@ -2,7 +2,8 @@
 
 That needs neither root nor hardware counters. The kernel lets new threads inherit an event that has
 a ring buffer only if it is tied to one CPU, so there is an event for each thread and CPU, and a ring
-for each CPU.
+for each CPU. Where so many descriptors are not allowed, each thread gets one event and one ring, and
+new threads are looked for at each collection.
 """
 
 import ctypes
@@ -11,6 +12,7 @@ import os
 import platform
 import struct
 import time
+from pathlib import Path
 
 from opblame.backends.sampler.base import Mapping, Sampler, Unavailable, threads_of
 
@@ -24,10 +26,26 @@ _RECORD_MMAP, _RECORD_LOST, _RECORD_SAMPLE = 1, 2, 9
 _ATTR_SIZE, _CLOCK_OFFSET, _HEAD_OFFSET, _TAIL_OFFSET = 112, 92, 1024, 1032
 _RING_BYTES = 128 << 10
 """Four seconds of one CPU's samples, and well under what a user may lock by default."""
+_THREAD_RING_BYTES = max(32 << 10, mmap.PAGESIZE)
+_ANY_CPU = -1
+_SPARE_DESCRIPTORS = 16
+
+
+def _make_room_for(count: int) -> bool:
+    """Raises the soft limit on open files, often 1,024, and says whether `count` more fit."""
+    import resource  # Windows has no such module.
+
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    needed = len(list(Path("/proc/self/fd").iterdir())) + count + _SPARE_DESCRIPTORS
+    if needed > soft:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(needed, hard), hard))
+    return needed <= hard
 
 
 def _open(thread: int, cpu: int, rate: int) -> int:
-    flags = _INHERIT | _EXCLUDE_KERNEL | _EXCLUDE_HYPERVISOR | _MMAP | _SAMPLE_ID_ALL | _USE_CLOCK
+    flags = _EXCLUDE_KERNEL | _EXCLUDE_HYPERVISOR | _MMAP | _SAMPLE_ID_ALL | _USE_CLOCK
+    if cpu != _ANY_CPU:
+        flags |= _INHERIT
     attr = ctypes.create_string_buffer(_ATTR_SIZE)
     fields = (_TYPE_SOFTWARE, _ATTR_SIZE, _CPU_CLOCK, 10**9 // rate, _SAMPLE_IP_TID_TIME, 0, flags)
     struct.pack_into("IIQQQQQ", attr, 0, *fields)
@@ -49,6 +67,9 @@ class PerfSampler(Sampler):
         super().__init__()
         self._descriptors: list[int] = []
         self._rings: list[mmap.mmap] = []
+        self._watched = 0
+        """The process whose new threads we must look for, since they inherit no event; or 0."""
+        self._seen: set[int] = set()
 
     @classmethod
     def probe(cls) -> None:
@@ -62,34 +83,56 @@ class PerfSampler(Sampler):
             raise Unavailable(f"perf_event_open is refused ({error.strerror})") from error
 
     def attach(self, pid: int) -> None:
-        import fcntl  # Windows has no such module, and must be able to import this one.
-
         self._read_maps(pid, 0)
         threads = threads_of(pid)
         # Not only the CPUs that we may use: a runtime can pin its threads to others.
-        for cpu in sorted(os.sched_getaffinity(0) | set(range(os.cpu_count() or 1))):
-            first = len(self._descriptors)
+        cpus = sorted(os.sched_getaffinity(0) | set(range(os.cpu_count() or 1)))
+        # Python's mmap holds a descriptor of its own for each ring.
+        if _make_room_for((len(threads) + 1) * len(cpus)):
+            for cpu in cpus:
+                self._open_ring(threads, cpu)
+        else:
+            self._watched, self._seen = pid, set()
+            self._open_new_threads()
+
+    def _open_ring(self, threads: list[int], cpu: int) -> None:
+        """Opens an event for each thread, all of which write into one ring."""
+        import fcntl  # Windows has no such module, and must be able to import this one.
+
+        ring_bytes = _THREAD_RING_BYTES if cpu == _ANY_CPU else _RING_BYTES
+        first = len(self._descriptors)
+        for thread in threads:
             try:
-                for thread in threads:
-                    self._descriptors.append(_open(thread, cpu, self.rate))
-                    if len(self._descriptors) == first + 1:
-                        self._rings.append(mmap.mmap(self._descriptors[first], mmap.PAGESIZE + _RING_BYTES))
-                    else:
-                        fcntl.ioctl(self._descriptors[-1], _SET_OUTPUT, self._descriptors[first])
+                self._descriptors.append(_open(thread, cpu, self.rate))
+                if len(self._descriptors) == first + 1:
+                    self._rings.append(mmap.mmap(self._descriptors[first], mmap.PAGESIZE + ring_bytes))
+                else:
+                    fcntl.ioctl(self._descriptors[-1], _SET_OUTPUT, self._descriptors[first])
+            except ProcessLookupError:
+                continue  # The thread has ended.
             except OSError as error:
-                if cpu in os.sched_getaffinity(0):
-                    self.failure = f"perf_event_open failed on CPU {cpu} ({error.strerror})"
+                if cpu == _ANY_CPU or cpu in os.sched_getaffinity(0):
+                    self.failure = f"perf_event_open failed for a thread ({error.strerror})"
+                return
+
+    def _open_new_threads(self) -> None:
+        for thread in set(threads_of(self._watched)) - self._seen:
+            self._seen.add(thread)
+            self._open_ring([thread], _ANY_CPU)
 
     def collect(self) -> None:
+        if self._watched:
+            self._open_new_threads()
         for ring in self._rings:
             head, tail = struct.unpack_from("QQ", ring, _HEAD_OFFSET)
-            start = mmap.PAGESIZE + tail % _RING_BYTES
+            start = mmap.PAGESIZE + tail % (len(ring) - mmap.PAGESIZE)
             data = ring[start : start + head - tail]
             data += ring[mmap.PAGESIZE : mmap.PAGESIZE + head - tail - len(data)]
             struct.pack_into("Q", ring, _TAIL_OFFSET, head)
             self._parse(data)
 
     def detach(self) -> None:
+        self._watched = 0
         self.collect()
         while self._rings:
             self._rings.pop().close()

@@ -2,7 +2,7 @@
 
 from opblame.backends.protocol import Backend, Job, Session
 
-FORMATS = ("tf-mlir", "savedmodel")
+FORMATS = ("tf-mlir", "savedmodel", "keras")
 
 
 def _open(job: Job) -> Session:

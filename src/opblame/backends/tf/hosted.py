@@ -8,6 +8,7 @@ import importlib.util
 import json
 import os
 import sys
+import tempfile
 import time
 from pathlib import Path
 from typing import Any
@@ -29,11 +30,18 @@ def _module(normal_form: str, shown: str) -> Any:
     return parse(Path(normal_form).read_text(encoding="utf-8"), shown)
 
 
+def _for_tensorflow(array: Any) -> Any:
+    from opblame.backends.arrays import untagged
+
+    return array.astype(object) if array.dtype.kind == "U" else untagged(array)
+
+
 class Runtime:
     def __init__(self) -> None:
         # It would put oneDNN's kernels in the place of TensorFlow's own, on some processors only.
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
         os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+        os.environ["KERAS_BACKEND"] = "tensorflow"
         self._tf = importlib.import_module("tensorflow")
         _load_opblame()
         self._profiler: Any = None
@@ -41,26 +49,38 @@ class Runtime:
     def about(self) -> dict[str, Any]:
         return {"version": self._tf.__version__}
 
-    def read(self, path: str, shown: str, signature: str | None, normal_form: str) -> list[str] | None:
-        """Writes the normal form. Returns the names of a SavedModel's inputs."""
-        from opblame.executor.reading import read_module, saved_model_text
+    def extend(self, libraries: list[str]) -> None:
+        for library in libraries:
+            self._tf.load_op_library(library)
 
-        content, names = (
-            saved_model_text(path, signature) if Path(path).is_dir() else (Path(path).read_bytes(), None)
-        )
-        Path(normal_form).write_text(read_module(content, shown)[0], encoding="utf-8")
+    def read(
+        self, path: str, kind: str, shown: str, signature: str | None, normal_form: str
+    ) -> list[str] | None:
+        """Writes the normal form. Returns the names of the inputs, if the format has any."""
+        from opblame.executor.reading import read_module
+        from opblame.executor.saved_models import read_keras, read_saved_model
+
+        if kind == "tf-mlir":
+            text, names = read_module(Path(path).read_bytes(), shown)[0], None
+        else:
+            with tempfile.TemporaryDirectory() as scratch:
+                is_keras = kind == "keras"
+                found = (
+                    read_keras(path, shown, Path(scratch)) if is_keras else read_saved_model(path, signature)
+                )
+            text, names = read_module(found.text, shown, found.captured)[0], found.inputs
+        Path(normal_form).write_text(text, encoding="utf-8")
         return names
 
     def lower(
         self, normal_form: str, shown: str, function: str, inputs: str, stamp: str, path: str
     ) -> list[int]:
         """Writes StableHLO. Returns the arguments that it holds as constants."""
-        import numpy as np
-
+        from opblame.backends.arrays import load_values
         from opblame.executor.stablehlo import lower
 
-        with np.load(inputs) as saved:
-            text, fixed = lower(_module(normal_form, shown), function, list(saved.values()), stamp)
+        arrays = list(map(_for_tensorflow, load_values(inputs).values()))
+        text, fixed = lower(_module(normal_form, shown), function, arrays, stamp)
         Path(path).write_text(text, encoding="utf-8")
         return fixed
 
@@ -71,15 +91,28 @@ class Runtime:
 
         self._program = Program(_module(normal_form, shown), threads, jit)
         self._name, self._function = function, self._program.function(function, shapes)
-        return {"hoisted": list(self._program.hoisted), "shapes": list(self._function.shapes.items())}
+        self._restoring = self._program.restoring_ops()
+        return {
+            "hoisted": list(self._program.hoisted),
+            "shapes": list(self._function.shapes.items()),
+            "keeps_state": bool(self._restoring),
+        }
 
     def caller(self, inputs: dict[str, Any]) -> Any:
-        arrays = self._arrays = list(inputs.values())
-        return lambda: self._profiler.call(arrays) if self._profiler else self._function.call(arrays)
+        arrays = self._arrays = list(map(_for_tensorflow, inputs.values()))
+
+        def infer() -> Any:
+            return self._profiler.call(arrays) if self._profiler else self._function.call(arrays)
+
+        if self._restoring:
+            vars(infer)["restore"] = self._restore
+        return infer
+
+    def _restore(self) -> None:
+        self._program.session.run(self._restoring)
 
     def outputs(self, result: Any) -> Any:
-        # No file of numpy's holds a bfloat16.
-        return [array.astype("float32") if array.dtype.name == "bfloat16" else array for array in result]
+        return result
 
     def call_overhead(self) -> float:
         """The median ms of a call that takes the same arguments and returns a constant."""
@@ -96,7 +129,9 @@ class Runtime:
 
         self._function.call(self._arrays)  # XLA compiles now.
         self._profiler = (
-            ThunkProfiler(self._function, Path(folder)) if self._program.jit else OpProfiler(self._function)
+            ThunkProfiler(self._function, Path(folder), bool(self._restoring))
+            if self._program.jit
+            else OpProfiler(self._function)
         )
 
     def end_profile(self, path: str) -> None:
@@ -117,4 +152,9 @@ class Runtime:
     def save_graph(self, path: str) -> dict[str, list[str]]:
         Path(path).write_bytes(self._program.graph.as_graph_def().SerializeToString())
         options = self._function.options
-        return {"feed": list(options.feed), "fetch": list(options.fetch), "target": list(options.target)}
+        return {
+            "feed": list(options.feed),
+            "fetch": list(options.fetch),
+            "target": list(options.target),
+            "restore": [op.name for op in self._restoring],
+        }

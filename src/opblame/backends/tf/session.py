@@ -9,7 +9,7 @@ from typing import Any
 
 from opblame.backends.host import Host, Timed
 from opblame.backends.inputs import Array, describe_inputs
-from opblame.backends.protocol import Job
+from opblame.backends.protocol import STATE_NOTE, Job
 from opblame.backends.sampled_code import SampledCode, during
 from opblame.backends.sampler import ANONYMOUS, Hit, Sampler
 from opblame.backends.script import Script
@@ -42,11 +42,12 @@ class TfSession(ABC):
     jit: bool
 
     def __init__(self, job: Job, environment: Mapping[str, str] | None = None) -> None:
-        job.setup.allow(("threads", "function", "python"))
+        job.setup.allow(("threads", "function", "library", "python"))
         self._threads = 0 if job.setup.get("threads") == "0" else job.setup.count("threads") or 0
         self._job, self._folder = job, job.processes.folder
         self._host = Host(job.processes, job.setup, HOSTED, environment)
         self.launches: list[Launch] = []
+        self.plain_in_turns: list[Inference] | None = None
         self.inputs: dict[str, Array] = {}
 
     @abstractmethod
@@ -69,6 +70,8 @@ class TfSession(ABC):
         self._send_load(host)
         loaded: dict[str, Any] = host.wait(f"load {job.model}")
         host.send_inputs(self.inputs)
+        if loaded["keeps_state"]:
+            about.notes.append(STATE_NOTE)
         if job.profiled:
             host.time(1)
             shapes = dict(loaded["shapes"])
@@ -78,6 +81,7 @@ class TfSession(ABC):
 
     def _send_load(self, host: Host) -> None:
         shapes = [array.shape for array in self.inputs.values()]
+        host.send("extend", libraries=self._job.setup.libraries())
         host.send("load", **self._source.arguments(), shapes=shapes, threads=self._threads, jit=self.jit)
 
     def run(self, count: int, *, profile: bool = False, sampler: Sampler | None = None) -> list[Inference]:
@@ -132,6 +136,7 @@ class TfSession(ABC):
         with closing(Host(self._job.processes, self._job.setup, HOSTED)) as host:
             self._send_load(host)
             ends = host.call("write the graph", "save_graph", path=folder / graph)
+        ends["libraries"] = [Path(library).name for library in self._job.setup.libraries()]
         return Script(
             Path(__file__).with_name("standalone.py"), {"graph": graph, "threads": self._threads, **ends}
         )

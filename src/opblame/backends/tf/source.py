@@ -19,7 +19,7 @@ from opblame.model.tensors import TensorSpec
 
 HOSTED = Hosted("TensorFlow", "tensorflow", Path(__file__).with_name("hosted.py"))
 
-_NUMBERS = ("bool", "int", "uint", "float", "bfloat", "complex")
+_INPUT_TYPES = ("string", "bool", "int", "uint", "float", "bfloat", "complex")
 
 
 def _entry(job: Job, module: Module, wanted: str | None) -> Function:
@@ -37,11 +37,13 @@ class TfSource:
     def __init__(self, job: Job, host: Host) -> None:
         content, kind = readable_content(job, HOSTED.title, FORMATS)
         self._file, self._shown = job.processes.folder / "normal.mlir", str(job.model)
-        wanted, is_saved = job.setup.get("function"), kind == "savedmodel"
+        wanted, is_saved = job.setup.get("function"), kind != "tf-mlir"
+        host.send("extend", libraries=job.setup.libraries())
         names = host.call(
             f"read {job.model}",
             "read",
             path=content,
+            kind=kind,
             shown=self._shown,
             signature=wanted,
             normal_form=self._file,
@@ -53,12 +55,14 @@ class TfSource:
         specs = []
         for index, kind_of_argument in enumerate(self.function.body.arguments.values()):
             name = names[index] if names else f"arg{index}"
-            if not kind_of_argument.dtype.startswith(_NUMBERS):
+            if not kind_of_argument.dtype.startswith(_INPUT_TYPES):
                 raise OpblameError(
-                    f"{job.model}: input '{name}' is {kind_of_argument.text}, and no tensor of numbers",
+                    f"{job.model}: input '{name}' is {kind_of_argument.text}, "
+                    "and no tensor of numbers or text",
                     "give the part of the model that takes tensors; for one with variables, its SavedModel",
                 )
-            specs.append(TensorSpec(name, kind_of_argument.dtype, kind_of_argument.shape))
+            dtype = "str" if kind_of_argument.dtype == "string" else kind_of_argument.dtype
+            specs.append(TensorSpec(name, dtype, kind_of_argument.shape))
         self.inputs = make_inputs(specs, job.inputs)
 
     def arguments(self) -> dict[str, Any]:

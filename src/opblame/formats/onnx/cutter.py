@@ -34,7 +34,8 @@ class OnnxCutter:
         for node, (_, op) in zip(in_source_order(model.graph), source.walk(), strict=True):
             node.name = op.name
         self.graph = flattened(source)
-        self._types = {text(value.name): value for value in (*model.graph.value_info, *model.graph.output)}
+        typed = (*model.graph.input, *model.graph.value_info, *model.graph.output)
+        self._types = {text(value.name): value for value in typed}
         self.opaque: Collection[str] = {
             name
             for name, value in self._types.items()
@@ -58,7 +59,12 @@ class OnnxCutter:
         graph = helper.make_graph(
             [whole.graph.node[index] for index in piece.ops],
             "piece",
-            [_typed(name, values[tensor]) for tensor, name in names.items()],
+            [
+                helper.make_value_info(name, self._types[tensor].type)
+                if tensor in self.opaque
+                else _typed(name, values[tensor])
+                for tensor, name in names.items()
+            ],
             outputs,
             [*weights, *(numpy_helper.from_array(values[name], name) for name in piece.fixed)],
         )

@@ -18,21 +18,33 @@ def _fed(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:
     return [value for value in graph.input if value.name not in weights]
 
 
+def _tensor_type(declared: onnx.TypeProto) -> tuple[onnx.TypeProto.Tensor, bool]:
+    """The type of the tensors, and whether they come as a sequence. An optional input is always given."""
+    if declared.HasField("optional_type"):
+        declared = declared.optional_type.elem_type
+    if declared.HasField("sequence_type"):
+        return declared.sequence_type.elem_type.tensor_type, True
+    return declared.tensor_type, False
+
+
 def input_specs(model: onnx.ModelProto, shown: Path) -> list[TensorSpec]:
     specs, graph = [], None
     for value in _fed(model.graph):
-        tensor = value.type.tensor_type
-        if tensor.elem_type in (onnx.TensorProto.UNDEFINED, onnx.TensorProto.STRING):
+        tensor, is_sequence = _tensor_type(value.type)
+        if tensor.elem_type == onnx.TensorProto.UNDEFINED:
             raise OpblameError(
-                f"{shown}: input '{text(value.name)}' is not a tensor of numbers",
-                "export the part of the model that takes tensors",
+                f"{shown}: input '{text(value.name)}' is neither a tensor nor a sequence of tensors",
+                "export the part of the model that takes those",
             )
-        dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type).name
+        if tensor.elem_type == onnx.TensorProto.STRING:
+            dtype = "str"
+        else:
+            dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type).name
         limit = None
         if "int" in dtype:
             graph = graph or read_graph(model.graph)
             limit = index_limit(graph, text(value.name))
-        specs.append(TensorSpec(text(value.name), dtype, shape_of(tensor), limit))
+        specs.append(TensorSpec(text(value.name), dtype, shape_of(tensor), limit, is_sequence))
     return specs
 
 
@@ -43,6 +55,8 @@ def fix_shapes(model: onnx.ModelProto, shapes: Mapping[str, tuple[int, ...]]) ->
     """
     sizes: dict[str, int] = {}
     for value in _fed(model.graph):
+        if not value.type.HasField("tensor_type"):
+            continue
         shape, dims = shapes[text(value.name)], value.type.tensor_type.shape
         sizes |= {dim.dim_param: size for dim, size in zip(dims.dim, shape, strict=False) if dim.dim_param}
         dims.CopyFrom(onnx.TensorShapeProto(dim=[{"dim_value": size} for size in shape]))

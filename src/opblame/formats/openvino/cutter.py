@@ -1,5 +1,6 @@
 """Writes a part of a model in OpenVINO's IR as a model of its own."""
 
+import re
 from collections.abc import Collection, Mapping
 from copy import deepcopy
 from pathlib import Path
@@ -16,11 +17,18 @@ from opblame.formats.seeded import seeded_like
 from opblame.model.piece import Piece, flattened, input_names
 
 
+def _element_type(array: Any) -> str:
+    if array.dtype.kind in "bU":
+        return "boolean" if array.dtype.kind == "b" else "string"
+    name: str = array.dtype.name.replace("uint", "u").replace("int", "i").replace("float", "f")
+    return re.sub("_|fnu?$", "", name)
+
+
 def _source(kind: str, name: str, array: Any) -> Element:
-    dtype = "boolean" if array.dtype.kind == "b" else f"{array.dtype.kind}{array.dtype.itemsize * 8}"
+    dtype = _element_type(array)
     layer = Element("layer", name=name, type=kind, version="opset1")
     SubElement(layer, "data", element_type=dtype, shape=",".join(map(str, array.shape)))
-    precision = "BOOL" if dtype == "boolean" else dtype.upper().replace("F", "FP")
+    precision = "BOOL" if dtype == "boolean" else re.sub(r"^F(?=\d\d)", "FP", dtype.upper())
     port = SubElement(SubElement(layer, "output"), "port", id="0", precision=precision)
     if kind == "Parameter":
         port.set("names", name)

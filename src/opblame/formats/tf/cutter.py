@@ -14,6 +14,7 @@ from opblame.formats.tf.constants import dense_text, to_array
 from opblame.formats.tf.module import CONSTANTS, Dense, Operation
 from opblame.formats.tf.parser import parse
 from opblame.formats.tf.text import relocated
+from opblame.formats.tf.variables import INITIALIZER
 from opblame.model.graph import Graph, Op
 from opblame.model.piece import Piece
 from opblame.model.privacy import without_file_folders
@@ -58,7 +59,8 @@ class TfCutter:
         ops = [self._entry.body.ops[index] for index in sorted(piece.ops)]
         lines = list(self._lines)
         random = np.random.default_rng(seed)
-        for op in self._module.within(ops) if seed is not None else ():
+        initial = self._initial_ops(ops)
+        for op in self._module.within([*ops, *initial]) if seed is not None else ():
             lines[op.line - 1] = _made_up(lines[op.line - 1], op, random)
         renamed = {name: f"%piece{index}" for index, name in enumerate([*piece.inputs, *piece.fixed])}
 
@@ -82,8 +84,20 @@ class TfCutter:
         for function in self._module.reached(ops):
             first, *rest = lines[function.line - 1 : function.last_line]
             text += [first.replace("func.func @", "func.func private @", 1), *rest]
+        if initial:
+            own = [lines[op.line - 1] for op in initial]
+            text += [f"  func.func private @{INITIALIZER}() {{", *own, "    return", "  }"]
         path.write_text(without_file_folders("\n".join([*text, "}\n"])), encoding="utf-8")
         return [f"arg{index}" for index in range(len(piece.inputs))]
+
+    def _initial_ops(self, ops: list[Operation]) -> list[Operation]:
+        """The ops that give their values to the variables that these ops name."""
+        if INITIALIZER not in self._module.functions:
+            return []
+        named = {op.attributes.get("shared_name") for op in self._module.within(ops)}
+        body = self._module.functions[INITIALIZER].body.ops
+        used = {op.name for op in body if op.attributes.get("shared_name", "") in named}
+        return [op for op in body if op.name in used]
 
 
 def _made_up(line: str, op: Operation, random: np.random.Generator) -> str:

@@ -10,7 +10,16 @@ from opblame.model.tensors import Dimension
 CONSTANTS = ("tf.Const", "arith.constant")
 
 _TENSOR = re.compile(r"tensor<((?:(?:\d+|\?|\*)x)*)(.*)>")
-_DTYPES = {"i1": "bool", "bf16": "bfloat16", "complex<f32>": "complex64", "complex<f64>": "complex128"}
+_DTYPES = {
+    "f8E4M3FN": "float8_e4m3fn",
+    "f8E5M2": "float8_e5m2",
+    "i4": "int4",
+    "ui4": "uint4",
+    "i1": "bool",
+    "bf16": "bfloat16",
+    "complex<f32>": "complex64",
+    "complex<f64>": "complex128",
+}
 _MARK = re.compile(r"(?:^|/)L(\d+)(?=(?:_\d+)?(?:/|$))")
 
 

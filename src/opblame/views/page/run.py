@@ -9,6 +9,7 @@ from opblame.analysis.page.selection import select_lines
 from opblame.analysis.page.stages import LONGEST_LINE, StageWriter
 from opblame.analysis.page.tree import graph_tree
 from opblame.analysis.passes import finest_kind
+from opblame.analysis.results.base import work_ms
 from opblame.analysis.totals import names
 from opblame.model.capture import About, Capture
 from opblame.model.log import Log
@@ -116,6 +117,9 @@ def run_part(
     return {
         **{key: value for key, value in top.items() if key not in ("about", "nodes_not_run", "log")},
         **program,
+        # The page's shares are of its total, and leave the profiler's cost out.
+        "total_ms": work_ms(top),
+        "unattributed_ms": max(0.0, top["unattributed_ms"] - top["profiler_ms"]),
         "title": run_title(top),
         "is_log": isinstance(contents, Log),
         "alarms": alarms_in(notes),

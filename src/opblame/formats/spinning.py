@@ -1,0 +1,89 @@
+"""Finds the code in which a thread waits by spinning. It goes by instructions, and needs no symbols.
+
+A spinning thread is nearly always sampled just after its pause. That pause stands in a loop, or in a small
+function that a loop calls. The loop is waiting, and so are the small functions that it calls to poll.
+"""
+
+import re
+from collections.abc import Collection, Iterator
+
+from opblame.formats.disassembly import Region
+from opblame.formats.instructions import jump_target
+
+Stretch = tuple[int, int]
+"""A first address, and the one after the last."""
+
+_PAUSES = {
+    # pause; tpause and umwait; mwaitx; and the system calls sched_yield and futex.
+    "x86-64": re.compile(
+        rb"(\xf3\x90|[\x66\xf2]\x41?\x0f\xae[\xf0-\xf7]|\x0f\x01\xfb|\xb8[\x18\xca]\0\0\0\x0f\x05)\Z"
+    ),
+    # yield, wfe and isb.
+    "aarch64": re.compile(rb"([\x3f\x5f]\x20\x03\xd5|\xdf\x3f\x03\xd5)\Z"),
+}
+_CALLS = ("call", "bl")
+_CALL_BYTES = {"x86-64": 5, "aarch64": 4}
+_LONGEST_PAUSE = 7
+_LONGEST_LOOP, _LONGEST_FUNCTION, _LONGEST_WRAPPER = 1024, 512, 256
+"""Bytes: of a spinning loop, of a function that it polls, and of one that only pauses."""
+
+
+def _follows_a_pause(region: Region, address: int) -> bool:
+    offset = address - region.address
+    return bool(_PAUSES[region.architecture].search(region.code[max(0, offset - _LONGEST_PAUSE) : offset]))
+
+
+def _callees(region: Region, start: int, end: int) -> Iterator[int]:
+    for item in region.decode(start, end):
+        if item.mnemonic in _CALLS and re.fullmatch(r"#?0x[0-9a-f]+", item.operands):
+            target = int(item.operands.lstrip("#"), 16)
+            if 0 <= target - region.address < len(region.code):
+                yield target
+
+
+def _small_function(region: Region, start: int, longest: int) -> Stretch | None:
+    """Up to the first return that no earlier jump leads past."""
+    furthest = start
+    for item in region.decode(start, start + longest):
+        target = jump_target(region.architecture, f"{item.mnemonic} {item.operands}")
+        if target is not None and target < start + longest:
+            furthest = max(furthest, target)
+        if item.mnemonic in ("ret", "jmp", "b") and item.address >= furthest:
+            return start, item.address + item.size
+    return None
+
+
+def _loop(region: Region, address: int) -> list[Stretch]:
+    """The small loop around an instruction, with the functions that it calls; or nothing."""
+    start, end = region.loop_around(address)
+    if start == address or end - start > _LONGEST_LOOP:
+        return []
+    polled = (_small_function(region, callee, _LONGEST_FUNCTION) for callee in _callees(region, start, end))
+    return [(start, end), *filter(None, polled)]
+
+
+def _callers(
+    region: Region, pauses: Collection[int], addresses: Collection[int]
+) -> Iterator[tuple[int, int]]:
+    """Each sampled address that follows a call of a function with one of these pauses, and that function."""
+    size = _CALL_BYTES[region.architecture]
+    for address in addresses:
+        if address - size >= region.address:
+            for callee in _callees(region, address - size, address - size + 1):
+                if any(0 <= pause - callee <= _LONGEST_WRAPPER for pause in pauses):
+                    yield address, callee
+
+
+def spinning_stretches(region: Region, addresses: Collection[int]) -> list[Stretch]:
+    """`addresses` are those that were sampled."""
+    if region.architecture not in _PAUSES:
+        return []
+    pauses = [address for address in addresses if _follows_a_pause(region, address)]
+    stretches = []
+    for pause in pauses:
+        stretches += _loop(region, pause) or [(pause - _LONGEST_PAUSE, pause + 1)]
+    for address, callee in _callers(region, pauses, addresses) if pauses else ():
+        function = _small_function(region, callee, _LONGEST_WRAPPER)
+        if function and any(function[0] < pause <= function[1] for pause in pauses):
+            stretches += [function, *_loop(region, address)]
+    return stretches

@@ -1,0 +1,86 @@
+"""An alarm reaches the user through every command and format, and no gate passes on what was not measured."""
+
+import gzip
+import json
+import shutil
+import sqlite3
+from contextlib import closing
+
+import pytest
+from support import cli, cli_json
+
+import opblame
+from opblame.model.notes import Alarm, Unmeasured, prefixed
+
+WORDS = "THE TIMES ARE THE HOST"
+
+
+def gpu_trace(path, kernel_ms):
+    host = {"ph": "X", "pid": 9, "tid": 9}
+    events = [
+        {**host, "cat": "user_annotation", "name": "ProfilerStep#1", "ts": 0, "dur": 1200},
+        {**host, "cat": "cpu_op", "name": "aten::conv2d", "ts": 100, "dur": 600},
+        {"ph": "X", "cat": "kernel", "name": "conv", "pid": 0, "tid": 7, "ts": 400, "dur": kernel_ms * 1000},
+    ]
+    path.write_text(json.dumps({"schemaVersion": 1, "traceEvents": events}))
+    return path
+
+
+@pytest.fixture(scope="module")
+def traces(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("traces")
+    for name, ms in (("a", 9), ("b", 90)):
+        opblame.import_files(gpu_trace(folder / f"{name}.json", ms), folder / f"{name}.opb").close()
+    return folder
+
+
+def test_a_prefix_keeps_the_type():
+    notes = prefixed("a.onnx", ["THE plain one", Alarm("grave"), Unmeasured("void")])
+    assert list(map(type, notes)) == [str, Alarm, Unmeasured]
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "top a.opb",
+        "blame a.opb launch:0",
+        "passes a.opb",
+        "show a.opb source",
+        "report a.opb",
+        "export a.opb --to csv",
+        "diff a.opb b.opb",
+    ],
+)
+def test_every_command_leads_with_the_alarm(traces, words):
+    assert WORDS in cli(*words.split(), cwd=traces).stdout.partition("\n")[0]
+    result = cli_json(*words.split(), cwd=traces)
+    assert WORDS in result["alarms"][0]
+    assert set(result["alarms"]) <= set(result["notes"])
+
+
+@pytest.mark.parametrize("form", ["table", "json", "csv", "markdown"])
+def test_a_gate_does_not_pass_on_a_kernel_that_it_did_not_measure(traces, form):
+    done = cli("diff", "a.json", "b.json", "--fail-above", "10", "--format", form, status=2, cwd=traces)
+    assert "THE TIMES ARE THE HOST" in done.stdout + done.stderr
+    assert "Nothing is slower" not in done.stdout
+
+
+def test_the_gate_of_the_api_fails_too(traces):
+    result = opblame.diff(traces / "a.opb", traces / "b.opb", fail_above=10)
+    assert len(result["failures"]) == len(result["unmeasured"]) == 2
+    assert opblame.diff(traces / "a.opb", traces / "b.opb")["failures"] == []
+
+
+@pytest.mark.parametrize("to", ["chrome", "pprof", "speedscope", "collapsed", "csv", "parquet"])
+def test_an_exported_file_holds_the_alarm(traces, tmp_path, to):
+    with opblame.open(traces / "a.opb") as run:
+        run.export(to, tmp_path)
+    [content] = [path.read_bytes() for path in tmp_path.iterdir()]
+    assert WORDS.encode() in (gzip.decompress(content) if to == "pprof" else content)
+
+
+def test_a_capture_without_a_list_of_alarms_keeps_them(traces, tmp_path):
+    old = shutil.copy(traces / "a.opb", tmp_path / "old.opb")
+    with closing(sqlite3.connect(old)) as database, database:
+        database.execute("DELETE FROM about WHERE key IN ('alarms', 'unmeasured')")
+    assert WORDS in opblame.diff(old, traces / "b.opb")["unmeasured"][0]

@@ -1,0 +1,77 @@
+"""The profiler's cost and a thread's waiting are not the model's work."""
+
+import os
+from statistics import median
+
+import cases
+import pytest
+from support import assert_conserved, cli, node
+
+import opblame
+from opblame.analysis.profiler_cost import measured_cost, without_cost
+from opblame.formats.disassembly import Region
+from opblame.formats.spinning import spinning_stretches
+from opblame.model.timing import LaunchTime
+
+
+def test_the_cost_comes_out_of_the_gaps_and_then_out_of_each_event():
+    times = [LaunchTime(3.005, 1), LaunchTime(5.5, 1000)]
+    cost = measured_cost(times, profiled_ms=10.505, plain_ms=3.5)
+    assert cost == pytest.approx((2.0, 0.005))
+    assert [time.ms for time in without_cost(times, cost.per_event_ms)] == pytest.approx([3.0, 0.5])
+
+
+def test_a_slow_machine_is_not_taken_for_the_profiler():
+    times = [LaunchTime(50.0, 1), LaunchTime(69.9, 1), LaunchTime(0.01, 1)]
+    assert measured_cost(times, profiled_ms=120.0, plain_ms=100.0) == pytest.approx((0.09, 0.0))
+    assert measured_cost(times, profiled_ms=120.0, plain_ms=130.0) == (0.0, 0.0)
+
+
+@pytest.mark.alone
+def test_a_large_op_keeps_its_share_beside_thousands_of_tiny_ones(tmp_path):
+    whole, alone = cases.big_and_tiny(tmp_path / "m.onnx"), cases.big_and_tiny(tmp_path / "big.onnx", 0)
+    truth = 1 / opblame.compare(alone, whole, "ort,threads=1", rounds=3, passes=False)["end_to_end"]["ratio"]
+    shares = []
+    for _ in range(3):
+        with opblame.record(whole, "ort,threads=1", tmp_path / "m.opb", passes=False) as run:
+            top = run.top("type")
+        shares.append(top["rows"][0]["ms"] / (top["total_ms"] - top["unattributed"]["profiler"]))
+    assert median(shares) == pytest.approx(truth, abs=0.07)
+    assert_conserved(top)
+    assert sum(top["unattributed"].values()) == pytest.approx(top["unattributed_ms"])
+    text = cli("top", tmp_path / "m.opb", "--by", "type").stdout
+    assert f"{shares[-1]:.1%}  MatMul" in text
+    assert "without the profiler's" in text
+
+
+def test_a_spinning_loop_is_found_with_the_functions_that_it_calls():
+    code = bytes.fromhex(
+        "55 4889e5 f390 5d c3"  # 0x00: a function that pauses.
+        "8b07 c3"  # 0x08: one that polls.
+        "e8f0ffffff e8f3ffffff 85c0 74f2 c3"  # 0x0b: the loop around both.
+        "c5f458c2 ffc8 75f8 c3"  # 0x1a: a loop that works.
+    )
+    stretches = spinning_stretches(Region("x86-64", 0, code), [0x06, 0x0A, 0x10, 0x1E])
+    spinning = {address for start, end in stretches for address in range(start, end)}
+    assert spinning == set(range(0x19))
+
+
+@pytest.mark.alone
+def test_a_thread_that_spins_is_waiting_and_no_hot_loop(tmp_path):
+    """ONNX Runtime runs CumSum on one thread, while the other spins for the next product."""
+    if len(os.sched_getaffinity(0)) < 2:
+        pytest.skip("this machine has one CPU")
+    nodes = []
+    for i in range(8):
+        nodes += [node("MatMul", f"x{i} w", f"m{i}"), node("CumSum", f"m{i} axis", f"x{i + 1}", f"sum{i}")]
+    weights = {"w": cases.normal(128, 128) / 100, "axis": 1}
+    model = cases.save(tmp_path / "m.onnx", nodes, [("x0", [256, 128])], [("x8", [256, 128])], weights)
+    with opblame.record(model, "ort,threads=2", tmp_path / "m.opb", passes=False) as run:
+        asm, blamed = run.show("asm"), run.blame("type:CumSum")
+    if not any(launch["samples"] for launch in blamed["launches"]):
+        pytest.skip("this machine allows no sampling")
+    assert_conserved(asm)
+    assert 0 < blamed["waiting_ms"] <= asm["waiting_ms"] <= asm["unattributed_ms"]
+    assert blamed["waiting_ms"] > 0.2 * blamed["ms"]
+    assert not [row for row in asm["rows"] if row["text"] == "pause" and row["ms"]]
+    assert "Threads wait for" in cli("blame", tmp_path / "m.opb", "type:CumSum").stdout
