@@ -10,19 +10,28 @@ from opblame.analysis.totals import summed
 from opblame.formats.instructions import ARITHMETIC
 from opblame.formats.op_kinds import CONTRACTIONS, Kind, kind_of_op
 from opblame.model.capture import Capture
-from opblame.model.program import ASM
+from opblame.model.program import ASM, Launch
 from opblame.model.timing import Finding, LineTime, Work
 
 _WORTH_SAYING = 0.02
 """Of an inference."""
 _WORTH_LOOKING = 0.005
 _FEWEST_SAMPLES, _FEWEST_PEERS, _FAR_BELOW = 15, 3, 3.0
+_LARGEST_PEER = 10
+"""A launch with more than this many times the work is no peer: a small call has fixed costs to bear."""
 _MOST_SLOW = 3
 _REFERENCE = re.compile(r"(?<![A-Za-z])ref(erence)?(?![a-z])")
 
 
 def _launches(count: int) -> str:
     return "1 launch" if count == 1 else f"{count} launches"
+
+
+def _tied(capture: Capture) -> Iterator[tuple[int, Launch]]:
+    """Yields the launches that ran, but for those that have no node or a guessed one."""
+    for index, launch in enumerate(capture.launches):
+        if launch.is_tied and capture.launch_times[index].calls:
+            yield index, launch
 
 
 def _slowest_first(capture: Capture, launches: list[int]) -> tuple[list[int], float]:
@@ -33,7 +42,8 @@ def _slowest_first(capture: Capture, launches: list[int]) -> tuple[list[int], fl
 def _scalar_loops(capture: Capture) -> Iterator[Finding]:
     held: dict[int, list[LineTime]] = {}
     for part in capture.line_times(ASM):
-        if part.basis != "guessed":
+        # A binary that was imported without its model has no nodes, and its findings are about the code.
+        if part.basis != "guessed" and (capture.launches[part.launch].is_tied or not capture.nodes):
             held.setdefault(part.launch, []).append(part)
     loops: dict[int, HotLoop] = {}
     for index, times in held.items():
@@ -64,8 +74,8 @@ def _scalar_loops(capture: Capture) -> Iterator[Finding]:
 
 def _reference_kernels(capture: Capture) -> Iterator[Finding]:
     users: dict[str, list[int]] = {}
-    for index, launch in enumerate(capture.launches):
-        if launch.kernel and _REFERENCE.search(launch.kernel) and capture.launch_times[index].calls:
+    for index, launch in _tied(capture):
+        if launch.kernel and _REFERENCE.search(launch.kernel):
             users.setdefault(launch.kernel, []).append(index)
     for kernel, indexes in users.items():
         launches, ms = _slowest_first(capture, indexes)
@@ -80,11 +90,7 @@ def _reference_kernels(capture: Capture) -> Iterator[Finding]:
 
 
 def _conversions(capture: Capture) -> Iterator[Finding]:
-    found = [
-        index
-        for index, launch in enumerate(capture.launches)
-        if (launch.inserted or kind_of_op(launch.type) is Kind.CAST) and capture.launch_times[index].calls
-    ]
+    found = [i for i, launch in _tied(capture) if launch.inserted or kind_of_op(launch.type) is Kind.CAST]
     if found:
         launches, ms = _slowest_first(capture, found)
         by_type = summed((capture.launches[index].type, capture.launch_times[index].ms) for index in launches)
@@ -96,12 +102,15 @@ def _conversions(capture: Capture) -> Iterator[Finding]:
         yield Finding("conversions", text, ms, launches, evidence)
 
 
+def _amount(work: Work) -> int:
+    return work.flops or work.bytes or 0
+
+
 def _below_peers(capture: Capture, work: Sequence[Work]) -> Iterator[Finding]:
     """A launch that moves bytes as fast as its peers is bound by memory, whatever its arithmetic does."""
-    peers: dict[str, dict[int, tuple[float, float]]] = {}
-    for index, (launch, time, (flops, size)) in enumerate(
-        zip(capture.launches, capture.launch_times, work, strict=True)
-    ):
+    peers: dict[tuple[str, str], dict[int, tuple[float, float]]] = {}
+    for index, launch in _tied(capture):
+        time, (flops, size) = capture.launch_times[index], work[index]
         if (
             size
             and time.ms
@@ -109,21 +118,23 @@ def _below_peers(capture: Capture, work: Sequence[Work]) -> Iterator[Finding]:
             and (flops or kind_of_op(launch.type) not in CONTRACTIONS)
         ):
             per_ns = time.calls / time.ms / 1e6
-            peers.setdefault(launch.type, {})[index] = (flops or size) * per_ns, size * per_ns
+            unit = "GFLOP/s" if flops else "GB/s"
+            peers.setdefault((launch.type, unit), {})[index] = (flops or size) * per_ns, size * per_ns
     found = []
-    for kind, rates in peers.items():
+    for (kind, unit), rates in peers.items():
         for index, (rate, traffic) in rates.items():
             ms = capture.launch_times[index].ms
-            if len(rates) <= _FEWEST_PEERS or ms < _WORTH_SAYING * capture.about.total_ms:
+            if ms < _WORTH_SAYING * capture.about.total_ms:
                 continue
-            usual, usual_traffic = (
-                median(pair[i] for key, pair in rates.items() if key != index) for i in (0, 1)
-            )
+            most = _LARGEST_PEER * _amount(work[index])
+            others = [pair for key, pair in rates.items() if key != index and _amount(work[key]) <= most]
+            if len(others) < _FEWEST_PEERS:
+                continue
+            usual, usual_traffic = map(median, zip(*others, strict=True))
             if rate * _FAR_BELOW < usual and traffic < usual_traffic:
-                unit = "GFLOP/s" if work[index].flops else "GB/s"
                 text = f"{capture.launches[index].name} is {usual / rate:.0f}x slower than its peers"
                 evidence = (
-                    f"{rate:.3g} {unit}; the median of {len(rates) - 1} other {kind} launches is {usual:.3g}"
+                    f"{rate:.3g} {unit}; the median of {len(others)} other {kind} launches is {usual:.3g}"
                 )
                 found.append(Finding("below-peers", text, ms * (1 - rate / usual), [index], evidence))
     yield from sorted(found, key=lambda finding: -finding.ms)[:_MOST_SLOW]

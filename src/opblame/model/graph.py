@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -31,13 +32,25 @@ class Tensor(NamedTuple):
 
     @property
     def bytes(self) -> int | None:
-        if (elements := self.elements) is None or (elements and not self.dtype):
+        if (elements := self.elements) is None or (elements and self.dtype in ("", "?", "string")):
             return None
         digits = re.search(r"\d+", self.dtype)
         return math.ceil(elements * (int(digits[0]) if digits and self.dtype != "i1" else 8) / 8)
 
 
 UNKNOWN = Tensor()
+
+
+class Shapes(NamedTuple):
+    """The tensors that a profiler lists for one call. It may leave out weights, or list nothing."""
+
+    inputs: tuple[Tensor, ...] = ()
+    outputs: tuple[Tensor, ...] = ()
+
+    @property
+    def written(self) -> int:
+        """The number of elements in the results whose size is known."""
+        return sum(tensor.elements or 0 for tensor in self.outputs)
 
 
 @dataclass
@@ -62,6 +75,11 @@ class Op:
     ends_with: tuple[str, ...] = ()
     """Types of node that its attributes say it applies last."""
 
+    calls: Counter[Shapes] = field(default_factory=Counter)
+    """How often it ran with which shapes, where a profiler states those of each call."""
+    is_time_guessed: bool = False
+    """The events that were given to it would fit another op as well."""
+
 
 @dataclass
 class Graph:
@@ -78,6 +96,11 @@ class Graph:
 
     def names_of(self, tensor: str) -> tuple[str, ...]:
         return (tensor,) if self.known_as is None else self.known_as.get(tensor, ())
+
+    @property
+    def has_edges(self) -> bool:
+        """Whether it says what its ops read or write. One that was made of a profile's events does not."""
+        return any(op.inputs or op.outputs for op in self.ops) or not self.ops
 
     def walk(self) -> Iterator[tuple["Graph", Op]]:
         """Each op with the graph that holds it, followed by the ops of its bodies."""

@@ -199,13 +199,18 @@ class Launch(NamedTuple):
     """The leading node comes first."""
     basis: Basis | None
     inserted: bool = False
-    """The compiler added this work for the sake of `nodes`."""
+    """The compiler added this work for the sake of `nodes`. A launch without nodes is just unknown."""
     site: Place | None = None
     """The line that starts the launch."""
     lead: Place | None = None
     """Its heaviest op, in the last stage where no other launch shares that line."""
     within: int | None = None
     """The launch of the loop or branch that runs this one. That has only the time that its body leaves."""
+
+    @property
+    def is_tied(self) -> bool:
+        """Whether its nodes are known well enough for a finding, a cause or a verdict to rest on them."""
+        return bool(self.nodes) and self.basis != "guessed"
 
     @property
     def plain_kernel(self) -> str:
