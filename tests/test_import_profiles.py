@@ -7,9 +7,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-import numpy as np
-import onnxruntime
 import pytest
+from ort_profiles import as_of_another_release, evened, ort_profile
 from support import (
     assert_conserved_everywhere,
     assert_plan_is_sound,
@@ -66,23 +65,13 @@ def imported(tmp_path):
 
 
 def groups(run):
-    return sorted(row["nodes"] for row in run.top()["rows"] if not row["inserted"])
-
-
-def ort_profile(path, runs=3, level=99):
-    options = onnxruntime.SessionOptions()
-    options.enable_profiling, options.profile_file_prefix = True, str(path.with_suffix(""))
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel(level)
-    session = onnxruntime.InferenceSession(path, options)
-    for _ in range(runs):
-        session.run(None, {each.name: np.ones(each.shape, np.float32) for each in session.get_inputs()})
-    return Path(session.end_profiling())
+    return sorted(row["nodes"] for row in run.top()["rows"] if row["nodes"] and not row["inserted"])
 
 
 @pytest.mark.parametrize(("level", "named"), [(99, True), (1, True), (99, False)])
 def test_onnx_runtimes_profile_gets_the_blame_of_a_recording(model, imported, tmp_path, level, named):
     path = model if named else without_names(model, tmp_path / "bare.onnx")
-    profile = ort_profile(path, level=level)
+    profile = evened(ort_profile(path, level=level))
     run, events = imported(profile, path), json.loads(profile.read_text())
     with record(path, f"ort,opt={level}", runs=5) as recorded:
         assert groups(run) == groups(recorded)
@@ -98,7 +87,7 @@ def test_onnx_runtimes_profile_gets_the_blame_of_a_recording(model, imported, tm
 
 def test_a_loop_has_the_time_that_its_body_leaves(imported, tmp_path):
     path = bodies_model(tmp_path / "bodies.onnx", 64)
-    profile = ort_profile(path)
+    profile = evened(ort_profile(path))
     events = [e for e in json.loads(profile.read_text()) if e["cat"] == "Node"]
     rows = {row["name"]: row for row in imported(profile, path).top("node")["rows"]}
     inside = sum(row["ms"] for name, row in rows.items() if name.startswith("Loop#0"))
@@ -106,10 +95,8 @@ def test_a_loop_has_the_time_that_its_body_leaves(imported, tmp_path):
     assert rows["Loop#0/body/MatMul#1"]["calls"] == 12
 
 
-def test_ops_of_another_release_go_by_name_and_claim_no_false_fusion(model, imported, tmp_path):
-    text = ort_profile(model).read_text().replace('"op_name" : "GlobalAveragePool"', '"op_name" : "NewPool"')
-    (tmp_path / "other.json").write_text(text)
-    top = imported(tmp_path / "other.json", model).top()
+def test_ops_of_another_release_go_by_name_and_claim_no_false_fusion(model, imported):
+    top = imported(as_of_another_release(ort_profile(model), "GlobalAveragePool", "NewPool"), model).top()
     assert any("by their names alone" in note for note in top["notes"])
     convs = [row["nodes"] for row in top["rows"] if row["kernel"] == "Conv"]
     assert len(convs) == 8
@@ -119,7 +106,7 @@ def test_ops_of_another_release_go_by_name_and_claim_no_false_fusion(model, impo
 
 
 def test_a_profile_that_was_never_closed(model, imported, tmp_path):
-    text = ort_profile(model).read_text()
+    text = evened(ort_profile(model)).read_text()
     (tmp_path / "cut.json").write_text(text[: text.rindex("_kernel_time")])
     top = imported(tmp_path / "cut.json").top()
     assert {row["calls"] for row in top["rows"]} == {2}

@@ -41,6 +41,8 @@ class GraphStages:
     def __init__(self, sink: Sink) -> None:
         self._sink = sink
         self._count = 1
+        self._unknown: set[int] = set()
+        """The nodes of which the executed graph does not say whether they run."""
 
     def start(self, source: Graph) -> None:
         self._source = source
@@ -86,9 +88,11 @@ class GraphStages:
 
     def finish(self, graph: Graph, order: Sequence[int], *, is_source: bool = False) -> list[Launch]:
         """With `is_source`, the nodes are this graph's own ops."""
-        own = [Match((index,), "exact") for index in range(len(graph.ops))]
+        own = [Match((index,), "exact") for index, _ in enumerate(graph.walk())]
         matching = Matching(Wiring(graph), own, {}) if is_source else self._match(graph)
         listing = self._listing(graph, matching)
+        computed = {node for _, nodes in _ops(matching) for node in nodes}
+        self._unknown = set(range(len(self._nodes))) - computed - matching.fates.keys()
         self.add_listing(GRAPH, listing, _ops(matching))
         self._sink.add_graph(GRAPH, graph)
         self._sink.add_fates(matching.fates)
@@ -138,7 +142,7 @@ class GraphStages:
                 shapes[node] = tuple(sorted((*types, kind))), others | group if others else group
         changes = {}
         for node, (old, new) in enumerate(zip(self._shapes, shapes, strict=True)):
-            if old[0] != new[0] or not new[1] <= old[1]:
+            if node not in self._unknown and (old[0] != new[0] or not new[1] <= old[1]):
                 before, after = Counter(old[0]), Counter(new[0])
                 fused = sorted(new[1] - old[1] - {node})
                 changes[node] = NodeChange(
@@ -150,6 +154,8 @@ class GraphStages:
     def _launch(self, matching: Matching, index: int) -> Launch:
         op, (nodes, basis, inserted) = matching.wiring.ops[index], matching.matches[index]
         name, kind = launch_title([self._nodes[node] for node in nodes], op.type, op.name, inserted)
+        if op.is_time_guessed and nodes:
+            basis = "guessed"
         place, within = Place(GRAPH, op.line), matching.wiring.parents[index]
         return Launch(name, kind, op.details.get("kernel"), nodes, basis, inserted, place, place, within)
 

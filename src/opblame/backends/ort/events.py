@@ -1,114 +1,110 @@
-"""Ties the events of a profile to the ops of the optimised graph."""
+"""Turns the events of a profile into spans of the optimised graph's ops, and gives those their shapes."""
 
-import re
-from collections import Counter, defaultdict
+from collections import Counter
+from collections.abc import Iterable, Mapping
 
 from opblame.backends.ort.options import CPU
 from opblame.formats.op_kinds import Kind, kind_of_op
-from opblame.formats.ort.profile import Event, Kernel, spellings
-from opblame.model.graph import UNKNOWN, Graph, Op
+from opblame.formats.ort.optimised import named_after
+from opblame.formats.ort.sites import Event, Kernel, OpId, Placed, Scope, Site, place, walk
+from opblame.formats.ort.ties import Tie, Ties
+from opblame.model.graph import UNKNOWN, Graph, Op, Shapes
 from opblame.model.timing import Span
 
-_NUMBERED = re.compile(r"(.+)_\d+")
+_NANOSECONDS = 1000
+"""In a microsecond."""
+
+
+def _details(op: Op, holder: Graph, provider: str) -> dict[str, str]:
+    result = next((holder.tensors.get(name, UNKNOWN) for name in op.outputs if name), UNKNOWN)
+    domain = op.details.get("domain", "").rpartition("microsoft")[2].strip(".")
+    kernel = f"{domain}.{op.type}" if domain else op.type
+    if provider not in ("", CPU):
+        kernel += f"@{provider.removesuffix('ExecutionProvider')}"
+    details = {"kernel": kernel, "provider": provider, "layout": result.layout, "precision": result.dtype}
+    return {key: text for key, text in (details | op.details).items() if text}
+
+
+def _set_results(op: Op, holder: Graph) -> None:
+    """Where its shapes vary, the graph gets the largest, which are those that decide the peak of memory."""
+    largest = max(op.calls, key=lambda shapes: shapes.written, default=Shapes())
+    outputs = [name for name in op.outputs if name]
+    if len(largest.outputs) == len(outputs):
+        for name, tensor in zip(outputs, largest.outputs, strict=True):
+            holder.tensors[name] = tensor._replace(layout=holder.tensors.get(name, UNKNOWN).layout)
 
 
 class EventReader:
     """Ops are counted as `Graph.walk` does. An event of an op that the graph lacks adds one at its end."""
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(
+        self, graph: Graph, top: Scope | None = None, ties: Mapping[Site, Tie] | None = None
+    ) -> None:
+        """A tree that was read already is given as `top`, with its `ties` to the graph."""
         self.graph = graph
         self.order: dict[int, None] = {}
         """The ops that ran, by when they first began."""
-        self._ops = list(graph.walk())
-        position = {id(op): index for index, (_, op) in enumerate(self._ops)}
-        self._outer: dict[int, int | None] = dict.fromkeys(range(len(self._ops)))
-        self._named: dict[str, list[int]] = {}
-        for index, (_, op) in enumerate(self._ops):
-            self._outer |= {position[id(inner)]: index for body in op.bodies.values() for inner in body.ops}
-            for name in set(spellings(op.name)) if op.name else ():
-                self._named.setdefault(name, []).append(index)
-        self._known: dict[tuple[str, int | None], int] = {}
-        self._described: dict[int, str] = {}
-        self._lengths: defaultdict[str, Counter[int]] = defaultdict(Counter)
+        self.positions: dict[Site, int] = {}
+        """Each site's op."""
+        self._top = {} if top is None else top
+        self._ops = [op for _, op in graph.walk()]
+        self._sessions: list[Mapping[OpId, Kernel]] = []
+        """The kernels of each profile so far. A session gives one profile."""
+        if ties:
+            self._add_ties(ties)
 
-    def spans(self, events: list[Event], kernels: dict[str, Kernel], zero: int) -> list[Span]:
-        """`zero` is the profile's start on the samples' clock."""
-        spans = []
-        around: list[tuple[Event, int]] = []
-        # A loop's event follows those of its body, so backwards each comes after those that enclose it.
-        for position in reversed(range(len(events))):
-            event = events[position]
-            while around and event.start < around[-1][0].start:
-                around.pop()
-            outer = around[-1][1] if around else None
-            index = self._known.get((event.name, outer))
-            if index is None:
-                index = self._find(
-                    event.name, kernels[event.name], outer, events[max(0, position - 8) : position + 8]
-                )
-                self._described[index] = event.name
-            self._lengths[event.name][index] += event.end - event.start + 1
-            spans.append(Span(index, zero + event.start * 1000, zero + event.end * 1000))
-            if self._ops[index][1].bodies:
-                around.append((event, index))
-        spans.sort(
-            key=lambda span: (span.start, -span.end) if self._ops[span.launch][1].bodies else (span.start, 0)
-        )
-        self.order |= dict.fromkeys(span.launch for span in spans)
+    def spans(self, events: list[Event], kernels: Mapping[OpId, Kernel], zero: int) -> list[Span]:
+        """Takes the events of one inference. `zero` is the profile's start on the samples' clock."""
+        if not self._sessions or self._sessions[-1] is not kernels:
+            self._sessions.append(kernels)
+        placed = place(events, kernels, self._top, len(self._sessions) - 1)
+        for event, site, _ in placed:
+            site.calls[event.shapes] += 1
+        if any(site not in self.positions for _, site, _ in placed):
+            self._add_ties(Ties().of(self._top, self.graph))
+        return self.spans_of(placed, zero)
+
+    def spans_of(self, placed: Iterable[Placed], zero: int) -> list[Span]:
+        spans = [
+            Span(self.positions[site], zero + event.start * _NANOSECONDS, zero + event.end * _NANOSECONDS)
+            for event, site, _ in placed
+        ]
+        spans.sort(key=lambda span: span.start)
         return spans
 
-    def shares(self, kernels: dict[str, Kernel]) -> dict[str, dict[int, float]]:
-        """For each name, its ops with their parts of its time. Only ops in different bodies share a name."""
-        for name in [name for name in kernels if name not in self._lengths]:
-            self.spans([Event(name, 0, 0)], kernels, 0)
-        return {name: {op: n / own.total() for op, n in own.items()} for name, own in self._lengths.items()}
+    def describe(self, kernels: Mapping[OpId, Kernel]) -> None:
+        """Gives the ops the shapes of their calls, and their details."""
+        providers: dict[int, str] = {}
+        for op in self._ops:
+            op.calls = Counter()
+        for site, position in self.positions.items():
+            self._ops[position].calls += site.calls
+            if kernel := kernels.get(site.op.stated):
+                providers[position] = kernel.provider
+        for position, (holder, op) in enumerate(self.graph.walk()):
+            _set_results(op, holder)
+            op.details = _details(op, holder, providers.get(position, ""))
 
-    def describe(self, kernels: dict[str, Kernel]) -> None:
-        """Gives the ops their shapes, as of the last inference, and their details."""
-        for index, (holder, op) in enumerate(self._ops):
-            kernel = kernels.get(self._described.get(index, ""))
-            outputs = [name for name in op.outputs if name]
-            if kernel and len(kernel.outputs) == len(outputs):
-                for name, tensor in zip(outputs, kernel.outputs, strict=True):
-                    holder.tensors[name] = tensor._replace(layout=holder.tensors.get(name, UNKNOWN).layout)
-            result = holder.tensors.get(outputs[0], UNKNOWN) if outputs else UNKNOWN
-            provider = kernel.provider if kernel else ""
-            place = "" if provider in ("", CPU) else f"@{provider.removesuffix('ExecutionProvider')}"
-            name = ".".join(
-                filter(None, (op.details.get("domain", "").rpartition("microsoft")[2].strip("."), op.type))
-            )
-            details = {
-                "kernel": name + place,
-                "provider": provider,
-                "layout": result.layout,
-                "precision": result.dtype,
-            }
-            op.details = {key: text for key, text in (details | op.details).items() if text}
+    def _add_ties(self, ties: Mapping[Site, Tie]) -> None:
+        numbers = {id(op): position for position, op in enumerate(self._ops)}
+        for site in walk(self._top):
+            if site in self.positions:
+                continue
+            if tie := ties.get(site):
+                tie.op.is_time_guessed |= not tie.is_sure
+                self.positions[site] = numbers[id(tie.op)]
+            else:
+                self.positions[site] = self._elsewhere(site.op)
+            self.order[self.positions[site]] = None
 
-    def _find(self, name: str, kernel: Kernel, outer: int | None, neighbours: list[Event]) -> int:
-        named = self._named.get(name, [])
-        here = [index for index in named if self._outer[index] == outer] or named
-        if len(here) > 1:
-            # Both branches of an If have an op of this name. The events around it say which one ran.
-            others = (self._named.get(event.name, []) for event in neighbours)
-            holders = {id(self._ops[found[0]][0]) for found in others if len(found) == 1}
-            return next((index for index in here if id(self._ops[index][0]) in holders), here[0])
-        if not here and _NUMBERED.fullmatch(name):
-            # The op has no name, and its events go by its type and a number that the saved model lacks.
-            here = [
-                index
-                for index, (_, op) in enumerate(self._ops)
-                if not op.name
-                and op.type == kernel.type
-                and self._outer[index] == outer
-                and index not in self._described
-            ][-1:]
-        if not here:
-            op = Op(name, kernel.type, [], [])
-            if kind_of_op(op.type) is Kind.CONTROL:
-                op.bodies = {"body": Graph()}
-            here = [len(self._ops)]
-            self.graph.ops.append(op)
-            self._ops.append((self.graph, op))
-            self._outer[here[0]], self._named[name] = None, here
-        return self._known.setdefault((name, outer), here[0])
+    def _elsewhere(self, stated: OpId) -> int:
+        """Where a profile is cut, the events of a body lack the loop's own. An op's name may still tell."""
+        named = [i for i, op in enumerate(self._ops) if (op.name, op.type) == (stated.name, stated.type)]
+        if stated.name and len(named) == 1 and (self._ops[named[0]].outputs or named[0] not in self.order):
+            return named[0]
+        op = Op(stated.name, stated.type, [], [], named_after=named_after(stated.name))
+        if kind_of_op(op.type) is Kind.CONTROL:
+            op.bodies = {"body": Graph()}
+        self.graph.ops.append(op)
+        self._ops.append(op)
+        return len(self._ops) - 1
