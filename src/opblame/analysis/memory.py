@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from itertools import accumulate
 
+from opblame.analysis.coverage import Coverage
 from opblame.analysis.lifetimes import estimate
 from opblame.analysis.pairing import paired
 from opblame.analysis.results.base import add_notes
@@ -154,12 +155,20 @@ def memory(capture: Capture, node: str | None = None, limit: int | None = None) 
     return result
 
 
+def _lacks_tensors(capture: Capture) -> bool:
+    """Whether its peak would be estimated without knowing what some of the ops that ran read and write."""
+    if capture.plan:
+        return False
+    graph = capture.graph(GRAPH)
+    return Coverage(capture).goes_by_names or any(not op.outputs for op in (graph.ops if graph else ()))
+
+
 def peak_change(a: Capture, b: Capture) -> PeakChange | None:
-    """None unless both are whole, and both stated or both estimated: the two kinds do not compare."""
-    if (a.plan is None) != (b.plan is None):
+    """None unless both are whole, and both stated or both estimated at one stage: no others compare."""
+    if (a.plan is None) != (b.plan is None) or _lacks_tensors(a) or _lacks_tensors(b):
         return None
     old, new = find_plan(a), find_plan(b)
-    if not old or not new or old[1] or new[1]:
+    if not old or not new or old[1] or new[1] or (a.plan is None and old[0].stage != new[0].stage):
         return None
     a_bytes, b_bytes = (_highest(_live(plan))["bytes"] for plan, _ in (old, new))
     return {"a_bytes": a_bytes, "b_bytes": b_bytes, "estimated": a.plan is None}

@@ -1,5 +1,6 @@
 """What the compiler did to one node, pass by pass."""
 
+from opblame.analysis.coverage import Coverage
 from opblame.analysis.passes import finest_kind
 from opblame.analysis.results.stages import NodeStory, Step
 from opblame.analysis.totals import names, remarks_by_line
@@ -53,6 +54,8 @@ def _fate(capture: Capture, node: int, steps: list[Step]) -> str:
         return "was not compiled to the end"
     if not capture.launches and capture.about.latency_ms is None:
         return "has no time, since there is no profile"
+    if Coverage(capture).may_hide(node):
+        return "could not be tied to a launch: it may run as a part of one, or not at all"
     if capture.about.is_sum:
         return "has no time of its own: it is a constant or a view, or its code counts elsewhere"
     if steps and steps[-1]["what"] == "removed":

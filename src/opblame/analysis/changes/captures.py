@@ -47,6 +47,7 @@ def pair_launches(a: Sequence[Capture], b: Sequence[Capture]) -> Sides:
         ]
         old, new = (list(filter(None, side)) for side in (runs[: len(a)], runs[len(a) :]))
         pairs.append(Pair(group.name, group.type, old, new, causes.of(group), [n.name for n in group.nodes]))
+        pairs[-1].is_unsure = group.is_unsure
         groups[id(pairs[-1])] = group
 
     def in_depth(pair: Pair) -> list[Cause]:

@@ -31,11 +31,12 @@ def _distinct(texts: Iterable[str]) -> str:
 
 
 def _circumstances(about: About) -> dict[str, str]:
+    unset = "" if about.backend == "import" else "the default"  # A profile does not state its threads.
     return {
         "backend": about.backend,
         "setup": about.setup,
         "version": ", ".join(f"{name} {text}" for name, text in about.versions.items() if name not in _OURS),
-        "threads": str(about.threads or "the default"),
+        "threads": str(about.threads or unset),
         "machine": about.machine.get("processor", ""),
         "inputs": ", ".join(f"{name} {text}" for name, text in about.inputs.items()),
     }
@@ -44,6 +45,7 @@ def _circumstances(about: About) -> dict[str, str]:
 class _Side:
     def __init__(self, capture: Capture) -> None:
         self.capture, graph = capture, capture.graph(GRAPH)
+        self.has_edges = graph is None or graph.has_edges
         self._details = {
             op.line: {
                 **op.details,
@@ -53,19 +55,20 @@ class _Side:
             if op.details
         }
 
-    def traits(self, indexes: list[int]) -> dict[str, str]:
+    def traits(self, indexes: list[int], are_nodes_known: bool) -> dict[str, str]:
         capture = self.capture
         launches = [capture.launches[index] for index in indexes if capture.launch_times[index].calls]
         own = [launch for launch in launches if not launch.inserted]
         sites = (launch.site for launch in own)
         details = [self._details.get(site.line, {}) for site in sites if site and site.stage == GRAPH]
-        return {
-            "implementation": _distinct(launch.plain_kernel for launch in own),
-            "layout": _distinct(each["layout"] or "plain" for each in details if each),
-            "precision": _distinct(each.get("precision", "") for each in details),
-            "fusion": _listed((self._types(launch.nodes) for launch in own), " | "),
-            "inserted": _listed(launch.type for launch in launches if launch.inserted) or "none",
-        }
+        traits = {"implementation": _distinct(launch.plain_kernel for launch in own)}
+        if self.has_edges:
+            traits["layout"] = _distinct(each["layout"] or "plain" for each in details if each)
+        traits["precision"] = _distinct(each.get("precision", "") for each in details)
+        if are_nodes_known:
+            traits["fusion"] = _listed((self._types(launch.nodes) for launch in own), " | ")
+            traits["inserted"] = _listed(launch.type for launch in launches if launch.inserted) or "none"
+        return traits
 
     def _types(self, nodes: tuple[int, ...]) -> str:
         """The leading node's first, and the rest in the model's order, whatever order the runtime gave."""
@@ -128,15 +131,22 @@ class Causes:
         self.everywhere = differences(_circumstances(a), _circumstances(b))
         self._other_nodes = (a.model_sha256, a.inputs) != (b.model_sha256, b.inputs)
         self._is_rerun = not self.everywhere and not self._other_nodes
+        # A profile's events lack the domains that a graph adds to its kernels' names.
+        self._kernels_compare = self._a.has_edges == self._b.has_edges
         self.divergence = Divergence(alignment)
 
     def of(self, group: Group) -> list[Cause]:
         """Those that the structure shows."""
         a, b = group.launches[0], group.launches[-1]
+        if group.is_unsure:
+            return []
         if not a or not b:
             return list(self._absence(group))
-        causes = list(self._in_nodes(group)) if self._other_nodes else []
-        causes += differences(self._a.traits(a), self._b.traits(b))
+        causes = list(self._in_nodes(group)) if self._other_nodes and group.is_known else []
+        traits = self._a.traits(a, group.is_known), self._b.traits(b, group.is_known)
+        if not self._kernels_compare:
+            del traits[0]["implementation"]
+        causes += differences(*traits)
         calls = [
             round(max(side.capture.launch_times[i].calls for i in ids), 2) for side, ids in self._both(a, b)
         ]
@@ -146,7 +156,7 @@ class Causes:
 
     def in_depth(self, group: Group) -> list[Cause]:
         """Those in its code and its passes. They take long to find, and are for rows that have a verdict."""
-        if self._is_rerun:
+        if self._is_rerun or not group.is_known:
             return []
         a, b = (side.loop(ids) for side, ids in self._both(group.launches[0], group.launches[-1]))
         causes = differences(_code(a), _code(b)) if a and b else []
@@ -155,9 +165,8 @@ class Causes:
 
     def first_pass(self, groups: Iterable[Group]) -> Cause | None:
         """The first after which any of these groups differs."""
-        return (
-            None if self._is_rerun else self.divergence.first([m for group in groups for m in group.members])
-        )
+        members = [member for group in groups if group.is_known for member in group.members]
+        return None if self._is_rerun else self.divergence.first(members)
 
     def _both(self, a: list[int], b: list[int]) -> list[tuple[_Side, list[int]]]:
         return [(self._a, a), (self._b, b)]

@@ -45,6 +45,8 @@ class Pair:
     is_mixed: bool = False
     """Its time per call would move even if every way in which it runs kept its speed."""
     verdict: Verdict = "inconclusive"
+    is_unsure: bool = False
+    """A side that lacks it may do its work elsewhere."""
 
     def fault_ms(self) -> float:
         """What each call of one process can lose to page faults on its result, with no change at all."""

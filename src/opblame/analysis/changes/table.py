@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from statistics import fmean
 from typing import TypeVar
 
+from opblame.analysis.changes.alignment import ONE_SIDED
 from opblame.analysis.changes.noise import ENOUGH_RUNS, SMALL, Judge
 from opblame.analysis.changes.pairs import Measure, Pair, Sides, together
 from opblame.analysis.results.base import new_result
@@ -63,7 +64,9 @@ def _row(pair: Pair, runs: tuple[int, int]) -> ChangeRow:
 def _judge(row: ChangeRow, pair: Pair, judge: Judge, totals: tuple[float, float]) -> ChangeRow:
     row["verdict"], row["fastest_ratio"], interval, why = judge.judge(pair, _share(row, totals))
     row["interval"], row["why"] = interval and list(interval), why or None
-    if row["verdict"] in ("slower", "faster") and row["ratio"]:
+    if row["verdict"] in ("added", "removed") and pair.is_unsure:
+        row["verdict"], row["why"] = "inconclusive", ONE_SIDED
+    elif row["verdict"] in ("slower", "faster") and row["ratio"]:
         is_slower = row["verdict"] == "slower"
         if (row["ratio"] > 1) != is_slower:
             row["verdict"], row["why"] = "inconclusive", "its mean and its fastest calls disagree"
@@ -117,7 +120,7 @@ def _confirmed_ratio(row: ChangeRow) -> float:
 
 def _confirmed_ms(row: ChangeRow, scale: float) -> float:
     """What it adds to a run of A's length, leaving out any change of speed that may be noise."""
-    if row["verdict"] in ("added", "removed"):
+    if not row["a_calls"] or not row["b_calls"]:
         return row["b_ms"] / scale - row["a_ms"]
     return row["a_ms"] * (_confirmed_ratio(row) * row["b_calls"] / row["a_calls"] / scale - 1)
 

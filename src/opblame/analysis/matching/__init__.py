@@ -4,7 +4,7 @@ No single kind of evidence is enough, so they are used in order of trust:
 
 1. `anchors`: what the runtime states. Tensors and ops that kept their names, and lists of fused names.
 2. `regions`: structure. The nodes between anchors go to the op that must have taken them in.
-3. Here: an op that is left without a node was inserted, and serves the node that it feeds.
+3. Here: an op that is left without a node, and feeds one, was inserted for it. Any other stays unknown.
 """
 
 from typing import NamedTuple
@@ -33,7 +33,7 @@ class Matching(NamedTuple):
     matches: list[Match]
     """By op."""
     fates: dict[int, Fate]
-    """Of the nodes that no op computes."""
+    """Of the nodes that no op computes, where that is known."""
 
 
 class Matcher:
@@ -51,11 +51,13 @@ class Matcher:
         claims = Claims(self._source, Wiring(graph))
         anchor(claims)
         # Without edges, nothing says where a node went that no name leads to.
-        has_edges = any(op.inputs for op in graph.ops) or not graph.ops
-        (grow if has_edges else find_contractions)(claims)
+        if graph.has_edges:
+            grow(claims)
+        else:
+            find_contractions(claims)
         matches = [self._computed(claims, op) for op in range(len(claims.members))]
         self._add_inserted(claims, matches)
-        return Matching(claims.target, matches, self._fates(claims, matches) if has_edges else {})
+        return Matching(claims.target, matches, self._fates(claims, matches) if graph.has_edges else {})
 
     def _computed(self, claims: Claims, op: int) -> Match:
         members, source = claims.members[op], self.source
@@ -88,11 +90,16 @@ class Matcher:
                 fed_by = next(
                     (matches[other].nodes for other in target.before[op] if matches[other].nodes), ()
                 )
-                matches[op] = Match(fed_by[:1], "inferred" if fed_by else None, True)
+                matches[op] = Match(fed_by[:1], "inferred", True) if fed_by else Match()
 
     def _fates(self, claims: Claims, matches: list[Match]) -> dict[int, Fate]:
         source, target = self._source, claims.target
         computed = {node for match in matches if not match.inserted for node in match.nodes}
+        # An op that has no node, and is no mere move, may compute any of the others.
+        is_all_tied = all(
+            match.nodes or kind in (*HELPERS, Kind.CONSTANT, Kind.SHAPE)
+            for match, kind in zip(matches, target.kinds, strict=True)
+        )
         fates: dict[int, Fate] = {}
         for node in reversed(self.source.order):
             if node in computed:
@@ -107,5 +114,8 @@ class Matcher:
                     for user in self.source.after[node]
                 )
             )
-            fates[node] = "constant" if folded else "removed"
+            if folded:
+                fates[node] = "constant"
+            elif is_all_tied:
+                fates[node] = "removed"
         return fates

@@ -76,6 +76,8 @@ class Claims:
         """Ops that compute no node, and are known to work for these."""
         self.twins: dict[int, int] = {}
         """Nodes that were dropped for an equal one."""
+        self.hinted: set[int] = set()
+        """Ops that got a node by a guess from their name."""
 
     def claim(self, op: int, node: int, basis: Basis) -> None:
         if node not in self.members[op]:
@@ -158,11 +160,13 @@ def anchor(claims: Claims) -> None:
     for op, found in enumerate(target.ops):
         for node in claims.writers(op, found.named_after):
             claims.claim(op, node, "guessed")
+            claims.hinted.add(op)
     for op in range(len(target.ops)):
         if not claims.members[op] and op not in claims.serves and target.kinds[op] not in HELPERS:
             for node in list(_by_part_of_name(claims, op)):
                 if (kinds[node] in CONTRACTIONS) <= (target.kinds[op] in (*CONTRACTIONS, Kind.OTHER)):
                     claims.claim(op, node, "guessed")
+                    claims.hinted.add(op)
 
     # Runtimes list the constants and the Identity nodes that went into an op, though it runs none of them.
     for op, members in enumerate(claims.members):

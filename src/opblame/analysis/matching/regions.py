@@ -231,7 +231,7 @@ def _confirm_guesses(claims: Claims) -> None:
     wiring, target = claims.source.wiring, claims.target
     for op, members in enumerate(claims.members):
         guesses = [node for node, basis in members.items() if basis == "guessed"]
-        if not guesses or not target.ops[op].named_after:
+        if not guesses or op not in claims.hinted:
             continue
         reads = {_op_behind(claims, feed) for feed in target.feeds[op]} - {None}
         needs = {_owner_behind(claims, feed) for node in members for feed in wiring.feeds[node]} - {None, op}
