@@ -177,7 +177,8 @@ def test_an_index_of_the_users_lists_nothing_to_delete(tmp_path):
 
 
 def test_the_files_of_onednn_replace_only_their_own(tmp_path):
-    line = "onednn_verbose,exec,cpu,eltwise,jit:avx2,forward_inference,data_f32::blocked:ab:f0,,alg:eltwise_relu,8x8,"
+    line = "onednn_verbose,exec,cpu,eltwise,jit:avx2,forward_inference,data_f32::blocked:ab:f0,,"
+    line += "alg:eltwise_relu alpha:0 beta:0,8x8,"
     for name, ms in (("a.log", 1), ("b.log", 2)):
         (tmp_path / name).write_text(f"{line}{ms}\n" * 5)
     words = ("onednn", "a.log", "b.log", "-g")

@@ -17,7 +17,8 @@ WITH_VARIABLE = f"""module attributes {{tf_saved_model.semantics}} {{
   "tf_saved_model.global_tensor"() {{is_mutable, sym_name = "v", tf_saved_model.exported_names = [],
       type = {TENSOR}, value = dense<[[1.0, 2.0], [3.0, 4.0]]> : {TENSOR}}} : () -> ()
   func.func @f(%x: tensor<1x2xf32> {{tf_saved_model.index_path = ["x"]}},
-      %v: {HANDLE} {{tf_saved_model.bound_input = @v}}) -> (tensor<1x2xf32> {{tf_saved_model.index_path = ["y"]}})
+      %v: {HANDLE} {{tf_saved_model.bound_input = @v}})
+      -> (tensor<1x2xf32> {{tf_saved_model.index_path = ["y"]}})
       attributes {{tf_saved_model.exported_names = ["serving_default"]}} {{
     %two = "tf.Const"() {{value = dense<2.0> : {TENSOR}}} : () -> {TENSOR}
     UPDATE

@@ -7,6 +7,7 @@ from ort_profiles import made_up_profile, op, ort_profile
 from support import model, node, saved, tensor, weight
 
 import opblame
+from opblame.analysis.changes.comparison import compare_rounds, turns_of
 from opblame.analysis.matching import Matcher
 from opblame.model.graph import Graph, Op
 
@@ -56,6 +57,7 @@ def test_a_launch_without_a_node_is_no_inserted_work(captures):
     assert sorted(row["type"] for row in top["rows"] if not row["nodes"]) == ["Cast", "NewGelu"]
     assert not any(row["inserted"] for row in top["rows"])
     assert (top["findings"], list(top["nodes_not_run"])) == ([], ["absent"])
+    assert {row["relation"] for row in run.beside("source")["rows"]} == {"kept", "unknown"}
     story = run.blame("gelu")["story"]
     assert (story["fate"].startswith("could not be tied"), story["steps"]) == (True, [])
 
@@ -95,6 +97,14 @@ def test_an_untied_launch_on_one_side_is_not_added_but_its_time_counts(captures)
     result = opblame.diff(captures(OLD), captures(more), fail_above=10)
     assert result["counts"] == {"same": 4, "inconclusive": 1}
     assert result["failures"] == ["the changes beyond noise add 67% to the total"]
+
+
+def test_compare_does_not_call_an_untied_launch_added(captures):
+    a, b = (run._capture for run in (captures(OLD), captures([*OLD, op("Mystery", "Mystery", 2000, 21)])))
+    sides = tuple(turns_of(each.inferences(), [3.0] * 4, each.launches) for each in (a, b))
+    result = compare_rounds(a, b, [sides] * 5, {})
+    [rest] = [row for row in result["rows"] if row["type"] == "untied"]
+    assert (rest["verdict"], rest["a_ms"], rest["b_ms"], rest["causes"]) == ("inconclusive", 0, 2, [])
 
 
 def test_no_node_was_removed_while_an_op_is_unknown():

@@ -3,6 +3,7 @@
 from collections import Counter
 from typing import NamedTuple
 
+from opblame.analysis.coverage import Coverage
 from opblame.analysis.pairing import Pairing, by_nodes, paired
 from opblame.analysis.projection import place_times
 from opblame.analysis.results.memory import Levels, PairedRow, Relation
@@ -81,6 +82,12 @@ def _op_lines(capture: Capture, stage: str) -> list[int]:
     return sorted(set(lines) - {0})
 
 
+def _hidden_lines(capture: Capture) -> set[int]:
+    """Returns the lines of the nodes that are in no launch, and may have run all the same."""
+    coverage, launched = Coverage(capture), {node for launch in capture.launches for node in launch.nodes}
+    return {node.line for i, node in enumerate(capture.nodes) if i not in launched and coverage.may_hide(i)}
+
+
 def _node_fates(capture: Capture, right: _Side, work: Pairing) -> dict[str, list[str]]:
     computing = [right.listing[number].nodes for number in work if number not in right.inserted]
     counts = Counter(node for nodes in computing for node in nodes)
@@ -96,7 +103,9 @@ def _node_fates(capture: Capture, right: _Side, work: Pairing) -> dict[str, list
 
 
 class _Accounts:
-    def __init__(self, left: Listing, ops: list[int], right: _Side) -> None:
+    def __init__(self, left: Listing, ops: list[int], right: _Side, hidden: set[int]) -> None:
+        """`hidden` has the ops that may run as a part of an instruction that is not tied to them."""
+        self._hidden = hidden
         known, lines = set(ops), right.listing
         self.origins = {n: tuple(filter(known.__contains__, own)) for n, own in right.pairing.items()}
         timed_lines = {line for line, _, _ in right.times}
@@ -119,22 +128,20 @@ class _Accounts:
 
     def of_op(self, op: int) -> Relation:
         if not self._counts[op]:
-            return "view" if op in self._viewed else "removed"
+            if op in self._viewed:
+                return "view"
+            return "unknown" if op in self._hidden else "removed"
         return "fused" if op in self._fused else "lowered" if self._counts[op] > 1 else "kept"
 
     def of_instruction(self, number: int) -> Relation:
         if number not in self.work:
             return "memory" if manages_memory(self._lines[number].op) else "control"
         own = self.work[number]
-        return (
-            "added"
-            if not own
-            else "fused"
-            if len(own) > 1
-            else "lowered"
-            if self._counts[own[0]] > 1
-            else "kept"
-        )
+        if not own:
+            return "unknown" if self._hidden else "added"
+        if len(own) > 1:
+            return "fused"
+        return "lowered" if self._counts[own[0]] > 1 else "kept"
 
     def pairs(self, ops: list[int]) -> list[tuple[int, int, Relation]]:
         """In the schedule's order. An op without an instruction follows the op before it."""
@@ -156,7 +163,7 @@ def levels(capture: Capture, word: str, other: str, node: str | None, limit: int
     notes: list[str] = []
     stage, right = _sides(capture, word, other, notes)
     left, ops = capture.listing(stage), _op_lines(capture, stage)
-    accounts = _Accounts(left, ops, right)
+    accounts = _Accounts(left, ops, right, _hidden_lines(capture) if stage == SOURCE else set())
     target, wanted = find_nodes(capture, node) if node else (None, set())
     ms = summed((line, ms) for line, _, ms in right.times)
     rows: list[PairedRow] = []

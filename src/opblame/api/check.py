@@ -122,7 +122,7 @@ def check(
             check_folder(Path(folder), kind, guard)
     with ExitStack() as stack, collector_paused():
         tested = Side("", request, stack.enter_context(scratch_folder()), stack, passes=False)
-        tested.record()
+        tested.record(runs=1)
         tolerance = tested.tolerance(rtol, atol)
         expected = _run_reference(tested, plain, tolerance)
         rows = compare_outputs(expected, tested.outputs, tolerance)

@@ -56,11 +56,11 @@ class Side:
         ):
             yield
 
-    def record(self, sampled_ms: float = 0.0) -> None:
+    def record(self, sampled_ms: float = 0.0, *, runs: int | None = None) -> None:
         """For its launches and outputs, and with samples for its code. These times decide no verdict."""
         with self.blamed("failed in its first run"):
             sampling = Sampling(*choose_sampler("auto" if sampled_ms else "none"))
-            runs = default_runs(self.session, sampled_ms or _GLANCE_MS)
+            runs = runs or default_runs(self.session, sampled_ms or _GLANCE_MS)
             of_times = measure(self.session, self._writer, runs, sampling, self.request.progress)
             self.notes = [note for note in self.request.about.notes if note not in of_times]
             self._writer.finish(self.path)

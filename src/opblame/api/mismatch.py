@@ -54,7 +54,7 @@ class Search:
         with ExitStack() as stack:
             request = stack.enter_context(self.slicer.written(piece, expected))
             side = Side("", request, stack.enter_context(scratch_folder()), stack, passes=False)
-            side.record()
+            side.record(runs=1)
             present = set(self._planner.names_of(piece.ops))
             self._refused += refused_fusions(self.fused, fusions(side.capture), present)
             return expected, self.slicer.inputs | self.slicer.named(piece, list(side.outputs.values()))

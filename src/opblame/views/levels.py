@@ -15,7 +15,7 @@ _NODES = {
     "view": "only views",
     "constant": "folded into constants",
     "removed": "removed",
-    "absent": "in no instruction",
+    "absent": "tied to no instruction",
 }
 _OPS: dict[Relation, str] = {
     "kept": "with one instruction",
@@ -23,12 +23,14 @@ _OPS: dict[Relation, str] = {
     "fused": "sharing one",
     "view": "only views",
     "removed": "with none",
+    "unknown": "not tied to any",
 }
 _INSTRUCTIONS: dict[Relation, str] = {
     "kept": "for one op",
     "lowered": "for a part of one",
     "fused": "for several",
     "added": "for none",
+    "unknown": "not tied to any",
     "memory": "only managing memory",
     "control": "only ordering others",
 }

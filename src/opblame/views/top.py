@@ -10,7 +10,7 @@ _FATES = {
     "idle": "in launches without time",
     "constant": "folded into constants",
     "removed": "removed",
-    "absent": "in no launch",
+    "absent": "tied to no launch",
 }
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from opblame.analysis.changes.alignment import Alignment, Group
+from opblame.analysis.changes.alignment import ONE_SIDED, Alignment, Group
 from opblame.analysis.changes.captures import alarms
 from opblame.analysis.changes.causes import Causes
 from opblame.analysis.changes.noise import SMALL
@@ -133,6 +133,8 @@ def _group_row(group: Group, alignment: Alignment, a_ms: float, b_ms: float) -> 
     if not group.launches[0] or not group.launches[1]:
         row["verdict"], row["ratio"] = "added" if group.launches[1] else "removed", None
         row["a_calls"], row["b_calls"] = (min(1, len(ids)) for ids in group.launches)
+        if group.is_unsure:
+            row["verdict"], row["why"] = "inconclusive", ONE_SIDED
     return row
 
 
@@ -192,6 +194,8 @@ def _judge_rows(rows: list[ComparedRow], a: _Series, b: _Series, error_ms: float
     tests: list[tuple[ComparedRow, list[int]]] = []
     small: dict[str, list[int]] = {}
     for index, row in enumerate(rows[:-1]):
+        if not row["a_calls"] or not row["b_calls"]:
+            continue
         if row["verdict"] == "inconclusive" and (a.missed[index] or b.missed[index]):
             row["why"] = "it did not run in every process"
         elif row["verdict"] == "inconclusive" and _share(row, totals) >= SMALL:

@@ -46,7 +46,7 @@ class Memory(RunResult):
     timeline: list[Live]
 
 
-Relation = Literal["kept", "lowered", "fused", "view", "removed", "added", "memory", "control"]
+Relation = Literal["kept", "lowered", "fused", "view", "removed", "added", "unknown", "memory", "control"]
 
 
 class PairedRow(TypedDict):

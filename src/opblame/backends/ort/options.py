@@ -8,11 +8,6 @@ from opblame.model.setup import Setup
 
 LEVELS = {0: "none", 1: "basic", 2: "extended", 3: "layout", 99: "all"}
 CPU = "CPUExecutionProvider"
-QUEUEING = {
-    f"{name}ExecutionProvider"
-    for name in ("CUDA", "Tensorrt", "NvTensorRTRTX", "ROCM", "MIGraphX", "Dml", "WebGpu", "CANN")
-}
-"""The providers whose launches return before the device has done their work."""
 
 _KEYS = ("threads", "opt", "provider", "shapes", "library", "python")
 _ATTRIBUTES = (

@@ -6,7 +6,7 @@ from typing import Any
 from opblame.backends.graph_session import GraphSession
 from opblame.backends.host import Host, Hosted, Timed
 from opblame.backends.inputs import describe_inputs
-from opblame.backends.ort.options import CPU, LEVELS, QUEUEING, Options
+from opblame.backends.ort.options import CPU, LEVELS, Options
 from opblame.backends.protocol import Job
 from opblame.backends.sampler import Sampler
 from opblame.backends.script import Script
@@ -169,9 +169,11 @@ class OrtSession(GraphSession):
         return self._events.graph, list(self._events.order)
 
     def _note_providers(self, used: set[str]) -> None:
+        from opblame.formats.ort.profile import queues_its_work
+
         if self._provider != CPU and self._provider not in used:
             self._note(Unmeasured(f"THE PROVIDER DID NOT RUN: {self._provider} took no node of the model"))
-        if queueing := sorted(used & QUEUEING):
+        if queueing := sorted(filter(queues_its_work, used)):
             self._note(
                 Unmeasured(
                     f"THE TIMES ARE THE HOST'S: a launch on {queueing[0]} has only the time to queue its work"
