@@ -14,7 +14,7 @@ def save(path, nodes, inputs, outputs, weights=None, opset=17, domains=None, **o
     ]
     values = [numpy_helper.from_array(np.asarray(value), name) for name, value in (weights or {}).items()]
     proto = model(nodes, *ends, values, opset)
-    proto.ir_version = 10
+    proto.ir_version = 10 if opset > 19 else 8
     for domain, version in (domains or {}).items():
         proto.opset_import.add(domain=domain, version=version)
     return saved(proto, path, **options)
@@ -48,8 +48,8 @@ def detector(path, factor=1.0):
     weights = {
         "w0": np.eye(64, dtype="f4"),
         "b0": normal(64),
-        "wb": normal(64, 4) / 8,
-        "ws": normal(64, 1) * 20,
+        "wb": normal(64, 4, seed=1) / 8,
+        "ws": normal(64, 1, seed=2) * 20,
     }
     weights |= {"px": np.float32(640), "k": np.float32(factor), **GELU}
     nodes = [node("MatMul", "x wb", "b1"), node("Sigmoid", "b1", "b2"), node("Mul", "b2 px", "boxes")]

@@ -14,10 +14,10 @@ from opblame.analysis.agreement import compare_arrays
 APPROXIMATE = "ort,optimization.enable_gelu_approximation=1"
 
 
-def computes_in_bf16():
+def cpu(name):
     import openvino as ov
 
-    return "BF16" in ov.Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+    return ov.Core().get_property("CPU", name)
 
 
 @pytest.mark.parametrize("shape", [(5, 300), (300, 5), (2, 84, 50), (4, 3, 20, 20), (1, 5), (5,)])
@@ -119,16 +119,22 @@ def test_an_empty_output_does_not_pass_and_one_among_others_is_an_alarm(tmp_path
     assert "y has no elements" in result["alarms"][0]
 
 
-@pytest.mark.parametrize("option", ["precision=bf16", "INFERENCE_PRECISION_HINT=bf16"])
-def test_a_precision_that_did_not_run_does_not_pass(tmp_path, option):
-    on = f"openvino,{option},env.ONEDNN_MAX_CPU_ISA=AVX2"
-    message = one_error(cli("check", cases.product(tmp_path / "m.onnx"), "--on", on, status=2).stderr)
-    assert "THE PRECISION DID NOT RUN" in message
-    assert "f32" in message
+@pytest.mark.parametrize("key", ["precision", "INFERENCE_PRECISION_HINT"])
+def test_a_precision_that_did_not_run_does_not_pass(tmp_path, key):
+    absent = [
+        name
+        for name, word in (("bf16", "BF16"), ("f16", "FP16"))
+        if word not in cpu("OPTIMIZATION_CAPABILITIES")
+    ]
+    if not absent:
+        pytest.skip("this processor has both floats of 16 bits")
+    model, on = cases.product(tmp_path / "m.onnx"), f"openvino,{key}={absent[0]}"
+    message = one_error(cli("check", model, "--on", on, status=2).stderr)
+    assert f"does not compute in {absent[0]}: OpenVINO chose f32" in message
 
 
 def test_sixteen_bits_are_rounding(tmp_path):
-    if not computes_in_bf16():
+    if "BF16" not in cpu("OPTIMIZATION_CAPABILITIES"):
         pytest.skip("this processor has no bfloat16")
     assert opblame.check(cases.product(tmp_path / "m.onnx"), "openvino,precision=bf16")["only_rounding"]
 
@@ -139,10 +145,11 @@ def test_sixteen_bits_are_rounding(tmp_path):
         ("ort,opt=0", None),
         ("ort,opt=none,threads=1,provider=cpu,shapes=dynamic", None),
         ("ort", "ort,opt=99"),
-        ("openvino,env.ONEDNN_MAX_CPU_ISA=AVX2", "openvino,precision=f32,env.ONEDNN_MAX_CPU_ISA=AVX2"),
+        ("openvino", "openvino,precision={default}"),
     ],
 )
 def test_a_reference_with_the_same_settings_checks_nothing(tmp_path, on, against):
+    against = against and against.format(default=cpu("INFERENCE_PRECISION_HINT").get_type_name())
     with pytest.raises(opblame.OpblameError, match="the same settings as the reference"):
         opblame.check(cases.product(tmp_path / "m.onnx"), on, against=against)
 

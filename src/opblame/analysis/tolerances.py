@@ -19,8 +19,9 @@ _OVER_THE_QUARTILE = 20
 """A scale is at most this many times the lower quartile, so that a mask's -1e9 excuses nothing."""
 _ENOUGH_VALUES = 8
 """A channel with this many values other than 0 shows its own scale. Fewer may all be sums near 0."""
-_SHORT_AXIS, _OF_THE_TENSOR = 16, 0.05
-"""Along a short axis, as of a box and its score, a channel with fewer keeps this share of the scale."""
+_FEW_VALUES, _SHORT_AXIS, _OF_THE_TENSOR = 3, 16, 0.05
+"""A channel with only a few, or one along a short axis such as a box and its score, has at least this share
+of the tensor's scale. Any other has all of it: one of a thousand logits is near 0 by chance."""
 _LAST_PLACES = 8
 """Activation functions are right to so many units in the last place of 1, however small their result is."""
 _MOST_SORTED = 100_000
@@ -84,7 +85,7 @@ def default_atol(sizes: Array, rtol: float, dtype: str, is_probability: bool) ->
     scale = np.full((), whole)
     for axis, length in enumerate(sizes.shape):
         own, counts = _scales(np.moveaxis(sizes, axis, 0).reshape(length, -1))
-        least = whole * (_OF_THE_TENSOR if length <= _SHORT_AXIS else 1)
+        least = whole * np.where((counts >= _FEW_VALUES) | (length <= _SHORT_AXIS), _OF_THE_TENSOR, 1)
         own = np.where(counts >= _ENOUGH_VALUES, own, np.maximum(own, least))
         scale = np.minimum(
             scale, own.reshape([length if other == axis else 1 for other in range(sizes.ndim)])

@@ -24,7 +24,8 @@ def _measure(capture: Capture, series: dict[int, list[float]], launches: list[in
     for index in launches:
         time, spans = capture.launch_times[index], series.get(index, [])
         # Its spans include any body and any overlap, and its mean time does not.
-        scale = time.ms / fmean(spans) if any(spans) else 0.0
+        # A verdict is on the times as they were measured, since the profiler's cost is known only roughly.
+        scale = (time.ms + time.profiler_ms) / fmean(spans) if any(spans) else 0.0
         ms += time.ms
         fastest += scale * min(spans, default=0.0)
         typical += scale * median(spans or [0.0])

@@ -202,7 +202,7 @@ def add_files(files: Files, writer: CaptureWriter, progress: Callable[[str], Non
 
     times = [LaunchTime(0.0, 0)] * len(launches)
     for site, index in reader.positions.items():
-        ms, calls, _ = times[index]
+        ms, calls = times[index].ms, times[index].calls
         times[index] = LaunchTime(ms + site.microseconds / 1e3, calls + site.calls.total())
     lengths = [run.microseconds / 1e3 for run in totals.runs]
     total, busy = sum(run.microseconds for run in totals.runs) / 1e3, totals.times.total() / 1e3
