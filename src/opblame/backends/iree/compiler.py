@@ -15,6 +15,7 @@ from opblame.backends.processes import Child
 from opblame.backends.protocol import Job
 from opblame.backends.worker import Worker
 from opblame.formats.files import contains
+from opblame.formats.mlir.constants import without_values
 from opblame.formats.mlir.tree import failed_pass, find_dumps
 from opblame.model.errors import OpblameError, RunError
 
@@ -85,7 +86,7 @@ class Compiler:
             pool.shutdown(cancel_futures=True)
         for warning in list(self._warnings)[:1]:
             others = f" (and {len(self._warnings) - 1} more)" * (len(self._warnings) > 1)
-            said = self._job.processes.without_folder(warning)[:300]
+            said = self._job.processes.without_folder(without_values(warning))[:300]
             phases.sink.about.notes.append(f"IREE's compiler warns: {said}{others}")
         return Compiled(self._output, sorted((self._folder / "binaries").glob("*")), self._planning)
 
@@ -141,7 +142,7 @@ class Compiler:
         nodes, reason = next(
             (error for error in errors if error[0]), errors[0] if errors else ((), last_words)
         )
-        reason = reason.partition(" : (")[0].partition(": %")[0][:300]
+        reason = without_values(reason).partition(" : (")[0].partition(": %")[0][:300]
         reason += f" (pass {failed})" if failed else ""
         if not nodes:
             return RunError(f"{child.what} failed: {reason}", "check the setup's flags, or try without them")

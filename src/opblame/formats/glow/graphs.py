@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
 
-from opblame.formats.glow.types import Family, family, read_type
+from opblame.formats.glow.types import Family, family, read_type, without_values
 from opblame.model.graph import UNKNOWN, Graph, Op
 
 _FIELD = re.compile(r"([A-Za-z]\w*) : ?(.*)")
@@ -41,7 +41,7 @@ def _record(kind: str, lines: list[str]) -> Record | None:
         elif found and found[1].lower() == "users":
             after_users = len(fields)
         elif found:
-            fields[found[1]] = found[2]
+            fields[found[1]] = without_values(found[2])
         elif not fields and name and len(name) % _WRAP == 0:
             name += line
         elif after_users is not None:

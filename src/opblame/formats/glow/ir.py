@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from opblame.formats.glow.types import read_type
+from opblame.formats.glow.types import read_type, without_values
 from opblame.model.graph import UNKNOWN, Graph, Op, Tensor
 from opblame.model.memory import Buffer, Plan
 from opblame.model.program import SCHEDULE
@@ -45,7 +45,7 @@ def read_function(lines: list[str]) -> Function:
     """From `function NAME` to the brace that closes its code. Raises ValueError for a line that is none."""
     function, in_code = Function(lines[0].removeprefix("function ")), False
     for line in filter(str.strip, lines):
-        function.texts.append(line.partition(" // Users:")[0].rstrip())
+        function.texts.append(without_values(line.partition(" // Users:")[0].rstrip()))
         if not in_code and (weight := _WEIGHT.match(line)):
             function.types[weight[1]], function.weights[weight[1]] = (
                 read_type(weight[2]),

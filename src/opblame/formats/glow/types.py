@@ -4,11 +4,13 @@ import re
 from enum import Enum
 from functools import cache
 
+from opblame.formats.weights import without_long_lists
 from opblame.model.graph import UNKNOWN, Tensor
 
 _TYPE = re.compile(r"(\w+)(?:\[[^\]]*\])*<(\d{1,9}(?::\d+)?(?: x \d{1,9}(?::\d+)?){0,7}|)>")
 _ELEMENTS = {"float": "f32", "float16": "f16", "bfloat16": "bf16", "float64": "f64", "index": "i64"}
 _ELEMENTS |= {"index32": "i32", "index64": "i64", "ui8": "u8", "ui8fused": "u8", "ui8fusedfp16": "u8"}
+_LIST = re.compile(r"\[")
 _SERIAL = re.compile(r"__\d+$")
 
 
@@ -18,6 +20,11 @@ def read_type(text: str) -> Tensor:
         return UNKNOWN
     sizes = tuple(int(size.partition(":")[0]) for size in found[2].split(" x ") if size)
     return Tensor(_ELEMENTS.get(found[1], found[1]), sizes)
+
+
+def without_values(text: str) -> str:
+    """A node's or an instruction's member may be a long list of numbers."""
+    return without_long_lists(text, _LIST)
 
 
 def legal(name: str) -> str:

@@ -4,13 +4,14 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from opblame.formats.mlir.constants import without_values, without_wrapped_values
 from opblame.formats.mlir.locations import FilePlace, Location, parse_location, read_aliases
+from opblame.formats.mlir.modules import ALIAS_USE, with_own_aliases
 from opblame.formats.mlir.syntax import STRING, Outline, outline
 
 ALIAS_NAME = r"[#!][\w.$-]+"
 
 _DEFINITION = re.compile(rf"^[ \t]*({ALIAS_NAME}) *= *(?:loc\((.*)\)|(.*[^\s\[{{(])) *$", re.MULTILINE)
-_USE = re.compile(rf"{ALIAS_NAME}(?![\w.$<-])")
 _LONGEST_INLINED = 20_000
 _NOT_CODE = re.compile(rf"{STRING}|(//.*)")
 _RESOURCES = re.compile(r"^[ \t]*\{-#.*?(?:#-\}|\Z)", re.MULTILINE | re.DOTALL)
@@ -36,7 +37,7 @@ def read_document(body: str, aliases: str) -> Document:
     others: dict[str, str] = {}
 
     def inlined(text: str) -> str:
-        return _USE.sub(lambda use: others.get(use[0], use[0]), text)
+        return ALIAS_USE.sub(lambda use: others.get(use[0], use[0]), text)
 
     for name, location, value in _DEFINITION.findall(aliases):
         if location:
@@ -54,27 +55,41 @@ def read_document(body: str, aliases: str) -> Document:
     )
 
 
+def _without_values_in(comments: list[str]) -> list[str]:
+    """A comment may quote a constant, as a test's `CHECK` does."""
+    bodies = without_wrapped_values([comment.removeprefix("//") for comment in comments])
+    return [
+        f"//{without_values(body)}" if body or comment == "//" else ""
+        for comment, body in zip(comments, bodies, strict=True)
+    ]
+
+
 def read_file(text: str) -> Document | None:
     """Each line keeps its number and its indent, which need not follow the nesting. None if it is cut off."""
     lines = _RESOURCES.sub(lambda found: "\n" * found[0].count("\n"), text).split("\n")
-    nested, comments, aliases, depth = [], [], [], 0
+    uncommented, comments = [], []
     for line in lines:
         comment = (
             next((found[1] for found in _NOT_CODE.finditer(line) if found[1]), "") if "//" in line else ""
         )
-        code = line.removesuffix(comment).strip()
+        uncommented.append(line.removesuffix(comment).strip())
+        comments.append(comment.rstrip())
+    nested, aliases, ends, depth = [], dict[int, str](), list[int](), 0
+    for index, code in enumerate(without_wrapped_values(uncommented)):
         if not depth and _DEFINITION.match(code):
-            aliases.append(code)
-            code = ""
+            aliases[index], code = code, ""
         bare = _NOT_CODE.sub("", code) if "{" in code or "}" in code else ""
         nested.append(" " * (1 + max(0, depth - code.startswith(("}", "^")))) + code)
         depth = max(0, depth + bare.count("{") - bare.count("}"))
-        comments.append(comment.rstrip())
+        if code and not depth:
+            ends.append(index)
     if depth or not any(map(str.strip, nested)):
         return None
+    with_own_aliases(nested, aliases, ends)
+    comments = _without_values_in(comments)
     while not nested[-1].strip():
         nested.pop()
-    document = read_document("\n".join(nested), "\n".join(aliases))
+    document = read_document("\n".join(nested), "\n".join(aliases.values()))
     texts = document.outline.texts
     for index, (code, line, comment) in enumerate(zip(texts, lines, comments, strict=False)):
         code, indent = code.strip(), line[: len(line) - len(line.lstrip())]

@@ -10,7 +10,12 @@ from dataclasses import dataclass
 from functools import lru_cache
 from sys import intern
 
-STRING = r'"[^"\\]*(?:\\.[^"\\]*)*"'
+from opblame.formats import weights
+from opblame.formats.mlir import constants, strings
+
+STRING = weights.STRING
+unescaped = strings.unescaped
+without_weights = constants.without_weights
 VALUE = re.compile(r"%[\w$.\-]+")
 LINES_CACHED = 1 << 17
 """One pass leaves most lines as the pass before left them."""
@@ -22,14 +27,10 @@ _OP = re.compile(
            | (?:module|func|return|call|call_indirect|yield|store|br|cond_br)\b)""",
     re.VERBOSE,
 )
-_CONSTANT = re.compile(r'dense<(?:"0x[0-9A-Fa-f]*"|\[(?:[^,>]*,){16}[^>]*)>')
-_BYTES = re.compile(r'(?<=\()"[^"\n]{66,}+"(?=\))|(?<=value = )"[^"\n]{66,}+"')
-"""LLVM's dialect may hold a tensor as a string."""
 _TOKEN = re.compile(rf"{STRING}| loc\(|[()]")
 _SYMBOL = re.compile(rf"@({STRING}|[\w$.\-]+)")
 _DEFINED = re.compile(rf"\s*\S+(?: \w+)* @({STRING}|[\w$.\-]+)|.*\bsym_name = ({STRING})")
 _SHORT = {"module": "builtin.module", "func": "func.func"}
-_ESCAPE = re.compile(rb'\\([0-9A-Fa-f]{2}|["\\nt])')
 
 
 @dataclass
@@ -49,11 +50,6 @@ class Outline:
         self.ops += other.ops
         self.parents += [parent and parent + shift for parent in other.parents]
         self.locations += other.locations
-
-
-def unescaped(literal: str) -> bytes:
-    simple = {b"n": b"\n", b"t": b"\t", b'"': b'"', b"\\": b"\\"}
-    return _ESCAPE.sub(lambda m: simple.get(m[1]) or bytes([int(m[1], 16)]), literal[1:-1].encode())
 
 
 def unquote(literal: str) -> str:
@@ -113,18 +109,13 @@ def split_locations(line: str) -> tuple[str, str | None]:
     return "".join(kept) + ("" if depth else line[resume:]), last
 
 
-def without_weights(text: str) -> str:
-    if "llvm.mlir.global" in text:
-        text = _BYTES.sub(lambda found: '"__elided__"' if found[0].count("\\") >= 8 else found[0], text)
-    return _CONSTANT.sub("dense_resource<__elided__>", text) if "dense<" in text else text
-
-
 @lru_cache(maxsize=LINES_CACHED)
 def _read_line(line: str) -> tuple[str, str, str | None, int, int]:
     """Its text, op, location and indent; and that again if it is a whole op with a location, or else -1."""
     stripped = line.lstrip(" ")
     indent = len(line) - len(stripped)
     text, location = split_locations(without_weights(line))
+    text = constants.without_values(text)
     match = _OP.match(text, indent)
     op = match[match.lastgroup or 0] if match else ""
     return text.rstrip(), _SHORT.get(op) or intern(op), location, indent, indent if op and location else -1

@@ -1,9 +1,11 @@
 """An HLO module as XLA prints it."""
 
+import math
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from opblame.formats.mlir.syntax import STRING
+from opblame.formats.weights import MOST_ELEMENTS, STRING, without_encoded_bytes, without_long_lists
 from opblame.model.graph import UNKNOWN, Tensor
 
 _HEADER = re.compile(r"(ENTRY )?%?([\w.\-]+) .*\{$")
@@ -13,6 +15,11 @@ _FIELD = re.compile(r'(op_name|op_type)="((?:[^"\\]|\\.)*)"')
 _CALLED = re.compile(r"\b(calls|to_apply|body|condition|\w+_computations?)=(\{[^}]*\}|%?[\w.\-]+)")
 _NAME = re.compile(r"%([\w.\-]+)")
 _ARRAY = re.compile(r"(\w+)\[([\d,<=]*)\](?:\{([\d,]*)[^}]*\})?")
+_CONSTANT = re.compile(r"\s+(?:ROOT )?%?[\w.\-]+ = (\(.*?\)|\S+) constant\(")
+_PARENTHESIS = re.compile(r"[()]")
+_INDEX_COMMENT = re.compile(r"/\*i\d+=\d+\*/")
+_LIST = re.compile(r"\{(?!\s*\"?[A-Za-z_]\w*\"?[=:])|\[")
+_LITERAL_START = re.compile(r"constant\(|literal=")
 
 
 @dataclass
@@ -73,11 +80,45 @@ def _called(attributes: str) -> dict[str, str]:
     return called
 
 
+def _whole_lines(text: str) -> Iterator[str]:
+    """A literal of several dimensions may run over several lines."""
+    held: list[str] = []
+    depth = 0
+    for line in text.split("\n"):
+        if held or _LITERAL_START.search(line):
+            bare = re.sub(STRING, "", line)
+            depth += bare.count("{") - bare.count("}") + bare.count("(") - bare.count(")")
+            held.append(line.strip() if held else line)
+            if depth <= 0:
+                yield " ".join(held)
+                held, depth = [], 0
+        else:
+            yield line
+
+
+def _without_values(line: str) -> str:
+    """XLA prints large constants on request, and always the literals of custom calls."""
+    if constant := _CONSTANT.match(line):
+        shapes = (re.findall(r"\d+", array[2]) for array in _ARRAY.finditer(constant[1]))
+        if sum(math.prod(map(int, sizes)) for sizes in shapes) > MOST_ELEMENTS:
+            depth, end = 1, len(line)
+            for mark in _PARENTHESIS.finditer(line, constant.end()):
+                depth += 1 if mark[0] == "(" else -1
+                if not depth:
+                    end = mark.start()
+                    break
+            line = f"{constant[0]}{{...}}{line[end:]}"
+    if line.count(",") >= MOST_ELEMENTS:
+        line = without_long_lists(_INDEX_COMMENT.sub("", line), _LIST)
+    return without_encoded_bytes(line)
+
+
 def read_hlo(text: str) -> Hlo:
     hlo, current = Hlo(), None
-    for raw in text.split("\n"):
+    for raw in _whole_lines(text):
         metadata = _METADATA.search(raw)
         line = raw.replace(metadata[0], "") if metadata else raw
+        line = _without_values(line) if current else line
         if current and (found := _INSTRUCTION.match(line)):
             root, name, kind, opcode, operands, rest = found.groups()
             stated = dict(_FIELD.findall(metadata[1])) if metadata else {}
