@@ -47,6 +47,24 @@ def _unscaled(problem: Problem, names: Sequence[str]) -> Problem:
     )
 
 
+def _untyped_post_op(item: str) -> str:
+    name, *parts = item.split(":")
+    if name == "sum":  # Its scale, zero point and type are those of the quantised result.
+        return name
+    return ":".join([name, *parts[1:]]) if name.startswith("binary_") else item
+
+
+def _in_any_precision(problem: Problem) -> Problem:
+    """PyTorch logs a float op as `forward_training` even under `no_grad`, but no quantised one."""
+    problem = _unscaled(problem, QUANTISING)
+    attributes = problem.attributes and tuple(
+        (name, "+".join(map(_untyped_post_op, value.split("+"))) if name == "post-ops" else value)
+        for name, value in problem.attributes
+    )
+    direction = "forward" if problem.direction.startswith("forward") else problem.direction
+    return problem._replace(direction=direction, attributes=attributes)
+
+
 def _keying(problems: Sequence[Problem], any_type: bool, notes: list[str]) -> Callable[[Problem], Problem]:
     """What one side's format does not say cannot be matched on."""
     typeless = {problem.kind for problem in problems if problem.types is None}
@@ -66,7 +84,7 @@ def _keying(problems: Sequence[Problem], any_type: bool, notes: list[str]) -> Ca
         if any_type or problem.kind in typeless:
             problem = problem._replace(types=None, bias=problem.bias and "")
         if any_type:
-            problem = _unscaled(problem, QUANTISING)
+            problem = _in_any_precision(problem)
         elif problem.kind in respelled and any(name in _SCALES for name, _ in problem.attributes or ()):
             rest = _unscaled(problem, _SCALES)  # 3.0 replaced the output's scales with each argument's.
             problem = rest._replace(attributes=(*(rest.attributes or ()), ("scales", "")))

@@ -26,6 +26,7 @@ from opblame.formats.onednn.records import (
     read_timed,
     read_untimed,
 )
+from opblame.formats.onednn.wraps import NUMBER_LINE, continues_time, is_wrapped_at, rest_of_line
 from opblame.model.log import Call, Skipped
 from opblame.model.setup import without_folders
 
@@ -38,6 +39,7 @@ _TIME = re.compile(r""" *(\d+(?:\.\d*)?(?:e[-+]?\d\d\d?)?)[ \t`"'|)\]]*(?:<.*)?"
 _END_OF_JSON = re.compile(r'(?:\\r)?\\n".*')
 """Docker's logs and notebooks hold each line as a string."""
 _TIME_END = re.compile(r"[\d.e+-]+")
+_UNTIMED = re.compile(r"\b(?:info|error|warning|\w+:(?:check|dispatch))(?:,|$)")
 _MOST_UNSETTLED, _MOST_PIECES, _LONGEST_MS = 200_000, 12, 1e10
 
 
@@ -52,10 +54,13 @@ class LogReader:
         self._has_gemm = False
         self._parsed: dict[str, Timed] = {}
         self._name, self._number, self._wrap = "", 0, 0
+        self._longest = 0
+        """No line of a wrapped log is longer than its width."""
 
     def read(self, name: str, blocks: Iterable[bytes]) -> int:
         """Returns how many verbose lines it has."""
         self._name, self._number, self._last, found = name, 0, None, 0
+        self._wrap = self._longest = 0
         self.ledger.next_process()
         for raw in whole_records(blocks):
             block = without_control_codes(raw)
@@ -83,6 +88,8 @@ class LogReader:
             return None
         if b"_primitive_" in between or (self._has_gemm and _STAMPED.search(block)):
             return None  # ZenDNN's lines have no such marker, and a stamp may put a gemm inside a primitive.
+        if NUMBER_LINE.search(between) and self._may_be_wrapped(block):
+            return None
         if times and not (min(times) >= 0 and sum(times) < _LONGEST_MS):
             return None
         deque(map(list.append, lists, times), 0)
@@ -91,9 +98,19 @@ class LogReader:
         self._number += between.count(b"\n")
         return len(times)
 
+    def _may_be_wrapped(self, block: bytes) -> bool:
+        """Whether a line of digits follows a line that may have the full width."""
+        lines = block.split(b"\n")
+        widths = (self._wrap, max(self._longest, *map(len, lines)))
+        return any(
+            len(line) in widths and NUMBER_LINE.match(b"\n%b\n" % following)
+            for line, following in pairwise(lines)
+        )
+
     def _new_list(self, key: bytes) -> list[float]:
         """Many lines differ only in their shape."""
         text = key[:-1].decode(errors="replace")
+        self._longest = max(self._longest, len(text))
         head, _, shape = text.rpartition(",")
         if (known := self._heads.get(head)) and is_shape(shape):
             role, call = known[0], Call._make((*known[1][:-1], shape.strip()))
@@ -108,6 +125,9 @@ class LogReader:
 
     def _read_in_order(self, block: bytes) -> int:
         lines, count = block.decode(errors="replace").split("\n"), 0
+        self._longest = max(self._longest, *map(len, lines))
+        if self._wrap != self._longest and is_wrapped_at(self._longest, lines):
+            self._wrap = self._longest
         if self._last:  # A partition here may hold primitives of the block before.
             self.ledger.recall(
                 ("exec" if b"exec," in key[:24] else "create", ms)
@@ -139,8 +159,8 @@ class LogReader:
 
     def _book_joined(self, record: str, line: str, lines: list[str], index: int) -> None:
         """A terminal or an editor may have wrapped it."""
-        if len(line) == self._wrap and _TIME_END.fullmatch(lines[min(index + 1, len(lines) - 1)]):
-            record += lines[min(index + 1, len(lines) - 1)]
+        if len(line) in (self._wrap, self._longest) and index + 1 < len(lines):
+            record += self._hidden_rest(record, len(line), lines, index)
         try:
             self._book(record)
         except Unreadable:
@@ -153,6 +173,20 @@ class LogReader:
                 return
             raise
 
+    def _hidden_rest(self, record: str, width: int, lines: list[str], index: int) -> str:
+        """Returns the rest of a line that reads as whole without it: that of a time, a header or a reason."""
+        if continues_time(record, lines[index + 1]):
+            if width != self._wrap:
+                self.notes.append(
+                    f"{self._name}:{self._number + index + 1} seems to be wrapped inside its time, "
+                    "and is joined with the next line"
+                )
+                self._wrap = width
+            return lines[index + 1]
+        if width == self._wrap == self._longest and _UNTIMED.search(record):
+            return rest_of_line(width, lines[index + 1 : index + _MOST_PIECES])
+        return ""
+
     def _longer(self, record: str, width: int, following: list[str]) -> Iterator[str]:
         """A wrap is after a comma or between tensors, or else every piece but the last is equally long."""
         full = True
@@ -163,7 +197,7 @@ class LogReader:
                 return
             record = record.rstrip() + " " * at_gap + line.strip() if indented or at_gap else record + line
             full = len(line) == width
-            if ("," in line or not indented) and not (full and _TIME_END.fullmatch(after)):
+            if ("," in line or not indented) and not (full and continues_time(record, after)):
                 yield record
 
     def _book(self, record: str) -> None:
