@@ -11,6 +11,7 @@ from opblame.formats.streams import InputFile
 from opblame.model.errors import OpblameError
 
 _FIELDS = "comm,tid,time,period,event,ip,sym,symoff,dso"
+_SHOWN = ("--header", "--show-mmap-events", "--show-lost-events")
 _BUILD_ID = re.compile(r"^([0-9a-f]{16,40}) +(.*)", re.MULTILINE)
 _OFFLINE = {"DEBUGINFOD_URLS": "", "PERF_PAGER": "cat"}
 
@@ -19,12 +20,12 @@ def read_perf_data(reader: PerfReader, path: Path, shown: Path) -> None:
     if not (perf := shutil.which("perf")):
         raise OpblameError(
             f"{shown} is perf's own format, and there is no `perf` on PATH",
-            "install it (Debian: linux-perf), or import the output of: perf script --show-mmap-events",
+            f"install it (Debian: linux-perf), or import the output of: perf script {' '.join(_SHOWN)}",
         )
     with Processes(_OFFLINE, None) as processes:
         source = ["--force", f"--input={path.absolute()}"]
         ids = processes.start("perf", [perf, "buildid-list", *source])
-        script = processes.start("perf", [perf, "script", *source, "-G", "--show-mmap-events", "-F", _FIELDS])
+        script = processes.start("perf", [perf, "script", *source, "-G", *_SHOWN, "-F", _FIELDS])
         if not processes.wait(script):
             said = " ".join(script.output().split()).replace(str(path.absolute()), str(shown))
             raise OpblameError(f"perf cannot read {shown}: {said[-300:]}", "copy it again, or record again")

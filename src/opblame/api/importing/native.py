@@ -93,10 +93,11 @@ def read_native(files: Files, about: About, progress: Callable[[str], None]) -> 
     if not reader.samples:
         raise OpblameError(
             f"{profiles[0]} has no sample with an address and a file",
-            "record for longer; or print it again: perf script --show-mmap-events -F time,ip,sym,symoff,dso",
+            "record for longer; or print it again: "
+            "perf script --header --show-mmap-events --show-lost-events -F time,ip,sym,symoff,dso",
         )
     samples, notes = place_samples(reader, str(profiles[0]), native.binary, native.name, native.holder)
     ms = reader.ms_per_sample()
-    about.notes += [*reader.notes, *notes]
+    about.notes += [*reader.alarms(), *reader.notes, *notes]
     about.sampler = f"perf at {1000 / ms:.0f} Hz"
     return native._replace(samples=samples, ms_per_sample=ms)

@@ -120,7 +120,7 @@ def place_samples(profile: PerfReader, shown: str, binary: Binary, name: str, ho
     if all(address is None for address, _ in found):
         raise OpblameError(
             f"{shown} does not say where in {file} its samples lie",
-            "print it again: perf script --show-mmap-events -F +symoff",
+            "print it again: perf script --header --show-mmap-events --show-lost-events -F +symoff",
         )
     zero = min(sample.time for sample in own)
     samples = [
