@@ -6,13 +6,15 @@ from copy import deepcopy
 from opblame.analysis.graph_stages import GraphStages
 from opblame.api.importing import traces
 from opblame.api.importing.files import Files
+from opblame.api.importing.precision import refuse_float_run
 from opblame.api.importing.sums import add_sums, not_of, read_model
 from opblame.formats.chrome.events import EventReader
+from opblame.formats.cold_start import cold_note
 from opblame.formats.glow.build import Build, Dumped
 from opblame.formats.glow.final import check_final, is_final
 from opblame.formats.glow.ir import Function, Instruction, dataflow, read_plan
 from opblame.formats.glow.origins import Side, Tie, Ties
-from opblame.formats.glow.trace import Timings, read_timings
+from opblame.formats.glow.trace import Timings, read_timings, without_cold_start
 from opblame.formats.glow.types import HELPERS, Family, family
 from opblame.formats.op_kinds import kind_of_op
 from opblame.formats.pseudocode import print_graph
@@ -86,7 +88,7 @@ class _Stages:
                 basis or tie.basis,
                 nodes,
             )
-            inserted = not nodes or tie.inserted or outer[0].inserted
+            inserted = bool(nodes) and (tie.inserted or outer[0].inserted)
             own_type = self._graph.ops[tie.ops[0]].type if nodes and not tie.inserted else each.kind
             name, kind = launch_title([self._nodes[node] for node in nodes], own_type, each.name, inserted)
             place = Place(SCHEDULE, each.line)
@@ -95,6 +97,10 @@ class _Stages:
             title, Listing(lines), [(x.kernel or "", x.nodes) for x in launches if not x.inserted]
         )
         return launches
+
+
+def _may_be_quantised(graph: Graph) -> bool:
+    return not graph.ops or any(family(op.type) is Family.CONVERT for op in graph.ops)
 
 
 def _of_trace(timings: Timings) -> Function:
@@ -108,12 +114,15 @@ def _of_trace(timings: Timings) -> Function:
 def _add_times(
     writer: CaptureWriter, function: Function, launches: Sequence[Launch], timings: Timings
 ) -> None:
+    timings, writer.about.first_ms = without_cold_start(timings)
     places = {each.name: index for index, each in enumerate(function.instructions)}
     times = [
         LaunchTime(timings.nanoseconds.get(each.name, 0) / 1e6, timings.calls.get(each.name, 0))
         for each in function.instructions
     ]
     total, count = sum(timings.nanoseconds.values()) / 1e6, max(timings.calls.values(), default=0)
+    if writer.about.first_ms:
+        writer.about.notes.append(cold_note(writer.about.first_ms, total / count))
     spans: list[list[Span]] = [[] for _ in range(count)]
     seen: dict[str, int] = {}
     for start, length, name in timings.first:
@@ -125,7 +134,7 @@ def _add_times(
 def _timings(files: Files, build: Build) -> tuple[Timings, str]:
     if not (trace := files.one("glow-trace", "traces")):
         return Timings({}, {}, {}, []), ""
-    timings = read_timings(reader := EventReader(trace))
+    timings = read_timings(reader := EventReader(trace, exact=True))
     build.notes += reader.notes()
     if not timings.kinds:
         build.notes.append(f"{trace.name} times no instruction; add -auto-instrument")
@@ -167,6 +176,9 @@ def add_files(files: Files, writer: CaptureWriter, progress: Callable[[str], Non
         about.notes.append(
             f"without the model, the nodes are Glow's own, as in {graphs[0].file}; add the .onnx"
         )
+    elif not any(map(_may_be_quantised, (dumped.graph for dumped in graphs))):
+        # Glow can quantise a model by itself, so only this way round is a sign of another model.
+        refuse_float_run(model, graphs[-1].file, about.model)
     stages = _Stages(
         writer,
         deepcopy(graphs[0].graph) if model is None else model,

@@ -2,10 +2,12 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from statistics import median
 
 from opblame.analysis.sampled import NO_LINE, Sampled, sampled_launches
 from opblame.api.importing.native import Native
 from opblame.api.measure import add_attribution
+from opblame.formats.cold_start import cold_note, is_cold
 from opblame.formats.dumps.stages import DumpStages
 from opblame.formats.onnx_mlir.names import Found, is_made_up
 from opblame.formats.onnx_mlir.reports import Reports, Timer
@@ -71,7 +73,12 @@ def _by_timers(
     owners = {timer: (leading_first(source, lines), basis) for timer, (lines, basis) in found.items()}
     launches, numbers = timer_launches(stages.nodes, list(reports.timers), owners)
     of_tick, inferences, clock = [numbers[timer] for timer in reports.timers], [], 0
-    for ticks in reports.inferences:
+    counted = reports.inferences
+    lengths = [sum(tick.end - tick.start for tick in ticks) / 1e3 for ticks in counted]
+    if is_cold(lengths) and len(counted[1]) >= len(counted[0]):  # A second one that is cut off is short too.
+        counted, writer.about.first_ms = counted[1:], lengths[0]
+        writer.about.notes.append(cold_note(lengths[0], median(lengths[1:])))
+    for ticks in counted:
         spans = []
         for timer, start, end in ticks:
             spans.append(Span(of_tick[timer], clock, clock := clock + 1000 * (end - start)))

@@ -4,9 +4,11 @@ from collections.abc import Callable, Container
 
 from opblame.analysis.graph_stages import GraphStages
 from opblame.api.importing.files import Files
+from opblame.api.importing.precision import check_precision
 from opblame.api.importing.sums import add_sums, read_model
 from opblame.formats.chrome.events import EventReader
 from opblame.formats.chrome.ops import Trace
+from opblame.formats.cold_start import cold_note
 from opblame.formats.dumps.source import source_of_names
 from opblame.formats.pseudocode import name_nodes
 from opblame.model.capture import About
@@ -16,22 +18,58 @@ from opblame.model.program import SOURCE, Launch, Place, group_name
 from opblame.model.timing import Inference, LaunchTime
 from opblame.store.writer import CaptureWriter
 
+MIN_NOTED_SHARE = 0.02
+"""Time that is in no row gets a note if it is this share of the trace."""
+_SCOPES_NOTED = 3
+
+
+def _device_alarm(trace: Trace) -> Unmeasured | None:
+    if trace.device_nanoseconds:
+        why = f"kernels took {trace.device_nanoseconds / 1e6:,.3f} ms on a device, which do not count"
+    elif trace.device_sign:
+        why = f"{trace.device_sign} hands work to a device, whose times are not in the trace"
+    else:
+        return None
+    return Unmeasured(f"THE TIMES ARE THE HOST'S: {why}")
+
+
+def _scope_notes(trace: Trace) -> list[str]:
+    """Names the scopes that hold much time outside their ops."""
+    large = [each for each in trace.scopes if each.nanoseconds > MIN_NOTED_SHARE * trace.nanoseconds]
+    if not large:
+        return []
+    large.sort(key=lambda each: -each.nanoseconds)
+    parts = [
+        f"{each.nanoseconds / 1e6:,.3f} ms ({each.nanoseconds / trace.nanoseconds:.0%}) in {each.name}"
+        for each in large[:_SCOPES_NOTED]
+    ]
+    return [f"unattributed time lies between the ops of a scope: {', '.join(parts)}"]
+
 
 def read_trace(files: Files, about: About, known: Container[str]) -> Trace:
     file = files.one("trace", "traces") or files.of("glow-trace")[0]
-    trace = Trace(reader := EventReader(file), str(file), known)
+    trace = Trace(reader := EventReader(file, exact=True), str(file), known)
     about.notes += [note for note in reader.notes() if note not in about.notes]
+    alarm = _device_alarm(trace)
+    if not trace.ops and alarm:
+        raise OpblameError(
+            f"{file} has a device's work, which is not read, and no op of the host",
+            "trace the host too: in PyTorch, add ProfilerActivity.CPU",
+        )
     if not trace.ops:
         raise OpblameError(f"{file} has no event of an op with a duration", "trace while the model runs")
     if trace.threads > 1:
         about.notes.append(f"times are summed over {trace.threads} threads, and are no wall time")
-    if trace.device_nanoseconds:
+    if alarm:
+        about.notes.append(alarm)
+    if trace.clipped_nanoseconds > MIN_NOTED_SHARE * trace.nanoseconds:
         about.notes.append(
-            Unmeasured(
-                f"THE TIMES ARE THE HOST'S: kernels took {trace.device_nanoseconds / 1e6:,.3f} ms on a "
-                "device, which do not count"
-            )
+            f"events outlast those that they began in by {trace.clipped_nanoseconds / 1e6:,.3f} ms, "
+            "which do not count"
         )
+    if trace.cold_nanoseconds:
+        about.first_ms = trace.cold_nanoseconds / 1e6
+        about.notes.append(cold_note(about.first_ms, trace.later_step_nanoseconds / 1e6))
     return trace
 
 
@@ -42,7 +80,11 @@ def add_files(files: Files, writer: CaptureWriter, progress: Callable[[str], Non
     progress("reading the trace")
     trace = read_trace(files, about, {op.name for _, op in model.walk()} if model else ())
     ops, shown = list(trace.ops.values()), files.of("trace", "glow-trace")[0]
+    about.notes += _scope_notes(trace)
     if model:
+        types = {op.name: op.type for _, op in model.walk()}
+        ran = [(types.get(op.name, op.type), op.name) for op in ops]
+        check_precision(model, ran, shown, about.model)
         tracer.start(model)
     else:
         nodes, listing = source_of_names({op.name: op.type for op in ops})

@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from decimal import Decimal
 from typing import Any
 
 from opblame.formats.streams import InputFile
@@ -19,19 +20,22 @@ _BORDERS = re.compile(r"\},\n {0,4}\{"), re.compile(r'\}\s*,\s*\{\s*"(?:ph|cat|n
 _NAME = re.compile(r'("name" ?: ?")(.*?)(", ?"(?:args|cat)")')
 _LONGEST = 1 << 24
 """Of an event, and of what may come before the first."""
-_decode = json.JSONDecoder(strict=False).raw_decode
+_EXACT_FLOAT = 1e11
+"""Below this many microseconds, a float tells one nanosecond from the next."""
+
+_Decode = Callable[..., tuple[Any, int]]
 
 
-def _repaired(text: str) -> Event | None:
+def _repaired(text: str, decode: _Decode) -> Event | None:
     """ONNX Runtime and Glow write a name as it is, with any quotes and backslashes."""
     try:
-        event = _decode(_NAME.sub(lambda name: name[1] + json.dumps(name[2])[1:-1] + name[3], text, 1))[0]
+        event = decode(_NAME.sub(lambda name: name[1] + json.dumps(name[2])[1:-1] + name[3], text, 1))[0]
     except (ValueError, RecursionError):
         return None
     return event if isinstance(event, dict) else None
 
 
-def _whole_events(text: str) -> tuple[list[Any], int]:
+def _whole_events(text: str, decode: _Decode) -> tuple[list[Any], int]:
     """At once, which is far quicker, if the text can be cut after an event; and where they end."""
     for border in _BORDERS:
         if not (
@@ -41,7 +45,7 @@ def _whole_events(text: str) -> tuple[list[Any], int]:
         ):
             continue
         try:
-            events, length = _decode(f"[{text[:end]}]")
+            events, length = decode(f"[{text[:end]}]")
         except (ValueError, RecursionError):
             continue
         if length == end + 2:
@@ -50,7 +54,9 @@ def _whole_events(text: str) -> tuple[list[Any], int]:
 
 
 class EventReader:
-    def __init__(self, file: InputFile) -> None:
+    def __init__(self, file: InputFile, *, exact: bool = False) -> None:
+        """With `exact`, a number with a fraction stays a text, from which `interval` reads every digit."""
+        self._decode = json.JSONDecoder(strict=False, parse_float=str if exact else None).raw_decode
         self._file = file
         self._skipped = 0
         self._is_closed = self._is_cut = False
@@ -81,16 +87,16 @@ class EventReader:
 
     def _take(self, text: str, is_last: bool) -> tuple[list[Event], str]:
         text = text.lstrip(", \t\n")
-        events, at = _whole_events(text)
+        events, at = _whole_events(text, self._decode)
         while (at := _GAP.match(text, at).end()) < len(text):  # type: ignore[union-attr]
             if text[at] == "]":
                 self._is_closed, at = True, len(text)
                 break
             try:
-                event, at = _decode(text, at)
+                event, at = self._decode(text, at)
             except (ValueError, RecursionError):
                 following = _NEXT_LINE.search(text, at)
-                event = _repaired(text[at : following.start() if following else None])
+                event = _repaired(text[at : following.start() if following else None], self._decode)
                 if not following and not (is_last and event):
                     break
                 self._is_closed = not following and text.rstrip().endswith("]")
@@ -116,11 +122,25 @@ class EventReader:
         return notes + [f"{name}: skipped events that are damaged: {self._skipped:,}"] * bool(self._skipped)
 
 
+def _nanoseconds(microseconds: Any) -> int:
+    """A time since 1970 has more digits than a float holds."""
+    if type(microseconds) is int:
+        return microseconds * 1000
+    if type(microseconds) is str and microseconds[-4:-3] == "." and microseconds[-3:].isdecimal():
+        return int(microseconds.replace(".", "", 1))
+    number = float(microseconds)
+    if abs(number) < _EXACT_FLOAT:
+        return round(number * 1000)
+    if abs(number) < 1 << 62:
+        return round(Decimal(str(microseconds)) * 1000)
+    raise ValueError(microseconds)
+
+
 def interval(event: Event) -> tuple[int, int] | None:
     """The start and the length of a complete event in nanoseconds; None if they are no such numbers."""
     try:
-        start, length = round(float(event["ts"]) * 1000), round(float(event["dur"]) * 1000)
-    except (LookupError, TypeError, ValueError, OverflowError):
+        start, length = _nanoseconds(event["ts"]), _nanoseconds(event["dur"])
+    except (LookupError, TypeError, ValueError, ArithmeticError):
         return None
     return (start, length) if 0 <= length < 1 << 56 and abs(start) < 1 << 62 else None
 

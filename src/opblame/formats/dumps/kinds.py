@@ -37,7 +37,11 @@ _SIGNS: dict[Kind, re.Pattern[str]] = {
 }
 _TRACES: dict[Kind, re.Pattern[str]] = {
     "ort-profile": re.compile(r'"cat"\s*:\s*"(?:Session|Node)"'),
-    "glow-trace": re.compile(r'"cat"\s*:\s*"(?:Operator|glow)"|HostManager::runNetwork'),
+    "glow-trace": re.compile(
+        # PyTorch up to 1.9 and Paddle have the category `Operator` too, but give no `kind`.
+        r'"cat"\s*:\s*"glow"|HostManager::runNetwork|\A(?=.*?"cat"\s*:\s*"Operator").*?"kind"\s*:',
+        re.DOTALL,
+    ),
 }
 _MAGIC: dict[bytes, Kind] = {ELF: "elf", PERF_DATA: "perf-data"}
 _OBJDUMP = re.compile(
@@ -96,7 +100,7 @@ def kind_of(file: InputFile) -> Kind | None:
     for chunk in () if is_stream(file.path) else file.chunks():
         if _is_log(chunk) or has_marker(without_control_codes(chunk.encode())):
             return "log" if _is_log(chunk) else "onednn"
-        if ("structure" in chunk or "declare {" in chunk or "realTime" in chunk) and (
+        if ("structure" in chunk or "declare {" in chunk or "layerType" in chunk) and (
             found := _signed(chunk)
         ):
             return found

@@ -232,4 +232,9 @@ class Ties:
             if old.reads_input(each) or not varying.isdisjoint(old.before[each]):
                 varying.add(each)
         gone = (each for each, is_free in enumerate(self._is_free) if is_free)
-        return {each: "removed" if each in varying or not old.has_edges else "constant" for each in gone}
+        fates: dict[int, Fate] = {
+            each: "removed" if each in varying or not old.has_edges else "constant" for each in gone
+        }
+        if self.unexplained():  # Such an op may do the work of any that seems to be gone.
+            return {each: fate for each, fate in fates.items() if fate != "removed"}
+        return fates

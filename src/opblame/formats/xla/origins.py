@@ -29,11 +29,11 @@ def scheduled(hlo: Hlo, computation: Computation | None = None) -> Iterator[Inst
             yield from scheduled(hlo, hlo.computations[name])
 
 
-def _members(hlo: Hlo, instruction: Instruction) -> Iterator[Instruction]:
+def members(hlo: Hlo, instruction: Instruction) -> Iterator[Instruction]:
     for name in instruction.called.values():
         for member in hlo.computations[name].instructions if name in hlo.computations else ():
             yield member
-            yield from _members(hlo, member)
+            yield from members(hlo, member)
 
 
 def _rank(instruction: Instruction) -> int:
@@ -46,10 +46,8 @@ def hlo_listing(hlo: Hlo, source: Listing, line_of: Callable[[str], int]) -> Lis
     for computation in hlo.computations.values():
         found: dict[str, tuple[tuple[int, ...], Basis]] = {}
         for each in computation.instructions:
-            members = (
-                [m for m in _members(hlo, each) if m.opcode not in _NO_WORK] if is_one_kernel(each) else []
-            )
-            named = [(m, line) for m in members or [each] if 0 < (line := line_of(m.op_name)) <= len(source)]
+            inner = [m for m in members(hlo, each) if m.opcode not in _NO_WORK] if is_one_kernel(each) else []
+            named = [(m, line) for m in inner or [each] if 0 < (line := line_of(m.op_name)) <= len(source)]
             named = named or [(each, line) for line in [line_of(each.op_name)] if 0 < line <= len(source)]
             if named:
                 ordered = sorted(named, key=lambda pair: (-_rank(pair[0]), -source[pair[1]].weight))
@@ -61,7 +59,7 @@ def hlo_listing(hlo: Hlo, source: Listing, line_of: Callable[[str], int]) -> Lis
         for each in computation.instructions:
             origins, basis = found.get(each.name, ((), None))
             nodes = tuple(dict.fromkeys(node for origin in origins for node in source[origin].nodes))
-            rank = max(map(_rank, _members(hlo, each)), default=0) if is_one_kernel(each) else _rank(each)
+            rank = max(map(_rank, members(hlo, each)), default=0) if is_one_kernel(each) else _rank(each)
             lines[each.line - 1] = Line(
                 hlo.texts[each.line - 1], each.opcode, computation.line, rank * 100, origins, basis, nodes
             )

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 from opblame.formats.xla.buffers import Value, read_buffers
 from opblame.formats.xla.hlo import Computation, Hlo, Instruction
-from opblame.formats.xla.origins import PLUMBING, bodies
+from opblame.formats.xla.origins import PLUMBING, bodies, is_one_kernel, members
 from opblame.model.graph import Graph, Op
 from opblame.model.program import GRAPH, Launch, Line, Listing, Node, Place, group_name
 
-_MOVES = ("copy", "bitcast", "convert", "transpose", "broadcast", *PLUMBING)
+_MOVES = ("copy", "bitcast", "convert", "transpose", "broadcast", "reshape", "constant", *PLUMBING)
 
 
 def _kernel(instruction: Instruction) -> str:
@@ -24,6 +24,8 @@ class Compiled:
         self._hlo, self._listing, self._nodes = hlo, listing, nodes
         self._instructions: list[Instruction] = []
         self.launches: list[Launch] = []
+        self.has_untied_work = False
+        """Whether an instruction computes something and names no node. Any node may be in it."""
         self.graph = self._graph(hlo.entry, None)
         self.positions = {each.name: index for index, each in enumerate(self._instructions)}
 
@@ -52,15 +54,17 @@ class Compiled:
 
     def _launch(self, each: Instruction, within: int | None) -> Launch:
         line, place = self._listing[each.line], Place(GRAPH, each.line)
-        members = [self._nodes[node] for node in line.nodes]
-        moves = each.opcode in _MOVES or each.name.removeprefix("wrapped_").startswith(_MOVES)
-        inserted = each.opcode in PLUMBING or (line.basis != "exact" and moves)
-        if not members:
+        nodes = [self._nodes[node] for node in line.nodes]
+        parts = members(self._hlo, each) if is_one_kernel(each) else [each]
+        only_moves = all(part.opcode in _MOVES for part in parts)
+        self.has_untied_work |= line.basis != "exact" and not only_moves and not bodies(each)
+        inserted = bool(nodes) and (each.opcode in PLUMBING or (line.basis != "exact" and only_moves))
+        if not nodes:
             name, kind = each.name, each.opcode
         elif inserted:
-            name, kind = f"{each.opcode} for {group_name(members[:1])}", each.opcode
+            name, kind = f"{each.opcode} for {group_name(nodes[:1])}", each.opcode
         else:
-            name, kind = group_name(members), members[0].type
+            name, kind = group_name(nodes), nodes[0].type
         return Launch(name, kind, _kernel(each), line.nodes, line.basis, inserted, place, place, within)
 
     def schedule(self, buffer_assignment: str) -> tuple[Listing, dict[str, int]]:
