@@ -11,15 +11,21 @@ _HEADER = re.compile(
     r"^(?=.*layerName)(?=.*realTime).*?([;,\t]) *\"?execStatus.*$", re.MULTILINE | re.IGNORECASE
 )
 IS_REPORT = re.compile(
-    r'(?i:execStatus"? *[;,\t] *"?layerType)|"(?:avg|detailed|sorted)_performance"|layerType: \S+ *execType: '
+    r'(?i:execStatus"? *[;,\t] *"?layerType)|"(?:avg|detailed|sorted)_performance"'
+    r"|layerType: \S+ *(?:execType|real_?[tT]ime): "
 )
 CUT = "..."
 """It ends a name that `-pc` has shortened."""
 
 _PRINTED = re.compile(
-    r"(.*?) *(?:Status\.)?(EXECUTED|NOT_RUN|OPTIMIZED_OUT) +layerType: (\S+?) *execType: (\S*?) *realTime "
-    r"\(ms\): ([\d.]+)"
+    r"(?:\[ INFO \] )?(.*?) *(?:(?:Layer)?Status\.)?(EXECUTED|NOT_RUN|OPTIMIZED_OUT) *layerType: (\S*?) *"
+    r"((?:execType|real_?[tT]ime)\b.*)"
 )
+_KERNEL = re.compile(r"execType: (\S*?) *(?:real_?[tT]ime|$| )")
+_TIME = re.compile(
+    r"real_?[tT]ime( \(ms\))?: *(?:(\d+):(\d\d):)?(\d+(?:[.,]\d+)?(?:e[-+]?\d+)?) *(?:cpu|$| )"
+)
+_TOTAL = re.compile(r"(?:\[ INFO \] )?\s*Total time")
 _COLUMNS = ("layername", "execstatus", "layertype", "exectype", "realtime (ms)")
 
 
@@ -47,14 +53,31 @@ def _counter(name: str, status: str, kind: str, kernel: str, ms: str) -> Counter
     return Counter(name, "EXECUTED" in status, kind, kernel, time)
 
 
+def _printed(line: str) -> Counter | None:
+    """Up to 2022.2 a time is in microseconds, or as Python prints a `timedelta`. Later ones say `(ms)`."""
+    if not (found := _PRINTED.match(line)):
+        return None
+    name, status, kind, rest = found.groups()
+    if not (time := _TIME.search(rest)):
+        raise ValueError(f"{name} has no time")
+    in_ms, hours, minutes, digits = time.groups()
+    ms = float(digits.replace(",", "."))
+    if hours:
+        ms = 1000 * (3600 * int(hours) + 60 * int(minutes) + ms)
+    elif not in_ms:
+        ms /= 1000
+    kernel = _KERNEL.search(rest)
+    return _counter(name.strip(), status, kind, kernel[1] if kernel else "", str(ms))
+
+
 def _rows(text: str) -> Iterator[Counter | None]:
     """None for a total. A name in a table is not quoted, though it may hold the separator."""
     if not (header := _HEADER.search(text[: 1 << 16])):
         for line in text.split("\n"):
-            if (found := "layerType:" in line and _PRINTED.match(line[:4096])) or line.startswith(
-                "Total time"
-            ):
-                yield _counter(*found.groups()) if found else None
+            if "layerType:" in line and (counter := _printed(line[:4096])):
+                yield counter
+            elif _TOTAL.match(line):
+                yield None
         return
     titles, *rows = csv.reader(text[header.start() :].split("\n"), delimiter=header[1], skipinitialspace=True)
     places = [[title.strip().lower() for title in titles].index(column) for column in _COLUMNS]
@@ -90,7 +113,7 @@ def read_counters(text: str) -> list[Counter]:
         return []
     if len({tuple(sorted(counter.name for counter in each)) for each in used}) > 1:
         raise ValueError("its lists are of different layers")
-    by_name = [sorted(range(len(each)), key=lambda index: each[index].name) for each in used]
+    by_name = [sorted(range(len(each)), key=lambda index: each[index][:4]) for each in used]
     means = {
         places[0]: fmean(each[place].ms for each, place in zip(used, places, strict=True))
         for places in zip(*by_name, strict=True)
