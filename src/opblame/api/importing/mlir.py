@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from opblame.api.importing.files import Files
 from opblame.api.importing.native import read_native
+from opblame.api.importing.precision import check_precision
 from opblame.api.importing.program import Program
 from opblame.api.importing.times import add_remarks, add_times, named_ops
 from opblame.formats.dumps.instructions import add_instructions, places_in, start_from_binary
@@ -24,6 +25,14 @@ def add_files(files: Files, writer: CaptureWriter, progress: Callable[[str], Non
     program.read({place.file for place in places_in(native.binary)} if native else ())
     reports, markers = program.reports, timed_instructions(native.binary) if native else {}
     about.notes += reports.notes()
+    logs = ", ".join(file.name for file in files.of("log"))
+    if foreign := reports.foreign_timer():
+        raise OpblameError(
+            f"the times in {logs} are of several models: only some inferences have {' '.join(foreign)}",
+            "log each model to a file of its own, and import them apart",
+        )
+    if program.model:
+        check_precision(program.model, reports.timers, logs, about.model)
     lists = [list(reports.timers), list(dict.fromkeys(markers.values()))]
     lists.append(list(dict.fromkeys((remark.op, remark.name) for remark in reports.remarks)))
     if not stages.phases and (types := nodes_of_reports([timer for each in lists for timer in each])):
@@ -35,7 +44,7 @@ def add_files(files: Files, writer: CaptureWriter, progress: Callable[[str], Non
         why = f" ({about.notes[-1]})" if about.notes else ""
         raise OpblameError(f"{files.paths[0]} has no whole dump, time or remark{why}", "copy it again")
 
-    named = named_ops(stages, lists, about, ", ".join(file.name for file in files.of("log")))
+    named = named_ops(stages, lists, about, logs)
     if native:
         source = stages.phases[SOURCE].listing
         timed = {at: (source.nodes_of(named[t][0]), named[t][1]) for at, t in markers.items() if t in named}

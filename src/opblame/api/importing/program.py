@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from opblame.api.importing.files import Files
+from opblame.api.importing.precision import check_precision
 from opblame.api.importing.sums import read_model
 from opblame.formats.dumps.pass_logs import PassLog
 from opblame.formats.dumps.stages import DumpStages
@@ -15,12 +16,14 @@ from opblame.formats.mlir.document import Document, read_file
 from opblame.formats.mlir.history import Part
 from opblame.formats.mlir.log import LoggedDump
 from opblame.formats.mlir.passes import Dumped, earliest
+from opblame.formats.onnx_mlir.names import stated_name
 from opblame.formats.onnx_mlir.reports import Reports, code_options, module_facts
 from opblame.formats.pseudocode import read_source
 from opblame.formats.streams import InputFile
 from opblame.model.capture import About
 from opblame.model.errors import ONE_BUILD, OpblameError
-from opblame.model.program import StageKind
+from opblame.model.graph import Graph
+from opblame.model.program import SOURCE, StageKind
 from opblame.model.setup import without_folders
 
 _ALIKE = 0.5
@@ -76,14 +79,16 @@ class Program:
     ) -> None:
         self._files, self._stages, self._about, self._progress = files, stages, about, progress
         self.reports = Reports()
+        self.model: Graph | None = None
         self._built: tuple[str, frozenset[str]] | None = None
         """The first file that says with which options onnx-mlir made it, and those."""
 
     def read(self, lined_files: Collection[str]) -> None:
         """`lined_files` are those that a binary's line table names."""
         files, notes = self._files, self._about.notes
-        if model := read_model(files, self._about):
-            self._stages.start(self._about.model, *read_source(model), model)
+        self.model = read_model(files, self._about)
+        if self.model:
+            self._stages.start(self._about.model, *read_source(self.model), self.model)
         modules = _in_order([_module(file) for file in files.of("mlir")])
         seen: dict[str, _Module] = {}
         for module in modules:
@@ -100,6 +105,7 @@ class Program:
             self._add(module, is_phase=not index or module.name in wanted, is_input=not index)
         if log and opening:
             if not before:
+                self._check_precision([dump.document for dump in first], log)
                 self._stages.add_module("input", log.name, first, "phase")
                 if not opening.before:
                     notes.append(
@@ -157,11 +163,24 @@ class Program:
             who = f"{shown} holds runs of builds" if first == shown else f"{first} and {shown} are of builds"
             raise OpblameError(f"{who} that differ in {' '.join(sorted(options ^ known))}", ONE_BUILD)
 
+    def _check_precision(self, documents: list[Document], shown: object) -> None:
+        """Only ONNX's own dialect is sure to have the model's quantising nodes as ops."""
+        ops = [
+            (op, stated_name(text) or op)
+            for document in documents
+            for op, text in zip(document.outline.ops, document.outline.texts, strict=True)
+            if op.startswith("onnx.")
+        ]
+        if self.model:
+            check_precision(self.model, ops, shown, self._about.model)
+
     def _add(self, module: _Module, is_phase: bool, is_input: bool) -> None:
         self._progress(f"reading {module.file.name}")
         for key, value in module_facts("".join(module.document.outline.texts[:64])):
             if key != "compile_options" or not is_input:  # The input is the same, whatever is done with it.
                 self._note_fact(str(module.file), key, value)
+        if is_input:
+            self._check_precision([module.document], module.file)
         dumped = Dumped(Part((), module.document.outline), module.document)
         kind: StageKind = "phase" if is_phase else "pass"
         self._stages.add_module(_stage_name(module.name), module.name, [dumped], kind, module.name)
@@ -169,6 +188,11 @@ class Program:
     def _add_passes(self, log: PassLog) -> None:
         with self._reporting(log) as dumps:
             passes = self._stages.add_passes(log.name, dumps, self._files.folder, self._progress)
+        if log.compilation.skipped and any(self._stages.module_labels.values()):
+            raise OpblameError(
+                f"{log} compiles the modules of {self._stages.title(SOURCE)} one by one",
+                "put the module that you want in a file of its own, and log that",
+            )
         notes = self._about.notes
         if passes.nameless:
             notes.append(

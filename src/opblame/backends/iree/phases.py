@@ -12,6 +12,7 @@ from opblame.backends.iree.twins import MERGING_PASS, MERGING_PHASE, Twins, find
 from opblame.backends.worker import Worker
 from opblame.formats.mlir.dataflow import read_dataflow
 from opblame.formats.mlir.history import History, Part
+from opblame.formats.mlir.inliner import CANONICALIZERS, INLINERS
 from opblame.formats.mlir.ops import is_function
 from opblame.formats.mlir.origins import link, stated_origins
 from opblame.formats.mlir.source import read_source
@@ -129,6 +130,18 @@ def _part(dump: Dump) -> Part | None:
     return Part(dump.folders, found) if found.texts and found.locations[0] is not None else None
 
 
+def _without_inliners_cleanups(groups: list[list[Dump]]) -> list[list[Dump]]:
+    """The inliner runs `canonicalize` on each function that it has changed, before its own dump."""
+    kept: list[list[Dump]] = []
+    for group in groups:
+        if group[0].title in INLINERS:
+            depth = len(group[0].folders)
+            while kept and kept[-1][0].title in CANONICALIZERS and len(kept[-1][0].folders) > depth:
+                kept.pop()
+        kept.append(group)
+    return kept
+
+
 def _passes(folder: Path) -> Iterator[tuple[str, list[Dump]]]:
     """Leaves out the module that IREE compiles on the side to evaluate constants: it is not the program.
 
@@ -137,7 +150,7 @@ def _passes(folder: Path) -> Iterator[tuple[str, list[Dump]]]:
     """
     dumps = [dump for dump in find_dumps(folder) if dump.folders[:1] != (_UNNAMED_MODULE,)]
     on_initializers: dict[str, None] = {}
-    for group in group_by_pass(dumps):
+    for group in _without_inliners_cleanups(list(group_by_pass(dumps))):
         title = group[0].title
         named = [dump for dump in group if not any("_initializer_no-symbol" in f for f in dump.folders)]
         if len(named) < len(group):

@@ -1,15 +1,18 @@
 """The origins of a document's ops: by their locations, and where onnx-mlir left none, by name and order."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 
+from opblame.formats.dumps.fusions import Fusions
 from opblame.formats.mlir.document import Document
 from opblame.formats.mlir.locations import FilePlace, Index, Key, Location
+from opblame.formats.mlir.modules import module_labels
 from opblame.formats.mlir.ops import Role, is_function, role
 from opblame.formats.mlir.origins import link
-from opblame.formats.mlir.syntax import defined_symbol
+from opblame.formats.mlir.syntax import Outline, defined_symbol
 from opblame.formats.onnx_mlir.names import is_made_up, is_wrapper, named_lines, stated_name
 from opblame.formats.onnx_mlir.order import place_by_order
+from opblame.model.graph import Graph
 from opblame.model.program import Basis, Listing, Node
 
 _ASTRAY = 0.2
@@ -45,11 +48,37 @@ def _complete(document: Document, base: Index, origins: list[tuple[int, ...]]) -
     return unsure
 
 
-def linked(document: Document, base: Index) -> Listing:
+def _in_own_modules(found: Outline, origins: list[tuple[int, ...]], base_labels: Sequence[str]) -> None:
+    """Where several modules of the base use a name, it means the op of the module with the same label."""
+    labels = module_labels(found)
+    only = defined_symbol(found.texts[0]) if found.ops[:1] == ["builtin.module"] else None
+    for index, lines in enumerate(origins):
+        if len({base_labels[line - 1] for line in lines}) > 1:
+            label = labels[index] if labels else only
+            origins[index] = tuple(line for line in lines if base_labels[line - 1] == label)
+
+
+def linked(
+    document: Document, base: Index, fusions: Fusions | None = None, base_labels: Sequence[str] | None = None
+) -> Listing:
+    """`base_labels` has the module of each line of a base that holds several."""
     resolved = {text: base.resolve(location) for text, location in document.locations.items()}
     origins = list(map(resolved.__getitem__, document.outline.locations))
+    if base_labels:
+        _in_own_modules(document.outline, origins, base_labels)
     unsure = _complete(document, base, origins)
+    if fusions:
+        for index, lines in fusions.in_outline(document.outline, origins).items():
+            origins[index], unsure[index] = lines, unsure.get(index, "inferred")
     return link(document.outline, origins, base.listing, unsure)
+
+
+def keys_of_results(graph: Graph) -> Iterator[tuple[Key, int]]:
+    """TPU-MLIR calls an op `<result>_<type>`. A node's own name counts before that."""
+    taken = {op.name for _, op in graph.walk()}
+    for _, op in graph.walk():
+        names = (f"{result}_{op.type}" for result in op.outputs)
+        yield from ((name, op.line) for name in names if name not in taken)
 
 
 def keys_of(listing: Listing, nodes: list[Node], document: Document | None) -> Iterator[tuple[Key, int]]:

@@ -5,13 +5,22 @@ import tempfile
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from opblame.formats.dumps.origins import keys_of, linked, misplaced, moved_function, unknown_names
+from opblame.formats.dumps.fusions import Fusions
+from opblame.formats.dumps.origins import (
+    keys_of,
+    keys_of_results,
+    linked,
+    misplaced,
+    moved_function,
+    unknown_names,
+)
 from opblame.formats.dumps.source import source_of_document
 from opblame.formats.mlir.dataflow import read_dataflow
 from opblame.formats.mlir.document import Document, joined
 from opblame.formats.mlir.history import History, Part
 from opblame.formats.mlir.locations import FilePlace, Index, Key
 from opblame.formats.mlir.log import LoggedDump
+from opblame.formats.mlir.modules import module_labels
 from opblame.formats.mlir.ops import is_function
 from opblame.formats.mlir.origins import relinked
 from opblame.formats.mlir.passes import Dumped, Passes
@@ -34,7 +43,10 @@ class DumpStages:
         """The lines of `source` behind each op that onnx-mlir has named."""
         self.has_locations = False
         """Whether any op of a pass had one."""
+        self.module_labels: dict[str, list[str] | None] = {}
+        """By phase: each line's module, where it has several."""
         self._titles: dict[str, str] = {}
+        self._fusions: dict[str, Fusions] = {}
         self._last_whole: tuple[str, Listing] | None = None
 
     def start(
@@ -47,10 +59,12 @@ class DumpStages:
     ) -> None:
         """With a source that is no MLIR. `keys` are what else a location may call its lines."""
         self._start(title, nodes, listing, graph or Graph())
-        self.phases[SOURCE] = Index(listing, [*keys_of(listing, nodes, None), *keys])
+        own = [*keys_of(listing, nodes, None), *keys_of_results(self.graph)]
+        self.phases[SOURCE] = Index(listing, [*own, *keys])
 
     def _start(self, title: str, nodes: list[Node], listing: Listing, graph: Graph) -> None:
         self.nodes, self.graph, self._titles[SOURCE] = nodes, graph, title
+        self._fusions[SOURCE] = Fusions(listing, graph)
         stage = Stage(SOURCE, title, "source")
         stage.count_ops(listing)
         self._sink.add_nodes(nodes)
@@ -96,15 +110,26 @@ class DumpStages:
             self._start(title, nodes, listing, read_dataflow(listing, functions))
             self._history.advance(Stage(SOURCE, title, "source"), parts, listing)
             self.phases[SOURCE] = Index(listing, keys_of(listing, nodes, document), file)
+            self.module_labels[SOURCE] = module_labels(document.outline)
             return
         base = self._base_of(document)
         self._check(base, document, title)
-        base, listing = self._as_last_dump(document) or (base, linked(document, self.phases[base]))
+        base, listing = self._as_last_dump(document) or (base, self._linked(document, base))
+        if any(document.locations.values()) and not any(line.nodes for line in listing.lines):
+            self._sink.about.notes.append(
+                f"no location in {title} is the name or the place of a node of {self._titles[SOURCE]}, "
+                "so its ops lead back to none"
+            )
         while name in self._titles or name in (GRAPH, SCHEDULE, ASM) or name.isdecimal():
             name += "-mlir"
         self._add(Stage(name, title, kind, base), parts, listing)
         if kind == "phase":
             self.phases[name] = Index(listing, keys_of(listing, self.nodes, document), file)
+            self._fusions[name] = Fusions(listing)
+            self.module_labels[name] = module_labels(document.outline)
+
+    def _linked(self, document: Document, base: str) -> Listing:
+        return linked(document, self.phases[base], self._fusions[base], self.module_labels.get(base))
 
     def _as_last_dump(self, document: Document) -> tuple[str, Listing] | None:
         """A file that was written without locations takes those of the dump that it repeats."""
@@ -137,7 +162,7 @@ class DumpStages:
     def _add_pass(self, title: str, dumps: list[Dumped]) -> None:
         document = joined([dump.document for dump in dumps])
         base, whole = self._base_of(document), not dumps[0].part.path
-        listing = linked(document, self.phases[base])
+        listing = self._linked(document, base)
         name = f"{len(self._titles)}-{re.sub(r'[^A-Za-z0-9_.]+', '-', title)[:100]}"
         self._add(Stage(name, title, "pass", base, whole), [dump.part for dump in dumps], listing)
         self._last_whole = (base, listing) if whole else None

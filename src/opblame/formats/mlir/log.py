@@ -14,7 +14,7 @@ BANNER = re.compile(
 )
 
 _MARK = "IR Dump "
-_SCOPE = re.compile(r" \('[\w.]+' operation(?:: @.*)?\)$")
+_SCOPE = re.compile(r" \('([\w.]+)' operation(?:: @.*)?\)$")
 _ARGUMENT = re.compile(r" \(([\w.-]+)\)$|(?<!:): ([\w.-]+)(?:\{.*\})?$")
 _FAILED = re.compile(r" Failed\b")
 _ALIAS = rf"{ALIAS_NAME} = .*+(?:(?<=[\[{{(])\n(?: .*\n)*+[\]}})].*+)?"
@@ -30,6 +30,8 @@ class LoggedDump(NamedTuple):
     aliases: str
     folders: tuple[str, ...] | None = None
     """Its place in the module, where a tree of dumps says it."""
+    anchor: str = ""
+    """The op that the pass ran on, where the banner says it."""
 
 
 def _title(words: str) -> str:
@@ -98,7 +100,10 @@ class LogReader:
             self._other_text(text[rest:])
         if _FAILED.search(banner[2]):
             self.failed.append(title)
-        yield LoggedDump(title, banner[1] == "Before", text[start:end], text[:start] + text[end:rest])
+        scope, aliases = _SCOPE.search(banner[2]), text[:start] + text[end:rest]
+        yield LoggedDump(
+            title, banner[1] == "Before", text[start:end], aliases, None, scope[1] if scope else ""
+        )
 
 
 def _pieces(chunks: Iterable[str]) -> Iterator[str | re.Match[str]]:

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 
+from opblame.formats.mlir.modules import module_labels
 from opblame.formats.mlir.ops import Role, holds_code, is_control_flow, role
 from opblame.formats.mlir.origins import assemble
 from opblame.formats.mlir.syntax import STRING, Outline, defined_symbol, unquote
@@ -28,12 +29,16 @@ _DTYPES = {
 
 
 def read_source(outline: Outline, entry: str) -> tuple[list[Node], Listing]:
-    """Ops that share a name location are one node; any other is `<op>#<index>` within its parent."""
+    """Ops that share a name location are one node; any other is `<op>#<index>` within its parent.
+
+    A name that an earlier module of the text has too gets its own module's label before it.
+    """
     nodes: list[Node] = []
     by_name: dict[str, int] = {}
     owners: list[tuple[int, ...]] = []
     prefixes: dict[int, str] = {}
     counts: Counter[int] = Counter()
+    labels, first_modules = module_labels(outline), dict[str, str]()
     for number, (text, op, parent, location) in enumerate(
         zip(outline.texts, outline.ops, outline.parents, outline.locations, strict=True), 1
     ):
@@ -48,6 +53,8 @@ def read_source(outline: Outline, entry: str) -> tuple[list[Node], Listing]:
         counts[parent] += 1
         named = _NAME.match(location or "")
         name = (named and unquote(named[1])) or generated
+        if labels and first_modules.setdefault(name, labels[number - 1]) != labels[number - 1]:
+            name = f"{labels[number - 1]}/{name}"
         place = None if named else _FILE_LINE.match(location or "")
         node = Node(name, op, number, scope_of(name), f"line {place[1]}" if place else "")
         if name not in by_name:

@@ -14,6 +14,7 @@ _REMARK = re.compile(r"([^,]+?)(-simd|-par)?, (.*?), (.*), (-?\d{1,18}), (-?\d{1
 _OBSERVING = re.compile(
     r"[^-].*|-o|-v|--?(mlir-|preserve|enable-debug-info|profile-|opt-report|Emit|[iI]nstrument|print|tag\b).*"
 )
+_BRANCHING = ("onnx.If", "onnx.Loop", "onnx.Scan")
 _UNUSED = {"SIG": "shapes", "MEM": "memory use"}
 
 Timer = tuple[str, str]
@@ -97,6 +98,17 @@ class Reports:
             self.inferences.append([])
         self._is_new = False
         self.inferences[-1].append(Tick(timer, end - elapsed, end))
+
+    def foreign_timer(self) -> Timer | None:
+        """Returns an op that shows that the inferences are of more than one model.
+
+        Each inference of one model times the same ops, unless it has branches or the log is cut off.
+        """
+        if any(op in _BRANCHING for op, _ in self.timers):
+            return None
+        timed = {frozenset(tick.timer for tick in ticks) for ticks in self.inferences}
+        foreign = set(range(len(self.timers))) - max(timed, key=len, default=frozenset())
+        return list(self.timers)[min(foreign)] if foreign else None
 
     def notes(self) -> list[str]:
         return [
