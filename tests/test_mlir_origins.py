@@ -151,3 +151,23 @@ def test_a_log_of_several_compilations_blames_no_pass_for_the_next_module(tmp_pa
         assert capture.passes()["alarms"][0].startswith("THE PASSES ARE THOSE OF THE FIRST MODULE")
     with pytest.raises(opblame.OpblameError, match="one by one"):
         imported(tmp_path, "in.mlir", "passes.log")
+
+
+def test_a_second_compilation_of_one_function_without_locations(tmp_path):
+    def dump(title, function, op):
+        banner = f"// -----// IR Dump After {title} //----- //"
+        return f"{banner}\nmodule {{\n  {function} @k() {{\n    {op}\n  }}\n}}\n"
+
+    once = dump("cse", "tt.func", "tt.dot") + dump("to-llvm", "llvm.func", "llvm.fmul")
+    (tmp_path / "passes.log").write_text(once + once.replace("fmul", "fadd"))
+    with imported(tmp_path, "passes.log") as capture:
+        assert changes(capture) == [("to-llvm", {"tt.func": 1, "tt.dot": 1})]
+        assert "are not read: 2" in capture.passes()["alarms"][0]
+
+
+def test_a_dump_under_a_damaged_banner_is_counted(tmp_path):
+    log(tmp_path, CALLING, "--cse", "--inline", AFTER)
+    text = (tmp_path / "passes.log").read_text()
+    (tmp_path / "passes.log").write_text(text.replace("(inline) //----- //", "(inl"))
+    with imported(tmp_path, "passes.log") as capture:
+        assert any("under a damaged banner: 1" in note for note in capture.passes()["notes"])

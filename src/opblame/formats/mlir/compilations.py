@@ -7,6 +7,7 @@ from opblame.formats.mlir.log import LoggedDump
 from opblame.formats.mlir.syntax import STRING
 
 _SYMBOL = re.compile(rf"func(?: \w+)* @({STRING}|[\w$.\-]+)")
+_LOWERED = re.compile(rf"llvm\.{_SYMBOL.pattern}")
 _ROOT_PLACE = re.compile(rf"\}} loc\((?:({STRING}:\d+:\d+)|(#[\w.$-]+))\)\n\Z")
 _LOOK_BACK = 4096
 
@@ -25,13 +26,18 @@ def _place(module: LoggedDump) -> str | None:
     return found[1] if found else None
 
 
+def _starts_over(dump: LoggedDump, module: LoggedDump) -> bool:
+    """Whether a function of the module is back from LLVM's dialect, which no pass does."""
+    if "llvm.func" in dump.body:
+        return False
+    return not set(_LOWERED.findall(module.body)).isdisjoint(_SYMBOL.findall(dump.body))
+
+
 def _is_of_another(dump: LoggedDump, module: LoggedDump) -> bool:
     """Whether the dump cannot be a later state of that module, or of a function in it."""
     own, known = set(_SYMBOL.findall(dump.body)), set(_SYMBOL.findall(module.body))
     if own and known and own.isdisjoint(known) and (_is_module(dump) or not dump.before):
         return True
-    if "llvm.func" in module.body and own and "llvm." not in dump.body and not known.isdisjoint(own):
-        return True  # No pass leads back from LLVM's dialect.
     if not _is_module(dump):
         return False
     places = _place(dump), _place(module)
@@ -45,14 +51,16 @@ class FirstCompilation:
 
     def of(self, dumps: Iterable[LoggedDump]) -> Iterator[LoggedDump]:
         """Another begins where the first pass runs again, on another module."""
-        first_title, module, is_foreign = None, None, False
+        first_title, module = None, None
+        is_foreign = has_ended = False
         for dump in dumps:
             first_title = first_title or dump.title
             if module and not is_foreign and dump.title == first_title:
-                is_foreign = _is_of_another(dump, module)
-            elif module and is_foreign and _is_module(dump) and dump.title != first_title:
+                has_ended = _starts_over(dump, module)
+                is_foreign = has_ended or _is_of_another(dump, module)
+            elif module and is_foreign and not has_ended and _is_module(dump):
                 # A pass may compile a module on the side, as IREE does to evaluate constants.
-                is_foreign = "llvm.func" in module.body or _is_of_another(dump, module)
+                is_foreign = _is_of_another(dump, module)
             if is_foreign:
                 self.skipped += 1
                 continue

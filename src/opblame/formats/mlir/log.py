@@ -67,7 +67,7 @@ class LogReader:
         banner: re.Match[str] | None = None
         held: list[str] = []
         size, next_look = 0, _FIRST_LOOK
-        for piece in _pieces(chunks):
+        for piece in _pieces(chunks, self.skipped):
             if not isinstance(piece, str):
                 yield from self._dump(banner, held)
                 banner, held, size, next_look = piece, [], 0, _FIRST_LOOK
@@ -106,7 +106,7 @@ class LogReader:
         )
 
 
-def _pieces(chunks: Iterable[str]) -> Iterator[str | re.Match[str]]:
+def _pieces(chunks: Iterable[str], skipped: Counter[str]) -> Iterator[str | re.Match[str]]:
     """The text, with each banner apart."""
     for chunk in chunks:
         done, at = 0, chunk.find(_MARK)
@@ -115,9 +115,11 @@ def _pieces(chunks: Iterable[str]) -> Iterator[str | re.Match[str]]:
             start = chunk.rfind("\n", 0, at) + 1
             # Where two streams go to one file, a banner may follow the other's unfinished line.
             marked = max(start, chunk.rfind("// -----// ", start, at))
-            if banner := BANNER.match(chunk[marked:end]):
+            if banner := BANNER.match(chunk[marked:end].replace("\xa0", " ")):
                 yield chunk[done:marked]
                 yield banner
                 done = end
+            elif chunk.startswith("// -----//", marked):
+                skipped["under a damaged banner"] += 1
             at = chunk.find(_MARK, end)
         yield chunk[done:]
