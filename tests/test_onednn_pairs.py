@@ -46,6 +46,7 @@ def convolution(direction, types, attributes, ms):
     tensors = " ".join(
         f"{name}:{kind}:a:blocked:acdb::f0" for name, kind in zip(("src", "wei", "dst"), types, strict=True)
     )
+    tensors += " bia:f32:a:blocked:a::f0"
     shape = "mb1_ic8oc8_ih16oh16kh3sh1dh0ph1_iw16ow16kw3sw1dw0pw1"
     fields = f"convolution,jit:avx2,{direction},{tensors},{attributes},alg:convolution_direct,{shape}"
     return f"onednn_verbose,v1,primitive,exec,cpu,{fields},{ms}\n" * 5

@@ -107,6 +107,10 @@ def _precision(found: _Found) -> str:
     return " ".join([precision(found[1]), *extras]).strip()
 
 
+def _precision_but_bias(found: _Found) -> str:
+    return _precision((found[0], found[1]._replace(bias=None)))
+
+
 def _layout(found: _Found) -> str:
     call = found[0].call
     return reorder_layouts(call) if call.kind == "reorder" else layouts(call.tensors)
@@ -126,6 +130,8 @@ def _causes(a: Sequence[_Found], b: Sequence[_Found]) -> Iterator[Cause]:
     }
     if any(is_stale(found[0].call) for found in (*a, *b)):
         traits = {"precision": _precision}
+    if len({problem.bias for _, problem in (*a, *b)}) == 1:
+        traits["precision"] = _precision_but_bias
     for kind, trait in traits.items():
         left, right = (dict.fromkeys(map(trait, side)) for side in (a, b))
         if left.keys() != right.keys() and "" not in (*left, *right):
