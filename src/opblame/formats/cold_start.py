@@ -12,7 +12,7 @@ def is_cold(lengths: Sequence[float]) -> bool:
     if len(lengths) < 2:
         return False
     first, *later = lengths
-    return first > COLD_RATIO * median(later) > 0 and first > max(later)
+    return first > COLD_RATIO * median(later) > 0
 
 
 def cold_note(first_ms: float, later_ms: float) -> str:

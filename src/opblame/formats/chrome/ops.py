@@ -20,6 +20,10 @@ _LONGEST_EVENT = 1 << 56
 _ROUNDING_NS = 1000
 """Neighbours may seem to overlap by this much, where a producer rounded its time stamps."""
 
+# To look up a member of an enum takes as long as much else that is done for an event.
+_OP, _KNOWN, _WRAPPER, _STEP = Role.OP, Role.KNOWN, Role.WRAPPER, Role.STEP
+_DEVICE_WORK, _DEVICE_LAUNCH, _IGNORED = Role.DEVICE_WORK, Role.DEVICE_LAUNCH, Role.IGNORED
+
 
 class XlaModule(NamedTuple):
     name: str
@@ -88,13 +92,13 @@ class Trace:
         self.device_sign = ""
         """The name of a host's event that hands work to a device."""
         self._shown, self._known = shown, known
-        self._names: dict[_Name, int] = {}
+        self._names: dict[tuple[Role, str, str, XlaModule | None], int] = {}
         self._tracks = Tracks()
         self._steps: list[tuple[int, int, TrackId]] = []
 
         self._read(reader)
         self.device_nanoseconds += self._tracks.remove_devices()
-        self.threads, names = len(self._tracks.by_id), list(self._names)
+        self.threads, names = len(self._tracks.by_id), list(map(_Name._make, self._names))
         self.device_sign = self.device_sign or next((n.text for n in names if is_device_op(n.text)), "")
         self._module_scopes = _module_scopes({name.module for name in names if name.module})
         warm_from = self._count_steps()
@@ -117,38 +121,36 @@ class Trace:
             if phase == "B":
                 begun.setdefault(thread, []).append(event)
                 continue
+            end = None
             if phase == "E" and begun.get(thread):
                 end, event = event, begun[thread].pop()
-                span = _between(event, end)
-            else:
-                span = interval(event)
-            if span is None:
+            text = str(event.get("name", ""))
+            role, plain = role_of(str(event.get("cat", "")), text)
+            if text in self._known and role is not _DEVICE_WORK:
+                role, plain = _KNOWN, text
+            if role is _IGNORED:
+                continue
+            if (span := _between(event, end) if end else interval(event)) is None:
                 reader.skip()
+            elif role is _DEVICE_WORK:
+                self.device_nanoseconds += span[1]
+            elif role is _DEVICE_LAUNCH:
+                self.device_sign = text
             else:
-                self._add_event(event, thread, *span)
+                self._add_event(event, role, plain, thread, span)
         for _ in range(sum(map(len, begun.values()))):
             reader.skip()
 
-    def _add_event(self, event: Event, thread: TrackId, start: int, length: int) -> None:
-        text = str(event.get("name", ""))
-        role, plain = role_of(str(event.get("cat", "")), text)
-        if role is Role.DEVICE_WORK:
-            self.device_nanoseconds += length
-            return
-        if text in self._known:
-            name = _Name(Role.KNOWN, text, "", _xla_module(event))
-        elif role is Role.OP or role is Role.WRAPPER:
-            name = _Name(role, plain, _shapes(event))
-        elif role is Role.IGNORED:
-            return
-        elif role is Role.DEVICE_LAUNCH:
-            self.device_sign = text
-            return
+    def _add_event(self, event: Event, role: Role, text: str, thread: TrackId, span: tuple[int, int]) -> None:
+        start, length = span
+        name: tuple[Role, str, str, XlaModule | None]
+        if role is _OP or role is _WRAPPER:
+            name = role, text, _shapes(event), None
         elif module := _xla_module(event):
-            name = _Name(Role.KNOWN, text, "", module)
+            name = _KNOWN, text, "", module
         else:
-            name = _Name(role, plain)
-            if role is Role.STEP:
+            name = role, text, "", None
+            if role is _STEP:
                 self._steps.append((start, length, thread))
         if (track := self._tracks.by_id.get(thread)) is None:
             track = self._tracks.by_id[thread] = Track()
@@ -215,11 +217,11 @@ class Trace:
             else:
                 self.nanoseconds += length
             role = name.role
-            if role is Role.KNOWN:
+            if role is _KNOWN:
                 op, is_whole = self._op(self._module_scopes.get(name.module, ""), name), True
             elif not is_whole:
-                op = None if role is Role.STEP else self._op(scope, name)
-                is_whole = role is Role.OP
+                op = None if role is _STEP else self._op(scope, name)
+                is_whole = role is _OP
                 if op and not is_whole and len(around) < _DEEPEST:
                     scope = f"{scope}/{name.text}" if scope else name.text
             if op:
