@@ -14,7 +14,7 @@ BANNER = re.compile(
 )
 
 _MARK = "IR Dump "
-_SCOPE = re.compile(r" \('[\w.]+' operation(?:: @.*)?\)$")
+_SCOPE = re.compile(r" \('([\w.]+)' operation(?:: @.*)?\)$")
 _ARGUMENT = re.compile(r" \(([\w.-]+)\)$|(?<!:): ([\w.-]+)(?:\{.*\})?$")
 _FAILED = re.compile(r" Failed\b")
 _ALIAS = rf"{ALIAS_NAME} = .*+(?:(?<=[\[{{(])\n(?: .*\n)*+[\]}})].*+)?"
@@ -30,6 +30,8 @@ class LoggedDump(NamedTuple):
     aliases: str
     folders: tuple[str, ...] | None = None
     """Its place in the module, where a tree of dumps says it."""
+    anchor: str = ""
+    """The op that the pass ran on, where the banner says it."""
 
 
 def _title(words: str) -> str:
@@ -65,7 +67,7 @@ class LogReader:
         banner: re.Match[str] | None = None
         held: list[str] = []
         size, next_look = 0, _FIRST_LOOK
-        for piece in _pieces(chunks):
+        for piece in _pieces(chunks, self.skipped):
             if not isinstance(piece, str):
                 yield from self._dump(banner, held)
                 banner, held, size, next_look = piece, [], 0, _FIRST_LOOK
@@ -98,10 +100,13 @@ class LogReader:
             self._other_text(text[rest:])
         if _FAILED.search(banner[2]):
             self.failed.append(title)
-        yield LoggedDump(title, banner[1] == "Before", text[start:end], text[:start] + text[end:rest])
+        scope, aliases = _SCOPE.search(banner[2]), text[:start] + text[end:rest]
+        yield LoggedDump(
+            title, banner[1] == "Before", text[start:end], aliases, None, scope[1] if scope else ""
+        )
 
 
-def _pieces(chunks: Iterable[str]) -> Iterator[str | re.Match[str]]:
+def _pieces(chunks: Iterable[str], skipped: Counter[str]) -> Iterator[str | re.Match[str]]:
     """The text, with each banner apart."""
     for chunk in chunks:
         done, at = 0, chunk.find(_MARK)
@@ -110,9 +115,11 @@ def _pieces(chunks: Iterable[str]) -> Iterator[str | re.Match[str]]:
             start = chunk.rfind("\n", 0, at) + 1
             # Where two streams go to one file, a banner may follow the other's unfinished line.
             marked = max(start, chunk.rfind("// -----// ", start, at))
-            if banner := BANNER.match(chunk[marked:end]):
+            if banner := BANNER.match(chunk[marked:end].replace("\xa0", " ")):
                 yield chunk[done:marked]
                 yield banner
                 done = end
+            elif chunk.startswith("// -----//", marked):
+                skipped["under a damaged banner"] += 1
             at = chunk.find(_MARK, end)
         yield chunk[done:]
