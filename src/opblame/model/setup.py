@@ -13,7 +13,6 @@ from opblame.model.privacy import (
     is_private,
     shareable_value,
 )
-from opblame.model.privacy import without_folders as without_folders
 
 _ENV = "env."
 _SHORTEST_SECRET = 6

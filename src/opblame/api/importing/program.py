@@ -23,8 +23,8 @@ from opblame.formats.streams import InputFile
 from opblame.model.capture import About
 from opblame.model.errors import ONE_BUILD, OpblameError
 from opblame.model.graph import Graph
+from opblame.model.privacy import without_folders
 from opblame.model.program import SOURCE, StageKind
-from opblame.model.setup import without_folders
 
 _ALIKE = 0.5
 

@@ -28,7 +28,7 @@ from opblame.formats.onednn.records import (
 )
 from opblame.formats.onednn.wraps import NUMBER_LINE, continues_time, is_wrapped_at, rest_of_line
 from opblame.model.log import Call, Skipped
-from opblame.model.setup import without_folders
+from opblame.model.privacy import without_folders
 
 _QUICK = re.compile(rb"_verbose,[v0-9.,]*+(.*,|)(.*+)")
 """Every marker ends alike, and a search for a literal is the quickest. Versions and stamps follow."""

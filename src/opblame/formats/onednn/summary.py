@@ -7,7 +7,7 @@ from opblame.formats.onednn.reader import LogReader
 from opblame.formats.onednn.records import GEMM_API, PARTITION, is_stale
 from opblame.model.capture import About
 from opblame.model.log import Log
-from opblame.model.setup import without_folders
+from opblame.model.privacy import without_folders
 
 LIBRARY = "onednn"
 HOW_TO_LOG = (
