@@ -1,7 +1,7 @@
 PYTHON ?= $(shell command -v python3.11 || command -v python3)
 BIN := .venv/bin
 
-.PHONY: demo test lint bench bench-speed bench-verdicts bench-zoo setup web
+.PHONY: demo test lint bench bench-speed bench-verdicts bench-zoo bench-nodes setup web
 
 demo: .venv/.iree
 	$(BIN)/opblame demo
@@ -26,7 +26,7 @@ web/node_modules: web/package-lock.json
 	touch $@
 
 bench:
-	$(MAKE) --keep-going bench-speed bench-verdicts bench-zoo
+	$(MAKE) --keep-going bench-speed bench-verdicts bench-zoo bench-nodes
 
 bench-speed: .venv/.dev
 	$(BIN)/python -m compileall -q src
@@ -42,6 +42,9 @@ bench-zoo: .venv/.dev
 	build/torch/bin/python -m pip install --quiet torch==2.13.0 transformers onnxscript
 	build/torch/bin/python benchmarks/zoo_exports.py build/zoo
 	$(BIN)/python benchmarks/zoo.py build/zoo
+
+bench-nodes: .venv/.dev
+	$(BIN)/python benchmarks/onnx_node_tests.py
 
 setup: .venv/.dev
 

@@ -29,7 +29,7 @@ from opblame.formats.folders import scratch_folder
 from opblame.formats.outputs import Guard
 from opblame.model.bulk import collector_paused
 from opblame.model.errors import OpblameError, RunError
-from opblame.model.notes import plain_notes, prefixed
+from opblame.model.notes import Unmeasured, plain_notes, prefixed, unmeasured_in
 from opblame.model.setup import Setup
 from opblame.store.comparison import SIDES, is_comparison, read_result, write_comparison
 from opblame.store.schema import as_json
@@ -155,6 +155,8 @@ def compare(
         if budget and (taken := time.monotonic() - start) > 1.2 * budget:
             result["notes"].append(f"loading and {len(done)} rounds took {taken:.0f} s, more than the budget")
         if failure:
+            add_notes(result, [Unmeasured("THE ROUNDS STOPPED EARLY, since a side failed")])
+            result["unmeasured"] = unmeasured_in(result["notes"])
             result["stopped"], path = failure.message, path and failed_path(path, COMPARISON, guard)
         elif repro:
             try:

@@ -148,8 +148,9 @@ class OrtSession(GraphSession):
         if len(runs) < len(timed):
             whole = max(0, len(runs) - warm_up)
             kept = "so the warm-up counts instead" if runs else "so most of the first is unattributed"
+            kind = Alarm if whole else Unmeasured
             self._note(
-                Alarm(
+                kind(
                     "THE PROFILE IS CUT: ONNX Runtime's profiler reached its limit on events with "
                     f"{whole} of {count} inferences whole, {'and only those count' if whole else kept}; "
                     "use fewer --runs, or inputs that loop less"
