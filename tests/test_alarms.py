@@ -7,7 +7,7 @@ import sqlite3
 from contextlib import closing
 
 import pytest
-from support import cli, cli_json
+from support import assert_conserved, cli, cli_json
 
 import opblame
 from opblame.model.notes import Alarm, Unmeasured, prefixed
@@ -84,3 +84,34 @@ def test_a_capture_without_a_list_of_alarms_keeps_them(traces, tmp_path):
     with closing(sqlite3.connect(old)) as database, database:
         database.execute("DELETE FROM about WHERE key IN ('alarms', 'unmeasured')")
     assert WORDS in opblame.diff(old, traces / "b.opb")["unmeasured"][0]
+
+
+def cpu_trace(path, op_ms, steps):
+    host, events = {"ph": "X", "pid": 9, "tid": 9}, []
+    for step in range(steps):
+        start = step * 100_000
+        events.append(
+            {**host, "cat": "user_annotation", "name": f"ProfilerStep#{step}", "ts": start, "dur": 50_000}
+        )
+        events.append({**host, "cat": "cpu_op", "name": "aten::mm", "ts": start + 10, "dur": op_ms * 1000})
+    path.write_text(json.dumps({"schemaVersion": 1, "traceEvents": events}))
+    return path
+
+
+@pytest.mark.parametrize(("steps", "verdict"), [(5, "slower"), (1, "inconclusive")])
+def test_traces_that_have_only_sums_are_judged_by_their_means(tmp_path, steps, verdict):
+    a, b = cpu_trace(tmp_path / "a.json", 10, steps), cpu_trace(tmp_path / "b.json", 40, steps)
+    [row] = opblame.diff(a, b)["rows"]
+    assert (row["verdict"], row["fastest_ratio"]) == (verdict, pytest.approx(4, 1e-3))
+
+
+def test_the_log_of_a_program_says_first_how_little_it_covers(tmp_path):
+    line = "onednn_verbose,exec,cpu,eltwise,jit:avx2,forward_inference,data_f32::blocked:ab:f0,,"
+    line += "alg:eltwise_relu,8,3"
+    command = ["sh", "-c", f"sleep 0.3; echo {line}"]
+    first = cli("record", "--on", "onednn", "--", *command, cwd=tmp_path).stdout.partition("\n")[0]
+    assert first.startswith("MOST OF THE PROGRAM WAS NOT SEEN")
+    top = cli_json("top", "onednn.opb", cwd=tmp_path)
+    assert_conserved(top)
+    assert top["attributed_ms"] == 3
+    assert top["unattributed_ms"] >= 297

@@ -13,11 +13,6 @@ from ort_profiles import as_of_another_release, evened, made_up_profile, op, ort
 from support import assert_conserved_everywhere, matmul_model, model, node, saved, tensor, weight
 
 import opblame
-from opblame.api.importing.sums import Sums, without_cold_start
-from opblame.model.capture import About
-from opblame.model.notes import alarms_in
-from opblame.model.program import Launch
-from opblame.model.timing import Inference, LaunchTime, Span
 
 
 @pytest.fixture
@@ -208,25 +203,6 @@ def test_a_first_inference_on_larger_inputs_is_not_cold(imported, tmp_path):
     runs = timed_run(30_000, 10_000, rows=10), timed_run(3000, 1000), timed_run(3000, 1000)
     top = imported(made_up_profile(tmp_path / "p.json", *runs)).top()
     assert (top["total_ms"], top["first_ms"]) == (48, None)
-
-
-def test_any_importers_cold_start_is_taken_out_by_its_spans_or_raises_an_alarm():
-    launches = [
-        Launch("loop", "Loop", None, (0,), "exact"),
-        Launch("mm", "MatMul", None, (1,), "exact", within=0),
-    ]
-    cold = Inference(10.0, [Span(0, 0, 10_000_000), Span(1, 0, 7_000_000)])
-    times, later = [LaunchTime(5.0, 3), LaunchTime(9.0, 3)], [Inference(2.0, [])] * 2
-    about = About("", "", "import", "", "")
-    assert without_cold_start(about, launches, Sums(times, 14.0, [cold, *later])) == (
-        [(2, 2, 0)] * 2,
-        4,
-        later,
-    )
-    assert (about.first_ms, alarms_in(about.notes)) == (10, [])
-    blind = Sums(times, 14.0, [Inference(10.0, []), *later])
-    assert without_cold_start(about, launches, blind) == blind
-    assert len(alarms_in(about.notes)) == 1
 
 
 @pytest.mark.parametrize(("microseconds", "alarms"), [(5, 1), (500, 0)])

@@ -4,7 +4,7 @@ from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from opblame.analysis.logs.top import log_top
-from opblame.analysis.totals import names, owners, summed
+from opblame.analysis.totals import names, owners, summed, whole_ms
 from opblame.model.capture import Capture
 from opblame.model.log import Log
 from opblame.model.program import SOURCE, Basis, group_name
@@ -94,7 +94,7 @@ def shares(contents: Capture | Log) -> list[Share]:
     found = _of_log(contents) if isinstance(contents, Log) else _of_capture(contents)
     if contents.about.profiler_ms:
         found.append(Share(PROFILER, contents.about.profiler_ms))
-    rest = contents.about.total_ms - sum(share.ms for share in found)
+    rest = whole_ms(contents.about) - sum(share.ms for share in found)
     return found + [Share(UNATTRIBUTED, rest)] * (rest > _ROUNDING * max(1, contents.about.total_ms))
 
 

@@ -19,6 +19,11 @@ def circumstances(about: About) -> dict[str, object]:
     return {key: getattr(about, key) for key in keys}
 
 
+def whole_ms(about: About) -> float:
+    """The time of the whole run, of which a library's log may have seen only a part."""
+    return max(about.total_ms, about.wall_ms or 0.0)
+
+
 def notes_of(about: About) -> list[str]:
     """The run's own notes, led by an alarm if it did not end."""
     if not about.failure:
@@ -35,7 +40,7 @@ def run_result(capture: Capture | Log) -> RunResult:
         "setup": about.setup,
         "threads": about.threads,
         "latency_ms": about.latency_ms,
-        "total_ms": about.total_ms,
+        "total_ms": whole_ms(about),
         "profiler_ms": about.profiler_ms,
     }
 

@@ -15,8 +15,9 @@ def is_cold(lengths: Sequence[float]) -> bool:
     return first > COLD_RATIO * median(later) > 0
 
 
-def cold_note(first_ms: float, later_ms: float) -> str:
+def cold_note(first_ms: float, later_ms: float, file: str = "") -> str:
+    which = f"the first inference of {file}" if file else "the first inference"
     return (
-        f"the first inference was cold, and does not count: it took {first_ms:,.3f} ms, "
+        f"{which} was cold, and does not count: it took {first_ms:,.3f} ms, "
         f"and a later one {later_ms:,.3f} ms"
     )

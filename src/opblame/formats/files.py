@@ -163,14 +163,18 @@ def model_format(content: Path, shown: Path) -> ModelFormat:
     return "savedmodel" if saved_model(content) else model_format_of(head(content), shown)
 
 
+def refuse_flatbuffer(start: bytes, shown: Path) -> None:
+    if start[4:8] in _FLATBUFFERS:
+        what, hint = _FLATBUFFERS[start[4:8]]
+        raise OpblameError(f"{shown} is {what}, which opblame does not read", hint)
+
+
 def model_format_of(start: bytes, shown: Path) -> ModelFormat:
     if not start:
         raise OpblameError(f"{shown} is empty", "export or download the model again")
     if _KERAS.match(start):
         return "keras"
-    if start[4:8] in _FLATBUFFERS:
-        what, hint = _FLATBUFFERS[start[4:8]]
-        raise OpblameError(f"{shown} is {what}, which opblame does not read", hint)
+    refuse_flatbuffer(start, shown)
     for prefix, what, hint in _LOOKALIKES:
         if start.lstrip().lower().startswith(prefix):
             raise OpblameError(f"{shown} is {what}", hint)

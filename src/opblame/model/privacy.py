@@ -28,6 +28,10 @@ _FILE = (
 _POSIX_FILE = re.compile(rf"/(?<![\w./)\]}}>*#%+-]/)/*+{_FOLDERS}{_FILE}")
 _WINDOWS_FOLDERS = re.compile(rf":(?<=\b[A-Za-z]:)[/\\]++{_FOLDERS}{_FILE}")
 _ANY_FOLDERS = re.compile(rf"(?<![\w./)\]}}>*#%+-])(?:[A-Za-z]:\\|/)(?:{_WORD}[/\\])++")
+_USUAL_FOLDERS = re.compile(
+    rf"(?<![\w./])(?:/(?:home|Users|root|tmp|mnt|media|srv|opt|usr|var|scratch|workspace)/|[A-Za-z]:\\)"
+    rf"(?:{_WORD}[/\\])*+"
+)
 _HOMES = re.compile(r"/(home|Users)/|[A-Za-z]:\\")
 _LONG_LIST = re.compile(rf"(?<![\w.])(?:{_NUMBER}(?: : \w+)?[\[\] ]*,[\[\] ]*){{{MOST_VALUES},}}+{_NUMBER}")
 
@@ -61,6 +65,11 @@ def without_file_folders(text: str) -> str:
     if _WINDOWS_FOLDERS.search(text):
         text = re.sub(f"[A-Za-z]{_WINDOWS_FOLDERS.pattern}", "", text)
     return text
+
+
+def without_paths(name: str) -> str:
+    """For the name of an event that is no node of a model: any path in it keeps only its end."""
+    return _USUAL_FOLDERS.sub("", without_file_folders(name))
 
 
 def shareable_message(text: str) -> str:

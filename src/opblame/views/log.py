@@ -40,7 +40,12 @@ def _cells(row: TopRow, total: float) -> dict[str, str]:
 
 def draw_log_rows(screen: Screen, result: Top, totals: LogTotals) -> None:
     by, total, calls = result["by"], result["total_ms"], plural(totals["lines"].get("exec", 0), "call")
-    screen.paragraph(f"{result['model']} ({_library(result)}): {milliseconds(total)} ms in {calls}", "bold")
+    seen = f"{milliseconds(result['attributed_ms'])} ms in {calls}"
+    if result["unattributed_ms"]:
+        seen += (
+            f", which cover {share(result['attributed_ms'], total)} of the program's {milliseconds(total)} ms"
+        )
+    screen.paragraph(f"{result['model']} ({_library(result)}): {seen}", "bold")
     rows = [_cells(row, total) for row in result["rows"]]
     columns = {
         **{key: Column(key, right=True) for key in ("ms", "share", "calls")},
@@ -60,7 +65,7 @@ def draw_log_rows(screen: Screen, result: Top, totals: LogTotals) -> None:
 
 
 def draw_log_totals(screen: Screen, result: Top, totals: LogTotals) -> None:
-    total, first, creation = result["total_ms"], totals["first_ms"], totals["creation_ms"]
+    total, first, creation = result["attributed_ms"], totals["first_ms"], totals["creation_ms"]
     screen.line()
     parts = f"{share(first, total)} in first calls, {share(total - first, total)} in the steady state"
     created = f". Creation took another {milliseconds(creation)} ms" * bool(creation)

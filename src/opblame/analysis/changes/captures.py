@@ -17,6 +17,14 @@ from opblame.model.notes import (
 _STEADY_INFERENCES = 3
 
 
+def _series(capture: Capture) -> dict[int, list[float]]:
+    """Each launch's time in each inference. A profile that has only sums gives its mean for each."""
+    if measured := capture.launch_series():
+        return measured
+    count = min(len(capture.inferences()), _STEADY_INFERENCES)
+    return {index: [time.ms] * count for index, time in enumerate(capture.launch_times)}
+
+
 def _measure(capture: Capture, series: dict[int, list[float]], launches: list[int]) -> Measure:
     """For one inference, since the sides may do the work in different numbers of launches."""
     ms = fastest = typical = 0.0
@@ -40,7 +48,7 @@ def alarms(captures: Sequence[Capture]) -> list[str]:
 def pair_launches(a: Sequence[Capture], b: Sequence[Capture]) -> Sides:
     captures = [*a, *b]
     alignment = Alignment(captures)
-    causes, series = Causes(alignment), [capture.launch_series() for capture in captures]
+    causes, series = Causes(alignment), list(map(_series, captures))
     pairs, groups = [], {}
     for group in alignment.groups:
         runs = [

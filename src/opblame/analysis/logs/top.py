@@ -100,10 +100,12 @@ def log_top(log: Log, by: str, limit: int | None) -> Top:
     groups, everything = _groups(log, grouping), log.operations
     rows = [_row(grouping, key, [everything[index] for index in indexes]) for key, indexes in groups[:limit]]
     shown, total = sum(row["ms"] for row in rows), log.about.total_ms
+    head = run_result(log)
     result: Top = {
-        **run_result(log),
+        **head,
         "elsewhere_ms": max(0.0, total - shown) if len(rows) < len(groups) else 0.0,
-        "unattributed_ms": 0.0,
+        "unattributed_ms": head["total_ms"] - total,
+        "unattributed": {"profiler": 0.0, "other": head["total_ms"] - total},
         "basis_ms": {"exact": shown, "inferred": 0.0, "guessed": 0.0},
         "about": circumstances(log.about),
         "call_overhead_ms": None,
@@ -160,5 +162,6 @@ def log_blame(log: Log, word: str) -> Blame:
         "story": None,
         "trace": [],
         "hot_loop": None,
+        "waiting_ms": 0.0,
         "operations": rows,
     }

@@ -1,6 +1,7 @@
 """The files of an import, sorted by what they hold."""
 
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -23,6 +24,9 @@ class Tool(NamedTuple):
     litter: str = ""
     """In the names of other files that it leaves in its folder. They, and all else there, are passed over."""
 
+
+_OF_A_MODULE = re.compile(r"(\d+\.)?module_\d+\.")
+"""A pattern for one module of XLA's names its object files too, which are not read."""
 
 _TOOLS = (
     Tool("", "a oneDNN log", ("onednn",), ()),
@@ -76,7 +80,7 @@ class Files:
             else:
                 self._add_file(path)
         except OpblameError:
-            if is_named:
+            if is_named and not _OF_A_MODULE.match(path.name):
                 raise
             self.unknown.append(path)
         else:

@@ -6,10 +6,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from opblame.analysis.graph_stages import GraphStages
 from opblame.api.importing import ort_checks as checks
 from opblame.api.importing.files import Files
-from opblame.api.importing.sums import add_sums, check_names, is_cold, read_model, set_apart
+from opblame.api.importing.sums import add_sums, check_names, read_model, set_apart
 from opblame.backends.ort.events import EventReader
 from opblame.backends.ort.replay import Model, replay
 from opblame.formats.chrome import events as chrome
+from opblame.formats.cold_start import is_cold
 from opblame.formats.ort.optimised import named_after
 from opblame.formats.ort.profile import queues_its_work
 from opblame.formats.ort.sites import OpId, Scope, Site, distinct_ops, walk
@@ -34,7 +35,7 @@ def _starts_cold(file: FileTotals) -> bool:
     if not file.runs:
         return False
     first, *later = file.runs
-    return is_cold(first.microseconds, [run.microseconds for run in later if run.written >= first.written])
+    return is_cold([first.microseconds, *(run.microseconds for run in later if run.written >= first.written)])
 
 
 def _read(files: Files, about: About, progress: Callable[[str], None]) -> Totals:
@@ -212,4 +213,4 @@ def add_files(files: Files, writer: CaptureWriter, progress: Callable[[str], Non
     spans += [reader.spans_of(placed, 0) for placed in totals.latest]
     about.model, about.setup = about.model or shown.name, "ort"
     inferences = [Inference(ms, own) for ms, own in zip(lengths, spans, strict=True)]
-    add_sums(writer, launches, times, max(total, busy), inferences, may_start_cold=False)
+    add_sums(writer, launches, times, max(total, busy), inferences)

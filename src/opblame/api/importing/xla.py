@@ -86,7 +86,7 @@ def _times(compiled: Compiled, trace: Trace, events: OwnEvents, about: About) ->
     times = [LaunchTime(0.0, 0)] * len(compiled.launches)
     for op in events.ops:
         position = compiled.positions[op.type]
-        ms, calls, _ = times[position]
+        ms, calls = times[position].ms, times[position].calls
         times[position] = LaunchTime(ms + op.nanoseconds / 1e6, calls + op.calls)
     if events.doubt:
         about.notes.append(Unmeasured(f"THE TIMES MAY BE OF SEVERAL MODULES: {events.doubt}"))

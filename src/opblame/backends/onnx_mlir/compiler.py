@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from opblame.backends.processes import Child, Processes
+from opblame.formats.mlir.constants import without_values
 from opblame.formats.mlir.locations import parse_location
 from opblame.formats.onnx_mlir.names import is_wrapper, onnx_type
 from opblame.model.errors import OpblameError, RunError
@@ -93,6 +94,6 @@ class Compiler:
         reason = self._processes.without_folder(found[2] if found else said.strip().partition("\n")[0])
         what = _culprit(found[1] if found else None, reason, nodes)
         raise RunError(
-            f"{shown}: onnx-mlir cannot compile {what}: {reason[:400]}",
+            f"{shown}: onnx-mlir cannot compile {what}: {without_values(reason)[:400]}",
             "check the flags; for an op that it lacks, try another opset or backend",
         )

@@ -13,6 +13,7 @@ from opblame.formats.chrome.roles import GENERATED_CODE, Role, is_device_op, rol
 from opblame.formats.chrome.tracks import Track, TrackId, Tracks
 from opblame.formats.cold_start import is_cold
 from opblame.model.errors import OpblameError
+from opblame.model.privacy import without_paths
 
 _MOST_NAMES = 200_000
 _DEEPEST = 32
@@ -64,6 +65,12 @@ def _shapes(event: Event) -> str:
     return "".join([str(each) for each in dims[:2] if each and isinstance(each, list)]).replace(" ", "")
 
 
+def _shareable(fields: tuple[Role, str, str, XlaModule | None]) -> _Name:
+    """Folders must go before a name is made a part of a scope, where they would look like more scopes."""
+    name = _Name._make(fields)
+    return name if name.role is _KNOWN else name._replace(text=without_paths(name.text))
+
+
 def _is_work(name: _Name, op: TracedOp) -> bool:
     """Whether an event's own time is a row. That of a scope is mostly the Python between its ops."""
     if name.role is Role.WRAPPER:
@@ -98,7 +105,7 @@ class Trace:
 
         self._read(reader)
         self.device_nanoseconds += self._tracks.remove_devices()
-        self.threads, names = len(self._tracks.by_id), list(map(_Name._make, self._names))
+        self.threads, names = len(self._tracks.by_id), list(map(_shareable, self._names))
         self.device_sign = self.device_sign or next((n.text for n in names if is_device_op(n.text)), "")
         self._module_scopes = _module_scopes({name.module for name in names if name.module})
         warm_from = self._count_steps()

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from opblame.formats.chrome.events import IS_TRACE
-from opblame.formats.files import ELF, PERF_DATA, UnknownFormat, model_format_of
+from opblame.formats.files import ELF, PERF_DATA, UnknownFormat, head, model_format_of, refuse_flatbuffer
 from opblame.formats.glow.output import IS_OUTPUT
 from opblame.formats.mlir.log import BANNER
 from opblame.formats.onednn.blocks import has_marker, without_control_codes
@@ -68,6 +68,8 @@ def _signed(text: str) -> Kind | None:
 
 
 def kind_at_start(file: InputFile) -> Kind | None:
+    if not is_stream(file.path):
+        refuse_flatbuffer(head(file.path, 8), file.shown)  # Its first bytes would pass for UTF-32.
     start = file.start
     if found := next((kind for magic, kind in _MAGIC.items() if start.startswith(magic)), None):
         return found

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from opblame.analysis.shares import shares
+from opblame.analysis.totals import whole_ms
 from opblame.formats.outputs import OutputKind, starts_like
 from opblame.model.capture import Capture
 from opblame.model.errors import OpblameError, install_extra
@@ -52,7 +53,7 @@ def _rows(contents: Capture | Log, notes: list[str]) -> Iterator[list[object]]:
             *run,
             about.threads,
             about.latency_ms,
-            about.total_ms,
+            whole_ms(about),
             *launch,
             *nodes,
             *kind,
