@@ -6,6 +6,7 @@ import os
 import sqlite3
 import sys
 from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import psutil
@@ -158,7 +159,8 @@ def test_a_side_that_dies_is_named_and_the_finished_rounds_are_kept(tmp_path):
     )
     python.chmod(0o755)
     (tmp_path / "tmp").mkdir()
-    (tmp_path / "kept.opb").write_text("an older one")
+    older = (Path(__file__).with_name("fixtures") / "comparison-format-1.opb").read_bytes()
+    (tmp_path / "kept.opb").write_bytes(older)
     words = [matmul_model(tmp_path / "m.onnx"), "--on", "ort", "--on", f"ort,python={python}", "--no-passes"]
     done = cli(
         "compare",
@@ -175,7 +177,7 @@ def test_a_side_that_dies_is_named_and_the_finished_rounds_are_kept(tmp_path):
     assert "crashed (SIGSEGV)" in message
     assert "opblame compare kept.failed.opb" in message
     assert json.loads(done.stdout)["rounds"] == opblame.compare(tmp_path / "kept.failed.opb")["rounds"] == 2
-    assert (tmp_path / "kept.opb").read_text() == "an older one"
+    assert (tmp_path / "kept.opb").read_bytes() == older
     assert not list((tmp_path / "tmp").iterdir())
 
 

@@ -78,7 +78,9 @@ def lines(page, stage, kind):
 def test_the_overview_has_the_answer_of_top_and_sorts_and_filters(visit, demo, demo_page):
     page, top = visit(demo_page), demo.top()
     assert views(page) == ["Overview", "Graph", "Lineage", "Memory"]
-    expect(page.locator(".figures")).to_contain_text(f"{top['attributed_ms'] / top['total_ms']:.1%}")
+    expect(page.locator(".figures")).to_contain_text(
+        f"{top['attributed_ms'] / (top['total_ms'] - top['profiler_ms']):.1%}"
+    )
     names = page.locator("tbody td:nth-child(4)")
     expect(names).to_have_text([row["name"] for row in top["rows"]])
     page.get_by_role("button", name="ms", exact=True).dblclick()

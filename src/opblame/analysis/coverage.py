@@ -16,7 +16,7 @@ class Coverage:
         capture = self._capture
         if graph := capture.graph(GRAPH):
             return not graph.has_edges
-        return bool(capture.launches) and list(capture.stages) == [SOURCE]
+        return capture.about.is_imported and bool(capture.launches) and list(capture.stages) == [SOURCE]
 
     @cached_property
     def lacks_model(self) -> bool:

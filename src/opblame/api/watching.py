@@ -47,7 +47,7 @@ def _ending(status: int, expired: bool) -> str:
 def _coverage_alarm(watcher: Watcher, seen_ms: float, wall_ms: float) -> Alarm:
     return Alarm(
         f"MOST OF THE PROGRAM WAS NOT SEEN: the calls that {watcher.name} logs cover "
-        f"{seen_ms / wall_ms:.1%} of its {wall_ms:,.0f} ms. The rest is its start, its own code and other libraries"
+        f"{seen_ms / wall_ms:.1%} of its {wall_ms:,.0f} ms; the rest is other code"
     )
 
 

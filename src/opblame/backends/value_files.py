@@ -39,7 +39,7 @@ def _member(archive: zipfile.ZipFile, name: str, path: Path) -> Array:
         header = file.read(_HEADER_BYTES)
     if re.search(rb"'descr': '\|O'", header):
         raise OpblameError(
-            f"{path}: '{name.removesuffix('.npy')}' is pickled, and reading that could run code",
+            f"{path} is not an .npz file of numbers or text: '{name.removesuffix('.npy')}' is pickled",
             "save text as numpy.array(texts, dtype=str), and a sequence x as x[0], x[1] and so on",
         )
     with archive.open(name) as file:

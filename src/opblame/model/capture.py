@@ -9,6 +9,9 @@ from opblame.model.memory import Plan
 from opblame.model.program import Code, Edit, Fate, Launch, Line, Listing, Node, NodeChange, Remark, Stage
 from opblame.model.timing import Finding, Inference, Landmark, LaunchTime, LineTime, Work
 
+IMPORTED = "import"
+"""In the place of a backend's name."""
+
 
 @dataclass
 class About:
@@ -41,6 +44,11 @@ class About:
     failure: str | None = None
     """Why the recording stopped early, if it did."""
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def is_imported(self) -> bool:
+        """Whether it was made of another tool's files."""
+        return self.backend == IMPORTED
 
     @property
     def is_sum(self) -> bool:

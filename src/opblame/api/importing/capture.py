@@ -11,7 +11,7 @@ from opblame.api.importing.files import Files
 from opblame.api.logs import read_logs
 from opblame.formats.outputs import Guard
 from opblame.model.bulk import collector_paused
-from opblame.model.capture import About
+from opblame.model.capture import IMPORTED, About
 from opblame.store.writer import CaptureWriter
 
 
@@ -31,7 +31,7 @@ def write_capture(files: Files, target: Path, progress: Callable[[str], None]) -
         return
     created = datetime.now(UTC).isoformat(timespec="seconds")
     about = About(
-        "", "", "import", "", created, versions={"opblame": opblame.__version__}, notes=files.notes()
+        "", "", IMPORTED, "", created, versions={"opblame": opblame.__version__}, notes=files.notes()
     )
     with CaptureWriter(target, about) as writer, collector_paused():
         import_module(f"opblame.api.importing.{files.tool.module}").add_files(files, writer, progress)

@@ -15,6 +15,8 @@ from opblame.formats.weights import (
 _LEFT_OUT = f"dense_resource<{ELIDED}>"
 _DENSE_NUMBERS = re.compile(rf'dense<(?:"0x[0-9A-Fa-f]*"|\[(?:[^,>"\n]*+,){{{MOST_ELEMENTS}}}[^>"\n]*+)>')
 _LIST = re.compile(r"(?<!fused)(?<!>)\[|(?<=array)<\w+: ?")
+_SHUFFLE = re.compile(r'= "?(?:llvm\.shufflevector|vector\.shuffle)\b')
+"""Its list says which lanes to take, and is a part of the instruction."""
 _OPEN_LIST = re.compile(r"(?:dense|sparse|array)<|= *\[")
 _STRING = re.compile(STRING)
 _GLOBAL = re.compile(r"llvm\.mlir\.global")
@@ -58,7 +60,7 @@ def _without_lists(text: str) -> str:
 def without_values(line: str) -> str:
     """Leaves out every list and blob of more than 16 elements, as a capture must."""
     line = without_weights(line)
-    if line.count(",") >= MOST_ELEMENTS:
+    if line.count(",") >= MOST_ELEMENTS and not _SHUFFLE.search(line):
         line = _without_lists(line)
     if '"' in line and len(line) > _SHORTEST_BLOB:
         line = without_encoded_bytes(line)
