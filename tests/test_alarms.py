@@ -110,7 +110,7 @@ def test_the_log_of_a_program_says_first_how_little_it_covers(tmp_path):
     line += "alg:eltwise_relu,8,3"
     command = ["sh", "-c", f"sleep 0.3; echo {line}"]
     first = cli("record", "--on", "onednn", "--", *command, cwd=tmp_path).stdout.partition("\n")[0]
-    assert first.startswith("MOST OF THE PROGRAM WAS NOT SEEN")
+    assert "3.00 ms in 1 call, which cover" in first
     top = cli_json("top", "onednn.opb", cwd=tmp_path)
     assert_conserved(top)
     assert top["attributed_ms"] == 3

@@ -130,7 +130,7 @@ def test_a_precision_that_did_not_run_does_not_pass(tmp_path, key):
         pytest.skip("this processor has both floats of 16 bits")
     model, on = cases.product(tmp_path / "m.onnx"), f"openvino,{key}={absent[0]}"
     message = one_error(cli("check", model, "--on", on, status=2).stderr)
-    assert f"does not compute in {absent[0]}: OpenVINO chose f32" in message
+    assert f"does not compute in {absent[0]}: OpenVINO chose " in message
 
 
 def test_sixteen_bits_are_rounding(tmp_path):

@@ -185,7 +185,7 @@ def test_inputs_from_a_file(tmp_path):
 
 
 def test_setups():
-    text = r"iree,flag=--a=1\,2,flag=--spec=/home/me/t.mlir,env.X=(hidden)"
+    text = r"iree,flag=--a=1\,2,flag=--spec=/home/me/t.mlir,env.X=y"
     setup = Setup.parse(text)
     assert (setup.all("flag")[0], setup.environment, str(setup)) == ("--a=1,2", {"X": "y"}, text)
     assert setup.shareable() == r"iree,flag=--a=1\,2,flag=--spec=.../t.mlir,env.X=(hidden)"

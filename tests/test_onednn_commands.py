@@ -123,7 +123,7 @@ def test_a_program_that_fails_keeps_its_calls(tmp_path, then, words):
     with pytest.raises(opblame.RunError, match=f"{words}(.|\n)*opblame top") as caught:
         opblame.record(program(then), "onednn", tmp_path / "run.opb", timeout=3)
     with opblame.open(caught.value.capture) as run:
-        assert run.top()["total_ms"] == 2
+        assert run.top()["attributed_ms"] == 2
         assert words in run.top()["notes"][0]
 
 

@@ -10,6 +10,7 @@ from support import model, node, record, saved, tensor, weight
 
 import opblame
 from opblame.analysis.operations import operations
+from opblame.api.run import contents
 from opblame.model.graph import Op, Tensor
 
 
@@ -158,5 +159,6 @@ def test_a_recorded_loop_whose_shapes_grow(tmp_path):
         [loop], [tensor("x", [8, 64])], [tensor("y", [None, 64])], [weight("w", 64, 64), *constants]
     )
     with record(saved(proto, tmp_path / "m.onnx"), "ort,threads=1", runs=3, sampler="none") as run:
-        assert counts(run)["mm"] == 2 * 30 * 64 * 64
-        assert counts(run)["Loop#0"] is None
+        capture = contents(run)  # So short a launch may be nearly all the profiler's, and then shows no rate.
+        flops = {launch.type: work.flops for launch, work in zip(capture.launches, capture.work, strict=True)}
+    assert (flops["MatMul"], flops["Loop"]) == (2 * 30 * 64 * 64, None)

@@ -27,6 +27,7 @@ def _only(values: Iterable[str | None]) -> str | None:
 def _rate(capture: Capture, indexes: list[int], counts: list[int | None]) -> float | None:
     """Thousands of millions a second, over the launches that have a count, if they hold most of the time."""
     known = [(capture.launch_times[i], count) for i, count in zip(indexes, counts, strict=True) if count]
+    known = [(time, count) for time, count in known if not time.is_rough]
     ms = sum(time.ms for time, _ in known)
     if not ms or ms < 0.9 * sum(capture.launch_times[index].ms for index in indexes):
         return None

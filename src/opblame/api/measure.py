@@ -182,9 +182,6 @@ def add_attribution(
     capture = writer.so_far()
     for stage in attribute(capture, samples, timeline, 1 if are_times else MIN_SAMPLES):
         writer.add_times(*stage)
-    # A time that is mostly what a correction left is too rough for a rate.
-    work = [
-        Work() if time.profiler_ms > time.ms else own
-        for own, time in zip(launch_work(capture), capture.launch_times, strict=True)
-    ]
-    writer.add_efficiency(work, find_all(capture, work))
+    work = launch_work(capture)
+    rated = [Work() if time.is_rough else own for own, time in zip(work, capture.launch_times, strict=True)]
+    writer.add_efficiency(work, find_all(capture, rated))

@@ -14,12 +14,8 @@ from opblame.backends.processes import Processes
 from opblame.backends.protocol import Program, Watcher
 from opblame.formats.outputs import Guard
 from opblame.model.errors import OpblameError, RunError
-from opblame.model.notes import Alarm
 from opblame.model.setup import Setup
 from opblame.store.writer import CaptureWriter
-
-_LEAST_COVERAGE = 0.5
-"""Below this share of the program's time, the log does not say where that time goes."""
 
 
 def _echo(data: bytes) -> None:
@@ -44,13 +40,6 @@ def _ending(status: int, expired: bool) -> str:
     )
 
 
-def _coverage_alarm(watcher: Watcher, seen_ms: float, wall_ms: float) -> Alarm:
-    return Alarm(
-        f"MOST OF THE PROGRAM WAS NOT SEEN: the calls that {watcher.name} logs cover "
-        f"{seen_ms / wall_ms:.1%} of its {wall_ms:,.0f} ms; the rest is other code"
-    )
-
-
 def record_program(
     watcher: Watcher,
     command: Sequence[str],
@@ -67,8 +56,11 @@ def record_program(
             start = time.perf_counter()
             log, status = watcher.watch(Program(command, setup, processes, _echo))
             log.about.wall_ms = wall_ms = (time.perf_counter() - start) * 1e3
-        if 0 < log.about.total_ms < _LEAST_COVERAGE * wall_ms:
-            log.about.notes.insert(0, _coverage_alarm(watcher, log.about.total_ms, wall_ms))
+        log.about.notes.insert(
+            0,
+            f"the logged calls cover {min(1.0, log.about.total_ms / wall_ms):.1%} of the program's "
+            f"{wall_ms:,.0f} ms; the rest is its start, its own code and other libraries",
+        )
         writer.about = log.about
         log.about.machine = describe_machine()
         writer.add_log(log)

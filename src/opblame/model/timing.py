@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 from opblame.model.program import Basis
 
+_LEAST_REST = 0.1
+
 
 class Span(NamedTuple):
     """One execution of a launch, in nanoseconds on the samples' clock."""
@@ -37,6 +39,11 @@ class LaunchTime(NamedTuple):
     """What the profiler added to its events. That is not in `ms`."""
     waiting_ms: float = 0.0
     """The part of `ms` that goes by the samples of threads that waited."""
+
+    @property
+    def is_rough(self) -> bool:
+        """Whether `ms` is so small a rest of what was measured that no rate should rest on it."""
+        return self.ms < _LEAST_REST * (self.ms + self.profiler_ms)
 
 
 class Work(NamedTuple):

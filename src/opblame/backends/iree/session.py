@@ -30,7 +30,7 @@ from opblame.model.program import Basis, Launch
 from opblame.model.timing import Inference
 
 _HOSTED = Hosted("IREE's runtime", "iree-base-runtime", Path(__file__).with_name("hosted.py"))
-_MOST_PROCESSES = 50
+_MOST_PROCESSES = 20
 """Of the profile of a model that keeps state."""
 
 
@@ -43,6 +43,8 @@ class _Trial:
         self._session = session
         self._inferences: list[Inference] = []
         self._host: Host | None = None
+        if session._keeps_state:  # Each inference is a process, and so a turn by itself.
+            self.turn_ms = 0.0
 
     def load(self) -> None:
         """Each turn loads."""
@@ -119,7 +121,7 @@ class IreeSession:
             return self._time_afresh(warm_up, count)
         if not profile:
             return [Inference(ms, []) for ms in self._runner.time(warm_up + count)[warm_up:]]
-        return self._profile(warm_up, count, sampler)
+        return self._profile(warm_up, min(count, _MOST_PROCESSES) if self._keeps_state else count, sampler)
 
     def _time_afresh(self, warm_up: int, count: int) -> list[Inference]:
         self._runner.time(1)  # For the outputs.
@@ -129,7 +131,7 @@ class IreeSession:
     def _profile(self, warm_up: int, count: int, sampler: Sampler | None = None) -> list[Inference]:
         if self._keeps_state:
             # The benchmark program cannot restore anything between its calls, so each gets a process.
-            measured = [self._runner.profile(1, sampler)[0] for _ in range(min(count, _MOST_PROCESSES))]
+            measured = [self._runner.profile(1, sampler)[0] for _ in range(count)]
         else:
             measured = self._runner.profile(warm_up + count, sampler)[warm_up:]
         inferences = [Inference(ms, self._matcher.spans(submissions)) for ms, submissions in measured]

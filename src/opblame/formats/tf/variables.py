@@ -23,6 +23,19 @@ def _handle(result: str, variable: str, kind: str, name: str) -> str:
     return f'    {result} = "tf.VarHandleOp"() {attributes} : () -> {kind} loc({quote(name)})'
 
 
+def _handle_type(value: str) -> str:
+    return f"tensor<!tf_type.resource<{value.rpartition(' : ')[2]}>>"
+
+
+def _in_place_of(argument: re.Match[str], variable: str, value: str) -> list[str]:
+    """A handle must say what it holds, and an argument's type need not."""
+    name, stated, full = argument[1], argument[2], _handle_type(value)
+    if stated == full:
+        return [_handle(name, variable, full, variable)]
+    cast = f'    {name} = "tf.Cast"({name}_typed) : ({full}) -> {stated} loc({quote(variable)})'
+    return [_handle(f"{name}_typed", variable, full, variable), cast]
+
+
 def _constant(result: str, value: str, location: str) -> str:
     return f'    {result} = "tf.Const"() <{{value = {value}}}> : () -> {value.rpartition(" : ")[2]}{location}'
 
@@ -31,7 +44,7 @@ def _initializer(values: Mapping[str, str]) -> Iterator[str]:
     yield f"  func.func private @{INITIALIZER}() {{"
     for number, (variable, value) in enumerate(values.items()):
         name, tensor = f"{variable}/initial", value.rpartition(" : ")[2]
-        handle = f"tensor<!tf_type.resource<{tensor}>>"
+        handle = _handle_type(value)
         yield _constant(f"%value{number}", value, f" loc({quote(name)})")
         yield _handle(f"%handle{number}", variable, handle, name)
         operands = f"(%handle{number}, %value{number}) : ({handle}, {tensor}) -> ()"
@@ -78,7 +91,7 @@ def with_variables(normal_form: str, captured: Mapping[str, str] | None = None) 
     for start, argument, variable, uses in bindings:
         lines[start] = lines[start].replace(argument[0], "", 1).replace(", )", ")", 1)
         if variable in kept:
-            lines[start] += "\n" + _handle(argument[1], variable, argument[2], variable)
+            lines[start] = "\n".join([lines[start], *_in_place_of(argument, variable, values[variable])])
             continue
         for index in uses:
             result, location = lines[index].split()[0], lines[index][lines[index].rindex(" loc(") :]
