@@ -1,14 +1,17 @@
 """The profiler's cost and a thread's waiting are not the model's work."""
 
 import os
-from statistics import median
+import timeit
+from statistics import fmean, median
 
 import cases
+import onnxruntime
 import pytest
 from support import assert_conserved, cli, node
 
 import opblame
 from opblame.analysis.profiler_cost import measured_cost, without_cost
+from opblame.backends.host import Host
 from opblame.formats.disassembly import Region
 from opblame.formats.spinning import spinning_stretches
 from opblame.model.timing import LaunchTime
@@ -27,20 +30,38 @@ def test_a_slow_machine_is_not_taken_for_the_profiler():
     assert measured_cost(times, profiled_ms=120.0, plain_ms=130.0) == (0.0, 0.0)
 
 
+def bare_timer(model):
+    """A function that gives the seconds of an inference in ONNX Runtime itself, on one thread."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(model, options)
+    feed = {value.name: cases.normal(*value.shape) for value in session.get_inputs()}
+    return lambda: median(timeit.repeat(lambda: session.run(None, feed), number=1, repeat=5))
+
+
 @pytest.mark.alone
-def test_a_large_op_keeps_its_share_beside_thousands_of_tiny_ones(tmp_path):
-    whole, alone = cases.big_and_tiny(tmp_path / "m.onnx"), cases.big_and_tiny(tmp_path / "big.onnx", 0)
-    truth = 1 / opblame.compare(alone, whole, "ort,threads=1", rounds=3, passes=False)["end_to_end"]["ratio"]
-    shares = []
-    for _ in range(3):
-        with opblame.record(whole, "ort,threads=1", tmp_path / "m.opb", passes=False) as run:
+def test_a_large_op_keeps_its_share_beside_thousands_of_tiny_ones(tmp_path, monkeypatch):
+    """The true share moves by 20 points within seconds on a shared core, so it is taken between the turns."""
+    model = cases.big_and_tiny(tmp_path / "m.onnx")
+    whole, alone = bare_timer(model), bare_timer(cases.big_and_tiny(tmp_path / "big.onnx", 0))
+    truths, errors, take_turn = [], [], Host.turn
+
+    def turn_after_the_truth(*arguments, **options):
+        truths.append(alone() / whole())
+        return take_turn(*arguments, **options)
+
+    monkeypatch.setattr(Host, "turn", turn_after_the_truth)
+    for _ in range(7):
+        truths.clear()
+        with opblame.record(model, "ort,threads=1", tmp_path / "m.opb", passes=False) as run:
             top = run.top("type")
-        shares.append(top["rows"][0]["ms"] / (top["total_ms"] - top["unattributed"]["profiler"]))
-    assert median(shares) == pytest.approx(truth, abs=0.07)
+        share = top["rows"][0]["ms"] / (top["total_ms"] - top["unattributed"]["profiler"])
+        errors.append(share - fmean(truths))
+    assert abs(median(errors)) < 0.07
     assert_conserved(top)
     assert sum(top["unattributed"].values()) == pytest.approx(top["unattributed_ms"])
     text = cli("top", tmp_path / "m.opb", "--by", "type").stdout
-    assert f"{shares[-1]:.1%}  MatMul" in text
+    assert f"{share:.1%}  MatMul" in text
     assert "without the profiler's" in text
 
 
@@ -51,9 +72,9 @@ def test_a_spinning_loop_is_found_with_the_functions_that_it_calls():
         "e8f0ffffff e8f3ffffff 85c0 74f2 c3"  # 0x0b: the loop around both.
         "c5f458c2 ffc8 75f8 c3"  # 0x1a: a loop that works.
     )
-    stretches = spinning_stretches(Region("x86-64", 0, code), [0x06, 0x0A, 0x10, 0x1E])
+    stretches = spinning_stretches(Region("x86-64", 0x100, code), [0x106, 0x10A, 0x110, 0x11E])
     spinning = {address for start, end in stretches for address in range(start, end)}
-    assert spinning == set(range(0x19))
+    assert spinning == set(range(0x100, 0x119))
 
 
 @pytest.mark.alone

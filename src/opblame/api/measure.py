@@ -103,10 +103,14 @@ def _timing_notes(about: About, per_event_ms: float, left_out: int, runs: int) -
     if left_out:
         notes.append(f"{left_out} of {runs} profiled inferences were disturbed and are left out")
     if about.profiler_ms > _NOTABLE_GAP * about.total_ms:
-        notes.append(
-            f"the profiler adds {about.profiler_ms:.3g} ms to an inference, with {per_event_ms * 1e3:.2g} "
-            "microseconds inside each event; that is taken out of the rows and the shares"
-        )
+        added = f"the profiler adds {about.profiler_ms:.3g} ms to an inference"
+        if per_event_ms:
+            notes.append(
+                f"{added}, with {per_event_ms * 1e3:.2g} microseconds inside each event; that is taken out "
+                "of the rows and the shares"
+            )
+        else:
+            notes.append(f"{added}, between the launches; the shares leave that out")
     gap = (about.total_ms - about.profiler_ms) / about.latency_ms - 1 if about.latency_ms else 0.0
     if abs(gap) > _NOTABLE_GAP:
         notes.append(

@@ -28,9 +28,11 @@ _LONGEST_LOOP, _LONGEST_FUNCTION, _LONGEST_WRAPPER = 1024, 512, 256
 """Bytes: of a spinning loop, of a function that it polls, and of one that only pauses."""
 
 
-def _follows_a_pause(region: Region, address: int) -> bool:
+def _pause_before(region: Region, address: int) -> int:
+    """The size of the pause that ends at this address, or 0."""
     offset = address - region.address
-    return bool(_PAUSES[region.architecture].search(region.code[max(0, offset - _LONGEST_PAUSE) : offset]))
+    pause = _PAUSES[region.architecture].search(region.code[max(0, offset - _LONGEST_PAUSE) : offset])
+    return len(pause[0]) if pause else 0
 
 
 def _callees(region: Region, start: int, end: int) -> Iterator[int]:
@@ -78,10 +80,10 @@ def spinning_stretches(region: Region, addresses: Collection[int]) -> list[Stret
     """`addresses` are those that were sampled."""
     if region.architecture not in _PAUSES:
         return []
-    pauses = [address for address in addresses if _follows_a_pause(region, address)]
+    pauses = [address for address in addresses if _pause_before(region, address)]
     stretches = []
     for pause in pauses:
-        stretches += _loop(region, pause) or [(pause - _LONGEST_PAUSE, pause + 1)]
+        stretches += _loop(region, pause) or [(pause - _pause_before(region, pause), pause + 1)]
     for address, callee in _callers(region, pauses, addresses) if pauses else ():
         function = _small_function(region, callee, _LONGEST_WRAPPER)
         if function and any(function[0] < pause <= function[1] for pause in pauses):
