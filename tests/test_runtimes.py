@@ -290,11 +290,12 @@ def test_an_older_release_in_an_environment_without_opblame(net, on, backend, ol
 
 
 def test_outputs_that_differ_under_the_profiler_are_announced_first(net, tmp_path):
-    """Under this variable, the pinned release nearly always skips its kernels, and takes 1% of the time."""
+    """Under this variable, the pinned release nearly always stops at some Conv, and skips the rest."""
     on, path = "openvino,threads=1,precision=f32,env.ONEDNN_VERBOSE=1", tmp_path / "run.opb"
     output = cli("record", net, "--on", on, "--no-passes", "--runs", 50, "-o", path).stdout
-    top = cli_json("top", path)
-    assert output.startswith("THE OUTPUTS DIFFER") == (top["total_ms"] < top["latency_ms"] / 5)
+    ran = [row for row in cli_json("top", path)["rows"] if row["name"].startswith("Conv") and row["ms"]]
+    convs = [node for node in onnx.load(net).graph.node if node.op_type == "Conv"]
+    assert output.startswith("THE OUTPUTS DIFFER") == (len(ran) < len(convs))
 
 
 def test_a_profile_that_hits_the_event_cap_says_so(tmp_path):
