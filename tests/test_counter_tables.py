@@ -58,9 +58,9 @@ def test_tables_of_two_releases_compare(tmp_path):
         table(tmp_path / "b.txt", layers(6000), "python 2022.1"),
     )
     rows = opblame.diff(old, new)["rows"]
-    assert [(row["nodes"], row["a_ms"], row["b_ms"]) for row in rows] == [
-        (["stem"], 1.5, 6),
-        (["shrink"], 0.5, 0.5),
+    assert [(row["nodes"], row["a_ms"], row["b_ms"], row["verdict"]) for row in rows] == [
+        (["stem"], 1.5, 6, "slower"),
+        (["shrink"], 0.5, 0.5, "same"),
     ]
 
 

@@ -24,6 +24,8 @@ from opblame.model.timing import Inference
 _OBSERVERS = ("ONEDNN_VERBOSE", "DNNL_VERBOSE", "MKLDNN_VERBOSE")
 """They profile too, and one release of OpenVINO computes nothing under them."""
 _MOST_TURNS, _FEWEST_IN_A_TURN = 16, 3
+_WARM_MS, _MOST_TO_WARM = 10, 200
+"""A worker that was stopped needs some milliseconds to reach its speed, however short an inference is."""
 
 
 class GraphSession(ABC):
@@ -35,6 +37,7 @@ class GraphSession(ABC):
         self._observed = Host(job.processes, job.setup, hosted, observing) if job.profiled else self._plain
         self.inputs: dict[str, Array] = {}
         self._windows: list[Timed] = []
+        self._inferences_to_warm = 0
         self.plain_in_turns: list[Inference] | None = []
         self.launches: list[Launch] = []
 
@@ -61,26 +64,29 @@ class GraphSession(ABC):
         sink.about.versions |= {"python": about["python"], self._hosted.package: about["version"]}
 
     def run(self, count: int, *, profile: bool = False, sampler: Sampler | None = None) -> list[Inference]:
-        warm_up = 1 + count // 10 if self._job.profiled else 0
+        warm_up = max(1 + count // 10, self._inferences_to_warm) if self._job.profiled else 0
         self._last = self._observed if profile else self._plain
         if profile:
             return self._profile(warm_up, count, sampler)
-        return [Inference(row.nanoseconds / 1e6, []) for row in self._plain.time(warm_up + count)[warm_up:]]
+        timed = self._plain.time(warm_up + count)
+        self._inferences_to_warm = min(_MOST_TO_WARM, _WARM_MS * 10**6 // max(1, timed[-1].nanoseconds))
+        return [Inference(row.nanoseconds / 1e6, []) for row in timed[warm_up:]]
 
     def _observe(self, warm_up: int, count: int, sampler: Sampler | None) -> list[Timed]:
         """The profiled inferences, with the warm-up first.
 
         They take turns with plain ones, so that both meet the same machine, and differ only by the profiler.
         """
-        self._plain.turn(warm_up)
-        timed = self._observed.turn(warm_up, observe=True)
-        self.plain_in_turns = []
-        turns = max(1, min(_MOST_TURNS, count // _FEWEST_IN_A_TURN))
-        for number in range(turns):
-            size = (count + number) // turns
-            timed += self._observed.turn(size, observe=True, sampler=sampler)
-            self.plain_in_turns += [Inference(row.nanoseconds / 1e6, []) for row in self._plain.turn(size)]
-        return timed
+        turns = max(1, min(_MOST_TURNS, count // max(_FEWEST_IN_A_TURN, self._inferences_to_warm)))
+        sizes = [(count + number) // turns for number in range(turns)]
+        # The first inference starts the runtime's threads, which the sampler must find when it attaches.
+        plain, observed = self._plain.turn(1), self._observed.turn(1, observe=True)
+        sizes[0] += warm_up - 1
+        for size in sizes:
+            plain += self._plain.turn(size)
+            observed += self._observed.turn(size, observe=True, sampler=sampler)
+        self.plain_in_turns = [Inference(row.nanoseconds / 1e6, []) for row in plain[warm_up:]]
+        return observed
 
     def complete(self, hits: Sequence[Hit]) -> None:
         self.launches = self._job.tracer.finish(*self._executed())

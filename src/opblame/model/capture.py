@@ -40,6 +40,8 @@ class About:
     """Of the whole program, where only a library inside it was seen."""
     first_ms: float | None = None
     """Of an imported profile's cold first inference, which is set apart: it is not in `total_ms`."""
+    are_means: bool = False
+    """Whether its one imported inference is another tool's mean over many, and so no cold first call."""
     sampler: str | None = None
     failure: str | None = None
     """Why the recording stopped early, if it did."""

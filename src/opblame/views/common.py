@@ -10,6 +10,8 @@ from opblame.views.screen import Screen, milliseconds, plural, share
 
 _LEAST_SHARE = 0.0005
 """A smaller one would be printed as 0.0%."""
+_LEAST_MS = 0.00005
+"""A shorter time would be printed as 0.0000."""
 
 
 def run_title(result: RunResult | Bench) -> str:
@@ -35,7 +37,7 @@ def balance(screen: Screen, result: Timed, waiting_ms: float = 0.0) -> None:
     shown.append(f"{share(unattributed_ms, total)} unattributed")
     screen.line()
     of = "in all" if result["latency_ms"] is None else "per profiled inference"
-    if profiler_ms / total >= _LEAST_SHARE:
+    if profiler_ms >= max(_LEAST_SHARE * total, _LEAST_MS):
         of += f", without the profiler's {milliseconds(profiler_ms)} ms"
     screen.paragraph(f"{milliseconds(total)} ms {of}: {', '.join(shown)}")
 

@@ -22,6 +22,8 @@ def _series(capture: Capture) -> dict[int, list[float]]:
     if measured := capture.launch_series():
         return measured
     count = min(len(capture.inferences()), _STEADY_INFERENCES)
+    if capture.about.are_means:
+        count = _STEADY_INFERENCES
     return {index: [time.ms] * count for index, time in enumerate(capture.launch_times)}
 
 

@@ -171,7 +171,8 @@ class Judge:
             margin, why = max(margin, faults), "page faults on its result can move it as far"
         measured = math.exp(change), (math.exp(change - up - margin), math.exp(change - down + margin))
         if down - margin <= change <= up + margin:
-            if abs(change) > _ALIKE or up - down > _TYPICALLY_ALIKE:
+            has_drifted = self._drifts[steady].count >= _FEWEST_CONTROLS and up - down > _TYPICALLY_ALIKE
+            if abs(change) > _ALIKE or has_drifted:
                 return Judgement("inconclusive", *measured, why)
             if abs(b.typical - a.typical) > _TYPICALLY_ALIKE:
                 return Judgement("inconclusive", *measured, "only its fastest calls are alike")

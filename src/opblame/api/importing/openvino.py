@@ -284,6 +284,7 @@ def add_files(files: Files, writer: CaptureWriter, progress: Callable[[str], Non
             launches[index] = launch._replace(name=name, type=op.type, nodes=(), basis=None, inserted=False)
     times = [LaunchTime(ms.get(index, 0.0), int(index in ms)) for index in range(len(launches))]
     about.model, about.setup, total = about.model or shown.name, "openvino", sum(ms.values())
+    about.are_means = True
     about.notes.append(
         "times are OpenVINO's means for one inference, with any warm-up"
         if total
