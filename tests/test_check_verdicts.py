@@ -6,6 +6,7 @@ import cases
 import numpy as np
 import pytest
 from huggingface_hub import hf_hub_download
+from onnx import helper
 from support import cli, cli_json, node, one_error
 
 import opblame
@@ -86,6 +87,24 @@ def test_a_wrong_node_is_found_behind_one_that_only_rounds(tmp_path):
     result = cli_json("check", model, "--against", "reference", "--on", APPROXIMATE, status=1)
     assert result["cause"] == "wrong fusion"
     assert "gelu/g1" in result["first_bad"]["nodes"]
+
+
+@pytest.mark.parametrize("seed", [{}, {"seed": 1.0}])
+def test_noise_that_the_inputs_turn_off_is_not_blamed(tmp_path, seed):
+    """Voices such as Piper's multiply their noise by an input, which is 0 for a check."""
+    nodes = [helper.make_node("RandomNormalLike", ["x"], ["r"], "draw", **seed), node("Tanh", "r", "t")]
+    nodes += [node("Mul", "t amount", "noise"), node("Add", "x noise", "s"), node("MatMul", "s w", "m")]
+    nodes += [node("Add", "m b", "a"), *cases.gelu("a", "y")]
+    weights = {"w": cases.normal(64, 64) / 4, "b": cases.normal(64), **cases.GELU}
+    inputs, outputs = [("x", [1, 32, 64]), ("amount", [1])], [("y", [1, 32, 64])]
+    model = cases.save(tmp_path / "m.onnx", nodes, inputs, outputs, weights)
+    np.savez(tmp_path / "in.npz", x=cases.normal(1, 32, 64), amount=np.zeros(1, "f4"))
+    given = {"inputs": tmp_path / "in.npz"}
+    result = opblame.check(model, APPROXIMATE, rtol=1e-4, **given)
+    assert "gelu/g1" in result["first_bad"]["nodes"]
+    assert not [note for note in result["notes"] if "draw" in note]
+    result = opblame.check(model, "openvino,precision=f32", rtol=0, atol=0, **given)
+    assert result["first_bad"]["type"] not in ("RandomNormalLike", "Tanh")
 
 
 def test_a_right_fusion_of_a_real_model_is_not_called_wrong(tmp_path):

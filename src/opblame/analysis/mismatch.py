@@ -17,6 +17,7 @@ _NARROW = {"f16": "float16", "bf16": "bfloat16"}
 _AS_SENSITIVE = 0.1
 """An op is only ill-conditioned if a nudge to its inputs moves its result this share of the error."""
 _QUANTISING = re.compile("QLinear|(Dynamic|Fake)?Quantize")
+_DRAWING = re.compile("Random|Multinomial|Bernoulli|TruncatedNormal|Dropout")
 _FEW_LEVELS = 0.05
 _NUDGE = 4
 """In units of the last place."""
@@ -42,6 +43,20 @@ def between_launches(graph: Graph, order: list[int], fused: Mapping[str, frozens
         for name in op.outputs:
             if name in graph.outputs or not fused.get(op.name, frozenset()).issuperset(readers.get(name, ())):
                 yield name
+
+
+def random_ops(graph: Graph) -> set[str]:
+    """The nodes that may draw random numbers."""
+    return {op.name for op in graph.ops if _DRAWING.search(op.type)}
+
+
+def tensors_behind(nodes: Collection[str], graph: Graph) -> set[str]:
+    """All that those nodes' results reach."""
+    found: set[str] = set()
+    for op in graph.ops:
+        if op.name in nodes or not found.isdisjoint(op.inputs):
+            found.update(op.outputs)
+    return found
 
 
 def refused_fusions(

@@ -10,7 +10,14 @@ from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack
 
 from opblame.analysis.agreement import compare_arrays
-from opblame.analysis.mismatch import between_launches, fusions, independent_sets, refused_fusions
+from opblame.analysis.mismatch import (
+    between_launches,
+    fusions,
+    independent_sets,
+    random_ops,
+    refused_fusions,
+    tensors_behind,
+)
 from opblame.analysis.results.runs import Checked, FirstBad, OutputRow
 from opblame.analysis.tolerances import Tolerance, probabilities_in
 from opblame.api.experiment import Side
@@ -42,6 +49,8 @@ class Search:
             n for n in between_launches(self.graph, order, self.fused) if self.slicer.is_tensor(n)
         ]
         self._refused: list[str] = []
+        self._random_ops = random_ops(self.graph)
+        self._maybe_random = tensors_behind(self._random_ops, self.graph)
         self._judge = Judge(self.slicer, tested.capture, self.reference, self.tolerance)
 
     def look(self, names: Sequence[str], watch: bool = False) -> tuple[Arrays, Arrays]:
@@ -61,7 +70,24 @@ class Search:
 
     def _first_bad(self, names: Sequence[str], expected: Arrays, actual: Arrays) -> OutputRow | None:
         rows = (compare_arrays(name, expected[name], actual[name], self.tolerance) for name in names)
-        return next((row for row in rows if not row["ok"]), None)
+        drawn: set[str] | None = None
+        for row in (row for row in rows if not row["ok"]):
+            if row["name"] not in self._maybe_random:
+                return row
+            if drawn is None:
+                drawn = self._drawn(names, expected)
+            if row["name"] not in drawn:
+                return row
+        return None
+
+    def _drawn(self, names: Sequence[str], expected: Arrays) -> set[str]:
+        """The tensors in which the reference differs from itself, and which so cannot be judged.
+
+        Its second run counts, since a generator with a seed starts alike in each process.
+        """
+        piece = self._planner.up_to([name for name in names if name in self._maybe_random])
+        again = self.slicer.run(piece, {**expected, **self.slicer.inputs}, self.reference, runs=2)
+        return {name for name in again if not compare_arrays(name, expected[name], again[name])["ok"]}
 
     def batches(self, names: Sequence[str]) -> list[list[str]]:
         batches: list[list[str]] = [[]]
@@ -156,7 +182,10 @@ class Search:
             verdicts: dict[str, Verdict] = {}
             for piece in pieces:
                 verdicts |= self._judge.verdicts(piece, groups, actual, expected)
-            for name in (name for name in batch if verdicts[name].rounding is None):
+            wrong = [name for name in batch if verdicts[name].rounding is None]
+            drawing = [name for name in wrong if groups[name] & self._random_ops]
+            drawn = self._drawn(drawing, expected) if drawing else set()
+            for name in (name for name in wrong if name not in drawn):
                 bad = self._explained(self._lead(name), groups[name], name, expected, actual, verdicts[name])
                 if len(groups[name]) > 1:
                     bad = self._wrong_inside(name) or bad

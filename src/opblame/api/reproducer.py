@@ -58,12 +58,15 @@ class Slicer:
             )
         return dict(zip(piece.outputs, arrays, strict=True))
 
-    def run(self, piece: Piece, values: Mapping[str, Array], on: str | None = None) -> dict[str, Array]:
+    def run(
+        self, piece: Piece, values: Mapping[str, Array], on: str | None = None, runs: int = 1
+    ) -> dict[str, Array]:
+        """The outputs of the last of these runs."""
         with (
             self.written(piece, values, on) as request,
             request.prepared(Discard(request.about), profiled=False) as session,
         ):
-            session.run(1)
+            session.run(runs)
             return self.named(piece, session.outputs())
 
     def tensors(
