@@ -31,6 +31,10 @@ def test_a_log_reads_alike_at_every_width(time, has_header):
         assert log.about.settings.get("isa") == (ISA if has_header else None), width
 
 
+def test_the_rest_of_a_time_may_be_padded_to_the_width():
+    assert read([REORDER + "12", "34.56".ljust(len(REORDER) + 2)]).about.total_ms == 1234.56
+
+
 @pytest.mark.parametrize(
     "lines", [[REORDER + "1.23456", "7"], [REORDER + "1.5", "0.25"], [REORDER + "1.5", "7", "x" * 200]]
 )

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from opblame.formats.onednn.records import Unreadable, read_timed, read_untimed
 
-NUMBER_LINE = re.compile(rb"\n[\d.,e+-]++\n")
+NUMBER_LINE = re.compile(rb"\n[\d.,e+-]++ *+\n")
 """A line that may be the rest of a time."""
 
 _TIME = re.compile(r"(\d+)(?:[.,](\d+))?(?:e[-+]\d\d\d?)?")
@@ -17,6 +17,7 @@ _TIME_DIGITS = 6
 
 def continues_time(record: str, following: str) -> bool:
     """Whether the next line and the end of this record can together be one time."""
+    following = following.rstrip(" ")  # A copy from a terminal may pad it to the width.
     if not _REST_OF_TIME.fullmatch(following):
         return False
     found = _TIME.fullmatch(record.rpartition(",")[2] + following)
