@@ -6,8 +6,9 @@ import sys
 import cases
 import ml_dtypes
 import numpy as np
+import onnx
 import pytest
-from onnx import TensorProto, helper
+from onnx import TensorProto, helper, numpy_helper
 from support import cli, cli_json, node, one_error, runs_alone
 
 import opblame
@@ -151,3 +152,30 @@ def test_a_worker_behind_a_launcher_is_the_one_that_is_measured(tmp_path):
     launcher.chmod(0o755)
     result = opblame.bench(cases.product(tmp_path / "m.onnx"), f"ort,python={launcher}", count=1)
     assert result["resident_bytes"] > 20e6
+
+
+def test_a_classifiers_map_of_probabilities_is_held_to_float32(tmp_path):
+    nodes = [node("Softmax", "x", "s"), node("ZipMap", "s", "y", classlabels_int64s=[0, 1, 2])]
+    nodes[1].domain = "ai.onnx.ml"
+    scores = helper.make_map_type_proto(
+        TensorProto.INT64, helper.make_tensor_type_proto(TensorProto.FLOAT, [])
+    )
+    maps = helper.make_value_info("y", helper.make_sequence_type_proto(scores))
+    model = cases.save(tmp_path / "m.onnx", nodes, [("x", [4, 3])], [maps], domains={"ai.onnx.ml": 1})
+    (row,) = opblame.check(model)["rows"]
+    assert (row["ok"], row["compared"], row["rtol"]) == (True, 12, 1e-3)
+
+
+def test_a_reproducer_keeps_a_sparse_weight(tmp_path):
+    model = onnx.load(cases.product(tmp_path / "m.onnx"))
+    values, places = (
+        numpy_helper.from_array(cases.normal(64), "w"),
+        numpy_helper.from_array(np.arange(64) * 65),
+    )
+    model.graph.sparse_initializer.append(helper.make_sparse_tensor(values, places, [64, 64]))
+    del model.graph.initializer[:]
+    onnx.save(model, tmp_path / "m.onnx")
+    cli("repro", tmp_path / "m.onnx", "mm", "--seeded-weights", "-o", tmp_path / "bug")
+    (kept,) = onnx.load(tmp_path / "bug/model.onnx").graph.sparse_initializer
+    assert kept.indices == places
+    assert kept.values.raw_data != values.raw_data

@@ -86,7 +86,11 @@ def _storable(value: Any) -> Any:
     """A map stands as its values, and an optional that is absent as no values."""
     if value is None:
         return np.zeros(0)
-    array = np.asarray(list(value.values()) if isinstance(value, dict) else value)
+    if isinstance(value, dict):
+        value = np.asarray(list(value.values()))
+        if value.dtype == np.float64:  # ZipMap's are float32, which Python's floats have widened.
+            value = value.astype(np.float32)
+    array = np.asarray(value)
     if array.dtype.kind in "OS":
         texts = [
             each.decode(errors="backslashreplace") if isinstance(each, bytes) else each for each in array.flat

@@ -67,6 +67,9 @@ class OnnxCutter:
             ],
             outputs,
             [*weights, *(numpy_helper.from_array(values[name], name) for name in piece.fixed)],
+            sparse_initializer=[
+                sparse for sparse in whole.graph.sparse_initializer if text(sparse.values.name) in read
+            ],
         )
         for node in in_source_order(graph):
             for index, name in enumerate(node.input):

@@ -98,6 +98,10 @@ def read_graph(proto: onnx.GraphProto) -> Graph:
     for weight in proto.initializer:
         graph.tensors[text(weight.name)] = _type(weight)
         graph.constants[text(weight.name)] = _few_values(weight)
+    for sparse in proto.sparse_initializer:
+        name = text(sparse.values.name)
+        graph.tensors[name] = Tensor(_dtype(sparse.values.data_type), tuple(sparse.dims))
+        graph.constants[name] = ""
     for node in proto.node:
         if node.op_type == "Constant" and node.output and node.attribute and node.attribute[0].HasField("t"):
             graph.tensors.setdefault(text(node.output[0]), _type(node.attribute[0].t))
