@@ -164,6 +164,8 @@ def test_a_classifiers_map_of_probabilities_is_held_to_float32(tmp_path):
     model = cases.save(tmp_path / "m.onnx", nodes, [("x", [4, 3])], [maps], domains={"ai.onnx.ml": 1})
     (row,) = opblame.check(model)["rows"]
     assert (row["ok"], row["compared"], row["rtol"]) == (True, 12, 1e-3)
+    done = cli("repro", model, "type:ZipMap", "-o", tmp_path / "bug", status=2)
+    assert "whose result is no tensor" in done.stderr
 
 
 def test_a_reproducer_keeps_a_sparse_weight(tmp_path):

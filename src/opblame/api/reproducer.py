@@ -82,8 +82,15 @@ class Slicer:
         """`on` computes the tensors that reach it; by default the plainest setup that can."""
         piece = self.planner.piece(names)
         if not piece.outputs:
+            shown = ", ".join(sorted(names)[:3])
+            made = (name for op in self.graph.ops if op.name in names for name in op.outputs)
+            if not all(map(self.is_tensor, made)):
+                raise OpblameError(
+                    f"{self._request.model} cannot be cut at {shown}, whose result is no tensor",
+                    "choose the node that takes a tensor out of it, or one before it",
+                )
             raise OpblameError(
-                f"{', '.join(sorted(names)[:3])} is constant, unused, or inside a called function",
+                f"{shown} is constant, unused, or inside a called function",
                 "choose a node that `opblame top` lists, or the call",
             )
         self._request.progress("computing the tensors that reach it")

@@ -156,6 +156,9 @@ class Capture(Protocol):
     def inferences(self) -> list[Inference]:
         """The profiled ones that count."""
 
+    def inference_lengths(self) -> list[float]:
+        """The ms of those, without the cost of reading their spans."""
+
     def graph(self, stage: str) -> Graph | None: ...
 
     def listing(self, stage: str) -> Listing: ...

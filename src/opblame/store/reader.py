@@ -235,6 +235,9 @@ class CaptureFile:
                 found[inference].spans.append(Span(*span))
         return list(found.values())
 
+    def inference_lengths(self) -> list[float]:
+        return [ms for (ms,) in self._rows("SELECT ms FROM inferences WHERE profiled AND counted")]
+
     def graph(self, stage: str) -> Graph | None:
         if stage not in self._graphs:
             for (blob,) in self._rows("SELECT graph FROM graphs WHERE stage = ?", stage):

@@ -135,6 +135,9 @@ def _headline(result: Diff) -> str:
         return "Only memory is compared, since a side has no times"
     if result["unmeasured"]:
         return f"No verdict, since not all of the work was measured. In the rest: {counts_text(result)}"
+    if result["outside_ms"]:
+        amount = milliseconds(result["outside_ms"])
+        return f"B spends {amount} ms more outside its launches. Of those: {counts_text(result)}"
     slower = [row for row in result["pooled"] if row["verdict"] == "slower"]
     if "slower" not in result["counts"]:
         start = "Small things are slower when pooled" if slower else "Nothing is slower beyond noise"

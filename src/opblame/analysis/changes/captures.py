@@ -5,6 +5,7 @@ from statistics import fmean, median
 
 from opblame.analysis.changes.alignment import Alignment
 from opblame.analysis.changes.causes import Causes
+from opblame.analysis.changes.outside import outside_growth
 from opblame.analysis.changes.pairs import Measure, Pair, Sides
 from opblame.analysis.results.changes import Cause
 from opblame.analysis.totals import notes_of
@@ -21,7 +22,7 @@ def _series(capture: Capture) -> dict[int, list[float]]:
     """Each launch's time in each inference. A profile that has only sums gives its mean for each."""
     if measured := capture.launch_series():
         return measured
-    count = min(len(capture.inferences()), _STEADY_INFERENCES)
+    count = min(len(capture.inference_lengths()), _STEADY_INFERENCES)
     if capture.about.are_means:
         count = _STEADY_INFERENCES
     return {index: [time.ms] * count for index, time in enumerate(capture.launch_times)}
@@ -65,4 +66,5 @@ def pair_launches(a: Sequence[Capture], b: Sequence[Capture]) -> Sides:
         return causes.in_depth(groups[id(pair)])
 
     notes = [*alarms(captures), *alignment.notes]
-    return Sides(pairs, causes.everywhere, notes, in_depth, alignment.added, alignment.removed)
+    outside_ms = outside_growth(a, b)
+    return Sides(pairs, causes.everywhere, notes, in_depth, alignment.added, alignment.removed, outside_ms)

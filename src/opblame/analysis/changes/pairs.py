@@ -66,6 +66,8 @@ class Sides(NamedTuple):
     """More causes, for a pair that has a verdict."""
     added_nodes: Sequence[str] = ()
     removed_nodes: Sequence[str] = ()
+    outside_ms: float = 0.0
+    """What the time outside all launches grew by, beyond noise."""
 
 
 def differences(a: dict[str, str], b: dict[str, str]) -> list[Cause]:

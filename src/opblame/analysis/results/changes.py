@@ -75,6 +75,7 @@ class Changes(Result):
 
 class Diff(Changes):
     confirmed_ms: float
+    outside_ms: float
     drift: dict[str, float] | None
     rows: list[ChangeRow]
     pooled: list[ChangeRow]
