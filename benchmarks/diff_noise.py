@@ -40,7 +40,8 @@ def count(name: str, comparisons: Sequence[tuple[Sequence[opblame.Run], ...]]) -
     alarms = 0
     for a, b in comparisons:
         result = opblame.diff(a, b)
-        alarms += any(row["verdict"] in ("slower", "faster") for row in (*result["rows"], *result["pooled"]))
+        verdicts = {row["verdict"] for row in (*result["rows"], *result["pooled"])}
+        alarms += bool(verdicts & {"slower", "faster"} or result["outside_ms"])
     report(name, 100 * alarms / len(comparisons), "%", 5, f"{alarms} of {len(comparisons)} comparisons")
 
 
