@@ -4,7 +4,7 @@
 
 Of the cases that bare ONNX Runtime runs, at least 99.5% must be recorded, with no traceback and no false
 mismatch. A mismatch is false if the tested side has the outputs that the case lists, by the case's own
-tolerance, and so has the reference.
+tolerance, and so has the reference; or if the two agree by that tolerance when they are run bare.
 """
 
 import argparse
@@ -73,7 +73,14 @@ def bare_runs(path, inputs):
     return True
 
 
-def is_right(run, case, inputs):
+def outputs_of(side, inputs):
+    try:
+        return side.run(None, inputs)
+    except Exception:
+        return None
+
+
+def is_close(outputs, wanted, case):
     def close(actual, expected):
         if isinstance(expected, list):
             return len(actual) == len(expected) and all(map(close, actual, expected))
@@ -83,19 +90,24 @@ def is_right(run, case, inputs):
         return actual.shape == expected.shape and np.allclose(*numbers, case.rtol, case.atol, equal_nan=True)
 
     try:
-        return close(run(None, inputs), plain(list(case.data_sets[0][1])))
+        return close(outputs, wanted)
     except Exception:
         return False
 
 
-def both_are_right(path, case, inputs, against):
+def is_false_mismatch(path, case, inputs, against):
+    """A case that draws random numbers lists outputs that no runtime need have, so the two may just agree."""
     import onnxruntime
     from onnx.reference import ReferenceEvaluator
 
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     reference = ReferenceEvaluator(case.model) if against else onnxruntime.InferenceSession(path, options)
-    return all(is_right(side.run, case, inputs) for side in (onnxruntime.InferenceSession(path), reference))
+    sides = onnxruntime.InferenceSession(path), reference
+    tested, expected = (outputs_of(side, inputs) for side in sides)
+    listed = plain(list(case.data_sets[0][1]))
+    both_are_right = is_close(tested, listed, case) and is_close(expected, listed, case)
+    return both_are_right or (tested is not None and is_close(tested, expected, case))
 
 
 def outcome(case, against=None):
@@ -123,7 +135,7 @@ def outcome(case, against=None):
         if result["ok"]:
             return AGREES, ""
         said = f"{result['cause']}: {next(row['problem'] for row in result['rows'] if not row['ok'])}"
-        return FALSE_MISMATCH if both_are_right(model, case, inputs, against) else TRUE_MISMATCH, said
+        return FALSE_MISMATCH if is_false_mismatch(model, case, inputs, against) else TRUE_MISMATCH, said
 
 
 def main():

@@ -2,7 +2,7 @@ import sys
 
 import numpy as np
 import pytest
-from onnx import numpy_helper
+from onnx import helper, numpy_helper
 from reference_models import resnet50, with_a_wrong_op
 from support import cli, cli_json, matmul_model, model, node, one_error, runs_alone, saved, tensor, weight
 
@@ -96,6 +96,24 @@ def test_random_outputs_cannot_be_checked(tmp_path):
     proto = model([node("RandomNormalLike", "x", "y")], [tensor("x", [64])], [tensor("y", [64])])
     with pytest.raises(opblame.OpblameError, match="differ from run to run"):
         opblame.check(saved(proto, tmp_path / "m.onnx"))
+
+
+def test_a_seeded_dropout_is_checked_on_its_first_inference(tmp_path):
+    """With the seed 0, its first two runs are equal, and the later ones are not."""
+    settings = [numpy_helper.from_array(np.float32(0.5), "ratio"), numpy_helper.from_array(np.True_, "on")]
+    dropout = helper.make_node("Dropout", ["x", "ratio", "on"], ["y"], seed=0)
+    proto = model([dropout], [tensor("x", [64])], [tensor("y", [64])], settings)
+    result = opblame.check(saved(proto, tmp_path / "m.onnx"))
+    assert result["ok"]
+    assert any("the first inference of each side" in note for note in result["notes"])
+
+
+@pytest.mark.parametrize("seed", [1.0, 7.0, 1234.0, 99999.0])
+def test_a_coin_that_falls_alike_twice_is_no_wrong_op(tmp_path, seed):
+    nodes = [helper.make_node("RandomUniformLike", ["x"], ["r"], seed=seed), node("Round", "r", "y")]
+    assert opblame.check(saved(model(nodes, [tensor("x", [1])], [tensor("y", [1])]), tmp_path / "m.onnx"))[
+        "ok"
+    ]
 
 
 def test_dump_saves_what_is_chosen_or_all_between_launches(net, tmp_path):

@@ -13,6 +13,7 @@ from opblame.api.experiment import Side, blamed
 from opblame.api.jobs import Progress, Request, Shapes
 from opblame.api.mismatch import Search
 from opblame.api.run import StrPath
+from opblame.api.variation import varying_outputs
 from opblame.api.witness import write_dump, write_witness
 from opblame.backends import REFERENCES
 from opblame.formats.files import peek_format
@@ -41,8 +42,21 @@ def _reference(request: Request) -> str:
     return request.reference()
 
 
-def _run_reference(tested: Side, plain: Request, tolerance: Tolerance) -> dict[str, Array]:
-    """Its outputs, under the names of the tested side's."""
+def _agree(expected: dict[str, Array], actual: dict[str, Array], tolerance: Tolerance) -> bool:
+    return all(row["ok"] for row in compare_outputs(expected, actual, tolerance))
+
+
+def _first_outputs(tested: Side) -> dict[str, Array]:
+    """Those of a fresh process, in which a generator with a seed starts as it does in the reference."""
+    with tested.request.prepared(Discard(tested.request.about), profiled=False) as session:
+        session.run(1)
+        return dict(zip(tested.outputs, session.outputs(), strict=True))
+
+
+def _both_outputs(
+    tested: Side, plain: Request, tolerance: Tolerance
+) -> tuple[dict[str, Array], dict[str, Array]]:
+    """Those of the reference and of the tested side, under the names of the latter."""
     plain.inputs = replace(plain.inputs, shared=tested.session.inputs)
     with (
         blamed("the reference", plain.about.setup, "failed"),
@@ -53,15 +67,16 @@ def _run_reference(tested: Side, plain: Request, tolerance: Tolerance) -> dict[s
         arrays = session.outputs()
         names = tested.outputs if len(arrays) == len(tested.outputs) else map(str, range(len(arrays)))
         expected = dict(zip(names, arrays, strict=True))
-        if not all(row["ok"] for row in compare_outputs(expected, tested.outputs, tolerance)):
-            session.run(1)
-            again = dict(zip(expected, session.outputs(), strict=False))
-            if not all(row["ok"] for row in compare_outputs(expected, again)):
-                raise OpblameError(
-                    "its own outputs differ from run to run, so nothing can be checked against them",
-                    "it draws random numbers: turn that off with --inputs, or cut it out",
-                )
-    return expected
+        if _agree(expected, tested.outputs, tolerance) or not varying_outputs(session, expected):
+            return expected, tested.outputs
+    if not _agree(expected, first := _first_outputs(tested), tolerance):
+        raise OpblameError(
+            f"the outputs of the reference ({plain.about.setup}) differ from run to run, "
+            "so nothing can be checked against them",
+            "it draws random numbers: turn that off with --inputs, or cut it out",
+        )
+    tested.notes.append("the model draws random numbers, so the first inference of each side was compared")
+    return expected, first
 
 
 def _refuse_empty_check(result: Checked, tested: Request, plain: Request, is_named: bool) -> None:
@@ -124,8 +139,8 @@ def check(
         tested = Side("", request, stack.enter_context(scratch_folder()), stack, passes=False)
         tested.record(runs=1)
         tolerance = tested.tolerance(rtol, atol)
-        expected = _run_reference(tested, plain, tolerance)
-        rows = compare_outputs(expected, tested.outputs, tolerance)
+        expected, actual = _both_outputs(tested, plain, tolerance)
+        rows = compare_outputs(expected, actual, tolerance)
         ok = all(row["ok"] for row in rows)
         result: Checked = {
             **new_result(tested.notes),

@@ -12,10 +12,12 @@ from typing import NamedTuple
 
 from opblame.analysis.agreement import compare_outputs, outputs_verdict
 from opblame.analysis.changes.comparison import Round, turns_of
+from opblame.analysis.mismatch import random_ops
 from opblame.analysis.results.runs import Outputs
 from opblame.analysis.tolerances import Tolerance, probabilities_in
 from opblame.api.jobs import Progress, Request
 from opblame.api.measure import Sampling, default_runs, measure
+from opblame.api.variation import varying_outputs
 from opblame.backends.host import Host
 from opblame.backends.inputs import Array
 from opblame.backends.sampler import choose_sampler
@@ -67,9 +69,14 @@ class Side:
             self.capture = self._stack.enter_context(closing(CaptureFile.open(self.path)))
             self.capture.about = self.request.about  # Rounds may add notes.
             self.outputs = self._outputs()
-            self.session.run(1)
-            self.is_repeatable = all(row["ok"] for row in compare_outputs(self.outputs, self._outputs()))
+            self.is_repeatable = self._repeats()
             self.session.close()
+
+    def _repeats(self) -> bool:
+        if random_ops(self.capture.graph(SOURCE) or Graph()):
+            return not varying_outputs(self.session, self.outputs)
+        self.session.run(1)
+        return all(row["ok"] for row in compare_outputs(self.outputs, self._outputs()))
 
     def tolerance(self, rtol: float | None = None, atol: float | None = None) -> Tolerance:
         """For its outputs."""

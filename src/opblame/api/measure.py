@@ -14,6 +14,7 @@ from opblame.analysis.profiler_cost import measured_cost, without_cost
 from opblame.analysis.timeline import fit_samples
 from opblame.analysis.timing import join_samples, launch_times, undisturbed, with_waiting
 from opblame.analysis.work import launch_work
+from opblame.api.variation import further_outputs
 from opblame.backends.inputs import Array
 from opblame.backends.protocol import Session
 from opblame.backends.sampler import HOW_TO_SAMPLE, Sampler
@@ -67,10 +68,13 @@ def _output_notes(session: Session, expected: list[Array]) -> list[str]:
     profiled = session.outputs()
     if _all_same(expected, profiled):
         return []
-    session.run(1)
-    again = session.outputs()
+    further = further_outputs(session)
+    again = next(further)
     sizes = [_size(expected), _size(again)]
     varies = not _all_same(expected, again) and not _all_same(profiled, again)
+    if not varies and (other := next((each for each in further if not _all_same(again, each)), None)):
+        varies = True
+        sizes.append(_size(other))
     if varies and min(sizes) / _FAR_APART < _size(profiled) < max(sizes) * _FAR_APART:
         return [
             "the outputs vary between plain runs too, so those of the profiled run are checked only by size"

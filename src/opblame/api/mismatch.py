@@ -81,13 +81,9 @@ class Search:
         return None
 
     def _drawn(self, names: Sequence[str], expected: Arrays) -> set[str]:
-        """The tensors in which the reference differs from itself, and which so cannot be judged.
-
-        Its second run counts, since a generator with a seed starts alike in each process.
-        """
+        """The tensors in which the reference differs from itself, and which so cannot be judged."""
         piece = self._planner.up_to([name for name in names if name in self._maybe_random])
-        again = self.slicer.run(piece, {**expected, **self.slicer.inputs}, self.reference, runs=2)
-        return {name for name in again if not compare_arrays(name, expected[name], again[name])["ok"]}
+        return self.slicer.varying(piece, {**expected, **self.slicer.inputs}, self.reference)
 
     def batches(self, names: Sequence[str]) -> list[list[str]]:
         batches: list[list[str]] = [[]]

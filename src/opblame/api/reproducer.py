@@ -9,6 +9,7 @@ import numpy as np
 
 from opblame.analysis.pieces import Planner
 from opblame.api.jobs import Request
+from opblame.api.variation import varying_outputs
 from opblame.backends.inputs import Array
 from opblame.backends.protocol import Session
 from opblame.backends.value_files import write_values
@@ -58,16 +59,23 @@ class Slicer:
             )
         return dict(zip(piece.outputs, arrays, strict=True))
 
-    def run(
-        self, piece: Piece, values: Mapping[str, Array], on: str | None = None, runs: int = 1
-    ) -> dict[str, Array]:
-        """The outputs of the last of these runs."""
+    @contextmanager
+    def _prepared(self, piece: Piece, values: Mapping[str, Array], on: str | None) -> Iterator[Session]:
         with (
             self.written(piece, values, on) as request,
             request.prepared(Discard(request.about), profiled=False) as session,
         ):
-            session.run(runs)
+            yield session
+
+    def run(self, piece: Piece, values: Mapping[str, Array], on: str | None = None) -> dict[str, Array]:
+        with self._prepared(piece, values, on) as session:
+            session.run(1)
             return self.named(piece, session.outputs())
+
+    def varying(self, piece: Piece, values: Mapping[str, Array], on: str) -> set[str]:
+        """The piece's outputs in which further runs do not repeat `values`."""
+        with self._prepared(piece, values, on) as session:
+            return varying_outputs(session, {name: values[name] for name in piece.outputs})
 
     def tensors(
         self, names: Sequence[str], on: str | None = None, like: Mapping[str, Array] | None = None
