@@ -8,6 +8,7 @@ from filelock import FileLock
 from support import cli
 
 import opblame
+from opblame.analysis import profiler_cost
 from opblame.backends.host.server import switch_off_telemetry
 
 switch_off_telemetry()
@@ -60,6 +61,12 @@ def older(request):
             subprocess.run([folder / "bin/python", "-m", "pip", "install", "--quiet", *pins], check=True)
             (folder / "ready").touch()
     return folder, OLDER
+
+
+@pytest.fixture
+def times_as_measured(monkeypatch):
+    """Leaves the profiler's cost in the launches. Else one of a microsecond has a rate only in some runs."""
+    monkeypatch.setattr(profiler_cost, "_MOST_MS_PER_EVENT", 0.0)
 
 
 @pytest.fixture

@@ -60,7 +60,8 @@ def test_raw_bytes_of_another_width_are_refused(tmp_path):
 
 
 def test_unsigned_results_keep_their_values_on_iree(tmp_path):
-    model = cast_model(tmp_path / "m.onnx", np.float32, np.uint8)
+    """From integers, since IREE casts floats as if to int8, which on AVX2 stops at 127."""
+    model = cast_model(tmp_path / "m.onnx", np.int32, np.uint8)
     assert outputs(model, "iree", tmp_path, x=np.arange(5) + 200).tolist() == [200, 201, 202, 203, 204]
 
 

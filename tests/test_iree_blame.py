@@ -104,6 +104,7 @@ def test_an_op_that_looks_heavier_but_only_feeds_a_launch_is_not_in_it(tmp_path)
         assert sorted(launches) == [["other"], ["pool"], ["uniform"]]
 
 
+@pytest.mark.usefixtures("times_as_measured")
 def test_a_fused_lookup_reads_only_its_rows(tmp_path):
     nodes = [node("Gather", "table ids", "rows", "lookup"), node("Add", "rows x", "y", "add")]
     inputs = [tensor("ids", [8], np.int64), tensor("x", [8, 64])]

@@ -13,6 +13,8 @@ from opblame.analysis.operations import operations
 from opblame.api.run import contents
 from opblame.model.graph import Op, Tensor
 
+pytestmark = pytest.mark.usefixtures("times_as_measured")
+
 
 def counts(run, unit="gflop_s"):
     """Returns what one call of each row is said to do, by its leading node; None for a row without a rate."""
