@@ -117,6 +117,12 @@ def compare_outputs(
     return rows + [_row(name, actual[name], actual[name], "only the second side has it") for name in spare]
 
 
+def outputs_agree(
+    expected: Mapping[str, Array], actual: Mapping[str, Array], tolerance: Tolerance = _BY_TYPE
+) -> bool:
+    return all(row["ok"] for row in compare_outputs(expected, actual, tolerance))
+
+
 def outputs_verdict(
     a: Mapping[str, Array], b: Mapping[str, Array], repeatable: bool, tolerance: Tolerance = _BY_TYPE
 ) -> Outputs:

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
-from opblame.analysis.agreement import compare_outputs
+from opblame.analysis.agreement import compare_outputs, outputs_agree
 from opblame.analysis.results.base import add_notes, new_result
 from opblame.analysis.results.runs import Checked, not_compared
 from opblame.analysis.tolerances import Array, Tolerance
@@ -42,10 +42,6 @@ def _reference(request: Request) -> str:
     return request.reference()
 
 
-def _agree(expected: dict[str, Array], actual: dict[str, Array], tolerance: Tolerance) -> bool:
-    return all(row["ok"] for row in compare_outputs(expected, actual, tolerance))
-
-
 def _first_outputs(tested: Side) -> dict[str, Array]:
     """Those of a fresh process, in which a generator with a seed starts as it does in the reference."""
     with tested.request.prepared(Discard(tested.request.about), profiled=False) as session:
@@ -67,9 +63,9 @@ def _both_outputs(
         arrays = session.outputs()
         names = tested.outputs if len(arrays) == len(tested.outputs) else map(str, range(len(arrays)))
         expected = dict(zip(names, arrays, strict=True))
-        if _agree(expected, tested.outputs, tolerance) or not varying_outputs(session, expected):
+        if outputs_agree(expected, tested.outputs, tolerance) or not varying_outputs(session, expected):
             return expected, tested.outputs
-    if not _agree(expected, first := _first_outputs(tested), tolerance):
+    if not outputs_agree(expected, first := _first_outputs(tested), tolerance):
         raise OpblameError(
             f"the outputs of the reference ({plain.about.setup}) differ from run to run, "
             "so nothing can be checked against them",

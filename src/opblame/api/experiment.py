@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from opblame.analysis.agreement import compare_outputs, outputs_verdict
+from opblame.analysis.agreement import outputs_agree, outputs_verdict
 from opblame.analysis.changes.comparison import Round, turns_of
 from opblame.analysis.mismatch import random_ops
 from opblame.analysis.results.runs import Outputs
@@ -76,7 +76,7 @@ class Side:
         if random_ops(self.capture.graph(SOURCE) or Graph()):
             return not varying_outputs(self.session, self.outputs)
         self.session.run(1)
-        return all(row["ok"] for row in compare_outputs(self.outputs, self._outputs()))
+        return outputs_agree(self.outputs, self._outputs())
 
     def tolerance(self, rtol: float | None = None, atol: float | None = None) -> Tolerance:
         """For its outputs."""

@@ -6,7 +6,7 @@ from statistics import fmean, median
 from opblame.analysis.changes.alignment import Alignment
 from opblame.analysis.changes.causes import Causes
 from opblame.analysis.changes.outside import outside_growth
-from opblame.analysis.changes.pairs import Measure, Pair, Sides
+from opblame.analysis.changes.pairs import STEADY_INFERENCES, Measure, Pair, Sides
 from opblame.analysis.results.changes import Cause
 from opblame.analysis.totals import notes_of
 from opblame.model.capture import Capture
@@ -15,16 +15,14 @@ from opblame.model.notes import (
     prefixed,
 )
 
-_STEADY_INFERENCES = 3
-
 
 def _series(capture: Capture) -> dict[int, list[float]]:
     """Each launch's time in each inference. A profile that has only sums gives its mean for each."""
     if measured := capture.launch_series():
         return measured
-    count = min(len(capture.inference_lengths()), _STEADY_INFERENCES)
-    if capture.about.are_means:
-        count = _STEADY_INFERENCES
+    count = STEADY_INFERENCES
+    if not capture.about.are_means:
+        count = min(count, len(capture.inference_lengths()))
     return {index: [time.ms] * count for index, time in enumerate(capture.launch_times)}
 
 
@@ -40,7 +38,7 @@ def _measure(capture: Capture, series: dict[int, list[float]], launches: list[in
         ms += time.ms
         fastest += scale * min(spans, default=0.0)
         typical += scale * median(spans or [0.0])
-        steady &= not time.calls or len(spans) >= _STEADY_INFERENCES
+        steady &= not time.calls or len(spans) >= STEADY_INFERENCES
     return Measure(ms, 1, fastest, typical, ms, steady)
 
 

@@ -31,7 +31,7 @@ def _distinct(texts: Iterable[str]) -> str:
 
 
 def _circumstances(about: About) -> dict[str, str]:
-    unset = "" if about.backend == "import" else "the default"  # A profile does not state its threads.
+    unset = "" if about.is_imported else "the default"  # A profile does not state its threads.
     return {
         "backend": about.backend,
         "setup": about.setup,

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from statistics import fmean, median
 
+from opblame.analysis.changes.pairs import STEADY_INFERENCES
 from opblame.model.capture import Capture
 
-_FEWEST_INFERENCES = 3
 _MARGIN = 0.5
 """Of an inference. No unchanged row tells how far this time moves for no reason."""
 _JITTER_MS = 0.1
@@ -18,7 +18,7 @@ def _accounted_ms(runs: Sequence[Capture]) -> float:
 def outside_growth(a: Sequence[Capture], b: Sequence[Capture]) -> float:
     """How many ms more an inference of B spends outside its launches; 0 if noise can explain it."""
     lengths_a, lengths_b = ([run.inference_lengths() for run in side] for side in (a, b))
-    if any(len(lengths) < _FEWEST_INFERENCES for lengths in (*lengths_a, *lengths_b)):
+    if any(len(lengths) < STEADY_INFERENCES for lengths in (*lengths_a, *lengths_b)):
         return 0.0
     typical_a, fastest_b = max(map(median, lengths_a)), min(map(min, lengths_b))
     accounted_a, accounted_b = _accounted_ms(a), _accounted_ms(b)

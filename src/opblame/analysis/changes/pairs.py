@@ -7,6 +7,9 @@ from typing import NamedTuple
 
 from opblame.analysis.results.changes import Cause, Verdict
 
+STEADY_INFERENCES = 3
+"""With fewer, a run's fastest time says too little."""
+
 
 class Measure(NamedTuple):
     """In one run. The last three are for one call."""
