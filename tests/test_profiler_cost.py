@@ -10,7 +10,8 @@ import pytest
 from support import assert_conserved, cli, node
 
 import opblame
-from opblame.analysis.profiler_cost import measured_cost, without_cost
+from opblame.analysis.profiler_cost import Cost, measured_cost, without_cost
+from opblame.api.run import contents
 from opblame.backends.host import Host
 from opblame.formats.disassembly import Region
 from opblame.formats.spinning import spinning_stretches
@@ -20,14 +21,38 @@ from opblame.model.timing import LaunchTime
 def test_the_cost_comes_out_of_the_gaps_and_then_out_of_each_event():
     times = [LaunchTime(3.005, 1), LaunchTime(5.5, 1000)]
     cost = measured_cost(times, profiled_ms=10.505, plain_ms=3.5)
-    assert cost == pytest.approx((2.0, 0.005))
-    assert [time.ms for time in without_cost(times, cost.per_event_ms)] == pytest.approx([3.0, 0.5])
+    assert (cost.outside_ms, cost.per_event_ms) == pytest.approx((2.0, 0.005))
+    assert [time.ms for time in without_cost(times, cost)] == pytest.approx([3.0, 0.5])
+
+
+def test_small_launches_do_not_pay_for_a_large_one_that_the_profiler_slowed():
+    """With no profiler, the large launch takes 3.5 ms and the 2,000 small ones 1 ms together."""
+    times = [LaunchTime(4.3, 1), LaunchTime(8.0, 2000)]
+    cost = measured_cost(times, profiled_ms=22.3, plain_ms=4.5, empty_launch_ms=0.00045)
+    large, small = without_cost(times, cost)
+    assert (large.ms, small.ms) == pytest.approx((4.3, 0.9), rel=0.01)
+
+
+def test_a_launch_that_is_shorter_than_an_empty_one_keeps_its_time():
+    cost = Cost(outside_ms=0.0, per_event_ms=0.003, empty_launch_ms=0.0005)
+    assert without_cost([LaunchTime(0.0002, 1)], cost) == [LaunchTime(0.0002, 1)]
 
 
 def test_a_slow_machine_is_not_taken_for_the_profiler():
     times = [LaunchTime(50.0, 1), LaunchTime(69.9, 1), LaunchTime(0.01, 1)]
-    assert measured_cost(times, profiled_ms=120.0, plain_ms=100.0) == pytest.approx((0.09, 0.0))
-    assert measured_cost(times, profiled_ms=120.0, plain_ms=130.0) == (0.0, 0.0)
+    assert measured_cost(times, profiled_ms=120.0, plain_ms=100.0) == pytest.approx(Cost(0.09, 0.0))
+    assert measured_cost(times, profiled_ms=120.0, plain_ms=130.0) == Cost(0.0, 0.0)
+
+
+def test_no_launch_on_onnx_runtime_is_left_with_less_than_an_empty_one(tmp_path):
+    model = cases.big_and_tiny(tmp_path / "m.onnx", tiny=500)
+    with opblame.record(model, "ort,threads=1", tmp_path / "m.opb", runs=6, passes=False) as run:
+        capture = contents(run)
+        empty_ms, times = capture.about.empty_launch_ms, capture.launch_times
+    assert empty_ms > 0
+    for time in times:
+        measured_ms = time.ms + time.profiler_ms
+        assert time.ms >= min(empty_ms, measured_ms) * (1 - 1e-6)
 
 
 def bare_timer(model):

@@ -3,6 +3,9 @@
 The cost is measured on the model itself: it is what a profiled inference takes longer than a plain one. A
 profiler's work for an event lies partly between two events and partly inside one. So the cost comes first out
 of the time outside launches, and the rest out of the launches, the same for each event.
+
+A profiler also slows large launches, whose data leaves the caches during its longer inferences. That must not
+be charged to the small ones, so no launch is left with less than the runtime needs for an empty launch.
 """
 
 from collections.abc import Sequence
@@ -25,15 +28,22 @@ class Cost(NamedTuple):
     outside_ms: float
     """Of one inference, between its launches."""
     per_event_ms: float
-    """Inside each execution of a launch."""
+    """Inside each execution of a launch, as far as the launch has that much to give."""
+    empty_launch_ms: float = 0.0
+    """What each execution of a launch keeps at least."""
 
-
-def cost_in(time: LaunchTime, per_event_ms: float) -> float:
-    return min(per_event_ms * time.calls, (1 - _LEFT) * time.ms)
+    def inside(self, time: LaunchTime) -> float:
+        """The milliseconds of a launch's time that are the profiler's."""
+        kept = max(_LEFT * time.ms, self.empty_launch_ms * time.calls)
+        return min(self.per_event_ms * time.calls, max(0.0, time.ms - kept))
 
 
 def measured_cost(
-    times: Sequence[LaunchTime], profiled_ms: float, plain_ms: float, call_overhead_ms: float = 0.0
+    times: Sequence[LaunchTime],
+    profiled_ms: float,
+    plain_ms: float,
+    call_overhead_ms: float = 0.0,
+    empty_launch_ms: float = 0.0,
 ) -> Cost:
     """`call_overhead_ms` is what a plain inference is known to spend outside launches."""
     excess = max(0.0, profiled_ms - plain_ms)
@@ -41,20 +51,21 @@ def measured_cost(
     outside, ran = min(excess, between), [time for time in times if time.calls and time.ms]
     if not ran or excess == outside:
         return Cost(outside, 0.0)
+
+    def inside_launches(per_event_ms: float) -> float:
+        return sum(map(Cost(outside, per_event_ms, empty_launch_ms).inside, ran))
+
     low, high = 0.0, min(_MOST_MS_PER_EVENT, _OF_THE_SHORTEST * min(time.ms / time.calls for time in ran))
-    if sum(cost_in(time, high) for time in ran) < _LEAST_SHARE * profiled_ms:
+    if inside_launches(high) < _LEAST_SHARE * profiled_ms:
         return Cost(outside, 0.0)
     for _ in range(_STEPS):
         middle = (low + high) / 2
-        if sum(cost_in(time, middle) for time in ran) > excess - outside:
+        if inside_launches(middle) > excess - outside:
             high = middle
         else:
             low = middle
-    return Cost(outside, low)
+    return Cost(outside, low, empty_launch_ms)
 
 
-def without_cost(times: Sequence[LaunchTime], per_event_ms: float) -> list[LaunchTime]:
-    costs = (cost_in(time, per_event_ms) for time in times)
-    return [
-        time._replace(ms=time.ms - cost, profiler_ms=cost) for time, cost in zip(times, costs, strict=True)
-    ]
+def without_cost(times: Sequence[LaunchTime], cost: Cost) -> list[LaunchTime]:
+    return [time._replace(ms=time.ms - cost.inside(time), profiler_ms=cost.inside(time)) for time in times]

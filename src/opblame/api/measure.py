@@ -23,7 +23,7 @@ from opblame.formats.dtypes import is_sequence
 from opblame.model.capture import About
 from opblame.model.notes import Unmeasured
 from opblame.model.program import Basis
-from opblame.model.timing import Inference, Sample, Work
+from opblame.model.timing import Inference, LaunchTime, Sample, Work
 from opblame.store.writer import CaptureWriter
 
 _PROFILED_MS = 3000
@@ -102,13 +102,14 @@ def _sampling_notes(sampling: Sampling, samples: list[Sample], astray: int) -> l
     return notes
 
 
-def _timing_notes(about: About, per_event_ms: float, left_out: int, runs: int) -> list[str]:
+def _timing_notes(about: About, times: Sequence[LaunchTime], left_out: int, runs: int) -> list[str]:
     notes = []
     if left_out:
         notes.append(f"{left_out} of {runs} profiled inferences were disturbed and are left out")
     if about.profiler_ms > _NOTABLE_GAP * about.total_ms:
         added = f"the profiler adds {about.profiler_ms:.3g} ms to an inference"
-        if per_event_ms:
+        if inside_ms := sum(time.profiler_ms for time in times):
+            per_event_ms = inside_ms / sum(time.calls for time in times)
             notes.append(
                 f"{added}, with {per_event_ms * 1e3:.2g} microseconds inside each event; that is taken out "
                 "of the rows and the shares"
@@ -171,10 +172,12 @@ def measure(
         samples, astray = fit_samples(raw, profiled, capture.code), 0
     notes = _sampling_notes(sampling, samples, astray)
     times = launch_times(kept, session.launches, samples)
-    cost = measured_cost(times, about.total_ms, _undisturbed_mean(plain), about.call_overhead_ms or 0.0)
-    times = with_waiting(without_cost(times, cost.per_event_ms), samples)
+    cost = measured_cost(
+        times, about.total_ms, _undisturbed_mean(plain), about.call_overhead_ms or 0.0, about.empty_launch_ms
+    )
+    times = with_waiting(without_cost(times, cost), samples)
     about.profiler_ms = cost.outside_ms + sum(time.profiler_ms for time in times)
-    notes += _timing_notes(about, cost.per_event_ms, len(profiled) - len(kept), len(profiled))
+    notes += _timing_notes(about, times, len(profiled) - len(kept), len(profiled))
 
     writer.add_runs(plain, profiled, counted, samples)
     writer.add_launches(session.launches, times)

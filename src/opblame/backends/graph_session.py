@@ -6,7 +6,7 @@ The other is profiled and sampled.
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 
 from opblame.backends.host import Host, Hosted, Timed
@@ -72,7 +72,9 @@ class GraphSession(ABC):
         self._inferences_to_warm = min(_MOST_TO_WARM, _WARM_MS * 10**6 // max(1, timed[-1].nanoseconds))
         return [Inference(row.nanoseconds / 1e6, []) for row in timed[warm_up:]]
 
-    def _observe(self, warm_up: int, count: int, sampler: Sampler | None) -> list[Timed]:
+    def _observe(
+        self, warm_up: int, count: int, sampler: Sampler | None, each_turn: Callable[[], None] | None = None
+    ) -> list[Timed]:
         """The profiled inferences, with the warm-up first.
 
         They take turns with plain ones, so that both meet the same machine, and differ only by the profiler.
@@ -83,6 +85,8 @@ class GraphSession(ABC):
         plain, observed = self._plain.turn(1), self._observed.turn(1, observe=True)
         sizes[0] += warm_up - 1
         for size in sizes:
+            if each_turn:
+                each_turn()
             plain += self._plain.turn(size)
             observed += self._observed.turn(size, observe=True, sampler=sampler)
         self.plain_in_turns = [Inference(row.nanoseconds / 1e6, []) for row in plain[warm_up:]]

@@ -34,6 +34,8 @@ class About:
     total_ms: float = 0.0
     call_overhead_ms: float | None = None
     """Of a call that computes nothing, where the backend measures it. It is a part of the latency."""
+    empty_launch_ms: float = 0.0
+    """Of a launch that does no work, with no profiler, where the backend measures it."""
     profiler_ms: float = 0.0
     """The part of `total_ms` that the profiler added. It is in no launch's time."""
     wall_ms: float | None = None

@@ -14,7 +14,7 @@ from opblame.analysis.changes.causes import Causes
 from opblame.analysis.changes.noise import SMALL
 from opblame.analysis.changes.paired import END_TO_END, FOR_OPS, Outcome, Times, judge, round_ratios
 from opblame.analysis.memory import peak_change
-from opblame.analysis.profiler_cost import cost_in, measured_cost
+from opblame.analysis.profiler_cost import Cost, measured_cost
 from opblame.analysis.results.base import new_result
 from opblame.analysis.results.changes import ComparedRow, Comparison, DiffSide, EndToEnd
 from opblame.analysis.results.runs import Outputs
@@ -79,20 +79,26 @@ class _Series:
         means = np.concatenate(rows).mean(axis=0).tolist()
         return [LaunchTime(ms, own.calls) for ms, own in zip(means, self._capture.launch_times, strict=True)]
 
-    def cost_per_event(self, kept: Sequence[list[bool]]) -> float:
+    def profiler_cost(self, kept: Sequence[list[bool]]) -> Cost:
         plain = [
             ms for turns in self._turns for ms in compress(turns.plain, undisturbed(turns.plain.tolist()))
         ]
-        profiled_ms, overhead_ms = sum(self.means(kept)), self._capture.about.call_overhead_ms or 0.0
-        return measured_cost(self._launch_means(kept), profiled_ms, fmean(plain), overhead_ms).per_event_ms
+        about = self._capture.about
+        return measured_cost(
+            self._launch_means(kept),
+            sum(self.means(kept, Cost(0.0, 0.0))),
+            fmean(plain),
+            about.call_overhead_ms or 0.0,
+            about.empty_launch_ms,
+        )
 
-    def means(self, kept: Sequence[list[bool]], per_event_ms: float = 0.0) -> list[float]:
+    def means(self, kept: Sequence[list[bool]], cost: Cost) -> list[float]:
         """Of each group, and last of the time outside launches, to which the profiler's cost is moved."""
         rows = [times[: len(keep)][keep] for times, keep in zip(self.rounds, kept, strict=True)]
         *groups, outside = map(float, np.concatenate(rows).mean(axis=0))
         launches = self._launch_means(kept)
-        costs = [sum(cost_in(launches[index], per_event_ms) for index in ids) for ids in self._groups]
-        return [*(ms - cost for ms, cost in zip(groups, costs, strict=True)), outside + sum(costs)]
+        moved = [sum(cost.inside(launches[index]) for index in ids) for ids in self._groups]
+        return [*(ms - taken for ms, taken in zip(groups, moved, strict=True)), outside + sum(moved)]
 
 
 def _kept(rounds: Sequence[Round]) -> list[list[bool]]:
@@ -238,12 +244,10 @@ def compare_rounds(first: Capture, second: Capture, rounds: Sequence[Round], out
     )
     kept = _kept(rounds)
     kinds = {cause["kind"] for cause in causes.everywhere}
-    costs = [a.cost_per_event(kept), b.cost_per_event(kept)]
-    if not kinds & {
-        "backend",
-        "version",
-    }:  # One profiler has one cost, and two estimates would differ by noise.
-        costs = [min(costs)] * 2
+    costs = [a.profiler_cost(kept), b.profiler_cost(kept)]
+    if not kinds & {"backend", "version"}:
+        # One profiler has one cost, and two estimates would differ by noise.
+        costs = [min(costs, key=lambda cost: cost.per_event_ms)] * 2
     a_ms, b_ms = a.means(kept, costs[0]), b.means(kept, costs[1])
     rows = [_group_row(group, alignment, x, y) for group, x, y in zip(groups, a_ms, b_ms, strict=False)]
     rows.append(_row("outside any launch", OUTSIDE, a_ms[-1], b_ms[-1]))

@@ -6,9 +6,11 @@ import mmap
 import re
 import runpy
 import time
+import timeit
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnxruntime as ort
 
 _CALLING = runpy.run_path(str(Path(__file__).with_name("standalone.py")))
@@ -64,6 +66,20 @@ class Runtime:
 
     def save(self, model: str, settings: dict[str, Any], save: str) -> None:
         self._open(model, settings, None, save)
+
+    def load_probe(self, model: str) -> None:
+        """Beside the model. An optimiser would remove its ops."""
+        options = ort.SessionOptions()
+        options.log_severity_level = _QUIET
+        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+        options.intra_op_num_threads = 1
+        self._probe = ort.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+    def time_probe(self) -> float:
+        """The milliseconds of a typical run, without the first, which finds the caches cold."""
+        feed = {value.name: np.zeros(value.shape, np.float32) for value in self._probe.get_inputs()}
+        seconds = timeit.repeat(lambda: self._probe.run(None, feed), number=1, repeat=4)
+        return float(np.median(seconds[1:])) * 1e3
 
     def providers(self) -> Any:
         assert self._session

@@ -6,6 +6,7 @@ from typing import Any
 from opblame.backends.graph_session import GraphSession
 from opblame.backends.host import Host, Hosted, Timed
 from opblame.backends.inputs import describe_inputs
+from opblame.backends.ort.launch_probe import LaunchProbe
 from opblame.backends.ort.options import CPU, LEVELS, Options
 from opblame.backends.protocol import Job
 from opblame.backends.sampler import Sampler
@@ -133,7 +134,9 @@ class OrtSession(GraphSession):
     def _profile(self, warm_up: int, count: int, sampler: Sampler | None) -> list[Inference]:
         if not self._is_profiling:  # A session gives one profile.
             self._send_load(self._observed)
-        timed = self._observe(warm_up, count, sampler)
+        probe = LaunchProbe(self._plain, self._job.processes.folder)
+        timed = self._observe(warm_up, count, sampler, each_turn=probe.measure)
+        self._sink.about.empty_launch_ms = probe.ms_per_launch
         self._is_profiling = False
         return self._end_profile(self._observed, timed, warm_up)
 
