@@ -4,8 +4,8 @@ The cost is measured on the model itself: it is what a profiled inference takes 
 profiler's work for an event lies partly between two events and partly inside one. So the cost comes first out
 of the time outside launches, and the rest out of the launches, the same for each event.
 
-A profiler also slows large launches, whose data leaves the caches during its longer inferences. That must not
-be charged to the small ones, so no launch is left with less than the runtime needs for an empty launch.
+A profiler can also slow a large launch by far more than one event costs. That must not be charged to the
+small ones, so no launch is left with less than the runtime needs for an empty launch.
 """
 
 from collections.abc import Sequence
@@ -68,4 +68,8 @@ def measured_cost(
 
 
 def without_cost(times: Sequence[LaunchTime], cost: Cost) -> list[LaunchTime]:
-    return [time._replace(ms=time.ms - cost.inside(time), profiler_ms=cost.inside(time)) for time in times]
+    corrected = []
+    for time in times:
+        profiler_ms = cost.inside(time)
+        corrected.append(time._replace(ms=time.ms - profiler_ms, profiler_ms=profiler_ms))
+    return corrected

@@ -74,6 +74,11 @@ class _Series:
         self._groups, self._turns, self._capture = groups, rounds, capture
         self.latency = float(np.median(np.concatenate([turns.plain for turns in rounds])))
 
+    def _measured_means(self, kept: Sequence[list[bool]]) -> list[float]:
+        """Of each group, and last of the time outside launches."""
+        rows = [times[: len(keep)][keep] for times, keep in zip(self.rounds, kept, strict=True)]
+        return list(map(float, np.concatenate(rows).mean(axis=0)))
+
     def _launch_means(self, kept: Sequence[list[bool]]) -> list[LaunchTime]:
         rows = [turns.launches[: len(keep)][keep] for turns, keep in zip(self._turns, kept, strict=True)]
         means = np.concatenate(rows).mean(axis=0).tolist()
@@ -86,16 +91,15 @@ class _Series:
         about = self._capture.about
         return measured_cost(
             self._launch_means(kept),
-            sum(self.means(kept, Cost(0.0, 0.0))),
+            sum(self._measured_means(kept)),
             fmean(plain),
             about.call_overhead_ms or 0.0,
             about.empty_launch_ms,
         )
 
     def means(self, kept: Sequence[list[bool]], cost: Cost) -> list[float]:
-        """Of each group, and last of the time outside launches, to which the profiler's cost is moved."""
-        rows = [times[: len(keep)][keep] for times, keep in zip(self.rounds, kept, strict=True)]
-        *groups, outside = map(float, np.concatenate(rows).mean(axis=0))
+        """The measured means, with the profiler's cost moved to the time outside launches."""
+        *groups, outside = self._measured_means(kept)
         launches = self._launch_means(kept)
         moved = [sum(cost.inside(launches[index]) for index in ids) for ids in self._groups]
         return [*(ms - taken for ms, taken in zip(groups, moved, strict=True)), outside + sum(moved)]
