@@ -1,6 +1,5 @@
 """Each bad day ends in one message, with nothing left behind and the capture at -o as it was."""
 
-import re
 import resource
 import signal
 import subprocess
@@ -97,10 +96,9 @@ def test_an_op_that_cannot_be_compiled_is_named_and_the_passes_are_kept(scene):
 
 
 def test_a_compiler_crash(scene):
-    scene.start().child("--compile-to=executable-targets").send_signal(signal.SIGSEGV)
-    # If the signal finds it inside the allocator, its own crash handler aborts or hangs.
-    how = r"SIGSEGV|SIGABRT|and hung in its crash handler"
-    assert re.search(rf"in phase executable-targets, crashed \(({how})\)", scene.message(kept=True))
+    # LLVM does not handle this signal. Its handler of SIGSEGV aborts or hangs if it interrupts the allocator.
+    scene.start().child("--compile-to=executable-targets").send_signal(signal.SIGVTALRM)
+    assert "in phase executable-targets, crashed (SIGVTALRM)" in scene.message(kept=True)
     assert "stream" in [row["stage"] for row in cli_json("passes", scene.out / "run.failed.opb")["rows"]]
 
 
