@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 from ort_profiles import as_of_another_release, evened, ort_profile
@@ -176,7 +177,10 @@ def test_counters_that_are_sorted_by_time_are_not_matched_by_order(model, benchm
 
 def test_openvinos_files_alone_and_with_another_model(benchmark_app, imported, tmp_path):
     folder = benchmark_app[0]
-    assert imported(folder / "exec.xml").top("type")["rows"][0]["name"] == "Convolution"
+    convolutions = ElementTree.parse(folder / "exec.xml").findall(".//layer[@type='Convolution']/data")
+    microseconds = sum(float(data.get("execTimeMcs")) for data in convolutions)
+    by_type = {row["name"]: row["ms"] for row in imported(folder / "exec.xml").top("type")["rows"]}
+    assert by_type["Convolution"] == pytest.approx(microseconds / 1000)
     with pytest.raises(opblame.OpblameError, match=r"is not of m\.onnx"):
         imported(folder / "exec.xml", matmul_model(tmp_path / "m.onnx", 4))
 

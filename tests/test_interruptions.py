@@ -51,7 +51,7 @@ def test_the_workers_die_at_each_step(scene, monkeypatch):
             assert scene.capture.read_bytes() == scene.before
         else:
             with run:
-                assert run.top()["rows"][0]["nodes"][0] == "mm"
+                assert run.blame("mm")["ms"] > 0
         assert scene.processes() == []
         if len(seen) <= step:
             break
@@ -79,4 +79,4 @@ def test_two_recordings_to_one_path_leave_one_whole(scene):
     assert [(each.communicate(), each.returncode)[1] for each in both] == [0, 0]
     assert list(scene.out.iterdir()) == [scene.capture]
     with opblame.open(scene.capture) as run:
-        assert run.top()["rows"][0]["nodes"][0] == "mm"
+        assert run.blame("mm")["ms"] > 0

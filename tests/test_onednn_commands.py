@@ -91,7 +91,8 @@ def test_a_real_program_is_captured_and_its_own_output_passes(older, tmp_path):
     output = cli("record", "--on", "onednn", "--", older[0] / "bin/python", program, net, cwd=tmp_path).stdout
     assert output.startswith("step 0 step 1 step 2 done\npython infer.py (oneDNN 3.")
     top = cli_json("top", tmp_path / "onednn.opb", "--by", "primitive")
-    assert (top["rows"][0]["name"], top["rows"][0]["calls"], top["log"]["skipped"]) == ("convolution", 24, [])
+    calls = {row["name"]: row["calls"] for row in top["rows"]}
+    assert (calls["convolution"], top["log"]["skipped"]) == (24, [])
     assert top["log"]["creation_ms"] > 0
     assert bytes(tmp_path) not in (tmp_path / "onednn.opb").read_bytes()
 

@@ -273,7 +273,9 @@ def test_openvino_takes_its_settings(net):
         top = run.top()
     assert top["about"]["settings"]["streams"] == str(min(2, len(os.sched_getaffinity(0))))
     assert all(block in [row["nodes"] for row in top["rows"]] for block in BLOCKS[::2])
-    assert "avx" not in top["rows"][0]["kernel"]
+    kernels = [row["kernel"] for row in top["rows"] if row["type"] == "Conv"]
+    assert kernels
+    assert not any("avx" in kernel for kernel in kernels)
 
 
 def test_an_older_release_in_an_environment_without_opblame(net, on, backend, older, tmp_path):
