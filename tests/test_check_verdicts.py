@@ -21,6 +21,14 @@ def cpu(name):
     return ov.Core().get_property("CPU", name)
 
 
+def computes_in(precision, model):
+    """OpenVINO's list of capabilities leaves out the bfloat16 that it emulates with plain AVX-512."""
+    import openvino as ov
+
+    compiled = ov.Core().compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": precision})
+    return compiled.get_property("INFERENCE_PRECISION_HINT").get_type_name() == precision
+
+
 @pytest.mark.parametrize("shape", [(5, 300), (300, 5), (2, 84, 50), (4, 3, 20, 20), (1, 5), (5,)])
 def test_a_small_channel_is_seen_beside_large_ones_on_any_axis(shape):
     for axis in (axis for axis, length in enumerate(shape) if length > 1):
@@ -140,22 +148,20 @@ def test_an_empty_output_does_not_pass_and_one_among_others_is_an_alarm(tmp_path
 
 @pytest.mark.parametrize("key", ["precision", "INFERENCE_PRECISION_HINT"])
 def test_a_precision_that_did_not_run_does_not_pass(tmp_path, key):
-    absent = [
-        name
-        for name, word in (("bf16", "BF16"), ("f16", "FP16"))
-        if word not in cpu("OPTIMIZATION_CAPABILITIES")
-    ]
+    model = cases.product(tmp_path / "m.onnx")
+    absent = [name for name in ("bf16", "f16") if not computes_in(name, model)]
     if not absent:
         pytest.skip("this processor has both floats of 16 bits")
-    model, on = cases.product(tmp_path / "m.onnx"), f"openvino,{key}={absent[0]}"
+    on = f"openvino,{key}={absent[0]}"
     message = one_error(cli("check", model, "--on", on, status=2).stderr)
     assert f"does not compute in {absent[0]}: OpenVINO chose " in message
 
 
 def test_sixteen_bits_are_rounding(tmp_path):
-    if "BF16" not in cpu("OPTIMIZATION_CAPABILITIES"):
+    model = cases.product(tmp_path / "m.onnx")
+    if not computes_in("bf16", model):
         pytest.skip("this processor has no bfloat16")
-    assert opblame.check(cases.product(tmp_path / "m.onnx"), "openvino,precision=bf16")["only_rounding"]
+    assert opblame.check(model, "openvino,precision=bf16")["only_rounding"]
 
 
 @pytest.mark.parametrize(
