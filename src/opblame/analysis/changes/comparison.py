@@ -56,6 +56,12 @@ def turns_of(profiled: Sequence[Inference], plain: Sequence[float], launches: Se
     return Turns(np.array([run.ms for run in profiled]), np.array(times), np.array(plain))
 
 
+def _column_means(rounds: Sequence[Times], kept: Sequence[list[bool]]) -> list[float]:
+    """Over the kept inferences of all rounds. A round has a row for each inference."""
+    rows = [times[: len(keep)][keep] for times, keep in zip(rounds, kept, strict=True)]
+    return list(map(float, np.concatenate(rows).mean(axis=0)))
+
+
 class _Series:
     """One side's times: for each round, a row for each inference and a column for each group."""
 
@@ -74,14 +80,8 @@ class _Series:
         self._groups, self._turns, self._capture = groups, rounds, capture
         self.latency = float(np.median(np.concatenate([turns.plain for turns in rounds])))
 
-    def _measured_means(self, kept: Sequence[list[bool]]) -> list[float]:
-        """Of each group, and last of the time outside launches."""
-        rows = [times[: len(keep)][keep] for times, keep in zip(self.rounds, kept, strict=True)]
-        return list(map(float, np.concatenate(rows).mean(axis=0)))
-
     def _launch_means(self, kept: Sequence[list[bool]]) -> list[LaunchTime]:
-        rows = [turns.launches[: len(keep)][keep] for turns, keep in zip(self._turns, kept, strict=True)]
-        means = np.concatenate(rows).mean(axis=0).tolist()
+        means = _column_means([turns.launches for turns in self._turns], kept)
         return [LaunchTime(ms, own.calls) for ms, own in zip(means, self._capture.launch_times, strict=True)]
 
     def profiler_cost(self, kept: Sequence[list[bool]]) -> Cost:
@@ -91,15 +91,15 @@ class _Series:
         about = self._capture.about
         return measured_cost(
             self._launch_means(kept),
-            sum(self._measured_means(kept)),
+            sum(_column_means(self.rounds, kept)),
             fmean(plain),
             about.call_overhead_ms or 0.0,
             about.empty_launch_ms,
         )
 
     def means(self, kept: Sequence[list[bool]], cost: Cost) -> list[float]:
-        """The measured means, with the profiler's cost moved to the time outside launches."""
-        *groups, outside = self._measured_means(kept)
+        """Of each group, and last of the time outside launches, to which the profiler's cost is moved."""
+        *groups, outside = _column_means(self.rounds, kept)
         launches = self._launch_means(kept)
         moved = [sum(cost.inside(launches[index]) for index in ids) for ids in self._groups]
         return [*(ms - taken for ms, taken in zip(groups, moved, strict=True)), outside + sum(moved)]
