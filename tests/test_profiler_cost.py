@@ -102,6 +102,28 @@ def test_a_spinning_loop_is_found_with_the_functions_that_it_calls():
     assert spinning == set(range(0x100, 0x119))
 
 
+@pytest.mark.parametrize(
+    ("step", "in_pause", "is_waiting"),
+    [
+        ("8b470890", 5, True),  # A load.
+        ("c5f458c2", 5, False),  # A sum of vectors.
+        ("ff542408", 5, False),  # A task, called through a pointer.
+        ("8b470890", 1, False),  # A load, in a loop that seldom pauses.
+    ],
+)
+def test_a_wider_loop_is_waiting_if_it_only_polls(step, in_pause, is_waiting):
+    code = bytes.fromhex(
+        "f390 ffc9 75fa"  # 0x00: the small loop.
+        f"{step} e805000000"  # 0x06: the step, and a call of the poll.
+        "85c0 74ed c3"  # 0x0f: back to the small loop.
+        "8b07 c3"  # 0x14: the poll.
+    )
+    sampled = [0x102] * in_pause + [0x10A, 0x10F, 0x114] * 3
+    stretches = spinning_stretches(Region("x86-64", 0x100, code), sampled)
+    spinning = {address for address in sampled if any(start <= address < end for start, end in stretches)}
+    assert spinning == (set(sampled) if is_waiting else {0x102})
+
+
 @pytest.mark.alone
 def test_a_thread_that_spins_is_waiting_and_no_hot_loop(tmp_path):
     """ONNX Runtime runs CumSum on one thread, while the other spins for the next product."""

@@ -26,7 +26,7 @@ def waiting_hits(hits: Sequence[Hit]) -> set[Hit]:
         if found := code_segment(Path(file), own[0].offset):
             placed = placed_in(*found, own)
             addresses = set(placed.values())
-            stretches = spinning_stretches(found[0], addresses)
+            stretches = spinning_stretches(found[0], placed.values())
             spinning = {at for at in addresses if any(start <= at < end for start, end in stretches)}
             waiting.update(hit for hit, address in placed.items() if address in spinning)
     return waiting

@@ -8,6 +8,7 @@ ARCHITECTURES = ("x86-64", "aarch64")
 ARITHMETIC = ("multiply-add", "arithmetic")
 
 _TARGET = re.compile(r"[ #](0x[0-9a-f]+)$")
+_CALL = re.compile(r"(?:notrack |bnd )?call |bl |blr")
 _JUMP = {
     "x86-64": re.compile(r"(?:notrack |bnd )?(?:(?P<always>jmp|ret|ud2|int3)\b|j)"),
     "aarch64": re.compile(r"(?P<always>b|br|ret|brk)(?: |$)|b\.|[ct]bn?z "),
@@ -75,6 +76,23 @@ def vector_bits(architecture: str, text: str) -> int:
 def jump_target(architecture: str, text: str) -> int | None:
     target = _TARGET.search(text) if _JUMP[architecture].match(text) else None
     return int(target[1], 16) if target else None
+
+
+def is_call(text: str) -> bool:
+    return bool(_CALL.match(text))
+
+
+def call_target(text: str) -> int | None:
+    """None for a call through a pointer, and for any other instruction."""
+    target = _TARGET.search(text) if is_call(text) else None
+    return int(target[1], 16) if target else None
+
+
+def next_addresses(architecture: str, text: str, after: int) -> list[int]:
+    """Where a function can go on from an instruction that ends at `after`, as far as its text says."""
+    jump, target = _JUMP[architecture].match(text), jump_target(architecture, text)
+    taken = [] if target is None else [target]
+    return taken if jump and jump["always"] else [*taken, after]
 
 
 def basic_blocks(architecture: str, addresses: Sequence[int], texts: Sequence[str]) -> list[Block]:

@@ -1,14 +1,17 @@
 """Finds the code in which a thread waits by spinning. It goes by instructions, and needs no symbols.
 
 A spinning thread is nearly always sampled just after its pause. That pause stands in a loop, or in a small
-function that a loop calls. The loop is waiting, and so are the small functions that it calls to poll.
+function that a loop calls. The loop is waiting, and so are the small functions that it calls to poll. So is
+a wider loop around it that only polls.
 """
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterator
 
 from opblame.formats.disassembly import Region
-from opblame.formats.instructions import jump_target
+from opblame.formats.instructions import call_target, jump_target
+from opblame.formats.polling import polling_around
 
 Stretch = tuple[int, int]
 """A first address, and the one after the last."""
@@ -21,11 +24,12 @@ _PAUSES = {
     # yield, wfe and isb.
     "aarch64": re.compile(rb"([\x3f\x5f]\x20\x03\xd5|\xdf\x3f\x03\xd5)\Z"),
 }
-_CALLS = ("call", "bl")
 _CALL_BYTES = {"x86-64": 5, "aarch64": 4}
 _LONGEST_PAUSE = 7
 _LONGEST_LOOP, _LONGEST_FUNCTION, _LONGEST_WRAPPER = 1024, 512, 256
 """Bytes: of a spinning loop, of a function that it polls, and of one that only pauses."""
+_LEAST_SPINNING = 0.2
+"""The small loop's part of the samples of a wider one. Below it, that may be work with a lock in it."""
 
 
 def _pause_before(region: Region, address: int) -> int:
@@ -37,10 +41,9 @@ def _pause_before(region: Region, address: int) -> int:
 
 def _callees(region: Region, start: int, end: int) -> Iterator[int]:
     for item in region.decode(start, end):
-        if item.mnemonic in _CALLS and re.fullmatch(r"#?0x[0-9a-f]+", item.operands):
-            target = int(item.operands.lstrip("#"), 16)
-            if 0 <= target - region.address < len(region.code):
-                yield target
+        target = call_target(f"{item.mnemonic} {item.operands}")
+        if target is not None and 0 <= target - region.address < len(region.code):
+            yield target
 
 
 def _small_function(region: Region, start: int, longest: int) -> Stretch | None:
@@ -76,16 +79,29 @@ def _callers(
                     yield address, callee
 
 
-def spinning_stretches(region: Region, addresses: Collection[int]) -> list[Stretch]:
-    """`addresses` are those that were sampled."""
+def _wider_loop(region: Region, address: int, small: list[Stretch], samples: Counter[int]) -> list[Stretch]:
+    """The sampled instructions that poll around the small loop at this address."""
+    polling = polling_around(region, address) & samples.keys()
+    spinning = sum(samples[at] for at in polling if any(start <= at < end for start, end in small))
+    if spinning < _LEAST_SPINNING * sum(samples[at] for at in polling):
+        return []
+    return [(at, at + 1) for at in polling]
+
+
+def spinning_stretches(region: Region, sampled: Collection[int]) -> list[Stretch]:
+    """`sampled` has the address of each sample."""
     if region.architecture not in _PAUSES:
         return []
-    pauses = [address for address in addresses if _pause_before(region, address)]
-    stretches = []
+    samples = Counter(sampled)
+    pauses = [address for address in samples if _pause_before(region, address)]
+    loops = {}
     for pause in pauses:
-        stretches += _loop(region, pause) or [(pause - _pause_before(region, pause), pause + 1)]
-    for address, callee in _callers(region, pauses, addresses) if pauses else ():
+        loops[pause] = _loop(region, pause) or [(pause - _pause_before(region, pause), pause + 1)]
+    for address, callee in _callers(region, pauses, samples) if pauses else ():
         function = _small_function(region, callee, _LONGEST_WRAPPER)
         if function and any(function[0] < pause <= function[1] for pause in pauses):
-            stretches += [function, *_loop(region, address)]
+            loops[address] = [function, *_loop(region, address)]
+    stretches = []
+    for address, small in loops.items():
+        stretches += small + _wider_loop(region, address, small, samples)
     return stretches
