@@ -1,7 +1,9 @@
 PYTHON ?= $(shell command -v python3.11 || command -v python3)
 BIN := .venv/bin
+# The benchmarks take their models from the helper modules of the tests.
+BENCH := PYTHONPATH=tests $(BIN)/python
 
-.PHONY: demo test lint bench bench-speed bench-verdicts bench-zoo bench-nodes setup web
+.PHONY: demo test test-quick lint bench bench-speed bench-verdicts bench-zoo bench-nodes setup web
 
 demo: .venv/.iree
 	$(BIN)/opblame demo
@@ -9,6 +11,9 @@ demo: .venv/.iree
 test: .venv/.dev web/node_modules
 	$(BIN)/python -m pytest -m "not alone" --numprocesses 2 --dist loadgroup --no-loadscope-reorder
 	$(BIN)/python -m pytest -m alone
+
+test-quick: .venv/.dev
+	$(BIN)/python -m pytest -m "not (runtime or slow or alone)" --numprocesses 2 --dist loadgroup
 
 lint: .venv/.dev web/node_modules
 	$(BIN)/ruff check .
@@ -30,21 +35,21 @@ bench:
 
 bench-speed: .venv/.dev
 	$(BIN)/python -m compileall -q src
-	status=0; for name in iree_record runtimes onednn_logs executor pass_logs profiles page growth; do $(BIN)/python benchmarks/$$name.py || status=1; done; exit $$status
+	status=0; for name in iree_record runtimes onednn_logs executor pass_logs profiles page growth; do $(BENCH) benchmarks/$$name.py || status=1; done; exit $$status
 
 bench-verdicts: .venv/.dev
-	$(BIN)/python benchmarks/compare_calibration.py
-	$(BIN)/python benchmarks/diff_noise.py
+	$(BENCH) benchmarks/compare_calibration.py
+	$(BENCH) benchmarks/diff_noise.py
 
 # The exports need PyTorch, which gets an environment of its own.
 bench-zoo: .venv/.dev
 	$(PYTHON) -m venv build/torch
 	build/torch/bin/python -m pip install --quiet torch==2.13.0 transformers onnxscript
 	build/torch/bin/python benchmarks/zoo_exports.py build/zoo
-	$(BIN)/python benchmarks/zoo.py build/zoo
+	$(BENCH) benchmarks/zoo.py build/zoo
 
 bench-nodes: .venv/.dev
-	$(BIN)/python benchmarks/onnx_node_tests.py
+	$(BENCH) benchmarks/onnx_node_tests.py
 
 setup: .venv/.dev
 

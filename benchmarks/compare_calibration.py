@@ -1,6 +1,7 @@
 """How often `compare`, at its default settings, reports what is not there, and misses what is.
 
-python benchmarks/compare_calibration.py [--only ort|openvino|iree|real] [--scale 0.25] [--keep FOLDER]
+PYTHONPATH=tests python benchmarks/compare_calibration.py
+    [--only ort|openvino|iree|real] [--scale 0.25] [--keep FOLDER]
 """
 
 import argparse

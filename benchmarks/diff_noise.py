@@ -1,7 +1,7 @@
 """Counts the false verdicts of `diff` between identical runs, a third of them beside a busy process.
 
-    python benchmarks/diff_noise.py                # recordings of MiniLM on ONNX Runtime
-    python benchmarks/diff_noise.py COMMAND...     # oneDNN logs of a program
+    PYTHONPATH=tests python benchmarks/diff_noise.py                # recordings of MiniLM on ONNX Runtime
+    PYTHONPATH=tests python benchmarks/diff_noise.py COMMAND...     # oneDNN logs of a program
 
 Exit status 1 means that more than one comparison in twenty had one.
 """

@@ -1,6 +1,6 @@
 """What the reference executor costs, and whether `check` passes what is right.
 
-python benchmarks/executor.py [--only cost|check]
+PYTHONPATH=tests python benchmarks/executor.py [--only cost|check]
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """Measures opblame on IREE against its targets, each figure beside a baseline from the same run.
 
-    python benchmarks/iree_record.py [resnet50|minilm] [--only record,views,sampling,latency]
+    PYTHONPATH=tests python benchmarks/iree_record.py [resnet50|minilm] [--only record,views,sampling,latency]
 
 The machine should be otherwise idle. Exit status 1 means that a target was missed.
 """

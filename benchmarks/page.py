@@ -1,6 +1,6 @@
 """Measures the report: writing it for ResNet-50 on IREE, and using it for Piper in Chromium.
 
-    python benchmarks/page.py [--keep FOLDER]
+    PYTHONPATH=tests python benchmarks/page.py [--keep FOLDER]
 
 Exit status 1 means that a target was missed.
 """

@@ -1,6 +1,6 @@
 """Measures `import` on IREE's real pass logs of ResNet-50, as whole processes, against a bare Python loop.
 
-    python benchmarks/pass_logs.py [--keep FOLDER]
+    PYTHONPATH=tests python benchmarks/pass_logs.py [--keep FOLDER]
 
 It needs 6 GB of temporary room. Exit status 1 means that a target was missed.
 """

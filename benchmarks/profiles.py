@@ -1,6 +1,6 @@
 """Measures `import` on JSON profiles of 2 GB, as whole processes, against Python's own parser.
 
-    python benchmarks/profiles.py
+    PYTHONPATH=tests python benchmarks/profiles.py
 
 Real profiles are repeated with later time stamps. Exit status 1 means that a target was missed.
 """

@@ -1,6 +1,6 @@
 """Measures opblame on ONNX Runtime and OpenVINO, each figure beside a baseline from the same run.
 
-    python benchmarks/runtimes.py [MODEL] [--only record,matching,printing,load]
+    PYTHONPATH=tests python benchmarks/runtimes.py [MODEL] [--only record,matching,printing,load]
 
 The machine should be otherwise idle. Exit status 1 means that a target was missed.
 """
