@@ -23,6 +23,9 @@ def pytest_make_parametrize_id(val, argname):
 SLOW_FILES = ("test_tf_backends", "test_real_models", "test_iree_inputs", "test_check", "test_failures")
 """They go first, or one process would run the last of them while the other has nothing left."""
 
+RUNTIME_FIXTURES = {"demo_output", "older", "browser"}
+"""A test that uses one of these, even through another fixture, gets the marker `runtime`."""
+
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
@@ -32,6 +35,8 @@ def pytest_collection_modifyitems(items):
         item.add_marker(
             pytest.mark.xdist_group("demo" if "demo_output" in item.fixturenames else item.path.stem)
         )
+        if RUNTIME_FIXTURES.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.runtime)
 
 
 @pytest.fixture(scope="session")

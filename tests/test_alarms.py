@@ -58,6 +58,7 @@ def test_every_command_leads_with_the_alarm(traces, words):
     assert set(result["alarms"]) <= set(result["notes"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["table", "json", "csv", "markdown"])
 def test_a_gate_does_not_pass_on_a_kernel_that_it_did_not_measure(traces, form):
     done = cli("diff", "a.json", "b.json", "--fail-above", "10", "--format", form, status=2, cwd=traces)

@@ -8,6 +8,7 @@ import opblame
 from opblame.analysis.load import Usage, load_notes, load_row
 
 
+@pytest.mark.runtime
 @pytest.mark.parametrize("on", ["ort,threads=1", "openvino,threads=1", "iree,threads=1"])
 @pytest.mark.alone
 def test_every_backend_runs_to_the_count_with_requests_in_flight(tmp_path, on):
@@ -27,12 +28,14 @@ def test_every_backend_runs_to_the_count_with_requests_in_flight(tmp_path, on):
     assert [path.name for path in tmp_path.iterdir()] == ["m.onnx"]
 
 
+@pytest.mark.runtime
 def test_the_time_limit_ends_a_test_before_the_count(tmp_path):
     [row] = opblame.bench(matmul_model(tmp_path / "m.onnx"), seconds=0.2, count=10**9)["rows"]
     assert row["seconds"] >= 0.2
     assert 1 < row["inferences"] < 10**9
 
 
+@pytest.mark.runtime
 def test_streams_are_kept_busy_by_default(tmp_path):
     if len(os.sched_getaffinity(0)) < 2:
         pytest.skip("this machine has one core, for which OpenVINO forbids a second stream")
@@ -43,6 +46,7 @@ def test_streams_are_kept_busy_by_default(tmp_path):
     assert "p99 is little more than the slowest" in output
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("words", ["--requests 0", "--seconds -1", "--count 0", "--seconds nan"])
 def test_a_bad_limit(tmp_path, words):
     message = one_error(cli("bench", matmul_model(tmp_path / "m.onnx"), *words.split(), status=2).stderr)

@@ -9,6 +9,8 @@ from support import cli, cli_json, matmul_model, model, node, one_error, runs_al
 import opblame
 from opblame.formats.onnx.demo import residual_network
 
+pytestmark = pytest.mark.runtime
+
 
 @pytest.fixture(scope="module")
 def net(tmp_path_factory):

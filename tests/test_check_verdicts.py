@@ -47,6 +47,7 @@ def test_a_channel_that_is_nearly_dead_has_the_error_of_its_terms():
     assert compare_arrays("y", np.maximum(before, 0), np.maximum(before + np.float32(2e-6), 0))["ok"]
 
 
+@pytest.mark.runtime
 def test_wrong_scores_are_seen_beside_boxes(tmp_path):
     result = cli_json("check", cases.detector(tmp_path / "joined.onnx"), "--on", APPROXIMATE, status=1)
     assert result["rows"][0]["worst"]["index"][2] == 4
@@ -57,6 +58,7 @@ def test_wrong_scores_are_seen_beside_boxes(tmp_path):
     )
 
 
+@pytest.mark.runtime
 @pytest.mark.parametrize("bias", [-9, -16])
 def test_small_probabilities_pass(tmp_path, bias):
     weights = {"w": cases.normal(64, 1000) / 4, "b": np.full(1000, bias, "f4")}
@@ -66,6 +68,7 @@ def test_small_probabilities_pass(tmp_path, bias):
     assert opblame.check(model, against="reference")["ok"]
 
 
+@pytest.mark.runtime
 def test_rounding_alone_has_its_own_exit_status_unless_the_tolerance_was_set(tmp_path):
     model = cases.quantised_dense(tmp_path / "int8.onnx")
     # Whether a value falls on the other side of a level depends on the inputs and on the processor.
@@ -76,6 +79,7 @@ def test_rounding_alone_has_its_own_exit_status_unless_the_tolerance_was_set(tmp
     assert cli_json("check", model, "--seed", seed, "--rtol", "1e-3", status=1)["cause"] == "rounding"
 
 
+@pytest.mark.runtime
 def test_a_wrong_node_is_found_behind_one_that_only_rounds(tmp_path):
     """The first node makes a last digit count, so every tensor after it is beyond tolerance."""
     nodes = [
@@ -97,6 +101,7 @@ def test_a_wrong_node_is_found_behind_one_that_only_rounds(tmp_path):
     assert "gelu/g1" in result["first_bad"]["nodes"]
 
 
+@pytest.mark.runtime
 @pytest.mark.parametrize("seed", [{}, {"seed": 1.0}])
 def test_noise_that_the_inputs_turn_off_is_not_blamed(tmp_path, seed):
     """Voices such as Piper's multiply their noise by an input, which is 0 for a check."""
@@ -115,6 +120,7 @@ def test_noise_that_the_inputs_turn_off_is_not_blamed(tmp_path, seed):
     assert result["first_bad"]["type"] not in ("RandomNormalLike", "Tanh")
 
 
+@pytest.mark.runtime
 def test_a_right_fusion_of_a_real_model_is_not_called_wrong(tmp_path):
     model = shutil.copy(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx"), tmp_path)
     for seed in range(2):
@@ -122,6 +128,7 @@ def test_a_right_fusion_of_a_real_model_is_not_called_wrong(tmp_path):
         assert result["ok"] or result["only_rounding"], result["first_bad"]
 
 
+@pytest.mark.runtime
 def test_outputs_that_are_all_nan_do_not_pass(tmp_path):
     a, b = cases.logarithm(tmp_path / "a.onnx"), cases.logarithm(tmp_path / "b.onnx", seed=1)
     message = one_error(cli("check", a, status=2).stderr)
@@ -132,6 +139,7 @@ def test_outputs_that_are_all_nan_do_not_pass(tmp_path):
     assert opblame.compare(tmp_path / "c.opb")["outputs"]["agree"] is None
 
 
+@pytest.mark.runtime
 def test_an_empty_output_does_not_pass_and_one_among_others_is_an_alarm(tmp_path):
     nodes, x, y, z = (
         [node("Relu", "x", "y"), node("Shape", "x", "z")],
@@ -146,6 +154,7 @@ def test_an_empty_output_does_not_pass_and_one_among_others_is_an_alarm(tmp_path
     assert "y has no elements" in result["alarms"][0]
 
 
+@pytest.mark.runtime
 @pytest.mark.parametrize("key", ["precision", "INFERENCE_PRECISION_HINT"])
 def test_a_precision_that_did_not_run_does_not_pass(tmp_path, key):
     model = cases.product(tmp_path / "m.onnx")
@@ -157,6 +166,7 @@ def test_a_precision_that_did_not_run_does_not_pass(tmp_path, key):
     assert f"does not compute in {absent[0]}: OpenVINO chose " in message
 
 
+@pytest.mark.runtime
 def test_sixteen_bits_are_rounding(tmp_path):
     model = cases.product(tmp_path / "m.onnx")
     if not computes_in("bf16", model):
@@ -164,6 +174,7 @@ def test_sixteen_bits_are_rounding(tmp_path):
     assert opblame.check(model, "openvino,precision=bf16")["only_rounding"]
 
 
+@pytest.mark.runtime
 @pytest.mark.parametrize(
     ("on", "against"),
     [
@@ -179,6 +190,7 @@ def test_a_reference_with_the_same_settings_checks_nothing(tmp_path, on, against
         opblame.check(cases.product(tmp_path / "m.onnx"), on, against=against)
 
 
+@pytest.mark.runtime
 def test_float64_runs_on_iree_and_is_only_rounded_on_openvino(tmp_path):
     model = cases.product(tmp_path / "m.onnx", np.float64)
     assert opblame.check(model, "iree")["ok"]
@@ -186,6 +198,7 @@ def test_float64_runs_on_iree_and_is_only_rounded_on_openvino(tmp_path):
     assert result["first_bad"]["why"] == "the setup computes in float32, and is right to that precision"
 
 
+@pytest.mark.runtime
 def test_the_reference_of_openvinos_ir_is_right_and_shares_no_kernel(tmp_path):
     weights = {"w": cases.normal(6, 2, 3, 3), "t": cases.normal(6, 2, 2, 3), "m": cases.normal(5, 13)}
     weights |= {"g": cases.normal(5), "b": cases.normal(5, seed=1)}
@@ -201,6 +214,7 @@ def test_the_reference_of_openvinos_ir_is_right_and_shares_no_kernel(tmp_path):
     assert (result["against"], result["ok"], result["alarms"]) == ("reference", True, [])
 
 
+@pytest.mark.runtime
 def test_the_reference_names_an_op_that_it_leaves_to_openvino(tmp_path):
     nodes = [node("LRN", "x", "l", size=3), node("Relu", "l", "y")]
     model = cases.save(tmp_path / "m.onnx", nodes, [("x", [1, 4, 5, 5])], [("y", [1, 4, 5, 5])])
@@ -209,6 +223,7 @@ def test_the_reference_names_an_op_that_it_leaves_to_openvino(tmp_path):
     assert "LRN" in result["alarms"][0]
 
 
+@pytest.mark.runtime
 def test_compare_says_when_both_models_read_one_file_of_weights(tmp_path):
     model = cases.product(tmp_path / "model.onnx", save_as_external_data=True, location="model.onnx.data")
     base = shutil.copy(model, tmp_path / "base.onnx")

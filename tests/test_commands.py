@@ -164,6 +164,7 @@ def test_names_cannot_reach_the_terminal(tmp_path):
     assert "名前" not in cli("top", path, "--by", "node", env={"PYTHONIOENCODING": "ascii"}).stdout
 
 
+@pytest.mark.runtime
 def test_a_model_can_stand_for_a_run(tmp_path):
     matmul_model(tmp_path / "m.onnx")
     assert cli_json("top", "m.onnx", "--on", "iree,threads=1", cwd=tmp_path)["rows"][0]["nodes"] == [
@@ -177,6 +178,7 @@ def test_debug_shows_the_traceback(toy):
     assert "Traceback" in cli("blame", toy.path, "nothing", "--debug", status=1).stderr
 
 
+@pytest.mark.runtime
 def test_doctor():
     checks = {row["name"]: row for row in opblame.doctor()["rows"]}
     assert checks["iree"]["ok"], checks["iree"]

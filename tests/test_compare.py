@@ -47,6 +47,7 @@ def regression(tmp_path_factory):
     return folder, cli_json("compare", a, b, *words, cwd=folder, status=1)
 
 
+@pytest.mark.runtime
 @pytest.mark.alone
 def test_two_models_a_regression_its_cause_and_the_gate(regression):
     _, result = regression
@@ -67,6 +68,7 @@ def test_two_models_a_regression_its_cause_and_the_gate(regression):
     assert lost == pytest.approx(result["b"]["total_ms"] - result["a"]["total_ms"])
 
 
+@pytest.mark.runtime
 @pytest.mark.alone
 def test_its_reproducer_was_seen_to_regress(regression):
     folder, result = regression
@@ -77,6 +79,7 @@ def test_its_reproducer_was_seen_to_regress(regression):
     assert "It reproduces" in (folder / "bug/README.md").read_text()
 
 
+@pytest.mark.runtime
 @pytest.mark.alone
 def test_a_kept_comparison_is_printed_again_in_every_form(regression):
     folder, result = regression
@@ -92,6 +95,7 @@ def test_a_kept_comparison_is_printed_again_in_every_form(regression):
     assert [row["verdict"] for row in table] == [row["verdict"] for row in result["rows"]]
 
 
+@pytest.mark.runtime
 @pytest.mark.alone
 def test_a_kept_comparison_holds_both_captures_and_every_time(regression, tmp_path):
     kept = regression[0] / "kept.opb"
@@ -113,6 +117,7 @@ def net(tmp_path_factory):
     return saved(residual_network(), tmp_path_factory.mktemp("net") / "net.onnx")
 
 
+@pytest.mark.runtime
 def test_two_settings_give_kernels_layouts_reorders_and_the_first_pass(net):
     result = opblame.compare(net, on=["ort,threads=1", "ort,threads=1,opt=2"], **QUICK)
     row = row_of(result, "block1/add")
@@ -126,6 +131,7 @@ def test_two_settings_give_kernels_layouts_reorders_and_the_first_pass(net):
     assert "more than the budget" in result["notes"][-1]
 
 
+@pytest.mark.runtime
 def test_two_runtimes_line_up(net):
     result = opblame.compare(net, on=["ort,threads=1", "openvino,threads=1,precision=f32"], **QUICK)
     assert result["aligned"] > 0.98
@@ -136,6 +142,7 @@ def test_two_runtimes_line_up(net):
     assert "it did not run in every process" not in {row["why"] for row in convs}
 
 
+@pytest.mark.runtime
 def test_on_iree_a_flag_leads_to_its_pass(tmp_path):
     setups = ["iree,threads=1", "iree,threads=1,flag=--iree-opt-data-tiling"]
     result = opblame.compare(
@@ -150,6 +157,7 @@ def test_on_iree_a_flag_leads_to_its_pass(tmp_path):
         assert any(row["change"] == "+" for row in run.show(first["b"], node="mm", diff=True)["rows"])
 
 
+@pytest.mark.runtime
 def test_a_side_that_dies_is_named_and_the_finished_rounds_are_kept(tmp_path):
     """B's interpreter refuses its fifth start: two are the recording's, and two those of rounds."""
     python, count = tmp_path / "python", tmp_path / "count"
@@ -186,6 +194,7 @@ def unary(path, kind="Relu", name="x", shape=(4, 8), dtype=np.float32, **attribu
     return saved(model([node(kind, name, "y", "only", **attributes)], *ends), path)
 
 
+@pytest.mark.runtime
 @pytest.mark.parametrize(
     ("other", "words"),
     [
@@ -202,6 +211,7 @@ def test_a_side_that_does_not_load(tmp_path, other, words):
     assert not [child for child in psutil.Process().children() if "server.py" in " ".join(child.cmdline())]
 
 
+@pytest.mark.runtime
 def test_renamed_inputs_are_shared_and_random_outputs_are_not_called_wrong(tmp_path):
     a, b = unary(tmp_path / "a.onnx"), unary(tmp_path / "b.onnx", "RandomNormalLike", "other")
     result = opblame.compare(a, b, passes=False, repro=tmp_path / "bug", **QUICK)
@@ -236,6 +246,7 @@ def test_a_bad_request_fails_before_any_work(tmp_path, monkeypatch, options, wor
     assert steps == []
 
 
+@pytest.mark.runtime
 @pytest.mark.alone
 def test_a_release_is_installed_once_and_only_when_it_is_named(tmp_path, monkeypatch, request):
     cache = request.config.cache.mkdir("releases")

@@ -111,6 +111,7 @@ def test_a_rank_in_a_sorted_table_is_no_name(tmp_path):
         assert any("cut" in note for note in result["notes"])
 
 
+@pytest.mark.runtime
 def test_a_cut_name_that_several_nodes_share_has_no_node_and_is_not_inserted(tmp_path):
     nodes = [node("MatMul", "x w", "m", FIRST), node("MatMul", "m w", "y", SECOND)]
     path = saved(
@@ -121,6 +122,7 @@ def test_a_cut_name_that_several_nodes_share_has_no_node_and_is_not_inserted(tmp
     assert "removed" not in result["nodes_not_run"]
 
 
+@pytest.mark.runtime
 def test_the_profile_of_a_quantised_model_is_not_that_of_its_float_form(tmp_path):
     nodes = [node("QuantizeLinear", "x s", "q", "q"), node("DequantizeLinear", "q s", "d", "dq")]
     nodes += [node("MatMul", "d w", "m", "mm"), node("Relu", "m", "y", "relu")]

@@ -176,6 +176,7 @@ def test_what_cannot_be_compared(logs, toy, tmp_path):
         assert words in one_error(cli("diff", logs(BASE), other, status=2).stderr)
 
 
+@pytest.mark.runtime
 def test_captures_line_up_by_nodes_whatever_was_fused(tmp_path):
     net = saved(residual_network(), tmp_path / "net.onnx")
     with (
@@ -198,6 +199,7 @@ def test_captures_line_up_by_nodes_whatever_was_fused(tmp_path):
     assert max(Counter(name for row in result["rows"] for name in row["nodes"]).values()) == 1
 
 
+@pytest.mark.runtime
 def test_between_two_models_nodes_match_by_name_and_then_by_structure(tmp_path):
     def recorded(name, last):
         nodes = [node("MatMul", "x w", "m", "=mm"), node("Tanh", "m", "t"), node(last, "t", "y", last)]

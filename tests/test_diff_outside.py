@@ -27,6 +27,7 @@ def test_time_between_ops_fails_the_gate(tmp_path):
     assert cli("diff", a, b, "--fail-above", 1000).stdout.startswith("B spends 90.0 ms more outside")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("op_ms", "gap_ms", "steps"),
     [(5, 9, 5), (10, 10, 5), (5, 1, 5), (5, 50, 1)],

@@ -33,6 +33,7 @@ def exported(run, to, folder):
     return Path(run.export(to, folder)["files"][0])
 
 
+@pytest.mark.runtime
 def test_pprof_reads_it(run, tmp_path):
     command = [program("go"), "tool", "pprof", "-top", "-cum", "-unit=ms", exported(run, "pprof", tmp_path)]
     output = subprocess.check_output(command, text=True)
@@ -64,6 +65,7 @@ def test_speedscopes_schema(run, tmp_path):
     assert sum(data["profiles"][0]["weights"]) == 20_000_000
 
 
+@pytest.mark.runtime
 def test_speedscope_itself_opens_four_formats(run, tmp_path):
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(

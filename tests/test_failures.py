@@ -9,6 +9,8 @@ import pytest
 from scene import Scene
 from support import cli, cli_json, model, node, saved, tensor, weight
 
+pytestmark = pytest.mark.runtime
+
 ENDLESS = """\
 func.func @main(%n: i64) -> i64 {
   %r = scf.while (%i = %n) : (i64) -> i64 {

@@ -69,6 +69,7 @@ def groups(run):
     return sorted(row["nodes"] for row in run.top()["rows"] if row["nodes"] and not row["inserted"])
 
 
+@pytest.mark.runtime
 @pytest.mark.parametrize(("level", "named"), [(99, True), (1, True), (99, False)])
 def test_onnx_runtimes_profile_gets_the_blame_of_a_recording(model, imported, tmp_path, level, named):
     path = model if named else without_names(model, tmp_path / "bare.onnx")
@@ -86,6 +87,7 @@ def test_onnx_runtimes_profile_gets_the_blame_of_a_recording(model, imported, tm
     assert {row["calls"] for row in top["rows"]} == {3}
 
 
+@pytest.mark.runtime
 def test_a_loop_has_the_time_that_its_body_leaves(imported, tmp_path):
     path = bodies_model(tmp_path / "bodies.onnx", 64)
     profile = evened(ort_profile(path))
@@ -96,6 +98,7 @@ def test_a_loop_has_the_time_that_its_body_leaves(imported, tmp_path):
     assert rows["Loop#0/body/MatMul#1"]["calls"] == 12
 
 
+@pytest.mark.runtime
 def test_ops_of_another_release_go_by_name_and_claim_no_false_fusion(model, imported):
     top = imported(as_of_another_release(ort_profile(model), "GlobalAveragePool", "NewPool"), model).top()
     assert any("by their names alone" in note for note in top["notes"])
@@ -106,6 +109,7 @@ def test_ops_of_another_release_go_by_name_and_claim_no_false_fusion(model, impo
     assert "removed" not in top["nodes_not_run"]
 
 
+@pytest.mark.runtime
 def test_a_profile_that_was_never_closed(model, imported, tmp_path):
     text = evened(ort_profile(model)).read_text()
     (tmp_path / "cut.json").write_text(text[: text.rindex("_kernel_time")])
@@ -115,6 +119,7 @@ def test_a_profile_that_was_never_closed(model, imported, tmp_path):
     assert any("did not end, and do not count" in note for note in top["notes"])
 
 
+@pytest.mark.runtime
 def test_a_profile_of_another_model_or_tool_is_refused(model, imported, tmp_path):
     with pytest.raises(opblame.OpblameError, match=r"is not of m\.onnx"):
         imported(ort_profile(model), matmul_model(tmp_path / "m.onnx", 4))
@@ -145,6 +150,7 @@ def benchmark_app(model):
         return model.parent, groups(recorded)
 
 
+@pytest.mark.runtime
 @pytest.mark.parametrize(
     "names",
     [
@@ -164,6 +170,7 @@ def test_openvinos_files_get_the_blame_of_a_recording(model, benchmark_app, impo
         assert run.top()["total_ms"] == pytest.approx(float(stated), abs=0.02)
 
 
+@pytest.mark.runtime
 def test_counters_that_are_sorted_by_time_are_not_matched_by_order(model, benchmark_app, imported, tmp_path):
     head, *rows, total = (
         (benchmark_app[0] / "benchmark_detailed_counters_report.csv").read_text().strip().split("\n")
@@ -175,6 +182,7 @@ def test_counters_that_are_sorted_by_time_are_not_matched_by_order(model, benchm
     assert any("names alone" in note for note in top["notes"])
 
 
+@pytest.mark.runtime
 def test_openvinos_files_alone_and_with_another_model(benchmark_app, imported, tmp_path):
     folder = benchmark_app[0]
     convolutions = ElementTree.parse(folder / "exec.xml").findall(".//layer[@type='Convolution']/data")
@@ -220,6 +228,7 @@ def xla(tmp_path_factory):
     return folder
 
 
+@pytest.mark.runtime
 def test_xlas_folder(xla, imported, tmp_path):
     run = imported(xla)
     both, memory = run.beside(), run.memory()
@@ -234,6 +243,7 @@ def test_xlas_folder(xla, imported, tmp_path):
     assert [(row["nodes"], row["ms"]) for row in timed["rows"]] == [(["last"], 3)]
 
 
+@pytest.mark.runtime
 def test_an_hlo_module_that_is_cut_off(xla, imported, tmp_path):
     path = Path(shutil.copy(next(xla.glob("*after_optimizations.txt")), tmp_path))
     path.write_bytes(path.read_bytes()[:-400])

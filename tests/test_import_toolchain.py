@@ -8,6 +8,8 @@ from support import assert_conserved_everywhere, cli, one_error
 
 import opblame
 
+pytestmark = pytest.mark.runtime
+
 DUMP = ("--mlir-print-ir-after-all", "--mlir-print-debuginfo")
 
 

@@ -13,6 +13,8 @@ from support import cli, cli_json, node, one_error, runs_alone
 
 import opblame
 
+pytestmark = pytest.mark.runtime
+
 VALUES = np.array([1, -2, 3, 0, 6])
 
 

@@ -17,6 +17,7 @@ from opblame.cli.main import app
 EXTRAS = ("iree", "openvino", "tensorflow", "pyarrow", "graphviz", "opblame")
 
 
+@pytest.mark.runtime
 def test_the_wheel_runs_the_demo_without_extras_or_a_home(tmp_path):
     build = ["pip", "wheel", "--quiet", "--no-deps", Path(__file__).parent.parent, "-w", tmp_path]
     subprocess.run([sys.executable, "-m", *build], check=True)

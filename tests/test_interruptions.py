@@ -13,6 +13,8 @@ from scene import Scene
 
 import opblame
 
+pytestmark = pytest.mark.runtime
+
 KILLED_AT = """
 import itertools, os, sys, opblame
 steps = itertools.count()

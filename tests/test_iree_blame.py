@@ -8,6 +8,8 @@ import pytest
 from onnx import numpy_helper
 from support import assert_conserved_everywhere, by_node, model, node, record, saved, tensor, weight
 
+pytestmark = pytest.mark.runtime
+
 
 @pytest.mark.parametrize(("threads", "slow"), [(1, 1), (2, 2)])
 @pytest.mark.alone

@@ -23,6 +23,8 @@ from opblame.formats.onnx.demo import residual_network
 from opblame.model.capture import Discard
 from opblame.model.setup import Setup
 
+pytestmark = pytest.mark.runtime
+
 MLIR = """\
 // A product in a loop, then a tanh.
 func.func @run(%a: tensor<?x128xf32>, %w: tensor<128x128xf32>, %n: i32) -> tensor<?x128xf32> {

@@ -30,6 +30,7 @@ def packed(path, start, filling, megabytes):
     return path
 
 
+@pytest.mark.runtime
 @pytest.mark.parametrize("command", ["import", "record"])
 def test_a_file_that_unpacks_too_far(tmp_path, command):
     path = packed(tmp_path / "big.zst", b"module {\n", b"// more\n", 100_000)
@@ -37,17 +38,20 @@ def test_a_file_that_unpacks_too_far(tmp_path, command):
     assert [each.name for each in tmp_path.iterdir()] == ["big.zst"]
 
 
+@pytest.mark.slow
 def test_a_line_that_is_too_long(tmp_path):
     assert "one.zst has a line of more than 256 MB" in refusal(
         "top", packed(tmp_path / "one.zst", b"", b"x", 512)
     )
 
 
+@pytest.mark.slow
 def test_a_text_that_is_too_large_to_hold(tmp_path):
     path = packed(tmp_path / "m.zst", b"HloModule m\n", b"x" * 1023 + b"\n", 1024)
     assert "m.zst has more than 512 MB" in refusal("top", path)
 
 
+@pytest.mark.slow
 def test_a_large_file_may_unpack_in_proportion(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "UNPACKED", 1000)
     (path := tmp_path / "m.gz").write_bytes(gzip.compress(data := np.arange(100_000).tobytes()))

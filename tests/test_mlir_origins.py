@@ -34,6 +34,7 @@ def changes(capture):
     return [(row["name"], row["removed"]) for row in capture.passes()["rows"][1:] if row["removed"]]
 
 
+@pytest.mark.runtime
 @pytest.mark.parametrize("scope", [[], ["--mlir-print-ir-module-scope"]], ids=["function", "module"])
 @pytest.mark.parametrize("when", [[BEFORE], [AFTER], [BEFORE, AFTER]], ids=str)
 def test_the_inliners_work_is_its_own(tmp_path, when, scope):
@@ -42,6 +43,7 @@ def test_the_inliners_work_is_its_own(tmp_path, when, scope):
         assert changes(capture) == [("inline", {"func.func": 1, "call": 1, "return": 1})]
 
 
+@pytest.mark.runtime
 def test_a_canonicalize_before_the_inliner_keeps_its_work(tmp_path):
     text = CALLING.replace("  return %1", "  %dead = math.sin %x : f32\n  return %1")
     log(tmp_path, text, "--pass-pipeline=builtin.module(func.func(canonicalize),inline)", AFTER)
@@ -138,6 +140,7 @@ def test_a_name_in_two_modules_is_two_nodes_in_every_stage(tmp_path):
         assert nodes_by_op(capture, "b")[::2] == [("math.exp2", "act"), ("math.sin", "module#1/act")]
 
 
+@pytest.mark.runtime
 def test_a_log_of_several_compilations_blames_no_pass_for_the_next_module(tmp_path):
     log(
         tmp_path,
@@ -165,6 +168,7 @@ def test_a_second_compilation_of_one_function_without_locations(tmp_path):
         assert "are not read: 2" in capture.passes()["alarms"][0]
 
 
+@pytest.mark.runtime
 def test_a_dump_under_a_damaged_banner_is_counted(tmp_path):
     log(tmp_path, CALLING, "--cse", "--inline", AFTER)
     text = (tmp_path / "passes.log").read_text()

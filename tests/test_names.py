@@ -7,6 +7,8 @@ import openvino as ov
 import pytest
 from support import cli, model, saved, tensor, weight
 
+pytestmark = pytest.mark.runtime
+
 CLEAR = "\x1b[2J"
 
 

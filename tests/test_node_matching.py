@@ -84,6 +84,7 @@ def test_unrelated_models_share_nothing(match):
     assert match(chain(["Abs", "Exp"]), chain([8, "Relu"])).pairs == {}
 
 
+@pytest.mark.runtime
 @pytest.mark.parametrize("seed", range(3))
 def test_a_real_model_without_names_in_another_order_and_with_nodes_added(match, seed):
     choice, first = random.Random(seed), load_light(minilm(), minilm())

@@ -112,6 +112,7 @@ def test_with_json_the_programs_output_goes_to_standard_error(tmp_path):
     assert done.stderr == "hello\n1 x\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("then", "words"),
     [
@@ -128,6 +129,7 @@ def test_a_program_that_fails_keeps_its_calls(tmp_path, then, words):
         assert words in run.top()["notes"][0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("words", "message"),
     [

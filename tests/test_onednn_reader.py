@@ -296,6 +296,7 @@ damage = st.lists(
 )
 
 
+@pytest.mark.slow
 @settings(derandomize=True, database=None, max_examples=1500, deadline=None)
 @given(st.lists(st.tuples(st.sampled_from(LINES), damage), min_size=1, max_size=5))
 def test_no_damage_breaks_the_reader_or_what_follows_it(damaged):

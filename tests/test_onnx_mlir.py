@@ -27,6 +27,8 @@ from support import (
 import opblame
 from opblame.formats.elf import read_binary
 
+pytestmark = pytest.mark.runtime
+
 TINY = Path(__file__).resolve().parents[2] / "shared/samples/onnx-mlir/tiny/tiny.onnx"
 AS_CONV = "onnx-mlir,flag=--disable-conv-to-matmul"
 ODD = 'a, "b"\n-é' + "x" * 1200

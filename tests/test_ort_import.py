@@ -63,6 +63,7 @@ def fan_model(path):
     return saved(model(nodes, [tensor("x", [64, 32])], [tensor("y", [64, 88])]), path)
 
 
+@pytest.mark.runtime
 @pytest.mark.parametrize("how", ["plain", "by priority", "in parallel", "another release"])
 def test_a_nameless_op_gets_its_own_node(imported, tmp_path, how):
     settings = {
@@ -98,6 +99,7 @@ def with_flags(path, *flags):
     return evened(ort_profile(path, feeds=feeds))
 
 
+@pytest.mark.runtime
 @pytest.mark.parametrize("name", ["", "mm"])
 @pytest.mark.parametrize("flags", [(True,), (False,), (True, False, False)], ids=str)
 def test_names_and_indexes_that_repeat_in_bodies(imported, tmp_path, name, flags):
@@ -116,6 +118,7 @@ def test_names_and_indexes_that_repeat_in_bodies(imported, tmp_path, name, flags
     assert [row["calls"] for row in imported(profile).top()["rows"]] == [len(flags)] * 6
 
 
+@pytest.mark.runtime
 def test_branches_that_nothing_tells_apart_are_a_guess(imported, tmp_path):
     path = branches_model(tmp_path / "m.onnx", "", (8, 8, 24, 40))
     rows = imported(with_flags(path, False), path).top()["rows"]
@@ -149,6 +152,7 @@ def relatives(tmp_path_factory):
     return found | {"half": (half, ort_profile(half, feeds=[{"t0": np.ones((4, 32), np.float16)}]))}
 
 
+@pytest.mark.runtime
 @pytest.mark.parametrize(
     ("other", "why"),
     [("int8", "quantised"), ("wider", "has weights of"), ("deeper", "matrix products"), ("half", "half")],
@@ -164,6 +168,7 @@ def test_a_related_model_is_refused_both_ways(relatives, imported, other, why):
     assert all(row["nodes"] for row in imported(profile, path).top()["rows"])
 
 
+@pytest.mark.runtime
 def test_profiles_of_one_model_add_up_whatever_their_shapes(imported, tmp_path):
     proto = onnx.load(matmul_model(tmp_path / "m.onnx", 32))
     for value in (*proto.graph.input, *proto.graph.output):
@@ -220,6 +225,7 @@ def test_a_provider_that_queues_its_work_is_not_measured(imported, tmp_path, pro
     assert (not result["unmeasured"], not result["failures"]) == (is_measured, is_measured)
 
 
+@pytest.mark.runtime
 def test_events_that_were_sorted_by_time(imported, tmp_path):
     path = branches_model(tmp_path / "m.onnx", "", (8, 16, 24, 40))
     profile = ort_profile(path, feeds=[{"x": np.ones((64, 32), np.float32), "flag": np.array(True)}] * 3)
@@ -230,6 +236,7 @@ def test_events_that_were_sorted_by_time(imported, tmp_path):
     )
 
 
+@pytest.mark.runtime
 def test_inferences_on_several_threads_at_once(imported, tmp_path):
     options = onnxruntime.SessionOptions()
     options.enable_profiling, options.profile_file_prefix = True, str(tmp_path / "p")
@@ -241,6 +248,7 @@ def test_inferences_on_several_threads_at_once(imported, tmp_path):
     assert {row["calls"] for row in top["rows"]} == {11 if top["first_ms"] else 12}
 
 
+@pytest.mark.runtime
 def test_reorders_whose_names_each_session_shuffles(imported, tmp_path):
     """The model has no names either, and its convolutions run in another order each time."""
     widths = (16, 32, 32, 48, 64, 80)

@@ -51,6 +51,7 @@ def refused(folder, *words):
     return message
 
 
+@pytest.mark.runtime
 @pytest.mark.parametrize(
     "words",
     [
@@ -70,6 +71,7 @@ def test_not_even_force_replaces_what_the_command_reads(here, words):
     assert "would overwrite its own input" in refused(here, *words.split(), "--force")
 
 
+@pytest.mark.runtime
 def test_a_link_to_an_input_is_that_input(here):
     (here / "soft.opb").symlink_to("ext.onnx.data")
     (here / "hard.opb").hardlink_to(here / "in.npz")
@@ -79,6 +81,7 @@ def test_a_link_to_an_input_is_that_input(here):
         )
 
 
+@pytest.mark.runtime
 @pytest.mark.parametrize(
     ("words", "name"),
     [
@@ -103,6 +106,7 @@ def test_a_file_of_another_kind_stays(here, words, name):
     assert "--force" in message
 
 
+@pytest.mark.runtime
 def test_force_replaces_another_file_and_a_read_only_one(here):
     (here / "a.csv").write_text("my,own,data\n")
     cli("export", "a.opb", "--to", "csv", "--force", cwd=here)
@@ -124,6 +128,7 @@ def test_an_export_replaces_only_its_own_kind(toy, tmp_path, to):
             toy.export(other, tmp_path / FORMATS[to])
 
 
+@pytest.mark.runtime
 def test_our_own_outputs_and_empty_files_are_replaced(here):
     (here / "empty.html").touch()
     with opblame.open(here / "a.opb") as run:
@@ -137,10 +142,12 @@ def test_our_own_outputs_and_empty_files_are_replaced(here):
     assert "opblame" in (here / "empty.html").read_text()
 
 
+@pytest.mark.runtime
 def test_the_export_of_a_model_is_named_after_it(here):
     assert cli_json("export", "b.onnx", "--to", "csv", cwd=here)["files"] == ["b.csv"]
 
 
+@pytest.mark.runtime
 def test_a_failed_capture_takes_no_other_files_place(here):
     cases.save(
         here / "bad.onnx", [cases.node("Nothing", "x", "y", domain="custom")], [("x", [2])], [("y", [2])]
@@ -151,6 +158,7 @@ def test_a_failed_capture_takes_no_other_files_place(here):
     assert cli_json("passes", "a.failed-2.opb", cwd=here)["alarms"]
 
 
+@pytest.mark.runtime
 def test_a_reproducer_keeps_the_users_edits_and_its_own_inputs(here):
     words = ("repro", "a.onnx", "mm", "-o", "bug")
     cli(*words, cwd=here)

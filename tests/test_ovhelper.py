@@ -13,6 +13,8 @@ from support import matmul_model, one_error, texts
 
 from opblame import OpblameError, ovhelper
 
+pytestmark = pytest.mark.runtime
+
 
 def named(name, op):
     op.set_friendly_name(name)

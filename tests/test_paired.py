@@ -82,6 +82,7 @@ def test_a_planted_change_is_found_alone_and_its_interval_holds_it(captured):
     assert result["end_to_end"]["ratio"] == pytest.approx(51.5 / 53, abs=0.01)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("process", [0.02, 0.3])
 def test_identical_sides_seldom_get_any_verdict_however_much_processes_differ(captured, process):
     capture = captured()

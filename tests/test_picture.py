@@ -68,6 +68,7 @@ def test_boxes_have_members_and_edges_have_form_and_width(demo):
     assert widths["\u2002128x14x14 f32"] > 2 * widths["\u20021x3x14x14 f32"]
 
 
+@pytest.mark.runtime
 def test_a_large_graph_has_closed_scopes_that_open_by_name(layers):
     drawn = layers.graph().data
     assert_conserved(drawn)
@@ -98,6 +99,7 @@ def test_the_slowest_scopes_open_first_and_a_flat_graph_gets_groups():
     assert flat[0].name == "lines1-1024"
 
 
+@pytest.mark.runtime
 def test_an_op_without_a_scope_is_drawn_between_its_neighbours(tmp_path):
     names = ["first", "net/a/in", "stray", "other", "net/a/out", "between", "net/b/only", "last"]
     with record(chain(tmp_path / "m.onnx", names), "ort,opt=0") as run:
@@ -108,12 +110,14 @@ def test_an_op_without_a_scope_is_drawn_between_its_neighbours(tmp_path):
     assert held == {"net/a": names[1:5], "net": names[1:7]}
 
 
+@pytest.mark.runtime
 def test_the_page_opens_a_scope_that_holds_everything(tmp_path):
     with record(chain(tmp_path / "m.onnx", [f"net/l{k // 2}/op{k}" for k in range(42)]), "ort,opt=0") as run:
         boxes = graph_tree(CaptureFile.open(run.path), "graph")["boxes"]
     assert [box["name"] for box in boxes if box["open"]] == ["net"]
 
 
+@pytest.mark.runtime
 def test_names_stay_text_in_labels_and_tooltips(tmp_path):
     with record(chain(tmp_path / "<m>.onnx", ODD), "ort,threads=1") as run:
         svg = run.graph().svg()
@@ -124,6 +128,7 @@ def test_names_stay_text_in_labels_and_tooltips(tmp_path):
     assert set(shown) <= tips
 
 
+@pytest.mark.runtime
 def test_the_command_needs_no_graphviz_and_writes_by_the_name(layers, tmp_path):
     assert "closed scope" in cli("graph", layers.path, cwd=tmp_path, env={"PATH": ""}).stdout
     assert "MatMul" in texts((tmp_path / "m.svg").read_text())
@@ -133,6 +138,7 @@ def test_the_command_needs_no_graphviz_and_writes_by_the_name(layers, tmp_path):
     assert {path.name for path in tmp_path.iterdir()} == {"m.svg", "g.dot"}
 
 
+@pytest.mark.runtime
 @pytest.mark.parametrize(
     ("words", "message"),
     [

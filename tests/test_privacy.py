@@ -77,6 +77,7 @@ def test_a_message_loses_folders_and_long_lists(tmp_path):
     )
 
 
+@pytest.mark.runtime
 def test_no_file_holds_a_token_or_a_folder(tmp_path):
     cases.product(tmp_path / "m.onnx")
     on = f"ort,env.HF_TOKEN={SECRET},env.OMP_PLACES=cores,env.ORT_DATA={tmp_path}/data"
@@ -97,12 +98,14 @@ def test_no_file_holds_a_token_or_a_folder(tmp_path):
     runs_alone(out / "bug/run.py")
 
 
+@pytest.mark.runtime
 def test_a_long_list_is_left_out_whole(tmp_path):
     with opblame.record(classic_model(tmp_path / "ml.onnx"), output=tmp_path / "ml.opb", runs=2) as run:
         assert "coefficients=[64 values]" in run.show("source")["rows"][1]["text"]
     assert not [word for word in ("1234.5", "PATIENT", "777000") if word in all_text(tmp_path / "ml.opb")]
 
 
+@pytest.mark.runtime
 def test_seeded_weights_make_up_labels_too_and_no_piece_has_a_stack_trace(tmp_path):
     model = classic_model(tmp_path / "ml.onnx")
     opblame.repro(model, "lin", tmp_path / "plain")
@@ -113,6 +116,7 @@ def test_seeded_weights_make_up_labels_too_and_no_piece_has_a_stack_trace(tmp_pa
     assert not [word for word in ("1234.5", "PATIENT", "777000") if word in piece]
 
 
+@pytest.mark.runtime
 def test_a_failed_capture_has_no_values_and_no_folder(tmp_path):
     nodes = [
         node("Constant", "", "k", "k", value_floats=[5678.5 + i for i in range(64)]),
@@ -137,6 +141,7 @@ def test_an_imported_trace_loses_its_folders(tmp_path):
     assert not [word for word in ("/home", "user") if word in all_text(tmp_path / "trace.opb")]
 
 
+@pytest.mark.runtime
 def test_input_values_are_in_no_capture(tmp_path):
     model = cases.save(
         tmp_path / "m.onnx", [node("Identity", "x", "y")], [("x", [1], object)], [("y", [1], object)]

@@ -252,6 +252,7 @@ WHOLE = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("whole", WHOLE, ids=range(len(WHOLE)))
 @seeded
 @given(

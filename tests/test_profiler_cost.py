@@ -44,6 +44,7 @@ def test_a_slow_machine_is_not_taken_for_the_profiler():
     assert measured_cost(times, profiled_ms=120.0, plain_ms=130.0) == Cost(0.0, 0.0)
 
 
+@pytest.mark.runtime
 def test_no_launch_on_onnx_runtime_is_left_with_less_than_an_empty_one(tmp_path):
     model = cases.big_and_tiny(tmp_path / "m.onnx", tiny=500)
     with opblame.record(model, "ort,threads=1", tmp_path / "m.opb", runs=6, passes=False) as run:
@@ -64,6 +65,7 @@ def bare_timer(model):
     return lambda: median(timeit.repeat(lambda: session.run(None, feed), number=1, repeat=5))
 
 
+@pytest.mark.runtime
 @pytest.mark.alone
 def test_a_large_op_keeps_its_share_beside_thousands_of_tiny_ones(tmp_path, monkeypatch):
     """The true share moves by 20 points within seconds on a shared core, so it is taken between the turns."""
@@ -124,6 +126,7 @@ def test_a_wider_loop_is_waiting_if_it_only_polls(step, in_pause, is_waiting):
     assert spinning == (set(sampled) if is_waiting else {0x102})
 
 
+@pytest.mark.runtime
 @pytest.mark.alone
 def test_a_thread_that_spins_is_waiting_and_no_hot_loop(tmp_path):
     """ONNX Runtime runs CumSum on one thread, while the other spins for the next product."""

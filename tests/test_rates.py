@@ -52,6 +52,7 @@ def assert_right_or_absent(found, fewest):
     assert len(stated) >= fewest
 
 
+@pytest.mark.runtime
 @pytest.mark.parametrize("right_is_weight", [True, False])
 def test_onnx_runtime_has_pytorchs_counts(tmp_path, right_is_weight):
     path = all_cases(tmp_path / "m.onnx", right_is_weight)
@@ -66,6 +67,7 @@ def test_onnx_runtime_has_pytorchs_counts(tmp_path, right_is_weight):
         assert_right_or_absent(counts(run), 10)
 
 
+@pytest.mark.runtime
 @pytest.mark.parametrize("on", ["openvino,threads=1", "iree,threads=1"])
 def test_other_backends_have_them_or_none(tmp_path, on):
     cases = {
@@ -106,6 +108,7 @@ def test_the_forms_that_runtimes_make(kind, attributes, left, right, result, cou
     assert operations(Op("n", kind, ["a", "b"], ["y"], attributes), [a, b], [y]) == count
 
 
+@pytest.mark.runtime
 def test_quantised_convolutions_that_run_with_their_channels_last(tmp_path):
     nodes, weights = [node("QuantizeLinear", "x s z", "t0", "quantise")], []
     for k in range(7):
@@ -123,6 +126,7 @@ def test_quantised_convolutions_that_run_with_their_channels_last(tmp_path):
         assert not any("conv0" in finding["text"] for finding in slow)
 
 
+@pytest.mark.runtime
 def test_weights_of_four_bits(tmp_path):
     sizes = {"K": 64, "N": 48, "bits": 4, "block_size": 32}
     product = helper.make_node("MatMulNBits", ["x", "w", "s"], ["y"], "mm", domain="com.microsoft", **sizes)
@@ -134,6 +138,7 @@ def test_weights_of_four_bits(tmp_path):
         assert counts(run, "gb_s") == {"mm": 4 * 64 * 5 * (64 + 48) + 48 * 32 + 4 * 96}
 
 
+@pytest.mark.runtime
 def test_each_call_of_a_profile_has_its_own_shapes(tmp_path):
     nodes = [node("MatMul", "x w", "m", "mm"), node("Tanh", "m", "y", "tanh")]
     proto = model(nodes, [tensor("x", ["rows", 64])], [tensor("y", ["rows", 32])], [weight("w", 64, 32)])
@@ -149,6 +154,7 @@ def test_each_call_of_a_profile_has_its_own_shapes(tmp_path):
             assert counts(run)["mm"] == 2 * mean * 64 * 32
 
 
+@pytest.mark.runtime
 def test_a_recorded_loop_whose_shapes_grow(tmp_path):
     """Its four trips multiply 8, 16, 32 and 64 rows."""
     steps = [node("Identity", "go", "again"), node("MatMul", "v w", "p", "mm")]

@@ -14,6 +14,8 @@ from opblame.backends.inputs import InputRequest, make_inputs
 from opblame.formats.onnx.inputs import input_specs
 from opblame.formats.op_kinds import Kind
 
+pytestmark = pytest.mark.runtime
+
 HEAVY = ("Conv", "ConvTranspose", "MatMul", "MatMulInteger", "Gemm")
 RANDOM = ("/flow", "/dec", "/MatMul")
 

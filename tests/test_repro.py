@@ -9,6 +9,8 @@ import opblame
 from opblame.formats.onnx.demo import residual_network
 from opblame.formats.seeded import seeded_like
 
+pytestmark = pytest.mark.runtime
+
 ODD = "../a'\"b\n"
 
 

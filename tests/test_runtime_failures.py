@@ -10,6 +10,8 @@ import pytest
 from scene import Scene
 from support import bodies_model, model, node, saved, tensor
 
+pytestmark = pytest.mark.runtime
+
 
 @pytest.fixture(params=["ort", "openvino"])
 def scene(tmp_path, request):

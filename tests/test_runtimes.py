@@ -26,6 +26,8 @@ from support import (
 import opblame
 from opblame.formats.onnx.demo import residual_network
 
+pytestmark = pytest.mark.runtime
+
 PACKAGES = {"ort": "onnxruntime", "openvino": "openvino"}
 BLOCKS = [
     [f"block{k}/{name}" for name in names]

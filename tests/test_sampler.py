@@ -51,6 +51,7 @@ def blocking(*names):
     return install
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["perf", "ptrace"])
 def test_every_thread_is_sampled_and_the_exit_status_survives(name):
     sampler = available(name)
@@ -66,6 +67,7 @@ def test_every_thread_is_sampled_and_the_exit_status_survives(name):
     assert start < hits[0].time <= hits[-1].time < time.monotonic_ns()
 
 
+@pytest.mark.runtime
 def test_ptrace_takes_over_where_perf_event_open_is_blocked(tmp_path):
     available("ptrace")
     matmul_model(tmp_path / "m.onnx", 512)
@@ -75,6 +77,7 @@ def test_ptrace_takes_over_where_perf_event_open_is_blocked(tmp_path):
     assert cli_json("blame", tmp_path / "m.opb", "mm")["hot_loop"]["mix"]["multiply-add"] > 0
 
 
+@pytest.mark.runtime
 def test_with_no_sampler_launch_times_remain_and_a_note_says_what_to_do(tmp_path):
     matmul_model(tmp_path / "m.onnx")
     block = blocking("perf", "ptrace")

@@ -10,6 +10,8 @@ from support import runs_alone
 
 import opblame
 
+pytestmark = pytest.mark.runtime
+
 TENSOR = "tensor<2x2xf32>"
 HANDLE = f"tensor<!tf_type.resource<{TENSOR}>>"
 UPDATE = f'"tf.AssignAddVariableOp"(%v, %two) : ({HANDLE}, {TENSOR}) -> ()'

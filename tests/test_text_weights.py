@@ -123,6 +123,7 @@ def test_the_members_of_glows_nodes_and_instructions(tmp_path):
         assert "Boundaries" in stored
 
 
+@pytest.mark.runtime
 def test_a_recording_that_iree_refuses_or_not(tmp_path):
     nodes = [
         node("Constant", "", "k", "k", value_floats=[5678.5 + i for i in range(64)]),

@@ -10,6 +10,8 @@ from tf_modules import CONTROL, LAYER
 
 import opblame
 
+pytestmark = pytest.mark.runtime
+
 SHAPES = {"arg0": (128, 128), "arg1": (128, 128)}
 QUOTED = 'a "quoted" <name>'
 

@@ -12,6 +12,8 @@ from tf_modules import CONTROL, LAYER, typed
 
 import opblame
 
+pytestmark = pytest.mark.runtime
+
 needs_samples = pytest.mark.skipif(not tf_samples.FOLDER.exists(), reason="../shared is missing")
 X = np.linspace(-1, 1, 16, dtype=np.float32).reshape(4, 4)
 

@@ -85,6 +85,7 @@ DEVICES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("producer", DEVICES)
 def test_no_gate_passes_on_a_device_that_does_not_count(tmp_path, producer):
     a, b = (write(tmp_path / f"{us}.json", *DEVICES[producer](us)) for us in (9000, 90_000))

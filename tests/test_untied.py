@@ -51,6 +51,7 @@ def captures(net, tmp_path):
 OLD = [op("NewGelu", "NewGelu", 600, 19), op("Cast_token_3", "Cast", 400, 20)]
 
 
+@pytest.mark.runtime
 def test_a_launch_without_a_node_is_no_inserted_work(captures):
     run = captures(OLD)
     top = run.top()
@@ -62,6 +63,7 @@ def test_a_launch_without_a_node_is_no_inserted_work(captures):
     assert (story["fate"].startswith("could not be tied"), story["steps"]) == (True, [])
 
 
+@pytest.mark.runtime
 @pytest.mark.parametrize("with_model", [True, False])
 def test_another_release_gives_no_cause_verdict_or_change_of_memory(captures, with_model):
     old, new = captures(OLD, with_model), captures()
@@ -79,6 +81,7 @@ def test_another_release_gives_no_cause_verdict_or_change_of_memory(captures, wi
         assert "gelu" in rest["nodes"]
 
 
+@pytest.mark.runtime
 def test_the_gate_still_sees_a_slow_down_in_what_is_not_tied(captures):
     slow = [op("NewGelu", "NewGelu", 6000, 19), OLD[1]]
     for a in (captures(), captures(OLD)):
@@ -87,11 +90,13 @@ def test_the_gate_still_sees_a_slow_down_in_what_is_not_tied(captures):
         assert result["failures"]
 
 
+@pytest.mark.runtime
 def test_the_same_op_on_both_sides_gets_a_verdict_though_its_node_is_a_guess(captures):
     row = opblame.diff(captures(OLD), captures(OLD, first_microseconds=5000))["rows"][0]
     assert (row["nodes"], row["verdict"], row["causes"]) == (["scores"], "slower", [])
 
 
+@pytest.mark.runtime
 def test_an_untied_launch_on_one_side_is_not_added_but_its_time_counts(captures):
     more = [*OLD, op("Mystery", "Mystery", 2000, 21)]
     result = opblame.diff(captures(OLD), captures(more), fail_above=10)
@@ -99,6 +104,7 @@ def test_an_untied_launch_on_one_side_is_not_added_but_its_time_counts(captures)
     assert result["failures"] == ["the changes beyond noise add 67% to the total"]
 
 
+@pytest.mark.runtime
 def test_compare_does_not_call_an_untied_launch_added(captures):
     a, b = (run._capture for run in (captures(OLD), captures([*OLD, op("Mystery", "Mystery", 2000, 21)])))
     sides = tuple(turns_of(each.inferences(), [3.0] * 4, each.launches) for each in (a, b))
