@@ -17,11 +17,11 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from opblame.formats.onednn.benchdnn import DRIVERS, Inexpressible, batch_line
-from opblame.formats.onednn.problem import problem_of
-from opblame.formats.onednn.reader import LogReader
-from opblame.formats.onednn.tensors import layouts
 from opblame.model.log import Call
+from opblame.tools.onednn.benchdnn import DRIVERS, Inexpressible, batch_line
+from opblame.tools.onednn.problem import problem_of
+from opblame.tools.onednn.reader import LogReader
+from opblame.tools.onednn.tensors import layouts
 
 SAMPLE = int(os.environ.get("SAMPLE", "40"))
 

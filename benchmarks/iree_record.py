@@ -25,15 +25,15 @@ import reference_models
 from measuring import OPBLAME, Side, finish, in_turn, paired, report, seconds, together
 
 import opblame
-from opblame.api.jobs import Request
-from opblame.backends.inputs import InputRequest, make_inputs
-from opblame.backends.iree.installation import compiler_tool, runtime_tool
-from opblame.backends.iree.options import Options
-from opblame.backends.protocol import Session
-from opblame.backends.sampler import choose_sampler
+from opblame.experiment.request import Request
 from opblame.formats.onnx.inputs import fix_shapes, input_specs
 from opblame.model.capture import Discard
 from opblame.model.setup import Setup
+from opblame.runtime.inputs import InputRequest, make_inputs
+from opblame.runtime.sampler import choose_sampler
+from opblame.tools.base.protocol import Session
+from opblame.tools.iree.installation import compiler_tool, runtime_tool
+from opblame.tools.iree.options import Options
 
 SETUP = "iree,threads=1"
 PINNED = f"iree,run_flag=--task_topology_cpu_ids={min(os.sched_getaffinity(0))}"

@@ -16,7 +16,7 @@ from pathlib import Path
 from measuring import OPBLAME, finish, report, run, seconds
 from reference_models import resnet50
 
-from opblame.backends.iree.installation import compiler_tool
+from opblame.tools.iree.installation import compiler_tool
 
 BARE = "import sys\nprint(sum(len(line.split(' loc(')) for line in open(sys.argv[1])))"
 FLAGS = [

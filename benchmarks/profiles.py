@@ -15,7 +15,7 @@ import numpy as np
 from measuring import OPBLAME, finish, report, run
 from reference_models import minilm
 
-from opblame.backends.host.server import switch_off_telemetry
+from opblame.runtime.host.server import switch_off_telemetry
 
 SIZE = 2e9
 TORCH = Path(__file__).resolve().parents[1] / "tests/fixtures/pytorch-2.13.trace.json.gz"

@@ -28,13 +28,13 @@ import reference_models
 from measuring import OPBLAME, finish, paired, report, seconds
 
 import opblame
-from opblame.analysis.matching import Matcher
-from opblame.api.jobs import Request
-from opblame.backends.inputs import InputRequest, make_inputs
+from opblame.build.matching import Matcher
+from opblame.experiment.request import Request
 from opblame.formats.onnx.inputs import input_specs
-from opblame.model.bulk import collector_paused
 from opblame.model.capture import Discard
+from opblame.model.gc_pause import collector_paused
 from opblame.model.graph import Graph
+from opblame.runtime.inputs import InputRequest, make_inputs
 
 SETUPS = ("ort,threads=1", "openvino,threads=1,precision=f32")
 QUIET = """

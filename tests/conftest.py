@@ -8,8 +8,8 @@ from filelock import FileLock
 from support import cli
 
 import opblame
-from opblame.analysis import profiler_cost
-from opblame.backends.host.server import switch_off_telemetry
+from opblame.build import profiler_cost
+from opblame.runtime.host.server import switch_off_telemetry
 
 switch_off_telemetry()
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"

@@ -4,10 +4,21 @@ Launches 0 and 1 (conv_a +relu_a, conv_b +relu_b) share kernel `conv`, and take 
 (`add` +`scale`) takes 2 ms and has no samples. An inference takes 20 ms.
 """
 
-from opblame.analysis.attribution import attribute
-from opblame.analysis.timing import join_samples, launch_times
+from opblame.build.attribution import attribute
+from opblame.build.launch_times import join_samples, launch_times
 from opblame.model.capture import About
-from opblame.model.program import Code, Edit, Kernel, Launch, Line, Listing, Node, NodeChange, Place, Stage
+from opblame.model.compilation import (
+    Code,
+    Edit,
+    Kernel,
+    Launch,
+    Line,
+    Listing,
+    Node,
+    NodeChange,
+    Place,
+    Stage,
+)
 from opblame.model.timing import Inference, Sample, Span
 from opblame.store.writer import CaptureWriter
 

@@ -13,7 +13,7 @@ import onnx
 from onnx import numpy_helper
 
 import opblame
-from opblame.backends.host.server import switch_off_telemetry
+from opblame.runtime.host.server import switch_off_telemetry
 
 NOT_RUN, AGREES, REFUSED = "bare ONNX Runtime does not run it", "agrees", "nothing to compare"
 TRUE_MISMATCH, FALSE_MISMATCH, NOT_RECORDED = "true mismatch", "false mismatch", "not recorded"

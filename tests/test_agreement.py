@@ -4,8 +4,8 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from opblame.analysis.agreement import compare_arrays, compare_outputs, outputs_verdict
-from opblame.analysis.tolerances import Tolerance
+from opblame.analysis.accuracy.agreement import compare_arrays, compare_outputs, outputs_verdict
+from opblame.analysis.accuracy.tolerances import Tolerance
 
 NAN, INF = float("nan"), float("inf")
 

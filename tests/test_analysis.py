@@ -6,7 +6,7 @@ from pytest import approx
 from support import assert_conserved, assert_conserved_everywhere, by_node
 
 from opblame import OpblameError
-from opblame.analysis.timing import join_samples, launch_times, undisturbed
+from opblame.build.launch_times import join_samples, launch_times, undisturbed
 from opblame.model.timing import Inference, Sample, Span
 
 

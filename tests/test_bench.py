@@ -5,7 +5,7 @@ import pytest
 from support import cli, cli_json, matmul_model, one_error
 
 import opblame
-from opblame.analysis.load import Usage, load_notes, load_row
+from opblame.analysis.time.load_test import Usage, load_notes, load_row
 
 
 @pytest.mark.runtime

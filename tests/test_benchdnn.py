@@ -5,8 +5,8 @@ from made_up_logs import SAMPLES, conv, header, line, needs_samples, reorder, te
 from support import cli, cli_json, one_error
 
 import opblame
-from opblame.formats.onednn.benchdnn import DRIVERS, Inexpressible, batch_line
-from opblame.formats.onednn.records import read_timed
+from opblame.tools.onednn.benchdnn import DRIVERS, Inexpressible, batch_line
+from opblame.tools.onednn.records import read_timed
 
 DATA, PAIR = tensors("data:f32:abcd"), tensors("src:f32:abcd", "dst:f32:abcd")
 THREE = tensors("src:f32:abcd", "src:f32:abcd", "dst:f32:abcd")

@@ -10,7 +10,7 @@ from onnx import helper
 from support import cli, cli_json, node, one_error
 
 import opblame
-from opblame.analysis.agreement import compare_arrays
+from opblame.analysis.accuracy.agreement import compare_arrays
 
 APPROXIMATE = "ort,optimization.enable_gelu_approximation=1"
 

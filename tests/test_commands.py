@@ -23,7 +23,7 @@ from support import (
 )
 
 import opblame
-from opblame.backends.iree.installation import compiler_tool
+from opblame.tools.iree.installation import compiler_tool
 
 CONV = "block2/conv1"
 

@@ -4,7 +4,7 @@ import pytest
 from support import assert_conserved_everywhere, matmul_model, model, node, saved, tensor, weight
 
 import opblame
-from opblame.formats.openvino.report import read_counters
+from opblame.tools.openvino.counter_reports import read_counters
 
 LAYOUTS = {
     "2021": "{name:<30}{status:<15}layerType: {kind:<19}realTime: {us:<10}cpu: {us:<15}execType: {kernel}",

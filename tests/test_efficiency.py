@@ -6,19 +6,19 @@ import pytest
 from made_up import CODE, FMA, MS
 
 import opblame
-from opblame.analysis.attribution import attribute
-from opblame.analysis.findings import find_all
-from opblame.analysis.graph_stages import GraphStages
-from opblame.analysis.timeline import fit_samples
-from opblame.analysis.timing import launch_times
-from opblame.analysis.work import launch_work
-from opblame.backends.host import Timed
-from opblame.backends.openvino.counters import inferences
+from opblame.analysis.time.findings import find_all
+from opblame.analysis.time.work import launch_work
+from opblame.build.attribution import attribute
+from opblame.build.graph_stages import GraphStages
+from opblame.build.launch_times import launch_times
+from opblame.build.sample_fitting import fit_samples
 from opblame.model.capture import About
+from opblame.model.compilation import Code, Kernel, Launch
 from opblame.model.graph import Graph, Op, Tensor
-from opblame.model.program import Code, Kernel, Launch
 from opblame.model.timing import Inference, Sample, Span
+from opblame.runtime.host import Timed
 from opblame.store.writer import CaptureWriter
+from opblame.tools.openvino.counters import inferences
 
 
 def f32(*shape):

@@ -9,18 +9,18 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import opblame
-from opblame.formats.dumps.source import source_of_names
-from opblame.formats.elf import Binary, Function, Instruction
+from opblame.build.mlir.node_order import place_by_order
+from opblame.build.mlir.source_stage import source_of_names
+from opblame.formats.machine_code.elf import Binary, Function, Instruction
+from opblame.formats.machine_code.objdump import ObjdumpReader
 from opblame.formats.mlir.document import read_document, read_file
 from opblame.formats.mlir.locations import FilePlace, Index, parse_location, read_aliases
 from opblame.formats.mlir.log import LogReader
+from opblame.formats.mlir.onnx_dialect import likely_nodes, named_lines
 from opblame.formats.mlir.syntax import quote
-from opblame.formats.native.objdump import ObjdumpReader
-from opblame.formats.native.perf_script import PerfReader
-from opblame.formats.onnx_mlir.markers import timed_instructions
-from opblame.formats.onnx_mlir.names import likely_nodes, named_lines
-from opblame.formats.onnx_mlir.order import place_by_order
-from opblame.formats.onnx_mlir.reports import Reports
+from opblame.formats.perf.perf_script import PerfReader
+from opblame.tools.onnx_mlir.markers import timed_instructions
+from opblame.tools.onnx_mlir.reports import Reports
 
 seeded = settings(derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))
 A, B = FilePlace("a.mlir", 3, 5), FilePlace("b.py", 7, 0)

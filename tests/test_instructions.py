@@ -1,7 +1,7 @@
 import pytest
 
-from opblame.analysis.loops import hottest_loop, vector_width
-from opblame.formats.instructions import kind_of, vector_bits
+from opblame.analysis.time.loops import hottest_loop, vector_width
+from opblame.formats.machine_code.instructions import kind_of, vector_bits
 
 
 @pytest.mark.parametrize(

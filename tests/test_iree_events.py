@@ -1,8 +1,8 @@
 """Matching submissions to regions of the schedule, on made-up events."""
 
-from opblame.backends.iree.events import Dispatch, Matcher, Submission
-from opblame.backends.iree.schedule import Region, Schedule
-from opblame.model.program import Launch
+from opblame.model.compilation import Launch
+from opblame.tools.iree.events import Dispatch, Matcher, Submission
+from opblame.tools.iree.schedule import Region, Schedule
 
 
 def matcher(kernels, regions):

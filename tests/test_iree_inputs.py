@@ -16,12 +16,12 @@ from onnx import helper, numpy_helper
 from support import assert_conserved_everywhere, matmul_model, model, node, record, saved, tensor, weight
 
 import opblame
-from opblame.api.jobs import Request
-from opblame.backends.iree.installation import compiler_tool
-from opblame.backends.iree.options import Options
+from opblame.experiment.request import Request
 from opblame.formats.onnx.demo import residual_network
 from opblame.model.capture import Discard
 from opblame.model.setup import Setup
+from opblame.tools.iree.installation import compiler_tool
+from opblame.tools.iree.options import Options
 
 pytestmark = pytest.mark.runtime
 

@@ -10,9 +10,9 @@ import zstandard
 from support import cli, model, node, one_error, saved, tensor
 
 import opblame
-from opblame.formats.files import unpacked
 from opblame.formats.onnx.files import load_light
-from opblame.model import limits
+from opblame.io import limits
+from opblame.io.files import unpacked
 
 CAP = 1536 << 20
 

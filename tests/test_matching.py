@@ -1,6 +1,6 @@
 """The matcher on graphs that are written out, so that the right answer is known."""
 
-from opblame.analysis.matching import Matcher
+from opblame.build.matching import Matcher
 from opblame.model.graph import Graph, Op
 
 

@@ -4,7 +4,7 @@ import pytest
 from support import assert_conserved, assert_plan_is_sound, cli, cli_json, one_error
 
 import opblame
-from opblame.analysis.graph_stages import GraphStages
+from opblame.build.graph_stages import GraphStages
 from opblame.model.capture import About
 from opblame.model.graph import Graph, Op, Tensor
 from opblame.store.writer import CaptureWriter

@@ -7,7 +7,7 @@ from opblame.formats.mlir.origins import link, stated_origins
 from opblame.formats.mlir.source import read_source, tensor_spec
 from opblame.formats.mlir.syntax import outline, unquote
 from opblame.formats.mlir.tree import find_dumps, group_by_pass
-from opblame.model.program import Line, Listing, Stage
+from opblame.model.compilation import Line, Listing, Stage
 
 BASE = Listing([Line(f"node {i}", "op", nodes=(i,)) for i in range(1, 5)])
 

@@ -11,15 +11,15 @@ from onnx import helper
 from support import matmul_model, model, node, saved, tensor, weight
 
 from opblame import OpblameError
-from opblame.backends.inputs import InputRequest, make_inputs
-from opblame.formats import files
 from opblame.formats.onnx.convert import convert, tagged_node
 from opblame.formats.onnx.files import load_light, restore_weights
 from opblame.formats.onnx.graph import read_graph
 from opblame.formats.onnx.inputs import input_specs
 from opblame.formats.pseudocode import read_source
+from opblame.io import files
 from opblame.model.setup import Setup
 from opblame.model.tensors import TensorSpec
+from opblame.runtime.inputs import InputRequest, make_inputs
 
 TEXT = "func.func @main() {\n  return\n}\n" * 20 + "// é\n"
 

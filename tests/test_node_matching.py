@@ -8,8 +8,8 @@ import pytest
 from reference_models import minilm
 from support import model, node, tensor, weight
 
-from opblame.analysis.changes.nodes import match_nodes
-from opblame.analysis.graph_stages import GraphStages
+from opblame.analysis.changes.node_pairs import match_nodes
+from opblame.build.graph_stages import GraphStages
 from opblame.formats.onnx.convert import with_types
 from opblame.formats.onnx.files import load_light
 from opblame.formats.onnx.graph import read_graph

@@ -3,8 +3,8 @@
 import pytest
 
 import opblame
-from opblame.formats.onednn.reader import LogReader
-from opblame.formats.onednn.summary import finished_log
+from opblame.tools.onednn.reader import LogReader
+from opblame.tools.onednn.summary import finished_log
 
 ISA = "Intel AVX-512 with float16, Intel DL Boost and bfloat16 support"
 REORDER = (

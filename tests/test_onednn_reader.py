@@ -10,13 +10,13 @@ from made_up_logs import SAMPLES, conv, header, line, needs_samples, reorder, te
 from support import assert_conserved, cli, cli_json, one_error
 
 import opblame
-from opblame.analysis.changes.logs import pair_operations
 from opblame.analysis.changes.table import tabulate
-from opblame.analysis.logs.batches import batch_files
-from opblame.analysis.logs.top import log_top
-from opblame.formats.onednn.problem import problem_of
-from opblame.formats.onednn.reader import LogReader
-from opblame.formats.onednn.summary import finished_log
+from opblame.analysis.onednn.batches import batch_files
+from opblame.analysis.onednn.operation_pairs import pair_operations
+from opblame.analysis.onednn.top import log_top
+from opblame.tools.onednn.problem import problem_of
+from opblame.tools.onednn.reader import LogReader
+from opblame.tools.onednn.summary import finished_log
 
 SPATIAL = "ih7oh7kh3sh1dh0ph1_iw7ow7kw3sw1dw0pw1"
 OLD = (

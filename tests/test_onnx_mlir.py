@@ -25,7 +25,7 @@ from support import (
 )
 
 import opblame
-from opblame.formats.elf import read_binary
+from opblame.formats.machine_code.elf import read_binary
 
 pytestmark = pytest.mark.runtime
 

@@ -10,7 +10,7 @@ from scipy import stats
 from opblame.analysis.changes.comparison import Turns, compare_rounds, gate_failures
 from opblame.analysis.changes.paired import END_TO_END, FOR_OPS, Standard, judge
 from opblame.model.capture import About
-from opblame.model.program import Launch, Line, Listing, Node, Stage
+from opblame.model.compilation import Launch, Line, Listing, Node, Stage
 from opblame.model.timing import LaunchTime
 from opblame.store.reader import CaptureFile
 from opblame.store.writer import CaptureWriter

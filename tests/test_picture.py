@@ -17,8 +17,8 @@ from support import (
     weight,
 )
 
+from opblame.analysis.graph.scopes import Scope, scope_tree, unfold
 from opblame.analysis.page.tree import graph_tree
-from opblame.analysis.scopes import Scope, scope_tree, unfold
 from opblame.store.reader import CaptureFile
 
 ODD = ["<b>&amp;</b>", 'a"]; x -> y', "\\N\\G\\n\\", "{a|b}", "é\x1b[31m\ufffe", "&#60; &nope;"]

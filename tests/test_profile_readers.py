@@ -15,15 +15,15 @@ from support import assert_conserved_everywhere
 import opblame
 from opblame.formats.chrome.events import EventReader
 from opblame.formats.chrome.ops import Trace
-from opblame.formats.glow.graphs import read_dot
-from opblame.formats.glow.ir import read_function, read_plan
-from opblame.formats.glow.log import read_log
-from opblame.formats.glow.output import read_output
-from opblame.formats.glow.types import read_type
-from opblame.formats.openvino.report import read_counters
-from opblame.formats.ort.totals import Totals
-from opblame.formats.streams import InputFile
-from opblame.formats.xla.buffers import read_buffers
+from opblame.io.streams import InputFile
+from opblame.tools.glow.compilation_log import read_log
+from opblame.tools.glow.console_output import read_output
+from opblame.tools.glow.graphs import read_dot
+from opblame.tools.glow.ir import read_function, read_plan
+from opblame.tools.glow.types import read_type
+from opblame.tools.openvino.counter_reports import read_counters
+from opblame.tools.ort.totals import Totals
+from opblame.tools.xla.buffers import read_buffers
 
 seeded = settings(derandomize=True, deadline=None, max_examples=60, database=None)
 names = st.from_regex(r"[a-z][a-z0-9_]{0,5}", fullmatch=True) | st.sampled_from(

@@ -10,12 +10,12 @@ import pytest
 from support import assert_conserved, cli, node
 
 import opblame
-from opblame.analysis.profiler_cost import Cost, measured_cost, without_cost
 from opblame.api.run import contents
-from opblame.backends.host import Host
-from opblame.formats.disassembly import Region
-from opblame.formats.spinning import spinning_stretches
+from opblame.build.profiler_cost import Cost, measured_cost, without_cost
+from opblame.formats.machine_code.disassembly import Region
+from opblame.formats.machine_code.spinning import spinning_stretches
 from opblame.model.timing import LaunchTime
+from opblame.runtime.host import Host
 
 
 def test_the_cost_comes_out_of_the_gaps_and_then_out_of_each_event():

@@ -9,8 +9,8 @@ from ort_profiles import as_of_another_release, evened, ort_profile
 from support import model, node, record, saved, tensor, weight
 
 import opblame
-from opblame.analysis.operations import operations
 from opblame.api.run import contents
+from opblame.build.operation_counts import operations
 from opblame.model.graph import Op, Tensor
 
 pytestmark = pytest.mark.usefixtures("times_as_measured")

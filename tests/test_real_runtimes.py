@@ -9,10 +9,10 @@ import reference_models
 from support import assert_conserved, without_names
 
 import opblame
-from opblame.analysis.wiring import Wiring
-from opblame.backends.inputs import InputRequest, make_inputs
 from opblame.formats.onnx.inputs import input_specs
-from opblame.formats.op_kinds import Kind
+from opblame.model.def_use import Wiring
+from opblame.model.op_kinds import Kind
+from opblame.runtime.inputs import InputRequest, make_inputs
 
 pytestmark = pytest.mark.runtime
 

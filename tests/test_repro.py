@@ -7,7 +7,7 @@ from support import bodies_model, cli, cli_json, model, node, one_error, runs_al
 
 import opblame
 from opblame.formats.onnx.demo import residual_network
-from opblame.formats.seeded import seeded_like
+from opblame.formats.seeded_values import seeded_like
 
 pytestmark = pytest.mark.runtime
 

@@ -3,7 +3,7 @@
 import pytest
 
 import opblame
-from opblame.formats.native.perf_script import PerfReader
+from opblame.formats.perf.perf_script import PerfReader
 
 LISTING = """
 prog:     file format elf64-x86-64

@@ -11,8 +11,8 @@ from collections import Counter
 import pytest
 from support import assert_conserved, cli, cli_json, matmul_model
 
-from opblame.backends.processes import Processes
-from opblame.backends.sampler import choose_sampler
+from opblame.runtime.processes import Processes
+from opblame.runtime.sampler import choose_sampler
 
 SYSCALLS = {"x86_64": {"perf": 298, "ptrace": 101}, "aarch64": {"perf": 241, "ptrace": 117}}
 

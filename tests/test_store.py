@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from support import assert_conserved_everywhere, assert_plan_is_sound
 
 import opblame
-from opblame.model.program import Line, Listing
+from opblame.model.compilation import Line, Listing
 from opblame.store.schema import FORMAT_VERSION, pack_listing, unpack_lines
 
 FIXTURES = Path(__file__).parent / "fixtures"

@@ -87,7 +87,7 @@ def test_xlas_buffers_in_a_recording(compared):
 
 
 def test_a_thunk_that_ran_on_another_thread_ends_where_its_successor_began():
-    from opblame.executor.profiling import Traced, thunk_spans
+    from opblame.tools.tensorflow.executor.profiling import Traced, thunk_spans
 
     events = [
         Traced(0, 10, "a", 0, True),

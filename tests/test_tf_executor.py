@@ -77,8 +77,8 @@ def assert_close(actual, expected):
 @needs_samples
 @pytest.mark.parametrize("name", tf_samples.NAMES)
 def test_a_sample_op_by_op_and_on_xla_against_numpy(executor, name):
-    from opblame.executor.program import Program
-    from opblame.executor.reading import read_module
+    from opblame.tools.tensorflow.executor.loaded_module import Program
+    from opblame.tools.tensorflow.executor.reading import read_module
 
     path, function, arrays = tf_samples.sample(name)
     expected = IN_NUMPY[name](*(a.astype(float) if a.dtype.kind == "f" else a for a in arrays))
@@ -91,8 +91,8 @@ def test_a_sample_op_by_op_and_on_xla_against_numpy(executor, name):
 def on_iree(text, function, arrays):
     from iree import compiler, runtime
 
-    from opblame.executor.reading import read_module
-    from opblame.executor.stablehlo import lower
+    from opblame.tools.tensorflow.executor.reading import read_module
+    from opblame.tools.tensorflow.executor.stablehlo import lower
 
     lowered, fixed = lower(read_module(text)[1], function, arrays, "lines")
     assert '"lines":' in lowered
@@ -200,7 +200,7 @@ def test_stateful_ops_run_in_order_and_finish_in_the_old_syntax():
 
 
 def test_ops_that_depend_on_no_argument_run_once_and_random_ones_each_time(executor):
-    from opblame.executor.profiling import OpProfiler
+    from opblame.tools.tensorflow.executor.profiling import OpProfiler
 
     assert_close(run(executor, LAYER, X, X), [np.sin(X @ X) * math.sqrt(2) - X])
     profiler = OpProfiler(executor._program.function("main"))
@@ -417,7 +417,8 @@ def test_nothing_else_imports_tensorflow_and_its_absence_names_the_extra():
     code = """
 import importlib, pkgutil, sys, opblame
 sys.modules["tensorflow"] = None
-for package in ("api", "cli", "backends.tf", "backends.xla", "backends.iree.tf_frontend", "formats.tf"):
+tools = ["tensorflow", "tensorflow.dialect", "xla", "iree.tf_frontend"]
+for package in ("api", "cli", *(f"tools.{name}" for name in tools)):
     module = importlib.import_module(f"opblame.{package}")
     for each in pkgutil.iter_modules(getattr(module, "__path__", [])):
         importlib.import_module(f"opblame.{package}.{each.name}")

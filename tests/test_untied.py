@@ -8,7 +8,7 @@ from support import model, node, saved, tensor, weight
 
 import opblame
 from opblame.analysis.changes.comparison import compare_rounds, turns_of
-from opblame.analysis.matching import Matcher
+from opblame.build.matching import Matcher
 from opblame.model.graph import Graph, Op
 
 

@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from opblame.model.version import VERSION
+
 if TYPE_CHECKING:
     from opblame.api.bench import bench
     from opblame.api.check import check
@@ -10,13 +12,12 @@ if TYPE_CHECKING:
     from opblame.api.demo import demo
     from opblame.api.diff import diff
     from opblame.api.doctor import doctor
-    from opblame.api.importing.command import import_files
+    from opblame.api.importing import import_files
     from opblame.api.picture import Picture
     from opblame.api.record import record
     from opblame.api.report import Report, report
     from opblame.api.repro import repro
     from opblame.api.run import Run, open
-    from opblame.executor import Executor
     from opblame.model.errors import (
         ArgumentError,
         ExecutorError,
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
         UnknownFunctionError,
         UnsupportedOpError,
     )
+    from opblame.tools.tensorflow.executor import Executor
 
 __all__ = [
     "ArgumentError",
@@ -53,12 +55,12 @@ __all__ = [
     "report",
     "repro",
 ]
-__version__ = "0.1.0"
+__version__ = VERSION
 
 # Imported on first use, so that `--help` and the views do not wait for numpy.
 _HOMES = {
     **{name: "model.errors" for name in __all__ if name.endswith("Error")},
-    "Executor": "executor",
+    "Executor": "tools.tensorflow.executor",
     "check": "api.check",
     "Picture": "api.picture",
     "Run": "api.run",
@@ -67,7 +69,7 @@ _HOMES = {
     "demo": "api.demo",
     "diff": "api.diff",
     "doctor": "api.doctor",
-    "import_files": "api.importing.command",
+    "import_files": "api.importing",
     "open": "api.run",
     "record": "api.record",
     "Report": "api.report",

@@ -3,7 +3,7 @@
 from functools import cached_property
 
 from opblame.model.capture import Capture
-from opblame.model.program import GRAPH, SOURCE, Launch
+from opblame.model.compilation import GRAPH, SOURCE, Launch
 
 
 class Coverage:

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from opblame.analysis.totals import owners
 from opblame.model.capture import Capture
+from opblame.model.compilation import ASM, SOURCE, Launch, Place
 from opblame.model.errors import OpblameError
-from opblame.model.program import ASM, SOURCE, Launch, Place
 from opblame.model.timing import LineTime
 
 NO_SCOPE, NO_KERNEL = "(no scope)", "(no kernel)"

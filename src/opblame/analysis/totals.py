@@ -1,17 +1,15 @@
 """What every answer starts with, and the sums that keep time conserved in each."""
 
 from collections.abc import Iterable
-from typing import TypeVar
 
 from opblame.analysis.results.base import RunResult, Timed, new_result
 from opblame.analysis.results.stages import RemarkRow
 from opblame.model.capture import About, Capture
+from opblame.model.compilation import BASES, Basis
 from opblame.model.log import Log
 from opblame.model.notes import Unmeasured
-from opblame.model.program import BASES, Basis
+from opblame.model.sums import summed
 from opblame.model.timing import LineTime
-
-Key = TypeVar("Key")
 
 
 def circumstances(about: About) -> dict[str, object]:
@@ -54,19 +52,6 @@ def timed(capture: Capture, shown: Iterable[tuple[Basis | None, float]], elsewhe
         "unattributed_ms": max(0.0, capture.about.total_ms - sum(sums.values()) - elsewhere_ms),
         "basis_ms": {basis: sums.get(basis, 0.0) for basis in BASES},
     }
-
-
-def summed(parts: Iterable[tuple[Key, float]]) -> dict[Key, float]:
-    sums: dict[Key, float] = {}
-    for key, ms in parts:
-        sums[key] = sums.get(key, 0.0) + ms
-    return sums
-
-
-def largest(parts: Iterable[tuple[Key, float]]) -> Key | None:
-    """The key with most time."""
-    sums = summed(parts)
-    return max(sums, key=sums.__getitem__, default=None)
 
 
 def owners(capture: Capture, time: LineTime) -> tuple[int, ...]:

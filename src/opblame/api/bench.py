@@ -3,16 +3,16 @@
 import time
 from collections.abc import Sequence
 
-from opblame.analysis.load import Usage, load_notes, load_row
 from opblame.analysis.results.base import new_result
 from opblame.analysis.results.runs import Bench, Load
+from opblame.analysis.time.load_test import Usage, load_notes, load_row
 from opblame.analysis.totals import circumstances
-from opblame.api.jobs import Progress, Request, Shapes, check_positive
-from opblame.api.run import StrPath
-from opblame.backends.host import Host
-from opblame.backends.usage import busy_seconds, memory_of
+from opblame.experiment.request import Progress, Request, Shapes, check_positive
+from opblame.io.files import StrPath
 from opblame.model.capture import Discard
 from opblame.model.errors import OpblameError
+from opblame.runtime.host import Host
+from opblame.runtime.usage import busy_seconds, memory_of
 
 _SECONDS = 5.0
 _MOST_REQUESTS = 1024

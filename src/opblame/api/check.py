@@ -5,26 +5,25 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
-from opblame.analysis.agreement import compare_outputs, outputs_agree
+from opblame.analysis.accuracy.agreement import compare_outputs, outputs_agree
+from opblame.analysis.accuracy.tolerances import Array, Tolerance
 from opblame.analysis.results.base import add_notes, new_result
 from opblame.analysis.results.runs import Checked, not_compared
-from opblame.analysis.tolerances import Array, Tolerance
-from opblame.api.experiment import Side, blamed
-from opblame.api.jobs import Progress, Request, Shapes
-from opblame.api.mismatch import Search
-from opblame.api.run import StrPath
-from opblame.api.variation import varying_outputs
-from opblame.api.witness import write_dump, write_witness
-from opblame.backends import REFERENCES
-from opblame.formats.files import peek_format
-from opblame.formats.folders import scratch_folder
-from opblame.formats.outputs import Guard
-from opblame.model.bulk import collector_paused
+from opblame.experiment.reproducers.wrong_result import write_dump, write_witness
+from opblame.experiment.request import Progress, Request, Shapes
+from opblame.experiment.rounds import Side, blamed
+from opblame.experiment.variation import varying_outputs
+from opblame.experiment.wrong_node.search import Search
+from opblame.io.files import StrPath, peek_format
+from opblame.io.folders import scratch_folder
+from opblame.io.output_folder import DUMP, REPRODUCER, check_folder
+from opblame.io.outputs import Guard
 from opblame.model.capture import Discard
 from opblame.model.errors import OpblameError
+from opblame.model.gc_pause import collector_paused
 from opblame.model.notes import Alarm, prefixed, unmeasured_in
-from opblame.views.common import some
-from opblame.views.output_folder import DUMP, REPRODUCER, check_folder
+from opblame.model.text import some
+from opblame.tools.registry import REFERENCES
 
 
 def _check_tolerance(rtol: float | None, atol: float | None) -> None:

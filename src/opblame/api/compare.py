@@ -12,7 +12,9 @@ from opblame.analysis.changes.table import check_percentage, cut_rows, unmeasure
 from opblame.analysis.results.base import add_notes
 from opblame.analysis.results.changes import Comparison
 from opblame.api.destination import COMPARISON, failed_path
-from opblame.api.experiment import (
+from opblame.experiment.reproducers.regression import reproduce_regression
+from opblame.experiment.request import Progress, Request, Shapes, check_positive
+from opblame.experiment.rounds import (
     FEWEST_ROUNDS,
     SAMPLED_MS,
     Limit,
@@ -22,19 +24,17 @@ from opblame.api.experiment import (
     recorded_sides,
     run_rounds,
 )
-from opblame.api.jobs import Progress, Request, Shapes, check_positive
-from opblame.api.regression import reproduce_regression
-from opblame.api.run import StrPath
-from opblame.formats.folders import scratch_folder
-from opblame.formats.outputs import Guard
-from opblame.model.bulk import collector_paused
+from opblame.io.files import StrPath
+from opblame.io.folders import scratch_folder
+from opblame.io.output_folder import REPRODUCER, check_folder
+from opblame.io.outputs import Guard
 from opblame.model.errors import OpblameError, RunError
+from opblame.model.gc_pause import collector_paused
 from opblame.model.notes import Unmeasured, plain_notes, prefixed, unmeasured_in
 from opblame.model.setup import Setup
 from opblame.store.comparison import SIDES, is_comparison, read_result, write_comparison
 from opblame.store.schema import as_json
 from opblame.store.writer import CaptureWriter
-from opblame.views.output_folder import REPRODUCER, check_folder
 
 _USAGE = "opblame compare MODEL --on A --on B, or opblame compare A.onnx B.onnx [--on SETUP]"
 

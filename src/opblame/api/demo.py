@@ -5,11 +5,12 @@ from pathlib import Path
 
 from opblame.api.record import record
 from opblame.api.report import report
-from opblame.api.run import Run, StrPath
-from opblame.backends import BACKENDS, first_installed, readers_of
-from opblame.formats.folders import scratch_folder
+from opblame.api.run import Run
 from opblame.formats.onnx.demo import residual_network
-from opblame.formats.outputs import Guard
+from opblame.io.files import StrPath
+from opblame.io.folders import scratch_folder
+from opblame.io.outputs import Guard
+from opblame.tools.registry import BACKENDS, first_installed, readers_of
 from opblame.views.page.document import PAGE
 
 

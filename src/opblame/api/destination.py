@@ -5,7 +5,7 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from opblame.formats.outputs import Guard, OutputKind
+from opblame.io.outputs import Guard, OutputKind
 from opblame.model.errors import RunError
 from opblame.store.comparison import is_comparison
 from opblame.store.schema import APPLICATION_ID, has_application_id

@@ -4,19 +4,20 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from opblame.analysis.changes.captures import alarms, pair_launches
-from opblame.analysis.changes.logs import OperationPair, pair_operations
+from opblame.analysis.changes.launch_pairs import alarms, pair_launches
 from opblame.analysis.changes.pairs import Sides
 from opblame.analysis.changes.table import check_percentage, cut_rows, tabulate
-from opblame.analysis.logs.batches import batch_files
-from opblame.analysis.memory import peak_change
+from opblame.analysis.memory.peak import peak_change
+from opblame.analysis.onednn.batches import batch_files
+from opblame.analysis.onednn.operation_pairs import OperationPair, pair_operations
 from opblame.analysis.results.changes import Diff
-from opblame.api.run import Run, StrPath, as_paths, contents, guard_of
-from opblame.model.bulk import collector_paused
+from opblame.api.run import Run, as_paths, contents, guard_of
+from opblame.io.files import StrPath
 from opblame.model.errors import OpblameError
+from opblame.model.gc_pause import collector_paused
 from opblame.model.log import Log
 from opblame.store.reader import CaptureFile
-from opblame.views.batch_files import write_batches
+from opblame.views.onednn.batch_files import write_batches
 
 Side = Run | StrPath | Sequence[Run | StrPath]
 

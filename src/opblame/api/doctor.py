@@ -5,17 +5,17 @@ import shutil
 import tempfile
 from pathlib import Path
 
-import opblame
 from opblame.analysis.results.base import new_result
 from opblame.analysis.results.runs import Check, Doctor
 from opblame.api.record import record
-from opblame.backends import BACKENDS
-from opblame.backends.machine import describe_machine
-from opblame.backends.protocol import Backend
-from opblame.backends.sampler import HOW_TO_SAMPLE, choose_sampler
-from opblame.formats.folders import scratch_folder
 from opblame.formats.onnx.demo import one_node
+from opblame.io.folders import scratch_folder
 from opblame.model.errors import OpblameError
+from opblame.model.version import VERSION
+from opblame.runtime.machine import describe_machine
+from opblame.runtime.sampler import HOW_TO_SAMPLE, choose_sampler
+from opblame.tools.base.protocol import Backend
+from opblame.tools.registry import BACKENDS
 
 _ROOM_WANTED = 1 << 30
 _TRIAL_SECONDS = 120
@@ -61,7 +61,7 @@ def _room() -> Check:
 def doctor() -> Doctor:
     """What works on this machine. Each installed backend really compiles and runs a tiny model."""
     machine = describe_machine()
-    about = f"{opblame.__version__} on Python {platform.python_version()}, "
+    about = f"{VERSION} on Python {platform.python_version()}, "
     about += f"{machine['system']} {machine['architecture']}, {machine['cpus']} CPUs"
     rows = [_check("opblame", True, about), *(_backend(each) for each in BACKENDS.values() if each.timed)]
     rows += [_sampler("perf"), _sampler("ptrace"), _room()]

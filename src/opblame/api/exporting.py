@@ -5,8 +5,8 @@ from pathlib import Path
 
 from opblame.analysis.results.exports import Exported
 from opblame.analysis.totals import run_result
-from opblame.formats.files import write_whole
-from opblame.formats.outputs import Guard
+from opblame.io.files import write_whole
+from opblame.io.outputs import Guard
 from opblame.model.capture import Capture
 from opblame.model.errors import OpblameError
 from opblame.model.log import Log

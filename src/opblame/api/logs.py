@@ -4,26 +4,16 @@ import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from opblame.formats.dumps.kinds import kind_at_start
-from opblame.formats.files import saved_model
-from opblame.formats.onednn.reader import LogReader
-from opblame.formats.onednn.summary import HOW_TO_LOG, finished_log
-from opblame.formats.streams import InputFile, is_stream
-from opblame.model.bulk import collector_paused
+from opblame.io.files import saved_model
+from opblame.io.streams import InputFile, is_stream
 from opblame.model.errors import OpblameError
+from opblame.model.gc_pause import collector_paused
 from opblame.model.log import Log
-from opblame.store.comparison import named_side
-from opblame.store.reader import is_database
+from opblame.tools.detection import kind_at_start
+from opblame.tools.onednn.reader import LogReader
+from opblame.tools.onednn.summary import HOW_TO_LOG, finished_log
 
 _ONNX_DIALECT = re.compile(rb'(?<!torch\.operator )"onnx\.\w+"\(|onnx-mlir\.|= onnx\.Constant')
-
-
-def is_capture(path: Path) -> bool:
-    return (
-        not is_stream(path)
-        and not path.is_dir()
-        and (bool(named_side(path)) or is_database(path) or path.suffix == ".opb")
-    )
 
 
 def is_model(path: Path) -> bool:

@@ -5,8 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from opblame.analysis.results.drawing import Drawing
-from opblame.formats.files import write_whole
-from opblame.formats.outputs import Guard, OutputKind, starts_like
+from opblame.io.files import write_whole
+from opblame.io.outputs import Guard, OutputKind, starts_like
 from opblame.model.errors import OpblameError
 from opblame.views.dot import dot
 from opblame.views.svg import svg

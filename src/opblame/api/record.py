@@ -5,16 +5,17 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from opblame.api.destination import CAPTURE, keep_failed
-from opblame.api.jobs import Progress, Request, Shapes, check_positive
-from opblame.api.measure import Sampling, measure
-from opblame.api.run import Run, StrPath
+from opblame.api.run import Run
 from opblame.api.watching import record_program
-from opblame.backends import WATCHERS
-from opblame.backends.sampler import choose_sampler
-from opblame.model.bulk import collector_paused
+from opblame.experiment.measure import Sampling, measure
+from opblame.experiment.request import Progress, Request, Shapes, check_positive
+from opblame.io.files import StrPath
 from opblame.model.errors import OpblameError, RunError
+from opblame.model.gc_pause import collector_paused
 from opblame.model.setup import Setup
+from opblame.runtime.sampler import choose_sampler
 from opblame.store.writer import CaptureWriter
+from opblame.tools.registry import WATCHERS
 
 
 def record(

@@ -10,11 +10,11 @@ from typing import Any
 from opblame.analysis.results.base import new_result
 from opblame.analysis.results.exports import Reported
 from opblame.api.diff import diff
-from opblame.api.run import Run, StrPath, contents, guard_of
-from opblame.formats.files import write_whole
-from opblame.formats.outputs import Guard
-from opblame.model.bulk import collector_paused
+from opblame.api.run import Run, contents, guard_of
+from opblame.io.files import StrPath, write_whole
+from opblame.io.outputs import Guard
 from opblame.model.errors import OpblameError
+from opblame.model.gc_pause import collector_paused
 from opblame.store.comparison import SIDES, is_comparison, read_result
 from opblame.views.changes import diff_page
 from opblame.views.comparison import comparison_page

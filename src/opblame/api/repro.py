@@ -4,22 +4,22 @@ from collections.abc import Collection
 from contextlib import ExitStack
 from pathlib import Path
 
-from opblame.analysis.pieces import with_their_launches
 from opblame.analysis.results.base import add_notes, new_result
 from opblame.analysis.results.runs import Repro
-from opblame.analysis.story import node_story
+from opblame.analysis.stages.node_history import node_story
 from opblame.analysis.targets import find_nodes
-from opblame.api.experiment import Side
-from opblame.api.jobs import Progress, Request, Shapes
-from opblame.api.reproducer import Slicer, write_script
-from opblame.api.run import StrPath
-from opblame.formats.folders import scratch_folder
-from opblame.model.bulk import collector_paused
+from opblame.experiment.cutting.planner import with_their_launches
+from opblame.experiment.cutting.slicer import Slicer, write_script
+from opblame.experiment.reproducers.readme import SEEDED_NOTE, write_readme
+from opblame.experiment.request import Progress, Request, Shapes
+from opblame.experiment.rounds import Side
+from opblame.io.files import StrPath
+from opblame.io.folders import scratch_folder
+from opblame.io.output_folder import REPRODUCER, check_folder, publish
 from opblame.model.capture import Capture
 from opblame.model.errors import OpblameError
+from opblame.model.gc_pause import collector_paused
 from opblame.model.notes import alarms_in
-from opblame.views.output_folder import REPRODUCER, check_folder, publish
-from opblame.views.reproducer import SEEDED_NOTE, write_readme
 
 _ALIKE = 2.0
 """Two single recordings can differ by nearly this much on a busy machine."""

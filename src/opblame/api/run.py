@@ -5,34 +5,32 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Literal, Self, overload
 
-from opblame.analysis.blame import blame
-from opblame.analysis.levels import levels
-from opblame.analysis.logs.batches import batch_files
-from opblame.analysis.logs.top import log_blame, log_top
-from opblame.analysis.memory import memory
-from opblame.analysis.passes import passes
-from opblame.analysis.picture import picture
+from opblame.analysis.graph.picture import picture
+from opblame.analysis.memory.peak import memory
+from opblame.analysis.onednn.batches import batch_files
+from opblame.analysis.onednn.top import log_blame, log_top
 from opblame.analysis.results.exports import Batches, Exported
 from opblame.analysis.results.memory import Levels, Memory
 from opblame.analysis.results.stages import Blame, Passes, Show, StageIndex
 from opblame.analysis.results.top import Top
-from opblame.analysis.show import show
-from opblame.analysis.top import top
-from opblame.api.logs import is_capture, is_model, read_logs
+from opblame.analysis.stages.levels import levels
+from opblame.analysis.stages.passes import passes
+from opblame.analysis.stages.show import show
+from opblame.analysis.time.blame import blame
+from opblame.analysis.time.top import top
+from opblame.api.logs import is_model, read_logs
 from opblame.api.picture import Picture
-from opblame.formats.files import saved_model
-from opblame.formats.folders import scratch_folder
-from opblame.formats.onednn.summary import HOW_TO_LOG
-from opblame.formats.outputs import Guard
+from opblame.io.files import StrPath, saved_model
+from opblame.io.folders import scratch_folder
+from opblame.io.limits import within_limits
+from opblame.io.outputs import Guard
 from opblame.model.errors import OpblameError
-from opblame.model.limits import within_limits
 from opblame.model.log import Log
 from opblame.store.comparison import named_side
-from opblame.store.reader import CaptureFile
-from opblame.views.batch_files import write_batches
+from opblame.store.reader import CaptureFile, is_capture
+from opblame.tools.onednn.summary import HOW_TO_LOG
+from opblame.views.onednn.batch_files import write_batches
 from opblame.views.stage_files import write_stages
-
-StrPath = str | os.PathLike[str]
 
 
 class Run:
@@ -53,7 +51,7 @@ class Run:
             self._import()
 
     def _import(self) -> None:
-        from opblame.api.importing.files import sort_files
+        from opblame.tools.sorting import sort_files
 
         with scratch_folder() as folder, within_limits(self._path):
             files = sort_files([self._path], folder)
@@ -61,7 +59,7 @@ class Run:
             if files.of("onednn"):
                 self._log = read_logs(files.of("onednn"))
                 return
-            from opblame.api.importing.capture import import_guard, write_capture
+            from opblame.api.import_capture import import_guard, write_capture
 
             self._guard = import_guard(files)
             write_capture(files, Path(folder, "run.opb"), lambda step: None)

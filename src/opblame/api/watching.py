@@ -9,13 +9,13 @@ from pathlib import Path
 
 from opblame.api.destination import CAPTURE, keep_failed
 from opblame.api.run import Run
-from opblame.backends.machine import describe_machine
-from opblame.backends.processes import Processes
-from opblame.backends.protocol import Program, Watcher
-from opblame.formats.outputs import Guard
+from opblame.io.outputs import Guard
 from opblame.model.errors import OpblameError, RunError
 from opblame.model.setup import Setup
+from opblame.runtime.machine import describe_machine
+from opblame.runtime.processes import Processes
 from opblame.store.writer import CaptureWriter
+from opblame.tools.base.protocol import Program, Watcher
 
 
 def _echo(data: bytes) -> None:

@@ -18,7 +18,7 @@ from opblame.model.notes import alarms_in, plain_notes
 
 if TYPE_CHECKING:
     from opblame.analysis.results.changes import Changes
-    from opblame.formats.outputs import Guard
+    from opblame.io.outputs import Guard
     from opblame.views.changes import Page
     from opblame.views.screen import Screen
 
@@ -40,7 +40,7 @@ def _parse_shapes(_context: object, _option: object, words: Sequence[str]) -> di
 
 
 def complete_backend(_context: object, _option: object, typed: str) -> list[str]:
-    from opblame.backends import BACKENDS
+    from opblame.tools.registry import BACKENDS
 
     return [name for name in BACKENDS if name.startswith(typed)]
 
@@ -126,22 +126,25 @@ def progress() -> Iterator[Callable[[str], None]]:
 
 def model_guard(path: Path, model: Mapping[str, Any], force: bool = False) -> "Guard":
     """For the outputs of a command that is given `path`, which may be a model, with a model's options."""
-    from opblame.api.logs import is_capture, is_model
-    from opblame.formats.outputs import Guard
+    from opblame.api.logs import is_model
+    from opblame.formats.model_parts import guard_with_models
+    from opblame.io.outputs import Guard
     from opblame.model.setup import Setup
+    from opblame.store.reader import is_capture
 
     if is_capture(path) or not is_model(path):
         return Guard(() if path.is_dir() else (path,), force=force)
     files = Setup.parse(model["on"]).files if model["on"] else []
     if model["inputs"]:
         files.append(model["inputs"])
-    return Guard(tuple(files), (path,), force)
+    return guard_with_models(files, [path], force)
 
 
 @contextmanager
 def opened(path: Path, model: Mapping[str, Any], passes: bool = True) -> Iterator["opblame.Run"]:
     """The capture or the log at `path`, or a recording of the model there that lasts for this one command."""
-    from opblame.api.logs import is_capture, is_model
+    from opblame.api.logs import is_model
+    from opblame.store.reader import is_capture
 
     if is_capture(path) or not is_model(path):
         with opblame.open(path) as run:
@@ -153,7 +156,7 @@ def opened(path: Path, model: Mapping[str, Any], passes: bool = True) -> Iterato
             yield run
         return
     from opblame.api.run import stand_for
-    from opblame.formats.folders import scratch_folder
+    from opblame.io.folders import scratch_folder
 
     with scratch_folder() as folder:
         try:
@@ -207,7 +210,7 @@ def print_changes(
 
 def say(notes: Sequence[str]) -> None:
     """On standard error, beside an output that has no place for notes."""
-    from opblame.views.screen import printable
+    from opblame.model.text import printable
 
     for alarm in alarms_in(notes):
         print(printable(alarm), file=sys.stderr)

@@ -60,8 +60,8 @@ def diff(words: tuple[str, ...], form: str, limit: int | None, as_json: bool, **
     Example: opblame diff old.log new.log --fail-above 10
     """
     from opblame.api.run import as_paths
-    from opblame.views.batch_files import draw_batches, left_out_lines
     from opblame.views.changes import DIFF_CSV_KEYS, as_csv, diff_page
+    from opblame.views.onednn.batch_files import draw_batches, left_out_lines
     from opblame.views.screen import Screen
 
     model = {name: options.pop(name) for name in ("on", "shapes", "inputs")}

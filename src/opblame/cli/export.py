@@ -26,7 +26,7 @@ def export(
 
     Example: opblame export model.opb --to chrome -o trace.json
     """
-    from opblame.views.batch_files import draw_batches
+    from opblame.views.onednn.batch_files import draw_batches
     from opblame.views.written import draw_exported
 
     with opened(path, model, passes=False) as run:

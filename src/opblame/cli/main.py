@@ -28,9 +28,9 @@ from opblame.cli import (
     show,
     top,
 )
-from opblame.model.bulk import collector_paused
+from opblame.io.limits import within_limits
 from opblame.model.errors import OpblameError
-from opblame.model.limits import within_limits
+from opblame.model.gc_pause import collector_paused
 
 _STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
@@ -76,7 +76,7 @@ def _stop(number: int, _: object) -> NoReturn:
 
 
 def _fail(message: str, status: int = 2) -> NoReturn:
-    from opblame.views.screen import printable
+    from opblame.model.text import printable
 
     print("error: " + "\n  ".join(map(printable, message.split("\n  "))), file=sys.stderr)
     sys.exit(status)

@@ -32,7 +32,7 @@ def onednn(**options: Any) -> None:
 
     Example: opblame onednn old.log new.log -p conv -t -20 -g
     """
-    from opblame.api.script import Script
+    from opblame.api.onednn_command import Script
 
     text, notes = Script(**options).run()
     emit(text)

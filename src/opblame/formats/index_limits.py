@@ -1,7 +1,7 @@
 """How large the values of an integer input may be, judged by the tables that the model indexes with it."""
 
-from opblame.formats.op_kinds import Kind, kind_of_op
 from opblame.model.graph import Graph
+from opblame.model.op_kinds import Kind, kind_of_op
 from opblame.model.tensors import Dimension
 
 _KEEP_VALUES = (Kind.CAST, Kind.CONCAT, Kind.EXPAND, Kind.IDENTITY, Kind.SLICE, Kind.TRANSPOSE, Kind.VIEW)

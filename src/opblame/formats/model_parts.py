@@ -1,9 +1,12 @@
 """The files that make up a model."""
 
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
-from opblame.formats.files import peek_format, saved_model, unpacked
-from opblame.formats.folders import scratch_folder
+from opblame.io.files import peek_format, saved_model, unpacked
+from opblame.io.folders import scratch_folder
+from opblame.io.outputs import Guard
 
 
 def ir_weights(model: Path) -> Path:
@@ -30,3 +33,8 @@ def parts_of_model(model: Path) -> list[Path]:
     folder = saved_model(model)
     own = sorted(folder.glob("*.pb")) if folder else [model]
     return [*own, *weight_files(model)]
+
+
+def guard_with_models(files: Sequence[Path], models: Sequence[Path], force: bool = False) -> Guard:
+    """Returns the guard of a command that reads `files`, and `models` with all their weights."""
+    return Guard(tuple(files), tuple(partial(parts_of_model, model) for model in models), force)

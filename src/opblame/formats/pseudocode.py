@@ -4,9 +4,9 @@ import json
 from collections import ChainMap, Counter
 from collections.abc import Iterable, Mapping, Sequence
 
-from opblame.formats.op_kinds import kind_of_op
+from opblame.model.compilation import Line, Listing, Node, scope_of
 from opblame.model.graph import Graph, Op, Tensor
-from opblame.model.program import Line, Listing, Node, scope_of
+from opblame.model.op_kinds import kind_of_op
 
 INLINE_VALUES = 8
 """A constant with no more values than this is written out."""

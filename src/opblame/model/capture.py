@@ -4,9 +4,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from opblame.model.compilation import Code, Edit, Fate, Launch, Line, Listing, Node, NodeChange, Remark, Stage
 from opblame.model.graph import Graph
 from opblame.model.memory import Plan
-from opblame.model.program import Code, Edit, Fate, Launch, Line, Listing, Node, NodeChange, Remark, Stage
 from opblame.model.timing import Finding, Inference, Landmark, LaunchTime, LineTime, Work
 
 IMPORTED = "import"

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from opblame.model.program import Basis
+from opblame.model.compilation import Basis
 
 _LEAST_REST = 0.1
 

@@ -5,13 +5,13 @@ import os
 import sys
 from pathlib import Path
 
-from opblame.formats.files import peek_format
-from opblame.formats.outputs import Guard
+from opblame.io.files import peek_format
+from opblame.io.outputs import Guard
 from opblame.model.errors import OpblameError
+from opblame.model.text import printable
 from opblame.ovhelper import fill_tensors_with_random, test_infer_queue, visualize_model
 from opblame.ovhelper._openvino import ov
 from opblame.ovhelper._picture import PAGE
-from opblame.views.screen import printable
 
 _DEVICE, _REQUESTS, _MOST_INFERENCES, _SECONDS = "CPU", 2, 20_000, 10
 

@@ -1,7 +1,7 @@
 """OpenVINO and graphviz, imported in the caller's process, with the telemetry off."""
 
-from opblame.backends.host.server import switch_off_telemetry
 from opblame.model.errors import install_extra
+from opblame.runtime.host.server import switch_off_telemetry
 
 switch_off_telemetry()
 try:

@@ -6,18 +6,18 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from opblame.analysis.layout import arrange, summaries, vertex
+from opblame.analysis.graph.layout import arrange, summaries, vertex
+from opblame.analysis.graph.scopes import scope_tree, unfold
 from opblame.analysis.results.drawing import Edge, Vertex
-from opblame.analysis.scopes import scope_tree, unfold
-from opblame.analysis.wiring import Wiring
-from opblame.formats.files import write_whole
-from opblame.formats.openvino.layers import Layer, layouts, short_dtype, tensor_names
-from opblame.formats.openvino.live import is_model, read_layers, runtime_info
-from opblame.formats.outputs import Guard, OutputKind, starts_like
+from opblame.io.files import write_whole
+from opblame.io.outputs import Guard, OutputKind, starts_like
+from opblame.model.compilation import scope_of
+from opblame.model.def_use import Wiring
 from opblame.model.graph import Graph, Op
-from opblame.model.program import scope_of
 from opblame.ovhelper._openvino import graphviz
 from opblame.ovhelper._text import generate_str
+from opblame.tools.openvino.layers import Layer, layouts, short_dtype, tensor_names
+from opblame.tools.openvino.live_model import is_model, read_layers, runtime_info
 from opblame.views.dot import Look, statements
 from opblame.views.svg import svg
 

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import psutil
 
-from opblame.backends.host.server import limit
-from opblame.backends.openvino.hosted import async_queue
-from opblame.formats.openvino.layers import short_dtype
-from opblame.formats.openvino.xml import numpy_dtype
 from opblame.model.errors import OpblameError
 from opblame.ovhelper._openvino import ov
+from opblame.runtime.host.server import limit
+from opblame.tools.openvino.hosted import async_queue
+from opblame.tools.openvino.layers import short_dtype
+from opblame.tools.openvino.xml import numpy_dtype
 
 _INTERVAL = 0.1
 

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from opblame.formats.openvino.layers import Layer
-from opblame.formats.openvino.live import read_layers, runtime_info
 from opblame.formats.pseudocode import INLINE_VALUES
 from opblame.model.errors import OpblameError
 from opblame.model.graph import Tensor
+from opblame.model.text import printable
 from opblame.ovhelper._openvino import ov
-from opblame.views.screen import printable
+from opblame.tools.openvino.layers import Layer
+from opblame.tools.openvino.live_model import read_layers, runtime_info
 
 
 def _type(tensor: Tensor) -> str:

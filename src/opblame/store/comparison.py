@@ -9,7 +9,7 @@ from typing import Any
 
 import zstandard
 
-from opblame.formats.files import write_whole
+from opblame.io.files import write_whole
 from opblame.model.errors import OpblameError
 from opblame.model.notes import alarms_in, unmeasured_in
 from opblame.model.privacy import shareable_message, without_folders

@@ -12,13 +12,9 @@ from typing import Any
 
 import zstandard
 
-from opblame.model.bulk import collector_paused
+from opblame.io.streams import is_stream
 from opblame.model.capture import About
-from opblame.model.errors import OpblameError, unreadable
-from opblame.model.graph import Graph
-from opblame.model.log import Call, Log, Operation, Skipped
-from opblame.model.memory import Buffer, Plan
-from opblame.model.program import (
+from opblame.model.compilation import (
     Code,
     Edit,
     Kernel,
@@ -31,6 +27,11 @@ from opblame.model.program import (
     Remark,
     Stage,
 )
+from opblame.model.errors import OpblameError, unreadable
+from opblame.model.gc_pause import collector_paused
+from opblame.model.graph import Graph
+from opblame.model.log import Call, Log, Operation, Skipped
+from opblame.model.memory import Buffer, Plan
 from opblame.model.setup import Setup
 from opblame.model.timing import Finding, Inference, Landmark, LaunchTime, LineTime, Span, Work
 from opblame.store.comparison import is_comparison, named_side, read_side
@@ -328,3 +329,11 @@ class CaptureFile:
 
 def _place(packed: str | None) -> Place | None:
     return Place(*json.loads(packed)) if packed else None
+
+
+def is_capture(path: Path) -> bool:
+    return (
+        not is_stream(path)
+        and not path.is_dir()
+        and (bool(named_side(path)) or is_database(path) or path.suffix == ".opb")
+    )

@@ -9,11 +9,11 @@ from typing import Any
 
 import zstandard
 
-from opblame.formats.files import head
+from opblame.io.files import head
+from opblame.io.limits import unpacks_too_far
+from opblame.model.compilation import Line, Listing, new_line
 from opblame.model.graph import Graph, Op, Tensor
-from opblame.model.limits import unpacks_too_far
 from opblame.model.notes import with_types, with_types_by_text
-from opblame.model.program import Line, Listing, new_line
 
 APPLICATION_ID = int.from_bytes(b"OPBL", "big")
 FORMAT_VERSION = 1

@@ -13,13 +13,24 @@ from types import TracebackType
 from typing import Any, Self
 
 from opblame.model.capture import About
+from opblame.model.compilation import (
+    Code,
+    Edit,
+    Fate,
+    Launch,
+    Listing,
+    Node,
+    NodeChange,
+    Remark,
+    Stage,
+    scope_of,
+)
 from opblame.model.errors import OpblameError, disk_full
 from opblame.model.graph import Graph
 from opblame.model.log import Log
 from opblame.model.memory import Plan
 from opblame.model.notes import alarms_in, unmeasured_in
 from opblame.model.privacy import shareable_message, without_file_folders
-from opblame.model.program import Code, Edit, Fate, Launch, Listing, Node, NodeChange, Remark, Stage, scope_of
 from opblame.model.timing import Finding, Inference, Landmark, LaunchTime, LineTime, Sample, Work
 from opblame.store.reader import CaptureFile
 from opblame.store.schema import (

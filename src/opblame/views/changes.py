@@ -4,11 +4,12 @@ import heapq
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from opblame.analysis.results.changes import Cause, Change, Changes, Diff, DiffSide, Verdict
+from opblame.analysis.changes.cause_text import cause_text, value_text
+from opblame.analysis.results.changes import Change, Changes, Diff, DiffSide, Verdict
+from opblame.formats.markdown import escaped
 from opblame.model.notes import Alarm, plain_notes
-from opblame.views.common import some
-from opblame.views.markdown import escaped
-from opblame.views.screen import Column, Screen, Style, milliseconds
+from opblame.model.text import milliseconds, some
+from opblame.views.screen import Column, Screen, Style
 from opblame.views.spreadsheet import csv_text
 
 DIFF_CSV_KEYS = (
@@ -43,25 +44,6 @@ class Page(NamedTuple):
     @property
     def titles(self) -> tuple[str, ...]:
         return ("lost ms", "A ms", "B ms", *self.ratio_titles, "verdict", "what", "cause")
-
-
-def _value(value: str | float) -> str:
-    return value if isinstance(value, str) else f"{value:,.10g}"
-
-
-def cause_text(cause: Cause) -> str:
-    a, b = _value(cause["a"]), _value(cause["b"])
-    if cause["kind"] == "pass":  # The same pass has another number on each side.
-        return f"first differs after pass {a if b == 'no change' else b}{' of A' * (b == 'no change')}"
-    if cause["kind"] in ("layout", "inserted", "attributes"):  # Only the parts that differ.
-        mark = ", " if ", " in a + b else " "
-        left, right = a.split(mark), b.split(mark)
-        a, b = (
-            mark.join(p for p in one if p not in other) or "none"
-            for one, other in ((left, right), (right, left))
-        )
-        a, b = (_value(cause["a"]), _value(cause["b"])) if a == b else (a, b)
-    return f"{cause['kind']} {a} => {b}"
 
 
 def _causes(row: Change, result: Changes) -> str:
@@ -227,7 +209,7 @@ def markdown(page: Page) -> str:
 def as_csv(changes: Sequence[Mapping[str, Any]], keys: Sequence[str]) -> str:
     rows: list[Sequence[object]] = [[*keys, "causes"]]
     for row in changes:
-        causes = "; ".join(f"{c['kind']} {_value(c['a'])} => {_value(c['b'])}" for c in row["causes"])
+        causes = "; ".join(f"{c['kind']} {value_text(c['a'])} => {value_text(c['b'])}" for c in row["causes"])
         values = (" ".join(map(str, row[key])) if isinstance(row[key], list) else row[key] for key in keys)
         rows.append([*values, causes])
     return csv_text(rows, "\n").removesuffix("\n")

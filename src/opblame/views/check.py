@@ -1,8 +1,8 @@
 from opblame.analysis.results.runs import Checked, FirstBad, OutputRow
 from opblame.model.tensors import shape_text
-from opblame.views.common import some
+from opblame.model.text import plural, some
 from opblame.views.reproducer import draw_repro
-from opblame.views.screen import Column, Screen, plural
+from opblame.views.screen import Column, Screen
 
 _CAUSES = {
     "wrong op": "It computes a wrong result",

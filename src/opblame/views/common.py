@@ -6,7 +6,8 @@ from opblame.analysis.results.base import RunResult, Timed, work_ms
 from opblame.analysis.results.runs import Bench
 from opblame.model.capture import About
 from opblame.model.notes import alarms_in
-from opblame.views.screen import Screen, milliseconds, plural, share
+from opblame.model.text import milliseconds, plural, share
+from opblame.views.screen import Screen
 
 _LEAST_SHARE = 0.0005
 """A smaller one would be printed as 0.0%."""
@@ -40,10 +41,6 @@ def balance(screen: Screen, result: Timed, waiting_ms: float = 0.0) -> None:
     if profiler_ms >= max(_LEAST_SHARE * total, _LEAST_MS):
         of += f", without the profiler's {milliseconds(profiler_ms)} ms"
     screen.paragraph(f"{milliseconds(total)} ms {of}: {', '.join(shown)}")
-
-
-def some(names: Sequence[str], most: int = 3) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
 def op_changes(removed: Mapping[str, int], added: Mapping[str, int], most: int = 3) -> str:

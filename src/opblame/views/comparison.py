@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 
+from opblame.analysis.changes.cause_text import cause_text
 from opblame.analysis.results.changes import Change, ComparedRow, Comparison, DiffSide
 from opblame.analysis.results.runs import Outputs, not_compared
 from opblame.model.notes import Alarm
-from opblame.views.changes import Page, cause_text, common_summary, counts_text, tables
-from opblame.views.common import overhead, some
+from opblame.model.text import milliseconds, plural, some
+from opblame.views.changes import Page, common_summary, counts_text, tables
+from opblame.views.common import overhead
 from opblame.views.reproducer import summary
-from opblame.views.screen import milliseconds, plural
 
 CSV_KEYS = (
     *("name", "type", "nodes", "a_ms", "b_ms", "ratio", "verdict"),

@@ -5,9 +5,9 @@ from pathlib import Path
 from opblame.analysis.results.base import work_ms
 from opblame.analysis.results.stages import Blame
 from opblame.analysis.results.top import Top
+from opblame.model.text import milliseconds, some
 from opblame.views.blame import draw_loop
-from opblame.views.common import some
-from opblame.views.screen import Screen, command, milliseconds
+from opblame.views.screen import Screen, command
 from opblame.views.top import draw_headline, draw_rows
 
 _INSTRUCTIONS = 7

@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from typing import TypeVar
 
 from opblame.analysis.results.memory import Levels, PairedRow, Relation
-from opblame.views.common import balance, run_title, some
-from opblame.views.screen import Column, Screen, Style, milliseconds, plural
+from opblame.model.text import milliseconds, plural, some
+from opblame.views.common import balance, run_title
+from opblame.views.screen import Column, Screen, Style
 
 _NODES = {
     "kept": "kept",

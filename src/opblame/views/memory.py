@@ -1,8 +1,9 @@
 """The answer of `memory`: the peak, then each buffer with its lifetime as a bar."""
 
 from opblame.analysis.results.memory import Access, BufferRow, Memory
-from opblame.views.common import run_title, some
-from opblame.views.screen import Column, Screen, size
+from opblame.model.text import size, some
+from opblame.views.common import run_title
+from opblame.views.screen import Column, Screen
 
 _BAR = 20
 

@@ -1,6 +1,7 @@
 from opblame.analysis.results.stages import Passes, PassRow
-from opblame.views.common import op_changes, run_title, some
-from opblame.views.screen import Column, Screen, Style, plural, share
+from opblame.model.text import plural, share, some
+from opblame.views.common import op_changes, run_title
+from opblame.views.screen import Column, Screen, Style
 
 
 def _change(row: PassRow) -> str:

@@ -1,65 +1,14 @@
-"""What is said of a reproducer: on the terminal, and in the README that goes with it."""
+"""What the terminal says of a reproducer."""
 
-from collections.abc import Mapping, Sequence
-from pathlib import Path
-
-from opblame.analysis.results.changes import Cause
-from opblame.analysis.results.runs import Dumped, Repro
-from opblame.model.capture import About
-from opblame.views.changes import cause_text
-from opblame.views.common import some
-from opblame.views.markdown import escaped
-from opblame.views.output_folder import README
-from opblame.views.screen import Screen, milliseconds, plural
-
-SEEDED_NOTE = (
-    "its weights and inputs are made up. Node names, shapes, single numbers, up to 16 integers, "
-    "the range of longer ones, and each tensor's rough size are still the model's"
-)
-
-Runs = Mapping[str, tuple[About, list[str]]]
-"""By script: what it was run on, and the packages that it needs."""
-
-
-def _verdict(result: Repro) -> str:
-    start = {True: "It reproduces", False: "It does NOT reproduce", None: "Not checked"}[result["reproduces"]]
-    return f"{start}: {result['why']}."
-
-
-def write_readme(folder: Path, result: Repro, runs: Runs, causes: Sequence[Cause] = ()) -> None:
-    """Also fills in the result's `files`."""
-    files = sorted(path.name for path in folder.iterdir())
-    result["files"] = [README, *files]
-    machine = next(iter(runs.values()))[0].machine
-    lines = [
-        f"# {escaped(result['name'])}",
-        "",
-        f"A piece of a model, with {plural(len(result['nodes']), 'node')}.",
-    ]
-    lines += [escaped(_verdict(result)), "", "| Script | Setup | Needs | Median ms |", "|---|---|---|--:|"]
-    for script, (about, needs) in runs.items():
-        # A compiler without a package goes by the backend's name.
-        compiler = (
-            f" and {about.backend} {escaped(own)}"
-            if (own := about.versions.get(about.backend)) and len(needs) == 1
-            else ""
-        )
-        cells = f"`python {script}`", escaped(about.setup), f"`pip install {' '.join(needs)}`" + compiler
-        lines.append(f"| {' | '.join(cells)} | {milliseconds(about.latency_ms or 0)} |")
-    lines += [
-        "",
-        escaped("Measured on {processor}, {cpus} CPUs, {system} {architecture}.".format(**machine)),
-        "",
-    ]
-    lines += [f"- {escaped(text)}" for text in (*map(cause_text, causes), *result["notes"])]
-    lines += [f"- Nodes: {escaped(some(result['nodes'], 30))}"]
-    lines += [f"- Files: {', '.join(f'`{name}`' for name in files)}", ""]
-    (folder / README).write_text("\n".join(lines), encoding="utf-8")
+from opblame.analysis.results.runs import Repro
+from opblame.experiment.reproducers.readme import verdict_text
+from opblame.model.text import milliseconds, plural
+from opblame.views.screen import Screen
 
 
 def summary(result: Repro) -> list[str]:
     size = f"{plural(len(result['nodes']), 'node')} in {', '.join(result['files'])}"
-    return [f"{result['folder']} has a reproducer of {result['name']}: {size}.", _verdict(result)]
+    return [f"{result['folder']} has a reproducer of {result['name']}: {size}.", verdict_text(result)]
 
 
 def draw_repro(screen: Screen, result: Repro) -> None:
@@ -70,14 +19,3 @@ def draw_repro(screen: Screen, result: Repro) -> None:
         times = milliseconds(result["piece_ms"]), milliseconds(result["model_ms"])
         screen.paragraph("At its fastest it takes {} ms in the piece, and {} ms in the model.".format(*times))
     screen.notes(result["notes"])
-
-
-def write_dump_index(folder: Path, dumped: Sequence[Dumped]) -> None:
-    lines = ["| Node | Tensor | Tested | Reference | Largest error |", "|---|---|---|---|--:|"]
-    for row in dumped:
-        error = row["problem"] if row["max_error"] is None else f"{row['max_error']:.2g}"
-        files = f"`{row['file']}` | `{row['reference_file']}`"
-        lines.append(
-            f"| {escaped(row['node'])} | {escaped(row['name'])} | {files} | {escaped(error or '')} |"
-        )
-    (folder / README).write_text("\n".join([*lines, ""]), encoding="utf-8")

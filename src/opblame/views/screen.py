@@ -1,7 +1,6 @@
 """Text for a terminal. All that is drawn passes through here, so that a model's names stay text."""
 
 import os
-import re
 import shlex
 import shutil
 import textwrap
@@ -9,69 +8,21 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple, TextIO
 
 from opblame.model.notes import plain_notes
+from opblame.model.text import (
+    cell_width,
+    cut_to_width,
+    printable,
+)
 
 Style = Literal["", "bold", "dim", "hot", "added", "removed", "heading"]
 
 _CODES = {"bold": "1", "dim": "2", "hot": "1;33", "added": "36", "removed": "35", "heading": "1;34"}
-_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _GAP = "  "
 _NARROWEST = 12
 
 
-def printable(text: str) -> str:
-    """Control and direction characters as escapes, so that none can move the cursor or fake a line."""
-    if text.isprintable():
-        return text
-    return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
-
-
 def command(*words: object) -> str:
     return shlex.join(["opblame", *map(str, words)])
-
-
-def milliseconds(ms: float) -> str:
-    """Three figures or more, and never an exponent."""
-    digits = 0 if ms >= 100 else 1 if ms >= 10 else 2 if ms >= 1 else 3 if ms >= 0.01 or not ms else 4
-    return f"{ms:,.{digits}f}"
-
-
-def size(count: int) -> str:
-    power = min(max(len(str(count)) - 1, 0) // 3, 4)
-    digits = 0 if not power or count >= 100 * 1000**power else 1
-    return f"{count / 1000**power:.{digits}f} {('B', 'kB', 'MB', 'GB', 'TB')[power]}"
-
-
-def share(ms: float, total: float) -> str:
-    return f"{ms / total:.1%}" if total else "-"
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" + ("" if count == 1 else "es" if noun.endswith(("ch", "ss")) else "s")
-
-
-def _cells(text: str) -> int:
-    if text.isascii():
-        return len(text)
-    from rich.cells import cell_len
-
-    return cell_len(text)
-
-
-def _cut(text: str, width: int, keep_end: bool = False) -> str:
-    """With `keep_end`, the cut is in the middle: a long name differs from its neighbours at either end."""
-    if _cells(text) <= width:
-        return text
-    if text.isascii() and not keep_end:
-        return f"{text[: width - 1]}…"
-    tail = text[len(text) - (width - 1) * 2 // 3 :] if keep_end else ""
-    head = text[: max(0, width - 1 - len(tail))]
-    while (head or tail) and _cells(f"{head}…{tail}") > width:
-        head, tail = head[:-1], tail if head else tail[1:]
-    return f"{head}…{tail}"
-
-
-def shortened(text: str, width: int) -> str:
-    return _cut(text, width, keep_end=True)
 
 
 class Column(NamedTuple):
@@ -103,7 +54,7 @@ class Screen:
     def line(self, text: str = "", style: Style = "", *, whole: bool = False) -> None:
         text = printable(text).rstrip()
         if self.width and not whole:
-            text = _cut(text, self.width)
+            text = cut_to_width(text, self.width)
         self.lines.append(f"\x1b[{_CODES[style]}m{text}\x1b[0m" if style and self._colour else text)
 
     def paragraph(self, text: str, style: Style = "", indent: str = "") -> None:
@@ -129,13 +80,13 @@ class Screen:
         self, columns: Sequence[Column], rows: Sequence[Sequence[str]], styles: Sequence[Style] = ()
     ) -> None:
         cells = [[column.title for column in columns], *([printable(cell) for cell in row] for row in rows)]
-        widths = self._fit(columns, [max(_cells(row[i]) for row in cells) for i in range(len(columns))])
+        widths = self._fit(columns, [max(cell_width(row[i]) for row in cells) for i in range(len(columns))])
         row_styles: dict[int, Style] = {0: "dim", **dict(enumerate(styles, 1))}
         for number, row in enumerate(cells):
             parts = []
             for index, width in widths.items():
-                text = _cut(row[index], width, columns[index].shrink == "middle")
-                padding = " " * (width - _cells(text))
+                text = cut_to_width(row[index], width, columns[index].shrink == "middle")
+                padding = " " * (width - cell_width(text))
                 parts.append(padding + text if columns[index].right else text + padding)
             if any(row):
                 self.line(_GAP + _GAP.join(parts), row_styles.get(number, ""))

@@ -4,7 +4,7 @@ import csv
 import io
 from collections.abc import Iterable
 
-from opblame.views.screen import printable
+from opblame.model.text import printable
 
 
 def _text(text: str) -> str:

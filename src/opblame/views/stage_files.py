@@ -5,16 +5,16 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from opblame.analysis.projection import place_times
 from opblame.analysis.results.stages import StageFile, StageIndex
+from opblame.analysis.time.projection import place_times
 from opblame.analysis.totals import ms_by_line, run_result, timed
-from opblame.formats.folders import replacing
 from opblame.formats.mlir.syntax import quote
-from opblame.formats.outputs import Guard, OutputKind
+from opblame.io.folders import replacing
+from opblame.io.outputs import Guard, OutputKind
 from opblame.model.capture import Capture
+from opblame.model.compilation import GRAPH, SCHEDULE, Line, Listing, Stage
 from opblame.model.errors import OpblameError
-from opblame.model.program import GRAPH, SCHEDULE, Line, Listing, Stage
-from opblame.views.screen import printable
+from opblame.model.text import printable
 
 _INDEX = "index.json"
 _SUFFIXES = {"pass": "mlir", "phase": "mlir", "asm": "s"}

@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from opblame.analysis.results.exports import Exported, Reported
-from opblame.views.screen import Screen, milliseconds, size
+from opblame.model.text import milliseconds, size
+from opblame.views.screen import Screen
 
 
 def draw_reported(screen: Screen, result: Reported, file: Path) -> None:

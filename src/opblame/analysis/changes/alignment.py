@@ -9,11 +9,11 @@ import re
 from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
-from opblame.analysis.changes.nodes import NodeMatch, match_nodes
+from opblame.analysis.changes.node_pairs import NodeMatch, match_nodes
 from opblame.analysis.coverage import Coverage
-from opblame.formats.op_kinds import is_view
 from opblame.model.capture import Capture
-from opblame.model.program import GRAPH, Basis, Node, group_name, weakest
+from opblame.model.compilation import GRAPH, Basis, Node, group_name, weakest
+from opblame.model.op_kinds import is_view
 
 UNTIED = "untied"
 """The type of the group that holds what could not be lined up."""

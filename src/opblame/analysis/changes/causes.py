@@ -6,15 +6,15 @@ from functools import cached_property
 
 from opblame.analysis.changes.alignment import Alignment, Group
 from opblame.analysis.changes.divergence import Divergence
-from opblame.analysis.changes.gist import attributes
+from opblame.analysis.changes.normalised_lines import attributes
 from opblame.analysis.changes.pairs import differences
-from opblame.analysis.hot_loop import hot_loop
 from opblame.analysis.results.changes import Cause
 from opblame.analysis.results.stages import HotLoop
-from opblame.analysis.wiring import Wiring
+from opblame.analysis.time.hot_loop import hot_loop
 from opblame.model.capture import About, Capture
+from opblame.model.compilation import ASM, FATES, GRAPH, SOURCE
+from opblame.model.def_use import Wiring
 from opblame.model.graph import UNKNOWN, Graph
-from opblame.model.program import ASM, FATES, GRAPH, SOURCE
 from opblame.model.timing import LineTime
 
 _OURS = ("opblame", "python")

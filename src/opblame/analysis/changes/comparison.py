@@ -9,19 +9,19 @@ from typing import NamedTuple
 import numpy as np
 
 from opblame.analysis.changes.alignment import ONE_SIDED, Alignment, Group
-from opblame.analysis.changes.captures import alarms
 from opblame.analysis.changes.causes import Causes
+from opblame.analysis.changes.launch_pairs import alarms
 from opblame.analysis.changes.noise import SMALL
 from opblame.analysis.changes.paired import END_TO_END, FOR_OPS, Outcome, Times, judge, round_ratios
-from opblame.analysis.memory import peak_change
-from opblame.analysis.profiler_cost import Cost, measured_cost
+from opblame.analysis.memory.peak import peak_change
 from opblame.analysis.results.base import new_result
 from opblame.analysis.results.changes import ComparedRow, Comparison, DiffSide, EndToEnd
 from opblame.analysis.results.runs import Outputs
-from opblame.analysis.timing import launch_times, undisturbed
+from opblame.build.launch_times import launch_times, undisturbed
+from opblame.build.profiler_cost import Cost, measured_cost
 from opblame.model.capture import About, Capture
+from opblame.model.compilation import Launch
 from opblame.model.notes import unmeasured_in
-from opblame.model.program import Launch
 from opblame.model.timing import Inference, LaunchTime
 
 OUTSIDE = "unattributed"

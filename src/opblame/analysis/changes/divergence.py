@@ -9,11 +9,11 @@ from functools import cached_property
 from typing import NamedTuple
 
 from opblame.analysis.changes.alignment import Alignment
-from opblame.analysis.changes.gist import gist
+from opblame.analysis.changes.normalised_lines import gist
 from opblame.analysis.results.changes import Cause
 from opblame.formats.mlir.history import tells_of_node
 from opblame.model.capture import Capture
-from opblame.model.program import SOURCE, Stage
+from opblame.model.compilation import SOURCE, Stage
 
 _UNCHANGED = "no change"
 

@@ -10,12 +10,12 @@ from opblame.analysis.changes.noise import ENOUGH_RUNS, SMALL, Judge
 from opblame.analysis.changes.pairs import Measure, Pair, Sides, together
 from opblame.analysis.results.base import new_result
 from opblame.analysis.results.changes import ChangeRow, Changes, Diff, DiffSide
-from opblame.analysis.totals import summed
 from opblame.model.capture import About
 from opblame.model.errors import OpblameError
 from opblame.model.notes import (
     unmeasured_in,
 )
+from opblame.model.sums import summed
 
 Row = TypeVar("Row")
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from opblame.analysis.blame import blame
+from opblame.analysis.time.blame import blame
 from opblame.model.capture import Capture
 
 _MOST_LAUNCHES, _MOST_INSTRUCTIONS = 8, 60

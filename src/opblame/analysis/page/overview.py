@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from opblame.analysis.logs.top import log_top
+from opblame.analysis.onednn.top import log_top
 from opblame.analysis.results.base import work_ms
 from opblame.analysis.results.top import Top
 from opblame.analysis.targets import NO_SCOPE
-from opblame.analysis.top import top
+from opblame.analysis.time.top import top
 from opblame.analysis.totals import remarks_by_line
 from opblame.model.capture import Capture
 from opblame.model.log import Log

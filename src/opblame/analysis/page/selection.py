@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from typing import NamedTuple
 
 from opblame.model.capture import Capture
-from opblame.model.program import ASM, Edit, Stage
+from opblame.model.compilation import ASM, Edit, Stage
 
 _Group = tuple[str | None, str]
 """One kernel in all passes; or one other function in the passes after one phase."""

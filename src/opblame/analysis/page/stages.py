@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
-from opblame.analysis.attribution import has_origins
-from opblame.analysis.diff import line_numbers, opcodes
 from opblame.analysis.page.selection import Selection
-from opblame.analysis.projection import place_times
+from opblame.analysis.stages.line_diff import line_numbers, opcodes
+from opblame.analysis.time.projection import place_times
 from opblame.analysis.totals import owners
+from opblame.build.attribution import has_origins
 from opblame.model.capture import Capture
-from opblame.model.program import ASM, Edit, Line, Listing, Stage
+from opblame.model.compilation import ASM, Edit, Line, Listing, Stage
 
 LONGEST_LINE, _IN_SIGHT = 1000, 28
 _NOTHING = Line("")

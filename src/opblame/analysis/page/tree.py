@@ -3,10 +3,10 @@ alone."""
 
 from typing import Any
 
-from opblame.analysis.layout import closed, merged_edge
-from opblame.analysis.picture import Outline
+from opblame.analysis.graph.layout import closed, merged_edge
+from opblame.analysis.graph.picture import Outline
+from opblame.analysis.graph.scopes import Scope, unfold
 from opblame.analysis.results.drawing import Edge, Vertex
-from opblame.analysis.scopes import Scope, unfold
 from opblame.model.capture import Capture
 from opblame.model.graph import Tensor
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from typing import TypedDict
 
+from opblame.model.compilation import Basis
 from opblame.model.notes import alarms_in
-from opblame.model.program import Basis
 
 SCHEMA_VERSION = 1
 

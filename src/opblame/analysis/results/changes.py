@@ -5,7 +5,7 @@ from typing import Literal, NotRequired, TypedDict
 from opblame.analysis.results.base import Result
 from opblame.analysis.results.exports import Batches
 from opblame.analysis.results.runs import Outputs, Repro
-from opblame.model.program import Basis
+from opblame.model.compilation import Basis
 
 Verdict = Literal["slower", "faster", "same", "inconclusive", "added", "removed"]
 

@@ -4,7 +4,7 @@ from typing import Literal, TypedDict
 
 from opblame.analysis.results.base import RunResult, Timed
 from opblame.analysis.results.stages import LineRef
-from opblame.model.program import Basis
+from opblame.model.compilation import Basis
 
 
 class Access(TypedDict):

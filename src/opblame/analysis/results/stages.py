@@ -4,7 +4,7 @@ from typing import NotRequired, TypedDict
 
 from opblame.analysis.results.base import RunResult, Timed
 from opblame.analysis.results.top import LoggedOperation
-from opblame.model.program import Basis
+from opblame.model.compilation import Basis
 
 
 class PassRow(TypedDict):

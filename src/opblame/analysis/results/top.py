@@ -3,7 +3,7 @@
 from typing import NotRequired, TypedDict
 
 from opblame.analysis.results.base import Timed
-from opblame.model.program import Basis
+from opblame.model.compilation import Basis
 
 
 class TopRow(TypedDict):

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from decimal import Decimal
 from typing import Any
 
-from opblame.formats.streams import InputFile
+from opblame.io.streams import InputFile
 from opblame.model.errors import OpblameError
 
 Event = dict[str, Any]

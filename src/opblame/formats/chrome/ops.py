@@ -11,7 +11,7 @@ import numpy as np
 from opblame.formats.chrome.events import Event, EventReader, arguments, interval
 from opblame.formats.chrome.roles import GENERATED_CODE, Role, is_device_op, role_of
 from opblame.formats.chrome.tracks import Track, TrackId, Tracks
-from opblame.formats.cold_start import is_cold
+from opblame.model.cold_start import is_cold
 from opblame.model.errors import OpblameError
 from opblame.model.privacy import without_paths
 

@@ -2,8 +2,7 @@
 
 import re
 
-from opblame.formats.mlir.strings import unescaped
-from opblame.formats.weights import (
+from opblame.formats.elided_weights import (
     ELIDED,
     MOST_ELEMENTS,
     STRING,
@@ -11,6 +10,7 @@ from opblame.formats.weights import (
     without_encoded_bytes,
     without_long_lists,
 )
+from opblame.formats.mlir.strings import unescaped
 
 _LEFT_OUT = f"dense_resource<{ELIDED}>"
 _DENSE_NUMBERS = re.compile(rf'dense<(?:"0x[0-9A-Fa-f]*"|\[(?:[^,>"\n]*+,){{{MOST_ELEMENTS}}}[^>"\n]*+)>')

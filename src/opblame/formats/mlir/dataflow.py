@@ -5,8 +5,8 @@ from collections.abc import Iterable
 
 from opblame.formats.mlir.ops import Role, is_control_flow, is_function, role
 from opblame.formats.mlir.syntax import VALUE
+from opblame.model.compilation import Listing
 from opblame.model.graph import UNKNOWN, Graph, Op, Tensor
-from opblame.model.program import Listing
 
 _USE = re.compile(rf"{VALUE.pattern}(?:#\d+)?")
 _RESULTS = re.compile(r"\s*(%[^=(]*?) = ")

@@ -15,7 +15,7 @@ from typing import TypeVar
 from opblame.formats.mlir.ops import Role, fuses, holds_code, is_plumbing, is_unit, role
 from opblame.formats.mlir.origins import indexes_of, last_lines
 from opblame.formats.mlir.syntax import LINES_CACHED, VALUE, Outline, comparable, defined_symbol
-from opblame.model.program import Edit, Listing, NodeChange, Ranges, Stage
+from opblame.model.compilation import Edit, Listing, NodeChange, Ranges, Stage
 
 UnitPath = tuple[str, ...]
 Item = TypeVar("Item")

@@ -10,7 +10,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from opblame.formats.mlir.syntax import STRING, unquote
-from opblame.model.program import Listing
+from opblame.model.compilation import Listing
 
 
 class FilePlace(NamedTuple):

@@ -8,7 +8,7 @@ from sys import intern
 
 from opblame.formats.mlir.ops import GENERIC, Role, fuses, generic_weight, is_function, plain_weight, role
 from opblame.formats.mlir.syntax import LINES_CACHED, VALUE, Outline
-from opblame.model.program import Basis, Line, Listing, new_line
+from opblame.model.compilation import Basis, Line, Listing, new_line
 
 Resolve = Callable[[str], tuple[int, ...]]
 """From a location's text to the lines of the base stage that it names."""

@@ -7,7 +7,7 @@ from opblame.formats.mlir.modules import module_labels
 from opblame.formats.mlir.ops import Role, holds_code, is_control_flow, role
 from opblame.formats.mlir.origins import assemble
 from opblame.formats.mlir.syntax import STRING, Outline, defined_symbol, unquote
-from opblame.model.program import Basis, Listing, Node, scope_of
+from opblame.model.compilation import Basis, Listing, Node, scope_of
 from opblame.model.tensors import TensorSpec
 
 _FILE_LINE = re.compile(rf"{STRING}:(\d+)")

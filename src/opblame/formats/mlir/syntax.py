@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from sys import intern
 
-from opblame.formats import weights
+from opblame.formats import elided_weights as weights
 from opblame.formats.mlir import constants, strings
 
 STRING = weights.STRING

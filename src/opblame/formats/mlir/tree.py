@@ -12,7 +12,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple, Protocol, TypeVar
 
-from opblame.formats.files import head
+from opblame.io.files import head
 
 _NAME = re.compile(r"((?:\d+_)+)(.*)\.mlir")
 
@@ -96,3 +96,11 @@ def _merge(chains: list[deque[Nested]]) -> Iterator[list[Nested]]:
                 left[title] -= 1
                 group.append(chain.popleft())
         yield group
+
+
+ROOT_FOLDER = "builtin_module_"
+
+
+def is_tree(folder: Path) -> bool:
+    """Whether it is what `--mlir-print-ir-tree-dir` makes for the module."""
+    return folder.is_dir() and folder.absolute().name.startswith(ROOT_FOLDER)

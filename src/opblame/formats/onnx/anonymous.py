@@ -9,7 +9,7 @@ import onnx
 from onnx import numpy_helper
 
 from opblame.formats.onnx.files import nodes_of, subgraphs, tensors_of
-from opblame.formats.seeded import seeded_like
+from opblame.formats.seeded_values import seeded_like
 from opblame.model.privacy import MOST_VALUES
 
 _SETTINGS = {"Resize": 1, "Upsample": 1, "OneHot": 1, "Range": 0, "NonMaxSuppression": 2}

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from opblame.formats.outputs import OutputKind
+from opblame.io.outputs import OutputKind
 from opblame.model.capture import Capture
 from opblame.model.log import Log
 from opblame.views.exports import model_explorer, stacks, tables, timeline

@@ -4,14 +4,14 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from opblame.analysis.picture import Outline
+from opblame.analysis.graph.picture import Outline
 from opblame.analysis.results.drawing import Vertex
-from opblame.formats.outputs import OutputKind, starts_like
+from opblame.io.outputs import OutputKind, starts_like
 from opblame.model.capture import Capture
+from opblame.model.compilation import GRAPH, SOURCE
 from opblame.model.errors import OpblameError
 from opblame.model.log import Log
 from opblame.model.notes import alarms_in
-from opblame.model.program import GRAPH, SOURCE
 
 _GRADIENT = [{"stop": 0, "bgColor": "#fffcf5"}, {"stop": 1, "bgColor": "#fa805e"}]
 

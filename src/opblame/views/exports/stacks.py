@@ -8,14 +8,14 @@ import zlib
 from collections import Counter
 from pathlib import Path
 
-from opblame.analysis.shares import nanoseconds, shares
-from opblame.formats.files import head
-from opblame.formats.outputs import OutputKind, starts_like
+from opblame.analysis.time.shares import nanoseconds, shares
+from opblame.io.files import head
+from opblame.io.outputs import OutputKind, starts_like
 from opblame.model.capture import Capture
 from opblame.model.log import Log
 from opblame.model.notes import alarms_in
+from opblame.model.text import printable
 from opblame.views.common import export_title
-from opblame.views.screen import printable
 
 _SCHEMA = "https://www.speedscope.app/file-format-schema.json"
 

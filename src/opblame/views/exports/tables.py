@@ -5,9 +5,9 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 
-from opblame.analysis.shares import shares
+from opblame.analysis.time.shares import shares
 from opblame.analysis.totals import whole_ms
-from opblame.formats.outputs import OutputKind, starts_like
+from opblame.io.outputs import OutputKind, starts_like
 from opblame.model.capture import Capture
 from opblame.model.errors import OpblameError, install_extra
 from opblame.model.log import Log

@@ -4,9 +4,9 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from opblame.analysis.shares import nanoseconds, shares
+from opblame.analysis.time.shares import nanoseconds, shares
 from opblame.analysis.totals import names
-from opblame.formats.outputs import OutputKind, starts_like
+from opblame.io.outputs import OutputKind, starts_like
 from opblame.model.capture import Capture
 from opblame.model.log import Log
 from opblame.model.timing import Inference

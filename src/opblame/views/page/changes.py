@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
+from opblame.analysis.changes.cause_text import cause_text
 from opblame.analysis.page.kernels import Kernels
 from opblame.analysis.page.overview import MOST_ROWS
 from opblame.analysis.results.changes import Change
 from opblame.model.capture import Capture
 from opblame.model.log import Log
 from opblame.model.notes import alarms_in, plain_notes
-from opblame.views.changes import Page, cause_text
+from opblame.views.changes import Page
 
 _WITH_LOOPS = 12
 """Finding a hot loop takes a tenth of a second."""

@@ -9,8 +9,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from importlib.resources import files
 from typing import Self
 
-from opblame.formats.outputs import OutputKind, starts_like
-from opblame.views.screen import printable
+from opblame.io.outputs import OutputKind, starts_like
+from opblame.model.text import printable
 
 _LEVEL, _GZIP = 5, 31
 

@@ -3,19 +3,20 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from opblame.analysis.memory import find_plan, memory
+from opblame.analysis.memory.peak import find_plan, memory
 from opblame.analysis.page.overview import MOST_ROWS, node_table, overview
 from opblame.analysis.page.selection import select_lines
 from opblame.analysis.page.stages import LONGEST_LINE, StageWriter
 from opblame.analysis.page.tree import graph_tree
-from opblame.analysis.passes import finest_kind
 from opblame.analysis.results.base import work_ms
+from opblame.analysis.stages.passes import finest_kind
 from opblame.analysis.totals import names
 from opblame.model.capture import About, Capture
+from opblame.model.compilation import GRAPH, SOURCE
 from opblame.model.log import Log
 from opblame.model.notes import alarms_in, plain_notes
-from opblame.model.program import GRAPH, SOURCE
-from opblame.views.common import op_changes, run_title, some
+from opblame.model.text import some
+from opblame.views.common import op_changes, run_title
 from opblame.views.page.document import Document
 
 

@@ -1,0 +1,1 @@
+"""Whether two runs computed the same, and what a difference means."""

@@ -1,0 +1,1 @@
+"""A stage's dataflow as a picture."""

@@ -1,0 +1,1 @@
+"""Which buffers are live when."""

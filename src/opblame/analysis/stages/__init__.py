@@ -1,0 +1,1 @@
+"""What the compiler did, stage by stage."""

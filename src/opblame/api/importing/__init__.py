@@ -1,1 +1,0 @@
-"""Makes a capture of other tools' files."""

@@ -1,0 +1,87 @@
+"""Chooses the part of a model that a reproducer needs."""
+
+from collections.abc import Callable, Collection, Iterable
+
+from opblame.model.capture import Capture
+from opblame.model.def_use import Wiring
+from opblame.model.op_kinds import Kind
+from opblame.model.piece import Cutter, Piece
+
+_WIDELY_SHARED = 4
+"""A node in more launches than this was copied into each, and does not make them one."""
+
+
+def with_their_launches(capture: Capture, names: Iterable[str]) -> set[str]:
+    """These nodes, and those that run as one with them: alone, a node would get another kernel."""
+    groups: dict[str, list[list[str]]] = {}
+    for launch in capture.launches:
+        members = [] if launch.inserted else [capture.nodes[node].name for node in launch.nodes]
+        for name in members:
+            groups.setdefault(name, []).append(members)
+    found = set(names)
+    for name in list(found):
+        own = groups.get(name, [])
+        found.update(*(g for g in own if len(own) <= _WIDELY_SHARED or g[0] == name))
+    return found
+
+
+class Planner:
+    def __init__(self, cutter: Cutter) -> None:
+        self._graph, self._opaque = cutter.graph, cutter.opaque
+        self._wiring = Wiring(cutter.graph)
+        self._constant = self._wiring.foldable()
+        self._from_shapes = self._wiring.foldable((Kind.SHAPE,)) - self._constant
+        self._makers = {name: index for index, op in enumerate(self._graph.ops) for name in op.outputs}
+
+    def ops_of(self, names: Collection[str]) -> set[int]:
+        return {
+            index for index, op in enumerate(self._graph.ops) if any(name in names for name in op.made_from)
+        }
+
+    def names_of(self, ops: Iterable[int]) -> list[str]:
+        return list(dict.fromkeys(name for index in ops for name in self._graph.ops[index].made_from))
+
+    def computed(self) -> list[int]:
+        """The ops that depend on the inputs, in an order in which they can run."""
+        return [index for index in self._wiring.order if index not in self._constant]
+
+    def grown(self, names: Collection[str]) -> set[str]:
+        """With the nodes that feed them or that they feed."""
+        ops, wiring = self.ops_of(names) - self._constant - self._from_shapes, self._wiring
+        near = {other for index in ops for other in (*wiring.before[index], *wiring.after[index])}
+        return {*names, *self.names_of(near - self._constant - self._from_shapes)}
+
+    def piece(self, names: Collection[str]) -> Piece:
+        """What makes its weights comes along, so that a runtime sees the pattern that it saw in the model."""
+        own = self.ops_of(names)
+        ops = self._closed(own, lambda tensor, maker: maker in self._constant or tensor in self._opaque)
+        wiring, graph = self._wiring, self._graph
+        read = list(dict.fromkeys(name for index in sorted(ops) for name in graph.ops[index].inputs))
+        fed = [name for name in read if name not in graph.constants and self._makers.get(name) not in ops]
+        outside = {name for index, op in enumerate(graph.ops) if index not in ops for name in op.inputs}
+        outputs = [
+            name
+            for index in sorted(own - self._constant)
+            for name in graph.ops[index].outputs
+            if (name in outside or name in graph.outputs) and name not in self._opaque
+        ]
+        fixed = [name for name in fed if self._makers.get(name) in self._from_shapes]
+        fixed = fixed if len(fixed) < len(fed) else []
+        inputs = [name for name in fed if name not in fixed]
+        return Piece([index for index in wiring.order if index in ops], inputs, outputs, fixed)
+
+    def up_to(self, tensors: Iterable[str]) -> Piece:
+        """The model from its inputs to these tensors, which are its outputs."""
+        outputs = [name for name in dict.fromkeys(tensors) if name in self._makers]
+        ops = self._closed({self._makers[name] for name in outputs}, lambda tensor, maker: True)
+        return Piece([index for index in self._wiring.order if index in ops], self._graph.inputs, outputs, [])
+
+    def _closed(self, start: set[int], follows: Callable[[str, int], bool]) -> set[int]:
+        ops, pending = set(start), list(start)
+        while pending:
+            for tensor in self._graph.ops[pending.pop()].inputs:
+                maker = self._makers.get(tensor)
+                if maker is not None and maker not in ops and follows(tensor, maker):
+                    ops.add(maker)
+                    pending.append(maker)
+        return ops

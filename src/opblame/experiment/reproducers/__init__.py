@@ -1,0 +1,1 @@
+"""Folders that show one node's problem without opblame."""

@@ -1,0 +1,1 @@
+"""Finds the first node whose result is wrong."""

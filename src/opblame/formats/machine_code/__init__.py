@@ -1,0 +1,1 @@
+"""Machine code: ELF files, disassembly, and what instructions do."""

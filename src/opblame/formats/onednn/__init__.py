@@ -1,1 +1,0 @@
-"""oneDNN's verbose logs, and the batch files of its benchmark program."""

@@ -1,1 +1,0 @@
-"""The names, reports and markers of onnx-mlir."""

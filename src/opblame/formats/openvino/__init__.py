@@ -1,1 +1,0 @@
-"""OpenVINO's graphs, from its XML files or from its Python objects."""

@@ -1,1 +1,0 @@
-"""What ONNX Runtime writes: its optimised models and its profile."""

@@ -1,1 +1,0 @@
-"""What XLA dumps: HLO text and its buffer assignment."""

@@ -1,0 +1,1 @@
+"""Opening, unpacking and safe writing of files, and the limits on their size."""

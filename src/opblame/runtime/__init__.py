@@ -1,0 +1,1 @@
+"""Runs programs and models in other processes, and samples them."""

@@ -1,0 +1,37 @@
+"""Samples the instruction pointers of a child process, by the best means that the machine allows."""
+
+import platform
+import sys
+
+from opblame.model.errors import OpblameError
+from opblame.runtime.sampler.base import ANONYMOUS, Hit, Sampler, Unavailable
+from opblame.runtime.sampler.perf import PerfSampler
+from opblame.runtime.sampler.ptrace import PtraceSampler
+
+__all__ = ["ANONYMOUS", "HOW_TO_SAMPLE", "Hit", "Sampler", "choose_sampler"]
+
+_SAMPLERS: dict[str, type[Sampler]] = {"perf": PerfSampler, "ptrace": PtraceSampler}
+
+HOW_TO_SAMPLE = (
+    "on Linux, allow perf_event_open (sysctl kernel.perf_event_paranoid=2; docker run --cap-add PERFMON) "
+    "or ptrace (docker run --cap-add SYS_PTRACE)"
+)
+
+
+def choose_sampler(wanted: str) -> tuple[Sampler | None, list[str]]:
+    """The sampler, if one works, and why each better one does not."""
+    if wanted not in ("auto", "none", *_SAMPLERS):
+        raise OpblameError(f"there is no sampler '{wanted}'", "use one of: auto, perf, ptrace, none")
+    if wanted == "none":
+        return None, []
+    if sys.platform != "linux" or platform.machine() not in ("x86_64", "aarch64"):
+        return None, ["sampling needs Linux on x86-64 or AArch64"]
+    reasons: list[str] = []
+    for name, kind in _SAMPLERS.items():
+        if wanted in ("auto", name):
+            try:
+                kind.probe()
+                return kind(), reasons
+            except Unavailable as error:
+                reasons.append(str(error))
+    return None, reasons

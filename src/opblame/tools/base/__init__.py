@@ -1,0 +1,1 @@
+"""What a tool implements, and what it is given."""

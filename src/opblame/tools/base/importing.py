@@ -1,0 +1,75 @@
+"""What the importers of other tools' profiles share."""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from statistics import median
+
+from opblame.experiment.measure import add_attribution
+from opblame.io.files import sha256
+from opblame.model.capture import About
+from opblame.model.cold_start import cold_note
+from opblame.model.compilation import Launch
+from opblame.model.errors import ONE_BUILD, OpblameError
+from opblame.model.graph import Graph
+from opblame.model.timing import Inference, LaunchTime
+from opblame.store.writer import CaptureWriter
+from opblame.tools.sorting import Files
+
+
+def read_model(files: Files, about: About) -> Graph | None:
+    """The ONNX model, if there is one. It names the capture."""
+    if not (file := files.one("onnx", "ONNX models")):
+        return None
+    from opblame.formats.onnx.files import load_light
+    from opblame.formats.onnx.graph import typed_graph
+
+    about.model, about.model_sha256 = file.name, sha256(file.path)
+    return typed_graph(load_light(files.plain(file), file.shown))
+
+
+def not_of(shown: object, model: str, name: str) -> OpblameError:
+    return OpblameError(
+        f"{shown} is not of {model}: that has no node for '{name}', nor for most others",
+        f"{ONE_BUILD}, or leave the model out",
+    )
+
+
+def set_apart(about: About, first_ms: float, later_ms: Sequence[float], file: str = "") -> None:
+    """Notes a cold first inference that the caller leaves out of its sums. Those of several files add up."""
+    about.first_ms = (about.first_ms or 0.0) + first_ms
+    about.notes.append(cold_note(first_ms, median(later_ms), file))
+
+
+def add_sums(
+    writer: CaptureWriter,
+    launches: Sequence[Launch],
+    times: Sequence[LaunchTime],
+    total_ms: float,
+    inferences: Sequence[Inference],
+) -> None:
+    """`times` are sums over `inferences`, of which some or all may lack their spans."""
+    about = writer.about
+    about.total_ms = total_ms
+    if len(inferences) > 1:
+        about.notes.append(f"times are sums over {len(inferences):,} inferences")
+    # What could not be tied to a node is not known to be inserted.
+    launches = [each if each.nodes else each._replace(inserted=False) for each in launches]
+    writer.add_runs([], inferences, [True] * len(inferences), [])
+    writer.add_launches(launches, times)
+    add_attribution(writer, [])
+
+
+def check_names(ops: Sequence[Sequence[str]], model: Graph, shown: object, title: str) -> None:
+    """Refuses a profile of another model. `ops` has, for each that ran, the names that may be the model's.
+    A runtime may add to a name, and a report may cut one short."""
+    known = sorted({name for _, op in model.walk() for name in (op.name, *op.outputs) if name})
+    whole = set(known)
+
+    def is_known(name: str) -> bool:
+        if name.endswith("...") and (at := bisect_left(known, name[:-3])) < len(known):
+            return known[at].startswith(name[:-3])
+        return name in whole or any(name[:at] in whole for at, mark in enumerate(name) if mark == "/")
+
+    strangers = [names[0] for names in ops if not any(map(is_known, names))]
+    if 3 * len(strangers) > 2 * len(ops):
+        raise not_of(shown, title, strangers[0])

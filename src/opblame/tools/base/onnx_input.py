@@ -1,0 +1,37 @@
+"""The user's ONNX model, with the inputs that it is to run on."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import onnx
+
+from opblame.formats.onnx.cutter import OnnxCutter
+from opblame.formats.onnx.files import load_light
+from opblame.formats.onnx.inputs import fix_shapes, input_specs
+from opblame.formats.onnx.renamed import write_copy
+from opblame.io.files import unpacked
+from opblame.model.piece import Cutter
+from opblame.runtime.inputs import Array, make_inputs
+from opblame.tools.base.protocol import Job
+
+
+def load_onnx(job: Job, content: Path) -> tuple[onnx.ModelProto, dict[str, Array]]:
+    """The model comes without its weights."""
+    model = load_light(content, job.model)
+    return model, make_inputs(input_specs(model, job.model), job.inputs)
+
+
+def fit_to_inputs(model: onnx.ModelProto, inputs: dict[str, Array]) -> dict[str, int]:
+    """Gives the model their shapes, and returns the size of each symbolic dimension."""
+    return fix_shapes(model, {name: array.shape for name, array in inputs.items()})
+
+
+def usable_file(job: Job, content: Path, names: Sequence[str] | None = None) -> Path:
+    """For a runtime to load: the user's own file, unless it was compressed or its nodes need `names`."""
+    if names is None and content.samefile(job.model):
+        return content
+    return write_copy(content, job.model, names, job.processes.folder / "model")
+
+
+def onnx_cutter(job: Job) -> Cutter:
+    return OnnxCutter(unpacked(job.model, job.processes.folder), job.model)

@@ -1,0 +1,71 @@
+"""Glow's types, names, and kinds of node."""
+
+import re
+from enum import Enum
+from functools import cache
+
+from opblame.formats.elided_weights import without_long_lists
+from opblame.model.graph import UNKNOWN, Tensor
+
+_TYPE = re.compile(r"(\w+)(?:\[[^\]]*\])*<(\d{1,9}(?::\d+)?(?: x \d{1,9}(?::\d+)?){0,7}|)>")
+_ELEMENTS = {"float": "f32", "float16": "f16", "bfloat16": "bf16", "float64": "f64", "index": "i64"}
+_ELEMENTS |= {"index32": "i32", "index64": "i64", "ui8": "u8", "ui8fused": "u8", "ui8fusedfp16": "u8"}
+_LIST = re.compile(r"\[")
+_SERIAL = re.compile(r"__\d+$")
+
+
+def read_type(text: str) -> Tensor:
+    """`float<8 x 28>`, or `i8[S:0.02 O:-128][0.000,6.505]<1 x 56>`."""
+    if not (found := _TYPE.fullmatch(text.strip())):
+        return UNKNOWN
+    sizes = tuple(int(size.partition(":")[0]) for size in found[2].split(" x ") if size)
+    return Tensor(_ELEMENTS.get(found[1], found[1]), sizes)
+
+
+def without_values(text: str) -> str:
+    """A node's or an instruction's member may be a long list of numbers."""
+    return without_long_lists(text, _LIST)
+
+
+def legal(name: str) -> str:
+    """As Glow spells it: it replaces each byte that no identifier may have."""
+    spelled = re.sub(rb"\W", b"_", name.encode(errors="replace")).decode()
+    return "A" * (not spelled or spelled[0].isdigit()) + spelled
+
+
+def stem(name: str) -> str:
+    """Without the number that keeps it apart from others."""
+    return _SERIAL.sub("", name)
+
+
+class Family(Enum):
+    """What a model's node, a node of Glow and an instruction have in common when they are one piece of
+    work."""
+
+    CONV = r".*conv(olution)?(3d|transpose|dkkc8|integer)?"
+    MATMUL = r".*(matmul|gemm|fullyconnected).*|fc"
+    POOL = r"\w*pool\w*"
+    SOFTMAX = r".*softmax"
+    TRANSPOSE = r"transpose"
+    VIEW = r"reshape|tensorview|flatten|(un)?squeeze|identity|dropout"
+    CONVERT = r"(de)?quantize(linear)?|rescalequantized|convertto|cast"
+    SPLAT = r"splat|constantofshape"
+    CONCAT = r"concat|inserttensor|touch"
+    SLICE = r"slice|split|extracttensor"
+    SAVE = r"save"
+    COPY = r"copy"
+    ELEMENTWISE = (
+        r"(element|batched)?(add|sub|mul|div|max|min|pow|exp|log|sum|select)|batchnormalization"
+        r"|.*relu|cpumaxsplat|clip|sigmoid|tanh"
+    )
+    OTHER = r".*"
+
+
+HEAVY = (Family.CONV, Family.MATMUL, Family.POOL, Family.SOFTMAX)
+HELPERS = (Family.TRANSPOSE, Family.VIEW, Family.CONVERT, Family.SPLAT, Family.COPY)
+"""What Glow puts around a node's own work, often under a neighbour's name."""
+
+
+@cache
+def family(kind: str) -> Family:
+    return next(each for each in Family if re.fullmatch(each.value, kind.lower(), re.DOTALL))

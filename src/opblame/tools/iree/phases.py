@@ -1,0 +1,164 @@
+"""Turns the IR of each phase, and the pass dumps that lead up to it, into stages of the capture."""
+
+import re
+import shutil
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from opblame.formats.mlir.dataflow import read_dataflow
+from opblame.formats.mlir.history import History, Part
+from opblame.formats.mlir.inliner import CANONICALIZERS, INLINERS
+from opblame.formats.mlir.ops import is_function
+from opblame.formats.mlir.origins import link, stated_origins
+from opblame.formats.mlir.source import read_source
+from opblame.formats.mlir.syntax import Outline, outline
+from opblame.formats.mlir.tree import Dump, find_dumps, group_by_pass
+from opblame.model.capture import Sink
+from opblame.model.compilation import SOURCE, Listing, Node, Stage
+from opblame.runtime.worker import Worker
+from opblame.tools.iree import stamps
+from opblame.tools.iree.twins import MERGING_PASS, MERGING_PHASE, Twins, find_twins, with_twins
+
+_UNNAMED_MODULE = "builtin_module_no-symbol-name"
+_PIPELINE = re.compile(r"iree-(op-pipeline-adaptor|util-fixed-point-iterator|hal-(configure|translate)-.*)")
+"""Passes that only run other passes, so that their dumps say nothing new."""
+
+
+class Printed(NamedTuple):
+    """A module that has been printed and stamped, but not read yet."""
+
+    text: Path
+    parents: list[int]
+
+
+class Phases:
+    def __init__(self, sink: Sink, worker: Worker, folder: Path) -> None:
+        self.sink = sink
+        self.bytecode = folder / "stamped.mlirbc"
+        """The next phase's input."""
+        self.nodes: list[Node] = []
+        self.listings: dict[str, Listing] = {}
+        """Of `source` and each phase so far."""
+        self.step = 1
+        """Of the latest stamps."""
+        self._worker, self._folder = worker, folder
+        self._stages = 0
+        self._by_pass, self._by_phase = History(), History()
+
+    def start_from_listing(self, nodes: list[Node], listing: Listing) -> None:
+        """For a model that is not MLIR: its importer stamps each op with a line of `listing`."""
+        self._start(nodes, listing, range(len(listing) + 1))
+
+    def start_from_module(self, entry: str) -> None:
+        self.step = 0
+        source, lines = self._read(self.stamp())
+        nodes, listing = read_source(source, entry)
+        self._start(nodes, listing, lines)
+        functions = [number for number, line in listing if is_function(line.op)]
+        self.sink.add_graph(SOURCE, read_dataflow(listing, functions))
+        for history in (self._by_pass, self._by_phase):
+            history.advance(Stage(SOURCE, SOURCE, "source"), [Part((), source)], listing)
+
+    def stamp(self) -> Printed:
+        """Quick, so that the next phase can compile while this one is being read."""
+        self.step += 1
+        text = self._folder / f"step-{self.step}.mlir"
+        arguments = {"step": self.step, "text": text, "bytecode": self.bytecode}
+        return Printed(text, self._worker.call("IREE's IR printer", "stamp", **arguments))
+
+    def add_phase(self, name: str, printed: Printed, dumps: Path | None = None) -> None:
+        result, lines = self._read(printed)
+        origins = stated_origins(result, self.resolve)
+        twins = find_twins(result, origins, self.base) if name == MERGING_PHASE else {}
+        if dumps:
+            self.add_passes(dumps, twins)
+        listing = link(result, with_twins(result, origins, twins) if twins else origins, self.base)
+        stage, parts = Stage(name, name, "phase", self.base_name), [Part((), result)]
+        self._by_pass.advance(replace(stage), parts, listing)
+        self.sink.add_stage(stage, listing, *self._by_phase.advance(stage, parts, listing))
+        self._by_pass.locations_renewed()
+        self._by_phase.locations_renewed()
+        self._rebase(name, listing, lines)
+
+    def add_passes(self, folder: Path, twins: Twins | None = None) -> None:
+        merged = False
+        for title, dumps in _passes(folder):
+            parts = [part for part in map(_part, dumps) if part and self._by_pass.differs(part)]
+            merged |= title == MERGING_PASS
+            if not parts:
+                continue
+            joined = Outline([], [], [], [])
+            for part in parts:
+                joined.extend(part.outline)
+            origins = stated_origins(joined, self.resolve)
+            listing = link(
+                joined, with_twins(joined, origins, twins) if twins and merged else origins, self.base
+            )
+            name = f"{self._stages}-{title.partition(':')[0]}"
+            stage = Stage(name, title, "pass", self.base_name, whole=not parts[0].path)
+            self.sink.add_stage(stage, listing, *self._by_pass.advance(stage, parts, listing))
+            self._stages += 1
+        shutil.rmtree(folder, ignore_errors=True)
+
+    def _start(self, nodes: list[Node], listing: Listing, lines: Sequence[int]) -> None:
+        self.nodes = nodes
+        self.sink.add_nodes(nodes)
+        stage = Stage(SOURCE, SOURCE, "source")
+        stage.count_ops(listing)
+        self.sink.add_stage(stage, listing)
+        self._rebase(SOURCE, listing, lines)
+
+    def _rebase(self, name: str, listing: Listing, lines: Sequence[int]) -> None:
+        self.listings[name] = self.base = listing
+        self.base_name, self.base_lines = name, lines
+        self.base_step = len(self.listings)
+        self.resolve = stamps.resolver(self.base_step, lines)
+        self._stages += 1
+
+    @staticmethod
+    def _read(printed: Printed) -> tuple[Outline, list[int]]:
+        result = outline(printed.text.read_text(encoding="utf-8", errors="replace"))
+        printed.text.unlink()
+        return result, stamps.unlabelled(result, printed.parents)
+
+
+def _part(dump: Dump) -> Part | None:
+    """None for the dump that the compiler was writing when it died."""
+    found = outline(dump.text())
+    return Part(dump.folders, found) if found.texts and found.locations[0] is not None else None
+
+
+def _without_inliners_cleanups(groups: list[list[Dump]]) -> list[list[Dump]]:
+    """The inliner runs `canonicalize` on each function that it has changed, before its own dump."""
+    kept: list[list[Dump]] = []
+    for group in groups:
+        if group[0].title in INLINERS:
+            depth = len(group[0].folders)
+            while kept and kept[-1][0].title in CANONICALIZERS and len(kept[-1][0].folders) > depth:
+                kept.pop()
+        kept.append(group)
+    return kept
+
+
+def _passes(folder: Path) -> Iterator[tuple[str, list[Dump]]]:
+    """Leaves out the module that IREE compiles on the side to evaluate constants: it is not the program.
+
+    Initializers have no names, so their dumps overwrite each other. What passes did to them is taken
+    from the next dump of the whole module.
+    """
+    dumps = [dump for dump in find_dumps(folder) if dump.folders[:1] != (_UNNAMED_MODULE,)]
+    on_initializers: dict[str, None] = {}
+    for group in _without_inliners_cleanups(list(group_by_pass(dumps))):
+        title = group[0].title
+        named = [dump for dump in group if not any("_initializer_no-symbol" in f for f in dump.folders)]
+        if len(named) < len(group):
+            on_initializers[title] = None
+        whole = not group[0].folders
+        if not _PIPELINE.fullmatch(title):
+            yield title, named
+        elif whole and on_initializers:
+            yield f"initializers: {', '.join(on_initializers)}", named
+        if whole:
+            on_initializers.clear()

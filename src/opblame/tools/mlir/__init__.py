@@ -1,0 +1,1 @@
+"""Any MLIR compiler's files: modules, pass logs, its binary, and perf's samples in that."""

@@ -1,0 +1,1 @@
+"""PyTorch's profiler, and any other producer of Chrome traces."""
