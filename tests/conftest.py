@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import made_up
 import pytest
@@ -20,20 +21,30 @@ def pytest_make_parametrize_id(val, argname):
     return argname if isinstance(val, bytes) else None
 
 
-SLOW_FILES = ("test_tf_backends", "test_real_models", "test_iree_inputs", "test_check", "test_failures")
+SLOW_FILES = (
+    "tools/tensorflow/test_backends.py",
+    "tools/iree/test_real_models.py",
+    "tools/iree/test_inputs.py",
+    "experiment/test_check.py",
+    "experiment/test_failures.py",
+)
 """They go first, or one process would run the last of them while the other has nothing left."""
 
 RUNTIME_FIXTURES = {"demo_output", "older", "browser"}
 """A test that uses one of these, even through another fixture, gets the marker `runtime`."""
 
 
+def _file_of(item):
+    return item.path.relative_to(Path(__file__).parent).as_posix()
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """A file's tests share its fixtures, so they go to one process; and so do all that need the demo."""
-    items.sort(key=lambda item: item.path.stem not in SLOW_FILES)
+    items.sort(key=lambda item: _file_of(item) not in SLOW_FILES)
     for item in items:
         item.add_marker(
-            pytest.mark.xdist_group("demo" if "demo_output" in item.fixturenames else item.path.stem)
+            pytest.mark.xdist_group("demo" if "demo_output" in item.fixturenames else _file_of(item))
         )
         if RUNTIME_FIXTURES.intersection(item.fixturenames):
             item.add_marker(pytest.mark.runtime)

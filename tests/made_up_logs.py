@@ -1,12 +1,11 @@
 """Verbose logs with invented times, and the real ones of `../shared`."""
 
-from pathlib import Path
-
 import pytest
+from places import SHARED
 
 import opblame
 
-SAMPLES = Path(__file__).parents[2] / "shared/samples/onednn"
+SAMPLES = SHARED / "samples/onednn"
 needs_samples = pytest.mark.skipif(not SAMPLES.is_dir(), reason="../shared is missing")
 
 

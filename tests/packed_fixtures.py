@@ -1,9 +1,6 @@
 """Most files in tests/fixtures are gzipped to keep them small. Tests read them as their tools wrote them."""
 
 import gzip
-from pathlib import Path
-
-FIXTURES = Path(__file__).parent / "fixtures"
 
 
 def unpacked_names(folder):

@@ -3,8 +3,9 @@
 from pathlib import Path
 
 import numpy as np
+from places import SHARED
 
-FOLDER = Path(__file__).resolve().parents[2] / "shared/samples/tf"
+FOLDER = SHARED / "samples/tf"
 
 _MLP = [(1, 18), 18, 18, (18, 300), 300, 300, 300, (300, 300), 300, 300, 300, (300, 1), 1]
 _INPUTS = {

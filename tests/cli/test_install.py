@@ -9,6 +9,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
+from places import ROOT
 from support import cli, one_error
 
 import opblame
@@ -19,7 +20,7 @@ EXTRAS = ("iree", "openvino", "tensorflow", "pyarrow", "graphviz", "opblame")
 
 @pytest.mark.runtime
 def test_the_wheel_runs_the_demo_without_extras_or_a_home(tmp_path):
-    build = ["pip", "wheel", "--quiet", "--no-deps", Path(__file__).parent.parent, "-w", tmp_path]
+    build = ["pip", "wheel", "--quiet", "--no-deps", ROOT, "-w", tmp_path]
     subprocess.run([sys.executable, "-m", *build], check=True)
     venv.create(root := tmp_path / "mön env", symlinks=True)
     site = next(root.glob("lib/*/site-packages"))

@@ -2,11 +2,11 @@
 
 import shutil
 import subprocess
-from pathlib import Path
 
 import numpy as np
 import pytest
 from mlir_tools import tool
+from places import SHARED
 from reference_models import resnet50
 from support import (
     assert_conserved_everywhere,
@@ -29,7 +29,7 @@ from opblame.formats.machine_code.elf import read_binary
 
 pytestmark = pytest.mark.runtime
 
-TINY = Path(__file__).resolve().parents[2] / "shared/samples/onnx-mlir/tiny/tiny.onnx"
+TINY = SHARED / "samples/onnx-mlir/tiny/tiny.onnx"
 AS_CONV = "onnx-mlir,flag=--disable-conv-to-matmul"
 ODD = 'a, "b"\n-é' + "x" * 1200
 

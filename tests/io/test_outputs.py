@@ -2,17 +2,16 @@
 
 import json
 import shutil
-from pathlib import Path
 
 import cases
 import made_up
 import numpy as np
 import pytest
+from places import FIXTURES
 from support import cli, cli_json, one_error
 
 import opblame
 
-FIXTURES = Path(__file__).with_name("fixtures")
 QUICK = ("--runs", "2", "--sampler", "none", "--no-passes")
 FORMATS = {
     "chrome": "toy.trace.json",

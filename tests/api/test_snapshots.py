@@ -3,7 +3,7 @@
 Only the public API is used, so these tests hold while the code behind it moves. After a change that is
 meant to alter an answer, write the snapshots again and review their diff:
 
-    OPBLAME_UPDATE_SNAPSHOTS=1 pytest tests/test_snapshots.py
+    OPBLAME_UPDATE_SNAPSHOTS=1 pytest tests/api/test_snapshots.py
 
 The inputs in `fixtures/` are real outputs of each tool, with folders cut from their paths:
 
@@ -21,15 +21,14 @@ import json
 import os
 import zlib
 from importlib import metadata
-from pathlib import Path
 
 import pytest
+from places import FIXTURES, ROOT
 
 import opblame
 
-FIXTURES = Path(__file__).parent / "fixtures"
-SNAPSHOTS = Path(__file__).parent / "snapshots"
-UPDATE_COMMAND = "OPBLAME_UPDATE_SNAPSHOTS=1 pytest tests/test_snapshots.py"
+SNAPSHOTS = ROOT / "tests/snapshots"
+UPDATE_COMMAND = "OPBLAME_UPDATE_SNAPSHOTS=1 pytest tests/api/test_snapshots.py"
 
 GROUPINGS = ("launch", "node", "kernel", "type", "scope")
 LOG_GROUPINGS = ("operation", "primitive", "implementation")

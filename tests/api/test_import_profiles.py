@@ -10,6 +10,7 @@ from xml.etree import ElementTree
 
 import pytest
 from ort_profiles import as_of_another_release, evened, ort_profile
+from places import FIXTURES
 from support import (
     assert_conserved_everywhere,
     assert_plan_is_sound,
@@ -22,7 +23,7 @@ from support import (
 import opblame
 from opblame.formats.onnx.demo import residual_network
 
-TORCH = Path(__file__).parent / "fixtures/pytorch-2.13.trace.json.gz"
+TORCH = FIXTURES / "pytorch-2.13.trace.json.gz"
 """Two steps of Conv2d, ReLU, Conv2d, ReLU, AdaptiveAvgPool2d, Flatten and Linear, with shapes and stacks."""
 BENCHMARK_APP = """
 import sys

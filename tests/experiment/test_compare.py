@@ -6,11 +6,11 @@ import os
 import sqlite3
 import sys
 from contextlib import closing
-from pathlib import Path
 
 import numpy as np
 import psutil
 import pytest
+from places import FIXTURES
 from support import cli, cli_json, matmul_model, model, node, one_error, saved, tensor, weight
 
 import opblame
@@ -167,7 +167,7 @@ def test_a_side_that_dies_is_named_and_the_finished_rounds_are_kept(tmp_path):
     )
     python.chmod(0o755)
     (tmp_path / "tmp").mkdir()
-    older = (Path(__file__).with_name("fixtures") / "comparison-format-1.opb").read_bytes()
+    older = (FIXTURES / "comparison-format-1.opb").read_bytes()
     (tmp_path / "kept.opb").write_bytes(older)
     words = [matmul_model(tmp_path / "m.onnx"), "--on", "ort", "--on", f"ort,python={python}", "--no-passes"]
     done = cli(

@@ -1,18 +1,16 @@
 import shutil
 import sqlite3
 from contextlib import closing, suppress
-from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from places import FIXTURES
 from support import assert_conserved_everywhere, assert_plan_is_sound
 
 import opblame
 from opblame.model.compilation import Line, Listing
 from opblame.store.schema import FORMAT_VERSION, pack_listing, unpack_lines
-
-FIXTURES = Path(__file__).parent / "fixtures"
 
 numbers = st.lists(st.integers(1, 50), max_size=3).map(tuple)
 texts = st.text(max_size=5).filter(lambda text: "\n" not in text)

@@ -3,16 +3,16 @@
 import gzip
 import re
 import shutil
-from pathlib import Path
 
 import pytest
-from packed_fixtures import FIXTURES, unpack, unpacked_names
+from packed_fixtures import unpack, unpacked_names
+from places import FIXTURES, SHARED
 from support import assert_conserved_everywhere, cli, cli_json, matmul_model, one_error
 
 import opblame
 
 PACKED = FIXTURES / "onnx_mlir"
-SAMPLES = Path(__file__).resolve().parents[2] / "shared/samples/onnx-mlir"
+SAMPLES = SHARED / "samples/onnx-mlir"
 UNCUT = SAMPLES / "tiny"
 """The files that the fixtures were cut from, and one more build. NOTES.md there has their answers."""
 needs_samples = pytest.mark.skipif(not SAMPLES.exists(), reason="../shared is missing")

@@ -1,15 +1,14 @@
 """The page in real Chromium. Every test fails on a console message, an error or a request."""
 
 import re
-from pathlib import Path
 
 import pytest
+from places import FIXTURES
 from playwright.sync_api import expect, sync_playwright
 from support import cli, cli_json, model, node, one_error, program, record, saved, tensor, weight
 
 import opblame
 
-FIXTURES = Path(__file__).parent / "fixtures"
 HOSTILE = "</script><img src=x onerror=alert(1)>&amp;\"'#%=${1}"
 GLOW = """function f
 declare {

@@ -12,14 +12,15 @@ import jsonschema
 import made_up
 import pytest
 from model_explorer import graph_builder, node_data_builder
+from places import FIXTURES, ROOT
 from playwright.sync_api import expect, sync_playwright
 from support import cli, cli_json, one_error, program
 
 import opblame
 from opblame.views.exports import FORMATS
 
-SPEEDSCOPE = Path(__file__).parents[1] / "web/node_modules/speedscope/dist/release"
-LOG = Path(__file__).parent / "fixtures/log-format-1.opb"
+SPEEDSCOPE = ROOT / "web/node_modules/speedscope/dist/release"
+LOG = FIXTURES / "log-format-1.opb"
 NAMES = ["a/=cmd|x", "a/two\nlines", "b/semi;colon 7", 'b/"quoted", é', "add", "scale"]
 
 

@@ -2,17 +2,17 @@
 
 import gzip
 import shutil
-from pathlib import Path
 
 import onnx
 import pytest
-from packed_fixtures import FIXTURES, unpack, unpacked_names
+from packed_fixtures import unpack, unpacked_names
+from places import FIXTURES, SHARED
 from support import assert_conserved, assert_conserved_everywhere, cli, matmul_model, one_error
 
 import opblame
 
 PACKED = FIXTURES / "glow"
-SAMPLES = Path(__file__).parents[2] / "shared/samples/glow"
+SAMPLES = SHARED / "samples/glow"
 needs_samples = pytest.mark.skipif(not SAMPLES.exists(), reason="../shared is missing")
 
 INSTRUCTIONS = {
