@@ -1,10 +1,13 @@
 """How much a logged call computes and writes, by its shape."""
 
 import math
-import re
 
+from opblame.model.dtypes import element_bits
 from opblame.model.log import Call
 from opblame.tools.onednn.problem import Problem, plain_shape, sizes
+
+_USUAL_BITS = 32
+"""A result is taken to be this wide where the log does not give its type."""
 
 
 def flops(call: Call) -> int | None:
@@ -46,8 +49,8 @@ def _result_size(call: Call) -> int:
 
 def written_bytes(call: Call, problem: Problem) -> int:
     """0 where the shape does not tell."""
-    bits = re.search(r"\d+", (problem.types or ("f32",))[-1])
+    bits = element_bits((problem.types or ("f32",))[-1], _USUAL_BITS) or _USUAL_BITS
     try:
-        return _result_size(call) * (int(bits[0]) if bits else 32) // 8
+        return _result_size(call) * bits // 8
     except (ValueError, LookupError, ZeroDivisionError, OverflowError):
         return 0

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from opblame.formats.mlir.ops import Role, is_control_flow, is_function, role
 from opblame.formats.mlir.syntax import VALUE
 from opblame.model.compilation import Listing
+from opblame.model.dtypes import with_short_sign
 from opblame.model.graph import UNKNOWN, Graph, Op, Tensor
 
 _USE = re.compile(rf"{VALUE.pattern}(?:#\d+)?")
@@ -17,7 +18,7 @@ _RESULT_TYPE = re.compile(rf"{_TYPE}|({VALUE.pattern})(?! as|[\w$.\-])")
 
 def _tensor(found: re.Match[str]) -> Tensor:
     sizes = re.findall(r"[\d?]+", found[1] or found[3] or "")
-    dtype = re.sub(r"^si", "i", found[2] or found[4]).replace("ui", "u")
+    dtype = with_short_sign(found[2] or found[4])
     return Tensor(dtype, tuple(None if size == "?" else int(size) for size in sizes))
 
 

@@ -8,6 +8,7 @@ from opblame.formats.mlir.ops import Role, holds_code, is_control_flow, role
 from opblame.formats.mlir.origins import assemble
 from opblame.formats.mlir.syntax import STRING, Outline, defined_symbol, unquote
 from opblame.model.compilation import Basis, Listing, Node, scope_of
+from opblame.model.dtypes import BF16, BY_MLIR
 from opblame.model.tensors import TensorSpec
 
 _FILE_LINE = re.compile(rf"{STRING}:(\d+)")
@@ -15,17 +16,6 @@ _NAME = re.compile(rf"(?:callsite\(|fused\[)*({STRING})(?!:)")
 
 _TENSOR = re.compile(r"tensor<((?:(?:\d+|\?|\*)x)*)(complex<\w+>|\w+)")
 _TORCH_TENSOR = re.compile(r"!torch\.v?tensor<\[([\d?,]*)\],(complex<\w+>|\w+)")
-_INTEGER = re.compile(r"(s?|u)i(8|16|32|64)")
-_DTYPES = {
-    "i1": "bool",
-    "index": "int64",
-    "bf16": "bfloat16",
-    "f16": "float16",
-    "f32": "float32",
-    "f64": "float64",
-    "complex<f32>": "complex64",
-    "complex<f64>": "complex128",
-}
 
 
 def read_source(outline: Outline, entry: str) -> tuple[list[Node], Listing]:
@@ -70,9 +60,11 @@ def read_source(outline: Outline, entry: str) -> tuple[list[Node], Listing]:
 
 
 def element_dtype(element: str) -> str | None:
-    if integer := _INTEGER.fullmatch(element):
-        return f"{'u' if integer[1] == 'u' else ''}int{integer[2]}"
-    return _DTYPES.get(element)
+    """Returns numpy's name for an element type. Of the types that numpy lacks, only bfloat16 has one here."""
+    dtype = BY_MLIR.get(element)
+    if dtype and (dtype.in_numpy or dtype == BF16):
+        return dtype.numpy
+    return None
 
 
 def tensor_spec(name: str, type_text: str) -> TensorSpec | None:

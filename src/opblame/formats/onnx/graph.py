@@ -11,6 +11,7 @@ import onnx
 from opblame.formats.onnx.convert import with_types
 from opblame.formats.onnx.files import subgraphs, text
 from opblame.formats.pseudocode import INLINE_VALUES, values_text
+from opblame.model.dtypes import short_name_of_onnx
 from opblame.model.graph import Graph, Op, Tensor
 from opblame.model.privacy import MOST_VALUES
 from opblame.model.tensors import Dimension
@@ -20,16 +21,10 @@ _LONGEST_TEXT = 80
 """A longer attribute is a vocabulary, a compiled graph or the like."""
 
 
-def short_dtype(name: str) -> str:
-    """`f32` for ONNX's `float`, `u8` for `uint8`."""
-    name = {"float": "f32", "double": "f64"}.get(name, name)
-    return name.replace("uint", "u").replace("int", "i").replace("float", "f")
-
-
 @cache
 def _dtype(element: int) -> str:
     known = element in onnx.TensorProto.DataType.values()
-    return short_dtype(onnx.TensorProto.DataType.Name(element).lower()) if known else "?"
+    return short_name_of_onnx(onnx.TensorProto.DataType.Name(element).lower()) if known else "?"
 
 
 def shape_of(tensor: onnx.TypeProto.Tensor) -> tuple[Dimension, ...] | None:

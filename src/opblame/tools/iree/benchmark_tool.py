@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from opblame.formats.mlir.source import tensor_spec
-from opblame.model.dtypes import is_narrow
+from opblame.model.dtypes import BY_NUMPY, COMPLEX64, COMPLEX128, is_narrow
 from opblame.model.errors import RunError
 from opblame.model.tensors import Dimension, TensorSpec
 from opblame.runtime.arrays import bits_of, from_bytes, tagged, to_bytes, untagged
@@ -23,22 +23,18 @@ from opblame.tools.iree.installation import runtime_tool
 from opblame.tools.iree.options import Options
 
 _MILLISECONDS = {"ns": 1e-6, "us": 1e-3, "ms": 1.0, "s": 1e3}
-_NARROW = {
-    "bfloat16": "bf16",
-    "float8_e4m3fn": "f8E4M3FN",
-    "float8_e4m3fnuz": "f8E4M3FNUZ",
-    "float8_e5m2": "f8E5M2",
-    "float8_e5m2fnuz": "f8E5M2FNUZ",
-    "float8_e8m0fnu": "f8E8M0FNU",
-    "int4": "i4",
-    "uint4": "i4",
-}
-_ELEMENTS = {"bool": "i1", "complex64": "cf32", "complex128": "cf64", **_NARROW}
+_COMPLEX = {COMPLEX64: "cf32", COMPLEX128: "cf64"}
 _STATUS = re.compile(r"\b[A-Z][A-Z_]{5,}; .*|UNKNOWN.*|[Ff]lag.*")
 
 
-def _element(dtype: np.dtype[np.generic]) -> str:
-    return _ELEMENTS.get(dtype.name) or f"{'f' if dtype.kind == 'f' else 'i'}{dtype.itemsize * 8}"
+def _element(numpy_type: np.dtype[np.generic]) -> str:
+    """Returns the type's name in `--input`. It is MLIR's, but the runtime's integers have no sign."""
+    dtype = BY_NUMPY.get(numpy_type.name)
+    if dtype is None or dtype.mlir is None:
+        return f"{'f' if numpy_type.kind == 'f' else 'i'}{numpy_type.itemsize * 8}"
+    if dtype.kind == "int":
+        return f"i{dtype.bits}"
+    return _COMPLEX.get(dtype, dtype.mlir)
 
 
 class _Output(NamedTuple):
@@ -50,14 +46,14 @@ class _Output(NamedTuple):
     @classmethod
     def of(cls, folder: Path, index: int, type_text: str) -> "_Output":
         spec = tensor_spec("", type_text)
-        ending = "bin" if spec is None or spec.dtype in _NARROW else "npy"
+        ending = "bin" if spec is None or not BY_NUMPY[spec.dtype].in_numpy else "npy"
         return cls(folder / f"output-{index}.{ending}", spec)
 
     def read(self) -> Array:
         if self.spec is None:
             return np.fromfile(self.path, np.uint8)
         name = self.spec.dtype
-        if name not in _NARROW:
+        if BY_NUMPY[name].in_numpy:
             array: Array = np.load(self.path)
             # The runtime's integers have no sign.
             return array.view(name) if name.startswith("uint") and array.dtype.kind == "i" else array

@@ -10,12 +10,12 @@ import numpy as np
 
 from opblame.formats.pseudocode import INLINE_VALUES, values_text
 from opblame.io.files import whole_text
+from opblame.model.dtypes import BY_NAME
 from opblame.model.errors import OpblameError, unreadable
 from opblame.model.graph import Graph, Tensor
 from opblame.model.privacy import MOST_VALUES
 from opblame.tools.openvino.layers import Layer, assemble, short_dtype
 
-_NUMPY = {"f": "float", "i": "int", "u": "uint"}
 _VARYING = ("RandomUniform", "Multinomial", "MemoryInput")
 _BODIES = ("body", "then_body", "else_body")
 # OpenVINO writes and reads control characters in names, which XML forbids. Unicode's 32 noncharacters, which
@@ -40,11 +40,12 @@ def net_text(net: Element) -> str:
     return f'<?xml version="1.0"?>\n{text}\n'
 
 
-def numpy_dtype(dtype: str) -> str | None:
-    """None for an element type that numpy lacks."""
-    if found := re.fullmatch(r"([fiu])(8|16|32|64)", dtype):
-        return None if dtype == "f8" else _NUMPY[found[1]] + found[2]
-    return "bool" if dtype == "bool" else None
+def numpy_dtype(name: str) -> str | None:
+    """Returns numpy's name for a type of real numbers or booleans, or None if numpy lacks it."""
+    dtype = BY_NAME.get(name)
+    if dtype and dtype.in_numpy and dtype.kind in ("float", "int", "bool"):
+        return dtype.numpy
+    return None
 
 
 def _tensor(port: Element) -> Tensor:

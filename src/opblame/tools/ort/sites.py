@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
 
-from opblame.formats.onnx.graph import short_dtype
+from opblame.model.dtypes import short_name_of_onnx
 from opblame.model.graph import UNKNOWN, Shapes, Tensor
 from opblame.model.op_kinds import Kind, kind_of_op
 
@@ -107,7 +107,7 @@ _new_placed: Callable[[tuple[Any, ...]], Placed] = partial(tuple.__new__, Placed
 def stated_tensor(dtype: str, sizes: Sequence[int]) -> Tensor:
     if any(size < 0 for size in sizes):
         return UNKNOWN
-    return Tensor(short_dtype(dtype.lower().removeprefix("ml")), tuple(sizes))
+    return Tensor(short_name_of_onnx(dtype.lower().removeprefix("ml")), tuple(sizes))
 
 
 def walk(scope: Scope) -> Iterator[Site]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from opblame.formats.elided_weights import MOST_ELEMENTS, STRING, without_encoded_bytes, without_long_lists
+from opblame.model.dtypes import BOOL, with_short_sign
 from opblame.model.graph import UNKNOWN, Tensor
 
 _HEADER = re.compile(r"(ENTRY )?%?([\w.\-]+) .*\{$")
@@ -41,7 +42,7 @@ class Instruction:
         if not (found := _ARRAY.fullmatch(self.type)):
             return UNKNOWN
         sizes, order = (list(map(int, re.findall(r"\d+", part or ""))) for part in (found[2], found[3]))
-        dtype = {"pred": "bool"}.get(found[1]) or re.sub(r"^s(?=\d)", "i", found[1])
+        dtype = BOOL.name if found[1] == "pred" else with_short_sign(found[1])
         return Tensor(dtype, tuple(sizes), "" if order == sorted(order, reverse=True) else f"{{{found[3]}}}")
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 
+from opblame.model.dtypes import abbreviated
 from opblame.model.graph import Graph, Op, Tensor
 from opblame.model.tensors import Dimension
 from opblame.tools.tensorflow.dialect.module import CONSTANTS, Function, Module, Type
@@ -11,8 +12,7 @@ Shapes = Mapping[int, Sequence[Sequence[Dimension] | None]]
 
 
 def _tensor(kind: Type, shape: Sequence[Dimension] | None = None) -> Tensor:
-    dtype = kind.dtype.replace("uint", "u").replace("int", "i").replace("float", "f")
-    return Tensor(dtype, kind.shape if shape is None else tuple(shape))
+    return Tensor(abbreviated(kind.dtype), kind.shape if shape is None else tuple(shape))
 
 
 def read_dataflow(

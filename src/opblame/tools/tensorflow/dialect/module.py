@@ -5,21 +5,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from opblame.model.dtypes import BF16, BY_MLIR, BY_NUMPY, F8E4M3FN, F8E5M2, I4, U4
 from opblame.model.tensors import Dimension
 
 CONSTANTS = ("tf.Const", "arith.constant")
 
 _TENSOR = re.compile(r"tensor<((?:(?:\d+|\?|\*)x)*)(.*)>")
-_DTYPES = {
-    "f8E4M3FN": "float8_e4m3fn",
-    "f8E5M2": "float8_e5m2",
-    "i4": "int4",
-    "ui4": "uint4",
-    "i1": "bool",
-    "bf16": "bfloat16",
-    "complex<f32>": "complex64",
-    "complex<f64>": "complex128",
-}
+_NARROW = (BF16, F8E4M3FN, F8E5M2, I4, U4)
+"""The executor takes these of the types that numpy lacks."""
 _MARK = re.compile(r"(?:^|/)L(\d+)(?=(?:_\d+)?(?:/|$))")
 
 
@@ -30,9 +23,11 @@ class Type(NamedTuple):
     def dtype(self) -> str:
         """As TensorFlow names it, for a tensor type or an element type."""
         element = found[2] if (found := _TENSOR.fullmatch(self.text)) else self.text
-        if number := re.fullmatch(r"(f|s?i|ui)(8|16|32|64)", element):
-            return {"f": "float", "ui": "uint"}.get(number[1], "int") + number[2]
-        return _DTYPES.get(element) or element.removeprefix("!tf_type.").partition("<")[0]
+        dtype = BY_MLIR.get(element)
+        # TensorFlow has no `index`, which the table reads as int64.
+        if dtype and element != "index" and (dtype.in_numpy or dtype in _NARROW):
+            return dtype.numpy
+        return element.removeprefix("!tf_type.").partition("<")[0]
 
     @property
     def shape(self) -> tuple[Dimension, ...] | None:
@@ -47,6 +42,14 @@ class Type(NamedTuple):
     def with_shape(self, shape: tuple[int, ...]) -> str:
         element = found[2] if (found := _TENSOR.fullmatch(self.text)) else self.text
         return f"tensor<{''.join(f'{size}x' for size in shape)}{element}>"
+
+
+def element_type(name: str) -> str:
+    """Returns the dialect's spelling of the type that TensorFlow calls `name`."""
+    dtype = BY_NUMPY.get(name)
+    if dtype and dtype.mlir:
+        return dtype.mlir
+    return f"!tf_type.{name}"
 
 
 def sizes_of(text: str) -> tuple[Dimension, ...] | None:

@@ -8,10 +8,9 @@ import tensorflow as tf
 
 from opblame.model.errors import ParseError, UnknownFunctionError, UnsupportedOpError
 from opblame.tools.tensorflow.dialect.constants import dense_text
-from opblame.tools.tensorflow.dialect.module import Type
+from opblame.tools.tensorflow.dialect.module import Type, element_type
 
 _WRITES = re.compile(r"Assign\w*VariableOp|Resource(Scatter|Apply|SparseApply|StridedSliceAssign)\w*")
-_ELEMENTS = {"bool": "i1", "bfloat16": "bf16", "string": "!tf_type.string"}
 
 
 class Signature(NamedTuple):
@@ -29,8 +28,7 @@ def _writes_variables(function: Any) -> bool:
 
 
 def _value_text(variable: Any) -> str:
-    name = variable.dtype.name
-    element = _ELEMENTS.get(name) or name.replace("float", "f").replace("int", "i")
+    element = element_type(variable.dtype.name)
     return dense_text(tf.convert_to_tensor(variable)._numpy(), Type(f"tensor<{element}>"))
 
 
