@@ -6,7 +6,6 @@ The machine should be otherwise idle. Exit status 1 means that a target was miss
 """
 
 import argparse
-import copy
 import json
 import os
 import re
@@ -18,6 +17,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -29,6 +29,7 @@ from measuring import OPBLAME, finish, paired, report, seconds
 
 import opblame
 from opblame.build.matching import Matcher
+from opblame.build.matching.hints import hints_of, with_hints
 from opblame.experiment.request import Request
 from opblame.formats.onnx.inputs import input_specs
 from opblame.model.capture import Discard
@@ -88,9 +89,12 @@ def repeated(graph: Graph, count: int) -> Graph:
         def own(names, index=index):
             return [name and f"{index}{name}" for name in names]
 
-        for op in map(copy.copy, graph.ops):
-            op.name, op.named_after = own([op.name, op.named_after])
-            op.inputs, op.outputs, op.made_from = own(op.inputs), own(op.outputs), tuple(own(op.made_from))
+        for original in graph.ops:
+            hints = hints_of(original)
+            name, named_after = own([original.name, hints.named_after])
+            hints = replace(hints, named_after=named_after, made_from=tuple(own(hints.made_from)))
+            op = with_hints(original, hints)
+            op.name, op.inputs, op.outputs = name, own(op.inputs), own(op.outputs)
             whole.ops.append(op)
         whole.inputs += own(graph.inputs)
         whole.outputs += own(graph.outputs)

@@ -1,7 +1,8 @@
 """The matcher on graphs that are written out, so that the right answer is known."""
 
 from opblame.build.matching import Matcher
-from opblame.model.graph import Graph, Op
+from opblame.build.matching.hints import HintedOp, Hints
+from opblame.model.graph import Graph
 
 
 def graph(text, **hints):
@@ -9,7 +10,7 @@ def graph(text, **hints):
     ops = []
     for line in text.strip().splitlines():
         (name, kind, *inputs), outputs = (part.split() for part in line.split(">"))
-        ops.append(Op(name, kind, inputs, outputs, **hints.get(name, {})))
+        ops.append(HintedOp(name, kind, inputs, outputs, hints=Hints(**hints.get(name, {}))))
     weights = {name: "" for op in ops for name in op.inputs if name.startswith("w")}
     return Graph(["x"], ops[-1].outputs, ops, {}, weights)
 

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from opblame.build.matching import Match, Matcher, Matching
+from opblame.build.matching.hints import hints_of
 from opblame.formats.pseudocode import plain, print_graph, read_source
 from opblame.model.capture import Sink
 from opblame.model.compilation import (
@@ -154,7 +155,7 @@ class GraphStages:
     def _launch(self, matching: Matching, index: int) -> Launch:
         op, (nodes, basis, inserted) = matching.wiring.ops[index], matching.matches[index]
         name, kind = launch_title([self._nodes[node] for node in nodes], op.type, op.name, inserted)
-        if op.is_time_guessed and nodes:
+        if hints_of(op).is_time_guessed and nodes:
             basis = "guessed"
         place, within = Place(GRAPH, op.line), matching.wiring.parents[index]
         return Launch(name, kind, op.details.get("kernel"), nodes, basis, inserted, place, place, within)

@@ -67,18 +67,8 @@ class Op:
     scope: str = ""
     line: int = 0
     """In its stage's listing."""
-
-    made_from: tuple[str, ...] = ()
-    """Names of earlier ops that the runtime says it holds. The list may be far from complete."""
-    named_after: str = ""
-    """A tensor of the model that its name suggests it computes, on the way to its own result."""
-    ends_with: tuple[str, ...] = ()
-    """Types of node that its attributes say it applies last."""
-
     calls: Counter[Shapes] = field(default_factory=Counter)
     """How often it ran with which shapes, where a profiler states those of each call."""
-    is_time_guessed: bool = False
-    """The events that were given to it would fit another op as well."""
 
 
 @dataclass

@@ -23,7 +23,9 @@ class Cutter(Protocol):
 
     suffix: str
     graph: Graph
-    """With no bodies: a loop reads what its body reads. An op's `made_from` names the nodes in it."""
+    """With no bodies: a loop reads what its body reads."""
+    nodes_by_op: list[tuple[str, ...]]
+    """Each op of `graph` holds the model's nodes of these names, as a loop holds those of its body."""
     opaque: Collection[str]
     """Values that are no tensors, and cannot be an input or an output."""
 
@@ -48,7 +50,7 @@ def input_names(tensors: Iterable[str], taken: Collection[str]) -> dict[str, str
 
 
 def flattened(graph: Graph) -> Graph:
-    """Its nodes must have their names."""
+    """Returns the graph without bodies. A loop or branch reads what its bodies read from outside."""
 
     def captured(body: Graph) -> list[str]:
         own = {*body.inputs, *body.constants, *(name for op in body.ops for name in op.outputs)}
@@ -58,9 +60,15 @@ def flattened(graph: Graph) -> Graph:
     flat = Graph(graph.inputs, graph.outputs, [], graph.tensors, graph.constants)
     for op in graph.ops:
         inputs = [*op.inputs, *(name for body in op.bodies.values() for name in captured(body))]
-        held = (op.name, *(inner.name for body in op.bodies.values() for _, inner in body.walk()))
         outputs = list(filter(None, op.outputs))
-        flat.ops.append(
-            replace(op, inputs=list(filter(None, inputs)), outputs=outputs, bodies={}, made_from=held)
-        )
+        flat.ops.append(replace(op, inputs=list(filter(None, inputs)), outputs=outputs, bodies={}))
     return flat
+
+
+def nested_node_names(graph: Graph) -> list[tuple[str, ...]]:
+    """Returns, for each op that `flattened` keeps, its own name and those of the ops in its bodies."""
+    names = []
+    for op in graph.ops:
+        nested = [inner.name for body in op.bodies.values() for _, inner in body.walk()]
+        names.append((op.name, *nested))
+    return names

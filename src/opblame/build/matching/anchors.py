@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from opblame.build.matching.hints import hints_of
 from opblame.model.compilation import Basis
 from opblame.model.def_use import Wiring
 from opblame.model.graph import Graph
@@ -110,7 +111,7 @@ def _stated(claims: Claims, op: int, ends: list[int]) -> list[int]:
         # An op may be called after a tensor, and another node may have that name.
         near = source.wiring.upstream(ends, lambda node: node not in source.constants or node in named)
         named = named if any(node in named for node in near) else ()
-    return [*named, *source.named(found.made_from)]
+    return [*named, *source.named(hints_of(found).made_from)]
 
 
 def _by_part_of_name(claims: Claims, op: int) -> Iterator[int]:
@@ -134,7 +135,7 @@ def anchor(claims: Claims) -> None:
         names = (name for out in found.outputs for name in target.holders[op].names_of(out))
         ends = [node for name in names for node in claims.writers(op, name)]
         kind = target.kinds[op]
-        stated = [] if kind is Kind.REORDER and found.made_from == () else _stated(claims, op, ends)
+        stated = [] if kind is Kind.REORDER and not hints_of(found).made_from else _stated(claims, op, ends)
         if kind in HELPERS and ends and not stated and all(kinds[node] is not kind for node in ends):
             handed_on[op] = ends
             continue
@@ -158,7 +159,7 @@ def anchor(claims: Claims) -> None:
     claims.closed.update(handed_on, (op for helper in claims.serves for op in target.before[helper][:1]))
 
     for op, found in enumerate(target.ops):
-        for node in claims.writers(op, found.named_after):
+        for node in claims.writers(op, hints_of(found).named_after):
             claims.claim(op, node, "guessed")
             claims.hinted.add(op)
     for op in range(len(target.ops)):

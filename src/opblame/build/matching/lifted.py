@@ -5,6 +5,7 @@ import math
 from collections import Counter
 
 from opblame.build.matching.anchors import Claims, name_key
+from opblame.build.matching.hints import hints_of
 from opblame.model.op_kinds import ELEMENTWISE, Kind, kind_of_op
 
 _REARRANGING = (Kind.VIEW, Kind.TRANSPOSE)
@@ -28,7 +29,9 @@ def _room(claims: Claims, op: int) -> float:
     """How many nodes it has made anew, and lists under names like `Relu_4035`. A Gelu may stand for many."""
     found = claims.target.ops[op]
     fresh = (
-        name for name in found.made_from if name != found.name and name_key(name) not in claims.source.names
+        name
+        for name in hints_of(found).made_from
+        if name != found.name and name_key(name) not in claims.source.names
     )
     kinds = [kind_of_op(name.rpartition("_")[0]) for name in fresh]
     return math.inf if Kind.FUNCTION in kinds else kinds.count(Kind.ARITHMETIC)

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection
 
 from opblame.build.matching.anchors import Claims
+from opblame.build.matching.hints import hints_of
 from opblame.build.matching.lifted import add_lifted, lifted_node
 from opblame.model.def_use import Feed
 from opblame.model.op_kinds import CONTRACTIONS, ELEMENTWISE, Kind
@@ -131,7 +132,7 @@ def _add_epilogues(claims: Claims) -> None:
                 fused = all(_has_spare_input(claims, op, other) for other in others)
             else:
                 done = {wiring.ops[member].type for member in claims.members[op]}
-                fused = wiring.ops[node].type in set(claims.target.ops[op].ends_with) - done
+                fused = wiring.ops[node].type in set(hints_of(claims.target.ops[op]).ends_with) - done
             if fused:
                 claims.claim(op, node, "inferred")
                 break

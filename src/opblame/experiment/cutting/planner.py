@@ -28,6 +28,7 @@ def with_their_launches(capture: Capture, names: Iterable[str]) -> set[str]:
 class Planner:
     def __init__(self, cutter: Cutter) -> None:
         self._graph, self._opaque = cutter.graph, cutter.opaque
+        self._nodes_by_op = cutter.nodes_by_op
         self._wiring = Wiring(cutter.graph)
         self._constant = self._wiring.foldable()
         self._from_shapes = self._wiring.foldable((Kind.SHAPE,)) - self._constant
@@ -35,11 +36,11 @@ class Planner:
 
     def ops_of(self, names: Collection[str]) -> set[int]:
         return {
-            index for index, op in enumerate(self._graph.ops) if any(name in names for name in op.made_from)
+            index for index, nodes in enumerate(self._nodes_by_op) if any(name in names for name in nodes)
         }
 
     def names_of(self, ops: Iterable[int]) -> list[str]:
-        return list(dict.fromkeys(name for index in ops for name in self._graph.ops[index].made_from))
+        return list(dict.fromkeys(name for index in ops for name in self._nodes_by_op[index]))
 
     def computed(self) -> list[int]:
         """The ops that depend on the inputs, in an order in which they can run."""

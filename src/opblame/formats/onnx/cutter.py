@@ -13,7 +13,7 @@ from opblame.formats.onnx.convert import with_types
 from opblame.formats.onnx.files import in_source_order, load_light, restore_weights, text
 from opblame.formats.onnx.graph import read_graph
 from opblame.formats.pseudocode import name_nodes
-from opblame.model.piece import Piece, flattened, input_names
+from opblame.model.piece import Piece, flattened, input_names, nested_node_names
 
 _INLINE_BYTES = 1 << 30
 """Protobuf holds 2 GB at most."""
@@ -34,6 +34,7 @@ class OnnxCutter:
         for node, (_, op) in zip(in_source_order(model.graph), source.walk(), strict=True):
             node.name = op.name
         self.graph = flattened(source)
+        self.nodes_by_op = nested_node_names(source)
         typed = (*model.graph.input, *model.graph.value_info, *model.graph.output)
         self._types = {text(value.name): value for value in typed}
         self.opaque: Collection[str] = {

@@ -37,10 +37,12 @@ class MlirCutter:
                 "give the model in a form that takes tensors and has one block",
             )
         self.graph = Graph(arguments, returned)
+        self.nodes_by_op: list[tuple[str, ...]] = []
         for (kind, inputs, outputs), line in zip(body, lines, strict=False):
             held = [*source[line].nodes, *source.nodes_of(source.inside(line))]
             names = tuple(dict.fromkeys(nodes[node].name for node in held))
-            self.graph.ops.append(Op(names[0] if names else "", kind, inputs, outputs, made_from=names))
+            self.graph.ops.append(Op(names[0] if names else "", kind, inputs, outputs))
+            self.nodes_by_op.append(names)
         self.opaque: Collection[str] = {
             name for name, text in types.items() if "tensor<" not in text or tensor_spec("", text) is None
         }

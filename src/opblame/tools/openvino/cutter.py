@@ -12,7 +12,7 @@ import numpy as np
 from opblame.formats.pseudocode import name_nodes
 from opblame.formats.seeded_values import seeded_like
 from opblame.io.files import whole_text
-from opblame.model.piece import Piece, flattened, input_names
+from opblame.model.piece import Piece, flattened, input_names, nested_node_names
 from opblame.tools.openvino.layers import assemble, short_dtype, tensor_names
 from opblame.tools.openvino.xml import net_text, numpy_dtype, parse_net, read_layers
 
@@ -60,6 +60,7 @@ class IrCutter:
         source = assemble(layers)
         name_nodes(source)
         self.graph = flattened(source)
+        self.nodes_by_op = nested_node_names(source)
         self._makers = {
             name: (element, port.get("id", ""))
             for element, names in zip(elements, tensor_names(layers), strict=True)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from rapidfuzz.distance import Indel
 
 from opblame.build.graph_stages import GraphStages
+from opblame.build.matching.hints import hints_of
 from opblame.build.precision_check import (
     is_quantising,
     quantising_nodes,
@@ -216,7 +217,11 @@ def _check_model(
     model: Graph, title: str, listed: Sequence[Counter], graph: Graph | None, shown: object
 ) -> None:
     """`graph` is the execution graph, if there is one."""
-    named = [(op.name, *op.made_from) for op in graph.ops] if graph else [(each.name,) for each in listed]
+    named = (
+        [(op.name, *hints_of(op).made_from) for op in graph.ops]
+        if graph
+        else [(each.name,) for each in listed]
+    )
     check_names(named, model, shown, title)
     layers = _layers_of(graph) if graph else _layers_of_counters(listed)
     signs = _quantised_layers(layers) or [each.name for each in listed if is_quantising(each.type)]

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from opblame.build.matching.hints import HintedOp, Hints
 from opblame.model.graph import Graph, Op, Tensor
 
 _DETAILS = {
@@ -75,9 +76,10 @@ def _op(layer: Layer, inputs: list[str], outputs: list[str]) -> Op:
     # A Subgraph's list ends with a comma, and names may hold commas; the matcher puts those together again.
     origins = layer.info.get("originalLayersNames") or layer.info.get("fused_names", "")
     details = {_DETAILS.get(key, key): text for key, text in layer.info.items() if key not in _READ_ELSEWHERE}
-    op = Op(layer.name, layer.type, inputs, outputs, layer.attributes, layer.bodies, details)
-    op.made_from = tuple(origins.split(",")) if origins else ()
-    return op
+    hints = Hints(made_from=tuple(origins.split(",")) if origins else ())
+    return HintedOp(
+        layer.name, layer.type, inputs, outputs, layer.attributes, layer.bodies, details, hints=hints
+    )
 
 
 def assemble(layers: list[Layer]) -> Graph:

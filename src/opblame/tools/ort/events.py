@@ -2,11 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
+from opblame.build.matching.hints import HintedOp
 from opblame.model.graph import UNKNOWN, Graph, Op, Shapes
 from opblame.model.op_kinds import Kind, kind_of_op
 from opblame.model.timing import Span
-from opblame.tools.ort.optimised import named_after
+from opblame.tools.ort.optimised import edgeless_op
 from opblame.tools.ort.options import CPU
 from opblame.tools.ort.site_matching import Tie, Ties
 from opblame.tools.ort.sites import Event, Kernel, OpId, Placed, Scope, Site, place, walk
@@ -32,6 +34,11 @@ def _set_results(op: Op, holder: Graph) -> None:
     if len(largest.outputs) == len(outputs):
         for name, tensor in zip(outputs, largest.outputs, strict=True):
             holder.tensors[name] = tensor._replace(layout=holder.tensors.get(name, UNKNOWN).layout)
+
+
+def _mark_time_guessed(op: Op) -> None:
+    assert isinstance(op, HintedOp), "an optimised graph and a graph of events have only hinted ops"
+    op.hints = replace(op.hints, is_time_guessed=True)
 
 
 class EventReader:
@@ -91,7 +98,8 @@ class EventReader:
             if site in self.positions:
                 continue
             if tie := ties.get(site):
-                tie.op.is_time_guessed |= not tie.is_sure
+                if not tie.is_sure:
+                    _mark_time_guessed(tie.op)
                 self.positions[site] = numbers[id(tie.op)]
             else:
                 self.positions[site] = self._elsewhere(site.op)
@@ -102,7 +110,7 @@ class EventReader:
         named = [i for i, op in enumerate(self._ops) if (op.name, op.type) == (stated.name, stated.type)]
         if stated.name and len(named) == 1 and (self._ops[named[0]].outputs or named[0] not in self.order):
             return named[0]
-        op = Op(stated.name, stated.type, [], [], named_after=named_after(stated.name))
+        op = edgeless_op(stated.name, stated)
         if kind_of_op(op.type) is Kind.CONTROL:
             op.bodies = {"body": Graph()}
         self.graph.ops.append(op)

@@ -16,7 +16,7 @@ from opblame.store.writer import CaptureWriter
 from opblame.tools.base.importing import add_sums, check_names, read_model, set_apart
 from opblame.tools.ort import model_checks as checks
 from opblame.tools.ort.events import EventReader
-from opblame.tools.ort.optimised import named_after
+from opblame.tools.ort.optimised import edgeless_op, named_after
 from opblame.tools.ort.profile import queues_its_work
 from opblame.tools.ort.replay import Model, replay
 from opblame.tools.ort.site_matching import Tie, Ties, stated_nodes
@@ -106,7 +106,7 @@ def _graph_of_events(scopes: Sequence[Scope], names: Mapping[Site, str], ties: d
             sites.setdefault(stated, []).append(site)
     graph = Graph()
     for stated, own in sites.items():
-        op = Op(names[own[0]], stated.type, [], [], named_after=named_after(stated.name))
+        op = edgeless_op(names[own[0]], stated)
         bodies: dict[object, list[Scope]] = {}
         for site in own:
             ties[site] = Tie(op, True)

@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from opblame.build.matching.hints import hints_of
 from opblame.build.operation_counts import weights_of
 from opblame.model.compilation import Launch
 from opblame.model.def_use import Wiring
@@ -147,7 +148,7 @@ def other_weights(model: Graph, graph: Graph, launches: Sequence[Launch]) -> Ite
     """The channels of a contraction's result are one of the sizes of its weights."""
     source = Wiring(model)
     for (_, op), launch in zip(graph.walk(), launches, strict=True):
-        if launch.inserted or not launch.nodes or not (launch.is_tied or op.named_after):
+        if launch.inserted or not launch.nodes or not (launch.is_tied or hints_of(op).named_after):
             continue
         node = source.ops[launch.nodes[0]]
         weights = weights_of(node.type, source.inputs(launch.nodes[0])).sizes or ()
@@ -158,7 +159,7 @@ def other_weights(model: Graph, graph: Graph, launches: Sequence[Launch]) -> Ite
             if len(sizes) < 2 or _SEVERAL_PRODUCTS.search(op.type):
                 continue
             if node.type in ("Conv", "ConvInteger", "QLinearConv"):
-                padding = _WIDEST_BLOCK if op.named_after else 1
+                padding = _WIDEST_BLOCK if hints_of(op).named_after else 1
                 fits = sizes[-1] == weights[0] or 0 <= sizes[1] - weights[0] < padding
             else:
                 fits = node.type not in ("MatMul", "MatMulInteger", "Gemm") or sizes[-1] in weights[-2:]

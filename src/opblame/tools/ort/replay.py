@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from opblame.build.matching.hints import hints_of
 from opblame.formats.onnx.renamed import write_copy
 from opblame.model.errors import RunError
 from opblame.model.graph import Graph, Op
@@ -75,7 +76,7 @@ def _by_structure(
             name if name in tensors else made.get(name, graph.tensors.get(name)) for name in op.inputs
         )
         writes = tuple(name for name in op.outputs if name in tensors)
-        described = op.type, op.named_after, reads, writes, frozenset(op.attributes.items())
+        described = op.type, hints_of(op).named_after, reads, writes, frozenset(op.attributes.items())
         key = numbers.setdefault(described, len(numbers))
         made |= {name: (key, position) for position, name in enumerate(op.outputs)}
         groups.setdefault(key, []).append(op)

@@ -35,19 +35,21 @@ class TfCutter:
             **{name: kind for op in body.ops for name, kind in op.results.items()},
         }
         self.graph, handles = Graph(list(body.arguments), body.returned), []
+        self.nodes_by_op: list[tuple[str, ...]] = []
         last: list[str] = []
         for op in body.ops:
             inside = self._module.within([op])
             names = tuple(
                 dict.fromkeys(nodes[node].name for each in inside for node in source[each.line].nodes)
             )
-            made = Op(names[0], op.kind.removeprefix("tf."), op.reads(), list(op.results), made_from=names)
+            made = Op(names[0], op.kind.removeprefix("tf."), op.reads(), list(op.results))
             if any(self._types[name].dtype == "resource" for name in made.inputs):
                 # Nothing but their order ties a read of a variable to the writes before it.
                 made.inputs, last = made.inputs + last, [f"state {op.line}"]
                 made.outputs += last
                 handles += last
             self.graph.ops.append(made)
+            self.nodes_by_op.append(names)
         self.opaque: Collection[str] = {
             *handles,
             *(name for name, kind in self._types.items() if kind.is_handle),
