@@ -1,50 +1,67 @@
-"""All the ops of a graph and of its bodies in one numbered list, and who feeds whom."""
+"""The def-use index of a graph says which op produces each tensor, and which ops consume it."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from opblame.model.graph import UNKNOWN, Graph, Op, Tensor
 from opblame.model.op_kinds import Kind, is_random, kind_of_op
 
 Feed = int | str | None
-"""The op that computes an input; or the name of a graph's input; or None for a weight."""
+"""An op's input comes from the op of this index, or is the graph's input of this name. A weight is None."""
 
-_FARTHEST = 200
-"""Ops that one search may visit. A fusion is far smaller, and the limit keeps matching linear."""
+_MAX_VISITED_OPS = 200
+"""One search visits at most this many ops. A fusion is far smaller, and the limit keeps matching linear."""
 
 
 class Wiring:
+    """This index numbers the ops of a graph and of its bodies, and holds the edges between them.
+
+    An op's index is its position in `Graph.walk`. Each list here but `order` has one entry for each op.
+    The index does not follow later changes to the graph's ops.
+    """
+
     def __init__(self, graph: Graph) -> None:
         self.ops: list[Op] = []
         self.holders: list[Graph] = []
+        """The op is in this graph or body."""
         self.parents: list[int | None] = []
-        """The loop or branch whose body holds the op."""
+        """The op is in a body of this loop or branch. An op of the outermost graph has None."""
         self.body_names: list[str] = []
+        """The op's parent has this name for the body. An op of the outermost graph has an empty one."""
         self.feeds: list[list[Feed]] = []
+        """These define the op's inputs, in the order of the inputs."""
         self.before: list[list[int]] = []
-        """The ops that feed it; for a loop or branch, also those that yield its bodies' results."""
-        self.results = set(self._add(graph, None, "", []))
+        """These ops produce the op's inputs and, for a loop or branch, the results of its bodies."""
+        self._outermost = self._definitions(graph)
+        self._consumers: dict[str, list[int]] | None = None
+        self.results = set(self._add(graph, None, "", [self._outermost]))
+        """These ops produce the outputs of the outermost graph."""
         self.kinds = [kind_of_op(op.type) for op in self.ops]
         self.after: list[list[int]] = [[] for _ in self.ops]
+        """These ops have the op in their `before`. One that reads it twice is listed twice."""
         for index, earlier in enumerate(self.before):
             for other in earlier:
                 self.after[other].append(index)
         self.order = self._sorted()
-        """Each op comes after all that feed it, which not every file sees to."""
+        """This is a topological order of the ops, which not every file has."""
 
-    def _add(self, graph: Graph, parent: int | None, name: str, outer: list[dict[str, Feed]]) -> list[int]:
+    def _definitions(self, graph: Graph) -> dict[str, Feed]:
+        """Returns what defines each of a graph's own tensors. Its ops must be the next to be added."""
         defined: dict[str, Feed] = {**dict.fromkeys(graph.constants), **{key: key for key in graph.inputs}}
-        scopes, index = [defined, *outer], len(self.ops)
+        index = len(self.ops)
         for op in graph.ops:
             defined |= dict.fromkeys(filter(None, op.outputs), index)
             index += 1 + sum(1 for body in op.bodies.values() for _ in body.walk())
+        return defined
+
+    def _add(self, graph: Graph, parent: int | None, name: str, scopes: list[dict[str, Feed]]) -> list[int]:
+        """Adds a graph's ops, and returns the producers of its outputs. Its own scope is the first."""
 
         def feed(tensor: str) -> Feed:
-            return (
-                defined[tensor]
-                if tensor in defined
-                else next((s[tensor] for s in outer if tensor in s), None)
-            )
+            for scope in scopes:
+                if tensor in scope:
+                    return scope[tensor]
+            return None
 
         for op in graph.ops:
             index = len(self.ops)
@@ -55,7 +72,7 @@ class Wiring:
             self.feeds.append([feed(tensor) for tensor in op.inputs])
             self.before.append([found for found in self.feeds[index] if isinstance(found, int)])
             for key, body in op.bodies.items():
-                self.before[index] += self._add(body, index, key, scopes)
+                self.before[index] += self._add(body, index, key, [self._definitions(body), *scopes])
         return [found for found in map(feed, graph.outputs) if isinstance(found, int)]
 
     def _sorted(self) -> list[int]:
@@ -72,8 +89,22 @@ class Wiring:
                     stack.append((earlier, iter(self.before[earlier])))
         return order
 
+    def producer(self, tensor: str) -> int | None:
+        """Returns the op of the outermost graph that writes the tensor, or None if none does."""
+        feed = self._outermost.get(tensor)
+        return feed if isinstance(feed, int) else None
+
+    def consumers(self, tensor: str) -> Sequence[int]:
+        """Returns the ops that read a tensor of this name, in any body, each once and in rising order."""
+        if self._consumers is None:  # Most users of the index never ask.
+            self._consumers = {}
+            for index, op in enumerate(self.ops):
+                for name in dict.fromkeys(filter(None, op.inputs)):
+                    self._consumers.setdefault(name, []).append(index)
+        return self._consumers.get(tensor, ())
+
     def tensor(self, index: int | None, name: str) -> Tensor:
-        """As the op at `index` sees it."""
+        """Returns the tensor's type in the op's own graph, or else in the nearest one around that."""
         while index is not None:
             if name in self.holders[index].tensors:
                 return self.holders[index].tensors[name]
@@ -81,16 +112,18 @@ class Wiring:
         return UNKNOWN
 
     def inputs(self, index: int) -> list[Tensor]:
+        """Returns the types of the op's inputs."""
         return [self.tensor(index, name) for name in self.ops[index].inputs]
 
     def outputs(self, index: int) -> list[Tensor]:
+        """Returns the types of the op's outputs."""
         return [self.tensor(index, name) for name in self.ops[index].outputs]
 
     def upstream(self, starts: Iterable[int], passable: Callable[[int], bool]) -> Iterator[int]:
-        """Nearest first: `starts`, and the passable ops that lead to them through others that are."""
+        """Yields `starts`, and then the ops that lead to them along passable ops, the nearest first."""
         queue = deque(dict.fromkeys(starts))
         seen = set(queue)
-        while queue and len(seen) < _FARTHEST:
+        while queue and len(seen) < _MAX_VISITED_OPS:
             yield (index := queue.popleft())
             for earlier in self.before[index]:
                 if earlier not in seen and passable(earlier):
@@ -98,7 +131,7 @@ class Wiring:
                     queue.append(earlier)
 
     def foldable(self, roots: tuple[Kind, ...] = ()) -> set[int]:
-        """The ops that depend on nothing but weights, and ops of the kinds in `roots`."""
+        """Returns the ops of the kinds in `roots`, and the ops that depend only on those and on weights."""
         found: set[int] = set()
         for index in self.order:
             if self.kinds[index] in roots or (

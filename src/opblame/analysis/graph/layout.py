@@ -51,18 +51,16 @@ def closed(scope: Scope, members: Sequence[Vertex]) -> Vertex:
 
 def _flows(graph: Graph, wiring: Wiring) -> Iterator[tuple[Feed, Feed, str, Tensor]]:
     """From an op or an input, to an op or an output. A loop or branch stands for the ends of its bodies."""
-    writers: dict[tuple[int | None, str], int] = {}
     for index, op in enumerate(wiring.ops):
         parent, holder = wiring.parents[index], wiring.holders[index]
         for name, feed in zip(op.inputs, wiring.feeds[index], strict=True):
             passed_in = isinstance(feed, str) and parent is not None and name not in graph.inputs
             yield parent if passed_in else feed, index, name, wiring.tensor(index, name)
         for name in filter(None, op.outputs):
-            writers[parent, name] = index
             if parent is not None and name in holder.outputs:
                 yield index, parent, name, wiring.tensor(index, name)
     for name in graph.outputs:
-        source = name if name in graph.inputs else writers.get((None, name))
+        source = name if name in graph.inputs else wiring.producer(name)
         yield source, name, name, graph.tensors.get(name, UNKNOWN)
 
 

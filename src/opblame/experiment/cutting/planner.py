@@ -29,10 +29,9 @@ class Planner:
     def __init__(self, cutter: Cutter) -> None:
         self._graph, self._opaque = cutter.graph, cutter.opaque
         self._nodes_by_op = cutter.nodes_by_op
-        self._wiring = Wiring(cutter.graph)
-        self._constant = self._wiring.foldable()
-        self._from_shapes = self._wiring.foldable((Kind.SHAPE,)) - self._constant
-        self._makers = {name: index for index, op in enumerate(self._graph.ops) for name in op.outputs}
+        self.wiring = Wiring(cutter.graph)
+        self._constant = self.wiring.foldable()
+        self._from_shapes = self.wiring.foldable((Kind.SHAPE,)) - self._constant
 
     def ops_of(self, names: Collection[str]) -> set[int]:
         return {
@@ -44,45 +43,46 @@ class Planner:
 
     def computed(self) -> list[int]:
         """The ops that depend on the inputs, in an order in which they can run."""
-        return [index for index in self._wiring.order if index not in self._constant]
+        return [index for index in self.wiring.order if index not in self._constant]
 
     def grown(self, names: Collection[str]) -> set[str]:
         """With the nodes that feed them or that they feed."""
-        ops, wiring = self.ops_of(names) - self._constant - self._from_shapes, self._wiring
+        ops, wiring = self.ops_of(names) - self._constant - self._from_shapes, self.wiring
         near = {other for index in ops for other in (*wiring.before[index], *wiring.after[index])}
         return {*names, *self.names_of(near - self._constant - self._from_shapes)}
 
     def piece(self, names: Collection[str]) -> Piece:
         """What makes its weights comes along, so that a runtime sees the pattern that it saw in the model."""
         own = self.ops_of(names)
-        ops = self._closed(own, lambda tensor, maker: maker in self._constant or tensor in self._opaque)
-        wiring, graph = self._wiring, self._graph
+        ops = self._closed(own, lambda tensor, producer: producer in self._constant or tensor in self._opaque)
+        wiring, graph = self.wiring, self._graph
         read = list(dict.fromkeys(name for index in sorted(ops) for name in graph.ops[index].inputs))
-        fed = [name for name in read if name not in graph.constants and self._makers.get(name) not in ops]
-        outside = {name for index, op in enumerate(graph.ops) if index not in ops for name in op.inputs}
+        fed = [name for name in read if name not in graph.constants and wiring.producer(name) not in ops]
         outputs = [
             name
             for index in sorted(own - self._constant)
             for name in graph.ops[index].outputs
-            if (name in outside or name in graph.outputs) and name not in self._opaque
+            if (name in graph.outputs or not ops.issuperset(wiring.consumers(name)))
+            and name not in self._opaque
         ]
-        fixed = [name for name in fed if self._makers.get(name) in self._from_shapes]
+        fixed = [name for name in fed if wiring.producer(name) in self._from_shapes]
         fixed = fixed if len(fixed) < len(fed) else []
         inputs = [name for name in fed if name not in fixed]
         return Piece([index for index in wiring.order if index in ops], inputs, outputs, fixed)
 
     def up_to(self, tensors: Iterable[str]) -> Piece:
         """The model from its inputs to these tensors, which are its outputs."""
-        outputs = [name for name in dict.fromkeys(tensors) if name in self._makers]
-        ops = self._closed({self._makers[name] for name in outputs}, lambda tensor, maker: True)
-        return Piece([index for index in self._wiring.order if index in ops], self._graph.inputs, outputs, [])
+        producers = {name: op for name in tensors if (op := self.wiring.producer(name)) is not None}
+        outputs = list(producers)
+        ops = self._closed(set(producers.values()), lambda tensor, producer: True)
+        return Piece([index for index in self.wiring.order if index in ops], self._graph.inputs, outputs, [])
 
     def _closed(self, start: set[int], follows: Callable[[str, int], bool]) -> set[int]:
         ops, pending = set(start), list(start)
         while pending:
             for tensor in self._graph.ops[pending.pop()].inputs:
-                maker = self._makers.get(tensor)
-                if maker is not None and maker not in ops and follows(tensor, maker):
-                    ops.add(maker)
-                    pending.append(maker)
+                producer = self.wiring.producer(tensor)
+                if producer is not None and producer not in ops and follows(tensor, producer):
+                    ops.add(producer)
+                    pending.append(producer)
         return ops

@@ -57,7 +57,7 @@ def write_dump(search: Search, words: Sequence[str], folder: Path, guard: Guard)
         for batch in search.batches(_chosen(search, words) or search.boundaries):
             expected, actual = search.look(batch)
             for name in batch:
-                node = search.makers[name].name
+                node = search.node_of(name)
                 stem = f"{len(dumped):03}-{re.sub(r'[^A-Za-z0-9]+', '_', node).strip('_')[-80:]}"
                 np.save(draft / f"{stem}.npy", _plain(actual[name]))
                 np.save(draft / f"{stem}.reference.npy", _plain(expected[name]))

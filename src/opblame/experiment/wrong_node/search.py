@@ -42,7 +42,7 @@ class Search:
         self.slicer = Slicer(tested.request, tested.session)
         self.graph, self._planner = self.slicer.graph, self.slicer.planner
         self.tolerance = tolerance._replace(probabilities=probabilities_in(self.graph))
-        self.makers = {name: op for op in self.graph.ops for name in op.outputs}
+        self._wiring = self._planner.wiring
         self.fused = fusions(tested.capture)
         order = self._planner.computed()
         self.boundaries = [
@@ -150,16 +150,26 @@ class Search:
         elif bad["cause"] == "rounding":
             result["only_rounding"] = not self.tolerance.is_given
 
+    def _producer(self, tensor: str) -> int:
+        index = self._wiring.producer(tensor)
+        assert index is not None, "the search looks only at the results of ops"
+        return index
+
+    def node_of(self, tensor: str) -> str:
+        """Returns the name of the node that produces a tensor."""
+        return self._wiring.ops[self._producer(tensor)].name
+
     def _launch_behind(self, tensor: str) -> frozenset[str]:
         """The nodes of the launch that makes a tensor, as far as they lead to it."""
-        maker = self.makers[tensor].name
-        group = self.fused.get(maker, frozenset())
-        found, pending = {maker}, [self.makers[tensor]]
+        last, ops = self._producer(tensor), self._wiring.ops
+        group = self.fused.get(ops[last].name, frozenset())
+        found, pending = {ops[last].name}, [last]
         while pending:
-            for op in (self.makers[name] for name in pending.pop().inputs if name in self.makers):
-                if op.name in group and op.name not in found:
-                    found.add(op.name)
-                    pending.append(op)
+            for earlier in self._wiring.before[pending.pop()]:
+                name = ops[earlier].name
+                if name in group and name not in found:
+                    found.add(name)
+                    pending.append(earlier)
         return frozenset(found)
 
     def _wrong_behind(self, first: FirstBad, names: Sequence[str], notes: list[str]) -> FirstBad | None:
@@ -208,7 +218,7 @@ class Search:
 
     def _judged(self, tensor: str, expected: Arrays, actual: Arrays) -> FirstBad:
         """Of the one node that makes a tensor. `actual` is of one run, and has that node's inputs."""
-        node = self.makers[tensor].name
+        node = self.node_of(tensor)
         piece = self._planner.piece({node})._replace(outputs=[tensor])
         if any(name not in actual for name in (*piece.inputs, *piece.fixed)):
             expected, actual = self.look([*piece.inputs, *piece.fixed, tensor])
@@ -252,7 +262,7 @@ class Search:
         """The leading node of the launch that makes a tensor."""
         capture, group = self.tested.capture, self._launch_behind(tensor)
         leads = (capture.nodes[launch.nodes[0]].name for launch in capture.launches if launch.nodes)
-        return next((name for name in leads if name in group), self.makers[tensor].name)
+        return next((name for name in leads if name in group), self.node_of(tensor))
 
     def _explained(
         self,
