@@ -7,10 +7,11 @@ each other: most graphs do not state an op's transposes or its layout.
 import math
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from opblame.formats.mlir.ops import is_matmul
 from opblame.model.graph import UNKNOWN, Op, Tensor
-from opblame.model.op_kinds import CONTRACTIONS, Kind, kind_of_op
+from opblame.model.op_kinds import CONTRACTIONS, Kind, aten, kind_of_op, tensorflow
 
 Sizes = tuple[int, ...]
 
@@ -18,6 +19,7 @@ _PRODUCTS = (
     *("MatMul", "FusedMatMul", "TransposeMatMul", "FusedMatMulActivation", "BatchMatMul", "QLinearMatMul"),
     *("MatMulInteger", "MatMulInteger16", "MatMulIntegerToFloat", "DynamicQuantizeMatMul"),
     *("Gemm", "FusedGemm", "QGemm", "GemmFastGelu", "GemmFloat8"),
+    "tf._FusedMatMul",
 )
 _PACKED_PRODUCTS = ("MatMulNBits", "MatMulBnb4", "MatMulFpQ4")
 """The shape of their weights is that of the packed bytes."""
@@ -31,6 +33,34 @@ _FOURTH_IS_WEIGHTS = ("QLinearConv", "QLinearMatMul", "QGemm")
 _KNOWN_DOMAINS = re.compile(r"|com\.microsoft(\.nchwc)?|com\.ms\.internal\.nhwc")
 _EQUATION = re.compile(r"([a-zA-Z.]*),([a-zA-Z.]*)(?:->([a-zA-Z.]*))?")
 _ELLIPSIS = "..."
+_RESULT = -1
+"""This position stands for an op's result, in a list of its inputs that ends with that."""
+
+
+class _TensorFlowConvolution(NamedTuple):
+    """The positions of two tensors of the forward convolution, which its gradients have elsewhere."""
+
+    filter: int
+    output: int
+
+
+_FORWARD = _TensorFlowConvolution(filter=1, output=_RESULT)
+_INPUT_GRADIENT = _TensorFlowConvolution(filter=1, output=2)
+"""This is also TensorFlow's transposed convolution."""
+_FILTER_GRADIENT = _TensorFlowConvolution(filter=_RESULT, output=2)
+_TENSORFLOW_CONVOLUTIONS = {
+    "tf.Conv": _FORWARD,
+    "tf.Conv2D": _FORWARD,
+    "tf.Conv3D": _FORWARD,
+    "tf.DepthwiseConv2dNative": _FORWARD,
+    "tf._FusedConv2D": _FORWARD,
+    "tf.Conv2DBackpropInput": _INPUT_GRADIENT,
+    "tf.Conv3DBackpropInputV2": _INPUT_GRADIENT,
+    "tf.DepthwiseConv2dNativeBackpropInput": _INPUT_GRADIENT,
+    "tf.Conv2DBackpropFilter": _FILTER_GRADIENT,
+    "tf.Conv3DBackpropFilterV2": _FILTER_GRADIENT,
+    "tf.DepthwiseConv2dNativeBackpropFilter": _FILTER_GRADIENT,
+}
 
 
 def is_foreign(op: Op) -> bool:
@@ -112,6 +142,28 @@ def _transposed_convolution(op: Op, left: Sizes, weights: Sizes, result: Sizes) 
     return 2 * math.prod(left) // channels * math.prod(weights)
 
 
+def _tensorflow_convolution(op_type: str, inputs: Sequence[Tensor], result: Sizes) -> int | None:
+    """Each weight is used once at each place of the forward output, whether that is NHWC or NCHW.
+
+    A filter ends with the input channels of one group and the output channels. A depthwise one ends with the
+    input channels and their multiplier.
+    """
+    positions = _TENSORFLOW_CONVOLUTIONS[op_type]
+    if max(positions) >= len(inputs):
+        return None
+    shapes = [*(tensor.sizes for tensor in inputs), result]
+    weights, output = shapes[positions.filter], shapes[positions.output]
+    if not weights or not output or not 3 <= len(weights) <= len(output):
+        return None
+    if 0 in (*weights, *output):
+        return 0
+    channels = weights[-2] * weights[-1] if "Depthwise" in op_type else weights[-1]
+    spatial_rank = len(weights) - 2
+    if channels not in (output[-1], output[-spatial_rank - 1]):
+        return None
+    return 2 * math.prod(output) // channels * math.prod(weights)
+
+
 def _einsum(equation: str, inputs: Sequence[Tensor], result: Sizes) -> int | None:
     """Counts only a product of two operands, since a runtime chooses the order of more."""
     parts = _EQUATION.fullmatch(equation.strip('"').replace(" ", ""))
@@ -133,7 +185,9 @@ def _einsum(equation: str, inputs: Sequence[Tensor], result: Sizes) -> int | Non
 
 
 def _contraction(op: Op, inputs: Sequence[Tensor], result: Sizes) -> int | None:
-    if op.type == "Einsum":
+    if op.type in _TENSORFLOW_CONVOLUTIONS:
+        return _tensorflow_convolution(op.type, inputs, result)
+    if op.type in ("Einsum", "tf.Einsum"):
         return _einsum(op.attributes.get("equation", ""), inputs, result)
     left = inputs[0].sizes if inputs else None
     weights = weights_of(op.type, inputs).sizes
@@ -169,6 +223,9 @@ def operations(op: Op, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> i
         return None
     if kind in CONTRACTIONS or is_matmul(op.type):
         return None if result.sizes is None else _contraction(op, inputs, result.sizes)
+    if op.type.startswith((tensorflow.PREFIX, aten.PREFIX)):
+        # A function that is called twice may be twice in one fusion, and its nodes do not show that.
+        return None
     if kind in (Kind.ARITHMETIC, Kind.FUNCTION, Kind.QUANTISE) or op.type == "EmbedLayerNormalization":
         return result.elements
     if kind is Kind.POOL:

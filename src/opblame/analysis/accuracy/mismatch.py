@@ -12,12 +12,12 @@ from opblame.model.capture import Capture
 from opblame.model.compilation import GRAPH
 from opblame.model.dtypes import is_sequence, is_text, is_whole
 from opblame.model.graph import Graph
+from opblame.model.op_kinds import may_draw_random_numbers
 
 _NARROW = {"f16": "float16", "bf16": "bfloat16"}
 _AS_SENSITIVE = 0.1
 """An op is only ill-conditioned if a nudge to its inputs moves its result this share of the error."""
 _QUANTISING = re.compile("QLinear|(Dynamic|Fake)?Quantize")
-_DRAWING = re.compile("Random|Multinomial|Bernoulli|TruncatedNormal|Dropout")
 _FEW_LEVELS = 0.05
 _NUDGE = 4
 """In units of the last place."""
@@ -47,7 +47,7 @@ def between_launches(graph: Graph, order: list[int], fused: Mapping[str, frozens
 
 def random_ops(graph: Graph) -> set[str]:
     """The nodes that may draw random numbers."""
-    return {op.name for op in graph.ops if _DRAWING.search(op.type)}
+    return {op.name for op in graph.ops if may_draw_random_numbers(op.type)}
 
 
 def tensors_behind(nodes: Collection[str], graph: Graph) -> set[str]:

@@ -20,7 +20,7 @@ from opblame.build.operation_counts import (
 from opblame.model.capture import Capture
 from opblame.model.compilation import GRAPH, SOURCE, Launch
 from opblame.model.def_use import Wiring
-from opblame.model.graph import UNKNOWN, Graph, Shapes, Tensor
+from opblame.model.graph import UNKNOWN, Graph, Op, Shapes, Tensor
 from opblame.model.op_kinds import CONTRACTIONS, Kind
 from opblame.model.timing import Work
 
@@ -28,6 +28,8 @@ _PARTIAL = (Kind.GATHER, Kind.SLICE)
 _MOVES_NOTHING = (Kind.VIEW, Kind.SHAPE, Kind.IDENTITY, Kind.CONTROL)
 _READS_A_PART = re.compile(r"Embed|Rotary|GroupQuery|Paged|MoE|RoiAlign|Sequence|Like$")
 """These ops read a part of a table or a cache, and their shapes do not say how much."""
+_BLOCKED_DOMAIN = "com.microsoft.nchwc"
+_BLOCKED_MARK = "_nchwc"
 
 
 class _Call(NamedTuple):
@@ -44,6 +46,14 @@ def _mean(calls: Sequence[tuple[_Call, int]], count: Callable[[_Call], int | Non
             return None
         total += own * times
     return round(total / sum(times for _, times in calls))
+
+
+def _is_blocked(op: Op) -> bool:
+    """Returns whether ONNX Runtime runs the op in its NCHWc layout, whose shapes include the padding."""
+    if op.inputs:
+        return op.details.get("domain") == _BLOCKED_DOMAIN
+    # A profile states no domain and no layout, so an op that is known only from there goes by its name.
+    return _BLOCKED_MARK in op.name
 
 
 class _Counter:
@@ -112,7 +122,7 @@ class _Counter:
     def _flops_of_call(self, launch: Launch, index: int, call: _Call) -> int | None:
         op, inputs = self._target.ops[index], list(call.inputs)
         is_conv = self._target.kinds[index] is Kind.CONV
-        if is_conv and op.named_after:
+        if is_conv and _is_blocked(op):
             return self._unpadded(launch, index, call)
         if not op.inputs and inputs and is_one_contraction(op.type):
             # Without edges, nothing says which input a listed tensor is, once one was left out.
@@ -160,6 +170,8 @@ class _Counter:
         source, nodes = self._source, self._nodes(launch)
         if not launch.is_tied or any(source.ops[at].bodies or is_foreign(source.ops[at]) for at in nodes):
             return None
+        if any(source.kinds[at] is Kind.CONTROL for at in nodes):
+            return None  # XLA compiles a small loop into one kernel, which runs the other nodes many times.
         if not self._has_edges:
             # Names lead only to some of the nodes of a fused op.
             own_type = "" if op is None else self._target.ops[op].type

@@ -3,12 +3,21 @@
 import json
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from opblame.model.graph import Graph
 from opblame.tools.glow.graphs import STORAGE, Record, assemble, result_name
 
 _DEEPEST = 64
+
+
+class LoggedGraph(NamedTuple):
+    """The graph as a pass left it."""
+
+    title: str
+    graph: Graph
+    replaced: dict[str, str]
+    """For a node that took over the users of another, the name of that one."""
 
 
 def _value(text: str) -> str:
@@ -23,7 +32,7 @@ class _Replay:
         self._replaced: dict[str, str] = {}
         self._is_changed = False
 
-    def graphs(self, title: str, items: list[Any], depth: int = 0) -> Iterator[tuple[str, Graph]]:
+    def graphs(self, title: str, items: list[Any], depth: int = 0) -> Iterator[LoggedGraph]:
         """After each stretch of changes. What stands in no scope before the first is the import."""
         if depth > _DEEPEST:
             raise ValueError("its scopes nest too deeply")
@@ -55,7 +64,7 @@ class _Replay:
             self._replaced.setdefault(after.partition(":")[0], before.partition(":")[0])
         self._is_changed |= item["kind"] not in STORAGE and "delete" not in item
 
-    def _changed(self, title: str) -> Iterator[tuple[str, Graph]]:
+    def _changed(self, title: str) -> Iterator[LoggedGraph]:
         if not self._is_changed:
             return
         self._is_changed = False
@@ -69,11 +78,12 @@ class _Replay:
         ]
         graph = assemble(records, {name: list(self._inputs[name]) for name in self._kinds})
         for op in graph.ops:
-            op.attributes, op.made_from = {}, (self._replaced[op.name],) if op.name in self._replaced else ()
-        yield title, graph
+            op.attributes = {}
+        replaced = {op.name: self._replaced[op.name] for op in graph.ops if op.name in self._replaced}
+        yield LoggedGraph(title, graph, replaced)
 
 
-def read_log(text: str) -> tuple[list[tuple[str, Graph]], str]:
+def read_log(text: str) -> tuple[list[LoggedGraph], str]:
     """The graph as it was imported and after each pass that changed it, and Glow's commit.
     Raises ValueError for a log that is not whole."""
     try:

@@ -21,6 +21,8 @@ class Dumped(NamedTuple):
     """The pass that left it so."""
     graph: Graph
     file: str
+    replaced: dict[str, str] | None = None
+    """Only the log says which node took the place of which."""
 
 
 @contextmanager
@@ -207,7 +209,7 @@ class Build:
         """The log has every pass. Any other dump must be one of its graphs, and gives that its types."""
         with _reading(log):
             logged, self.commit = read_log(log.text())
-        graphs = [Dumped(title, graph, log.name) for title, graph in logged]
+        graphs = [Dumped(each.title, each.graph, log.name, each.replaced) for each in logged]
         states = [_names(dumped.graph) for dumped in graphs]
         for dumped in others:
             places = [index for index, names in enumerate(states) if names == _names(dumped.graph)]

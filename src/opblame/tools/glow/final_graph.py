@@ -2,23 +2,25 @@
 
 from opblame.model.errors import ONE_BUILD, OpblameError
 from opblame.model.graph import Graph
+from opblame.model.op_kinds import Kind
 from opblame.tools.glow.dump_order import Dumped
 from opblame.tools.glow.graphs import in_order
+from opblame.tools.glow.kinds import HELPERS, SAVE, matching_kind
 from opblame.tools.glow.origins import Side, Ties
-from opblame.tools.glow.types import HELPERS, Family, family
 
 _FINAL_SHARE = 0.6
 """A graph with so many of its names among the instructions claims to be the one that they were made from."""
 
 
 def is_final(graph: Graph, flow: Graph) -> bool:
-    made = {(op.name, family(op.type)) for op in flow.ops}
-    ops = [op for op in graph.ops if family(op.type) not in (*HELPERS, Family.SAVE)]
+    made = {(op.name, matching_kind(op.type)) for op in flow.ops}
+    ops = [op for op in graph.ops if matching_kind(op.type) not in (*HELPERS, SAVE)]
     moves = [
-        sum(family(op.type) in (Family.TRANSPOSE, Family.VIEW) for op in side.ops) for side in (graph, flow)
+        sum(matching_kind(op.type) in (Kind.TRANSPOSE, Kind.VIEW) for op in side.ops)
+        for side in (graph, flow)
     ]
     return (
-        sum((op.name, family(op.type)) in made for op in ops) >= _FINAL_SHARE * len(ops)
+        sum((op.name, matching_kind(op.type)) in made for op in ops) >= _FINAL_SHARE * len(ops)
         and moves[0] <= 2 * moves[1]
     )
 
@@ -32,7 +34,7 @@ def check_final(last: Dumped, flow: Graph, ir_file: str) -> None:
     strangers *= 10 * len(strangers) > len(flow.ops)
     for side, tied in ((new, own.keys()), (old, set(own.values()))):
         strangers += [
-            op.name for i, op in enumerate(side.ops) if side.families[i] is Family.CONVERT and i not in tied
+            op.name for i, op in enumerate(side.ops) if side.kinds[i] is Kind.QUANTISE and i not in tied
         ]
     for op, node in own.items():
         mine, theirs = new.result(op), old.result(node)

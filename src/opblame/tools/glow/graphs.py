@@ -6,7 +6,8 @@ from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
 
 from opblame.model.graph import UNKNOWN, Graph, Op
-from opblame.tools.glow.types import Family, family, read_type, without_values
+from opblame.tools.glow.kinds import SAVE, matching_kind
+from opblame.tools.glow.types import read_type, without_values
 
 _FIELD = re.compile(r"([A-Za-z]\w*) : ?(.*)")
 _NAME = re.compile(r"[Nn]ame : ")
@@ -71,7 +72,7 @@ def in_order(graph: Graph) -> Graph:
     except CycleError as error:
         raise ValueError("its edges form a cycle") from error
     by_name, done = {op.name: op for op in graph.ops}, dict[str, Op]()
-    saves = sorted(op.name for op in graph.ops if family(op.type) is Family.SAVE and op.inputs)
+    saves = sorted(op.name for op in graph.ops if matching_kind(op.type) is SAVE and op.inputs)
     pending = (saves or list(by_name))[::-1]
     while pending:
         if waiting := [name for name in feeders[pending[-1]] if name not in done]:
@@ -99,7 +100,7 @@ def assemble(records: Iterable[Record], inputs: dict[str, list[str]]) -> Graph:
         }
         members = {key: text for key, text in fields.items() if read_type(text) is UNKNOWN}
         op = Op(name, kind, inputs.get(name, []), outputs, members)
-        if family(kind) is Family.SAVE and len(op.inputs) == 2:
+        if matching_kind(kind) is SAVE and len(op.inputs) == 2:
             op.inputs, op.outputs = op.inputs[:1], op.inputs[1:]
             graph.outputs += op.outputs
         graph.ops.append(op)

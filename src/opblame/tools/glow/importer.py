@@ -11,16 +11,16 @@ from opblame.model.cold_start import cold_note
 from opblame.model.compilation import GRAPH, SCHEDULE, Launch, Line, Listing, Place, launch_title, weakest
 from opblame.model.errors import ONE_BUILD, OpblameError
 from opblame.model.graph import Graph
-from opblame.model.op_kinds import kind_of_op
+from opblame.model.op_kinds import Kind, kind_of_op
 from opblame.model.timing import Inference, LaunchTime, Span
 from opblame.store.writer import CaptureWriter
 from opblame.tools.base.importing import add_sums, not_of, read_model
 from opblame.tools.glow.dump_order import Build, Dumped
 from opblame.tools.glow.final_graph import check_final, is_final
 from opblame.tools.glow.ir import Function, Instruction, dataflow, read_plan
+from opblame.tools.glow.kinds import HELPERS, SAVE, matching_kind
 from opblame.tools.glow.origins import Side, Tie, Ties
 from opblame.tools.glow.trace import Timings, read_timings, without_cold_start
-from opblame.tools.glow.types import HELPERS, Family, family
 from opblame.tools.pytorch import importer as traces
 from opblame.tools.sorting import Files
 
@@ -38,8 +38,8 @@ class _Stages:
         if is_source:
             self._ties = [Tie((index,), "exact") for index in range(len(graph.ops))]
         else:
-            found = Ties(self._source, graph, self._known if is_logged else None)
-            working = sum(family(op.type) not in (*HELPERS, Family.SAVE) for op in graph.ops)
+            found = Ties(self._source, graph, self._known if is_logged else None, dumped.replaced)
+            working = sum(matching_kind(op.type) not in (*HELPERS, SAVE) for op in graph.ops)
             named = sum(not tie.inserted and bool(tie.ops) for tie in found.ties)
             if 2 * len(strangers := found.unexplained()) > working or (working and not named):
                 raise not_of(dumped.file, self._title, (strangers or graph.ops)[0].name)
@@ -100,7 +100,7 @@ class _Stages:
 
 
 def _may_be_quantised(graph: Graph) -> bool:
-    return not graph.ops or any(family(op.type) is Family.CONVERT for op in graph.ops)
+    return not graph.ops or any(matching_kind(op.type) is Kind.QUANTISE for op in graph.ops)
 
 
 def _of_trace(timings: Timings) -> Function:

@@ -9,8 +9,11 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from opblame.model.compilation import Basis, Fate
+from opblame.model.def_use import Wiring
 from opblame.model.graph import UNKNOWN, Graph, Op, Tensor
-from opblame.tools.glow.types import HEAVY, HELPERS, Family, family, legal, stem
+from opblame.model.op_kinds import CONTRACTIONS, Kind
+from opblame.tools.glow.kinds import HEAVY, HELPERS, SAVE, matching_kind
+from opblame.tools.glow.types import legal, stem
 
 _FARTHEST = 64
 _CUT = re.compile(r"(?<=[^_])_")
@@ -24,15 +27,13 @@ class Tie(NamedTuple):
 
 
 class Side:
+    """One of the two graphs of a match: its def-use index, with the kinds and names that Glow gives ops."""
+
     def __init__(self, graph: Graph) -> None:
-        self.graph, self.ops = graph, [op for _, op in graph.walk()]
-        writers = {name: index for index, op in enumerate(self.ops) for name in op.outputs}
-        self.before = [[writers[name] for name in op.inputs if name in writers] for op in self.ops]
-        self.after: list[list[int]] = [[] for _ in self.ops]
-        for index, earlier in enumerate(self.before):
-            for other in earlier:
-                self.after[other].append(index)
-        self.families = [family(op.type) for op in self.ops]
+        self.graph = graph
+        self._wiring = wiring = Wiring(graph)
+        self.ops, self.before, self.after = wiring.ops, wiring.before, wiring.after
+        self.kinds = [matching_kind(op.type) for op in self.ops]
         self.has_edges = any(op.inputs for op in self.ops)
         self.named: dict[str, list[int]] = {}
         for index, op in enumerate(self.ops):
@@ -41,7 +42,7 @@ class Side:
                 self.named.setdefault(key, []).append(index)
 
     def result(self, index: int) -> Tensor:
-        return next((self.graph.tensors.get(name, UNKNOWN) for name in self.ops[index].outputs), UNKNOWN)
+        return next(iter(self._wiring.outputs(index)), UNKNOWN)
 
     def reads_input(self, index: int) -> bool:
         return any(name in self.graph.inputs for name in self.ops[index].inputs)
@@ -60,47 +61,52 @@ def _spelling(op: Op) -> str:
     return legal(op.outputs[0] if re.search(r"#\d+'*$", op.name) and op.outputs else op.name)
 
 
-def _fits(later: Family, earlier: Family) -> bool:
-    if later is earlier or later is Family.COPY:
+def _fits(later: Kind, earlier: Kind) -> bool:
+    if later is earlier or later is Kind.REORDER:
         return True
-    if later in HELPERS or earlier in (*HELPERS, Family.SAVE):
+    if later in HELPERS or earlier in (*HELPERS, SAVE):
         return False
     if later in HEAVY:
-        return earlier is Family.OTHER or {later, earlier} == {Family.CONV, Family.MATMUL}
+        return earlier is Kind.OTHER or {later, earlier} == {Kind.CONV, Kind.MATMUL}
     return True
 
 
 class Ties:
-    """`known` has the ties of ops that the graph before `later` had too, by name and type."""
+    """`known` has the ties of ops that the graph before `later` had too, by name and type.
+    `replaced` has, for an op that is new since that graph, the name of the one whose place it took."""
 
     def __init__(
-        self, earlier: Side, graph: Graph, known: Mapping[tuple[str, str], Tie] | None = None
+        self,
+        earlier: Side,
+        graph: Graph,
+        known: Mapping[tuple[str, str], Tie] | None = None,
+        replaced: Mapping[str, str] | None = None,
     ) -> None:
         self._old, self._new = earlier, Side(graph)
         self.ties = [Tie()] * len(self._new.ops)
         self._is_free = [True] * len(earlier.ops)
         self._is_open = [True] * len(self.ties)
         """Ops that compute nothing of the earlier graph, or not yet."""
-        known = known or {}
+        known, replaced = known or {}, replaced or {}
         by_name = {name: tie for (name, _), tie in known.items()}
         for op, found in enumerate(self._new.ops):
-            tie, is_helper = known.get((found.name, found.type), Tie()), self._new.families[op] in HELPERS
+            tie, is_helper = known.get((found.name, found.type), Tie()), self._new.kinds[op] in HELPERS
             if tie.ops and not is_helper:
                 self._take(op, tie.ops[0], tie.basis)
-            elif not is_helper and not self._by_name(op):
-                replaced = (by_name[name].ops for name in found.made_from if name in by_name)
-                self._take(op, next((ops[0] for ops in replaced if ops), None), "inferred")
+            elif not is_helper and not self._by_name(op) and found.name in replaced:
+                inherited = by_name.get(replaced[found.name], Tie())
+                if inherited.ops:
+                    self._take(op, inherited.ops[0], "inferred")
         for op in range(len(self.ties)):
-            if self._is_open[op] and self._new.families[op] in HELPERS:
+            if self._is_open[op] and self._new.kinds[op] in HELPERS:
                 self._by_name(op)
             if self._is_open[op]:
                 self._by_place(op)
         self._absorb()
         self._place_helpers()
 
-    def _take(self, op: int, old: int | None, basis: Basis | None) -> None:
-        if old is not None:
-            self.ties[op], self._is_free[old], self._is_open[op] = Tie((old,), basis), False, False
+    def _take(self, op: int, old: int, basis: Basis | None) -> None:
+        self.ties[op], self._is_free[old], self._is_open[op] = Tie((old,), basis), False, False
 
     def _proposed(self, op: int) -> Iterator[list[int]]:
         """By ever shorter starts of its name."""
@@ -120,18 +126,18 @@ class Ties:
 
     def _by_name(self, op: int) -> bool:
         new, old = self._new, self._old
-        name, kind, result = legal(new.ops[op].name), new.families[op], new.result(op)
+        name, kind, result = legal(new.ops[op].name), new.kinds[op], new.result(op)
         for proposed in self._proposed(op):
             scores = {
                 each: (
-                    old.families[each] is kind,
+                    old.kinds[each] is kind,
                     self._follows(op, each),
                     result is not UNKNOWN and old.result(each) == result,
                     name == _spelling(old.ops[each]),
                     self._is_free[each],
                 )
                 for each in sorted(proposed, key=lambda each: not self._is_free[each])[:_FARTHEST]
-                if _fits(kind, old.families[each])
+                if _fits(kind, old.kinds[each])
             }
             if scores:
                 best = max(scores, key=scores.__getitem__)
@@ -153,7 +159,7 @@ class Ties:
     def _by_place(self, op: int) -> None:
         """A free op of its kind that follows the same work; without edges, the only one of its type."""
         new, old = self._new, self._old
-        kind, result = new.families[op], new.result(op)
+        kind, result = new.kinds[op], new.result(op)
         if old.has_edges and new.has_edges:
             behind = new.reach(new.before[op], new.before, self._is_open)
             fed = [self.ties[other].ops[0] for other in behind if not self._is_open[other]]
@@ -168,7 +174,7 @@ class Ties:
         found = [
             each
             for each in near
-            if self._is_free[each] and old.families[each] is kind
+            if self._is_free[each] and old.kinds[each] is kind
             if result.elements is None or old.result(each).elements in sizes
         ]
         if found:
@@ -181,14 +187,14 @@ class Ties:
         holders = {
             tie.ops[0]: op
             for op, tie in enumerate(self.ties)
-            if tie.ops and self._new.families[op] in HEAVY[:2]
+            if tie.ops and self._new.kinds[op] in CONTRACTIONS
         }
-        for each, kind in enumerate(old.families):
+        for each, kind in enumerate(old.kinds):
             fed = [other for other in old.before[each] if other in holders and len(old.after[other]) == 1]
-            if not self._is_free[each] or not fed or kind not in (Family.ELEMENTWISE, Family.TRANSPOSE):
+            if not self._is_free[each] or not fed or kind not in (Kind.ARITHMETIC, Kind.TRANSPOSE):
                 continue
             op = holders[each] = holders[fed[0]]
-            if kind is Family.ELEMENTWISE:
+            if kind is Kind.ARITHMETIC:
                 self.ties[op], self._is_free[each] = (
                     self.ties[op]._replace(ops=(*self.ties[op].ops, each)),
                     False,
@@ -209,18 +215,18 @@ class Ties:
             near = makers + users if new.ops[op].type.lower() == "dequantize" else users + makers
             named = [each for proposed in self._proposed(op) for each in proposed]
             served = [each for each in named if each in near] or near or named * (not new.has_edges)
-            if served and new.families[op] is not Family.SAVE:
-                basis: Basis = "inferred" if near and new.families[op] in HELPERS else "guessed"
+            if served and new.kinds[op] is not SAVE:
+                basis: Basis = "inferred" if near and new.kinds[op] in HELPERS else "guessed"
                 self.ties[op] = Tie(
                     tuple(served[:1]),
                     basis,
-                    new.families[op] in HELPERS and new.families[op] is not Family.SPLAT,
+                    new.kinds[op] in HELPERS and new.kinds[op] is not Kind.EXPAND,
                 )
 
     def unexplained(self) -> list[Op]:
         """Ops that are no helpers, and that nothing in the earlier graph accounts for."""
-        kinds = zip(self._new.ops, self._new.families, self._is_open, strict=True)
-        return [op for op, kind, is_open in kinds if is_open and kind not in (*HELPERS, Family.SAVE)]
+        kinds = zip(self._new.ops, self._new.kinds, self._is_open, strict=True)
+        return [op for op, kind, is_open in kinds if is_open and kind not in (*HELPERS, SAVE)]
 
     def own_ties(self) -> Iterator[tuple[int, int]]:
         """Each op that does the work of an earlier one, with that."""

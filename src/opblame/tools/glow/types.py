@@ -1,8 +1,6 @@
-"""Glow's types, names, and kinds of node."""
+"""Glow's types and names."""
 
 import re
-from enum import Enum
-from functools import cache
 
 from opblame.formats.elided_weights import without_long_lists
 from opblame.model.graph import UNKNOWN, Tensor
@@ -36,36 +34,3 @@ def legal(name: str) -> str:
 def stem(name: str) -> str:
     """Without the number that keeps it apart from others."""
     return _SERIAL.sub("", name)
-
-
-class Family(Enum):
-    """What a model's node, a node of Glow and an instruction have in common when they are one piece of
-    work."""
-
-    CONV = r".*conv(olution)?(3d|transpose|dkkc8|integer)?"
-    MATMUL = r".*(matmul|gemm|fullyconnected).*|fc"
-    POOL = r"\w*pool\w*"
-    SOFTMAX = r".*softmax"
-    TRANSPOSE = r"transpose"
-    VIEW = r"reshape|tensorview|flatten|(un)?squeeze|identity|dropout"
-    CONVERT = r"(de)?quantize(linear)?|rescalequantized|convertto|cast"
-    SPLAT = r"splat|constantofshape"
-    CONCAT = r"concat|inserttensor|touch"
-    SLICE = r"slice|split|extracttensor"
-    SAVE = r"save"
-    COPY = r"copy"
-    ELEMENTWISE = (
-        r"(element|batched)?(add|sub|mul|div|max|min|pow|exp|log|sum|select)|batchnormalization"
-        r"|.*relu|cpumaxsplat|clip|sigmoid|tanh"
-    )
-    OTHER = r".*"
-
-
-HEAVY = (Family.CONV, Family.MATMUL, Family.POOL, Family.SOFTMAX)
-HELPERS = (Family.TRANSPOSE, Family.VIEW, Family.CONVERT, Family.SPLAT, Family.COPY)
-"""What Glow puts around a node's own work, often under a neighbour's name."""
-
-
-@cache
-def family(kind: str) -> Family:
-    return next(each for each in Family if re.fullmatch(each.value, kind.lower(), re.DOTALL))

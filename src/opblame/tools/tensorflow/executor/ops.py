@@ -9,12 +9,13 @@ import tensorflow as tf
 from tensorflow.python.framework import op_def_library, op_def_registry
 
 from opblame.model.errors import KernelError, UnsupportedOpError
+from opblame.model.op_kinds import draws_random_numbers
 from opblame.tools.tensorflow.dialect.constants import to_array
 from opblame.tools.tensorflow.dialect.module import CONSTANTS, Dense, Module, Opaque, Operation, Shape, Type
 
 _HARMLESS_STATE = re.compile(
     r"Var(HandleOp|IsInitializedOp|iableShape)|(Assign(Add|Sub)?|Read)VariableOp|Resource(Gather|Scatter|Apply|Str).*"
-    r"|Random\w+|TruncatedNormal|Multinomial|Assert|Print(V2)?|Timestamp|CheckNumerics(V2)?|DestroyResourceOp"
+    r"|Assert|Print(V2)?|Timestamp|CheckNumerics(V2)?|DestroyResourceOp"
     r"|TensorArray\w*V3|Stack\w*V2|(Mutable)?HashTableV2|LookupTable\w+V2|InitializeTableV2"
 )
 """They end by themselves, and touch nothing outside the session. A queue or a file may not."""
@@ -145,7 +146,7 @@ def make_op(module: Module, op: Operation, inputs: Sequence[Any]) -> tuple[Any, 
         raise refusal(
             module, op, "runs a function, which only calls, If, Case and While may do here", "inline it"
         )
-    if definition.is_stateful and not _HARMLESS_STATE.fullmatch(kind):
+    if definition.is_stateful and not (draws_random_numbers(op.kind) or _HARMLESS_STATE.fullmatch(kind)):
         why = "is refused: it has state that could block, or outlast the call"
         raise refusal(module, op, why, "pass what it reads as an argument")
     if kind == "Cast" and inputs[0].dtype in (tf.resource, tf.variant):  # It only refines the type.
