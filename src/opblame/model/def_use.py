@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from opblame.model.graph import UNKNOWN, Graph, Op, Tensor
-from opblame.model.op_kinds import Kind, is_random, kind_of_op
+from opblame.model.op_kinds import Kind, is_varying, kind_of_op
 
 Feed = int | str | None
 """An op's input comes from the op of this index, or is the graph's input of this name. A weight is None."""
@@ -135,7 +135,7 @@ class Wiring:
         found: set[int] = set()
         for index in self.order:
             if self.kinds[index] in roots or (
-                not is_random(self.ops[index].type)
+                not is_varying(self.ops[index].type)
                 and not any(isinstance(feed, str) for feed in self.feeds[index])
                 and found.issuperset(self.before[index])
             ):

@@ -1,12 +1,12 @@
 """A dataflow graph, as a model's file or a runtime gives it: ops, and the tensors between them."""
 
 import math
-import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from opblame.model.dtypes import element_bits
 from opblame.model.tensors import Dimension, shape_text
 
 
@@ -32,10 +32,11 @@ class Tensor(NamedTuple):
 
     @property
     def bytes(self) -> int | None:
-        if (elements := self.elements) is None or (elements and self.dtype in ("", "?", "string")):
-            return None
-        digits = re.search(r"\d+", self.dtype)
-        return math.ceil(elements * (int(digits[0]) if digits and self.dtype != "i1" else 8) / 8)
+        elements = self.elements
+        if not elements:
+            return elements
+        bits = element_bits(self.dtype, default=8)
+        return None if bits is None else math.ceil(elements * bits / 8)
 
 
 UNKNOWN = Tensor()

@@ -10,11 +10,12 @@ from opblame.analysis.accuracy.tolerances import Array, Tolerance, default_rtol,
 from opblame.analysis.results.runs import OutputRow
 from opblame.model.capture import Capture
 from opblame.model.compilation import GRAPH
-from opblame.model.dtypes import is_sequence, is_text, is_whole
+from opblame.model.def_use import Wiring
+from opblame.model.dtypes import BF16, F16, is_sequence, is_text, is_whole
 from opblame.model.graph import Graph
 from opblame.model.op_kinds import may_draw_random_numbers
 
-_NARROW = {"f16": "float16", "bf16": "bfloat16"}
+_NARROW = {dtype.name: dtype.numpy for dtype in (F16, BF16)}
 _AS_SENSITIVE = 0.1
 """An op is only ill-conditioned if a nudge to its inputs moves its result this share of the error."""
 _QUANTISING = re.compile("QLinear|(Dynamic|Fake)?Quantize")
@@ -33,15 +34,14 @@ def fusions(capture: Capture) -> dict[str, frozenset[str]]:
     return found
 
 
-def between_launches(graph: Graph, order: list[int], fused: Mapping[str, frozenset[str]]) -> Iterator[str]:
+def between_launches(wiring: Wiring, order: list[int], fused: Mapping[str, frozenset[str]]) -> Iterator[str]:
     """The tensors that exist in memory anyway, so that a look at them need not change a fusion."""
-    readers: dict[str, set[str]] = {}
-    for op in graph.ops:
-        for name in op.inputs:
-            readers.setdefault(name, set()).add(op.name)
-    for op in (graph.ops[index] for index in order):
+    for index in order:
+        op = wiring.ops[index]
+        group = fused.get(op.name, frozenset())
         for name in op.outputs:
-            if name in graph.outputs or not fused.get(op.name, frozenset()).issuperset(readers.get(name, ())):
+            consumers = (wiring.ops[other].name for other in wiring.consumers(name))
+            if name in wiring.holders[index].outputs or not group.issuperset(consumers):
                 yield name
 
 
@@ -98,14 +98,13 @@ def is_rounded_level(row: OutputRow, actual: Array, types: Collection[str]) -> b
     return quantises and row["max_error"] == 1 and row["wrong"] <= max(1, _FEW_LEVELS * actual.size)
 
 
-def independent_sets(groups: Sequence[frozenset[str]], graph: Graph) -> list[list[frozenset[str]]]:
+def independent_sets(groups: Sequence[frozenset[str]], wiring: Wiring) -> list[list[frozenset[str]]]:
     """Sorts groups of nodes into a few sets in which none feeds another, so that one piece can hold a set."""
-    producers = {name: op.name for op in graph.ops for name in op.outputs}
-    neighbours: dict[str, set[str]] = {op.name: {op.name} for op in graph.ops}
-    for op in graph.ops:
-        for producer in (producers[name] for name in op.inputs if name in producers):
-            neighbours[op.name].add(producer)
-            neighbours[producer].add(op.name)
+    neighbours: dict[str, set[str]] = {op.name: {op.name} for op in wiring.ops}
+    for op, producers in zip(wiring.ops, wiring.before, strict=True):
+        for producer in producers:
+            neighbours[op.name].add(wiring.ops[producer].name)
+            neighbours[wiring.ops[producer].name].add(op.name)
     sets: list[list[frozenset[str]]] = []
     near: list[set[str]] = []
     for group in groups:

@@ -6,7 +6,7 @@ from opblame.build.matching.hints import hints_of
 from opblame.model.compilation import Basis
 from opblame.model.def_use import Wiring
 from opblame.model.graph import Graph
-from opblame.model.op_kinds import CONTRACTIONS, HELPERS, Kind, is_random
+from opblame.model.op_kinds import CONTRACTIONS, HELPERS, Kind, is_varying
 
 
 def name_key(name: str) -> str:
@@ -56,7 +56,7 @@ class Source:
                 for name, feed in zip(op.inputs, wiring.feeds[node], strict=True)
             )
             # A large tensor in an attribute stands there only as its type.
-            unknown = op.bodies or is_random(op.type) or op.attributes.get("value", "0")[:1] in "fiub"
+            unknown = op.bodies or is_varying(op.type) or op.attributes.get("value", "0")[:1] in "fiub"
             key = node if unknown else (op.type, *op.attributes.items(), inputs, id(wiring.holders[node]))
             group = groups.setdefault(key, [])
             group.append(node)

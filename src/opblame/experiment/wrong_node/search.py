@@ -46,7 +46,7 @@ class Search:
         self.fused = fusions(tested.capture)
         order = self._planner.computed()
         self.boundaries = [
-            n for n in between_launches(self.graph, order, self.fused) if self.slicer.is_tensor(n)
+            n for n in between_launches(self._wiring, order, self.fused) if self.slicer.is_tensor(n)
         ]
         self._refused: list[str] = []
         self._random_ops = random_ops(self.graph)
@@ -177,7 +177,7 @@ class Search:
         for batch in self.batches([name for name in names if name != first["tensor"]["name"]]):
             groups = {name: self._launch_behind(name) for name in batch}
             pieces = []
-            for members in independent_sets(list(dict.fromkeys(groups.values())), self.graph):
+            for members in independent_sets(list(dict.fromkeys(groups.values())), self._wiring):
                 outputs = [name for name, group in groups.items() if group in members]
                 pieces.append(self._planner.piece(frozenset().union(*members))._replace(outputs=outputs))
             if not pieces:

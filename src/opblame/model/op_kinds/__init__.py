@@ -19,7 +19,7 @@ __all__ = [
     "Kind",
     "draws_random_numbers",
     "is_control",
-    "is_random",
+    "is_varying",
     "is_view",
     "keeps_state",
     "kind_of_op",
@@ -75,7 +75,7 @@ def keeps_state(op_type: str) -> bool:
     return any(matches(dialect.stateful, name) for dialect in dialects)
 
 
-def is_random(op_type: str) -> bool:
+def is_varying(op_type: str) -> bool:
     """Returns whether equal inputs may give different results, so that the op cannot be folded or merged."""
     return draws_random_numbers(op_type) or keeps_state(op_type)
 

@@ -3,11 +3,12 @@
 import re
 
 from opblame.formats.elided_weights import without_long_lists
+from opblame.model.dtypes import BF16, F16, F32, F64, I32, I64, U8
 from opblame.model.graph import UNKNOWN, Tensor
 
 _TYPE = re.compile(r"(\w+)(?:\[[^\]]*\])*<(\d{1,9}(?::\d+)?(?: x \d{1,9}(?::\d+)?){0,7}|)>")
-_ELEMENTS = {"float": "f32", "float16": "f16", "bfloat16": "bf16", "float64": "f64", "index": "i64"}
-_ELEMENTS |= {"index32": "i32", "index64": "i64", "ui8": "u8", "ui8fused": "u8", "ui8fusedfp16": "u8"}
+_ELEMENTS = {"float": F32, "float16": F16, "bfloat16": BF16, "float64": F64, "index": I64}
+_ELEMENTS |= {"index32": I32, "index64": I64, "ui8": U8, "ui8fused": U8, "ui8fusedfp16": U8}
 _LIST = re.compile(r"\[")
 _SERIAL = re.compile(r"__\d+$")
 
@@ -17,7 +18,8 @@ def read_type(text: str) -> Tensor:
     if not (found := _TYPE.fullmatch(text.strip())):
         return UNKNOWN
     sizes = tuple(int(size.partition(":")[0]) for size in found[2].split(" x ") if size)
-    return Tensor(_ELEMENTS.get(found[1], found[1]), sizes)
+    dtype = _ELEMENTS.get(found[1])
+    return Tensor(dtype.name if dtype else found[1], sizes)
 
 
 def without_values(text: str) -> str:

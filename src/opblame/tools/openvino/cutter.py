@@ -12,16 +12,19 @@ import numpy as np
 from opblame.formats.pseudocode import name_nodes
 from opblame.formats.seeded_values import seeded_like
 from opblame.io.files import whole_text
+from opblame.model.dtypes import BOOL, BY_NUMPY, F8E4M3FN, type_name
 from opblame.model.piece import Piece, flattened, input_names, nested_node_names
 from opblame.tools.openvino.layers import assemble, short_dtype, tensor_names
 from opblame.tools.openvino.xml import net_text, numpy_dtype, parse_net, read_layers
 
+_OWN_NAMES = {BOOL: "boolean", F8E4M3FN: "f8e4m3"}
+
 
 def _element_type(array: Any) -> str:
-    if array.dtype.kind in "bU":
-        return "boolean" if array.dtype.kind == "b" else "string"
-    name: str = array.dtype.name.replace("uint", "u").replace("int", "i").replace("float", "f")
-    return re.sub("_|fnu?$", "", name)
+    name = type_name(array)
+    if dtype := BY_NUMPY.get(name):
+        return _OWN_NAMES.get(dtype, dtype.name)
+    return name
 
 
 def _source(kind: str, name: str, array: Any) -> Element:

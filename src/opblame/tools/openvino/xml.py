@@ -13,10 +13,10 @@ from opblame.io.files import whole_text
 from opblame.model.dtypes import BY_NAME
 from opblame.model.errors import OpblameError, unreadable
 from opblame.model.graph import Graph, Tensor
+from opblame.model.op_kinds import is_varying
 from opblame.model.privacy import MOST_VALUES
 from opblame.tools.openvino.layers import Layer, assemble, short_dtype
 
-_VARYING = ("RandomUniform", "Multinomial", "MemoryInput")
 _BODIES = ("body", "then_body", "else_body")
 # OpenVINO writes and reads control characters in names, which XML forbids. Unicode's 32 noncharacters, which
 # are meant for such use, stand in for them while Python's parser runs.
@@ -154,7 +154,7 @@ def as_executed(graph: Graph) -> Graph:
     for op in graph.ops:
         op.details["kernel"] = f"{op.type}/{op.details.get('kernel', '')}"
         # Such as a weight's conversion to bfloat16: it has a time, but ran only once, while the model loaded.
-        if op.inputs and constant.issuperset(op.inputs) and op.type not in _VARYING:
+        if op.inputs and constant.issuperset(op.inputs) and not is_varying(op.type):
             constant.update(op.outputs)
             op.details.pop("microseconds", None)
     return graph

@@ -5,7 +5,7 @@ import pytest
 from opblame.model.op_kinds import (
     Kind,
     draws_random_numbers,
-    is_random,
+    is_varying,
     keeps_state,
     kind_of_op,
     may_draw_random_numbers,
@@ -35,21 +35,21 @@ def test_a_type_has_the_kind_that_its_own_dialect_gives_it(kind):
 def test_an_op_that_draws_keeps_no_state(op_type):
     assert draws_random_numbers(op_type)
     assert may_draw_random_numbers(op_type)
-    assert is_random(op_type)
+    assert is_varying(op_type)
     assert not keeps_state(op_type)
 
 
 @pytest.mark.parametrize("op_type", ["ReadValue", "MemoryInput"])
 def test_an_op_with_state_varies_and_draws_nothing(op_type):
     assert keeps_state(op_type)
-    assert is_random(op_type)
+    assert is_varying(op_type)
     assert not may_draw_random_numbers(op_type)
 
 
 @pytest.mark.parametrize("op_type", ["Dropout", "BiasDropout", "tf.StatelessRandomUniformV2"])
 def test_an_op_whose_inputs_decide_whether_it_varies_only_may_draw(op_type):
     assert may_draw_random_numbers(op_type)
-    assert not is_random(op_type)
+    assert not is_varying(op_type)
 
 
 def test_a_node_and_what_glow_makes_of_it_have_one_kind():

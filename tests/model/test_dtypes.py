@@ -20,6 +20,7 @@ from opblame.model.dtypes import (
     short_name_of_onnx,
     with_short_sign,
 )
+from opblame.model.graph import Tensor
 from opblame.tools.iree.benchmark_tool import _element
 from opblame.tools.tensorflow.dialect.module import Type, element_type
 
@@ -77,6 +78,11 @@ def test_the_table_loads_no_numpy():
 )
 def test_width_of_a_name_in_a_graph(name, bits):
     assert element_bits(name, default=99) == bits
+
+
+def test_bytes_of_a_tensor():
+    sizes = {name: Tensor(name, (3, 3)).bytes for name in ("f16", "i4", "index", "bin", "string", "token")}
+    assert sizes == {"f16": 18, "i4": 5, "index": 72, "bin": 2, "string": None, "token": 9}
 
 
 def test_short_names():
