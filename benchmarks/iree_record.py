@@ -25,6 +25,7 @@ import reference_models
 from measuring import OPBLAME, Side, finish, in_turn, paired, report, seconds, together
 
 import opblame
+from opblame.build.builder import CaptureBuilder
 from opblame.experiment.request import Request
 from opblame.formats.onnx.inputs import fix_shapes, input_specs
 from opblame.model.capture import Discard
@@ -147,7 +148,7 @@ class Bench:
     @contextmanager
     def session(self, setup: str) -> Iterator[Session]:
         request = Request(self.model, setup, self.shapes)
-        with request.prepared(Discard(request.about)) as session:
+        with request.prepared(CaptureBuilder(Discard(request.about))) as session:
             yield session
 
     def side(self, session: Session, sampler: str | None = None, rate: int | None = None) -> Side:

@@ -28,6 +28,7 @@ import reference_models
 from measuring import OPBLAME, finish, paired, report, seconds
 
 import opblame
+from opblame.build.builder import CaptureBuilder
 from opblame.build.matching import Matcher
 from opblame.build.matching.hints import hints_of, with_hints
 from opblame.experiment.request import Request
@@ -173,7 +174,8 @@ class Bench:
     def matching(self) -> None:
         for setup in SETUPS if self.name == "piper" else ():
             request = Request(self.model, setup, inputs=self.inputs)
-            with request.prepared(graphs := Graphs(request.about)) as session:
+            graphs = Graphs(request.about)
+            with request.prepared(CaptureBuilder(graphs)) as session:
                 session.run(1, profile=True)
                 session.complete([])
             times = {}

@@ -19,6 +19,7 @@ from opblame.model.compilation import (
     Place,
     Stage,
 )
+from opblame.model.profile import Profile
 from opblame.model.timing import Inference, Sample, Span
 from opblame.store.writer import CaptureWriter
 
@@ -98,8 +99,11 @@ def write(path, names=NAMES):
             writer.add_stage(stage, Listing(lines), *extra)
         writer.add_code(CODE)
         samples, _ = join_samples(SAMPLES, [INFERENCE], LAUNCHES, CODE)
-        writer.add_runs([Inference(19.0, [])], [INFERENCE], [True], samples)
-        writer.add_launches(LAUNCHES, launch_times([INFERENCE], LAUNCHES, samples))
+        totals = launch_times([INFERENCE], LAUNCHES, samples)
+        profile = Profile(
+            INFERENCE.ms, totals, [INFERENCE], plain_inferences=[Inference(19.0, [])], samples=samples
+        )
+        writer.add_profile(LAUNCHES, profile)
         for times in attribute(writer.so_far(), samples):
             writer.add_times(*times)
         writer.finish(path)

@@ -9,6 +9,7 @@ from opblame.analysis.accuracy.agreement import compare_outputs, outputs_agree
 from opblame.analysis.accuracy.tolerances import Array, Tolerance
 from opblame.analysis.results.base import add_notes, new_result
 from opblame.analysis.results.runs import Checked, not_compared
+from opblame.build.builder import CaptureBuilder
 from opblame.experiment.reproducers.wrong_result import write_dump, write_witness
 from opblame.experiment.request import Progress, Request, Shapes
 from opblame.experiment.rounds import Side, blamed
@@ -43,7 +44,7 @@ def _reference(request: Request) -> str:
 
 def _first_outputs(tested: Side) -> dict[str, Array]:
     """Those of a fresh process, in which a generator with a seed starts as it does in the reference."""
-    with tested.request.prepared(Discard(tested.request.about), profiled=False) as session:
+    with tested.request.prepared(CaptureBuilder(Discard(tested.request.about)), profiled=False) as session:
         session.run(1)
         return dict(zip(tested.outputs, session.outputs(), strict=True))
 
@@ -55,7 +56,7 @@ def _both_outputs(
     plain.inputs = replace(plain.inputs, shared=tested.session.inputs)
     with (
         blamed("the reference", plain.about.setup, "failed"),
-        plain.prepared(Discard(plain.about), profiled=False) as session,
+        plain.prepared(CaptureBuilder(Discard(plain.about)), profiled=False) as session,
     ):
         plain.progress("running the reference")
         session.run(1)

@@ -7,6 +7,8 @@ from importlib import import_module
 from pathlib import Path
 
 from opblame.api.logs import read_logs
+from opblame.build.builder import CaptureBuilder
+from opblame.experiment.finishing import finish_capture
 from opblame.formats.model_parts import guard_with_models
 from opblame.io.outputs import Guard
 from opblame.model.capture import IMPORTED, About
@@ -33,7 +35,10 @@ def write_capture(files: Files, target: Path, progress: Callable[[str], None]) -
     created = datetime.now(UTC).isoformat(timespec="seconds")
     about = About("", "", IMPORTED, "", created, versions={"opblame": VERSION}, notes=files.notes())
     with CaptureWriter(target, about) as writer, collector_paused():
-        import_module(f"opblame.tools.{files.tool.module}.importer").add_files(files, writer, progress)
+        builder = CaptureBuilder(writer)
+        importer = import_module(f"opblame.tools.{files.tool.module}.importer")
+        if profile := importer.import_files(files, builder, progress):
+            finish_capture(builder, profile)
         nodes = repr([node[:2] for node in writer.so_far().nodes]).encode(errors="replace")
         about.model_sha256 = about.model_sha256 or hashlib.sha256(nodes).hexdigest()
         writer.finish(target)

@@ -7,6 +7,7 @@ from pathlib import Path
 from opblame.api.destination import CAPTURE, keep_failed
 from opblame.api.run import Run
 from opblame.api.watching import record_program
+from opblame.build.builder import CaptureBuilder
 from opblame.experiment.measure import Sampling, measure
 from opblame.experiment.request import Progress, Request, Shapes, check_positive
 from opblame.io.files import StrPath
@@ -61,9 +62,10 @@ def record(
     sampling = Sampling(*choose_sampler(sampler))
 
     with CaptureWriter(path, request.about) as writer:
+        builder = CaptureBuilder(writer)
         try:
-            with request.prepared(writer, passes=passes) as session, collector_paused():
-                measure(session, writer, runs, sampling, request.progress)
+            with request.prepared(builder, passes=passes) as session, collector_paused():
+                measure(session, builder, runs, sampling, request.progress)
         except RunError as error:
             if len(writer.stages) > 1:
                 keep_failed(writer, path, guard, error)

@@ -6,11 +6,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from opblame.build.builder import CaptureBuilder
 from opblame.formats.machine_code.disassembly import Decoded, Region
 from opblame.formats.machine_code.elf import code_segment
 from opblame.formats.machine_code.jitdump import JitKernel
-from opblame.model.capture import Sink
-from opblame.model.compilation import ASM, GRAPH, Code, Kernel, Line, Listing, Stage
+from opblame.model.compilation import GRAPH, Code, Kernel, Line, Listing
 from opblame.runtime.host import Timed
 from opblame.runtime.sampler import ANONYMOUS, Hit
 from opblame.runtime.sampler.waiting import placed_in
@@ -79,12 +79,9 @@ class SampledCode:
     def address_of(self, hit: Hit) -> int | None:
         return self._addresses.get(hit)
 
-    def add_stage(self, sink: Sink) -> None:
+    def add_stage(self, builder: CaptureBuilder) -> None:
         if self._lines:
-            stage, listing = Stage(ASM, ASM, "asm", GRAPH), Listing(self._lines)
-            stage.count_ops(listing)
-            sink.add_stage(stage, listing)
-            sink.add_code(self._code)
+            builder.add_asm(GRAPH, self._code, Listing(self._lines))
 
     def _next_base(self, spacing: int) -> int:
         return (self._code.addresses[-1] // spacing + 1) * spacing if self._lines else 0

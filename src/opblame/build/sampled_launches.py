@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from opblame.build.attribution import chain
+from opblame.build.launches import make_launch, unmatched_launch
 from opblame.model.capture import Capture
-from opblame.model.compilation import ASM, SOURCE, Launch, Line, Place, group_name, weakest
+from opblame.model.compilation import ASM, SOURCE, Launch, Line, Place, weakest
 from opblame.model.sums import largest
 from opblame.model.timing import LaunchTime, Sample
 
@@ -27,11 +28,10 @@ def _launch(capture: Capture, key: _Key, lines: list[Line], hits: list[int]) -> 
     base, source = capture.listing(name), capture.listing(SOURCE)
     if not nodes:
         kind = base[origin].op if origin else NO_LINE
-        return Launch(
-            f"{kind} in {function}", kind, function, (), None, lead=Place(name, origin) if origin else None
+        return unmatched_launch(
+            f"{kind} in {function}", kind, function, lead=Place(name, origin) if origin else None
         )
     ids = sorted(nodes, key=lambda node: -source[capture.nodes[node].line].weight)
-    members = [capture.nodes[node] for node in ids]
     lead = Place(name, base.leading(sorted({number for line in lines for number in line.origins})))
     own = largest((line.basis, count + 1e-9) for line, count in zip(lines, hits, strict=True))
     basis, number = own or "inferred", lead.line
@@ -39,7 +39,7 @@ def _launch(capture: Capture, key: _Key, lines: list[Line], hits: list[int]) -> 
         if number:
             line = capture.listing(stage)[number]
             basis, number = weakest(basis, line.basis or "inferred"), (*line.origins, 0)[0]
-    return Launch(group_name(members), members[0].type, function, tuple(ids), basis, lead=lead)
+    return make_launch(capture.nodes, ids, basis, op_type="", kernel=function, lead=lead)
 
 
 def sampled_launches(capture: Capture, samples: Sequence[Sample], ms: float) -> Sampled:

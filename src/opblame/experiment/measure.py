@@ -8,22 +8,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from opblame.analysis.time.findings import find_all
-from opblame.analysis.time.work import launch_work
-from opblame.build.attribution import MIN_SAMPLES, attribute
+from opblame.build.builder import CaptureBuilder
 from opblame.build.launch_times import join_samples, launch_times, undisturbed, with_waiting
 from opblame.build.profiler_cost import measured_cost, without_cost
 from opblame.build.sample_fitting import fit_samples
+from opblame.experiment.finishing import finish_capture
 from opblame.experiment.variation import further_outputs
 from opblame.model.capture import About
-from opblame.model.compilation import Basis
 from opblame.model.dtypes import is_sequence
 from opblame.model.notes import Unmeasured
-from opblame.model.timing import Inference, LaunchTime, Sample, Work
+from opblame.model.profile import Profile
+from opblame.model.timing import Inference, LaunchTime, Sample
 from opblame.runtime.inputs import Array
 from opblame.runtime.sampler import HOW_TO_SAMPLE, Sampler
 from opblame.runtime.sampler.waiting import waiting_hits
-from opblame.store.writer import CaptureWriter
 from opblame.tools.base.protocol import Session
 
 _PROFILED_MS = 3000
@@ -132,13 +130,13 @@ def _undisturbed_mean(inferences: Sequence[Inference]) -> float:
 
 def measure(
     session: Session,
-    writer: CaptureWriter,
+    builder: CaptureBuilder,
     runs: int | None,
     sampling: Sampling,
     progress: Callable[[str], None],
 ) -> list[str]:
     """Returns those of the notes that are only about how well the times and the samples are known."""
-    about, sampler = writer.about, sampling.sampler
+    about, sampler = builder.about, sampling.sampler
     progress("warming up")
     runs = runs or default_runs(session)
     progress(f"timing {runs} inferences")
@@ -164,14 +162,14 @@ def measure(
         else Sample(hit.time, hit.thread, session.address_of(hit))
         for hit in hits
     )
-    capture = writer.so_far()
+    capture = builder.capture()
     # Not only the kept ones: the interrupt of a sample is enough to make a short inference look disturbed.
     if session.timeline == "exact":
-        samples, astray = join_samples(raw, profiled, session.launches, capture.code)
+        samples, astray = join_samples(raw, profiled, builder.launches, capture.code)
     else:
         samples, astray = fit_samples(raw, profiled, capture.code), 0
     notes = _sampling_notes(sampling, samples, astray)
-    times = launch_times(kept, session.launches, samples)
+    times = launch_times(kept, builder.launches, samples)
     cost = measured_cost(
         times, about.total_ms, _undisturbed_mean(plain), about.call_overhead_ms or 0.0, about.empty_launch_ms
     )
@@ -179,20 +177,15 @@ def measure(
     about.profiler_ms = cost.outside_ms + sum(time.profiler_ms for time in times)
     notes += _timing_notes(about, times, len(profiled) - len(kept), len(profiled))
 
-    writer.add_runs(plain, profiled, counted, samples)
-    writer.add_launches(session.launches, times)
-    add_attribution(writer, samples, session.timeline)
+    profile = Profile(
+        total_ms=about.total_ms,
+        totals=times,
+        inferences=profiled,
+        disturbed={index for index, counts in enumerate(counted) if not counts},
+        plain_inferences=plain,
+        samples=samples,
+        timeline=session.timeline,
+    )
+    finish_capture(builder, profile)
     about.notes += notes
     return notes
-
-
-def add_attribution(
-    writer: CaptureWriter, samples: list[Sample], timeline: Basis = "exact", are_times: bool = False
-) -> None:
-    """Once the launches have their times. With `are_times`, those are nothing but counts of these samples."""
-    capture = writer.so_far()
-    for stage in attribute(capture, samples, timeline, 1 if are_times else MIN_SAMPLES):
-        writer.add_times(*stage)
-    work = launch_work(capture)
-    rated = [Work() if time.is_rough else own for own, time in zip(work, capture.launch_times, strict=True)]
-    writer.add_efficiency(work, find_all(capture, rated))

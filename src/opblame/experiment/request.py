@@ -7,11 +7,11 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
-from opblame.build.graph_stages import GraphStages
+from opblame.build.builder import CaptureBuilder
 from opblame.formats.model_parts import guard_with_models
 from opblame.io.files import StrPath, peek_format, saved_model, sha256
 from opblame.io.outputs import Guard
-from opblame.model.capture import About, Sink
+from opblame.model.capture import About
 from opblame.model.errors import OpblameError
 from opblame.model.gc_pause import collector_paused
 from opblame.model.setup import Setup
@@ -111,12 +111,13 @@ class Request:
         return self._backend.requirements(self.about.versions[packages[0]] if packages else "")
 
     @contextmanager
-    def prepared(self, sink: Sink, *, passes: bool = False, profiled: bool = True) -> Iterator[Session]:
+    def prepared(
+        self, builder: CaptureBuilder, *, passes: bool = False, profiled: bool = True
+    ) -> Iterator[Session]:
         setup = with_environment(self.setup, self._backend.requirements, self._timeout, self.progress)
         with self.setup.hiding_secrets(), Processes(setup.environment, self._timeout) as processes:
-            tracer = GraphStages(sink)
-            job = Job(self.model, setup, self.inputs, passes, processes, self.progress, tracer, profiled)
+            job = Job(self.model, setup, self.inputs, passes, processes, self.progress, profiled)
             with closing(self._backend.open(job)) as session:
                 with collector_paused():
-                    session.prepare(sink)
+                    session.prepare(builder)
                 yield session

@@ -15,6 +15,7 @@ from opblame.analysis.accuracy.mismatch import random_ops
 from opblame.analysis.accuracy.tolerances import Tolerance, probabilities_in
 from opblame.analysis.changes.comparison import Round, turns_of
 from opblame.analysis.results.runs import Outputs
+from opblame.build.builder import CaptureBuilder
 from opblame.experiment.measure import Sampling, default_runs, measure
 from opblame.experiment.request import Progress, Request
 from opblame.experiment.variation import varying_outputs
@@ -46,8 +47,9 @@ class Side:
         self.notes: list[str] = []
         """After `record`: what its backend says of how the model ran."""
         self._writer = stack.enter_context(CaptureWriter(self.path, request.about))
+        self._builder = CaptureBuilder(self._writer)
         with self.blamed("does not load"):
-            self.session = stack.enter_context(request.prepared(self._writer, passes=passes))
+            self.session = stack.enter_context(request.prepared(self._builder, passes=passes))
 
     @contextmanager
     def blamed(self, what: str) -> Iterator[None]:
@@ -63,7 +65,7 @@ class Side:
         with self.blamed("failed in its first run"):
             sampling = Sampling(*choose_sampler("auto" if sampled_ms else "none"))
             runs = runs or default_runs(self.session, sampled_ms or _GLANCE_MS)
-            of_times = measure(self.session, self._writer, runs, sampling, self.request.progress)
+            of_times = measure(self.session, self._builder, runs, sampling, self.request.progress)
             self.notes = [note for note in self.request.about.notes if note not in of_times]
             self._writer.finish(self.path)
             self.capture = self._stack.enter_context(closing(CaptureFile.open(self.path)))

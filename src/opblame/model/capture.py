@@ -1,4 +1,4 @@
-"""The two faces of a capture: backends fill a `Sink`, and analysis reads a `Capture`."""
+"""The two faces of a capture: the builder fills a `Sink`, and analysis reads a `Capture`."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -7,6 +7,7 @@ from typing import Protocol
 from opblame.model.compilation import Code, Edit, Fate, Launch, Line, Listing, Node, NodeChange, Remark, Stage
 from opblame.model.graph import Graph
 from opblame.model.memory import Plan
+from opblame.model.profile import Profile
 from opblame.model.timing import Finding, Inference, Landmark, LaunchTime, LineTime, Work
 
 IMPORTED = "import"
@@ -61,6 +62,8 @@ class About:
 
 
 class Sink(Protocol):
+    """Where `CaptureBuilder` puts a capture's parts."""
+
     about: About
 
     def add_nodes(self, nodes: Sequence[Node]) -> None: ...
@@ -84,6 +87,15 @@ class Sink(Protocol):
 
     def add_plan(self, plan: Plan) -> None: ...
 
+    def add_profile(self, launches: Sequence[Launch], profile: Profile) -> None: ...
+
+    def add_times(self, stage: str, times: Iterable[LineTime], landmarks: Mapping[int, Landmark]) -> None: ...
+
+    def add_efficiency(self, work: Sequence[Work], findings: Sequence[Finding]) -> None: ...
+
+    def so_far(self) -> "Capture":
+        """Returns what it has been given, to be read back."""
+
 
 class Discard:
     """The sink of a run that makes no capture."""
@@ -95,28 +107,10 @@ class Discard:
         """Only `about` is kept."""
 
     add_nodes = add_stage = add_graph = add_fates = add_code = add_remarks = add_plan = _drop
+    add_profile = add_times = add_efficiency = _drop
 
-
-class Tracer(Protocol):
-    """Makes stages of the graphs of a runtime that does not say, or not fully, where its ops came from."""
-
-    def start(self, source: Graph) -> None:
-        """Gives the ops that need one a name, and adds the nodes and `source`."""
-
-    def start_listing(self, nodes: Sequence[Node], source: Listing) -> None:
-        """In place of `start`, for a backend that knows the origins of its lines."""
-
-    def add_listing(self, title: str, listing: Listing, ops: Iterable[tuple[str, tuple[int, ...]]]) -> None:
-        """A pass, if it changed anything, or `graph`. `ops` has each one's type and nodes."""
-
-    def learn(self, graph: Graph) -> None:
-        """The model as the runtime read it. Later graphs name these ops, and not the model's."""
-
-    def add_pass(self, title: str, graph: Graph, *, always: bool = False) -> None:
-        """Unless `always`, only if it differs from the one before."""
-
-    def finish(self, graph: Graph, order: Sequence[int]) -> list[Launch]:
-        """Adds `graph` and `schedule`. Launches, like `order`, count the ops as `Graph.walk` does."""
+    def so_far(self) -> "Capture":
+        raise RuntimeError("a run that makes no capture has nothing to read back")
 
 
 class Capture(Protocol):

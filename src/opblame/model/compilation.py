@@ -225,13 +225,3 @@ def group_name(nodes: list[Node]) -> str:
     # Two calls of one function launch the same nodes, and only the call's own name tells them apart.
     shown = [f"+{node.name if node.type.endswith('call') else node.type}" for node in rest[:4]]
     return " ".join([head, *shown, *([f"+{len(rest) - 4} more"] if len(rest) > 4 else [])])
-
-
-def launch_title(members: list[Node], op_type: str, op_name: str, inserted: bool) -> tuple[str, str]:
-    """The name and the type of the launch of an op that computes these nodes, or was inserted for them."""
-    if not members:
-        return f"{op_type} {op_name}", op_type
-    if inserted:
-        more = f" and {len(members) - 1} more" * (len(members) > 1)
-        return f"{op_type} for {group_name(members[:1])}{more}", op_type
-    return group_name(members), members[0].type

@@ -60,11 +60,12 @@ def write_comparison(
             f"{COMPARISON_TABLES} PRAGMA application_id = {COMPARISON_ID};"
             f"PRAGMA user_version = {COMPARISON_VERSION};"
         )
-        db.execute("INSERT INTO result VALUES (?)", [compress(as_json(_shareable(result)).encode())])
+        db.execute("INSERT INTO result (json) VALUES (?)", [compress(as_json(_shareable(result)).encode())])
         db.executemany(
-            "INSERT INTO sides VALUES (?, ?)", zip(SIDES, map(Path.read_bytes, captures), strict=True)
+            "INSERT INTO sides (side, capture) VALUES (?, ?)",
+            zip(SIDES, map(Path.read_bytes, captures), strict=True),
         )
-        db.executemany("INSERT INTO inferences VALUES (?, ?, ?, ?)", inferences)
+        db.executemany("INSERT INTO inferences (round, side, ms, launches) VALUES (?, ?, ?, ?)", inferences)
         db.commit()
         write_whole(path, db.serialize())
 

@@ -38,6 +38,7 @@ from opblame.store.comparison import is_comparison, named_side, read_side
 from opblame.store.schema import (
     APPLICATION_ID,
     FORMAT_VERSION,
+    OPERATION_COLUMNS,
     decompress,
     stored_notes,
     unpack_graph,
@@ -168,7 +169,10 @@ class CaptureFile:
     @cached_property
     def code(self) -> Code | None:
         for architecture, blob in self._rows("SELECT architecture, instructions FROM code"):
-            kernels = [Kernel(*row) for row in self._rows("SELECT * FROM kernels ORDER BY first_line")]
+            kernels = [
+                Kernel(*row)
+                for row in self._rows("SELECT name, first_line, last_line FROM kernels ORDER BY first_line")
+            ]
             with self._reading():
                 instructions = json.loads(self._blob(blob))
                 return Code(architecture, instructions["addresses"], instructions["bytes"], kernels)
@@ -194,11 +198,16 @@ class CaptureFile:
 
     @cached_property
     def plan(self) -> Plan | None:
-        for stage, arenas, source in self._rows("SELECT * FROM plan") if self._has("plan") else ():
+        for stage, arenas, source in (
+            self._rows("SELECT stage, arenas, source FROM plan") if self._has("plan") else ()
+        ):
             with self._reading():
                 buffers = [
                     Buffer._make((*row[:4], *(tuple(json.loads(lines)) for lines in row[4:7]), *row[7:]))
-                    for row in self._rows("SELECT * FROM buffers ORDER BY rowid")
+                    for row in self._rows(
+                        "SELECT name, bytes, first_line, last_line, writers, readers, views, arena, offset "
+                        "FROM buffers ORDER BY rowid"
+                    )
                 ]
                 return Plan(stage, buffers, json.loads(arenas), source)
         return None
@@ -210,7 +219,9 @@ class CaptureFile:
             with self._reading():
                 operations = [
                     Operation._make((Call._make(row[1:9]), *row[9:-1], tuple(json.loads(row[-1]))))
-                    for row in self._rows("SELECT * FROM operations ORDER BY id")
+                    for row in self._rows(
+                        f"SELECT id, {', '.join(OPERATION_COLUMNS)} FROM operations ORDER BY id"
+                    )
                 ]
                 return Log(
                     self.about, operations, json.loads(lines), list(map(Skipped._make, json.loads(skipped)))

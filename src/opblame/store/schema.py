@@ -71,6 +71,13 @@ CREATE TABLE landmarks (
     site INTEGER NOT NULL, lead INTEGER NOT NULL, PRIMARY KEY (stage, launch)) WITHOUT ROWID;
 """
 
+OPERATION_COLUMNS = (
+    *("engine", "kind", "implementation", "direction", "tensors", "attributes", "auxiliary", "shape"),
+    *("calls", "ms", "first_calls", "first_ms", "fastest_ms", "median_ms", "creations", "creation_ms"),
+    "passed_over",
+)
+"""The columns of `operations` that hold the fields of a `Call`, and then the rest of an `Operation`."""
+
 COMPARISON_ID = int.from_bytes(b"OPBC", "big")
 COMPARISON_VERSION = 1
 

@@ -9,7 +9,7 @@ from reference_models import minilm
 from support import model, node, tensor, weight
 
 from opblame.analysis.changes.node_pairs import match_nodes
-from opblame.build.graph_stages import GraphStages
+from opblame.build.builder import CaptureBuilder
 from opblame.formats.onnx.convert import with_types
 from opblame.formats.onnx.files import load_light
 from opblame.formats.onnx.graph import read_graph
@@ -22,7 +22,7 @@ from opblame.store.writer import CaptureWriter
 def match(tmp_path):
     def captured(proto, name):
         with CaptureWriter(tmp_path / name, About(name, name, "", "", "")) as writer:
-            GraphStages(writer).start(read_graph(with_types(proto).graph))
+            CaptureBuilder(writer).add_source_graph(read_graph(with_types(proto).graph))
             writer.finish(tmp_path / name)
         return closing(CaptureFile.open(tmp_path / name))
 

@@ -11,6 +11,7 @@ from opblame.analysis.changes.comparison import Turns, compare_rounds, gate_fail
 from opblame.analysis.changes.paired import END_TO_END, FOR_OPS, Standard, judge
 from opblame.model.capture import About
 from opblame.model.compilation import Launch, Line, Listing, Node, Stage
+from opblame.model.profile import Profile
 from opblame.model.timing import LaunchTime
 from opblame.store.reader import CaptureFile
 from opblame.store.writer import CaptureWriter
@@ -38,7 +39,7 @@ def captured(tmp_path):
         with CaptureWriter(path, About("toy.onnx", "0" * 64, "toy", setup, "")) as writer:
             writer.add_nodes([Node(f"n{i}", kind, i + 1) for i, kind in enumerate(TYPES)])
             writer.add_stage(Stage("source", "source", "source"), Listing([Line(kind) for kind in TYPES]))
-            writer.add_launches(made, [LaunchTime(1.0, 1.0)] * len(made))
+            writer.add_profile(made, Profile(len(made), [LaunchTime(1.0, 1.0)] * len(made)))
             writer.finish(path)
         opened.append(CaptureFile.open(path))
         return opened[-1]

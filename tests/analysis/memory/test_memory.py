@@ -4,7 +4,7 @@ import pytest
 from support import assert_conserved, assert_plan_is_sound, cli, cli_json, one_error
 
 import opblame
-from opblame.build.graph_stages import GraphStages
+from opblame.build.builder import CaptureBuilder
 from opblame.model.capture import About
 from opblame.model.graph import Graph, Op, Tensor
 from opblame.store.writer import CaptureWriter
@@ -20,7 +20,7 @@ def sized(**sizes):
 
 def memory_of(tmp_path, ops, tensors):
     with CaptureWriter(tmp_path / "m.opb", About("m", "", "", "", "")) as writer:
-        GraphStages(writer).start(Graph(["x"], ["y"], ops, tensors, {"w": ""}))
+        CaptureBuilder(writer).add_source_graph(Graph(["x"], ["y"], ops, tensors, {"w": ""}))
         writer.finish(tmp_path / "m.opb")
     with opblame.open(tmp_path / "m.opb") as run:
         return run.memory()

@@ -8,13 +8,14 @@ from made_up import CODE, FMA, MS
 import opblame
 from opblame.analysis.time.findings import find_all
 from opblame.analysis.time.work import launch_work
-from opblame.build.attribution import attribute
-from opblame.build.graph_stages import GraphStages
+from opblame.build.builder import CaptureBuilder
 from opblame.build.launch_times import launch_times
 from opblame.build.sample_fitting import fit_samples
+from opblame.experiment.finishing import finish_capture
 from opblame.model.capture import About
 from opblame.model.compilation import Code, Kernel, Launch
 from opblame.model.graph import Graph, Op, Tensor
+from opblame.model.profile import Profile
 from opblame.model.timing import Inference, Sample, Span
 from opblame.runtime.host import Timed
 from opblame.store.writer import CaptureWriter
@@ -29,15 +30,12 @@ def top_of(tmp_path, source, graph, ms):
     """`ms` has the time of each op of `graph`. An inference takes 100 ms."""
     about = About("m", "", "toy", "toy", "", latency_ms=100.0, total_ms=100.0)
     with CaptureWriter(tmp_path / "m.opb", about) as writer:
-        tracer = GraphStages(writer)
-        tracer.start(source)
-        launches = tracer.finish(graph, range(len(ms)))
+        builder = CaptureBuilder(writer)
+        builder.add_source_graph(source)
+        builder.add_executed_graph(graph, range(len(ms)))
         spans = [Span(i, i * 100 * MS, i * 100 * MS + round(time * MS)) for i, time in enumerate(ms)]
-        writer.add_launches(launches, launch_times([Inference(100.0, spans)], launches, []))
-        for times in attribute(writer.so_far(), []):
-            writer.add_times(*times)
-        work = launch_work(writer.so_far())
-        writer.add_efficiency(work, find_all(writer.so_far(), work))
+        times = launch_times([Inference(100.0, spans)], builder.launches, [])
+        finish_capture(builder, Profile(about.total_ms, times))
         writer.finish(tmp_path / "m.opb")
     with opblame.open(tmp_path / "m.opb") as run:
         return run.top()

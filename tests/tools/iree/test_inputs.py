@@ -16,6 +16,7 @@ from onnx import helper, numpy_helper
 from support import assert_conserved_everywhere, matmul_model, model, node, record, saved, tensor, weight
 
 import opblame
+from opblame.build.builder import CaptureBuilder
 from opblame.experiment.request import Request
 from opblame.formats.onnx.demo import residual_network
 from opblame.model.capture import Discard
@@ -54,7 +55,7 @@ func.func @other(%a: tensor<4xbf16>, %b: tensor<4xi1>, %c: tensor<4xui8>)
 def prepared(path, setup, inspect, **options):
     """Runs `inspect(session, folder)` while the session's temporary files still exist."""
     request = Request(path, setup, **options)
-    with request.prepared(Discard(request.about), passes=True) as session:
+    with request.prepared(CaptureBuilder(Discard(request.about)), passes=True) as session:
         return inspect(session, session._job.processes.folder)
 
 

@@ -2,14 +2,12 @@
 
 from collections.abc import Collection, Mapping
 
-from opblame.build.mlir.dump_stages import DumpStages
+from opblame.build.mlir.dump_linker import DumpLinker
 from opblame.build.mlir.source_stage import source_of_names
-from opblame.formats.machine_code.asm_listing import add_asm
 from opblame.formats.machine_code.elf import Binary, Function, Instruction
 from opblame.formats.mlir.locations import FilePlace, Index
 from opblame.formats.mlir.onnx_dialect import Found
 from opblame.formats.mlir.ops import Role, role
-from opblame.model.capture import Sink
 from opblame.model.compilation import SOURCE, Basis, Line
 from opblame.model.errors import OpblameError
 from opblame.model.notes import Alarm
@@ -31,7 +29,7 @@ def places_in(binary: Binary) -> set[FilePlace]:
     return {_place(item) for item in items if _has_line(item) and item.file != _MARKERS_FILE}
 
 
-def start_from_binary(stages: DumpStages, binary: Binary, title: str) -> None:
+def start_from_binary(stages: DumpLinker, binary: Binary, title: str) -> None:
     """With no IR, the nodes are the lines that the line table names; or with no table, the functions."""
     places = {FilePlace(place.file, place.line) for place in places_in(binary)}
     wanted = sorted({place for place in places if place.file.endswith(".mlir")} or places)
@@ -76,8 +74,7 @@ class _Lines:
 
 
 def add_instructions(
-    sink: Sink,
-    stages: DumpStages,
+    stages: DumpLinker,
     binary: Binary,
     shown: str,
     *,
@@ -111,8 +108,8 @@ def add_instructions(
         for function, lines in listed
         if any(line.origins for line in lines) or any(item.address in hot for item in function.instructions)
     ]
-    stage = add_asm(sink, base, binary.architecture, wanted_functions or listed)
-    notes = sink.about.notes
+    stage = stages.builder.add_functions(base, binary.architecture, wanted_functions or listed)
+    notes = stages.builder.about.notes
     if not stage.ops_with_origin + stage.ops_inferred or not (places or timed):
         notes.append(
             f"{shown} has no line table for the IR; onnx-mlir makes one with --enable-debug-info "

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from opblame.build.builder import CaptureBuilder
 from opblame.experiment.cutting.planner import Planner
 from opblame.experiment.request import Request
 from opblame.experiment.variation import varying_outputs
@@ -63,7 +64,7 @@ class Slicer:
     def _prepared(self, piece: Piece, values: Mapping[str, Array], on: str | None) -> Iterator[Session]:
         with (
             self.written(piece, values, on) as request,
-            request.prepared(Discard(request.about), profiled=False) as session,
+            request.prepared(CaptureBuilder(Discard(request.about)), profiled=False) as session,
         ):
             yield session
 

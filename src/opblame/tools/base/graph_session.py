@@ -9,9 +9,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 
+from opblame.build.builder import CaptureBuilder
+from opblame.build.launches import unmatched_launch
 from opblame.build.sampled_code import SampledCode, during
 from opblame.formats.machine_code.jitdump import JitKernel
-from opblame.model.capture import Sink
 from opblame.model.compilation import Basis, Launch
 from opblame.model.graph import Graph
 from opblame.model.piece import Cutter
@@ -43,7 +44,7 @@ class GraphSession(ABC):
 
     @abstractmethod
     def _load(self) -> None:
-        """Has both workers load the model, and hands the tracer `source` and the passes."""
+        """Has both workers load the model, and hands the builder `source` and the passes."""
 
     @abstractmethod
     def _profile(self, warm_up: int, count: int, sampler: Sampler | None) -> list[Inference]: ...
@@ -55,13 +56,15 @@ class GraphSession(ABC):
     def _jit_kernels(self) -> list[JitKernel]:
         return []
 
-    def prepare(self, sink: Sink) -> None:
-        self._sink, environment = sink, {**os.environ, **self._job.setup.environment}
+    def prepare(self, builder: CaptureBuilder) -> None:
+        self._builder, environment = builder, {**os.environ, **self._job.setup.environment}
         for name in (name for name in _OBSERVERS if environment.get(name, "0") not in ("", "0", "none")):
-            sink.about.notes.append(f"{name} is a profiler too, so the unprofiled inferences run without it")
+            builder.about.notes.append(
+                f"{name} is a profiler too, so the unprofiled inferences run without it"
+            )
         self._load()
         about = self._plain.about()
-        sink.about.versions |= {"python": about["python"], self._hosted.package: about["version"]}
+        builder.about.versions |= {"python": about["python"], self._hosted.package: about["version"]}
 
     def run(self, count: int, *, profile: bool = False, sampler: Sampler | None = None) -> list[Inference]:
         warm_up = max(1 + count // 10, self._inferences_to_warm) if self._job.profiled else 0
@@ -93,9 +96,10 @@ class GraphSession(ABC):
         return observed
 
     def complete(self, hits: Sequence[Hit]) -> None:
-        self.launches = self._job.tracer.finish(*self._executed())
+        self._builder.add_executed_graph(*self._executed())
+        self.launches = self._builder.launches
         self._code = SampledCode(during(hits, self._windows), self._jit_kernels())
-        self._code.add_stage(self._sink)
+        self._code.add_stage(self._builder)
 
     def outputs(self) -> list[Array]:
         return self._last.outputs()
@@ -121,10 +125,6 @@ class GraphSession(ABC):
     def _content(self, formats: Collection[str]) -> tuple[Path, str]:
         return readable_content(self._job, self._hosted.title, formats)
 
-    def _note(self, text: str) -> None:
-        if text not in self._sink.about.notes:
-            self._sink.about.notes.append(text)
-
     def _expect_launches(self, graph: Graph) -> None:
         """They get their nodes in `complete`, when the run has shown the shapes."""
-        self.launches = [Launch(op.name, op.type, None, (), None) for _, op in graph.walk()]
+        self.launches = [unmatched_launch(op.name, op.type) for _, op in graph.walk()]

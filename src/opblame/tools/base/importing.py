@@ -4,15 +4,14 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from statistics import median
 
-from opblame.experiment.measure import add_attribution
+from opblame.build.builder import CaptureBuilder
 from opblame.io.files import sha256
 from opblame.model.capture import About
 from opblame.model.cold_start import cold_note
-from opblame.model.compilation import Launch
 from opblame.model.errors import ONE_BUILD, OpblameError
 from opblame.model.graph import Graph
+from opblame.model.profile import Profile
 from opblame.model.timing import Inference, LaunchTime
-from opblame.store.writer import CaptureWriter
 from opblame.tools.sorting import Files
 
 
@@ -40,23 +39,16 @@ def set_apart(about: About, first_ms: float, later_ms: Sequence[float], file: st
     about.notes.append(cold_note(first_ms, median(later_ms), file))
 
 
-def add_sums(
-    writer: CaptureWriter,
-    launches: Sequence[Launch],
-    times: Sequence[LaunchTime],
-    total_ms: float,
-    inferences: Sequence[Inference],
-) -> None:
-    """`times` are sums over `inferences`, of which some or all may lack their spans."""
-    about = writer.about
-    about.total_ms = total_ms
+def summed_profile(
+    builder: CaptureBuilder, times: Sequence[LaunchTime], total_ms: float, inferences: Sequence[Inference]
+) -> Profile:
+    """Returns the profile of an import. `times` are sums over `inferences`, which may lack their spans."""
     if len(inferences) > 1:
-        about.notes.append(f"times are sums over {len(inferences):,} inferences")
-    # What could not be tied to a node is not known to be inserted.
-    launches = [each if each.nodes else each._replace(inserted=False) for each in launches]
-    writer.add_runs([], inferences, [True] * len(inferences), [])
-    writer.add_launches(launches, times)
-    add_attribution(writer, [])
+        builder.note(f"times are sums over {len(inferences):,} inferences")
+    for index, launch in enumerate(builder.launches):
+        if not launch.nodes:  # What could not be matched to a node is not known to be inserted.
+            builder.launches[index] = launch._replace(inserted=False)
+    return Profile(total_ms, times, inferences)
 
 
 def check_names(ops: Sequence[Sequence[str]], model: Graph, shown: object, title: str) -> None:

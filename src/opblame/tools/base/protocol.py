@@ -9,8 +9,8 @@ from importlib import metadata
 from pathlib import Path
 from typing import Protocol
 
+from opblame.build.builder import CaptureBuilder
 from opblame.io import files
-from opblame.model.capture import Sink, Tracer
 from opblame.model.compilation import Basis, Launch
 from opblame.model.errors import OpblameError, install_extra
 from opblame.model.log import Log
@@ -47,7 +47,6 @@ class Job:
     processes: Processes
     """Starts every process, and owns the folder for temporary files."""
     progress: Callable[[str], None]
-    tracer: Tracer
     profiled: bool = True
     """False if there will be only plain runs, which need no launches."""
 
@@ -80,8 +79,8 @@ class Session(Protocol):
     plain_in_turns: list[Inference] | None
     """The plain inferences that took turns with the last profile. None where the backend cannot do that."""
 
-    def prepare(self, sink: Sink) -> None:
-        """Compiles, and hands `sink` each stage as it appears, so that a failure loses none."""
+    def prepare(self, builder: CaptureBuilder) -> None:
+        """Compiles, and hands `builder` each stage as it appears, so that a failure loses none."""
 
     def run(self, count: int, *, profile: bool = False, sampler: Sampler | None = None) -> list[Inference]:
         """`count` inferences after a warm-up; with `profile`, each has its launches' spans."""

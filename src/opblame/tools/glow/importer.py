@@ -1,20 +1,22 @@
 """Glow's files: the model, the graph after each pass, the IR after each pass, and the trace."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from copy import deepcopy
 
-from opblame.build.graph_stages import GraphStages
+from opblame.build.builder import CaptureBuilder
+from opblame.build.launches import make_launch
 from opblame.build.precision_check import refuse_float_run
+from opblame.build.program import ComputingOp, Program
 from opblame.formats.chrome.events import EventReader
 from opblame.formats.pseudocode import print_graph
 from opblame.model.cold_start import cold_note
-from opblame.model.compilation import GRAPH, SCHEDULE, Launch, Line, Listing, Place, launch_title, weakest
+from opblame.model.compilation import GRAPH, SCHEDULE, Launch, Line, Listing, Place, weakest
 from opblame.model.errors import ONE_BUILD, OpblameError
 from opblame.model.graph import Graph
 from opblame.model.op_kinds import Kind, kind_of_op
+from opblame.model.profile import Profile
 from opblame.model.timing import Inference, LaunchTime, Span
-from opblame.store.writer import CaptureWriter
-from opblame.tools.base.importing import add_sums, not_of, read_model
+from opblame.tools.base.importing import not_of, read_model, summed_profile
 from opblame.tools.glow.dump_order import Build, Dumped
 from opblame.tools.glow.final_graph import check_final, is_final
 from opblame.tools.glow.ir import Function, Instruction, dataflow, read_plan
@@ -26,10 +28,10 @@ from opblame.tools.sorting import Files
 
 
 class _Stages:
-    def __init__(self, writer: CaptureWriter, source: Graph, title: str) -> None:
-        self._writer, self._tracer, self._title = writer, GraphStages(writer), title
-        self._tracer.start(source)
-        self._nodes, self._source = writer.so_far().nodes, Side(source)
+    def __init__(self, builder: CaptureBuilder, source: Graph, title: str) -> None:
+        self._builder, self._title = builder, title
+        builder.add_source_graph(source)
+        self._nodes, self._source = builder.capture().nodes, Side(source)
         self._known: dict[tuple[str, str], Tie] = {}
 
     def add_graph(self, dumped: Dumped, is_source: bool, is_logged: bool) -> None:
@@ -45,7 +47,7 @@ class _Stages:
                 raise not_of(dumped.file, self._title, (strangers or graph.ops)[0].name)
             self._ties = found.ties
             if dumped.title == GRAPH:
-                self._writer.add_fates(found.fates())
+                self._builder.add_fates(found.fates())
         self._known = {(op.name, op.type): tie for op, tie in zip(graph.ops, self._ties, strict=True)}
         links = [
             Line(
@@ -59,8 +61,16 @@ class _Stages:
             )
             for op, tie in zip(graph.ops, self._ties, strict=True)
         ]
-        ops = [(op.type, tie.ops) for op, tie in zip(graph.ops, self._ties, strict=True) if not tie.inserted]
-        self._tracer.add_listing(dumped.title, print_graph(graph, links), ops)
+        ops = [
+            ComputingOp(op.type, tie.ops)
+            for op, tie in zip(graph.ops, self._ties, strict=True)
+            if not tie.inserted
+        ]
+        program = Program(print_graph(graph, links), ops=ops)
+        if dumped.title == GRAPH:
+            self._builder.add_phase(GRAPH, program._replace(graph=graph))
+        else:
+            self._builder.add_pass_if_changed(dumped.title, program)
         self._graph = graph
 
     def add_function(self, title: str, function: Function, is_graph: bool) -> list[Launch]:
@@ -90,12 +100,25 @@ class _Stages:
             )
             inserted = bool(nodes) and (tie.inserted or outer[0].inserted)
             own_type = self._graph.ops[tie.ops[0]].type if nodes and not tie.inserted else each.kind
-            name, kind = launch_title([self._nodes[node] for node in nodes], own_type, each.name, inserted)
             place = Place(SCHEDULE, each.line)
-            launches.append(Launch(name, kind, each.kind, nodes, basis, inserted, place, place))
-        self._tracer.add_lowered(
-            title, Listing(lines), [(x.kernel or "", x.nodes) for x in launches if not x.inserted]
-        )
+            launch = make_launch(
+                self._nodes,
+                nodes,
+                basis,
+                op_type=own_type,
+                op_name=each.name,
+                kernel=each.kind,
+                inserted=inserted,
+                site=place,
+                lead=place,
+            )
+            launches.append(launch)
+        ops = [ComputingOp(launch.kernel or "", launch.nodes) for launch in launches if not launch.inserted]
+        program = Program(Listing(lines), ops=ops)
+        if title == SCHEDULE:
+            self._builder.add_phase(SCHEDULE, program, GRAPH)
+        else:
+            self._builder.add_pass_if_changed(title, program, GRAPH)
         return launches
 
 
@@ -111,24 +134,22 @@ def _of_trace(timings: Timings) -> Function:
     return Function("", [f"%{each.name} = {each.kind}" for each in instructions], instructions)
 
 
-def _add_times(
-    writer: CaptureWriter, function: Function, launches: Sequence[Launch], timings: Timings
-) -> None:
-    timings, writer.about.first_ms = without_cold_start(timings)
+def _profile(builder: CaptureBuilder, function: Function, timings: Timings) -> Profile:
+    timings, builder.about.first_ms = without_cold_start(timings)
     places = {each.name: index for index, each in enumerate(function.instructions)}
     times = [
         LaunchTime(timings.nanoseconds.get(each.name, 0) / 1e6, timings.calls.get(each.name, 0))
         for each in function.instructions
     ]
     total, count = sum(timings.nanoseconds.values()) / 1e6, max(timings.calls.values(), default=0)
-    if writer.about.first_ms:
-        writer.about.notes.append(cold_note(writer.about.first_ms, total / count))
+    if builder.about.first_ms:
+        builder.about.notes.append(cold_note(builder.about.first_ms, total / count))
     spans: list[list[Span]] = [[] for _ in range(count)]
     seen: dict[str, int] = {}
     for start, length, name in timings.first:
         seen[name] = seen.get(name, -1) + 1
         spans[seen[name]] += [Span(places[name], start, start + length)] if name in places else []
-    add_sums(writer, launches, times, total, [Inference(total / count, each) for each in spans])
+    return summed_profile(builder, times, total, [Inference(total / count, each) for each in spans])
 
 
 def _timings(files: Files, build: Build) -> tuple[Timings, str]:
@@ -151,16 +172,15 @@ def _timings(files: Files, build: Build) -> tuple[Timings, str]:
     return timings, trace.name
 
 
-def add_files(files: Files, writer: CaptureWriter, progress: Callable[[str], None]) -> None:
-    about, log = writer.about, files.one("glow-log", "compilation logs")
+def import_files(files: Files, builder: CaptureBuilder, progress: Callable[[str], None]) -> Profile | None:
+    about, log = builder.about, files.one("glow-log", "compilation logs")
     build = Build(files.of("glow"), files.of("glow-dot"), log, progress)
     timings, trace = _timings(files, build)
     function, graphs = build.function or (_of_trace(timings) if timings.kinds else None), build.graphs
     about.setup, about.notes = "Glow", about.notes + build.notes
     about.versions |= {"glow": build.commit} if build.commit else {}
     if trace and not function and not graphs:
-        traces.add_files(files, writer, progress)
-        return
+        return traces.import_files(files, builder, progress)
     is_rebuilt = False
     if function:
         flow, shown = dataflow(function)[0], build.ir_file or trace or files.of("glow")[0].name
@@ -180,7 +200,7 @@ def add_files(files: Files, writer: CaptureWriter, progress: Callable[[str], Non
         # Glow can quantise a model by itself, so only this way round is a sign of another model.
         refuse_float_run(model, graphs[-1].file, about.model)
     stages = _Stages(
-        writer,
+        builder,
         deepcopy(graphs[0].graph) if model is None else model,
         about.model if model else graphs[0].file,
     )
@@ -189,11 +209,11 @@ def add_files(files: Files, writer: CaptureWriter, progress: Callable[[str], Non
         if dumped.title or index < len(graphs) - 1:
             stages.add_graph(dumped._replace(title=title), is_source, build.is_logged)
     stages.add_graph(graphs[-1]._replace(title=GRAPH), model is None and len(graphs) == 1, build.is_logged)
-    writer.add_graph(GRAPH, graphs[-1].graph)
-    if function:
-        for title, each in build.lowered:
-            stages.add_function(title, each, False)
-        launches = stages.add_function(SCHEDULE, function, is_rebuilt)
-        if build.function:
-            writer.add_plan(read_plan(function))
-        _add_times(writer, function, launches, timings)
+    if not function:
+        return None
+    for title, each in build.lowered:
+        stages.add_function(title, each, False)
+    builder.add_launches(stages.add_function(SCHEDULE, function, is_rebuilt))
+    if build.function:
+        builder.add_plan(read_plan(function))
+    return _profile(builder, function, timings)

@@ -87,7 +87,7 @@ class Compiler:
         for warning in list(self._warnings)[:1]:
             others = f" (and {len(self._warnings) - 1} more)" * (len(self._warnings) > 1)
             said = self._job.processes.without_folder(without_values(warning))[:300]
-            phases.sink.about.notes.append(f"IREE's compiler warns: {said}{others}")
+            phases.builder.about.notes.append(f"IREE's compiler warns: {said}{others}")
         return Compiled(self._output, sorted((self._folder / "binaries").glob("*")), self._planning)
 
     def _dumps(self, phase: str) -> Path:
@@ -146,7 +146,9 @@ class Compiler:
         reason += f" (pass {failed})" if failed else ""
         if not nodes:
             return RunError(f"{child.what} failed: {reason}", "check the setup's flags, or try without them")
-        named = ", ".join(f"'{phases.nodes[node].name}' ({phases.nodes[node].type})" for node in nodes[:3])
+        named = ", ".join(
+            f"'{phases.builder.nodes[node].name}' ({phases.builder.nodes[node].type})" for node in nodes[:3]
+        )
         return RunError(
             f"{child.what} cannot compile node {named}{' and others' * (len(nodes) > 3)}: {reason}",
             "replace that node, or export the model with other ops or another opset",

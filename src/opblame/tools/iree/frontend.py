@@ -69,6 +69,6 @@ def _load_mlir(
     source = phases.base
 
     def cutter() -> Cutter:
-        return MlirCutter(installation.bindings(), content, job.model, name, source, phases.nodes)
+        return MlirCutter(installation.bindings(), content, job.model, name, source, phases.builder.nodes)
 
     return Entry(name, inputs, functions[name]["inputs"], functions[name]["results"], cutter)

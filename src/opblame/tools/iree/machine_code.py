@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from opblame.formats.machine_code.asm_listing import add_asm
 from opblame.formats.machine_code.elf import Binary, Function, read_binary
 from opblame.formats.machine_code.instructions import basic_blocks
 from opblame.model.compilation import Basis, Line
@@ -57,9 +56,9 @@ class MachineCode:
             for function in binary.functions
         )
         architecture = next(iter(self._binaries.values())).architecture
-        stage = add_asm(phases.sink, phases.base_name, architecture, functions)
+        stage = phases.builder.add_functions(phases.base_name, architecture, functions)
         if not stage.ops_with_origin:
-            phases.sink.about.notes.append(
+            phases.builder.about.notes.append(
                 "the binary has no line table, so each launch's time stays on its leading line; "
                 "leave out the flag that turns off --iree-llvmcpu-debug-symbols"
             )

@@ -5,7 +5,6 @@ from pathlib import Path
 from opblame.formats.onnx.convert import convert
 from opblame.formats.onnx.graph import read_graph, typed_graph
 from opblame.formats.pseudocode import read_source
-from opblame.model.compilation import SOURCE
 from opblame.model.dtypes import is_sequence, is_text
 from opblame.model.errors import OpblameError, RunError
 from opblame.runtime.worker import Worker
@@ -34,11 +33,10 @@ def import_onnx(job: Job, options: Options, worker: Worker, phases: Phases, cont
         fit_to_inputs(model, inputs)
     source = typed_graph(model)
     nodes, listing = read_source(source)
-    phases.start_from_listing(nodes, listing)
-    phases.sink.add_graph(SOURCE, source)
+    phases.start_from_listing(nodes, listing, source)
 
     model, notes = convert(model, _OPSET)
-    phases.sink.about.notes += notes
+    phases.builder.about.notes += notes
     # At a later opset, onnx can infer more of the shapes.
     source.tensors |= {name: t for name, t in read_graph(model.graph).tensors.items() if t.sizes is not None}
     light = job.processes.folder / "light.onnx"

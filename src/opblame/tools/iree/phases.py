@@ -7,6 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from opblame.build.builder import CaptureBuilder
+from opblame.build.history import Changes
+from opblame.build.program import Program
 from opblame.formats.mlir.dataflow import read_dataflow
 from opblame.formats.mlir.history import History, Part
 from opblame.formats.mlir.inliner import CANONICALIZERS, INLINERS
@@ -15,8 +18,8 @@ from opblame.formats.mlir.origins import link, stated_origins
 from opblame.formats.mlir.source import read_source
 from opblame.formats.mlir.syntax import Outline, outline
 from opblame.formats.mlir.tree import Dump, find_dumps, group_by_pass
-from opblame.model.capture import Sink
 from opblame.model.compilation import SOURCE, Listing, Node, Stage
+from opblame.model.graph import Graph
 from opblame.runtime.worker import Worker
 from opblame.tools.iree import stamps
 from opblame.tools.iree.twins import MERGING_PASS, MERGING_PHASE, Twins, find_twins, with_twins
@@ -33,33 +36,66 @@ class Printed(NamedTuple):
     parents: list[int]
 
 
+class _PhaseHistory:
+    """Compares a pass with the dump before it, and a phase with the phase before it."""
+
+    def __init__(self) -> None:
+        self.by_pass = History()
+        self._by_phase = History()
+
+    def start(self, stage: Stage, program: Program) -> None:
+        if program.parts:  # A model that is no MLIR has no functions to follow.
+            for history in (self.by_pass, self._by_phase):
+                history.advance(replace(stage), program.parts, program.listing)
+
+    def advance(self, stage: Stage, program: Program) -> Changes:
+        if stage.kind == "pass":
+            return Changes(*self.by_pass.advance(stage, program.parts, program.listing))
+        self.by_pass.advance(replace(stage), program.parts, program.listing)
+        changes = Changes(*self._by_phase.advance(stage, program.parts, program.listing))
+        self.by_pass.locations_renewed()
+        self._by_phase.locations_renewed()
+        return changes
+
+
 class Phases:
-    def __init__(self, sink: Sink, worker: Worker, folder: Path) -> None:
-        self.sink = sink
+    """Stamps each op with a location before a phase, and reads the stamps back as origins after it."""
+
+    def __init__(self, builder: CaptureBuilder, worker: Worker, folder: Path) -> None:
+        self.builder = builder
         self.bytecode = folder / "stamped.mlirbc"
         """The next phase's input."""
-        self.nodes: list[Node] = []
-        self.listings: dict[str, Listing] = {}
-        """Of `source` and each phase so far."""
         self.step = 1
-        """Of the latest stamps."""
-        self._worker, self._folder = worker, folder
-        self._stages = 0
-        self._by_pass, self._by_phase = History(), History()
+        """The number in the latest stamps."""
+        self.base_name = SOURCE
+        """The latest phase, which the stamps point into."""
+        self.base_lines: Sequence[int] = ()
+        """The line of that phase for each op that a stamp counts."""
+        self.base_step = 0
+        """The number in that phase's stamps."""
+        self.resolve = stamps.resolver(self.base_step, self.base_lines)
+        self._worker = worker
+        self._folder = folder
+        self._history = _PhaseHistory()
 
-    def start_from_listing(self, nodes: list[Node], listing: Listing) -> None:
-        """For a model that is not MLIR: its importer stamps each op with a line of `listing`."""
-        self._start(nodes, listing, range(len(listing) + 1))
+    @property
+    def base(self) -> Listing:
+        return self.builder.listings[self.base_name]
+
+    def start_from_listing(self, nodes: list[Node], listing: Listing, graph: Graph) -> None:
+        """Starts from a model that is not MLIR. Its importer stamps each op with a line of `listing`."""
+        self.builder.add_source(nodes, Program(listing, graph), history=self._history)
+        self._rebase(SOURCE, range(len(listing) + 1))
 
     def start_from_module(self, entry: str) -> None:
+        """Starts from the MLIR module that the worker holds."""
         self.step = 0
         source, lines = self._read(self.stamp())
         nodes, listing = read_source(source, entry)
-        self._start(nodes, listing, lines)
         functions = [number for number, line in listing if is_function(line.op)]
-        self.sink.add_graph(SOURCE, read_dataflow(listing, functions))
-        for history in (self._by_pass, self._by_phase):
-            history.advance(Stage(SOURCE, SOURCE, "source"), [Part((), source)], listing)
+        program = Program(listing, read_dataflow(listing, functions), parts=[Part((), source)])
+        self.builder.add_source(nodes, program, history=self._history)
+        self._rebase(SOURCE, lines)
 
     def stamp(self) -> Printed:
         """Quick, so that the next phase can compile while this one is being read."""
@@ -75,17 +111,13 @@ class Phases:
         if dumps:
             self.add_passes(dumps, twins)
         listing = link(result, with_twins(result, origins, twins) if twins else origins, self.base)
-        stage, parts = Stage(name, name, "phase", self.base_name), [Part((), result)]
-        self._by_pass.advance(replace(stage), parts, listing)
-        self.sink.add_stage(stage, listing, *self._by_phase.advance(stage, parts, listing))
-        self._by_pass.locations_renewed()
-        self._by_phase.locations_renewed()
-        self._rebase(name, listing, lines)
+        self.builder.add_phase(name, Program(listing, parts=[Part((), result)]), self.base_name)
+        self._rebase(name, lines)
 
     def add_passes(self, folder: Path, twins: Twins | None = None) -> None:
         merged = False
         for title, dumps in _passes(folder):
-            parts = [part for part in map(_part, dumps) if part and self._by_pass.differs(part)]
+            parts = [part for part in map(_part, dumps) if part and self._history.by_pass.differs(part)]
             merged |= title == MERGING_PASS
             if not parts:
                 continue
@@ -96,26 +128,20 @@ class Phases:
             listing = link(
                 joined, with_twins(joined, origins, twins) if twins and merged else origins, self.base
             )
-            name = f"{self._stages}-{title.partition(':')[0]}"
-            stage = Stage(name, title, "pass", self.base_name, whole=not parts[0].path)
-            self.sink.add_stage(stage, listing, *self._by_pass.advance(stage, parts, listing))
-            self._stages += 1
+            self.builder.add_pass(
+                title,
+                Program(listing, parts=parts),
+                self.base_name,
+                label=title.partition(":")[0],
+                whole=not parts[0].path,
+            )
         shutil.rmtree(folder, ignore_errors=True)
 
-    def _start(self, nodes: list[Node], listing: Listing, lines: Sequence[int]) -> None:
-        self.nodes = nodes
-        self.sink.add_nodes(nodes)
-        stage = Stage(SOURCE, SOURCE, "source")
-        stage.count_ops(listing)
-        self.sink.add_stage(stage, listing)
-        self._rebase(SOURCE, listing, lines)
-
-    def _rebase(self, name: str, listing: Listing, lines: Sequence[int]) -> None:
-        self.listings[name] = self.base = listing
-        self.base_name, self.base_lines = name, lines
-        self.base_step = len(self.listings)
+    def _rebase(self, name: str, lines: Sequence[int]) -> None:
+        self.base_name = name
+        self.base_lines = lines
+        self.base_step = len(self.builder.listings)
         self.resolve = stamps.resolver(self.base_step, lines)
-        self._stages += 1
 
     @staticmethod
     def _read(printed: Printed) -> tuple[Outline, list[int]]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple
 
+from opblame.build.launches import make_launch, unmatched_launch
 from opblame.formats.mlir.ops import Role, is_function, role
 from opblame.formats.mlir.syntax import symbols
 from opblame.model.compilation import Basis, Launch, Listing, Node, Place, group_name
@@ -148,20 +149,28 @@ class _Reader:
         nodes = tuple(dict.fromkeys(nodes))
         if not nodes:
             return unowned_launch(kernel)._replace(site=Place(STREAM, site), lead=lead)
-        members = [self.nodes[node] for node in nodes]
-        return Launch(
-            group_name(members), members[0].type, kernel, nodes, basis, False, Place(STREAM, site), lead
+        return make_launch(
+            self.nodes, nodes, basis, op_type="", kernel=kernel, site=Place(STREAM, site), lead=lead
         )
 
 
 def unowned_launch(kernel: str | None) -> Launch:
-    return Launch(kernel or "fill or copy", "unknown", kernel, (), None)
+    return unmatched_launch(kernel or "fill or copy", "unknown", kernel)
 
 
 def as_inserted(launch: Launch, kind: str, nodes: list[Node]) -> Launch:
-    served = f" for {group_name([nodes[launch.nodes[0]]])}" if launch.nodes else ""
-    others = f" and {len(launch.nodes) - 1} more" if len(launch.nodes) > 1 else ""
-    return launch._replace(name=f"{kind}{served}{others}", type=kind, inserted=True)
+    """Returns the launch as one that moves data, in the way that `kind` says, for the sake of its nodes."""
+    return make_launch(
+        nodes,
+        launch.nodes,
+        launch.basis,
+        op_type=kind,
+        kernel=launch.kernel,
+        inserted=True,
+        site=launch.site,
+        lead=launch.lead,
+        name=None if launch.nodes else kind,
+    )
 
 
 def read_schedule(listings: dict[str, Listing], nodes: list[Node], entry: str) -> Schedule:

@@ -6,7 +6,8 @@ from contextlib import closing
 from copy import copy, deepcopy
 from pathlib import Path
 
-from opblame.model.capture import Discard, Sink
+from opblame.build.builder import CaptureBuilder
+from opblame.model.capture import Discard
 from opblame.model.compilation import Basis, Launch
 from opblame.model.piece import Cutter
 from opblame.model.timing import Inference
@@ -79,14 +80,14 @@ class IreeSession:
         self.launches: list[Launch] = []
         self.plain_in_turns: list[Inference] | None = None
 
-    def prepare(self, sink: Sink) -> None:
-        job, options, about = self._job, self._options, sink.about
+    def prepare(self, builder: CaptureBuilder) -> None:
+        job, options, about = self._job, self._options, builder.about
         self._about, self._notes = about, about.notes
         about.versions |= self._installation.versions
         about.settings = options.settings()
 
         job.progress("importing")
-        phases = Phases(sink, self._worker, job.processes.folder)
+        phases = Phases(builder, self._worker, job.processes.folder)
         entry = load_model(job, options, self._worker, phases, self._installation)
         self.inputs, about.inputs = entry.inputs, describe_inputs(entry.inputs)
         if any(re.search(r"[<x,]f64\b|^f64", text) for text in (*entry.input_types, *entry.result_types)):
@@ -95,7 +96,7 @@ class IreeSession:
         self._keeps_state = keeps_state(phases.base)
         if self._keeps_state:
             about.notes.append(STATE_NOTE)
-        self._is_imported = "import" in phases.listings
+        self._is_imported = "import" in builder.listings
         compiled = Compiler(job, options, self._worker, phases).compile()
         self._worker.close()
         self._entry, self._module = entry, compiled.module
@@ -104,11 +105,12 @@ class IreeSession:
         if not job.profiled:
             return
 
-        schedule = read_schedule(phases.listings, phases.nodes, entry.function)
-        self.launches, self._matcher = schedule.launches, Matcher(schedule)
-        summary = add_summaries(sink, phases.listings, entry.function, schedule.launches)
+        schedule = read_schedule(builder.listings, builder.nodes, entry.function)
+        builder.add_launches(schedule.launches)
+        self.launches, self._matcher = builder.launches, Matcher(schedule._replace(launches=builder.launches))
+        summary = add_summaries(builder, entry.function)
         if plan := read_plan(compiled.planning, summary):
-            sink.add_plan(plan)
+            builder.add_plan(plan)
         self._code = MachineCode(compiled.binaries)
         if self._code:
             self._code.add_stage(phases)
@@ -173,7 +175,9 @@ class IreeSession:
         if self._is_imported:
             model, options.inline_weights = f"{Path(model).stem}.iree.mlir", True
             with closing(self._installation.bindings()) as worker:
-                phases = Phases(Discard(deepcopy(self._about)), worker, self._job.processes.folder)
+                phases = Phases(
+                    CaptureBuilder(Discard(deepcopy(self._about))), worker, self._job.processes.folder
+                )
                 load_model(self._job, options, worker, phases, self._installation)
                 worker.call("IREE's IR printer", "save", path=folder / model)
         settings = {

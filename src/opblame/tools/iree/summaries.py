@@ -4,11 +4,12 @@ import re
 from collections.abc import Callable
 from functools import lru_cache
 
+from opblame.build.builder import CaptureBuilder
+from opblame.build.program import Program
 from opblame.formats.mlir.dataflow import read_dataflow
 from opblame.formats.mlir.ops import Role, role
 from opblame.formats.mlir.syntax import VALUE, symbols
-from opblame.model.capture import Sink
-from opblame.model.compilation import GRAPH, SCHEDULE, Launch, Line, Listing, Stage
+from opblame.model.compilation import GRAPH, SCHEDULE, Launch, Line, Listing
 from opblame.model.graph import Graph
 from opblame.tools.iree.options import FLOW, STREAM
 from opblame.tools.iree.schedule import functions_run_by
@@ -80,8 +81,9 @@ def _dataflow(flow: Listing, entry: str, summary: Listing, launches: dict[int, L
     return graph
 
 
-def add_summaries(sink: Sink, listings: dict[str, Listing], entry: str, launches: list[Launch]) -> Listing:
-    """Returns the schedule."""
+def add_summaries(builder: CaptureBuilder, entry: str) -> Listing:
+    """Adds `graph` and `schedule`, once the builder has the launches. Returns the schedule."""
+    listings, launches = builder.listings, builder.launches
     in_stream = {launch.site.line: launch for launch in launches if launch.site}
     in_flow = {
         origin: launch
@@ -89,14 +91,8 @@ def add_summaries(sink: Sink, listings: dict[str, Listing], entry: str, launches
         for origin in listings[STREAM][site].origins
         if launch.kernel
     }
-    for name, base, shorten, sites in (
-        (GRAPH, FLOW, _graph_text, in_flow),
-        (SCHEDULE, STREAM, _schedule_text, in_stream),
-    ):
-        listing = _summary(listings[base], entry, shorten, sites)
-        stage = Stage(name, name, "summary", base)
-        stage.count_ops(listing)
-        sink.add_stage(stage, listing)
-        if name == GRAPH:
-            sink.add_graph(GRAPH, _dataflow(listings[FLOW], entry, listing, sites))
-    return listing
+    flow = _summary(listings[FLOW], entry, _graph_text, in_flow)
+    builder.add_summary(GRAPH, Program(flow, _dataflow(listings[FLOW], entry, flow, in_flow)), FLOW)
+    schedule = _summary(listings[STREAM], entry, _schedule_text, in_stream)
+    builder.add_summary(SCHEDULE, Program(schedule), STREAM)
+    return schedule

@@ -3,7 +3,6 @@
 from contextlib import closing
 from dataclasses import replace
 
-from opblame.model.compilation import SOURCE
 from opblame.model.errors import OpblameError
 from opblame.runtime.host import Host
 from opblame.runtime.value_files import write_values
@@ -23,14 +22,13 @@ def import_tf(job: Job, worker: Worker, phases: Phases) -> Entry:
     # `python=` names IREE's environment, and TensorFlow is that of our own.
     with closing(Host(job.processes, replace(job.setup, options=()), HOSTED)) as host:
         source = TfSource(job, host)
-        phases.start_from_listing(source.nodes, source.listing)
-        phases.sink.add_graph(SOURCE, source.graph())
-        phases.sink.about.versions[HOSTED.package] = host.about()["version"]
+        phases.start_from_listing(source.nodes, source.listing, source.graph())
+        phases.builder.about.versions[HOSTED.package] = host.about()["version"]
         write_values(inputs, {f"input{index}": array for index, array in enumerate(source.inputs.values())})
         places = {"inputs": inputs, "stamp": stamp_file(phases.step), "path": lowered}
         fixed = host.call(f"lower {job.model}", "lower", **source.arguments(), **places)
     if names := ", ".join(list(source.inputs)[index] for index in fixed):
-        phases.sink.about.notes.append(f"a shape depends on the value of {names}, so that is compiled in")
+        phases.builder.about.notes.append(f"a shape depends on the value of {names}, so that is compiled in")
     worker.call("IREE's MLIR parser", "load", path=lowered, shown=f"{job.model} as StableHLO")
     signature = worker.call("IREE's MLIR parser", "functions")["main"]
     phases.add_phase("import", phases.stamp())

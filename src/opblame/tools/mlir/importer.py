@@ -2,26 +2,27 @@
 
 from collections.abc import Callable
 
-from opblame.build.mlir.dump_stages import DumpStages
+from opblame.build.builder import CaptureBuilder
+from opblame.build.mlir.dump_linker import DumpLinker
 from opblame.build.mlir.line_table import add_instructions, places_in, start_from_binary
 from opblame.build.mlir.source_stage import source_of_names
 from opblame.build.precision_check import check_precision
 from opblame.model.compilation import SOURCE
 from opblame.model.errors import OpblameError
-from opblame.store.writer import CaptureWriter
+from opblame.model.profile import Profile
 from opblame.tools.mlir.binary import read_native
-from opblame.tools.mlir.stage_order import Program
-from opblame.tools.mlir.times import add_remarks, add_times, named_ops
+from opblame.tools.mlir.stage_order import StageOrder
+from opblame.tools.mlir.times import add_remarks, imported_profile, named_ops
 from opblame.tools.onnx_mlir.markers import timed_instructions
 from opblame.tools.onnx_mlir.timers import nodes_of_reports
 from opblame.tools.sorting import Files
 
 
-def add_files(files: Files, writer: CaptureWriter, progress: Callable[[str], None]) -> None:
-    about = writer.about
+def import_files(files: Files, builder: CaptureBuilder, progress: Callable[[str], None]) -> Profile | None:
+    about = builder.about
     native = read_native(files, about, progress)
-    stages = DumpStages(writer)
-    program = Program(files, stages, about, progress)
+    stages = DumpLinker(builder)
+    program = StageOrder(files, stages, about, progress)
     program.read({place.file for place in places_in(native.binary)} if native else ())
     reports, markers = program.reports, timed_instructions(native.binary) if native else {}
     about.notes += reports.notes()
@@ -50,7 +51,6 @@ def add_files(files: Files, writer: CaptureWriter, progress: Callable[[str], Non
         timed = {at: (source.nodes_of(named[t][0]), named[t][1]) for at, t in markers.items() if t in named}
         sampled = {sample.address for sample in native.samples}
         left_out = add_instructions(
-            writer,
             stages,
             native.binary,
             native.holder,
@@ -60,10 +60,11 @@ def add_files(files: Files, writer: CaptureWriter, progress: Callable[[str], Non
         )
         if left_out:
             about.notes.append(f"functions with no line of the IR and no sample are not listed: {left_out:,}")
-    add_remarks(writer, stages, reports, named)
+    add_remarks(stages, reports, named)
     progress("tracing time to lines")
-    add_times(writer, stages, reports, named, native, markers)
+    profile = imported_profile(stages, reports, named, native, markers)
 
     is_onnx_mlir = "onnx-mlir" in about.versions or any(lists)
     about.model = stages.title(SOURCE)
     about.setup = "onnx-mlir" if is_onnx_mlir else "an MLIR compiler"
+    return profile

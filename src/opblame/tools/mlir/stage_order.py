@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from opblame.build.mlir.dump_stages import DumpStages
+from opblame.build.mlir.dump_linker import DumpLinker
 from opblame.build.precision_check import check_precision
 from opblame.formats.mlir.document import Document, read_file
 from opblame.formats.mlir.history import Part
@@ -73,9 +73,9 @@ def _stage_name(file: str) -> str:
     return re.sub(r"[^\w-]+", "-", file.removesuffix(".mlir").rpartition(".")[2]) or "mlir"
 
 
-class Program:
+class StageOrder:
     def __init__(
-        self, files: Files, stages: DumpStages, about: About, progress: Callable[[str], None]
+        self, files: Files, stages: DumpLinker, about: About, progress: Callable[[str], None]
     ) -> None:
         self._files, self._stages, self._about, self._progress = files, stages, about, progress
         self.reports = Reports()

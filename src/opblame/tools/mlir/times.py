@@ -4,17 +4,17 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from statistics import median
 
-from opblame.build.mlir.dump_stages import DumpStages
+from opblame.build.builder import CaptureBuilder
+from opblame.build.mlir.dump_linker import DumpLinker
 from opblame.build.sampled_launches import NO_LINE, Sampled, sampled_launches
-from opblame.experiment.measure import add_attribution
 from opblame.formats.mlir.onnx_dialect import Found, Timer, is_made_up
 from opblame.model.capture import About
 from opblame.model.cold_start import cold_note, is_cold
 from opblame.model.compilation import SOURCE
 from opblame.model.errors import OpblameError
+from opblame.model.profile import Profile
 from opblame.model.text import some
 from opblame.model.timing import Inference, LaunchTime, Span
-from opblame.store.writer import CaptureWriter
 from opblame.tools.mlir.binary import Native
 from opblame.tools.onnx_mlir.reports import Reports
 from opblame.tools.onnx_mlir.timers import (
@@ -29,7 +29,7 @@ _NOTABLE = 0.01
 
 
 def named_ops(
-    stages: DumpStages, lists: Sequence[list[Timer]], about: About, shown: str
+    stages: DumpLinker, lists: Sequence[list[Timer]], about: About, shown: str
 ) -> dict[Timer, Found]:
     """The lines of `source` for each op that onnx-mlir names. Each list is in the order of the program."""
     source, named = stages.phases[SOURCE], dict[Timer, Found]()
@@ -55,29 +55,27 @@ def named_ops(
     return named
 
 
-def add_remarks(
-    writer: CaptureWriter, stages: DumpStages, reports: Reports, named: Mapping[Timer, Found]
-) -> None:
+def add_remarks(stages: DumpLinker, reports: Reports, named: Mapping[Timer, Found]) -> None:
     source = stages.phases[SOURCE].listing
     owners = {timer: leading_first(source, lines) for timer, (lines, _) in named.items()}
     remarks, notes = node_remarks(reports.remarks, owners)
-    writer.add_remarks(remarks)
-    writer.about.notes += notes
+    stages.builder.add_remarks(remarks)
+    stages.builder.about.notes += notes
 
 
 def _by_timers(
-    writer: CaptureWriter, stages: DumpStages, reports: Reports, named: Mapping[Timer, Found]
+    stages: DumpLinker, reports: Reports, named: Mapping[Timer, Found]
 ) -> tuple[Sampled, list[Inference], dict[Timer, int]]:
-    source = stages.phases[SOURCE].listing
+    source, about = stages.phases[SOURCE].listing, stages.builder.about
     found = with_silent_followers(stages.graph, source, {t: named[t] for t in reports.timers if t in named})
     owners = {timer: (leading_first(source, lines), basis) for timer, (lines, basis) in found.items()}
-    launches, numbers = timer_launches(stages.nodes, list(reports.timers), owners)
+    launches, numbers = timer_launches(stages.builder.nodes, list(reports.timers), owners)
     of_tick, inferences, clock = [numbers[timer] for timer in reports.timers], [], 0
     counted = reports.inferences
     lengths = [sum(tick.end - tick.start for tick in ticks) / 1e3 for ticks in counted]
     if is_cold(lengths) and len(counted[1]) >= len(counted[0]):  # A second one that is cut off is short too.
-        counted, writer.about.first_ms = counted[1:], lengths[0]
-        writer.about.notes.append(cold_note(lengths[0], median(lengths[1:])))
+        counted, about.first_ms = counted[1:], lengths[0]
+        about.notes.append(cold_note(lengths[0], median(lengths[1:])))
     for ticks in counted:
         spans = []
         for timer, start, end in ticks:
@@ -87,22 +85,20 @@ def _by_timers(
     for span in (span for inference in inferences for span in inference.spans):
         nanoseconds[span.launch] += span.end - span.start
         calls[span.launch] += 1
-    writer.about.total_ms = clock / 1e6
-    writer.about.notes.append(f"times are sums over the log's inferences: {len(inferences):,}")
+    about.total_ms = clock / 1e6
+    about.notes.append(f"times are sums over the log's inferences: {len(inferences):,}")
     if 1000 * reports.between > _NOTABLE * clock:
-        writer.about.notes.append(
-            f"{reports.between / 1e3:.3g} ms lie between the ops' timers, and do not count"
-        )
+        about.notes.append(f"{reports.between / 1e3:.3g} ms lie between the ops' timers, and do not count")
     times = [LaunchTime(nanoseconds[index] / 1e6, calls[index]) for index in range(len(launches))]
     return Sampled(launches, times, []), inferences, numbers
 
 
-def _by_samples(writer: CaptureWriter, native: Native) -> Sampled:
+def _by_samples(builder: CaptureBuilder, native: Native) -> Sampled:
     found, total = (
-        sampled_launches(writer.so_far(), native.samples, native.ms_per_sample),
+        sampled_launches(builder.capture(), native.samples, native.ms_per_sample),
         len(native.samples),
     )
-    notes, writer.about.total_ms = writer.about.notes, total * native.ms_per_sample
+    notes, builder.about.total_ms = builder.about.notes, total * native.ms_per_sample
     notes.append(
         f"times are those of {total:,} samples in {native.name}, at {native.ms_per_sample:.3g} ms each"
     )
@@ -122,14 +118,15 @@ def _by_samples(writer: CaptureWriter, native: Native) -> Sampled:
     return found
 
 
-def add_times(
-    writer: CaptureWriter,
-    stages: DumpStages,
+def imported_profile(
+    stages: DumpLinker,
     reports: Reports,
     named: Mapping[Timer, Found],
     native: Native | None,
     markers: Mapping[int, Timer],
-) -> None:
+) -> Profile | None:
+    """Adds the launches, and returns their times, if the files have any."""
+    builder = stages.builder
     inferences: list[Inference] = []
     if reports.inferences:
         if native and native.samples and not reports.timers.keys() & set(markers.values()):
@@ -138,16 +135,21 @@ def add_times(
                 f"{native.holder} has none of those timers",
                 "import them apart",
             )
-        found, inferences, numbers = _by_timers(writer, stages, reports, named)
+        found, inferences, numbers = _by_timers(stages, reports, named)
         for sample in native.samples if native else ():
             timer = markers.get(sample.address or -1)
             found.samples.append(sample._replace(launch=numbers.get(timer) if timer else None))
         hits = Counter(sample.launch for sample in found.samples)
         found.times[:] = [time._replace(samples=hits[index]) for index, time in enumerate(found.times)]
     elif native and native.samples:
-        found = _by_samples(writer, native)
+        found = _by_samples(builder, native)
     else:
-        return
-    writer.add_runs([], inferences, [True] * len(inferences), found.samples)
-    writer.add_launches(found.launches, found.times)
-    add_attribution(writer, found.samples, are_times=not inferences)
+        return None
+    builder.add_launches(found.launches)
+    return Profile(
+        builder.about.total_ms,
+        found.times,
+        inferences,
+        samples=found.samples,
+        totals_are_samples=not inferences,
+    )

@@ -8,11 +8,11 @@ import secrets
 from collections.abc import Sequence
 from pathlib import Path
 
+from opblame.build.builder import CaptureBuilder
 from opblame.build.mlir.line_table import add_instructions
 from opblame.formats.machine_code.elf import Binary, read_binary
 from opblame.formats.onnx.graph import typed_graph
 from opblame.formats.pseudocode import read_source
-from opblame.model.capture import Sink
 from opblame.model.compilation import SOURCE, Basis, Launch
 from opblame.model.errors import RunError
 from opblame.model.piece import Cutter
@@ -79,8 +79,8 @@ class OnnxMlirSession:
         self.launches: list[Launch] = []
         self.plain_in_turns: list[Inference] | None = None
 
-    def prepare(self, sink: Sink) -> None:
-        job, compiler, about = self._job, self._compiler, sink.about
+    def prepare(self, builder: CaptureBuilder) -> None:
+        job, compiler, about = self._job, self._compiler, builder.about
         about.versions["onnx-mlir"], about.threads = compiler.version(), compiler.threads
         about.settings = {"compile_flags": " ".join(map(without_folders, compiler.flags))}
         content, _ = readable_content(job, "onnx-mlir", ("onnx",))
@@ -93,21 +93,21 @@ class OnnxMlirSession:
             ]
             if shapes and not any("shapeInformation=" in flag for flag in compiler.flags):
                 compiler.flags.append(f"--shapeInformation={','.join(shapes)}")
-        graph, stages = typed_graph(model), Stages(sink, job)
+        graph, stages = typed_graph(model), Stages(builder, job)
         stages.start(SOURCE, *read_source(graph), graph)
-        named = usable_file(job, content, [node.name for node in stages.nodes])
+        named = usable_file(job, content, [node.name for node in builder.nodes])
 
         job.progress("compiling")
         plain, stem = compiler.start(named, "plain", ())
         if job.profiled:
-            self._build_timed(named, sink, stages)
-        compiler.finish(plain, job.model, stages.nodes)
+            self._build_timed(named, builder, stages)
+        compiler.finish(plain, job.model, builder.nodes)
         self._libraries[False] = stem.with_suffix(".so")
         for is_timed in self._libraries:
             self._hosts[is_timed] = self._last = self._new_host()
         self._reports = {is_timed: self._load(host, is_timed) for is_timed, host in self._hosts.items()}
 
-    def _build_timed(self, model: Path, sink: Sink, stages: Stages) -> None:
+    def _build_timed(self, model: Path, builder: CaptureBuilder, stages: Stages) -> None:
         """A printer's flags hold for the files too, so the dumps and the weights need a run each."""
         job, compiler = self._job, self._compiler
         lowering = ["--EmitMLIR", "--profile-ir=Onnx"]
@@ -120,7 +120,7 @@ class OnnxMlirSession:
                 job.processes.wait(compiler.start(model, "dumped", [*lowering, *dumps])[0])
             finally:
                 stages.add_tree(tree)
-        compiler.finish(lowered, job.model, stages.nodes)
+        compiler.finish(lowered, job.model, builder.nodes)
 
         bare = job.processes.folder / f"{LOOPS}.mlir"
         document = without_locations(stem.with_suffix(".onnx.mlir"), bare)
@@ -132,17 +132,17 @@ class OnnxMlirSession:
         stages.add_loops(document, bare.name, lowered.log)
         job.progress("compiling the loops")
         try:
-            compiler.finish(timed, job.model, stages.nodes)
+            compiler.finish(timed, job.model, builder.nodes)
         finally:
             stages.add_tree(tree)
-        compiler.finish(optimising, job.model, stages.nodes)
+        compiler.finish(optimising, job.model, builder.nodes)
         stages.add_summaries(optimised.with_suffix(".onnx.mlir"))
-        self._libraries[True], self.launches = library.with_suffix(".so").resolve(), stages.launches
+        self._libraries[True], self.launches = library.with_suffix(".so").resolve(), builder.launches
         self._binary = read_binary(self._libraries[True])
         if self._binary:
-            add_instructions(sink, stages, self._binary, "the compiled model")
+            add_instructions(stages, self._binary, "the compiled model")
         else:
-            sink.about.notes.append("there is no `asm`: the model is not ELF code for x86-64 or AArch64")
+            builder.note("there is no `asm`: the model is not ELF code for x86-64 or AArch64")
 
     def _new_host(self) -> Host:
         return Host(self._job.processes, self._job.setup, _HOSTED, self._environment, _SILENCERS)

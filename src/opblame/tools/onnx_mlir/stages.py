@@ -5,7 +5,9 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from opblame.build.mlir.dump_stages import DumpStages
+from opblame.build.builder import CaptureBuilder
+from opblame.build.mlir.dump_linker import DumpLinker
+from opblame.build.program import Program
 from opblame.formats.mlir.dataflow import read_dataflow
 from opblame.formats.mlir.document import Document, read_file
 from opblame.formats.mlir.history import Part
@@ -16,8 +18,7 @@ from opblame.formats.mlir.pass_logs import PassLog
 from opblame.formats.mlir.passes import Dumped
 from opblame.formats.mlir.tree import is_tree
 from opblame.io.streams import InputFile
-from opblame.model.capture import Sink
-from opblame.model.compilation import GRAPH, SCHEDULE, SOURCE, Fate, Launch, Line, Listing, Place, Stage
+from opblame.model.compilation import GRAPH, SCHEDULE, SOURCE, Fate, Line, Listing, Place
 from opblame.model.op_kinds import Kind, kind_of_op
 from opblame.tools.base.protocol import Job
 from opblame.tools.onnx_mlir.loops import Timed, owners, timed_ops
@@ -27,12 +28,11 @@ from opblame.tools.onnx_mlir.timers import node_remarks, timer_launches
 LOOPS = "affine"
 
 
-class Stages(DumpStages):
-    def __init__(self, sink: Sink, job: Job) -> None:
-        super().__init__(sink)
+class Stages(DumpLinker):
+    def __init__(self, builder: CaptureBuilder, job: Job) -> None:
+        super().__init__(builder)
         self._job = job
         self._timed: list[Timed] = []
-        self.launches: list[Launch] = []
 
     def add_tree(self, folder: Path) -> None:
         for root in filter(is_tree, folder.glob("*")):
@@ -45,21 +45,21 @@ class Stages(DumpStages):
         listing, source = self.phases[LOOPS].listing, self.phases[SOURCE].listing
         self._timed = timed_ops(listing)
         found = {each.timer: owners(each, listing, source) for each in self._timed}
-        launches, _ = timer_launches(self.nodes, [each.timer for each in self._timed], found)
+        launches, _ = timer_launches(self.builder.nodes, [each.timer for each in self._timed], found)
         for launch, each in zip(launches, self._timed, strict=True):
             own = (n for n in each.lines if launch.nodes[:1] and launch.nodes[0] in listing[n].nodes)
             site, lead = Place(LOOPS, each.line), Place(LOOPS, listing.leading(own) or each.line)
-            self.launches.append(launch._replace(site=site, lead=lead, within=each.within))
+            self.builder.add_launches([launch._replace(site=site, lead=lead, within=each.within)])
         reports = Reports()
         reports.read(InputFile(log).short_text())
-        self._sink.add_remarks(
+        self.builder.add_remarks(
             node_remarks(reports.remarks, {key: ids for key, (ids, _) in found.items()})[0]
         )
-        self._sink.add_fates(self._folded())
+        self.builder.add_fates(self._folded())
 
     def _folded(self) -> dict[int, Fate]:
         """The nodes without a launch that depend on no input's values."""
-        running = {node for launch in self.launches for node in launch.nodes}
+        running = {node for launch in self.builder.launches for node in launch.nodes}
         known, fates = set(self.graph.constants), dict[int, Fate]()
         for op in self.graph.ops:
             [node] = self.phases[SOURCE].listing[op.line].nodes
@@ -73,14 +73,14 @@ class Stages(DumpStages):
         """`optimised` is the module of ONNX ops that the loops were made from."""
         lines: list[Line] = []
         indents = [""]
-        for launch, each in zip(self.launches, self._timed, strict=True):
+        for launch, each in zip(self.builder.launches, self._timed, strict=True):
             parent = 0 if each.within is None else each.within + 1
             text = f"{indents[parent]}{' '.join(each.timer)}  # {launch.name}"
             lines.append(Line(text, each.timer[0], parent, 0, (each.line,), launch.basis, launch.nodes))
             indents.append(f"{indents[parent]}  ")
         if document := read_file(InputFile(optimised).short_text()):
             self._add_graph(document, Listing(lines))
-        self._add_summary(SCHEDULE, Listing(lines))
+        self.builder.add_summary(SCHEDULE, Program(Listing(lines)), LOOPS)
 
     def _launches_of(self, ops: Iterable[tuple[str, str]]) -> Iterator[int | None]:
         """For each op and its text. The counters in generated names differ from one compilation to the next,
@@ -88,7 +88,11 @@ class Stages(DumpStages):
         source, waiting = self.phases[SOURCE], dict[tuple[str, tuple[int, ...]], deque[int]]()
         for index, each in enumerate(self._timed):
             waiting.setdefault((each.timer[0], named_lines(source, *each.timer)[0]), deque()).append(index)
-        holders = {self.nodes[n].line: index for index, each in enumerate(self.launches) for n in each.nodes}
+        holders = {
+            self.builder.nodes[n].line: index
+            for index, each in enumerate(self.builder.launches)
+            for n in each.nodes
+        }
         for op, text in ops:
             lines = () if (name := stated_name(text)) is None else named_lines(source, op, name)[0]
             own = waiting.get((op, lines))
@@ -102,10 +106,4 @@ class Stages(DumpStages):
         graph = read_dataflow(listing, [number for number, line in listing if is_function(line.op)])
         for op in graph.ops:
             op.type = onnx_type(op.type)
-        self._add_summary(GRAPH, listing)
-        self._sink.add_graph(GRAPH, graph)
-
-    def _add_summary(self, name: str, listing: Listing) -> None:
-        stage = Stage(name, name, "summary", LOOPS)
-        stage.count_ops(listing)
-        self._sink.add_stage(stage, listing)
+        self.builder.add_summary(GRAPH, Program(listing, graph), LOOPS)

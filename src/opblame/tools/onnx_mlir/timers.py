@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
+from opblame.build.launches import make_launch, unmatched_launch
 from opblame.build.mlir.node_order import place_by_order
 from opblame.formats.mlir.locations import Index
 from opblame.formats.mlir.onnx_dialect import Found, Timer, is_made_up, likely_nodes, named_lines, onnx_type
@@ -85,13 +86,15 @@ def timer_launches(
             numbers[timer] = constants
         elif op in CONSTANT_OPS:
             constants = len(launches)
-            launches.append(Launch("the timers of constants", "Constant", None, (), None))
+            launches.append(unmatched_launch("the timers of constants", "Constant"))
         elif members:
             is_part = kind != onnx_type(members[0].type) or name != members[0].name
             title, lead = group_name(members) + f" ({kind} {name})" * is_part, Place(SOURCE, members[0].line)
-            launches.append(Launch(title, members[0].type, kernel, tuple(ids), basis, lead=lead))
+            launches.append(
+                make_launch(nodes, ids, basis, op_type=kind, kernel=kernel, lead=lead, name=title)
+            )
         else:
-            launches.append(Launch(f"{kind} {name}", kind, kernel, (), None))
+            launches.append(unmatched_launch(f"{kind} {name}", kind, kernel))
     return launches, numbers
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from rapidfuzz.distance import Indel
 
-from opblame.build.graph_stages import GraphStages
+from opblame.build.builder import CaptureBuilder
 from opblame.build.matching.hints import hints_of
 from opblame.build.precision_check import (
     is_quantising,
@@ -21,9 +21,9 @@ from opblame.model.compilation import Launch
 from opblame.model.errors import ONE_BUILD, OpblameError, RunError
 from opblame.model.graph import Graph, Op
 from opblame.model.op_kinds import CONTRACTIONS, kind_of_op
+from opblame.model.profile import Profile
 from opblame.model.timing import Inference, LaunchTime
-from opblame.store.writer import CaptureWriter
-from opblame.tools.base.importing import add_sums, check_names, read_model
+from opblame.tools.base.importing import check_names, read_model, summed_profile
 from opblame.tools.openvino.counter_matching import by_name, fits_type, is_sorted, pooled, starting_with
 from opblame.tools.openvino.counter_reports import CUT, Counter, read_counters
 from opblame.tools.openvino.replay import converted
@@ -242,8 +242,8 @@ def _as_inferred(launch: Launch) -> Launch:
     return launch._replace(basis="inferred") if launch.basis == "exact" else launch
 
 
-def add_files(files: Files, writer: CaptureWriter, progress: Callable[[str], None]) -> None:
-    about, tracer, executed = writer.about, GraphStages(writer), files.one("ov-graph", "execution graphs")
+def import_files(files: Files, builder: CaptureBuilder, progress: Callable[[str], None]) -> Profile:
+    about, executed = builder.about, files.one("ov-graph", "execution graphs")
     listed, shown = _counters(files, about.notes) or ([], files.of("ov-graph")[0])
     progress("reading the model")
     model, imported, local = _source(files, about, executed is None)
@@ -267,7 +267,7 @@ def add_files(files: Files, writer: CaptureWriter, progress: Callable[[str], Non
         )
     elif not any(op.inputs for op in graph.ops):
         about.notes.append("layers are tied to nodes by their names alone; add the file of -exec_graph_path")
-    tracer.start(
+    builder.add_source_graph(
         model
         or Graph(
             graph.inputs,
@@ -278,10 +278,11 @@ def add_files(files: Files, writer: CaptureWriter, progress: Callable[[str], Non
         )
     )
     if imported:
-        tracer.learn(imported)
-    launches = tracer.finish(graph, sorted(ms) or range(len(graph.ops)), is_source=model is None)
+        builder.learn_names(imported)
+    builder.add_executed_graph(graph, sorted(ms) or range(len(graph.ops)), is_source=model is None)
+    launches = builder.launches
     if model and not executed and (graph is local or any(each.name.endswith(CUT) for each in listed)):
-        launches = list(map(_as_inferred, launches))
+        launches[:] = map(_as_inferred, launches)
     for index, (launch, op) in enumerate(zip(launches, (op for _, op in graph.walk()), strict=True)):
         if (op.name.endswith(CUT) and launch.basis == "guessed") or not launch.nodes:
             # The start of a name, which others share, is no ground for a guess.
@@ -295,4 +296,4 @@ def add_files(files: Files, writer: CaptureWriter, progress: Callable[[str], Non
         if total
         else f"{shown.name} has no times; write it with -pc or PERF_COUNT"
     )
-    add_sums(writer, launches, times, total, [Inference(total, [])] if total else [])
+    return summed_profile(builder, times, total, [Inference(total, [])] if total else [])

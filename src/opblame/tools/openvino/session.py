@@ -66,10 +66,10 @@ class OpenVinoSession(GraphSession):
         content, kind = self._content(("onnx", "openvino"))
         self._is_ir = kind == "openvino"
         model = self._model = load_ir(job, content) if self._is_ir else self._load_onnx(content)
-        self.inputs, self._sink.about.inputs = model.inputs, describe_inputs(model.inputs)
+        self.inputs, self._builder.about.inputs = model.inputs, describe_inputs(model.inputs)
         for host in {self._plain, self._observed}:
             self._send_read(host)
-        job.tracer.start(model.source)
+        self._builder.add_source_graph(model.source)
         self._plain.wait(f"read {job.model}")
 
         job.progress("compiling")
@@ -130,7 +130,7 @@ class OpenVinoSession(GraphSession):
             raise
 
     def _describe_settings(self) -> None:
-        about, found = self._sink.about, self._plain.call("say how it is set up", "settings")
+        about, found = self._builder.about, self._plain.call("say how it is set up", "settings")
         properties, static = found["properties"], self._options.static_shapes and found["reshaped"]
         about.settings = {"device": self._options.device, "shapes": "static" if static else "dynamic"}
         about.settings |= {
@@ -138,21 +138,21 @@ class OpenVinoSession(GraphSession):
         }
         about.threads = int(properties.get("INFERENCE_NUM_THREADS", 0)) or None
         if not found["reshaped"]:
-            self._note(
+            self._builder.note(
                 "OpenVINO could not fix the model's shapes to those of the inputs, so they stay dynamic"
             )
         if found["variables"]:
-            self._note(STATE_NOTE)
+            self._builder.note(STATE_NOTE)
         wanted, chosen = self._options.precision, about.settings.get("precision")
         if wanted and chosen and chosen != wanted:
-            self._note(
+            self._builder.note(
                 Unmeasured(
                     f"THE PRECISION DID NOT RUN: this device does not compute in {wanted}: "
                     f"OpenVINO chose {chosen}"
                 )
             )
         if self._options.device != "CPU":
-            self._note(
+            self._builder.note(
                 f"launch times are those that {self._options.device} reports for the device, not the host's"
             )
 
@@ -160,9 +160,9 @@ class OpenVinoSession(GraphSession):
         """One node may have become many layers, and all later names are theirs."""
         self._imported = read_xml(xml, weights=xml.with_suffix(".bin"))
         xml.with_suffix(".bin").unlink()
-        self._job.tracer.learn(self._imported)
+        self._builder.learn_names(self._imported)
         if self._job.passes:
-            self._job.tracer.add_pass("import", self._imported, always=True)
+            self._builder.add_graph_pass("import", self._imported, always=True)
 
     def _add_passes(self, passes: list[tuple[str, str]]) -> None:
         job, snapshots = self._job, Snapshots(self._folder / "snapshots", passes)
@@ -176,13 +176,13 @@ class OpenVinoSession(GraphSession):
                 raise
             snapshots.tidy(finished=True)
             if not snapshots.is_complete():
-                self._note(f"the last passes have no stage: {error.message}")
+                self._builder.note(f"the last passes have no stage: {error.message}")
         snapshots.tidy(finished=True)
         if not list(snapshots):
-            self._note("this OpenVINO wrote nothing after its passes, so there is no stage for them")
+            self._builder.note("this OpenVINO wrote nothing after its passes, so there is no stage for them")
         for title, file in snapshots:
             job.progress(f"reading the model after {title}")
-            job.tracer.add_pass(title, self._with_values(read_xml(file)))
+            self._builder.add_graph_pass(title, self._with_values(read_xml(file)))
         shutil.rmtree(snapshots.folder)
 
     def _with_values(self, graph: Graph) -> Graph:
@@ -221,7 +221,7 @@ class OpenVinoSession(GraphSession):
         found = inferences(timed, self._read_executed(), warm_up)
         self._order = sorted(span.launch for span in found[-1].spans)
         if any(kind_of_op(self._graph.ops[index].type) is Kind.CONTROL for index in self._order):
-            self._note(
+            self._builder.note(
                 "OpenVINO times a loop or a branch as a whole: its launch has the nodes of all its bodies"
             )
         return found
@@ -231,11 +231,13 @@ class OpenVinoSession(GraphSession):
         stated = {op.details.get("precision", "") for op in self._graph.ops}
         if (
             wanted in ("bf16", "f16")
-            and self._sink.about.settings.get("precision") == wanted
+            and self._builder.about.settings.get("precision") == wanted
             and wanted not in stated
         ):
             ran = ", ".join(sorted(filter(None, stated)))
-            self._note(Unmeasured(f"THE PRECISION DID NOT RUN: no layer computes in {wanted}, but in {ran}"))
+            self._builder.note(
+                Unmeasured(f"THE PRECISION DID NOT RUN: no layer computes in {wanted}, but in {ran}")
+            )
         return self._graph, self._order
 
     def _jit_kernels(self) -> list[JitKernel]:

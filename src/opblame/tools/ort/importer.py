@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from opblame.build.graph_stages import GraphStages
+from opblame.build.builder import CaptureBuilder
 from opblame.formats.chrome import events as chrome
 from opblame.formats.pseudocode import name_nodes
 from opblame.model.capture import About
@@ -11,9 +11,9 @@ from opblame.model.cold_start import is_cold
 from opblame.model.errors import OpblameError
 from opblame.model.graph import Graph, Op
 from opblame.model.notes import Alarm, Unmeasured
+from opblame.model.profile import Profile
 from opblame.model.timing import Inference, LaunchTime, Span
-from opblame.store.writer import CaptureWriter
-from opblame.tools.base.importing import add_sums, check_names, read_model, set_apart
+from opblame.tools.base.importing import check_names, read_model, set_apart, summed_profile
 from opblame.tools.ort import model_checks as checks
 from opblame.tools.ort.events import EventReader
 from opblame.tools.ort.optimised import edgeless_op, named_after
@@ -186,8 +186,8 @@ def _with_model(files: Files, totals: Totals, model: Graph, about: About) -> Eve
     return EventReader(graph, totals.top, ties)
 
 
-def add_files(files: Files, writer: CaptureWriter, progress: Callable[[str], None]) -> None:
-    about, tracer, shown = writer.about, GraphStages(writer), files.of("ort-profile")[0]
+def import_files(files: Files, builder: CaptureBuilder, progress: Callable[[str], None]) -> Profile:
+    about, shown = builder.about, files.of("ort-profile")[0]
     totals, model = _read(files, about, progress), read_model(files, about)
     about.notes += _alarms(totals)
     if model is None:
@@ -195,9 +195,10 @@ def add_files(files: Files, writer: CaptureWriter, progress: Callable[[str], Non
     else:
         progress("optimising the model again, to learn what was fused")
         reader = _with_model(files, totals, model, about)
-    tracer.start(model or _copy(reader.graph))
+    builder.add_source_graph(model or _copy(reader.graph))
     reader.describe(totals.kernels)
-    launches = tracer.finish(reader.graph, list(reader.order), is_source=model is None)
+    builder.add_executed_graph(reader.graph, list(reader.order), is_source=model is None)
+    launches = builder.launches
     if model:
         checks.refuse(checks.other_weights(model, reader.graph, launches), shown, about.model)
 
@@ -213,4 +214,4 @@ def add_files(files: Files, writer: CaptureWriter, progress: Callable[[str], Non
     spans += [reader.spans_of(placed, 0) for placed in totals.latest]
     about.model, about.setup = about.model or shown.name, "ort"
     inferences = [Inference(ms, own) for ms, own in zip(lengths, spans, strict=True)]
-    add_sums(writer, launches, times, max(total, busy), inferences)
+    return summed_profile(builder, times, max(total, busy), inferences)

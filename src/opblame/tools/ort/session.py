@@ -42,7 +42,7 @@ class OrtSession(GraphSession):
         super().__init__(job, HOSTED)
 
     def _load(self) -> None:
-        job, about = self._job, self._sink.about
+        job, about = self._job, self._builder.about
         job.progress("reading the model")
         self._read_model()
         providers = self._options.providers(self._plain.about())
@@ -82,7 +82,7 @@ class OrtSession(GraphSession):
         self._sizes = fit_to_inputs(model, self.inputs)
         source = typed_graph(model)
         stated = [op.name for _, op in source.walk()]
-        self._job.tracer.start(source)
+        self._builder.add_source_graph(source)
         names = [op.name for _, op in source.walk()]
         self._file = usable_file(self._job, content, None if names == stated else names)
 
@@ -106,9 +106,9 @@ class OrtSession(GraphSession):
                 try:
                     self._observed.call("save its graph", "save", **self._arguments(level), save=saved)
                 except RunError as error:
-                    self._note(f"there is no stage for opt={level}: {error.message}")
+                    self._builder.note(f"there is no stage for opt={level}: {error.message}")
                 else:
-                    self._job.tracer.add_pass(
+                    self._builder.add_graph_pass(
                         LEVELS.get(level, str(level)), read_optimised(saved), always=True
                     )
 
@@ -121,13 +121,13 @@ class OrtSession(GraphSession):
             self._observed.wait("save its graph")
         except RunError as error:
             # A provider that compiles parts of the graph cannot write it. The events still name the ops.
-            self._note(f"launches are tied to nodes by their names alone: {error.message}")
+            self._builder.note(f"launches are tied to nodes by their names alone: {error.message}")
             self._send_load(self._observed)
             self._observed.wait(f"load {self._job.model}")
         else:
             graph = read_optimised(saved)
             if self._job.passes:
-                self._job.tracer.add_pass(LEVELS[self._options.level], graph, always=True)
+                self._builder.add_graph_pass(LEVELS[self._options.level], graph, always=True)
         self._events, self._is_profiling = EventReader(graph), True
         self._expect_launches(graph)
 
@@ -136,7 +136,7 @@ class OrtSession(GraphSession):
             self._send_load(self._observed)
         probe = LaunchProbe(self._plain, self._job.processes.folder)
         timed = self._observe(warm_up, count, sampler, each_turn=probe.measure)
-        self._sink.about.empty_launch_ms = probe.ms_per_launch
+        self._builder.about.empty_launch_ms = probe.ms_per_launch
         self._is_profiling = False
         return self._end_profile(self._observed, timed, warm_up)
 
@@ -152,7 +152,7 @@ class OrtSession(GraphSession):
             whole = max(0, len(runs) - warm_up)
             kept = "so the warm-up counts instead" if runs else "so most of the first is unattributed"
             kind = Alarm if whole else Unmeasured
-            self._note(
+            self._builder.note(
                 kind(
                     "THE PROFILE IS CUT: ONNX Runtime's profiler reached its limit on events with "
                     f"{whole} of {count} inferences whole, {'and only those count' if whole else kept}; "
@@ -176,9 +176,11 @@ class OrtSession(GraphSession):
         from opblame.tools.ort.profile import queues_its_work
 
         if self._provider != CPU and self._provider not in used:
-            self._note(Unmeasured(f"THE PROVIDER DID NOT RUN: {self._provider} took no node of the model"))
+            self._builder.note(
+                Unmeasured(f"THE PROVIDER DID NOT RUN: {self._provider} took no node of the model")
+            )
         if queueing := sorted(filter(queues_its_work, used)):
-            self._note(
+            self._builder.note(
                 Unmeasured(
                     f"THE TIMES ARE THE HOST'S: a launch on {queueing[0]} has only the time to queue its work"
                 )

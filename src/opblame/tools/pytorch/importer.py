@@ -2,20 +2,22 @@
 
 from collections.abc import Callable, Container
 
-from opblame.build.graph_stages import GraphStages
+from opblame.build.builder import CaptureBuilder
+from opblame.build.launches import make_launch, unmatched_launch
 from opblame.build.mlir.source_stage import source_of_names
 from opblame.build.precision_check import check_precision
+from opblame.build.program import Program
 from opblame.formats.chrome.events import EventReader
 from opblame.formats.chrome.ops import Trace
 from opblame.formats.pseudocode import name_nodes
 from opblame.model.capture import About
 from opblame.model.cold_start import cold_note
-from opblame.model.compilation import SOURCE, Launch, Place, group_name
+from opblame.model.compilation import SOURCE, Place
 from opblame.model.errors import OpblameError
 from opblame.model.notes import Unmeasured
+from opblame.model.profile import Profile
 from opblame.model.timing import Inference, LaunchTime
-from opblame.store.writer import CaptureWriter
-from opblame.tools.base.importing import add_sums, read_model
+from opblame.tools.base.importing import read_model, summed_profile
 from opblame.tools.sorting import Files
 
 MIN_NOTED_SHARE = 0.02
@@ -73,8 +75,8 @@ def read_trace(files: Files, about: About, known: Container[str]) -> Trace:
     return trace
 
 
-def add_files(files: Files, writer: CaptureWriter, progress: Callable[[str], None]) -> None:
-    about, tracer = writer.about, GraphStages(writer)
+def import_files(files: Files, builder: CaptureBuilder, progress: Callable[[str], None]) -> Profile:
+    about = builder.about
     if model := read_model(files, about):
         name_nodes(model)
     progress("reading the trace")
@@ -85,12 +87,12 @@ def add_files(files: Files, writer: CaptureWriter, progress: Callable[[str], Non
         types = {op.name: op.type for _, op in model.walk()}
         ran = [(types.get(op.name, op.type), op.name) for op in ops]
         check_precision(model, ran, shown, about.model)
-        tracer.start(model)
+        builder.add_source_graph(model)
     else:
         nodes, listing = source_of_names({op.name: op.type for op in ops})
         scopes = {op.name: op.scope for op in ops}
-        tracer.start_listing([node._replace(scope=scopes[node.name]) for node in nodes], listing)
-    nodes = writer.so_far().nodes
+        builder.add_source([node._replace(scope=scopes[node.name]) for node in nodes], Program(listing))
+    nodes = builder.capture().nodes
     numbers = {node.name: index for index, node in enumerate(nodes)}
     if model and not any(op.name in numbers for op in ops):
         raise OpblameError(
@@ -101,10 +103,16 @@ def add_files(files: Files, writer: CaptureWriter, progress: Callable[[str], Non
     for op in ops:
         kernel = op.inner.most_common(1)[0][0]
         if (node := numbers.get(op.name)) is None:
-            launches.append(Launch(op.name, op.type, kernel, (), None))
+            launches.append(unmatched_launch(op.name, op.type, kernel))
         else:
-            name, place = group_name([nodes[node]]) if model else op.name, Place(SOURCE, nodes[node].line)
-            launches.append(Launch(name, nodes[node].type, kernel, (node,), "exact", False, place, place))
+            place = Place(SOURCE, nodes[node].line)
+            name = None if model else op.name
+            launches.append(
+                make_launch(
+                    nodes, [node], "exact", op_type=op.type, kernel=kernel, site=place, lead=place, name=name
+                )
+            )
+    builder.add_launches(launches)
     about.model, about.setup = (
         about.model or shown.name,
         about.setup
@@ -112,4 +120,4 @@ def add_files(files: Files, writer: CaptureWriter, progress: Callable[[str], Non
     )
     total = trace.nanoseconds / 1e6
     times = [LaunchTime(op.nanoseconds / 1e6, op.calls) for op in ops]
-    add_sums(writer, launches, times, total, [Inference(total / (trace.steps or 1), [])] * trace.steps)
+    return summed_profile(builder, times, total, [Inference(total / (trace.steps or 1), [])] * trace.steps)

@@ -30,7 +30,7 @@ class ReferenceSession(GraphSession):
     def _load(self) -> None:
         content, _ = self._content(("onnx", "openvino"))
         arguments = self._read_ir(content) if self._is_ir else self._read_onnx(content)
-        self._sink.about.inputs = describe_inputs(self.inputs)
+        self._builder.about.inputs = describe_inputs(self.inputs)
         self._plain.call(f"load {self._job.model}", "load", **arguments)
         self._plain.send_inputs(self.inputs)
 
@@ -50,7 +50,9 @@ class ReferenceSession(GraphSession):
     def outputs(self) -> list[Array]:
         if self._is_ir and (shared := self._plain.call("say what it compiled", "compiled_types")):
             kind = Unmeasured if self._types.issubset(shared) else Alarm
-            self._note(kind(f"THE REFERENCE SHARES KERNELS: it runs {', '.join(shared)} on OpenVINO's own"))
+            self._builder.note(
+                kind(f"THE REFERENCE SHARES KERNELS: it runs {', '.join(shared)} on OpenVINO's own")
+            )
         return super().outputs()
 
     _profile = _executed = trial = script = _untimed

@@ -2,8 +2,10 @@
 
 from functools import cache
 
+from opblame.build.launches import make_launch
+from opblame.build.program import ComputingOp, Program
 from opblame.formats.pseudocode import print_graph
-from opblame.model.compilation import GRAPH, SCHEDULE, Fate, Launch, Listing, Place, Stage, group_name
+from opblame.model.compilation import GRAPH, SCHEDULE, Fate, Listing, Place
 from opblame.tools.tensorflow.dialect.dataflow import Shapes
 from opblame.tools.tensorflow.dialect.module import CONSTANTS, marked_line
 from opblame.tools.tensorflow.session import TfSession
@@ -15,31 +17,37 @@ class OpByOpSession(TfSession):
     jit = False
 
     def _add_stages(self, shapes: Shapes, hoisted: set[int]) -> None:
-        source, nodes, sink = self._source.listing, self._source.nodes, self._sink
+        source, nodes, builder = self._source.listing, self._source.nodes, self._builder
         graph = self._source.graph(shapes, hoisted)
         links = [source[op.line]._replace(origins=(op.line,)) for op in graph.ops]
         self._by_line = {op.line: index for index, op in enumerate(graph.ops)}
         for op, link in zip(graph.ops, links, strict=True):
             op.name, op.details = nodes[link.nodes[0]].name, {"kernel": op.type.removeprefix("tf.")}
         listing = print_graph(graph, links)
-        self._job.tracer.add_listing(GRAPH, listing, [(line.op, line.nodes) for line in listing.lines])
-        sink.add_graph(GRAPH, graph)
+        ops = [ComputingOp(line.op, line.nodes) for line in listing.lines]
+        builder.add_phase(GRAPH, Program(listing, graph, ops))
         for op, link in zip(graph.ops, links, strict=True):
-            name, place = group_name([nodes[link.nodes[0]]]), Place(GRAPH, op.line)
-            self.launches.append(
-                Launch(name, op.type, op.details["kernel"], link.nodes, "exact", False, place, place)
+            place = Place(GRAPH, op.line)
+            launch = make_launch(
+                nodes,
+                link.nodes,
+                "exact",
+                op_type=op.type,
+                kernel=op.details["kernel"],
+                site=place,
+                lead=place,
             )
+            builder.add_launches([launch])
+        self.launches = builder.launches
 
         running = {node for link in links for node in link.nodes}
         folded = (line for number, line in source if number in hoisted or line.op in CONSTANTS)
         fates: dict[int, Fate] = {
             node: "constant" for line in folded for node in line.nodes if node not in running
         }
-        sink.add_fates(fates)
+        builder.add_fates(fates)
         schedule = Listing([listing[op.line]._replace(origins=(op.line,)) for op in graph.ops])
-        stage = Stage(SCHEDULE, SCHEDULE, "summary", GRAPH)
-        stage.count_ops(schedule)
-        sink.add_stage(stage, schedule)
+        builder.add_summary(SCHEDULE, Program(schedule), GRAPH)
 
     def _launch_of(self, event: str) -> int | None:
         """What TensorFlow adds to run a loop or a branch is named after that op."""

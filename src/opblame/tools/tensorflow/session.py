@@ -7,9 +7,10 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+from opblame.build.builder import CaptureBuilder
+from opblame.build.program import Program
 from opblame.build.sampled_code import SampledCode, during
 from opblame.formats.machine_code.jitdump import JitKernel
-from opblame.model.capture import Sink
 from opblame.model.compilation import SOURCE, Basis, Launch
 from opblame.model.piece import Cutter
 from opblame.model.timing import Inference, Span
@@ -57,14 +58,14 @@ class TfSession(ABC):
     @abstractmethod
     def _launch_of(self, event: str) -> int | None: ...
 
-    def prepare(self, sink: Sink) -> None:
-        job, host, about = self._job, self._host, sink.about
+    def prepare(self, builder: CaptureBuilder) -> None:
+        job, host, about = self._job, self._host, builder.about
         job.progress("starting TensorFlow")
-        self._sink, self._source = sink, TfSource(job, host)
+        self._builder, self._source = builder, TfSource(job, host)
         about.versions |= {"python": host.about()["python"], HOSTED.package: host.about()["version"]}
         self.inputs, about.inputs = self._source.inputs, describe_inputs(self._source.inputs)
         about.threads, about.settings = self._threads or 1, {"function": self._source.function.name}
-        job.tracer.start_listing(self._source.nodes, self._source.listing)
+        builder.add_source(self._source.nodes, Program(self._source.listing))
 
         job.progress("compiling" if self.jit else "setting up the kernels")
         self._send_load(host)
@@ -75,7 +76,7 @@ class TfSession(ABC):
         if job.profiled:
             host.time(1)
             shapes = dict(loaded["shapes"])
-            sink.add_graph(SOURCE, self._source.graph(shapes))
+            builder.add_graph(SOURCE, self._source.graph(shapes))
             self._add_stages(shapes, set(loaded["hoisted"]))
         about.call_overhead_ms = host.call("make an empty call", "call_overhead")
 
@@ -116,7 +117,7 @@ class TfSession(ABC):
             JitKernel(name="jit", address=at, code=bytes.fromhex(code), loaded=0) for at, code in generated
         ]
         self._code = SampledCode(hits, kernels)
-        self._code.add_stage(self._sink)
+        self._code.add_stage(self._builder)
 
     def address_of(self, hit: Hit) -> int | None:
         return self._code.address_of(hit)

@@ -1,10 +1,11 @@
 """The files that `--xla_dump_to` leaves for one module, as stages."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 
-from opblame.model.capture import Sink, Tracer
-from opblame.model.compilation import GRAPH, SCHEDULE, Listing, Node, Stage
+from opblame.build.builder import CaptureBuilder
+from opblame.build.program import ComputingOp, Program
+from opblame.model.compilation import GRAPH, SCHEDULE, SOURCE, Listing
 from opblame.tools.xla.buffers import read_plan
 from opblame.tools.xla.hlo import Hlo, read_hlo
 from opblame.tools.xla.optimised_module import Compiled
@@ -13,6 +14,12 @@ from opblame.tools.xla.origins import hlo_listing, scheduled
 FIRST, LAST = ".before_optimizations.txt", "after_optimizations.txt"
 PASS = re.compile(r"\.\d{4}\.([^.]+)\.after_(.+?)(?:\.before_.*)?\.txt")
 _BUFFERS = ("-buffer-assignment.txt", "-buffer-assignment-values.txt", "-live-range.txt")
+
+
+def _program(hlo: Hlo, source: Listing, line_of: Callable[[str], int]) -> Program:
+    listing = hlo_listing(hlo, source, line_of)
+    lines = (listing[instruction.line] for instruction in scheduled(hlo))
+    return Program(listing, ops=[ComputingOp(line.op, line.nodes) for line in lines if line.basis == "exact"])
 
 
 class Dump:
@@ -26,42 +33,45 @@ class Dump:
 
     def add_stages(
         self,
-        sink: Sink,
-        tracer: Tracer,
-        source: tuple[Sequence[Node], Listing],
+        builder: CaptureBuilder,
         line_of: Callable[[str], int],
         progress: Callable[[str], None] | None,
         last: Hlo | None = None,
     ) -> Compiled:
-        """`line_of` finds an `op_name` in the source. Without `progress`, the passes are left out."""
+        """Adds all that follows `source`, and the launches. Without `progress`, the passes are left out.
 
-        def add(title: str, hlo: Hlo) -> Listing:
-            listing = hlo_listing(hlo, source[1], line_of)
-            lines = (listing[each.line] for each in scheduled(hlo))
-            tracer.add_listing(
-                title, listing, [(line.op, line.nodes) for line in lines if line.basis == "exact"]
-            )
-            return listing
-
+        `line_of` finds an `op_name` in the source. `last` stands for the optimised module.
+        """
         if progress:
-            if (first := read_hlo(self.text(FIRST))).is_whole:
-                add("import", first)
-            for name, read in self._files.items():
-                if found := PASS.search(name):
-                    title = found[1] if found[2] == "pipeline-start" else found[2]
-                    progress(f"reading the module after {title}")
-                    if (hlo := read_hlo(read())).is_whole:
-                        add(title, hlo)
-                    else:
-                        sink.about.notes.append(f"skipped, being cut off or damaged: {name}")
+            self._add_passes(builder, line_of, progress)
         hlo = last or read_hlo(self.text(LAST))
-        compiled = Compiled(hlo, add(GRAPH, hlo), source[0])
-        sink.add_graph(GRAPH, compiled.graph)
+        program = _program(hlo, builder.listings[SOURCE], line_of)
+        compiled = Compiled(hlo, program.listing, builder.nodes)
+        builder.add_phase(GRAPH, program._replace(graph=compiled.graph))
+        builder.add_launches(compiled.launches)
         assignment = "\n".join(map(self.text, _BUFFERS))
         schedule, lines = compiled.schedule(assignment)
-        stage = Stage(SCHEDULE, SCHEDULE, "summary", GRAPH)
-        stage.count_ops(schedule)
-        sink.add_stage(stage, schedule)
+        builder.add_summary(SCHEDULE, Program(schedule), GRAPH)
         if plan := read_plan(assignment, hlo, lines):
-            sink.add_plan(plan)
+            builder.add_plan(plan)
         return compiled
+
+    def _add_passes(
+        self, builder: CaptureBuilder, line_of: Callable[[str], int], progress: Callable[[str], None]
+    ) -> None:
+        source = builder.listings[SOURCE]
+        first = read_hlo(self.text(FIRST))
+        if first.is_whole:
+            builder.add_pass_if_changed("import", _program(first, source, line_of))
+        for name, read in self._files.items():
+            found = PASS.search(name)
+            if not found:
+                continue
+            pipeline, pass_name = found.groups()
+            title = pipeline if pass_name == "pipeline-start" else pass_name
+            progress(f"reading the module after {title}")
+            hlo = read_hlo(read())
+            if hlo.is_whole:
+                builder.add_pass_if_changed(title, _program(hlo, source, line_of))
+            else:
+                builder.note(f"skipped, being cut off or damaged: {name}")

@@ -4,18 +4,19 @@ import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from opblame.build.graph_stages import GraphStages
+from opblame.build.builder import CaptureBuilder
 from opblame.build.mlir.source_stage import source_of_names
+from opblame.build.program import Program
 from opblame.formats.chrome.ops import Trace, XlaModule
 from opblame.io.streams import InputFile
 from opblame.model.capture import About
 from opblame.model.compilation import Fate
 from opblame.model.errors import ONE_BUILD, OpblameError
 from opblame.model.notes import Unmeasured, unmeasured_in
+from opblame.model.profile import Profile
 from opblame.model.text import some
 from opblame.model.timing import LaunchTime
-from opblame.store.writer import CaptureWriter
-from opblame.tools.base.importing import add_sums
+from opblame.tools.base.importing import summed_profile
 from opblame.tools.pytorch.importer import read_trace
 from opblame.tools.sorting import Files
 from opblame.tools.xla.dump import FIRST, LAST, Dump
@@ -131,8 +132,8 @@ def _named_ops(hlo: Hlo) -> dict[str, str]:
     }
 
 
-def add_files(files: Files, writer: CaptureWriter, progress: Callable[[str], None]) -> None:
-    about, tracer = writer.about, GraphStages(writer)
+def import_files(files: Files, builder: CaptureBuilder, progress: Callable[[str], None]) -> Profile:
+    about = builder.about
     modules = _modules(files)
     traced = _traced_module(modules, files, about) if files.of("trace") else None
     name, module, _ = traced[0] if traced else modules[0]
@@ -150,11 +151,11 @@ def add_files(files: Files, writer: CaptureWriter, progress: Callable[[str], Non
         for each in (each for each in last.entry.instructions if each.opcode not in (*PLUMBING, "constant")):
             each.op_name, types[each.name] = each.name, each.opcode
     nodes, source = source_of_names(types)
-    tracer.start_listing(nodes, source)
+    builder.add_source(nodes, Program(source))
     lines = {node.name: node.line for node in nodes}
-    compiled = dump.add_stages(writer, tracer, (nodes, source), lambda op: lines.get(op, 0), progress, last)
+    compiled = dump.add_stages(builder, lambda op: lines.get(op, 0), progress, last)
     running = {node for launch in compiled.launches for node in launch.nodes}
     if not compiled.has_untied_work:
-        writer.add_fates(dict[int, Fate].fromkeys(set(range(len(nodes))) - running, "removed"))
+        builder.add_fates(dict[int, Fate].fromkeys(set(range(len(nodes))) - running, "removed"))
     times = _times(compiled, *traced[1:], about) if traced else [LaunchTime(0.0, 0)] * len(compiled.launches)
-    add_sums(writer, compiled.launches, times, sum(time.ms for time in times), [])
+    return summed_profile(builder, times, sum(time.ms for time in times), [])

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from opblame.build.launches import make_launch
 from opblame.model.compilation import GRAPH, Launch, Line, Listing, Node, Place, group_name
 from opblame.model.graph import Graph, Op
 from opblame.tools.xla.buffers import Value, read_buffers
@@ -59,13 +60,23 @@ class Compiled:
         only_moves = all(part.opcode in _MOVES for part in parts)
         self.has_untied_work |= line.basis != "exact" and not only_moves and not bodies(each)
         inserted = bool(nodes) and (each.opcode in PLUMBING or (line.basis != "exact" and only_moves))
+        name = None
         if not nodes:
-            name, kind = each.name, each.opcode
-        elif inserted:
-            name, kind = f"{each.opcode} for {group_name(nodes[:1])}", each.opcode
-        else:
-            name, kind = group_name(nodes), nodes[0].type
-        return Launch(name, kind, _kernel(each), line.nodes, line.basis, inserted, place, place, within)
+            name = each.name
+        elif inserted:  # The other nodes are only those of its neighbours.
+            name = f"{each.opcode} for {group_name(nodes[:1])}"
+        return make_launch(
+            self._nodes,
+            line.nodes,
+            line.basis,
+            op_type=each.opcode,
+            kernel=_kernel(each),
+            inserted=inserted,
+            site=place,
+            lead=place,
+            within=within,
+            name=name,
+        )
 
     def schedule(self, buffer_assignment: str) -> tuple[Listing, dict[str, int]]:
         """The allocations, then each instruction in its order with where its results lie; and the line of

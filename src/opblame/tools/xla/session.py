@@ -25,15 +25,15 @@ class XlaSession(TfSession):
         super().__init__(job, {"XLA_FLAGS": " ".join(flags)} if job.profiled else None)
 
     def _add_stages(self, shapes: Shapes, hoisted: set[int]) -> None:
-        job, source, sink = self._job, self._source.listing, self._sink
+        job, source, builder = self._job, self._source.listing, self._builder
         dump = Dump(
             {path.name: partial(path.read_text, errors="replace") for path in self._dumps.glob("*.txt")}
         )
         progress = job.progress if job.passes else None
-        compiled = dump.add_stages(sink, job.tracer, (self._source.nodes, source), marked_line, progress)
+        compiled = dump.add_stages(builder, marked_line, progress)
         self.launches, self._by_name = compiled.launches, compiled.positions
         running = {node for launch in self.launches for node in launch.nodes}
-        sink.add_fates(
+        builder.add_fates(
             {
                 n: "constant"
                 for _, line in source

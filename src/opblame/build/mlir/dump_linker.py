@@ -1,10 +1,12 @@
-"""Makes stages of a compiler's MLIR files and pass dumps, each tied to the phase that it points into."""
+"""Links a compiler's MLIR files and pass dumps, by their locations, to the phases that they point into."""
 
 import re
 import tempfile
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+from opblame.build.builder import CaptureBuilder
+from opblame.build.history import DumpHistory
 from opblame.build.mlir.fusions import Fusions
 from opblame.build.mlir.linking import (
     keys_of,
@@ -15,9 +17,9 @@ from opblame.build.mlir.linking import (
     unknown_names,
 )
 from opblame.build.mlir.source_stage import source_of_document
+from opblame.build.program import Program
 from opblame.formats.mlir.dataflow import read_dataflow
 from opblame.formats.mlir.document import Document, joined
-from opblame.formats.mlir.history import History, Part
 from opblame.formats.mlir.locations import FilePlace, Index, Key
 from opblame.formats.mlir.log import LoggedDump
 from opblame.formats.mlir.modules import module_labels
@@ -25,7 +27,6 @@ from opblame.formats.mlir.onnx_dialect import Found, Timer, stated_name
 from opblame.formats.mlir.ops import is_function
 from opblame.formats.mlir.origins import relinked
 from opblame.formats.mlir.passes import Dumped, Passes
-from opblame.model.capture import Sink
 from opblame.model.compilation import (
     ASM,
     GRAPH,
@@ -41,11 +42,16 @@ from opblame.model.compilation import (
 from opblame.model.errors import ONE_BUILD, OpblameError
 from opblame.model.graph import Graph
 
+_MAX_LABEL_LENGTH = 100
+"""A pass's title may hold all its options, and its label becomes the name of a file."""
 
-class DumpStages:
-    def __init__(self, sink: Sink) -> None:
-        self._sink, self._history = sink, History(merges_fuse=True)
-        self.nodes: list[Node] = []
+
+class DumpLinker:
+    """Finds the origins of each document's ops, and hands it to the builder as a stage."""
+
+    def __init__(self, builder: CaptureBuilder) -> None:
+        self.builder = builder
+        self._history = DumpHistory()
         self.graph = Graph()
         self.phases: dict[str, Index] = {}
         """`source` comes first."""
@@ -55,7 +61,6 @@ class DumpStages:
         """Whether any op of a pass had one."""
         self.module_labels: dict[str, list[str] | None] = {}
         """By phase: each line's module, where it has several."""
-        self._titles: dict[str, str] = {}
         self._fusions: dict[str, Fusions] = {}
         self._last_whole: tuple[str, Listing] | None = None
 
@@ -68,22 +73,19 @@ class DumpStages:
         keys: Iterable[tuple[Key, int]] = (),
     ) -> None:
         """With a source that is no MLIR. `keys` are what else a location may call its lines."""
-        self._start(title, nodes, listing, graph or Graph())
+        self._start(title, nodes, Program(listing), graph or Graph())
         own = [*keys_of(listing, nodes, None), *keys_of_results(self.graph)]
         self.phases[SOURCE] = Index(listing, [*own, *keys])
 
-    def _start(self, title: str, nodes: list[Node], listing: Listing, graph: Graph) -> None:
-        self.nodes, self.graph, self._titles[SOURCE] = nodes, graph, title
-        self._fusions[SOURCE] = Fusions(listing, graph)
-        stage = Stage(SOURCE, title, "source")
-        stage.count_ops(listing)
-        self._sink.add_nodes(nodes)
-        self._sink.add_stage(stage, listing)
+    def _start(self, title: str, nodes: list[Node], program: Program, graph: Graph) -> None:
+        self.graph = graph
+        self._fusions[SOURCE] = Fusions(program.listing, graph)
         if graph.ops:
-            self._sink.add_graph(SOURCE, graph)
+            program = program._replace(graph=graph)
+        self.builder.add_source(nodes, program, title=title, history=self._history)
 
     def title(self, stage: str) -> str:
-        return self._titles[stage]
+        return self.builder.stages[stage].title
 
     def base_for(self, files: set[str]) -> str | None:
         """The phase that is one of these files, or else whose own ops are located in one."""
@@ -93,13 +95,11 @@ class DumpStages:
 
     def check_places(self, base: str, places: set[FilePlace], shown: str, why: str | None = None) -> None:
         if why := why or misplaced(self.phases[base], places):
-            raise OpblameError(
-                f"{shown} points into another version of {self._titles[base]}: {why}", ONE_BUILD
-            )
+            raise OpblameError(f"{shown} points into another version of {self.title(base)}: {why}", ONE_BUILD)
 
     def stranger(self, shown: str, name: str) -> OpblameError:
         why = f"that has no node '{name}', nor most of the others"
-        return OpblameError(f"{shown} is not of {self._titles[SOURCE]}: {why}", ONE_BUILD)
+        return OpblameError(f"{shown} is not of {self.title(SOURCE)}: {why}", ONE_BUILD)
 
     def _base_of(self, document: Document) -> str:
         return self.base_for({place.file for place in document.places()}) or next(reversed(self.phases))
@@ -117,8 +117,7 @@ class DumpStages:
         if not self.phases:
             nodes, listing = source_of_document(document)
             functions = [number for number, line in listing if is_function(line.op)]
-            self._start(title, nodes, listing, read_dataflow(listing, functions))
-            self._history.advance(Stage(SOURCE, title, "source"), parts, listing)
+            self._start(title, nodes, Program(listing, parts=parts), read_dataflow(listing, functions))
             self.phases[SOURCE] = Index(listing, keys_of(listing, nodes, document), file)
             self.module_labels[SOURCE] = module_labels(document.outline)
             return
@@ -126,15 +125,17 @@ class DumpStages:
         self._check(base, document, title)
         base, listing = self._as_last_dump(document) or (base, self._linked(document, base))
         if any(document.locations.values()) and not any(line.nodes for line in listing.lines):
-            self._sink.about.notes.append(
-                f"no location in {title} is the name or the place of a node of {self._titles[SOURCE]}, "
+            self.builder.note(
+                f"no location in {title} is the name or the place of a node of {self.title(SOURCE)}, "
                 "so its ops lead back to none"
             )
-        while name in self._titles or name in (GRAPH, SCHEDULE, ASM) or name.isdecimal():
+        while name in self.builder.stages or name in (GRAPH, SCHEDULE, ASM) or name.isdecimal():
             name += "-mlir"
-        self._add(Stage(name, title, kind, base), parts, listing)
+        program = Program(listing, parts=parts)
+        self.builder.add_stage(Stage(name, title, kind, base), program)
+        self._remember_onnx_ops(program, base)
         if kind == "phase":
-            self.phases[name] = Index(listing, keys_of(listing, self.nodes, document), file)
+            self.phases[name] = Index(listing, keys_of(listing, self.builder.nodes, document), file)
             self._fusions[name] = Fusions(listing)
             self.module_labels[name] = module_labels(document.outline)
 
@@ -173,20 +174,24 @@ class DumpStages:
         document = joined([dump.document for dump in dumps])
         base, whole = self._base_of(document), not dumps[0].part.path
         listing = self._linked(document, base)
-        name = f"{len(self._titles)}-{re.sub(r'[^A-Za-z0-9_.]+', '-', title)[:100]}"
-        self._add(Stage(name, title, "pass", base, whole), [dump.part for dump in dumps], listing)
+        program = Program(listing, parts=[dump.part for dump in dumps])
+        label = re.sub(r"[^A-Za-z0-9_.]+", "-", title)[:_MAX_LABEL_LENGTH]
+        self.builder.add_pass(title, program, base, label=label, whole=whole)
+        self._remember_onnx_ops(program, base)
         self._last_whole = (base, listing) if whole else None
 
-    def _add(self, stage: Stage, parts: list[Part], listing: Listing) -> None:
-        self._titles[stage.name] = stage.title
-        changes = self._history.advance(stage, parts, listing)
-        stage.origins_lost *= stage.ops_with_origin > 0  # Locations that were not printed are not lost.
-        self._sink.add_stage(stage, listing, *changes)
-        if any(op.startswith(("onnx.", "zhigh.")) for part in parts for op in set(part.outline.ops)):
-            for line in listing.lines:
-                if line.nodes and line.basis and (name := stated_name(line.text)) is not None:
-                    base = self.phases[stage.base or SOURCE].listing
-                    basis = weakest(
-                        line.basis, *(base[origin].basis or "inferred" for origin in line.origins)
-                    )
-                    self.stated[line.op, name] = tuple(self.nodes[node].line for node in line.nodes), basis
+    def _remember_onnx_ops(self, program: Program, base: str) -> None:
+        """Notes the nodes of each op of the ONNX dialect, since timers and remarks name those ops."""
+        op_names = {op for part in program.parts for op in set(part.outline.ops)}
+        if not any(op.startswith(("onnx.", "zhigh.")) for op in op_names):
+            return
+        base_listing = self.phases[base].listing
+        for line in program.listing.lines:
+            if line.nodes and line.basis and (name := stated_name(line.text)) is not None:
+                basis = weakest(
+                    line.basis, *(base_listing[origin].basis or "inferred" for origin in line.origins)
+                )
+                self.stated[line.op, name] = (
+                    tuple(self.builder.nodes[node].line for node in line.nodes),
+                    basis,
+                )

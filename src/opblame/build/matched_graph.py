@@ -1,0 +1,110 @@
+"""A runtime's graph with the nodes that the matcher found for its ops: its listing, launches and schedule."""
+
+from collections.abc import Sequence
+
+from opblame.build.launches import make_launch
+from opblame.build.matching import Match, Matching
+from opblame.build.matching.hints import hints_of
+from opblame.build.program import ComputingOp, Program
+from opblame.formats.pseudocode import plain, print_graph
+from opblame.model.compilation import GRAPH, Launch, Line, Listing, Node, Place
+from opblame.model.def_use import Wiring
+from opblame.model.graph import UNKNOWN, Graph
+
+
+def share_types(source: Graph, graph: Graph) -> None:
+    """Gives each graph the tensor types that only the other knows. A runtime has seen the real shapes."""
+    results = (name for op in graph.ops for name in op.outputs)
+    for tensor in (*graph.inputs, *results):
+        own = graph.tensors.get(tensor, UNKNOWN)
+        if own.layout:  # The shape of a blocked layout is not the model's.
+            continue
+        for name in graph.names_of(tensor):
+            if own.sizes is not None and source.tensors.get(name, UNKNOWN).sizes is None:
+                source.tensors[name] = own._replace(dtype=source.tensors.get(name, own).dtype)
+            elif own.sizes is None and name in source.tensors and graph.known_as is None:
+                graph.tensors[tensor] = source.tensors[name]
+
+
+class MatchedGraph:
+    """Ops are counted as `Graph.walk` yields them."""
+
+    def __init__(self, graph: Graph, matching: Matching, nodes: Sequence[Node]) -> None:
+        self.graph = graph
+        self.matching = matching
+        self._nodes = nodes
+
+    @classmethod
+    def as_source(cls, graph: Graph, nodes: Sequence[Node]) -> "MatchedGraph":
+        """For a graph whose own ops are the nodes, because there is no model."""
+        matches = [Match((index,), "exact") for index, _ in enumerate(graph.walk())]
+        return cls(graph, Matching(Wiring(graph), matches, {}), nodes)
+
+    def program(self) -> Program:
+        """Prints the graph, which gives each op its line."""
+        wiring, matches = self.matching.wiring, self.matching.matches
+        links = []
+        computing_ops = []
+        for op, kind, match in zip(wiring.ops, wiring.kinds, matches, strict=True):
+            origins = tuple(self._nodes[node].line for node in match.nodes)
+            weight = 0 if match.inserted else kind
+            links.append(Line("", weight=weight, origins=origins, basis=match.basis, nodes=match.nodes))
+            if not match.inserted:
+                computing_ops.append(ComputingOp(op.type, match.nodes))
+        return Program(print_graph(self.graph, links), ops=computing_ops)
+
+    def unplaced_nodes(self) -> set[int]:
+        """Returns the nodes of which the graph does not say whether they run."""
+        computed = {node for match in self.matching.matches if not match.inserted for node in match.nodes}
+        return set(range(len(self._nodes))) - computed - self.matching.fates.keys()
+
+    def launches(self) -> list[Launch]:
+        """Returns a launch for each op. The graph must have been printed."""
+        wiring = self.matching.wiring
+        launches = []
+        for op, match, parent in zip(wiring.ops, self.matching.matches, wiring.parents, strict=True):
+            is_guessed = hints_of(op).is_time_guessed and bool(match.nodes)
+            place = Place(GRAPH, op.line)
+            launch = make_launch(
+                self._nodes,
+                match.nodes,
+                "guessed" if is_guessed else match.basis,
+                op_type=op.type,
+                op_name=op.name,
+                kernel=op.details.get("kernel"),
+                inserted=match.inserted,
+                site=place,
+                lead=place,
+                within=parent,
+            )
+            launches.append(launch)
+        return launches
+
+    def schedule(self, listing: Listing, launches: Sequence[Launch], order: Sequence[int]) -> Listing:
+        """Lists the ops in `order` as calls of their kernels. `listing` is the printed graph."""
+        lines: list[Line] = []
+        line_of_op: dict[int | None, int] = {}
+        body_indent: dict[int | None, str] = {}
+        for index in order:
+            op, launch = self.matching.wiring.ops[index], launches[index]
+            indent = body_indent.get(launch.within, "")
+            text = f"{indent}{self._call_text(index, launch)}  # {plain(launch.name)}"
+            parent = line_of_op.get(launch.within, 0)
+            lines.append(listing[op.line]._replace(text=text, parent=parent, origins=(op.line,)))
+            line_of_op[index] = len(lines)
+            body_indent[index] = f"{indent}  "
+        return Listing(lines)
+
+    def _call_text(self, index: int, launch: Launch) -> str:
+        """Weights are left out of the arguments."""
+        wiring = self.matching.wiring
+        op = wiring.ops[index]
+        arguments = [
+            plain(name) for name, feed in zip(op.inputs, wiring.feeds[index], strict=True) if feed is not None
+        ]
+        results = [
+            plain(f"{name}: {tensor} {tensor.layout}".rstrip(": "))
+            for name, tensor in zip(op.outputs, wiring.outputs(index), strict=True)
+            if name
+        ]
+        return f"{plain(launch.kernel or op.type)}({', '.join(arguments)}) -> {', '.join(results)}"
