@@ -32,7 +32,7 @@ from opblame.model.capture import Discard
 from opblame.model.setup import Setup
 from opblame.runtime.inputs import InputRequest, make_inputs
 from opblame.runtime.sampler import choose_sampler
-from opblame.tools.base.protocol import Session
+from opblame.tools.base.session import Session
 from opblame.tools.iree.installation import compiler_tool, runtime_tool
 from opblame.tools.iree.options import Options
 

@@ -22,6 +22,7 @@ from opblame.tools.glow.graphs import read_dot
 from opblame.tools.glow.ir import read_function, read_plan
 from opblame.tools.glow.types import read_type
 from opblame.tools.openvino.counter_reports import read_counters
+from opblame.tools.ort.profile import ProfileReader
 from opblame.tools.ort.totals import Totals
 from opblame.tools.xla.buffers import read_buffers
 
@@ -186,7 +187,7 @@ def ort_profile(runs):
 )
 def test_names_that_onnx_runtime_did_not_escape(runs):
     with saved(ort_profile(runs)) as path:
-        (totals := Totals()).read(EventReader(InputFile(path)))
+        (totals := Totals()).read(ProfileReader(InputFile(path)))
     flat = [event for run in runs for event in run]
     assert totals.times == {name: sum(n for other, n in flat if other == name) for name, _ in flat}
     assert len(totals.runs) == len(runs)

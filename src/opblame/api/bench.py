@@ -8,12 +8,13 @@ from opblame.analysis.results.runs import Bench, Load
 from opblame.analysis.time.load_test import Usage, load_notes, load_row
 from opblame.analysis.totals import circumstances
 from opblame.build.builder import CaptureBuilder
-from opblame.experiment.request import Progress, Request, Shapes, check_positive
+from opblame.experiment.request import Request, Shapes, check_positive
 from opblame.io.files import StrPath
 from opblame.model.capture import Discard
 from opblame.model.errors import OpblameError
 from opblame.runtime.host import Host
 from opblame.runtime.usage import busy_seconds, memory_of
+from opblame.tools.base.tool import Progress
 
 _SECONDS = 5.0
 _MOST_REQUESTS = 1024

@@ -11,7 +11,7 @@ from opblame.analysis.results.base import add_notes, new_result
 from opblame.analysis.results.runs import Checked, not_compared
 from opblame.build.builder import CaptureBuilder
 from opblame.experiment.reproducers.wrong_result import write_dump, write_witness
-from opblame.experiment.request import Progress, Request, Shapes
+from opblame.experiment.request import Request, Shapes
 from opblame.experiment.rounds import Side, blamed
 from opblame.experiment.variation import varying_outputs
 from opblame.experiment.wrong_node.search import Search
@@ -24,6 +24,7 @@ from opblame.model.errors import OpblameError
 from opblame.model.gc_pause import collector_paused
 from opblame.model.notes import Alarm, prefixed, unmeasured_in
 from opblame.model.text import some
+from opblame.tools.base.tool import Progress
 from opblame.tools.registry import REFERENCES
 
 

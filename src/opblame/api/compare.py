@@ -13,7 +13,7 @@ from opblame.analysis.results.base import add_notes
 from opblame.analysis.results.changes import Comparison
 from opblame.api.destination import COMPARISON, failed_path
 from opblame.experiment.reproducers.regression import reproduce_regression
-from opblame.experiment.request import Progress, Request, Shapes, check_positive
+from opblame.experiment.request import Request, Shapes, check_positive
 from opblame.experiment.rounds import (
     FEWEST_ROUNDS,
     SAMPLED_MS,
@@ -35,6 +35,7 @@ from opblame.model.setup import Setup
 from opblame.store.comparison import SIDES, is_comparison, read_result, write_comparison
 from opblame.store.schema import as_json
 from opblame.store.writer import CaptureWriter
+from opblame.tools.base.tool import Progress
 
 _USAGE = "opblame compare MODEL --on A --on B, or opblame compare A.onnx B.onnx [--on SETUP]"
 

@@ -14,15 +14,11 @@ from opblame.model.errors import OpblameError
 from opblame.model.version import VERSION
 from opblame.runtime.machine import describe_machine
 from opblame.runtime.sampler import HOW_TO_SAMPLE, choose_sampler
-from opblame.tools.base.protocol import Backend
+from opblame.tools.base.backend import Backend
 from opblame.tools.registry import BACKENDS
 
 _ROOM_WANTED = 1 << 30
 _TRIAL_SECONDS = 120
-_TF_TRIAL = b"""func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {
-  %y = "tf.Relu"(%x) : (tensor<4xf32>) -> tensor<4xf32>
-  return %y : tensor<4xf32>
-}"""
 
 
 def _check(name: str, ok: bool, detail: str, fix: str = "") -> Check:
@@ -37,7 +33,7 @@ def _backend(backend: Backend) -> Check:
     try:
         with scratch_folder() as folder:
             model, output = Path(folder, "trial"), Path(folder, "trial.opb")
-            model.write_bytes(one_node().SerializeToString() if "onnx" in backend.formats else _TF_TRIAL)
+            model.write_bytes(backend.trial_model or one_node().SerializeToString())
             record(model, backend.name, output, runs=1, passes=False, timeout=_TRIAL_SECONDS).close()
     except (OpblameError, OSError) as error:
         why = error.message if isinstance(error, OpblameError) else error

@@ -9,13 +9,14 @@ from opblame.api.run import Run
 from opblame.api.watching import record_program
 from opblame.build.builder import CaptureBuilder
 from opblame.experiment.measure import Sampling, measure
-from opblame.experiment.request import Progress, Request, Shapes, check_positive
+from opblame.experiment.request import Request, Shapes, check_positive
 from opblame.io.files import StrPath
 from opblame.model.errors import OpblameError, RunError
 from opblame.model.gc_pause import collector_paused
 from opblame.model.setup import Setup
 from opblame.runtime.sampler import choose_sampler
 from opblame.store.writer import CaptureWriter
+from opblame.tools.base.tool import Progress
 from opblame.tools.registry import WATCHERS
 
 

@@ -11,7 +11,7 @@ from opblame.analysis.targets import find_nodes
 from opblame.experiment.cutting.planner import with_their_launches
 from opblame.experiment.cutting.slicer import Slicer, write_script
 from opblame.experiment.reproducers.readme import SEEDED_NOTE, write_readme
-from opblame.experiment.request import Progress, Request, Shapes
+from opblame.experiment.request import Request, Shapes
 from opblame.experiment.rounds import Side
 from opblame.io.files import StrPath
 from opblame.io.folders import scratch_folder
@@ -20,6 +20,7 @@ from opblame.model.capture import Capture
 from opblame.model.errors import OpblameError
 from opblame.model.gc_pause import collector_paused
 from opblame.model.notes import alarms_in
+from opblame.tools.base.tool import Progress
 
 _ALIKE = 2.0
 """Two single recordings can differ by nearly this much on a busy machine."""

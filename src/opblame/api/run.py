@@ -8,6 +8,7 @@ from typing import Literal, Self, overload
 from opblame.analysis.graph.picture import picture
 from opblame.analysis.memory.peak import memory
 from opblame.analysis.onednn.batches import batch_files
+from opblame.analysis.onednn.errors import not_a_log
 from opblame.analysis.onednn.top import log_blame, log_top
 from opblame.analysis.results.exports import Batches, Exported
 from opblame.analysis.results.memory import Levels, Memory
@@ -18,7 +19,6 @@ from opblame.analysis.stages.passes import passes
 from opblame.analysis.stages.show import show
 from opblame.analysis.time.blame import blame
 from opblame.analysis.time.top import top
-from opblame.api.logs import is_model, read_logs
 from opblame.api.picture import Picture
 from opblame.io.files import StrPath, saved_model
 from opblame.io.folders import scratch_folder
@@ -28,7 +28,6 @@ from opblame.model.errors import OpblameError
 from opblame.model.log import Log
 from opblame.store.comparison import named_side
 from opblame.store.reader import CaptureFile, is_capture
-from opblame.tools.onednn.summary import HOW_TO_LOG
 from opblame.views.onednn.batch_files import write_batches
 from opblame.views.stage_files import write_stages
 
@@ -43,27 +42,26 @@ class Run:
         if is_capture(self._path):
             self._file = CaptureFile.open(self._path)
             self._log = self._file.log
-        elif is_model(self._path):
-            raise OpblameError(
-                f"{path} is not a capture, but a model", "make one: opblame record MODEL -o RUN.opb"
-            )
         else:
             self._import()
 
     def _import(self) -> None:
+        # Opening a capture does not wait for the tools.
+        from opblame.api.import_capture import import_guard, read_log, write_capture
+        from opblame.tools.detection import is_model
         from opblame.tools.sorting import sort_files
 
+        if is_model(self._path):
+            raise OpblameError(
+                f"{self._path} is not a capture, but a model", "make one: opblame record MODEL -o RUN.opb"
+            )
         with scratch_folder() as folder, within_limits(self._path):
-            files = sort_files([self._path], folder)
-            self._guard = Guard(tuple(files.paths))
-            if files.of("onednn"):
-                self._log = read_logs(files.of("onednn"))
-                return
-            from opblame.api.import_capture import import_guard, write_capture
-
-            self._guard = import_guard(files)
-            write_capture(files, Path(folder, "run.opb"), lambda step: None)
-            self._log, self._file = None, CaptureFile.copied(Path(folder, "run.opb"), self._path)
+            found = sort_files([self._path], folder)
+            self._guard = import_guard(found)
+            self._log = read_log(found, lambda step: None)
+            if self._log is None:
+                write_capture(found, folder / "run.opb", lambda step: None)
+                self._file = CaptureFile.copied(folder / "run.opb", self._path)
 
     @property
     def _capture(self) -> CaptureFile:
@@ -194,9 +192,7 @@ def stand_for(run: Run, model: Path, guard: Guard) -> None:
 
 def log_of(run: Run, purpose: str) -> Log:
     if run._log is None:
-        raise OpblameError(
-            f"{run.path} is the recording of a model, and {purpose} needs a oneDNN log", HOW_TO_LOG
-        )
+        raise not_a_log(run.path, purpose)
     return run._log
 
 

@@ -15,7 +15,7 @@ from opblame.model.setup import Setup
 from opblame.runtime.machine import describe_machine
 from opblame.runtime.processes import Processes
 from opblame.store.writer import CaptureWriter
-from opblame.tools.base.protocol import Program, Watcher
+from opblame.tools.base.tool import UserCommand, Watcher
 
 
 def _echo(data: bytes) -> None:
@@ -54,7 +54,7 @@ def record_program(
     with CaptureWriter(path) as writer:  # First, so that a place that cannot be written costs no run.
         with Processes(setup.environment, timeout) as processes:
             start = time.perf_counter()
-            log, status = watcher.watch(Program(command, setup, processes, _echo))
+            log, status = watcher.watch(UserCommand(command, setup, processes, _echo))
             log.about.wall_ms = wall_ms = (time.perf_counter() - start) * 1e3
         log.about.notes.insert(
             0,
@@ -73,10 +73,6 @@ def record_program(
                 error.kept = "its calls", "top"
             raise error
         if not log.lines:
-            raise OpblameError(
-                f"{log.about.model} printed no oneDNN verbose line",
-                "it may not use oneDNN for this work, or may redirect its standard output; TensorFlow needs "
-                "TF_ENABLE_ONEDNN_OPTS=1, and PyTorch uses oneDNN for larger convolutions, bf16 and int8",
-            )
+            raise OpblameError(f"{log.about.model} printed no {watcher.log_line}", watcher.why_silent)
         writer.finish(path)
     return Run(path)

@@ -71,7 +71,9 @@ def fit_samples(raw: Iterable[Sample], inferences: Sequence[Inference], code: Co
     if not samples or not inferences or code is None:
         return samples
     launches = [span.launch for span in inferences[0].spans]
-    spans = np.array([[span[1:] for span in inference.spans] for inference in inferences], np.int64)
+    spans = np.array(
+        [[(span.start, span.end) for span in inference.spans] for inference in inferences], np.int64
+    )
     walls = np.array([round(inference.ms * 1e6) for inference in inferences], np.int64)
     times, pieces = np.array([sample.time for sample in samples], np.int64), _pieces(samples, code)
     lengths = spans[..., 1] - spans[..., 0]

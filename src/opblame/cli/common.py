@@ -126,11 +126,11 @@ def progress() -> Iterator[Callable[[str], None]]:
 
 def model_guard(path: Path, model: Mapping[str, Any], force: bool = False) -> "Guard":
     """For the outputs of a command that is given `path`, which may be a model, with a model's options."""
-    from opblame.api.logs import is_model
     from opblame.formats.model_parts import guard_with_models
     from opblame.io.outputs import Guard
     from opblame.model.setup import Setup
     from opblame.store.reader import is_capture
+    from opblame.tools.detection import is_model
 
     if is_capture(path) or not is_model(path):
         return Guard(() if path.is_dir() else (path,), force=force)
@@ -143,8 +143,8 @@ def model_guard(path: Path, model: Mapping[str, Any], force: bool = False) -> "G
 @contextmanager
 def opened(path: Path, model: Mapping[str, Any], passes: bool = True) -> Iterator["opblame.Run"]:
     """The capture or the log at `path`, or a recording of the model there that lasts for this one command."""
-    from opblame.api.logs import is_model
     from opblame.store.reader import is_capture
+    from opblame.tools.detection import is_model
 
     if is_capture(path) or not is_model(path):
         with opblame.open(path) as run:

@@ -22,7 +22,7 @@ from opblame.model.timing import Inference, LaunchTime, Sample
 from opblame.runtime.inputs import Array
 from opblame.runtime.sampler import HOW_TO_SAMPLE, Sampler
 from opblame.runtime.sampler.waiting import waiting_hits
-from opblame.tools.base.protocol import Session
+from opblame.tools.base.session import Session
 
 _PROFILED_MS = 3000
 """Enough for about 3,000 samples of each thread."""

@@ -1,7 +1,7 @@
 """What every command that runs a model starts with: the checked request, and the opened session."""
 
 import platform
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -20,11 +20,21 @@ from opblame.runtime.environments import with_environment
 from opblame.runtime.inputs import Array, InputRequest
 from opblame.runtime.machine import describe_machine
 from opblame.runtime.processes import Processes
-from opblame.tools.base.protocol import Job, Session
+from opblame.tools.base.session import Job, Session
+from opblame.tools.base.tool import Progress
 from opblame.tools.registry import REFERENCES, backend_for, readers_of
 
+_FORMAT_NAMES = {
+    "onnx": "ONNX",
+    "openvino": "OpenVINO IR",
+    "mlir": "MLIR",
+    "mlir-bytecode": "MLIR",
+    "tf-mlir": "MLIR of TensorFlow's dialect",
+    "savedmodel": "a SavedModel",
+    "keras": "a Keras model",
+}
+
 Shapes = Mapping[str, int | Sequence[int]]
-Progress = Callable[[str], None]
 
 
 def check_positive(options: Mapping[str, float | None]) -> None:
@@ -100,7 +110,7 @@ class Request:
 
     def effective_settings(self) -> tuple[object, ...]:
         """After a run: all that can make its results differ from another setup's, but for the threads."""
-        about, stated = self.about, ("threads", "function", *self._backend.stated)
+        about, stated = self.about, ("threads", "function", *self._backend.stated_options)
         options = {(key, value) for key, value in self.setup.options if key not in stated}
         settings = {key: sorted(value.split()) for key, value in about.settings.items()}
         return about.backend, [about.versions.get(name) for name in self._backend.packages], settings, options
@@ -110,10 +120,19 @@ class Request:
         packages = self._backend.packages
         return self._backend.requirements(self.about.versions[packages[0]] if packages else "")
 
+    def _check_format(self) -> None:
+        found = peek_format(self.model)
+        if found not in self._backend.formats:
+            raise OpblameError(
+                f"{self.model} is {_FORMAT_NAMES[found]}, which {self._backend.title} does not read",
+                f"use --on {readers_of(found)[0]}",
+            )
+
     @contextmanager
     def prepared(
         self, builder: CaptureBuilder, *, passes: bool = False, profiled: bool = True
     ) -> Iterator[Session]:
+        self._check_format()
         setup = with_environment(self.setup, self._backend.requirements, self._timeout, self.progress)
         with self.setup.hiding_secrets(), Processes(setup.environment, self._timeout) as processes:
             job = Job(self.model, setup, self.inputs, passes, processes, self.progress, profiled)

@@ -17,7 +17,7 @@ from opblame.analysis.changes.comparison import Round, turns_of
 from opblame.analysis.results.runs import Outputs
 from opblame.build.builder import CaptureBuilder
 from opblame.experiment.measure import Sampling, default_runs, measure
-from opblame.experiment.request import Progress, Request
+from opblame.experiment.request import Request
 from opblame.experiment.variation import varying_outputs
 from opblame.formats.model_parts import weight_files
 from opblame.model.compilation import SOURCE
@@ -29,6 +29,7 @@ from opblame.runtime.sampler import choose_sampler
 from opblame.runtime.trial import HostedTrial
 from opblame.store.reader import CaptureFile
 from opblame.store.writer import CaptureWriter
+from opblame.tools.base.tool import Progress
 
 ROUNDS, FEWEST_ROUNDS, _MOST_ROUNDS = 10, 2, 1000
 

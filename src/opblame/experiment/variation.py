@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from opblame.analysis.accuracy.agreement import compare_arrays
 from opblame.runtime.inputs import Array
-from opblame.tools.base.protocol import Session
+from opblame.tools.base.session import Session
 
 _FEWEST_RUNS, _MOST_RUNS, _SECONDS = 3, 40, 1.0
 

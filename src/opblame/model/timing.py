@@ -1,10 +1,24 @@
 """What a run measures, and what becomes of it once it is tied to the program."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from opblame.model.compilation import Basis
 
 _LEAST_REST = 0.1
+
+
+class Track(NamedTuple):
+    """Where a launch ran: on a thread of the host, or in a stream of a device."""
+
+    kind: Literal["thread", "stream"]
+    number: int
+    """Threads are counted from 0, in the order in which they first ran a launch."""
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.number}"
+
+
+FIRST_THREAD = Track("thread", 0)
 
 
 class Span(NamedTuple):
@@ -13,6 +27,8 @@ class Span(NamedTuple):
     launch: int
     start: int
     end: int
+    track: Track = FIRST_THREAD
+    """A tool that does not tell its threads apart has all its spans on the first."""
 
 
 class Inference(NamedTuple):

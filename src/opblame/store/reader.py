@@ -33,7 +33,17 @@ from opblame.model.graph import Graph
 from opblame.model.log import Call, Log, Operation, Skipped
 from opblame.model.memory import Buffer, Plan
 from opblame.model.setup import Setup
-from opblame.model.timing import Finding, Inference, Landmark, LaunchTime, LineTime, Span, Work
+from opblame.model.timing import (
+    FIRST_THREAD,
+    Finding,
+    Inference,
+    Landmark,
+    LaunchTime,
+    LineTime,
+    Span,
+    Track,
+    Work,
+)
 from opblame.store.comparison import is_comparison, named_side, read_side
 from opblame.store.schema import (
     APPLICATION_ID,
@@ -242,9 +252,17 @@ class CaptureFile:
             i: Inference(ms, [])
             for i, ms in self._rows("SELECT id, ms FROM inferences WHERE profiled AND counted")
         }
-        for inference, *span in self._rows("SELECT inference, launch, start_ns, end_ns FROM spans"):
-            if inference in found:
-                found[inference].spans.append(Span(*span))
+        if self._has("tracks"):
+            rows = self._rows("SELECT id, kind, number FROM tracks")
+            tracks = {index: Track(kind, number) for index, kind, number in rows}
+            query = "SELECT inference, launch, start_ns, end_ns, track FROM spans"
+        else:
+            tracks = {0: FIRST_THREAD}
+            query = "SELECT inference, launch, start_ns, end_ns, 0 FROM spans"
+        with self._reading():
+            for inference, launch, start, end, track in self._rows(query):
+                if inference in found:
+                    found[inference].spans.append(Span(launch, start, end, tracks[track]))
         return list(found.values())
 
     def inference_lengths(self) -> list[float]:

@@ -56,9 +56,10 @@ CREATE TABLE operations (
 CREATE TABLE log (lines TEXT NOT NULL, skipped TEXT NOT NULL);
 CREATE TABLE inferences (
     id INTEGER PRIMARY KEY, profiled INTEGER NOT NULL, counted INTEGER NOT NULL, ms REAL NOT NULL);
+CREATE TABLE tracks (id INTEGER PRIMARY KEY, kind TEXT NOT NULL, number INTEGER NOT NULL);
 CREATE TABLE spans (
     inference INTEGER NOT NULL REFERENCES inferences, launch INTEGER NOT NULL REFERENCES launches,
-    start_ns INTEGER NOT NULL, end_ns INTEGER NOT NULL);
+    start_ns INTEGER NOT NULL, end_ns INTEGER NOT NULL, track INTEGER NOT NULL REFERENCES tracks);
 CREATE TABLE samples (
     time_ns INTEGER NOT NULL, thread INTEGER NOT NULL, address INTEGER, launch INTEGER REFERENCES launches);
 CREATE TABLE line_times (

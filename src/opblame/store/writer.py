@@ -32,7 +32,7 @@ from opblame.model.memory import Buffer, Plan
 from opblame.model.notes import alarms_in, unmeasured_in
 from opblame.model.privacy import shareable_message, without_file_folders
 from opblame.model.profile import Profile
-from opblame.model.timing import Finding, Landmark, LaunchTime, LineTime, Work
+from opblame.model.timing import Finding, Landmark, LaunchTime, LineTime, Track, Work
 from opblame.store.reader import CaptureFile
 from opblame.store.schema import (
     APPLICATION_ID,
@@ -260,12 +260,21 @@ class CaptureWriter:
     def _add_spans_and_samples(self, profile: Profile) -> None:
         """Times are stored from the first launch on, since the clock's own zero is the machine's boot."""
         zero = min((span.start for inference in profile.inferences for span in inference.spans), default=0)
+        tracks: dict[Track, int] = {}
         spans = (
-            (index, span.launch, span.start - zero, span.end - zero)
+            (
+                index,
+                span.launch,
+                span.start - zero,
+                span.end - zero,
+                tracks.setdefault(span.track, len(tracks)),
+            )
             for index, inference in enumerate(profile.inferences)
             for span in inference.spans
         )
-        self._insert_tuples("spans", ("inference", "launch", "start_ns", "end_ns"), spans)
+        self._insert_tuples("spans", ("inference", "launch", "start_ns", "end_ns", "track"), spans)
+        rows = [{"id": index, "kind": track.kind, "number": track.number} for track, index in tracks.items()]
+        self._insert("tracks", rows)
         samples = ((each.time - zero, each.thread, each.address, each.launch) for each in profile.samples)
         self._insert_tuples("samples", ("time_ns", "thread", "address", "launch"), samples)
 

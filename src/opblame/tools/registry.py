@@ -1,30 +1,42 @@
-"""Compilers and runtimes behind one protocol. A new one is a package here and a line in `BACKENDS`."""
+"""The list of tools. A new tool is a package beside this file, and one line in `_PACKAGES`."""
 
 from collections.abc import Iterable
+from importlib import import_module
 
 from opblame.model.errors import OpblameError
 from opblame.model.setup import Setup
-from opblame.tools import iree, onednn, onnx_mlir, openvino, ort, reference, xla
-from opblame.tools import tensorflow as tf
-from opblame.tools.base.protocol import Backend, Watcher
+from opblame.tools.base.backend import Backend
+from opblame.tools.base.tool import Importer, Tool, Watcher
 
-BACKENDS: dict[str, Backend] = {
-    each.name: each
-    for each in (package.BACKEND for package in (ort, openvino, tf, xla, iree, onnx_mlir, reference))
+_PACKAGES = [
+    "onednn",
+    "glow",
+    "ort",
+    "openvino",
+    "tensorflow",
+    "xla",
+    "iree",
+    "onnx_mlir",
+    "reference",
+    "pytorch",
+    "mlir",
+]
+"""The order counts. A model goes to the first backend that reads its format, unless the user names one. An
+import goes to the first tool that has a file of its own in it."""
+
+TOOLS: list[Tool] = [import_module(f"opblame.tools.{package}").TOOL for package in _PACKAGES]
+
+BACKENDS: dict[str, Backend] = {tool.backend.name: tool.backend for tool in TOOLS if tool.backend}
+WATCHERS: dict[str, Watcher] = {tool.watcher.name: tool.watcher for tool in TOOLS if tool.watcher}
+IMPORTERS: list[Importer] = [tool.importer for tool in TOOLS if tool.importer]
+REFERENCES: dict[str, str] = {
+    model_format: setup for backend in BACKENDS.values() for model_format, setup in backend.references.items()
 }
-"""A model goes to the first that reads its format, unless the user names one."""
-REFERENCES = {
-    "onnx": "ort,opt=0",
-    "openvino": "reference",
-    "tf-mlir": "tf",
-    "savedmodel": "tf",
-    "keras": "tf",
-}
-"""By format: the setup that changes a model least."""
-WATCHERS: dict[str, Watcher] = {each.name: each for each in (onednn.WATCHER,)}
+"""For each format of model, the setup that `check` compares with."""
 
 
 def backend_for(setup: Setup) -> Backend:
+    """Returns the setup's backend, or raises if there is none or it cannot run here."""
     if setup.backend in WATCHERS:
         raise OpblameError(
             f"{setup.backend} runs no model by itself", f"opblame record --on {setup.backend} -- COMMAND..."
@@ -45,9 +57,11 @@ def backend_for(setup: Setup) -> Backend:
 
 
 def readers_of(model_format: str) -> list[str]:
+    """Returns the names of the backends that can time a model of this format."""
     return [name for name, backend in BACKENDS.items() if backend.timed and model_format in backend.formats]
 
 
 def first_installed(names: Iterable[str]) -> str:
-    """Or else the first of all, so that the error says how to install it."""
+    """Returns the first of these backends that is installed; or else the first of all, so
+    that the error says how to install it."""
     return min(names, key=lambda name: bool(BACKENDS[name].missing()))

@@ -1,6 +1,7 @@
 """Matching submissions to regions of the schedule, on made-up events."""
 
 from opblame.model.compilation import Launch
+from opblame.model.timing import Span
 from opblame.tools.iree.events import Dispatch, Matcher, Submission
 from opblame.tools.iree.schedule import Region, Schedule
 
@@ -18,7 +19,7 @@ def launches_of(found, buffers):
 def test_a_fill_gets_the_gap_between_its_neighbours():
     submission = Submission(1, 0, 100, [Dispatch(0, 5, 30, "k"), Dispatch(3, 50, 90, "k")])
     spans = matcher(["k", None, "k", None], [(False, [0, 1, 2, 3])]).spans([submission])
-    assert spans == [(0, 5, 30), (1, 30, 50), (2, 50, 90), (3, 90, 100)]
+    assert spans == [Span(0, 5, 30), Span(1, 30, 50), Span(2, 50, 90), Span(3, 90, 100)]
 
 
 def test_equal_regions_are_told_apart_by_order():

@@ -19,7 +19,7 @@ from opblame.model.piece import Piece
 from opblame.model.privacy import shareable_value
 from opblame.runtime.inputs import Array
 from opblame.runtime.value_files import write_values
-from opblame.tools.base.protocol import Session
+from opblame.tools.base.session import Session
 
 GROWTH = (0, 1, 2, 5)
 """How many layers of neighbours each attempt at a reproducer adds."""

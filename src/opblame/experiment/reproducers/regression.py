@@ -11,11 +11,11 @@ from opblame.analysis.results.changes import Attempt, ComparedRepro, ComparedRow
 from opblame.experiment.cutting.planner import with_their_launches
 from opblame.experiment.cutting.slicer import GROWTH, Slicer, write_script
 from opblame.experiment.reproducers.readme import SEEDED_NOTE, Runs, write_readme
-from opblame.experiment.request import Progress
 from opblame.experiment.rounds import Limit, Side, outputs_of, recorded_sides, run_rounds
 from opblame.io.folders import scratch_folder
 from opblame.io.output_folder import REPRODUCER, publish
 from opblame.io.outputs import Guard
+from opblame.tools.base.tool import Progress
 
 _ROUNDS = 8
 

@@ -85,3 +85,7 @@ def likely_nodes(ops: Sequence[tuple[str, str]]) -> list[str]:
 
 Timer = tuple[str, str]
 """An op and its name. One name may belong to two ops."""
+
+
+HAS_ONNX_DIALECT = re.compile(rb'(?<!torch\.operator )"onnx\.\w+"\(|onnx-mlir\.|= onnx\.Constant')
+"""Finds a sign that onnx-mlir wrote a module. IREE's importer wraps the same names in `torch.operator`."""

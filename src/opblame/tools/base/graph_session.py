@@ -6,8 +6,7 @@ The other is profiled and sampled.
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Callable, Mapping, Sequence
 
 from opblame.build.builder import CaptureBuilder
 from opblame.build.launches import unmatched_launch
@@ -20,7 +19,7 @@ from opblame.model.timing import Inference
 from opblame.runtime.host import Host, Hosted, Timed
 from opblame.runtime.inputs import Array
 from opblame.runtime.sampler import Hit, Sampler
-from opblame.tools.base.protocol import Job, readable_content
+from opblame.tools.base.session import Job
 
 _OBSERVERS = ("ONEDNN_VERBOSE", "DNNL_VERBOSE", "MKLDNN_VERBOSE")
 """They profile too, and one release of OpenVINO computes nothing under them."""
@@ -121,9 +120,6 @@ class GraphSession(ABC):
 
     def _fresh_host(self) -> Host:
         return Host(self._job.processes, self._job.setup, self._hosted, unset=_OBSERVERS)
-
-    def _content(self, formats: Collection[str]) -> tuple[Path, str]:
-        return readable_content(self._job, self._hosted.title, formats)
 
     def _expect_launches(self, graph: Graph) -> None:
         """They get their nodes in `complete`, when the run has shown the shapes."""

@@ -12,12 +12,13 @@ from opblame.model.errors import ONE_BUILD, OpblameError
 from opblame.model.graph import Graph
 from opblame.model.profile import Profile
 from opblame.model.timing import Inference, LaunchTime
-from opblame.tools.sorting import Files
+from opblame.tools.base.file_kinds import ONNX_MODEL
+from opblame.tools.base.import_files import ImportFiles
 
 
-def read_model(files: Files, about: About) -> Graph | None:
+def read_model(files: ImportFiles, about: About) -> Graph | None:
     """The ONNX model, if there is one. It names the capture."""
-    if not (file := files.one("onnx", "ONNX models")):
+    if not (file := files.one(ONNX_MODEL, "ONNX models")):
         return None
     from opblame.formats.onnx.files import load_light
     from opblame.formats.onnx.graph import typed_graph

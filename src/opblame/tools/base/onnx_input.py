@@ -12,7 +12,7 @@ from opblame.formats.onnx.renamed import write_copy
 from opblame.io.files import unpacked
 from opblame.model.piece import Cutter
 from opblame.runtime.inputs import Array, make_inputs
-from opblame.tools.base.protocol import Job
+from opblame.tools.base.session import Job
 
 
 def load_onnx(job: Job, content: Path) -> tuple[onnx.ModelProto, dict[str, Array]]:

@@ -1,6 +1,5 @@
 """Glow's files: the model, the graph after each pass, the IR after each pass, and the trace."""
 
-from collections.abc import Callable
 from copy import deepcopy
 
 from opblame.build.builder import CaptureBuilder
@@ -16,15 +15,17 @@ from opblame.model.graph import Graph
 from opblame.model.op_kinds import Kind, kind_of_op
 from opblame.model.profile import Profile
 from opblame.model.timing import Inference, LaunchTime, Span
+from opblame.tools.base.chrome_traces import import_trace
+from opblame.tools.base.import_files import ImportFiles
 from opblame.tools.base.importing import not_of, read_model, summed_profile
+from opblame.tools.base.tool import Progress
 from opblame.tools.glow.dump_order import Build, Dumped
+from opblame.tools.glow.file_kinds import COMPILATION_LOG, CONSOLE_OUTPUT, DOT_GRAPH, TRACE
 from opblame.tools.glow.final_graph import check_final, is_final
 from opblame.tools.glow.ir import Function, Instruction, dataflow, read_plan
 from opblame.tools.glow.kinds import HELPERS, SAVE, matching_kind
 from opblame.tools.glow.origins import Side, Tie, Ties
 from opblame.tools.glow.trace import Timings, read_timings, without_cold_start
-from opblame.tools.pytorch import importer as traces
-from opblame.tools.sorting import Files
 
 
 class _Stages:
@@ -152,8 +153,8 @@ def _profile(builder: CaptureBuilder, function: Function, timings: Timings) -> P
     return summed_profile(builder, times, total, [Inference(total / count, each) for each in spans])
 
 
-def _timings(files: Files, build: Build) -> tuple[Timings, str]:
-    if not (trace := files.one("glow-trace", "traces")):
+def _timings(files: ImportFiles, build: Build) -> tuple[Timings, str]:
+    if not (trace := files.one(TRACE, "traces")):
         return Timings({}, {}, {}, []), ""
     timings = read_timings(reader := EventReader(trace, exact=True))
     build.notes += reader.notes()
@@ -172,18 +173,18 @@ def _timings(files: Files, build: Build) -> tuple[Timings, str]:
     return timings, trace.name
 
 
-def import_files(files: Files, builder: CaptureBuilder, progress: Callable[[str], None]) -> Profile | None:
-    about, log = builder.about, files.one("glow-log", "compilation logs")
-    build = Build(files.of("glow"), files.of("glow-dot"), log, progress)
+def import_files(files: ImportFiles, builder: CaptureBuilder, progress: Progress) -> Profile | None:
+    about, log = builder.about, files.one(COMPILATION_LOG, "compilation logs")
+    build = Build(files.of(CONSOLE_OUTPUT), files.of(DOT_GRAPH), log, progress)
     timings, trace = _timings(files, build)
     function, graphs = build.function or (_of_trace(timings) if timings.kinds else None), build.graphs
     about.setup, about.notes = "Glow", about.notes + build.notes
     about.versions |= {"glow": build.commit} if build.commit else {}
     if trace and not function and not graphs:
-        return traces.import_files(files, builder, progress)
+        return import_trace(files.of(TRACE)[0], files, builder, progress)[0]
     is_rebuilt = False
     if function:
-        flow, shown = dataflow(function)[0], build.ir_file or trace or files.of("glow")[0].name
+        flow, shown = dataflow(function)[0], build.ir_file or trace or files.of(CONSOLE_OUTPUT)[0].name
         if graphs and (build.is_logged or is_final(graphs[-1].graph, flow)):
             check_final(graphs[-1], flow, shown)
         else:

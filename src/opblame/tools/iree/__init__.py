@@ -1,21 +1,28 @@
 """IREE on the CPU: compiled phase by phase, run by IREE's own benchmark tool."""
 
-from opblame.tools.base.protocol import Backend, Job, Session
+from typing import TYPE_CHECKING
 
-FORMATS = ("onnx", "mlir", "mlir-bytecode", "tf-mlir", "savedmodel", "keras")
+from opblame.tools.base.backend import Backend
+from opblame.tools.base.tool import Tool
+
+if TYPE_CHECKING:
+    from opblame.tools.base.session import Job, Session
 
 
-def _open(job: Job) -> Session:
-    from opblame.tools.iree.session import IreeSession  # Not before it is needed: it is slow to import.
+def _open(job: "Job") -> "Session":
+    from opblame.tools.iree.session import IreeSession
 
     return IreeSession(job)
 
 
-BACKEND = Backend(
-    "iree",
-    ("iree-base-compiler", "iree-base-runtime"),
-    FORMATS,
-    _open,
-    extra="iree",
-    stated=("flag", "device"),
+TOOL = Tool(
+    backend=Backend(
+        name="iree",
+        title="IREE",
+        formats=("onnx", "mlir", "mlir-bytecode", "tf-mlir", "savedmodel", "keras"),
+        open=_open,
+        packages=("iree-base-compiler", "iree-base-runtime"),
+        extra="iree",
+        stated_options=("flag", "device"),
+    )
 )

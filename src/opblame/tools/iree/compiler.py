@@ -12,7 +12,7 @@ from opblame.io.files import contains
 from opblame.model.errors import OpblameError, RunError
 from opblame.runtime.processes import Child
 from opblame.runtime.worker import Worker
-from opblame.tools.base.protocol import Job
+from opblame.tools.base.session import Job
 from opblame.tools.iree.installation import compiler_tool
 from opblame.tools.iree.options import PHASES, STREAM, Options
 from opblame.tools.iree.phases import Phases, Printed

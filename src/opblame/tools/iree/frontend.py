@@ -9,8 +9,7 @@ from opblame.model.piece import Cutter
 from opblame.runtime.inputs import make_inputs
 from opblame.runtime.worker import Worker
 from opblame.tools import tensorflow as tf
-from opblame.tools.base.protocol import Job, readable_content
-from opblame.tools.iree import FORMATS
+from opblame.tools.base.session import Job
 from opblame.tools.iree.cutter import MlirCutter
 from opblame.tools.iree.entry import Entry
 from opblame.tools.iree.installation import Installation
@@ -21,7 +20,7 @@ from opblame.tools.iree.phases import Phases
 def load_model(
     job: Job, options: Options, worker: Worker, phases: Phases, installation: Installation
 ) -> Entry:
-    content, kind = readable_content(job, "IREE", FORMATS)
+    content, kind = job.content()
     if kind == "onnx":
         worker.send("prepare_onnx")
         from opblame.tools.iree.onnx_frontend import import_onnx  # Both processes import onnx at once.

@@ -9,7 +9,7 @@ from opblame.model.dtypes import is_sequence, is_text
 from opblame.model.errors import OpblameError, RunError
 from opblame.runtime.worker import Worker
 from opblame.tools.base.onnx_input import fit_to_inputs, load_onnx, onnx_cutter
-from opblame.tools.base.protocol import Job
+from opblame.tools.base.session import Job
 from opblame.tools.iree.entry import Entry
 from opblame.tools.iree.options import Options
 from opblame.tools.iree.phases import Phases

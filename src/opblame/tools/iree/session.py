@@ -16,7 +16,7 @@ from opblame.runtime.inputs import Array, describe_inputs
 from opblame.runtime.reproducer_script import Script
 from opblame.runtime.sampler import Hit, Sampler
 from opblame.runtime.trial import Trial
-from opblame.tools.base.protocol import STATE_NOTE, Job
+from opblame.tools.base.session import STATE_NOTE, Job
 from opblame.tools.iree.benchmark_tool import Runner
 from opblame.tools.iree.compiler import Compiler
 from opblame.tools.iree.events import Matcher

@@ -7,7 +7,7 @@ from opblame.model.errors import OpblameError
 from opblame.runtime.host import Host
 from opblame.runtime.value_files import write_values
 from opblame.runtime.worker import Worker
-from opblame.tools.base.protocol import Job
+from opblame.tools.base.session import Job
 from opblame.tools.iree.entry import Entry
 from opblame.tools.iree.phases import Phases
 from opblame.tools.iree.stamps import stamp_file

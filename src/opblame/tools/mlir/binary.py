@@ -1,6 +1,5 @@
 """The binary of an import, and the samples in it."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 from elftools.common.exceptions import DWARFError, ELFError
@@ -13,9 +12,11 @@ from opblame.io.streams import InputFile
 from opblame.model.capture import About
 from opblame.model.errors import ONE_BUILD, OpblameError
 from opblame.model.timing import Sample
+from opblame.tools.base.import_files import ImportFiles
+from opblame.tools.base.tool import Progress
+from opblame.tools.mlir.file_kinds import BINARY, OBJDUMP, PERF_DATA, PERF_SCRIPT
 from opblame.tools.mlir.perf_data import read_perf_data
 from opblame.tools.onnx_mlir.markers import MARKER
-from opblame.tools.sorting import Files
 
 
 class Native(NamedTuple):
@@ -30,7 +31,7 @@ class Native(NamedTuple):
     ms_per_sample: float = 0.0
 
 
-def _elf(files: Files, file: InputFile) -> Binary:
+def _elf(files: ImportFiles, file: InputFile) -> Binary:
     try:
         binary = read_binary(files.plain(file), MARKER)
     except (ELFError, DWARFError, LookupError, ValueError, AssertionError, OverflowError, OSError) as error:
@@ -45,12 +46,12 @@ def _elf(files: Files, file: InputFile) -> Binary:
     return binary
 
 
-def _binary(files: Files, notes: list[str]) -> Native | None:
+def _binary(files: ImportFiles, notes: list[str]) -> Native | None:
     reader = ObjdumpReader()
-    for text in files.of("objdump"):
+    for text in files.of(OBJDUMP):
         reader.read(str(text), text.lines())
         notes += text.damage_notes()
-    listed, file = reader.binary(), files.one("elf", "binaries")
+    listed, file = reader.binary(), files.one(BINARY, "binaries")
     notes += reader.notes
     if file:
         binary = _elf(files, file)
@@ -68,9 +69,9 @@ def _binary(files: Files, notes: list[str]) -> Native | None:
         ] * bool(reader.holders)
         return Native(binary, file.name, file.name, False, [])
     if listed:
-        holder = next(text.name for text in files.of("objdump") if str(text) == reader.holders["listing"])
+        holder = next(text.name for text in files.of(OBJDUMP) if str(text) == reader.holders["listing"])
         return Native(listed, reader.name, holder, "line table" not in reader.holders, [])
-    if needy := files.of("perf-data", "perf-script", "objdump"):
+    if needy := files.of(PERF_DATA, PERF_SCRIPT, OBJDUMP):
         raise OpblameError(
             f"{needy[0]} holds addresses, and there is no code that they could be in",
             "add the binary, or the output of objdump -dl on it",
@@ -78,14 +79,14 @@ def _binary(files: Files, notes: list[str]) -> Native | None:
     return None
 
 
-def read_native(files: Files, about: About, progress: Callable[[str], None]) -> Native | None:
-    native, profiles = _binary(files, about.notes), files.of("perf-data", "perf-script")
+def read_native(files: ImportFiles, about: About, progress: Progress) -> Native | None:
+    native, profiles = _binary(files, about.notes), files.of(PERF_DATA, PERF_SCRIPT)
     if native is None or not profiles:
         return native
     reader = PerfReader()
     for file in profiles:
         progress(f"reading {file.name}")
-        if file in files.of("perf-data"):
+        if file in files.of(PERF_DATA):
             read_perf_data(reader, files.plain(file), file.shown)
         else:
             reader.read(file.name, file.lines())

@@ -1,7 +1,5 @@
 """Joins an MLIR compiler's files, a binary and a profile in one capture."""
 
-from collections.abc import Callable
-
 from opblame.build.builder import CaptureBuilder
 from opblame.build.mlir.dump_linker import DumpLinker
 from opblame.build.mlir.line_table import add_instructions, places_in, start_from_binary
@@ -10,15 +8,17 @@ from opblame.build.precision_check import check_precision
 from opblame.model.compilation import SOURCE
 from opblame.model.errors import OpblameError
 from opblame.model.profile import Profile
+from opblame.tools.base.import_files import ImportFiles
+from opblame.tools.base.tool import Progress
 from opblame.tools.mlir.binary import read_native
+from opblame.tools.mlir.file_kinds import COMPILER_LOG
 from opblame.tools.mlir.stage_order import StageOrder
 from opblame.tools.mlir.times import add_remarks, imported_profile, named_ops
 from opblame.tools.onnx_mlir.markers import timed_instructions
 from opblame.tools.onnx_mlir.timers import nodes_of_reports
-from opblame.tools.sorting import Files
 
 
-def import_files(files: Files, builder: CaptureBuilder, progress: Callable[[str], None]) -> Profile | None:
+def import_files(files: ImportFiles, builder: CaptureBuilder, progress: Progress) -> Profile | None:
     about = builder.about
     native = read_native(files, about, progress)
     stages = DumpLinker(builder)
@@ -26,7 +26,7 @@ def import_files(files: Files, builder: CaptureBuilder, progress: Callable[[str]
     program.read({place.file for place in places_in(native.binary)} if native else ())
     reports, markers = program.reports, timed_instructions(native.binary) if native else {}
     about.notes += reports.notes()
-    logs = ", ".join(file.name for file in files.of("log"))
+    logs = ", ".join(file.name for file in files.of(COMPILER_LOG))
     if foreign := reports.foreign_timer():
         raise OpblameError(
             f"the times in {logs} are of several models: only some inferences have {' '.join(foreign)}",

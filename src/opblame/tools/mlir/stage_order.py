@@ -2,7 +2,7 @@
 
 import re
 from collections import deque
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -22,9 +22,12 @@ from opblame.model.compilation import SOURCE, StageKind
 from opblame.model.errors import ONE_BUILD, OpblameError
 from opblame.model.graph import Graph
 from opblame.model.privacy import without_folders
+from opblame.tools.base.file_kinds import MLIR_MODULE
+from opblame.tools.base.import_files import ImportFiles
 from opblame.tools.base.importing import read_model
+from opblame.tools.base.tool import Progress
+from opblame.tools.mlir.file_kinds import COMPILER_LOG
 from opblame.tools.onnx_mlir.reports import Reports, code_options, module_facts
-from opblame.tools.sorting import Files
 
 _ALIKE = 0.5
 
@@ -74,9 +77,7 @@ def _stage_name(file: str) -> str:
 
 
 class StageOrder:
-    def __init__(
-        self, files: Files, stages: DumpLinker, about: About, progress: Callable[[str], None]
-    ) -> None:
+    def __init__(self, files: ImportFiles, stages: DumpLinker, about: About, progress: Progress) -> None:
         self._files, self._stages, self._about, self._progress = files, stages, about, progress
         self.reports = Reports()
         self.model: Graph | None = None
@@ -89,7 +90,7 @@ class StageOrder:
         self.model = read_model(files, self._about)
         if self.model:
             self._stages.start(self._about.model, *read_source(self.model), self.model)
-        modules = _in_order([_module(file) for file in files.of("mlir")])
+        modules = _in_order([_module(file) for file in files.of(MLIR_MODULE)])
         seen: dict[str, _Module] = {}
         for module in modules:
             if (other := seen.setdefault(module.name, module)) is not module:
@@ -118,7 +119,7 @@ class StageOrder:
     def _pass_log(self) -> tuple[PassLog | None, list[Dumped], LoggedDump | None]:
         """The one that has dumps. A log that has none is read for its reports by then."""
         found: list[tuple[PassLog, list[Dumped], LoggedDump]] = []
-        sources: list[InputFile | Path] = [*self._files.of("log"), *self._files.trees]
+        sources: list[InputFile | Path] = [*self._files.of(COMPILER_LOG), *self._files.trees]
         for source in sources:
             log = PassLog(source)
             self._progress(f"reading {log.name}")

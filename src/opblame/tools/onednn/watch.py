@@ -8,7 +8,7 @@ from pathlib import Path
 from opblame.model.errors import OpblameError
 from opblame.model.log import Log
 from opblame.model.privacy import without_folders
-from opblame.tools.base.protocol import Program
+from opblame.tools.base.tool import UserCommand
 from opblame.tools.onednn.reader import LogReader
 from opblame.tools.onednn.summary import finished_log
 
@@ -46,9 +46,9 @@ def _tapped(descriptor: int, echo: Callable[[bytes], None]) -> Iterator[bytes]:
         echo(held)
 
 
-def watch(program: Program) -> tuple[Log, int]:
+def watch(program: UserCommand) -> tuple[Log, int]:
     program.setup.allow(("verbose",))
-    words, reader = program.command, LogReader()
+    words, reader = program.words, LogReader()
     scripts = [word for word in words[1:2] if re.fullmatch(r"[^-].*\.\w{1,4}", word)]
     name = " ".join(Path(word).name for word in (words[0], *scripts))  # Other arguments may be private.
     try:

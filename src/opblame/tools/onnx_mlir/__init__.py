@@ -1,12 +1,20 @@
 """onnx-mlir, as the user has built it. The model that it compiles is called through its C interface."""
 
-from opblame.tools.base.protocol import Backend, Job, Session
+from typing import TYPE_CHECKING
+
+from opblame.tools.base.backend import Backend
+from opblame.tools.base.tool import Tool
+
+if TYPE_CHECKING:
+    from opblame.tools.base.session import Job, Session
 
 
-def _open(job: Job) -> Session:
+def _open(job: "Job") -> "Session":
     from opblame.tools.onnx_mlir.session import OnnxMlirSession
 
     return OnnxMlirSession(job)
 
 
-BACKEND = Backend("onnx-mlir", (), ("onnx",), _open, extra=None, program="onnx-mlir")
+TOOL = Tool(
+    backend=Backend(name="onnx-mlir", title="onnx-mlir", formats=("onnx",), open=_open, program="onnx-mlir")
+)

@@ -24,7 +24,7 @@ from opblame.runtime.reproducer_script import Script
 from opblame.runtime.sampler import Hit, Sampler
 from opblame.runtime.trial import HostedTrial, Trial
 from opblame.tools.base.onnx_input import fit_to_inputs, load_onnx, onnx_cutter, usable_file
-from opblame.tools.base.protocol import Job, readable_content
+from opblame.tools.base.session import Job
 from opblame.tools.onnx_mlir.compiler import LOCATED, ONLY_CHANGES, WITHOUT_WEIGHTS, Compiler
 from opblame.tools.onnx_mlir.loops import without_locations
 from opblame.tools.onnx_mlir.reports import Reports, Tick
@@ -83,7 +83,7 @@ class OnnxMlirSession:
         job, compiler, about = self._job, self._compiler, builder.about
         about.versions["onnx-mlir"], about.threads = compiler.version(), compiler.threads
         about.settings = {"compile_flags": " ".join(map(without_folders, compiler.flags))}
-        content, _ = readable_content(job, "onnx-mlir", ("onnx",))
+        content, _ = job.content()
         model, self.inputs = load_onnx(job, content)
         about.inputs = describe_inputs(self.inputs)
         if compiler.static_shapes:

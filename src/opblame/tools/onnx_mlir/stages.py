@@ -20,7 +20,7 @@ from opblame.formats.mlir.tree import is_tree
 from opblame.io.streams import InputFile
 from opblame.model.compilation import GRAPH, SCHEDULE, SOURCE, Fate, Line, Listing, Place
 from opblame.model.op_kinds import Kind, kind_of_op
-from opblame.tools.base.protocol import Job
+from opblame.tools.base.session import Job
 from opblame.tools.onnx_mlir.loops import Timed, owners, timed_ops
 from opblame.tools.onnx_mlir.reports import Reports
 from opblame.tools.onnx_mlir.timers import node_remarks, timer_launches

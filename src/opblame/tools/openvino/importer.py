@@ -1,7 +1,7 @@
 """OpenVINO's execution graph and the counters of `benchmark_app`, with the model if there is one."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from rapidfuzz.distance import Indel
@@ -23,13 +23,16 @@ from opblame.model.graph import Graph, Op
 from opblame.model.op_kinds import CONTRACTIONS, kind_of_op
 from opblame.model.profile import Profile
 from opblame.model.timing import Inference, LaunchTime
+from opblame.tools.base.file_kinds import ONNX_MODEL, OPENVINO_MODEL
+from opblame.tools.base.import_files import ImportFiles
 from opblame.tools.base.importing import check_names, read_model, summed_profile
+from opblame.tools.base.tool import Progress
+from opblame.tools.openvino import BACKEND
 from opblame.tools.openvino.counter_matching import by_name, fits_type, is_sorted, pooled, starting_with
 from opblame.tools.openvino.counter_reports import CUT, Counter, read_counters
+from opblame.tools.openvino.file_kinds import COUNTERS, EXECUTION_GRAPH
 from opblame.tools.openvino.replay import converted
 from opblame.tools.openvino.xml import as_executed, read_xml
-from opblame.tools.registry import BACKENDS
-from opblame.tools.sorting import Files
 
 _SERIAL = re.compile(r"_\d+")
 _INTEGER_KERNEL = re.compile(r"(?i)_[iu]8$")
@@ -40,10 +43,10 @@ _MOST_UNFITTED, _UNFITTED_SHARE = 2, 0.05
 _FOR_NAMES = "-report_type detailed_counters writes whole names"
 
 
-def _counters(files: Files, notes: list[str]) -> tuple[list[Counter], InputFile] | None:
+def _counters(files: ImportFiles, notes: list[str]) -> tuple[list[Counter], InputFile] | None:
     """One run may leave them in several forms, of which a report in the order of running says most."""
     found = []
-    for file in files.of("ov-counters"):
+    for file in files.of(COUNTERS):
         try:
             found.append((read_counters(file.text()), file))
         except ValueError as error:
@@ -88,15 +91,17 @@ def _by_order(graph: Graph, counters: Sequence[Counter]) -> list[int | None]:
     return found
 
 
-def _source(files: Files, about: About, compile_it: bool) -> tuple[Graph | None, Graph | None, Graph | None]:
+def _source(
+    files: ImportFiles, about: About, compile_it: bool
+) -> tuple[Graph | None, Graph | None, Graph | None]:
     """The model; it as OpenVINO reads it; and the graph that OpenVINO would run here."""
-    if ir := files.one("ov-model", "models"):
+    if ir := files.one(OPENVINO_MODEL, "models"):
         about.model, about.model_sha256 = ir.name, sha256(ir.path)
-    if not (file := ir or files.one("onnx", "ONNX models")):
+    if not (file := ir or files.one(ONNX_MODEL, "ONNX models")):
         return None, None, None
     model = read_xml(files.plain(file), file.shown) if ir else read_model(files, about)
     try:
-        if BACKENDS["openvino"].missing():
+        if BACKEND.missing():
             raise RunError("OpenVINO is not installed")
         return model, *converted(files.plain(file), compile_it)
     except RunError as error:
@@ -242,9 +247,9 @@ def _as_inferred(launch: Launch) -> Launch:
     return launch._replace(basis="inferred") if launch.basis == "exact" else launch
 
 
-def import_files(files: Files, builder: CaptureBuilder, progress: Callable[[str], None]) -> Profile:
-    about, executed = builder.about, files.one("ov-graph", "execution graphs")
-    listed, shown = _counters(files, about.notes) or ([], files.of("ov-graph")[0])
+def import_files(files: ImportFiles, builder: CaptureBuilder, progress: Progress) -> Profile:
+    about, executed = builder.about, files.one(EXECUTION_GRAPH, "execution graphs")
+    listed, shown = _counters(files, about.notes) or ([], files.of(EXECUTION_GRAPH)[0])
     progress("reading the model")
     model, imported, local = _source(files, about, executed is None)
     if executed:

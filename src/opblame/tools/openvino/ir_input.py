@@ -10,7 +10,7 @@ from opblame.model.errors import OpblameError
 from opblame.model.graph import Graph
 from opblame.model.tensors import TensorSpec
 from opblame.runtime.inputs import Array, make_inputs
-from opblame.tools.base.protocol import Job
+from opblame.tools.base.session import Job
 from opblame.tools.openvino.standalone import NARROW_TYPES
 from opblame.tools.openvino.xml import numpy_dtype, read_xml, weights_needed
 

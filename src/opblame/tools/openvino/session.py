@@ -18,7 +18,7 @@ from opblame.runtime.sampler import Sampler
 from opblame.runtime.trial import HostedTrial, Trial
 from opblame.runtime.worker import Failure
 from opblame.tools.base.graph_session import GraphSession
-from opblame.tools.base.protocol import STATE_NOTE, Job
+from opblame.tools.base.session import STATE_NOTE, Job
 from opblame.tools.openvino.counters import inferences, same_ops
 from opblame.tools.openvino.cutter import IrCutter
 from opblame.tools.openvino.ir_input import Loaded, load_ir
@@ -63,7 +63,7 @@ class OpenVinoSession(GraphSession):
     def _load(self) -> None:
         job = self._job
         job.progress("reading the model")
-        content, kind = self._content(("onnx", "openvino"))
+        content, kind = self._job.content()
         self._is_ir = kind == "openvino"
         model = self._model = load_ir(job, content) if self._is_ir else self._load_onnx(content)
         self.inputs, self._builder.about.inputs = model.inputs, describe_inputs(model.inputs)

@@ -1,20 +1,47 @@
 """ONNX Runtime, through its Python interface and its profiler."""
 
-from opblame.tools.base.protocol import Backend, Job, Session
+from typing import TYPE_CHECKING
+
+from opblame.tools.base.backend import Backend
+from opblame.tools.base.file_kinds import ONNX_MODEL
+from opblame.tools.base.tool import Importer, Progress, Tool
+from opblame.tools.ort.file_kinds import PROFILE
+
+if TYPE_CHECKING:
+    from opblame.build.builder import CaptureBuilder
+    from opblame.model.profile import Profile
+    from opblame.tools.base.import_files import ImportFiles
+    from opblame.tools.base.session import Job, Session
 
 
-def _open(job: Job) -> Session:
+def _open(job: "Job") -> "Session":
     from opblame.tools.ort.session import OrtSession
 
     return OrtSession(job)
 
 
-BACKEND = Backend(
-    "ort",
-    ("onnxruntime",),
-    ("onnx",),
-    _open,
-    extra=None,
-    numpy_2_from=(1, 19),
-    stated=("opt", "provider", "shapes"),
+def _import(files: "ImportFiles", builder: "CaptureBuilder", progress: Progress) -> "Profile | None":
+    from opblame.tools.ort.importer import import_files
+
+    return import_files(files, builder, progress)
+
+
+TOOL = Tool(
+    backend=Backend(
+        name="ort",
+        title="ONNX Runtime",
+        formats=("onnx",),
+        open=_open,
+        packages=("onnxruntime",),
+        numpy_2_from=(1, 19),
+        stated_options=("opt", "provider", "shapes"),
+        references={"onnx": "ort,opt=0"},
+    ),
+    importer=Importer(
+        title="a profile of ONNX Runtime",
+        reads="profiles of ONNX Runtime",
+        kinds=(PROFILE,),
+        beside=(ONNX_MODEL,),
+        import_files=_import,
+    ),
 )

@@ -1,13 +1,13 @@
 """Turns the events of a profile into spans of the optimised graph's ops, and gives those their shapes."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from opblame.build.matching.hints import HintedOp
 from opblame.model.graph import UNKNOWN, Graph, Op, Shapes
 from opblame.model.op_kinds import Kind, kind_of_op
-from opblame.model.timing import Span
+from opblame.model.timing import Span, Track
 from opblame.tools.ort.optimised import edgeless_op
 from opblame.tools.ort.options import CPU
 from opblame.tools.ort.site_matching import Tie, Ties
@@ -57,6 +57,7 @@ class EventReader:
         self._ops = [op for _, op in graph.walk()]
         self._sessions: list[Mapping[OpId, Kernel]] = []
         """The kernels of each profile so far. A session gives one profile."""
+        self._tracks: dict[int, Track] = defaultdict(lambda: Track("thread", len(self._tracks)))
         if ties:
             self._add_ties(ties)
 
@@ -73,7 +74,12 @@ class EventReader:
 
     def spans_of(self, placed: Iterable[Placed], zero: int) -> list[Span]:
         spans = [
-            Span(self.positions[site], zero + event.start * _NANOSECONDS, zero + event.end * _NANOSECONDS)
+            Span(
+                self.positions[site],
+                zero + event.start * _NANOSECONDS,
+                zero + event.end * _NANOSECONDS,
+                self._tracks[event.thread],
+            )
             for event, site, _ in placed
         ]
         spans.sort(key=lambda span: span.start)

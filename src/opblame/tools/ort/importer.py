@@ -1,10 +1,9 @@
 """A profile of ONNX Runtime, with the model if there is one."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from opblame.build.builder import CaptureBuilder
-from opblame.formats.chrome import events as chrome
 from opblame.formats.pseudocode import name_nodes
 from opblame.model.capture import About
 from opblame.model.cold_start import is_cold
@@ -13,16 +12,19 @@ from opblame.model.graph import Graph, Op
 from opblame.model.notes import Alarm, Unmeasured
 from opblame.model.profile import Profile
 from opblame.model.timing import Inference, LaunchTime, Span
+from opblame.tools.base.file_kinds import ONNX_MODEL
+from opblame.tools.base.import_files import ImportFiles
 from opblame.tools.base.importing import check_names, read_model, set_apart, summed_profile
+from opblame.tools.base.tool import Progress
 from opblame.tools.ort import model_checks as checks
 from opblame.tools.ort.events import EventReader
+from opblame.tools.ort.file_kinds import PROFILE
 from opblame.tools.ort.optimised import edgeless_op, named_after
-from opblame.tools.ort.profile import queues_its_work
+from opblame.tools.ort.profile import ProfileReader, queues_its_work
 from opblame.tools.ort.replay import Model, replay
 from opblame.tools.ort.site_matching import Tie, Ties, stated_nodes
 from opblame.tools.ort.sites import OpId, Scope, Site, distinct_ops, walk
 from opblame.tools.ort.totals import FileTotals, Totals
-from opblame.tools.sorting import Files
 
 _PROFILER_MICROSECONDS = 3
 """The profiler adds about this much to each event, and as much again between two."""
@@ -38,11 +40,11 @@ def _starts_cold(file: FileTotals) -> bool:
     return is_cold([first.microseconds, *(run.microseconds for run in later if run.written >= first.written)])
 
 
-def _read(files: Files, about: About, progress: Callable[[str], None]) -> Totals:
-    totals, profiles = Totals(), files.of("ort-profile")
+def _read(files: ImportFiles, about: About, progress: Progress) -> Totals:
+    totals, profiles = Totals(), files.of(PROFILE)
     for profile in profiles:
         progress(f"reading {profile.name}")
-        file = totals.read(reader := chrome.EventReader(profile))
+        file = totals.read(reader := ProfileReader(profile))
         about.notes += reader.notes()
         if not file.kernels and (damage := reader.notes()):
             raise OpblameError(
@@ -158,8 +160,8 @@ def _telling_names(names: Mapping[Site, str], model: Graph, optimised: Sequence[
     ]
 
 
-def _with_model(files: Files, totals: Totals, model: Graph, about: About) -> EventReader:
-    file, shown = files.of("onnx")[0], files.of("ort-profile")[0]
+def _with_model(files: ImportFiles, totals: Totals, model: Graph, about: About) -> EventReader:
+    file, shown = files.of(ONNX_MODEL)[0], files.of(PROFILE)[0]
     stated = stated_nodes(model)
     name_nodes(model)
     kept = Ties(stated, is_optimised=False).of(totals.top, model)
@@ -186,8 +188,8 @@ def _with_model(files: Files, totals: Totals, model: Graph, about: About) -> Eve
     return EventReader(graph, totals.top, ties)
 
 
-def import_files(files: Files, builder: CaptureBuilder, progress: Callable[[str], None]) -> Profile:
-    about, shown = builder.about, files.of("ort-profile")[0]
+def import_files(files: ImportFiles, builder: CaptureBuilder, progress: Progress) -> Profile:
+    about, shown = builder.about, files.of(PROFILE)[0]
     totals, model = _read(files, about, progress), read_model(files, about)
     about.notes += _alarms(totals)
     if model is None:

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from opblame.io.streams import InputFile
 from opblame.model.errors import OpblameError, RunError
 from opblame.model.graph import Graph
 from opblame.model.notes import Alarm, Unmeasured
@@ -13,7 +14,7 @@ from opblame.runtime.reproducer_script import Script
 from opblame.runtime.sampler import Sampler
 from opblame.runtime.trial import HostedTrial, Trial
 from opblame.tools.base.graph_session import GraphSession
-from opblame.tools.base.protocol import Job
+from opblame.tools.base.session import Job
 from opblame.tools.ort.launch_probe import LaunchProbe
 from opblame.tools.ort.options import CPU, LEVELS, Options
 
@@ -74,7 +75,7 @@ class OrtSession(GraphSession):
             self._read_executed(saved)
 
     def _read_model(self) -> None:
-        content, _ = self._content(("onnx",))
+        content, _ = self._job.content()
         from opblame.formats.onnx.graph import typed_graph
         from opblame.tools.base.onnx_input import fit_to_inputs, load_onnx, usable_file
 
@@ -141,13 +142,14 @@ class OrtSession(GraphSession):
         return self._end_profile(self._observed, timed, warm_up)
 
     def _end_profile(self, host: Host, timed: list[Timed], warm_up: int) -> list[Inference]:
-        from opblame.tools.ort.profile import read_profile
+        from opblame.tools.ort.profile import ProfileReader
 
         file, zero = host.call("write its profile", "end_profile")
         self._job.processes.check_room()
-        count, profile = len(timed) - warm_up, read_profile(Path(file))
+        count, profile = len(timed) - warm_up, ProfileReader(InputFile(Path(file)))
+        runs = [inference.events for inference in profile.inferences()]
+        self._kernels = profile.kernels
         Path(file).unlink()
-        runs, self._kernels = profile.inferences, profile.kernels
         if len(runs) < len(timed):
             whole = max(0, len(runs) - warm_up)
             kept = "so the warm-up counts instead" if runs else "so most of the first is unattributed"

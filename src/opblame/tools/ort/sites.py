@@ -1,4 +1,4 @@
-"""The ops of a profile, as a tree of loops and branches. Both readers of ONNX Runtime's profile fill it.
+"""The ops of a profile, as a tree of loops and branches.
 
 A name does not identify an op. Nodes may have none or share one, and each body numbers its nodes anew.
 So an op is known by its name, type and index, and by the loop or branch within whose event it ran.

@@ -3,13 +3,29 @@
 It is for `check`, and has no times.
 """
 
-from opblame.tools.base.protocol import Backend, Job, Session
+from typing import TYPE_CHECKING
+
+from opblame.tools.base.backend import Backend
+from opblame.tools.base.tool import Tool
+
+if TYPE_CHECKING:
+    from opblame.tools.base.session import Job, Session
 
 
-def _open(job: Job) -> Session:
+def _open(job: "Job") -> "Session":
     from opblame.tools.reference.session import ReferenceSession
 
     return ReferenceSession(job)
 
 
-BACKEND = Backend("reference", ("onnx",), ("onnx", "openvino"), _open, extra=None, timed=False)
+TOOL = Tool(
+    backend=Backend(
+        name="reference",
+        title="onnx.reference",
+        formats=("onnx", "openvino"),
+        open=_open,
+        packages=("onnx",),
+        timed=False,
+        references={"openvino": "reference"},
+    )
+)

@@ -9,7 +9,7 @@ from opblame.model.notes import Alarm, Unmeasured
 from opblame.runtime.host import Hosted
 from opblame.runtime.inputs import Array, describe_inputs
 from opblame.tools.base.graph_session import GraphSession
-from opblame.tools.base.protocol import Job
+from opblame.tools.base.session import Job
 
 _FOR_ONNX = Hosted("onnx.reference", "onnx", Path(__file__).with_name("hosted.py"))
 _FOR_IR = Hosted("the reference for OpenVINO IR", "openvino", Path(__file__).with_name("ir_hosted.py"))
@@ -28,7 +28,7 @@ class ReferenceSession(GraphSession):
         super().__init__(job, _FOR_IR if self._is_ir else _FOR_ONNX)
 
     def _load(self) -> None:
-        content, _ = self._content(("onnx", "openvino"))
+        content, _ = self._job.content()
         arguments = self._read_ir(content) if self._is_ir else self._read_onnx(content)
         self._builder.about.inputs = describe_inputs(self.inputs)
         self._plain.call(f"load {self._job.model}", "load", **arguments)

@@ -19,7 +19,7 @@ from opblame.runtime.inputs import Array, describe_inputs
 from opblame.runtime.reproducer_script import Script
 from opblame.runtime.sampler import ANONYMOUS, Hit, Sampler
 from opblame.runtime.trial import HostedTrial, Trial
-from opblame.tools.base.protocol import STATE_NOTE, Job
+from opblame.tools.base.session import STATE_NOTE, Job
 from opblame.tools.tensorflow.dialect.dataflow import Shapes
 from opblame.tools.tensorflow.source import HOSTED, TfSource
 

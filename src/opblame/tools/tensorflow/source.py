@@ -10,8 +10,7 @@ from opblame.model.graph import Graph
 from opblame.model.tensors import TensorSpec
 from opblame.runtime.host import Host, Hosted
 from opblame.runtime.inputs import make_inputs
-from opblame.tools.base.protocol import Job, readable_content
-from opblame.tools.tensorflow import FORMATS
+from opblame.tools.base.session import Job
 from opblame.tools.tensorflow.dialect.cutter import TfCutter
 from opblame.tools.tensorflow.dialect.dataflow import Shapes, read_dataflow
 from opblame.tools.tensorflow.dialect.module import Function, Module
@@ -35,7 +34,7 @@ def _entry(job: Job, module: Module, wanted: str | None) -> Function:
 
 class TfSource:
     def __init__(self, job: Job, host: Host) -> None:
-        content, kind = readable_content(job, HOSTED.title, FORMATS)
+        content, kind = job.content()
         self._file, self._shown = job.processes.folder / "normal.mlir", str(job.model)
         wanted, is_saved = job.setup.get("function"), kind != "tf-mlir"
         host.send("extend", libraries=job.setup.libraries())

@@ -1,7 +1,7 @@
 """The folder of `--xla_dump_to`, with a trace of its run if there is one."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from opblame.build.builder import CaptureBuilder
@@ -16,11 +16,14 @@ from opblame.model.notes import Unmeasured, unmeasured_in
 from opblame.model.profile import Profile
 from opblame.model.text import some
 from opblame.model.timing import LaunchTime
+from opblame.tools.base.chrome_traces import read_trace
+from opblame.tools.base.file_kinds import CHROME_TRACE
+from opblame.tools.base.import_files import ImportFiles
 from opblame.tools.base.importing import summed_profile
-from opblame.tools.pytorch.importer import read_trace
-from opblame.tools.sorting import Files
+from opblame.tools.base.tool import Progress
 from opblame.tools.xla.dump import FIRST, LAST, Dump
 from opblame.tools.xla.events import OwnEvents, other_modules, own_events
+from opblame.tools.xla.file_kinds import HLO_DUMP
 from opblame.tools.xla.hlo import Hlo, read_hlo
 from opblame.tools.xla.optimised_module import Compiled
 from opblame.tools.xla.origins import PLUMBING, scheduled
@@ -36,10 +39,10 @@ class _Module(NamedTuple):
     identity: XlaModule
 
 
-def _modules(files: Files) -> list[_Module]:
+def _modules(files: ImportFiles) -> list[_Module]:
     """The largest comes first. A program compiles small ones too, for its constants and conversions."""
     groups: dict[str, dict[str, InputFile]] = {}
-    for file in files.of("hlo"):
+    for file in files.of(HLO_DUMP):
         found, name = _MODULE.match(file.name), file.name.removesuffix(".gz").removesuffix(".zst")
         groups.setdefault(found[0] if found else "", {})[name] = file
     modules = []
@@ -61,11 +64,11 @@ def _instructions(module: _Module) -> set[str]:
 
 
 def _traced_module(
-    modules: Sequence[_Module], files: Files, about: About
+    modules: Sequence[_Module], file: InputFile, about: About
 ) -> tuple[_Module, Trace, OwnEvents]:
     """Returns the largest module that the trace has times of."""
     names = [_instructions(module) for module in modules]
-    trace = read_trace(files, about, set[str]().union(*names))
+    trace = read_trace(file, about, set[str]().union(*names))
     ops = list(trace.ops.values())
     for module, own in zip(modules, names, strict=True):
         others = [
@@ -79,7 +82,7 @@ def _traced_module(
     if not unmeasured_in(about.notes):
         _last(modules[0].files, [])  # It says so if the module is damaged.
         title = modules[0].title or next(iter(modules[0].files))
-        raise OpblameError(f"{files.of('trace')[0]} times no instruction of {title}", ONE_BUILD)
+        raise OpblameError(f"{file} times no instruction of {title}", ONE_BUILD)
     return modules[0], trace, OwnEvents([], "")
 
 
@@ -132,10 +135,11 @@ def _named_ops(hlo: Hlo) -> dict[str, str]:
     }
 
 
-def import_files(files: Files, builder: CaptureBuilder, progress: Callable[[str], None]) -> Profile:
+def import_files(files: ImportFiles, builder: CaptureBuilder, progress: Progress) -> Profile:
     about = builder.about
     modules = _modules(files)
-    traced = _traced_module(modules, files, about) if files.of("trace") else None
+    trace_file = files.one(CHROME_TRACE, "traces")
+    traced = _traced_module(modules, trace_file, about) if trace_file else None
     name, module, _ = traced[0] if traced else modules[0]
     if others := [each.title for each in modules if each.title != name]:
         about.notes.append(

@@ -4,7 +4,7 @@ import os
 from functools import partial
 
 from opblame.model.errors import OpblameError
-from opblame.tools.base.protocol import Job
+from opblame.tools.base.session import Job
 from opblame.tools.tensorflow.dialect.dataflow import Shapes
 from opblame.tools.tensorflow.dialect.module import CONSTANTS, marked_line
 from opblame.tools.tensorflow.session import TfSession

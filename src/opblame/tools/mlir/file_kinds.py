@@ -1,0 +1,46 @@
+"""How the files of an MLIR compiler, of binutils and of perf are told from others."""
+
+import re
+
+from opblame.formats.mlir.log import BANNER
+from opblame.io import files
+from opblame.tools.base.file_kinds import Evidence, FileHead, FileKind
+from opblame.tools.onnx_mlir.reports import REPORT
+
+_OBJDUMP_LINE = re.compile(
+    r"^(?:Disassembly of section \S+:|[0-9a-f]{8,16} <.*>:|File name +Line number +Starting address.*"
+    r"|Program Headers:) *$",
+    re.MULTILINE,
+)
+_PERF_SCRIPT_LINE = re.compile(
+    r"PERF_RECORD_MMAP|^.*\d\.\d{6,9}: +(?:\d+ +)?[\w:/.=,-]+: *(?:[0-9a-f]+ .*)?$"
+    r"|^(?:.*\d\.\d{6,9}:)?[ \t]+[0-9a-f]{4,16} (?:.+ )?\((?:[/.\[].*|\S+\.so\S*)\)$",
+    re.MULTILINE,
+)
+_MAX_LINE_LENGTH = 400
+"""The pattern for perf's lines would be slow on a long line of another file."""
+
+
+def _has_dumps_or_reports(text: str) -> bool:
+    # The plain searches are far quicker than the patterns.
+    has_dump = "IR Dump " in text and BANNER.search(text)
+    return bool(has_dump or ("-REPORT==" in text and REPORT.search(text)))
+
+
+def _is_perf_script(head: FileHead) -> bool:
+    line_starts = "\n".join(line[:_MAX_LINE_LENGTH] for line in head.text.split("\n"))
+    return bool(_PERF_SCRIPT_LINE.search(line_starts))
+
+
+COMPILER_LOG = FileKind(
+    "pass log, or onnx-mlir's reports",
+    Evidence.LOG_LINE,
+    matches=lambda head: _has_dumps_or_reports(head.text),
+    occurs_in=_has_dumps_or_reports,
+)
+BINARY = FileKind("ELF file", Evidence.MAGIC_NUMBER, lambda head: head.data.startswith(files.ELF))
+OBJDUMP = FileKind(
+    "objdump's output", Evidence.LINE_SHAPE, lambda head: bool(_OBJDUMP_LINE.search(head.text))
+)
+PERF_DATA = FileKind("perf.data", Evidence.MAGIC_NUMBER, lambda head: head.data.startswith(files.PERF_DATA))
+PERF_SCRIPT = FileKind("output of perf script", Evidence.LINE_SHAPE, _is_perf_script)
