@@ -17,6 +17,7 @@ from opblame.formats.onnx.graph import read_graph
 from opblame.formats.onnx.inputs import input_specs
 from opblame.formats.pseudocode import read_source
 from opblame.io import files
+from opblame.io.streams import InputFile
 from opblame.model.setup import Setup
 from opblame.model.tensors import TensorSpec
 from opblame.runtime.inputs import InputRequest, make_inputs
@@ -32,7 +33,7 @@ TEXT = "func.func @main() {\n  return\n}\n" * 20 + "// é\n"
         TEXT.replace("\n", "\r\n").encode(),
         TEXT.encode("utf-8-sig"),
         TEXT.encode("utf-16"),
-        TEXT.encode("utf-16-be"),
+        ("\ufeff" + TEXT).encode("utf-16-be"),
         TEXT.replace("func.func", "\x1b[1;32mfunc.func\x1b[0m").encode(),
         "".join(f"2026-01-02T03:04:05.678Z {line}\n" for line in TEXT.splitlines()).encode(),
         gzip.compress(TEXT.encode()),
@@ -42,7 +43,8 @@ TEXT = "func.func @main() {\n  return\n}\n" * 20 + "// é\n"
 def test_text_as_people_save_it(tmp_path, data):
     (path := tmp_path / "m").write_bytes(data)
     content = files.unpacked(path, tmp_path)
-    assert (files.model_format(content, path), files.clean_file(content, tmp_path).read_bytes().decode()) == (
+    cleaned = InputFile(content).clean_path(tmp_path)
+    assert (files.model_format(content, path), cleaned.read_bytes().decode()) == (
         "mlir",
         TEXT,
     )
@@ -55,6 +57,7 @@ def test_text_as_people_save_it(tmp_path, data):
         (b"hello, world\n", "neither an ONNX model nor MLIR"),
         (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
         (b"\n<!DOCTYPE html>", "a web page"),
+        (TEXT.encode("utf-16-be"), "UTF-16 without a byte order mark.*save it as UTF-8"),
         (b"PK\x03\x04", "torch.onnx.export"),
         (gzip.compress(TEXT.encode())[:-12], "cut off"),
         (zstandard.compress(TEXT.encode())[:-4], "cut off"),

@@ -13,7 +13,7 @@ from typing import Literal, NoReturn
 
 from opblame.io import limits
 from opblame.io.packed import is_packed, refuse_early, unpack
-from opblame.io.plain_text import clean_text
+from opblame.io.plain_text import clean_text, refuse_other_encodings
 from opblame.model.errors import OpblameError, unreadable
 
 ModelFormat = Literal["onnx", "mlir", "mlir-bytecode", "openvino", "tf-mlir", "savedmodel", "keras"]
@@ -67,7 +67,10 @@ def read_blocks(path: Path) -> Iterator[bytes]:
 def whole_text(content: Path, shown: Path) -> str:
     if content.stat().st_size > limits.WHOLE_TEXT:
         raise limits.too_large(shown)
-    return clean_text(content.read_bytes())
+    text = clean_text(content.read_bytes())
+    if "\0" in text:
+        refuse_other_encodings(text.encode(), shown)
+    return text
 
 
 def write_whole(path: Path, content: str | bytes) -> None:
@@ -117,10 +120,10 @@ def _plain_blocks(path: Path) -> Iterator[bytes]:
 
 
 def unpacked(path: Path, folder: Path) -> Path:
-    """`path` itself, or its contents as a file in `folder` if it is gzip or zstd."""
+    """`path` itself, or its contents as a file in `folder` if it is compressed."""
     if saved := saved_model(path):
         return saved
-    if not is_packed(head(path, 4)):
+    if not is_packed(head(path)):
         return path
     refuse_early(read_blocks(path), path)
     with (target := folder / "unpacked").open("wb") as plain:
@@ -130,7 +133,7 @@ def unpacked(path: Path, folder: Path) -> Path:
 
 def peek_format(path: Path) -> ModelFormat:
     """Of a file that may be compressed."""
-    if saved_model(path) or not is_packed(head(path, 4)):
+    if saved_model(path) or not is_packed(head(path)):
         return model_format(path, path)
     start, blocks = b"", _plain_blocks(path)
     while len(start) < BLOCK and (block := next(blocks, b"")):
@@ -146,16 +149,6 @@ def contains(path: Path, *needles: bytes) -> bool:
             if any(needle in last for needle in needles):
                 return True
     return False
-
-
-def clean_file(path: Path, folder: Path) -> Path:
-    """`path` itself if it needs no cleaning, as a text with its weights in it is large; else a clean copy."""
-    start = head(path, 256)
-    if start.isascii() and clean_text(start).encode() == start and not contains(path, b"\r", b"\x1b"):
-        return path
-    target = folder / "cleaned"
-    target.write_bytes(clean_text(path.read_bytes()).encode())
-    return target
 
 
 def model_format(content: Path, shown: Path) -> ModelFormat:
@@ -183,12 +176,14 @@ def model_format_of(start: bytes, shown: Path) -> ModelFormat:
     # A serialised ModelProto starts with field 1, `ir_version`, a small number.
     if start[0] == 0x08 and start[1:2] < b"\x40":
         return "onnx"
-    if re.match(r"\s*(<\?xml[^>]*>\s*)?(?><!--.*?-->\s*)*+<net\b", clean_text(start), re.DOTALL):
+    text = clean_text(start)
+    if re.match(r"\s*(<\?xml[^>]*>\s*)?(?><!--.*?-->\s*)*+<net\b", text, re.DOTALL):
         return "openvino"
-    if _TF_OP.search(clean_text(start)):
+    if _TF_OP.search(text):
         return "tf-mlir"
-    if _MLIR_START.search(clean_text(start)):
+    if _MLIR_START.search(text):
         return "mlir"
+    refuse_other_encodings(text.encode(), shown)
     raise UnknownFormat(
         f"{shown} is neither an ONNX model nor MLIR nor OpenVINO IR",
         "give an .onnx, .mlir or .xml file, or a SavedModel; for a oneDNN log, use `opblame top`",

@@ -1,39 +1,64 @@
-"""Text as its tool wrote it, whatever a terminal, an editor or a CI system made of it."""
+"""Every reader gets its text through these functions, which undo what a terminal, an editor or CI did to it.
+
+Text is UTF-8 unless a byte order mark says that it is UTF-16. No encoding is guessed.
+"""
 
 import codecs
 import re
+from collections.abc import Iterator
+from itertools import chain
 
-_BOMS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-)
-_RETURN = re.compile(r"\r+\n?")
-_COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
-_CI_PREFIX = re.compile(r"^\[?\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:[.,]\d+)?Z?\]? ?", re.MULTILINE)
+from opblame.model.errors import OpblameError
+
+_RETURN = re.compile(rb"\r+\n?")
+_COLOUR = re.compile(rb"\x1b\[[0-9;?]*[A-Za-z]")
+_CI_PREFIX = re.compile(rb"^\[?\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:[.,]\d+)?Z?\]? ?", re.MULTILINE)
+_ZEROS_BETWEEN_LETTERS = re.compile(rb"\0(?:[\t\n\r -~]\0{1,3}){12}")
 
 
-def encoding_of(start: bytes) -> str:
-    if marked := next((name for mark, name in _BOMS if start.startswith(mark)), None):
-        return marked
-    # UTF-16 without a mark: mostly ASCII, so every other byte is zero.
-    even, odd = start[0:200:2], start[1:200:2]
-    wide = "utf-16-le" if odd.count(0) > even.count(0) else "utf-16-be"
-    many, few = sorted((even.count(0), odd.count(0)), reverse=True)
-    return wide if many > 0.8 * len(even) > few else "utf-8"
+def as_utf8(blocks: Iterator[bytes]) -> Iterator[bytes]:
+    """Recodes UTF-16 that has a byte order mark. Other bytes pass as they are, as they may be a binary's."""
+    import webencodings  # TensorFlow's worker imports this module, and has none of opblame's dependencies.
+
+    first = next(blocks, b"")
+    blocks = chain([first], blocks)
+    _, encoding = webencodings.decode(first, webencodings.UTF8)
+    if encoding is webencodings.UTF8:
+        return blocks
+    texts, _ = webencodings.iter_decode(blocks, encoding)
+    return map(str.encode, texts)
 
 
-def clean_lines(text: str) -> str:
-    """Without a byte order mark, colour codes, CRLF or CI time stamps."""
-    if "\r" in text:
-        text = _RETURN.sub("\n", text)
-    if "\x1b" in text:
-        text = _COLOUR.sub("", text)
-    text = text.removeprefix("\ufeff")
-    return _CI_PREFIX.sub("", text) if _CI_PREFIX.match(text) else text
+def refuse_other_encodings(data: bytes, name: object) -> None:
+    """Raises for UTF-32 and for unmarked UTF-16, whose lines a reader would pass over in silence."""
+    if b"\0" in data and _ZEROS_BETWEEN_LETTERS.search(data):
+        raise OpblameError(
+            f"{name} has zero bytes between its letters: "
+            "it holds UTF-16 without a byte order mark, or UTF-32",
+            "save it as UTF-8, as in: iconv -f UTF-16LE -t UTF-8; if PowerShell's >> added to it, "
+            "write a new file with >",
+        )
+
+
+def without_control_codes(data: bytes) -> bytes:
+    """Removes colour codes from UTF-8, and ends each line with a line feed."""
+    if b"\r" in data:
+        data = data.replace(b"\r\n", b"\n")  # This usual case is far quicker without a pattern.
+    if b"\r" in data:
+        data = _RETURN.sub(b"\n", data)
+    if b"\x1b" in data:
+        data = _COLOUR.sub(b"", data)
+    return data
+
+
+def clean_lines(data: bytes) -> bytes:
+    """Removes control codes, a byte order mark and a CI system's time stamps from whole lines of UTF-8."""
+    data = without_control_codes(data).removeprefix(codecs.BOM_UTF8)
+    if _CI_PREFIX.match(data):
+        return _CI_PREFIX.sub(b"", data)
+    return data
 
 
 def clean_text(data: bytes) -> str:
-    return clean_lines(data.decode(encoding_of(data), errors="replace"))
+    """Decodes and cleans the bytes of a file, or of its start."""
+    return clean_lines(b"".join(as_utf8(iter([data])))).decode(errors="replace")

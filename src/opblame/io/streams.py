@@ -1,14 +1,14 @@
-"""A text of any size as blocks of UTF-8, from a file or a pipe, compressed or not, in any encoding."""
+"""A text of any size as blocks of UTF-8, from a file or a pipe, compressed or not."""
 
 import codecs
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
 
 from opblame.io import limits
-from opblame.io.files import ELF, PERF_DATA, STDIN, head, read_blocks
+from opblame.io.files import STDIN, head, read_blocks
 from opblame.io.packed import is_packed, refuse_early, unpack
-from opblame.io.plain_text import clean_lines, encoding_of
+from opblame.io.plain_text import as_utf8, clean_lines, refuse_other_encodings
 from opblame.model.errors import OpblameError
 
 _START = 1 << 18
@@ -20,15 +20,6 @@ def _peek(blocks: Iterator[bytes], size: int) -> tuple[bytes, Iterator[bytes]]:
     while len(start) < size and (block := next(blocks, b"")):
         start += block
     return start, chain([start], blocks)
-
-
-def _as_utf8(blocks: Iterator[bytes], name: object, damaged: Callable[[str], None]) -> Iterator[bytes]:
-    """`damaged` is told if a compressed text ends early. Invalid UTF-8 is passed on as it is."""
-    start, blocks = _peek(blocks, 4)
-    start, blocks = _peek(unpack(blocks, name, damaged) if is_packed(start) else blocks, 200)
-    if (encoding := encoding_of(start)).startswith("utf-8") or start.startswith((ELF, PERF_DATA)):
-        return blocks
-    return (text.encode() for text in codecs.iterdecode(blocks, encoding, "replace"))
 
 
 def is_stream(path: Path) -> bool:
@@ -54,7 +45,7 @@ def _with_short_strings(blocks: Iterator[bytes]) -> Iterator[bytes]:
 
 def _clean(lines: bytes) -> str:
     """A terminal may have padded each line."""
-    text = clean_lines(lines.decode(errors="replace"))
+    text = clean_lines(lines).decode(errors="replace")
     return "\n".join(map(str.rstrip, text.split("\n"))) if " \n" in text or "\t\n" in text else text
 
 
@@ -67,25 +58,31 @@ class InputFile:
         self.damage: list[str] = []
         """Why the last reading ended early, if it did."""
         self._rest: Iterator[bytes] | None = None
-        if not is_stream(path) and is_packed(head(path, 4)):
+        if not is_stream(path) and is_packed(head(path)):
             refuse_early(read_blocks(path), self)
-        start, rest = _peek(self.blocks(), _START)
+        start, rest = _peek(self._content(), _START)
         self.start = start[: 2 * _START]
         self._rest = rest if is_stream(path) else None
 
     def __str__(self) -> str:
         return self.name if self.shown == STDIN else str(self.shown)
 
-    def blocks(self) -> Iterator[bytes]:
+    def _content(self) -> Iterator[bytes]:
         if self._rest:
             return self._rest
         self.damage.clear()
-        return _as_utf8(read_blocks(self.path), self, self.damage.append)
+        return as_utf8(unpack(read_blocks(self.path), self, self.damage.append))
+
+    def blocks(self) -> Iterator[bytes]:
+        """Yields the text as UTF-8 that is not cleaned yet. Invalid bytes are passed on as they are."""
+        for block in self._content():
+            refuse_other_encodings(block, self)
+            yield block
 
     def kept_at(self, path: Path) -> "InputFile":
         """Unpacked into a file, which can be read again."""
         with path.open("wb") as file:
-            file.writelines(self.blocks())
+            file.writelines(self._content())
         return InputFile(path, self.shown)
 
     def chunks(self) -> Iterator[str]:
@@ -105,15 +102,34 @@ class InputFile:
         if rest := b"".join(held):
             yield _clean(rest)
 
-    def pieces(self) -> Iterator[str]:
-        """Clean text for a format that has no use for lines, and may be a single one of gigabytes."""
-        decoder, held = codecs.getincrementaldecoder("utf-8")("replace"), b""
+    def _clean_blocks(self) -> Iterator[bytes]:
+        held = b""
         for block in self.blocks():
             held += block
-            if end := held.rfind(b"\n") + 1 or len(held) * (len(held) > _START):
-                yield clean_lines(decoder.decode(held[:end]))
+            end = held.rfind(b"\n") + 1
+            if not end and len(held) > _START:
+                end = len(held)
+            if end:
+                yield clean_lines(held[:end])
                 held = held[end:]
-        yield clean_lines(decoder.decode(held, True))
+        yield clean_lines(held)
+
+    def pieces(self) -> Iterator[str]:
+        """Clean text for a format that has no use for lines, and may be a single one of gigabytes."""
+        return codecs.iterdecode(self._clean_blocks(), "utf-8", "replace")
+
+    def clean_path(self, folder: Path) -> Path:
+        """Returns a file with the clean text, for another program to read.
+
+        A text with its weights in it is large, so it is copied into `folder` only if cleaning changes it.
+        """
+        with self.path.open("rb") as file:
+            if all(block == file.read(len(block)) for block in self._clean_blocks()) and not file.read(1):
+                return self.path
+        copy = folder / "cleaned"
+        with copy.open("wb") as file:
+            file.writelines(self._clean_blocks())
+        return copy
 
     def _joined(self, parts: Iterable[str]) -> str:
         held, length = [], 0

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from opblame.formats.mlir.onnx_dialect import HAS_ONNX_DIALECT
-from opblame.io.files import UnknownFormat, head, model_format_of, refuse_flatbuffer, saved_model
+from opblame.io.files import UnknownFormat, model_format_of, refuse_flatbuffer, saved_model
 from opblame.io.streams import InputFile, is_stream
 from opblame.tools.base.file_kinds import (
     GRAPH_MODELS,
@@ -20,7 +20,6 @@ from opblame.tools.registry import IMPORTERS
 
 _KINDS = sorted((kind for importer in IMPORTERS for kind in importer.kinds), key=lambda kind: kind.evidence)
 _KIND_OF_MODEL = {"onnx": ONNX_MODEL, "openvino": OPENVINO_MODEL, "mlir": MLIR_MODULE, "tf-mlir": MLIR_MODULE}
-_FLATBUFFER_HEADER_BYTES = 8
 
 
 def _first_match(kinds: Iterable[FileKind], start: FileHead) -> FileKind | None:
@@ -37,8 +36,7 @@ def _model_kind(file: InputFile) -> FileKind | None:
 
 
 def _kind_at_start(file: InputFile) -> FileKind | None:
-    if not is_stream(file.path):
-        refuse_flatbuffer(head(file.path, _FLATBUFFER_HEADER_BYTES), file.shown)
+    refuse_flatbuffer(file.start, file.shown)
     start = FileHead(file.start)
     stronger = (kind for kind in _KINDS if kind.evidence < Evidence.MODEL_FORMAT)
     weaker = (kind for kind in _KINDS if kind.evidence > Evidence.MODEL_FORMAT)

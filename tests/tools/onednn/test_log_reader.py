@@ -186,8 +186,6 @@ SAVED = {
     "CR": lambda text: text.replace("\n", "\r"),
     "BOM": lambda text: text.encode("utf-8-sig"),
     "UTF-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
-    "UTF-16 without a mark": lambda text: text.encode("utf-16-be"),
-    "UTF-16 appended": lambda text: b"plain\n" * 50 + text.encode("utf-16"),
     "gzip": lambda text: gzip.compress(text.encode()),
     "two gzips": lambda text: gzip.compress(text[:300].encode()) + gzip.compress(text[300:].encode()),
     "zstd of UTF-16": lambda text: zstandard.compress(text.encode("utf-16")),
@@ -212,6 +210,21 @@ def test_a_log_as_people_save_it_reads_like_a_clean_one(form, copies, tmp_path):
     top, clean = top_of(tmp_path, SAVED[form](text)), top_of(tmp_path, text)
     assert times(top) == [pytest.approx(row) for row in times(clean)]
     assert top["log"]["lines"] == clean["log"]["lines"] == {"header": 3, "exec": 8 * copies}
+
+
+OTHER_ENCODINGS = {
+    "UTF-16 without a mark": lambda text: text.encode("utf-16-be"),
+    "UTF-16 appended": lambda text: b"plain\n" * 50 + text.encode("utf-16"),
+    "UTF-16 appended to a long log": lambda text: text.encode() * 1000 + text.encode("utf-16-le"),
+    "UTF-32": lambda text: text.encode("utf-32"),
+    "UTF-32, big-endian": lambda text: ("\ufeff" + text).encode("utf-32-be"),
+}
+
+
+@pytest.mark.parametrize("form", OTHER_ENCODINGS)
+def test_a_log_in_another_encoding_is_refused_with_the_cause(form, tmp_path):
+    with pytest.raises(opblame.OpblameError, match=r"(?s)run\.log .*byte order mark.*save it as UTF-8"):
+        top_of(tmp_path, OTHER_ENCODINGS[form](CLEAN))
 
 
 def test_a_line_that_is_cut_anywhere_is_reported_and_never_misread():

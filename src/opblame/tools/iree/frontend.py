@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from opblame.formats.mlir import source as mlir_source
-from opblame.io import files
+from opblame.io.streams import InputFile
 from opblame.model.errors import OpblameError
 from opblame.model.piece import Cutter
 from opblame.runtime.inputs import make_inputs
@@ -31,7 +31,7 @@ def load_model(
 
         return import_tf(job, worker, phases)
     if kind == "mlir":
-        content = files.clean_file(content, job.processes.folder)
+        content = InputFile(content, job.model).clean_path(job.processes.folder)
     return _load_mlir(job, options, worker, phases, content, installation)
 
 

@@ -8,7 +8,6 @@ from opblame.tools.onednn.records import OLDEST
 MARKER = rb"_verbose,(?<=(?:dnn|nnl|acl)_verbose,)"
 
 _ANY_MARKER = re.compile(rb"dnn(?:(?:l|_acl|_graph|)_verbose,|_primitive_(?:execute|create),)")
-_COLOUR = re.compile(rb"\x1b\[[0-9;?]*[A-Za-z]")
 _ZENDNN = re.compile(
     rb"zendnn_primitive_(execute|create),((?:\d+\.\d+,)?)(?:cache_\w+,)?(.*?)(?:,ms)?\r?$", re.MULTILINE
 )
@@ -21,16 +20,6 @@ def has_marker(data: bytes) -> bool:
 
 def _zendnn(found: re.Match[bytes]) -> bytes:
     return b"zendnn_verbose,%b%b,%b" % (found[2], found[1].replace(b"execute", b"exec"), found[3])
-
-
-def without_control_codes(block: bytes) -> bytes:
-    if b"\x1b" in block:
-        block = _COLOUR.sub(b"", block)
-    if b"\0" in block:  # PowerShell's `>>` adds UTF-16 to a file that was not.
-        block = block.replace(b"\0", b"")
-    if b"\r" in block:
-        block = block.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    return block
 
 
 def with_one_marker(block: bytes) -> bytes:

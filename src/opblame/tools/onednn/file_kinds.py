@@ -1,12 +1,12 @@
 """How oneDNN's verbose log is told from other files."""
 
 from opblame.tools.base.file_kinds import Evidence, FileKind
-from opblame.tools.onednn.blocks import has_marker, without_control_codes
+from opblame.tools.onednn.blocks import has_marker
 
 VERBOSE_LOG = FileKind(
     "oneDNN's log",
     Evidence.LOG_LINE,
     matches=lambda head: has_marker(head.data),
-    occurs_in=lambda text: has_marker(without_control_codes(text.encode())),
+    occurs_in=lambda text: has_marker(text.encode()),
     is_streamed=True,
 )

@@ -61,7 +61,8 @@ class Runtime:
         from opblame.tools.tensorflow.executor.saved_models import read_keras, read_saved_model
 
         if kind == "tf-mlir":
-            text, names = read_module(Path(path).read_bytes(), shown)[0], None
+            given = Path(path).read_text(encoding="utf-8", errors="replace")
+            text, names = read_module(given, shown)[0], None
         else:
             with tempfile.TemporaryDirectory() as scratch:
                 is_keras = kind == "keras"

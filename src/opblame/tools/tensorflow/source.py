@@ -5,6 +5,7 @@ from typing import Any
 
 from opblame.formats.mlir.source import read_source
 from opblame.formats.mlir.syntax import outline, without_weights
+from opblame.io.streams import InputFile
 from opblame.model.errors import OpblameError
 from opblame.model.graph import Graph
 from opblame.model.tensors import TensorSpec
@@ -35,6 +36,8 @@ def _entry(job: Job, module: Module, wanted: str | None) -> Function:
 class TfSource:
     def __init__(self, job: Job, host: Host) -> None:
         content, kind = job.content()
+        if kind == "tf-mlir":  # The worker has no library to decode it with.
+            content = InputFile(content, job.model).clean_path(job.processes.folder)
         self._file, self._shown = job.processes.folder / "normal.mlir", str(job.model)
         wanted, is_saved = job.setup.get("function"), kind != "tf-mlir"
         host.send("extend", libraries=job.setup.libraries())

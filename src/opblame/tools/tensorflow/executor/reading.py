@@ -5,8 +5,8 @@ from collections.abc import Mapping
 
 import tensorflow as tf
 
-from opblame.io.plain_text import clean_text
-from opblame.model.errors import ExecutorError, ParseError, UnsupportedOpError
+from opblame.io.plain_text import clean_lines, clean_text, refuse_other_encodings
+from opblame.model.errors import ExecutorError, OpblameError, ParseError, UnsupportedOpError
 from opblame.tools.tensorflow.dialect.module import Module
 from opblame.tools.tensorflow.dialect.parser import parse
 from opblame.tools.tensorflow.dialect.text import Modernised, normal_form
@@ -45,8 +45,16 @@ def read_module(
         raise ParseError(
             f"prepare takes a module's text, not {type(content).__name__}", "read the file first"
         )
-    data = content.encode(errors="replace") if isinstance(content, str) else content
-    source = Modernised(clean_text(data).replace("\0", "?"))
+    if isinstance(content, bytes):
+        cleaned = clean_text(content)
+    else:
+        cleaned = clean_lines(content.encode(errors="replace")).decode()
+    if "\0" in cleaned:
+        try:
+            refuse_other_encodings(cleaned.encode(), shown or "the module")
+        except OpblameError as error:
+            raise ParseError(error.message, error.hint) from None
+    source = Modernised(cleaned.replace("\0", "?"))
     try:
         text = normal_form(tf.mlir.experimental.run_pass_pipeline(source.text, _FUNCTIONAL, True), source)
     except tf.errors.OpError as error:
