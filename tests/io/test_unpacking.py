@@ -11,6 +11,7 @@ import zlib
 
 import pytest
 import zstandard
+from support import cli
 
 from opblame.io.streams import InputFile
 
@@ -73,3 +74,16 @@ def test_a_clean_text_is_not_copied(tmp_path):
 def test_importing_the_readers_loads_no_library_for_files():
     code = "import sys, opblame.io.streams; print({'xopen', 'webencodings', 'zstandard'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+@pytest.mark.runtime
+def test_tensorflows_worker_gets_a_text_that_is_decoded(tmp_path):
+    text = """func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {
+  %y = "tf.Neg"(%x) : (tensor<4xf32>) -> tensor<4xf32>
+  return %y : tensor<4xf32>
+}
+"""
+    pytest.importorskip("tensorflow")
+    (path := tmp_path / "m.mlir").write_bytes(text.replace("\n", "\r\n").encode("utf-16"))
+    cli("record", path, "-o", tmp_path / "run.opb")
+    assert "Neg" in cli("top", tmp_path / "run.opb").stdout

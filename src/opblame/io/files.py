@@ -183,7 +183,7 @@ def model_format_of(start: bytes, shown: Path) -> ModelFormat:
         return "tf-mlir"
     if _MLIR_START.search(text):
         return "mlir"
-    refuse_other_encodings(text.encode(), shown)
+    refuse_other_encodings(text.encode(), "standard input" if shown == STDIN else shown)
     raise UnknownFormat(
         f"{shown} is neither an ONNX model nor MLIR nor OpenVINO IR",
         "give an .onnx, .mlir or .xml file, or a SavedModel; for a oneDNN log, use `opblame top`",
