@@ -11,12 +11,13 @@ from onnx import helper
 from support import matmul_model, model, node, saved, tensor, weight
 
 from opblame import OpblameError
+from opblame.formats.model_formats import model_format
 from opblame.formats.onnx.convert import convert, tagged_node
 from opblame.formats.onnx.files import load_light, restore_weights
 from opblame.formats.onnx.graph import read_graph
 from opblame.formats.onnx.inputs import input_specs
 from opblame.formats.pseudocode import read_source
-from opblame.io import files
+from opblame.io.files import unpacked
 from opblame.io.streams import InputFile
 from opblame.model.setup import Setup
 from opblame.model.tensors import TensorSpec
@@ -42,9 +43,9 @@ TEXT = "func.func @main() {\n  return\n}\n" * 20 + "// é\n"
 )
 def test_text_as_people_save_it(tmp_path, data):
     (path := tmp_path / "m").write_bytes(data)
-    content = files.unpacked(path, tmp_path)
+    content = unpacked(path, tmp_path)
     cleaned = InputFile(content).clean_path(tmp_path)
-    assert (files.model_format(content, path), cleaned.read_bytes().decode()) == (
+    assert (model_format(content, path), cleaned.read_bytes().decode()) == (
         "mlir",
         TEXT,
     )
@@ -66,7 +67,7 @@ def test_text_as_people_save_it(tmp_path, data):
 def test_a_file_that_is_no_model(tmp_path, data, words):
     (path := tmp_path / "m.onnx").write_bytes(data)
     with pytest.raises(OpblameError, match=rf"(?s)m\.onnx.*{words}"):
-        files.model_format(files.unpacked(path, tmp_path), path)
+        model_format(unpacked(path, tmp_path), path)
 
 
 def test_a_model_cut_off_anywhere_says_so(tmp_path):

@@ -15,7 +15,8 @@ from opblame.experiment.request import Request, Shapes
 from opblame.experiment.rounds import Side, blamed
 from opblame.experiment.variation import varying_outputs
 from opblame.experiment.wrong_node.search import Search
-from opblame.io.files import StrPath, peek_format
+from opblame.formats.model_formats import peek_format
+from opblame.io.files import StrPath
 from opblame.io.folders import scratch_folder
 from opblame.io.output_folder import DUMP, REPRODUCER, check_folder
 from opblame.io.outputs import Guard

@@ -20,7 +20,8 @@ from opblame.analysis.stages.show import show
 from opblame.analysis.time.blame import blame
 from opblame.analysis.time.top import top
 from opblame.api.picture import Picture
-from opblame.io.files import StrPath, saved_model
+from opblame.formats.model_formats import saved_model
+from opblame.io.files import StrPath
 from opblame.io.folders import scratch_folder
 from opblame.io.limits import within_limits
 from opblame.io.outputs import Guard

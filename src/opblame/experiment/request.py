@@ -8,8 +8,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from opblame.build.builder import CaptureBuilder
+from opblame.formats.model_formats import peek_format, saved_model, sha256
 from opblame.formats.model_parts import guard_with_models
-from opblame.io.files import StrPath, peek_format, saved_model, sha256
+from opblame.io.files import StrPath
 from opblame.io.outputs import Guard
 from opblame.model.capture import About
 from opblame.model.errors import OpblameError

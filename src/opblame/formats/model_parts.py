@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from opblame.io.files import peek_format, saved_model, unpacked
+from opblame.formats.model_formats import model_content, peek_format, saved_model
 from opblame.io.folders import scratch_folder
 from opblame.io.outputs import Guard
 
@@ -26,7 +26,7 @@ def weight_files(model: Path) -> list[Path]:
     from opblame.formats.onnx.files import external_files, parse  # onnx is slow to import.
 
     with scratch_folder() as folder:
-        return external_files(parse(unpacked(model, folder), model), model)
+        return external_files(parse(model_content(model, folder), model), model)
 
 
 def parts_of_model(model: Path) -> list[Path]:

@@ -10,7 +10,7 @@ import re
 import shutil
 from pathlib import Path
 
-from opblame.io.files import sha256
+from opblame.io.files import file_sha256
 from opblame.io.folders import replacing
 from opblame.io.outputs import Guard, OutputKind
 from opblame.model.errors import OpblameError
@@ -30,7 +30,7 @@ def _text_checksum(text: bytes) -> str:
 def _checksum(path: Path) -> str:
     if path.name == README:
         return _text_checksum(_RECORD.sub(b"", path.read_bytes()))
-    return sha256(path)[:_DIGITS]
+    return file_sha256(path)[:_DIGITS]
 
 
 def _recorded_checksums(folder: Path, kind: str) -> dict[str, str]:

@@ -5,7 +5,7 @@ import os
 import sys
 from pathlib import Path
 
-from opblame.io.files import peek_format
+from opblame.formats.model_formats import peek_format
 from opblame.io.outputs import Guard
 from opblame.model.errors import OpblameError
 from opblame.model.text import printable

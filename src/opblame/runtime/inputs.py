@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from opblame.io.files import sha256
+from opblame.formats.model_formats import sha256
 from opblame.model.dtypes import (
     as_sequence,
     dtype_named,

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from opblame.formats.mlir.onnx_dialect import HAS_ONNX_DIALECT
-from opblame.io.files import UnknownFormat, model_format_of, refuse_flatbuffer, saved_model
+from opblame.formats.model_formats import UnknownFormat, model_format_of, refuse_flatbuffer, saved_model
 from opblame.io.streams import InputFile, is_stream
 from opblame.tools.base.file_kinds import (
     GRAPH_MODELS,

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from opblame.formats.mlir.tree import ROOT_FOLDER, is_tree
-from opblame.io.files import saved_model
+from opblame.formats.model_formats import saved_model
 from opblame.io.streams import InputFile, is_stream
 from opblame.model.errors import OpblameError
 from opblame.model.text import shortened, some

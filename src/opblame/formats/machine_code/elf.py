@@ -11,7 +11,7 @@ from elftools.elf.elffile import ELFFile
 
 from opblame.formats.machine_code.disassembly import Region
 from opblame.formats.mlir.locations import file_name
-from opblame.io.files import ELF
+from opblame.io.files import ELF_MAGIC
 
 _ARCHITECTURES = {"EM_X86_64": "x86-64", "EM_AARCH64": "aarch64"}
 _EXECUTABLE = 1
@@ -158,7 +158,7 @@ def read_binary(path: Path, inlined_prefix: str = "") -> Binary | None:
     Of inlined functions, it names those that start with `inlined_prefix`.
     """
     with path.open("rb") as file:
-        if file.read(4) != ELF:
+        if file.read(4) != ELF_MAGIC:
             return None
         elf = ELFFile(file)
         section = elf.get_section_by_name(".text")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from statistics import median
 
 from opblame.build.builder import CaptureBuilder
-from opblame.io.files import sha256
+from opblame.formats.model_formats import sha256
 from opblame.model.capture import About
 from opblame.model.cold_start import cold_note
 from opblame.model.errors import ONE_BUILD, OpblameError

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import onnx
 
+from opblame.formats.model_formats import model_content
 from opblame.formats.onnx.cutter import OnnxCutter
 from opblame.formats.onnx.files import load_light
 from opblame.formats.onnx.inputs import fix_shapes, input_specs
 from opblame.formats.onnx.renamed import write_copy
-from opblame.io.files import unpacked
 from opblame.model.piece import Cutter
 from opblame.runtime.inputs import Array, make_inputs
 from opblame.tools.base.session import Job
@@ -34,4 +34,4 @@ def usable_file(job: Job, content: Path, names: Sequence[str] | None = None) -> 
 
 
 def onnx_cutter(job: Job) -> Cutter:
-    return OnnxCutter(unpacked(job.model, job.processes.folder), job.model)
+    return OnnxCutter(model_content(job.model, job.processes.folder), job.model)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Protocol
 
 from opblame.build.builder import CaptureBuilder
-from opblame.io import files
+from opblame.formats.model_formats import model_content, model_format
 from opblame.model.compilation import Basis, Launch
 from opblame.model.piece import Cutter
 from opblame.model.setup import Setup
@@ -35,8 +35,8 @@ class Job:
 
     def content(self) -> tuple[Path, files.ModelFormat]:
         """Returns the model's file, unpacked if need be, and its format, which the backend reads."""
-        content = files.unpacked(self.model, self.processes.folder)
-        return content.absolute(), files.model_format(content, self.model)
+        content = model_content(self.model, self.processes.folder)
+        return content.absolute(), model_format(content, self.model)
 
 
 class Session(Protocol):

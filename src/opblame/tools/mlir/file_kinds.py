@@ -3,7 +3,7 @@
 import re
 
 from opblame.formats.mlir.log import BANNER
-from opblame.io import files
+from opblame.io.files import ELF_MAGIC, PERF_DATA_MAGIC
 from opblame.tools.base.file_kinds import Evidence, FileHead, FileKind
 from opblame.tools.onnx_mlir.reports import REPORT
 
@@ -38,9 +38,9 @@ COMPILER_LOG = FileKind(
     matches=lambda head: _has_dumps_or_reports(head.text),
     occurs_in=_has_dumps_or_reports,
 )
-BINARY = FileKind("ELF file", Evidence.MAGIC_NUMBER, lambda head: head.data.startswith(files.ELF))
+BINARY = FileKind("ELF file", Evidence.MAGIC_NUMBER, lambda head: head.data.startswith(ELF_MAGIC))
 OBJDUMP = FileKind(
     "objdump's output", Evidence.LINE_SHAPE, lambda head: bool(_OBJDUMP_LINE.search(head.text))
 )
-PERF_DATA = FileKind("perf.data", Evidence.MAGIC_NUMBER, lambda head: head.data.startswith(files.PERF_DATA))
+PERF_DATA = FileKind("perf.data", Evidence.MAGIC_NUMBER, lambda head: head.data.startswith(PERF_DATA_MAGIC))
 PERF_SCRIPT = FileKind("output of perf script", Evidence.LINE_SHAPE, _is_perf_script)

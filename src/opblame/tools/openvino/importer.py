@@ -14,7 +14,7 @@ from opblame.build.precision_check import (
     refuse_float_run,
     refuse_quantised_run,
 )
-from opblame.io.files import sha256
+from opblame.formats.model_formats import sha256
 from opblame.io.streams import InputFile
 from opblame.model.capture import About
 from opblame.model.compilation import Launch

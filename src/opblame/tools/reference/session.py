@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import NoReturn
 
-from opblame.io.files import peek_format
+from opblame.formats.model_formats import peek_format
 from opblame.model.errors import OpblameError
 from opblame.model.notes import Alarm, Unmeasured
 from opblame.runtime.host import Hosted
