@@ -148,7 +148,7 @@ class Bench:
     @contextmanager
     def session(self, setup: str) -> Iterator[Session]:
         request = Request(self.model, setup, self.shapes)
-        with request.prepared(CaptureBuilder(Discard(request.about))) as session:
+        with request.compiled(CaptureBuilder(Discard(request.about))) as session:
             yield session
 
     def side(self, session: Session, sampler: str | None = None, rate: int | None = None) -> Side:
@@ -156,7 +156,8 @@ class Bench:
             chosen = choose_sampler(sampler)[0] if sampler else None
             if chosen and rate:
                 chosen.rate = rate
-            return median(run.ms for run in session.run(self.runs, profile=bool(sampler), sampler=chosen))
+            runner = session.start_profiled(fresh=True) if sampler else session.start()
+            return median(runner.run(self.runs, warm_up=1 + self.runs // 10, sampler=chosen))
 
         return measure
 

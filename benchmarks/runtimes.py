@@ -175,8 +175,10 @@ class Bench:
         for setup in SETUPS if self.name == "piper" else ():
             request = Request(self.model, setup, inputs=self.inputs)
             graphs = Graphs(request.about)
-            with request.prepared(CaptureBuilder(graphs)) as session:
-                session.run(1, profile=True)
+            with request.compiled(CaptureBuilder(graphs)) as session:
+                runner = session.start_profiled()
+                runner.run(1)
+                runner.profile()
                 session.complete([])
             times = {}
             for count in (1, 8):

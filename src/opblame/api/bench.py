@@ -7,10 +7,8 @@ from opblame.analysis.results.base import new_result
 from opblame.analysis.results.runs import Bench, Load
 from opblame.analysis.time.load_test import Usage, load_notes, load_row
 from opblame.analysis.totals import circumstances
-from opblame.build.builder import CaptureBuilder
 from opblame.experiment.request import Request, Shapes, check_positive
 from opblame.io.files import StrPath
-from opblame.model.capture import Discard
 from opblame.model.errors import OpblameError
 from opblame.runtime.host import Host
 from opblame.runtime.usage import busy_seconds, memory_of
@@ -59,8 +57,8 @@ def bench(
         raise OpblameError(f"--requests is {number}", f"give a number from 1 to {_MOST_REQUESTS}")
     seconds, about = seconds or (None if count else _SECONDS), request.about
 
-    with request.prepared(CaptureBuilder(Discard(about)), profiled=False) as session:
-        host, stated = session.host(), about.settings.get("streams", "")
+    with request.compiled_for_results() as session:
+        host, stated = session.start().worker(), about.settings.get("streams", "")
         streams = int(stated) if stated.isdecimal() else None
         first = host.load_test(1, None, 1).ms[0]
         rows = []

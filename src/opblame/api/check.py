@@ -9,10 +9,9 @@ from opblame.analysis.accuracy.agreement import compare_outputs, outputs_agree
 from opblame.analysis.accuracy.tolerances import Array, Tolerance
 from opblame.analysis.results.base import add_notes, new_result
 from opblame.analysis.results.runs import Checked, not_compared
-from opblame.build.builder import CaptureBuilder
 from opblame.experiment.reproducers.wrong_result import write_dump, write_witness
 from opblame.experiment.request import Request, Shapes
-from opblame.experiment.rounds import Side, blamed
+from opblame.experiment.sides import Side, blamed
 from opblame.experiment.variation import varying_outputs
 from opblame.experiment.wrong_node.search import Search
 from opblame.formats.model_formats import peek_format
@@ -20,7 +19,6 @@ from opblame.io.files import StrPath
 from opblame.io.folders import scratch_folder
 from opblame.io.output_folder import DUMP, REPRODUCER, check_folder
 from opblame.io.outputs import Guard
-from opblame.model.capture import Discard
 from opblame.model.errors import OpblameError
 from opblame.model.gc_pause import collector_paused
 from opblame.model.notes import Alarm, prefixed, unmeasured_in
@@ -46,9 +44,10 @@ def _reference(request: Request) -> str:
 
 def _first_outputs(tested: Side) -> dict[str, Array]:
     """Those of a fresh process, in which a generator with a seed starts as it does in the reference."""
-    with tested.request.prepared(CaptureBuilder(Discard(tested.request.about)), profiled=False) as session:
-        session.run(1)
-        return dict(zip(tested.outputs, session.outputs(), strict=True))
+    with tested.request.compiled_for_results() as session:
+        runner = session.start()
+        runner.run(1)
+        return dict(zip(tested.outputs, runner.outputs(), strict=True))
 
 
 def _both_outputs(
@@ -58,14 +57,15 @@ def _both_outputs(
     plain.inputs = replace(plain.inputs, shared=tested.session.inputs)
     with (
         blamed("the reference", plain.about.setup, "failed"),
-        plain.prepared(CaptureBuilder(Discard(plain.about)), profiled=False) as session,
+        plain.compiled_for_results() as session,
     ):
         plain.progress("running the reference")
-        session.run(1)
-        arrays = session.outputs()
+        runner = session.start()
+        runner.run(1)
+        arrays = runner.outputs()
         names = tested.outputs if len(arrays) == len(tested.outputs) else map(str, range(len(arrays)))
         expected = dict(zip(names, arrays, strict=True))
-        if outputs_agree(expected, tested.outputs, tolerance) or not varying_outputs(session, expected):
+        if outputs_agree(expected, tested.outputs, tolerance) or not varying_outputs(runner, expected):
             return expected, tested.outputs
     if not outputs_agree(expected, first := _first_outputs(tested), tolerance):
         raise OpblameError(

@@ -14,16 +14,8 @@ from opblame.analysis.results.changes import Comparison
 from opblame.api.destination import COMPARISON, failed_path
 from opblame.experiment.reproducers.regression import reproduce_regression
 from opblame.experiment.request import Request, Shapes, check_positive
-from opblame.experiment.rounds import (
-    FEWEST_ROUNDS,
-    SAMPLED_MS,
-    Limit,
-    Side,
-    blamed,
-    outputs_of,
-    recorded_sides,
-    run_rounds,
-)
+from opblame.experiment.rounds import MIN_ROUNDS, Limit, run_rounds
+from opblame.experiment.sides import SAMPLED_MS, Side, blamed, outputs_of, recorded_sides
 from opblame.io.files import StrPath
 from opblame.io.folders import scratch_folder
 from opblame.io.output_folder import REPRODUCER, check_folder
@@ -66,7 +58,7 @@ def _experiment(
 ) -> tuple[list[Round], OpblameError | None]:
     rounds: list[Round] = []
     try:
-        for each in run_rounds(*sides, limit, progress):
+        for each in run_rounds(sides, limit, progress):
             rounds.append(each)
     except OpblameError as error:
         if not rounds:
@@ -118,9 +110,9 @@ def compare(
         return _finished(read_result(Path(model)), fail_above, limit)
     if len(setups) > 2 or (model_b is None and len(setups) < 2):
         raise OpblameError("compare takes two sides: two setups, two models, or both", _USAGE)
-    if rounds is not None and rounds < FEWEST_ROUNDS:
+    if rounds is not None and rounds < MIN_ROUNDS:
         raise OpblameError(
-            f"--rounds is {rounds}", f"noise shows only between rounds: give {FEWEST_ROUNDS} or more"
+            f"--rounds is {rounds}", f"noise shows only between rounds: give {MIN_ROUNDS} or more"
         )
     if seeded_weights and not repro:
         raise OpblameError("--seeded-weights is for the reproducer", "add --repro DIR")

@@ -8,7 +8,8 @@ from opblame.api.destination import CAPTURE, keep_failed
 from opblame.api.run import Run
 from opblame.api.watching import record_program
 from opblame.build.builder import CaptureBuilder
-from opblame.experiment.measure import Sampling, measure
+from opblame.experiment.recording import record_session
+from opblame.experiment.recording_notes import Sampling
 from opblame.experiment.request import Request, Shapes, check_positive
 from opblame.io.files import StrPath
 from opblame.model.errors import OpblameError, RunError
@@ -65,8 +66,8 @@ def record(
     with CaptureWriter(path, request.about) as writer:
         builder = CaptureBuilder(writer)
         try:
-            with request.prepared(builder, passes=passes) as session, collector_paused():
-                measure(session, builder, runs, sampling, request.progress)
+            with request.compiled(builder, passes=passes) as session, collector_paused():
+                record_session(session, sampling, runs)
         except RunError as error:
             if len(writer.stages) > 1:
                 keep_failed(writer, path, guard, error)

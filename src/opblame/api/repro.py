@@ -12,7 +12,7 @@ from opblame.experiment.cutting.planner import with_their_launches
 from opblame.experiment.cutting.slicer import Slicer, write_script
 from opblame.experiment.reproducers.readme import SEEDED_NOTE, write_readme
 from opblame.experiment.request import Request, Shapes
-from opblame.experiment.rounds import Side
+from opblame.experiment.sides import Side
 from opblame.io.files import StrPath
 from opblame.io.folders import scratch_folder
 from opblame.io.output_folder import REPRODUCER, check_folder, publish

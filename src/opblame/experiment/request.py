@@ -2,7 +2,7 @@
 
 import platform
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -12,7 +12,7 @@ from opblame.formats.model_formats import peek_format, saved_model, sha256
 from opblame.formats.model_parts import guard_with_models
 from opblame.io.files import StrPath
 from opblame.io.outputs import Guard
-from opblame.model.capture import About
+from opblame.model.capture import About, Discard
 from opblame.model.errors import OpblameError
 from opblame.model.gc_pause import collector_paused
 from opblame.model.setup import Setup
@@ -130,14 +130,19 @@ class Request:
             )
 
     @contextmanager
-    def prepared(
+    def compiled(
         self, builder: CaptureBuilder, *, passes: bool = False, profiled: bool = True
     ) -> Iterator[Session]:
+        """Compiles the model into `builder`. Leaving the block ends every process and removes their files."""
         self._check_format()
         setup = with_environment(self.setup, self._backend.requirements, self._timeout, self.progress)
         with self.setup.hiding_secrets(), Processes(setup.environment, self._timeout) as processes:
-            job = Job(self.model, setup, self.inputs, passes, processes, self.progress, profiled)
+            job = Job(self.model, setup, self.inputs, passes, processes, self.progress, builder, profiled)
             with closing(self._backend.open(job)) as session:
                 with collector_paused():
-                    session.prepare(builder)
+                    session.compile()
                 yield session
+
+    def compiled_for_results(self) -> AbstractContextManager[Session]:
+        """Is `compiled` for plain runs, of which no capture is made."""
+        return self.compiled(CaptureBuilder(Discard(self.about)), profiled=False)

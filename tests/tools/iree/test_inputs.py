@@ -55,8 +55,8 @@ func.func @other(%a: tensor<4xbf16>, %b: tensor<4xi1>, %c: tensor<4xui8>)
 def prepared(path, setup, inspect, **options):
     """Runs `inspect(session, folder)` while the session's temporary files still exist."""
     request = Request(path, setup, **options)
-    with request.prepared(CaptureBuilder(Discard(request.about)), passes=True) as session:
-        return inspect(session, session._job.processes.folder)
+    with request.compiled(CaptureBuilder(Discard(request.about)), passes=True) as session:
+        return inspect(session, session.job.processes.folder)
 
 
 def text_section(folder):
@@ -72,8 +72,9 @@ def test_the_code_is_that_of_a_one_step_compile_and_the_results_are_right(tmp_pa
     np.savez(tmp_path / "in.npz", image=image)
 
     def inspect(session, folder):
-        session.run(1)
-        return text_section(folder / "binaries"), session.outputs()
+        runner = session.start()
+        runner.run(1)
+        return text_section(folder / "binaries"), runner.outputs()
 
     traced, outputs = prepared(path, setup, inspect, inputs=tmp_path / "in.npz")
     named_main = onnx.load(path)

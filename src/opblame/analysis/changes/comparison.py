@@ -44,7 +44,8 @@ class Turns(NamedTuple):
     """Of each unprofiled inference."""
 
 
-Round = tuple[Turns, Turns]
+Round = tuple[Turns, ...]
+"""What one round measured of each side. A comparison takes those of its two sides."""
 
 
 def turns_of(profiled: Sequence[Inference], plain: Sequence[float], launches: Sequence[Launch]) -> Turns:

@@ -7,17 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from opblame.build.builder import CaptureBuilder
 from opblame.experiment.cutting.planner import Planner
 from opblame.experiment.request import Request
 from opblame.experiment.variation import varying_outputs
 from opblame.formats.seeded_values import seeded_like
 from opblame.io.folders import scratch_folder
-from opblame.model.capture import Discard
 from opblame.model.errors import OpblameError, RunError
 from opblame.model.piece import Piece
 from opblame.model.privacy import shareable_value
 from opblame.runtime.inputs import Array
+from opblame.runtime.runner import Runner
 from opblame.runtime.value_files import write_values
 from opblame.tools.base.session import Session
 
@@ -61,22 +60,22 @@ class Slicer:
         return dict(zip(piece.outputs, arrays, strict=True))
 
     @contextmanager
-    def _prepared(self, piece: Piece, values: Mapping[str, Array], on: str | None) -> Iterator[Session]:
+    def _started(self, piece: Piece, values: Mapping[str, Array], on: str | None) -> Iterator[Runner]:
         with (
             self.written(piece, values, on) as request,
-            request.prepared(CaptureBuilder(Discard(request.about)), profiled=False) as session,
+            request.compiled_for_results() as session,
         ):
-            yield session
+            yield session.start()
 
     def run(self, piece: Piece, values: Mapping[str, Array], on: str | None = None) -> dict[str, Array]:
-        with self._prepared(piece, values, on) as session:
-            session.run(1)
-            return self.named(piece, session.outputs())
+        with self._started(piece, values, on) as runner:
+            runner.run(1)
+            return self.named(piece, runner.outputs())
 
     def varying(self, piece: Piece, values: Mapping[str, Array], on: str) -> set[str]:
         """The piece's outputs in which further runs do not repeat `values`."""
-        with self._prepared(piece, values, on) as session:
-            return varying_outputs(session, {name: values[name] for name in piece.outputs})
+        with self._started(piece, values, on) as runner:
+            return varying_outputs(runner, {name: values[name] for name in piece.outputs})
 
     def tensors(
         self, names: Sequence[str], on: str | None = None, like: Mapping[str, Array] | None = None

@@ -11,7 +11,8 @@ from opblame.analysis.results.changes import Attempt, ComparedRepro, ComparedRow
 from opblame.experiment.cutting.planner import with_their_launches
 from opblame.experiment.cutting.slicer import GROWTH, Slicer, write_script
 from opblame.experiment.reproducers.readme import SEEDED_NOTE, Runs, write_readme
-from opblame.experiment.rounds import Limit, Side, outputs_of, recorded_sides, run_rounds
+from opblame.experiment.rounds import Limit, run_rounds
+from opblame.experiment.sides import Side, outputs_of, recorded_sides
 from opblame.io.folders import scratch_folder
 from opblame.io.output_folder import REPRODUCER, publish
 from opblame.io.outputs import Guard
@@ -71,7 +72,7 @@ class _Pieces:
                 script = f"run_{side.label.lower()}.py"
                 notes += write_script(draft / script, cut, side.request, side.session)
                 runs[script] = side.request.about, side.request.requirements()
-            rounds = list(run_rounds(a, b, Limit(_ROUNDS), progress))
+            rounds = list(run_rounds([a, b], Limit(_ROUNDS), progress))
             result = compare_rounds(a.capture, b.capture, rounds, outputs_of(a, b))
         a.request.about.latency_ms, b.request.about.latency_ms = (
             result["a"]["latency_ms"],

@@ -15,7 +15,7 @@ from opblame.analysis.targets import suggest
 from opblame.experiment.cutting.planner import with_their_launches
 from opblame.experiment.cutting.slicer import GROWTH, write_script
 from opblame.experiment.reproducers.readme import Runs, write_dump_index, write_readme
-from opblame.experiment.rounds import Side
+from opblame.experiment.sides import Side
 from opblame.experiment.wrong_node.search import Search
 from opblame.io.folders import scratch_folder
 from opblame.io.output_folder import DUMP, REPRODUCER, publish

@@ -22,7 +22,7 @@ from opblame.analysis.accuracy.tolerances import Tolerance, probabilities_in
 from opblame.analysis.results.runs import Checked, FirstBad, OutputRow
 from opblame.experiment.cutting.slicer import Slicer
 from opblame.experiment.request import Request
-from opblame.experiment.rounds import Side
+from opblame.experiment.sides import Side
 from opblame.experiment.wrong_node.verdicts import Judge, Verdict
 from opblame.io.folders import scratch_folder
 from opblame.model.errors import OpblameError

@@ -135,11 +135,9 @@ class Host:
                 sampler.detach()
         return list(map(Timed._make, rows))
 
-    def turn(self, count: int, *, observe: bool = False, sampler: Sampler | None = None) -> list[Timed]:
-        """Then it is stopped until its next call, since a runtime's idle threads spin and slow others."""
-        timed = self.time(count, observe=observe, sampler=sampler)
+    def pause(self) -> None:
+        """Stops the worker until its next call."""
         self._hold(True)
-        return timed
 
     def _hold(self, held: bool) -> None:
         if held != self._held:

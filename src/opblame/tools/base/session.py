@@ -1,85 +1,108 @@
-"""What every backend offers, and what it is given."""
+"""One model on one backend: how it is compiled, and how runners for it are started."""
 
-from collections.abc import Callable, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
 
 from opblame.build.builder import CaptureBuilder
-from opblame.formats.model_formats import model_content, model_format
-from opblame.model.compilation import Basis, Launch
+from opblame.formats.model_formats import ModelFormat, model_content, model_format
+from opblame.model.compilation import Basis
+from opblame.model.errors import OpblameError
 from opblame.model.piece import Cutter
 from opblame.model.setup import Setup
-from opblame.model.timing import Inference
-from opblame.runtime.host import Host
 from opblame.runtime.inputs import Array, InputRequest
 from opblame.runtime.processes import Processes
 from opblame.runtime.reproducer_script import Script
-from opblame.runtime.sampler import Hit, Sampler
-from opblame.runtime.trial import Trial
+from opblame.runtime.runner import ProfiledRunner, Runner
+from opblame.runtime.sampler import Hit
+from opblame.tools.base.tool import Progress
 
 STATE_NOTE = "the model keeps state, which is put back to its start before each inference, outside the timer"
 
 
 @dataclass
 class Job:
+    """What a backend is given to open a session."""
+
     model: Path
     setup: Setup
     inputs: InputRequest
     passes: bool
+    """Whether the program is wanted after each pass."""
     processes: Processes
     """Starts every process, and owns the folder for temporary files."""
-    progress: Callable[[str], None]
+    progress: Progress
+    builder: CaptureBuilder
     profiled: bool = True
     """False if there will be only plain runs, which need no launches."""
 
-    def content(self) -> tuple[Path, files.ModelFormat]:
+    def content(self) -> tuple[Path, ModelFormat]:
         """Returns the model's file, unpacked if need be, and its format, which the backend reads."""
         content = model_content(self.model, self.processes.folder)
         return content.absolute(), model_format(content, self.model)
 
 
-class Session(Protocol):
-    """One model on one setup. The compiler and the runtime run in other processes."""
+class Session(ABC):
+    """The compiler and the runtime run in other processes. A backend must give the abstract methods."""
 
-    launches: list[Launch]
-    """What spans refer to. A profiled run adds any launch that `prepare` did not foresee."""
-
-    inputs: dict[str, Array]
-    """What `prepare` chose to run the model on."""
-
-    timeline: Basis
+    timeline: Basis = "exact"
     """`exact` if spans are measured. Otherwise only their lengths are, and they are laid end to end."""
+    takes_turns = False
+    """Whether a recording may alternate between its plain and its profiled runner."""
+    max_profiled_runs: int | None = None
+    """A limit for a recording, where each profiled inference costs far more than its own time."""
 
-    plain_in_turns: list[Inference] | None
-    """The plain inferences that took turns with the last profile. None where the backend cannot do that."""
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self.builder = job.builder
+        self.inputs: dict[str, Array] = {}
+        """What `compile` chose to run the model on."""
 
-    def prepare(self, builder: CaptureBuilder) -> None:
-        """Compiles, and hands `builder` each stage as it appears, so that a failure loses none."""
+    @abstractmethod
+    def compile(self) -> None:
+        """Compiles the model. The builder gets each stage as it appears, so that a failure loses none."""
 
-    def run(self, count: int, *, profile: bool = False, sampler: Sampler | None = None) -> list[Inference]:
-        """`count` inferences after a warm-up; with `profile`, each has its launches' spans."""
+    @abstractmethod
+    def start(self) -> Runner:
+        """Returns the plain runner, which no profiler disturbs. `close` ends it."""
 
-    def outputs(self) -> list[Array]:
-        """Of the last inference."""
+    @abstractmethod
+    def start_profiled(self, *, fresh: bool = False) -> ProfiledRunner:
+        """Returns a profiled runner, whose spans refer to the builder's launches.
 
-    def complete(self, hits: Sequence[Hit]) -> None:
-        """After the profiled run: adds the stages that only a run can show."""
+        A recording asks once, and `close` ends that runner. Each round of a comparison asks for a `fresh`
+        one, in a new process that the caller ends.
+        """
+
+    def close(self) -> None:  # noqa: B027  (a session need not keep a process)
+        """Ends the session's own processes. Fresh runners, `cutter` and `script` still work."""
+
+    # What a recording asks besides.
+
+    def expected_launches(self) -> int:
+        """Returns about how many launches an inference has, which limits how many are profiled."""
+        return len(self.builder.launches)
+
+    def before_turn(self) -> None:  # noqa: B027
+        """Is called before each turn of a recording, for what must be measured on the same machine."""
+
+    def complete(self, hits: Sequence[Hit]) -> None:  # noqa: B027
+        """After the profile: hands the builder the stages and launches that only a run can show."""
 
     def address_of(self, hit: Hit) -> int | None:
-        """The address in `asm` of a place that the sampler saw."""
+        """Returns the address in `asm` of a place that the sampler saw, if that place is listed."""
+        return None
 
-    def host(self) -> Host:
-        """A worker that holds the model, unobserved, for a load test."""
-
-    def trial(self) -> Trial:
-        """After `complete`: the compiled model in a fresh process."""
+    # What reproducers and the search for a wrong node need.
 
     def cutter(self) -> Cutter:
-        """For the model's own file."""
+        """Returns what cuts pieces out of the model's own file."""
+        raise OpblameError(f"{self.job.setup.backend} cannot run a piece of a model", "use another backend")
 
     def script(self, folder: Path, model: str) -> Script:
-        """How to run it without opblame, from a copy named `model` in `folder`, where more may be put."""
+        """Says how to run the model without opblame, from a copy named `model` in `folder`.
 
-    def close(self) -> None:
-        """Ends its workers. `trial`, `cutter` and `script` still work."""
+        It may put further files there.
+        """
+        raise OpblameError(f"{self.job.setup.backend} has no stand-alone script", "use another backend")

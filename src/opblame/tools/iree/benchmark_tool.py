@@ -72,7 +72,7 @@ def _fitted(declared: Sequence[Dimension] | None, count: int) -> list[int]:
     return [size if isinstance(size, int) else count // math.prod(known) for size in declared]
 
 
-class Runner:
+class BenchmarkTool:
     def __init__(self, processes: Processes, options: Options, module: Path, entry: Entry) -> None:
         self._processes, self._options = processes, options
         folder = processes.folder

@@ -1,23 +1,20 @@
 """One model on IREE, behind the backends' protocol."""
 
 import re
-from collections.abc import Sequence
 from contextlib import closing
 from copy import copy, deepcopy
 from pathlib import Path
 
 from opblame.build.builder import CaptureBuilder
 from opblame.model.capture import Discard
-from opblame.model.compilation import Basis, Launch
 from opblame.model.piece import Cutter
-from opblame.model.timing import Inference
 from opblame.runtime.host import Host, Hosted
-from opblame.runtime.inputs import Array, describe_inputs
+from opblame.runtime.inputs import describe_inputs
 from opblame.runtime.reproducer_script import Script
-from opblame.runtime.sampler import Hit, Sampler
-from opblame.runtime.trial import Trial
-from opblame.tools.base.session import STATE_NOTE, Job
-from opblame.tools.iree.benchmark_tool import Runner
+from opblame.runtime.runner import ProfiledRunner, Runner
+from opblame.runtime.sampler import Hit
+from opblame.tools.base.session import STATE_NOTE, Job, Session
+from opblame.tools.iree.benchmark_tool import BenchmarkTool
 from opblame.tools.iree.compiler import Compiler
 from opblame.tools.iree.events import Matcher
 from opblame.tools.iree.frontend import load_model
@@ -26,63 +23,26 @@ from opblame.tools.iree.machine_code import MachineCode
 from opblame.tools.iree.options import Options
 from opblame.tools.iree.phases import Phases
 from opblame.tools.iree.plan import read_plan
+from opblame.tools.iree.runners import CompiledModel, EventRunner, PlainRunner
 from opblame.tools.iree.schedule import read_schedule
 from opblame.tools.iree.state import keeps_state
 from opblame.tools.iree.summaries import add_summaries
 
 _HOSTED = Hosted("IREE's runtime", "iree-base-runtime", Path(__file__).with_name("hosted.py"))
-_MOST_PROCESSES = 20
-"""Of the profile of a model that keeps state."""
+_MAX_PROFILED_PROCESSES = 20
+"""Each profiled inference of a model that keeps state takes a process."""
 
 
-class _Trial:
-    """Only IREE's benchmark program gives launch times, and it cannot wait for a turn. So each starts one."""
-
-    turn_ms, round_seconds = 300.0, 5.0
-
-    def __init__(self, session: "IreeSession") -> None:
-        self._session = session
-        self._inferences: list[Inference] = []
-        self._host: Host | None = None
-        if session._keeps_state:  # Each inference is a process, and so a turn by itself.
-            self.turn_ms = 0.0
-
-    def load(self) -> None:
-        """Each turn loads."""
-
-    def warm_up(self, count: int) -> None:
-        """Each turn warms up."""
-
-    def turn(self, count: int) -> None:
-        self._inferences += self._session._profile(1, count)
-
-    def profile(self) -> list[Inference]:
-        return self._inferences
-
-    def unprofiled(self) -> Host:
-        self._host = self._session.host()
-        return self._host
-
-    def close(self) -> None:
-        if self._host:
-            self._host.close()
-
-
-class IreeSession:
-    timeline: Basis = "exact"
-
+class IreeSession(Session):
     def __init__(self, job: Job) -> None:
-        self._job = job
+        super().__init__(job)
         self._installation = Installation(job.setup, job.processes)
         self._options = Options(job.setup, self._installation.root)
         self._worker = self._installation.bindings()
-        self.inputs: dict[str, Array] = {}
-        self.launches: list[Launch] = []
-        self.plain_in_turns: list[Inference] | None = None
+        self._plain: PlainRunner | None = None
 
-    def prepare(self, builder: CaptureBuilder) -> None:
-        job, options, about = self._job, self._options, builder.about
-        self._about, self._notes = about, about.notes
+    def compile(self) -> None:
+        job, options, builder, about = self.job, self._options, self.builder, self.builder.about
         about.versions |= self._installation.versions
         about.settings = options.settings()
 
@@ -96,61 +56,41 @@ class IreeSession:
         self._keeps_state = keeps_state(phases.base)
         if self._keeps_state:
             about.notes.append(STATE_NOTE)
+            self.max_profiled_runs = _MAX_PROFILED_PROCESSES
         self._is_imported = "import" in builder.listings
         compiled = Compiler(job, options, self._worker, phases).compile()
         self._worker.close()
         self._entry, self._module = entry, compiled.module
-        self._runner = Runner(job.processes, options, compiled.module, entry)
-        about.threads = self._runner.threads()
+        tool = BenchmarkTool(job.processes, options, compiled.module, entry)
+        self._model = CompiledModel(tool, self._start_worker, self._keeps_state)
+        about.threads = tool.threads()
         if not job.profiled:
             return
 
         schedule = read_schedule(builder.listings, builder.nodes, entry.function)
         builder.add_launches(schedule.launches)
-        self.launches, self._matcher = builder.launches, Matcher(schedule._replace(launches=builder.launches))
+        self._matcher = Matcher(schedule._replace(launches=builder.launches))
         summary = add_summaries(builder, entry.function)
         if plan := read_plan(compiled.planning, summary):
             builder.add_plan(plan)
         self._code = MachineCode(compiled.binaries)
         if self._code:
             self._code.add_stage(phases)
-        elif any(launch.kernel for launch in self.launches):
+        elif any(launch.kernel for launch in builder.launches):
             about.notes.append("there is no `asm`: the kernels are not ELF code for x86-64 or AArch64")
 
-    def run(self, count: int, *, profile: bool = False, sampler: Sampler | None = None) -> list[Inference]:
-        warm_up = 1 + count // 10
-        if not profile and self._keeps_state:
-            return self._time_afresh(warm_up, count)
-        if not profile:
-            return [Inference(ms, []) for ms in self._runner.time(warm_up + count)[warm_up:]]
-        return self._profile(warm_up, min(count, _MOST_PROCESSES) if self._keeps_state else count, sampler)
+    def start(self) -> Runner:
+        self._plain = self._plain or PlainRunner(self._model)
+        return self._plain
 
-    def _time_afresh(self, warm_up: int, count: int) -> list[Inference]:
-        self._runner.time(1)  # For the outputs.
-        with closing(self.host()) as host:
-            return [Inference(row.nanoseconds / 1e6, []) for row in host.time(warm_up + count)[warm_up:]]
-
-    def _profile(self, warm_up: int, count: int, sampler: Sampler | None = None) -> list[Inference]:
-        if self._keeps_state:
-            # The benchmark program cannot restore anything between its calls, so each gets a process.
-            measured = [self._runner.profile(1, sampler)[0] for _ in range(count)]
-        else:
-            measured = self._runner.profile(warm_up + count, sampler)[warm_up:]
-        inferences = [Inference(ms, self._matcher.spans(submissions)) for ms, submissions in measured]
-        self._notes += [note for note in self._matcher.notes if note not in self._notes]
-        return inferences
-
-    def outputs(self) -> list[Array]:
-        return self._runner.outputs()
-
-    def complete(self, hits: Sequence[Hit]) -> None:
-        """The compiler has said all there is."""
+    def start_profiled(self, *, fresh: bool = False) -> ProfiledRunner:
+        return EventRunner(self._model, self._matcher, self.builder)
 
     def address_of(self, hit: Hit) -> int | None:
         return self._code.address_of(hit.file, hit.offset)
 
-    def host(self) -> Host:
-        entry, host = self._entry, Host(self._job.processes, self._job.setup, _HOSTED)
+    def _start_worker(self) -> Host:
+        entry, host = self._entry, Host(self.job.processes, self.job.setup, _HOSTED)
         parameters = entry.parameters if entry.parameters and entry.parameters.exists() else None
         flags = self._options.run_flags
         host.send("load", module=self._module, parameters=parameters, flags=flags, settings=self._call())
@@ -163,9 +103,6 @@ class IreeSession:
         entry = self._entry
         return {"function": entry.function, "tensors": entry.tensors, "keeps_state": self._keeps_state}
 
-    def trial(self) -> Trial:
-        return _Trial(self)
-
     def cutter(self) -> Cutter:
         return self._entry.cutter()
 
@@ -176,9 +113,9 @@ class IreeSession:
             model, options.inline_weights = f"{Path(model).stem}.iree.mlir", True
             with closing(self._installation.bindings()) as worker:
                 phases = Phases(
-                    CaptureBuilder(Discard(deepcopy(self._about))), worker, self._job.processes.folder
+                    CaptureBuilder(Discard(deepcopy(self.builder.about))), worker, self.job.processes.folder
                 )
-                load_model(self._job, options, worker, phases, self._installation)
+                load_model(self.job, options, worker, phases, self._installation)
                 worker.call("IREE's IR printer", "save", path=folder / model)
         settings = {
             "model": model,
@@ -191,3 +128,5 @@ class IreeSession:
 
     def close(self) -> None:
         self._worker.close()
+        if self._plain:
+            self._plain.close()

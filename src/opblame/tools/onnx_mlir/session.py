@@ -8,23 +8,22 @@ import secrets
 from collections.abc import Sequence
 from pathlib import Path
 
-from opblame.build.builder import CaptureBuilder
 from opblame.build.mlir.line_table import add_instructions
 from opblame.formats.machine_code.elf import Binary, read_binary
 from opblame.formats.onnx.graph import typed_graph
 from opblame.formats.pseudocode import read_source
-from opblame.model.compilation import SOURCE, Basis, Launch
+from opblame.model.compilation import SOURCE
 from opblame.model.errors import RunError
 from opblame.model.piece import Cutter
 from opblame.model.privacy import without_folders
 from opblame.model.timing import Inference, Span
 from opblame.runtime.host import Host, Hosted, Timed
-from opblame.runtime.inputs import Array, describe_inputs
+from opblame.runtime.inputs import describe_inputs
 from opblame.runtime.reproducer_script import Script
-from opblame.runtime.sampler import Hit, Sampler
-from opblame.runtime.trial import HostedTrial, Trial
+from opblame.runtime.runner import HostedRunner, ProfiledHostedRunner, ProfiledRunner, Runner
+from opblame.runtime.sampler import Hit
 from opblame.tools.base.onnx_input import fit_to_inputs, load_onnx, onnx_cutter, usable_file
-from opblame.tools.base.session import Job
+from opblame.tools.base.session import Job, Session
 from opblame.tools.onnx_mlir.compiler import LOCATED, ONLY_CHANGES, WITHOUT_WEIGHTS, Compiler
 from opblame.tools.onnx_mlir.loops import without_locations
 from opblame.tools.onnx_mlir.reports import Reports, Tick
@@ -49,38 +48,35 @@ def _inferences(report: Path, windows: Sequence[Timed]) -> list[Inference]:
     ]
 
 
-class _Trial(HostedTrial):
-    def __init__(self, session: "OnnxMlirSession") -> None:
-        super().__init__(session._new_host())
-        self._session = session
+class _TimedRunner(ProfiledHostedRunner):
+    """Runs the build that has a timer around each op."""
 
-    def load(self) -> None:
-        self._report = self._session._load(self._host, is_timed=True)
+    def __init__(self, session: "OnnxMlirSession") -> None:
+        super().__init__(session.new_host())
+        self._session = session
+        self._report = session.load(self.host, is_timed=True)
 
     def profile(self) -> list[Inference]:
-        return _inferences(self._report, self._timed[self._warm_up :])
+        return _inferences(self._report, self.windows)
 
-    def unprofiled(self) -> Host:
-        self._session._load(self._host, is_timed=False)
-        return self._host
+    def without_profiler(self) -> Runner:
+        self._session.load(self.host, is_timed=False)
+        return super().without_profiler()
 
 
-class OnnxMlirSession:
-    timeline: Basis = "exact"
-
+class OnnxMlirSession(Session):
     def __init__(self, job: Job) -> None:
-        self._job, self._compiler = job, Compiler(job.setup, job.processes)
+        super().__init__(job)
+        self._compiler = Compiler(job.setup, job.processes)
         threads = self._compiler.threads
         self._environment = {"OMP_NUM_THREADS": str(threads)} if threads and threads > 1 else {}
         self._libraries: dict[bool, Path] = {}
-        self._hosts: dict[bool, Host] = {}
+        """The plain and the timed build, by whether it is timed."""
         self._binary: Binary | None = None
-        self.inputs: dict[str, Array] = {}
-        self.launches: list[Launch] = []
-        self.plain_in_turns: list[Inference] | None = None
+        self._runners: list[Runner] = []
 
-    def prepare(self, builder: CaptureBuilder) -> None:
-        job, compiler, about = self._job, self._compiler, builder.about
+    def compile(self) -> None:
+        job, compiler, builder, about = self.job, self._compiler, self.builder, self.builder.about
         about.versions["onnx-mlir"], about.threads = compiler.version(), compiler.threads
         about.settings = {"compile_flags": " ".join(map(without_folders, compiler.flags))}
         content, _ = job.content()
@@ -100,16 +96,13 @@ class OnnxMlirSession:
         job.progress("compiling")
         plain, stem = compiler.start(named, "plain", ())
         if job.profiled:
-            self._build_timed(named, builder, stages)
+            self._build_timed(named, stages)
         compiler.finish(plain, job.model, builder.nodes)
         self._libraries[False] = stem.with_suffix(".so")
-        for is_timed in self._libraries:
-            self._hosts[is_timed] = self._last = self._new_host()
-        self._reports = {is_timed: self._load(host, is_timed) for is_timed, host in self._hosts.items()}
 
-    def _build_timed(self, model: Path, builder: CaptureBuilder, stages: Stages) -> None:
+    def _build_timed(self, model: Path, stages: Stages) -> None:
         """A printer's flags hold for the files too, so the dumps and the weights need a run each."""
-        job, compiler = self._job, self._compiler
+        job, compiler, builder = self.job, self._compiler, self.builder
         lowering = ["--EmitMLIR", "--profile-ir=Onnx"]
         remarks = "--opt-report=" + ("Parallel" if "--parallel" in compiler.flags else "Simd")
         remarks_flags = [remarks] * (not any("opt-report" in flag for flag in compiler.flags))
@@ -137,21 +130,21 @@ class OnnxMlirSession:
             stages.add_tree(tree)
         compiler.finish(optimising, job.model, builder.nodes)
         stages.add_summaries(optimised.with_suffix(".onnx.mlir"))
-        self._libraries[True], self.launches = library.with_suffix(".so").resolve(), builder.launches
+        self._libraries[True] = library.with_suffix(".so").resolve()
         self._binary = read_binary(self._libraries[True])
         if self._binary:
             add_instructions(stages, self._binary, "the compiled model")
         else:
             builder.note("there is no `asm`: the model is not ELF code for x86-64 or AArch64")
 
-    def _new_host(self) -> Host:
-        return Host(self._job.processes, self._job.setup, _HOSTED, self._environment, _SILENCERS)
+    def new_host(self) -> Host:
+        return Host(self.job.processes, self.job.setup, _HOSTED, self._environment, _SILENCERS)
 
-    def _load(self, host: Host, is_timed: bool) -> Path:
+    def load(self, host: Host, is_timed: bool) -> Path:
         """Returns the file to which a timed one reports."""
         library, report = (
             self._libraries[is_timed],
-            self._job.processes.folder / f"report-{secrets.token_hex(4)}",
+            self.job.processes.folder / f"report-{secrets.token_hex(4)}",
         )
         if not library.exists():
             raise RunError(
@@ -161,37 +154,29 @@ class OnnxMlirSession:
         host.send_inputs(self.inputs)
         return report
 
-    def run(self, count: int, *, profile: bool = False, sampler: Sampler | None = None) -> list[Inference]:
-        self._last = host = self._hosts[profile]
-        host.time(1 + count // 10)
-        windows = host.time(count, observe=profile, sampler=sampler)
-        if profile:
-            return _inferences(self._reports[True], windows)
-        return [Inference(window.nanoseconds / 1e6, []) for window in windows]
+    def start(self) -> Runner:
+        host = self.new_host()
+        self._runners.append(HostedRunner(host))
+        self.load(host, is_timed=False)
+        return self._runners[-1]
 
-    def outputs(self) -> list[Array]:
-        return self._last.outputs()
-
-    def complete(self, hits: Sequence[Hit]) -> None:
-        """The compiler has said all there is."""
+    def start_profiled(self, *, fresh: bool = False) -> ProfiledRunner:
+        runner = _TimedRunner(self)
+        if not fresh:
+            self._runners.append(runner)
+        return runner
 
     def address_of(self, hit: Hit) -> int | None:
         is_ours = self._binary and hit.file == str(self._libraries[True])
         return self._binary.address_at(hit.offset) if self._binary and is_ours else None
 
-    def host(self) -> Host:
-        return self._hosts[False]
-
-    def trial(self) -> Trial:
-        return _Trial(self)
-
     def cutter(self) -> Cutter:
-        return onnx_cutter(self._job)
+        return onnx_cutter(self.job)
 
     def script(self, folder: Path, model: str) -> Script:
         settings = {"model": model, "flags": self._compiler.flags, "environment": self._environment}
         return Script(Path(__file__).with_name("standalone.py"), settings)
 
     def close(self) -> None:
-        for host in self._hosts.values():
-            host.close()
+        for runner in self._runners:
+            runner.close()

@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-from opblame.formats.machine_code.jitdump import JitKernel, read_jitdump
+from opblame.formats.machine_code.jitdump import read_jitdump
 from opblame.model.compilation import Basis
 from opblame.model.errors import OpblameError, RunError
 from opblame.model.graph import Graph
@@ -14,10 +14,9 @@ from opblame.model.timing import Inference
 from opblame.runtime.host import Host, Hosted
 from opblame.runtime.inputs import describe_inputs
 from opblame.runtime.reproducer_script import Script
-from opblame.runtime.sampler import Sampler
-from opblame.runtime.trial import HostedTrial, Trial
+from opblame.runtime.runner import ProfiledHostedRunner, ProfiledRunner, Runner
 from opblame.runtime.worker import Failure
-from opblame.tools.base.graph_session import GraphSession
+from opblame.tools.base.graph_session import Executed, GraphSession
 from opblame.tools.base.session import STATE_NOTE, Job
 from opblame.tools.openvino.counters import inferences, same_ops
 from opblame.tools.openvino.cutter import IrCutter
@@ -31,25 +30,41 @@ _JITDUMP_ONLY = "4"
 _SETTINGS = {"NUM_STREAMS": "streams", "INFERENCE_PRECISION_HINT": "precision", "PERFORMANCE_HINT": "hint"}
 
 
-class _Trial(HostedTrial):
+class _RecordingRunner(ProfiledHostedRunner):
+    """Its executed graph becomes the capture's."""
+
     def __init__(self, host: Host, session: "OpenVinoSession") -> None:
         super().__init__(host)
+        self.graph = Graph()
+        self.order: list[int] = []
+        """After `profile`: the ops of the graph that ran."""
         self._session = session
 
-    def load(self) -> None:
-        self._session._send_read(self._host)
-        self._session._send_load(self._host)
+    def profile(self) -> list[Inference]:
+        self.graph, counted_ops = self._session.executed_by(self.host)
+        found = inferences(self.timed, counted_ops, self.warm_up)
+        self.order = sorted(span.launch for span in found[-1].spans)
+        return found
+
+
+class _FreshRunner(ProfiledHostedRunner):
+    """Another process compiles a graph of its own, whose ops are matched to those of the recording."""
+
+    def __init__(self, host: Host, session: "OpenVinoSession", recorded: Graph) -> None:
+        super().__init__(host)
+        self._session = session
+        self._recorded = recorded
 
     def profile(self) -> list[Inference]:
-        graph, launches = self._session._executed_by(self._host)
-        recorded = same_ops(graph, self._session._graph)
-        return inferences(
-            self._timed, [None if op is None else recorded[op] for op in launches], self._warm_up
-        )
+        graph, counted_ops = self._session.executed_by(self.host)
+        launch_of = same_ops(graph, self._recorded)
+        launches = [None if op is None else launch_of[op] for op in counted_ops]
+        return inferences(self.timed, launches, self.warm_up)
 
-    def unprofiled(self) -> Host:
-        self._session._send_load(self._host, counting=False)
-        return self._host
+    def without_profiler(self) -> Runner:
+        """Counters cannot be switched off, so the model is compiled again."""
+        self._session.send_load(self.host, counting=False)
+        return super().without_profiler()
 
 
 class OpenVinoSession(GraphSession):
@@ -59,44 +74,46 @@ class OpenVinoSession(GraphSession):
         self._options, self._folder = Options(job.setup), job.processes.folder
         observing = {"ONEDNN_JIT_PROFILE": _JITDUMP_ONLY, "JITDUMPDIR": str(self._folder)}
         super().__init__(job, HOSTED, observing | job.setup.environment)
+        self._recorded = _RecordingRunner(self._observed, self)
+        self._op_count = 0
 
     def _load(self) -> None:
-        job = self._job
+        job = self.job
         job.progress("reading the model")
-        content, kind = self._job.content()
+        content, kind = self.job.content()
         self._is_ir = kind == "openvino"
         model = self._model = load_ir(job, content) if self._is_ir else self._load_onnx(content)
-        self.inputs, self._builder.about.inputs = model.inputs, describe_inputs(model.inputs)
+        self.inputs, self.builder.about.inputs = model.inputs, describe_inputs(model.inputs)
         for host in {self._plain, self._observed}:
             self._send_read(host)
-        self._builder.add_source_graph(model.source)
+        self.builder.add_source_graph(model.source)
         self._plain.wait(f"read {job.model}")
 
         job.progress("compiling")
-        self._send_load(self._plain)
+        self.send_load(self._plain)
         if job.profiled:
             imported, passes = self._folder / "imported.xml", self._folder / "passes.csv"
             self._observed.call(
                 f"read {job.model}", "save", xml=imported, weights=imported.with_suffix(".bin")
             )
-            self._send_load(self._observed, {"OV_ENABLE_PROFILE_PASS": str(passes)} if job.passes else {})
+            self.send_load(self._observed, {"OV_ENABLE_PROFILE_PASS": str(passes)} if job.passes else {})
             self._add_imported(imported)
         self._wait_for_load(self._plain)
         self._describe_settings()
         if job.profiled:
             self._wait_for_load(self._observed)
-            self._is_fresh = True
             if job.passes:
                 self._add_passes(listed_passes(passes))
-            self._read_executed()
+            graph, _ = self.executed_by(self._observed)
+            self._op_count = sum(1 for _ in graph.walk())
 
     def _load_onnx(self, content: Path) -> Loaded:
         from opblame.formats.onnx.graph import typed_graph
         from opblame.tools.base.onnx_input import fit_to_inputs, load_onnx, usable_file  # Slow to import.
 
-        model, inputs = load_onnx(self._job, content)
+        model, inputs = load_onnx(self.job, content)
         fit_to_inputs(model, inputs)
-        return Loaded(typed_graph(model), inputs, usable_file(self._job, content), None)
+        return Loaded(typed_graph(model), inputs, usable_file(self.job, content), None)
 
     def _send_read(self, host: Host) -> None:
         shapes = {name: array.shape for name, array in self.inputs.items()}
@@ -109,9 +126,7 @@ class OpenVinoSession(GraphSession):
     def _config(self, host: Host) -> dict[str, str]:
         return self._options.config | ({} if host is self._plain else {"PERF_COUNT": "YES"})
 
-    def _send_load(
-        self, host: Host, environment: dict[str, str] | None = None, counting: bool = True
-    ) -> None:
+    def send_load(self, host: Host, environment: dict[str, str] | None = None, counting: bool = True) -> None:
         config = self._config(host if counting else self._plain)
         host.send("load", device=self._options.device, config=config, environment=environment or {})
         host.send_inputs(self._model.inputs)
@@ -119,7 +134,7 @@ class OpenVinoSession(GraphSession):
     def _wait_for_load(self, host: Host) -> None:
         device = self._options.device
         try:
-            host.wait(f"compile {self._job.model}")
+            host.wait(f"compile {self.job.model}")
         except RunError as error:
             if isinstance(error.__cause__, Failure) and ":" not in device:
                 devices = host.call("list its devices", "devices")
@@ -130,7 +145,7 @@ class OpenVinoSession(GraphSession):
             raise
 
     def _describe_settings(self) -> None:
-        about, found = self._builder.about, self._plain.call("say how it is set up", "settings")
+        about, found = self.builder.about, self._plain.call("say how it is set up", "settings")
         properties, static = found["properties"], self._options.static_shapes and found["reshaped"]
         about.settings = {"device": self._options.device, "shapes": "static" if static else "dynamic"}
         about.settings |= {
@@ -138,21 +153,21 @@ class OpenVinoSession(GraphSession):
         }
         about.threads = int(properties.get("INFERENCE_NUM_THREADS", 0)) or None
         if not found["reshaped"]:
-            self._builder.note(
+            self.builder.note(
                 "OpenVINO could not fix the model's shapes to those of the inputs, so they stay dynamic"
             )
         if found["variables"]:
-            self._builder.note(STATE_NOTE)
+            self.builder.note(STATE_NOTE)
         wanted, chosen = self._options.precision, about.settings.get("precision")
         if wanted and chosen and chosen != wanted:
-            self._builder.note(
+            self.builder.note(
                 Unmeasured(
                     f"THE PRECISION DID NOT RUN: this device does not compute in {wanted}: "
                     f"OpenVINO chose {chosen}"
                 )
             )
         if self._options.device != "CPU":
-            self._builder.note(
+            self.builder.note(
                 f"launch times are those that {self._options.device} reports for the device, not the host's"
             )
 
@@ -160,12 +175,12 @@ class OpenVinoSession(GraphSession):
         """One node may have become many layers, and all later names are theirs."""
         self._imported = read_xml(xml, weights=xml.with_suffix(".bin"))
         xml.with_suffix(".bin").unlink()
-        self._builder.learn_names(self._imported)
-        if self._job.passes:
-            self._builder.add_graph_pass("import", self._imported, always=True)
+        self.builder.learn_names(self._imported)
+        if self.job.passes:
+            self.builder.add_graph_pass("import", self._imported, always=True)
 
     def _add_passes(self, passes: list[tuple[str, str]]) -> None:
-        job, snapshots = self._job, Snapshots(self._folder / "snapshots", passes)
+        job, snapshots = self.job, Snapshots(self._folder / "snapshots", passes)
         job.progress(f"tracing {len(passes)} passes")
         arguments = {"device": self._options.device, "config": self._config(self._observed)}
         self._observed.send("trace", **arguments, folder=snapshots.folder)
@@ -176,13 +191,13 @@ class OpenVinoSession(GraphSession):
                 raise
             snapshots.tidy(finished=True)
             if not snapshots.is_complete():
-                self._builder.note(f"the last passes have no stage: {error.message}")
+                self.builder.note(f"the last passes have no stage: {error.message}")
         snapshots.tidy(finished=True)
         if not list(snapshots):
-            self._builder.note("this OpenVINO wrote nothing after its passes, so there is no stage for them")
+            self.builder.note("this OpenVINO wrote nothing after its passes, so there is no stage for them")
         for title, file in snapshots:
             job.progress(f"reading the model after {title}")
-            self._builder.add_graph_pass(title, self._with_values(read_xml(file)))
+            self.builder.add_graph_pass(title, self._with_values(read_xml(file)))
         shutil.rmtree(snapshots.folder)
 
     def _with_values(self, graph: Graph) -> Graph:
@@ -196,7 +211,7 @@ class OpenVinoSession(GraphSession):
                 body.constants = dict.fromkeys(body.constants, "")
         return graph
 
-    def _executed_by(self, host: Host) -> tuple[Graph, list[int | None]]:
+    def executed_by(self, host: Host) -> tuple[Graph, list[int | None]]:
         """The graph, and the op of each counter. Only after an inference does it say which layers run."""
         xml = self._folder / "executed.xml"
         names: list[str] = host.call("give the graph that it runs", "save_executed", xml=xml)
@@ -207,44 +222,39 @@ class OpenVinoSession(GraphSession):
             positions.setdefault(op.name, []).append(index)
         return graph, [positions[name].pop(0) if positions.get(name) else None for name in names]
 
-    def _read_executed(self) -> list[int | None]:
-        self._graph, launches = self._executed_by(self._observed)
-        self._expect_launches(self._graph)
-        return launches
+    def expected_launches(self) -> int:
+        return self._op_count
 
-    def _profile(self, warm_up: int, count: int, sampler: Sampler | None) -> list[Inference]:
-        if not self._is_fresh:  # Nothing else sets the counters back.
-            self._send_load(self._observed)
-            self._wait_for_load(self._observed)
-        timed = self._observe(warm_up, count, sampler)
-        self._is_fresh, self._windows = False, timed[warm_up:]
-        found = inferences(timed, self._read_executed(), warm_up)
-        self._order = sorted(span.launch for span in found[-1].spans)
-        if any(kind_of_op(self._graph.ops[index].type) is Kind.CONTROL for index in self._order):
-            self._builder.note(
+    def start_profiled(self, *, fresh: bool = False) -> ProfiledRunner:
+        if not fresh:
+            return self._recorded
+        host = self._fresh_host()
+        self._send_read(host)
+        self.send_load(host)
+        return _FreshRunner(host, self, self._recorded.graph)
+
+    def _executed(self) -> Executed:
+        graph, order = self._recorded.graph, self._recorded.order
+        if any(kind_of_op(graph.ops[index].type) is Kind.CONTROL for index in order):
+            self.builder.note(
                 "OpenVINO times a loop or a branch as a whole: its launch has the nodes of all its bodies"
             )
-        return found
+        self._check_precision(graph)
+        dumps = self._folder.glob(".debug/jit/*/*.dump")
+        jit_kernels = [kernel for file in dumps for kernel in read_jitdump(file)]
+        return Executed(graph, order, self._recorded.windows, jit_kernels)
 
-    def _executed(self) -> tuple[Graph, list[int]]:
+    def _check_precision(self, graph: Graph) -> None:
+        """OpenVINO may accept a precision, and then run no layer in it."""
         wanted = self._options.precision
-        stated = {op.details.get("precision", "") for op in self._graph.ops}
-        if (
-            wanted in ("bf16", "f16")
-            and self._builder.about.settings.get("precision") == wanted
-            and wanted not in stated
-        ):
+        if wanted not in ("bf16", "f16") or self.builder.about.settings.get("precision") != wanted:
+            return
+        stated = {op.details.get("precision", "") for op in graph.ops}
+        if wanted not in stated:
             ran = ", ".join(sorted(filter(None, stated)))
-            self._builder.note(
+            self.builder.note(
                 Unmeasured(f"THE PRECISION DID NOT RUN: no layer computes in {wanted}, but in {ran}")
             )
-        return self._graph, self._order
-
-    def _jit_kernels(self) -> list[JitKernel]:
-        return [kernel for file in self._folder.glob(".debug/jit/*/*.dump") for kernel in read_jitdump(file)]
-
-    def trial(self) -> Trial:
-        return _Trial(self._fresh_host(), self)
 
     def cutter(self) -> Cutter:
         return IrCutter(self._model.file, self._model.weights) if self._is_ir else super().cutter()

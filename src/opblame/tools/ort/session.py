@@ -3,47 +3,41 @@
 from pathlib import Path
 from typing import Any
 
-from opblame.io.streams import InputFile
 from opblame.model.errors import OpblameError, RunError
 from opblame.model.graph import Graph
-from opblame.model.notes import Alarm, Unmeasured
-from opblame.model.timing import Inference
-from opblame.runtime.host import Host, Hosted, Timed
+from opblame.model.notes import Unmeasured
+from opblame.runtime.host import Host, Hosted
 from opblame.runtime.inputs import describe_inputs
 from opblame.runtime.reproducer_script import Script
-from opblame.runtime.sampler import Sampler
-from opblame.runtime.trial import HostedTrial, Trial
-from opblame.tools.base.graph_session import GraphSession
+from opblame.runtime.runner import ProfiledRunner
+from opblame.tools.base.graph_session import Executed, GraphSession
 from opblame.tools.base.session import Job
+from opblame.tools.ort.events import EventReader
 from opblame.tools.ort.launch_probe import LaunchProbe
 from opblame.tools.ort.options import CPU, LEVELS, Options
+from opblame.tools.ort.profile import queues_its_work
+from opblame.tools.ort.runner import OrtRunner
 
 HOSTED = Hosted("ONNX Runtime", "onnxruntime", Path(__file__).with_name("hosted.py"))
 
 
-class _Trial(HostedTrial):
-    """A session whose profile has ended runs as one that never had any."""
-
-    def __init__(self, host: Host, session: "OrtSession") -> None:
-        super().__init__(host)
-        self._session = session
-
-    def load(self) -> None:
-        self._session._send_load(self._host)
-
-    def profile(self) -> list[Inference]:
-        return self._session._end_profile(self._host, self._timed, self._warm_up)
-
-
 class OrtSession(GraphSession):
-    """It imports onnx late, so that the workers import their runtime meanwhile."""
+    """It imports what needs onnx late, so that the workers import their runtime meanwhile."""
 
     def __init__(self, job: Job) -> None:
         self._options = Options(job.setup)
         super().__init__(job, HOSTED)
+        self._file = job.model
+        """The file that the workers load."""
+        self._sizes: dict[str, int] = {}
+        """The size of each symbolic dimension."""
+        self._provider = CPU
+        self._events = EventReader(Graph())
+        self._recorded: OrtRunner | None = None
+        self._probe: LaunchProbe | None = None
 
     def _load(self) -> None:
-        job, about = self._job, self._builder.about
+        job, about = self.job, self.builder.about
         job.progress("reading the model")
         self._read_model()
         providers = self._options.providers(self._plain.about())
@@ -75,17 +69,17 @@ class OrtSession(GraphSession):
             self._read_executed(saved)
 
     def _read_model(self) -> None:
-        content, _ = self._job.content()
+        content, _ = self.job.content()
         from opblame.formats.onnx.graph import typed_graph
         from opblame.tools.base.onnx_input import fit_to_inputs, load_onnx, usable_file
 
-        model, self.inputs = load_onnx(self._job, content)
+        model, self.inputs = load_onnx(self.job, content)
         self._sizes = fit_to_inputs(model, self.inputs)
         source = typed_graph(model)
         stated = [op.name for _, op in source.walk()]
-        self._builder.add_source_graph(source)
+        self.builder.add_source_graph(source)
         names = [op.name for _, op in source.walk()]
-        self._file = usable_file(self._job, content, None if names == stated else names)
+        self._file = usable_file(self.job, content, None if names == stated else names)
 
     def _arguments(self, level: int | None = None) -> dict[str, Any]:
         return {
@@ -94,7 +88,7 @@ class OrtSession(GraphSession):
         }
 
     def _send_load(self, host: Host, save: Path | None = None) -> None:
-        profile = None if host is self._plain else self._job.processes.folder / "profile"
+        profile = None if host is self._plain else self.job.processes.folder / "profile"
         host.send("load", **self._arguments(), profile=profile, save=save)
         host.send_inputs(self.inputs)
 
@@ -103,18 +97,17 @@ class OrtSession(GraphSession):
 
         for level in self._plain.about()["levels"]:
             if 0 < level < self._options.level:
-                self._job.progress(f"optimising: level {level}")
+                self.job.progress(f"optimising: level {level}")
                 try:
                     self._observed.call("save its graph", "save", **self._arguments(level), save=saved)
                 except RunError as error:
-                    self._builder.note(f"there is no stage for opt={level}: {error.message}")
+                    self.builder.note(f"there is no stage for opt={level}: {error.message}")
                 else:
-                    self._builder.add_graph_pass(
+                    self.builder.add_graph_pass(
                         LEVELS.get(level, str(level)), read_optimised(saved), always=True
                     )
 
     def _read_executed(self, saved: Path) -> None:
-        from opblame.tools.ort.events import EventReader
         from opblame.tools.ort.optimised import read_optimised
 
         graph = Graph()
@@ -122,74 +115,50 @@ class OrtSession(GraphSession):
             self._observed.wait("save its graph")
         except RunError as error:
             # A provider that compiles parts of the graph cannot write it. The events still name the ops.
-            self._builder.note(f"launches are tied to nodes by their names alone: {error.message}")
+            self.builder.note(f"launches are tied to nodes by their names alone: {error.message}")
             self._send_load(self._observed)
-            self._observed.wait(f"load {self._job.model}")
+            self._observed.wait(f"load {self.job.model}")
         else:
             graph = read_optimised(saved)
-            if self._job.passes:
-                self._builder.add_graph_pass(LEVELS[self._options.level], graph, always=True)
-        self._events, self._is_profiling = EventReader(graph), True
-        self._expect_launches(graph)
+            if self.job.passes:
+                self.builder.add_graph_pass(LEVELS[self._options.level], graph, always=True)
+        self._events = EventReader(graph)
 
-    def _profile(self, warm_up: int, count: int, sampler: Sampler | None) -> list[Inference]:
-        if not self._is_profiling:  # A session gives one profile.
-            self._send_load(self._observed)
-        probe = LaunchProbe(self._plain, self._job.processes.folder)
-        timed = self._observe(warm_up, count, sampler, each_turn=probe.measure)
-        self._builder.about.empty_launch_ms = probe.ms_per_launch
-        self._is_profiling = False
-        return self._end_profile(self._observed, timed, warm_up)
+    def expected_launches(self) -> int:
+        return sum(1 for _ in self._events.graph.walk())
 
-    def _end_profile(self, host: Host, timed: list[Timed], warm_up: int) -> list[Inference]:
-        from opblame.tools.ort.profile import ProfileReader
+    def start_profiled(self, *, fresh: bool = False) -> ProfiledRunner:
+        if fresh:
+            host = self._fresh_host()
+            self._send_load(host)
+            return OrtRunner(host, self._events, self.job)
+        self._probe = LaunchProbe(self._plain, self.job.processes.folder)
+        self._recorded = OrtRunner(self._observed, self._events, self.job)
+        return self._recorded
 
-        file, zero = host.call("write its profile", "end_profile")
-        self._job.processes.check_room()
-        count, profile = len(timed) - warm_up, ProfileReader(InputFile(Path(file)))
-        runs = [inference.events for inference in profile.inferences()]
-        self._kernels = profile.kernels
-        Path(file).unlink()
-        if len(runs) < len(timed):
-            whole = max(0, len(runs) - warm_up)
-            kept = "so the warm-up counts instead" if runs else "so most of the first is unattributed"
-            kind = Alarm if whole else Unmeasured
-            self._builder.note(
-                kind(
-                    "THE PROFILE IS CUT: ONNX Runtime's profiler reached its limit on events with "
-                    f"{whole} of {count} inferences whole, {'and only those count' if whole else kept}; "
-                    "use fewer --runs, or inputs that loop less"
-                )
-            )
-            runs = runs or [profile.unfinished]
-            warm_up = min(warm_up, len(runs) - 1)
-        self._windows = timed[warm_up : len(runs)]
-        return [
-            Inference(window.nanoseconds / 1e6, self._events.spans(events, self._kernels, zero))
-            for window, events in zip(self._windows, runs[warm_up:], strict=True)
-        ]
+    def before_turn(self) -> None:
+        assert self._probe
+        self._probe.measure()
+        self.builder.about.empty_launch_ms = self._probe.ms_per_launch
 
-    def _executed(self) -> tuple[Graph, list[int]]:
-        self._events.describe(self._kernels)
-        self._note_providers({kernel.provider for kernel in self._kernels.values()})
-        return self._events.graph, list(self._events.order)
+    def _executed(self) -> Executed:
+        assert self._recorded
+        kernels = self._recorded.kernels
+        self._events.describe(kernels)
+        self._note_providers({kernel.provider for kernel in kernels.values()})
+        return Executed(self._events.graph, list(self._events.order), self._recorded.windows)
 
     def _note_providers(self, used: set[str]) -> None:
-        from opblame.tools.ort.profile import queues_its_work
-
         if self._provider != CPU and self._provider not in used:
-            self._builder.note(
+            self.builder.note(
                 Unmeasured(f"THE PROVIDER DID NOT RUN: {self._provider} took no node of the model")
             )
         if queueing := sorted(filter(queues_its_work, used)):
-            self._builder.note(
+            self.builder.note(
                 Unmeasured(
                     f"THE TIMES ARE THE HOST'S: a launch on {queueing[0]} has only the time to queue its work"
                 )
             )
-
-    def trial(self) -> Trial:
-        return _Trial(self._fresh_host(), self)
 
     def script(self, folder: Path, model: str) -> Script:
         values = {"model": model, **self._arguments()["settings"]}

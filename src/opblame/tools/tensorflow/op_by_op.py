@@ -17,7 +17,7 @@ class OpByOpSession(TfSession):
     jit = False
 
     def _add_stages(self, shapes: Shapes, hoisted: set[int]) -> None:
-        source, nodes, builder = self._source.listing, self._source.nodes, self._builder
+        source, nodes, builder = self._source.listing, self._source.nodes, self.builder
         graph = self._source.graph(shapes, hoisted)
         links = [source[op.line]._replace(origins=(op.line,)) for op in graph.ops]
         self._by_line = {op.line: index for index, op in enumerate(graph.ops)}
@@ -38,7 +38,6 @@ class OpByOpSession(TfSession):
                 lead=place,
             )
             builder.add_launches([launch])
-        self.launches = builder.launches
 
         running = {node for link in links for node in link.nodes}
         folded = (line for number, line in source if number in hoisted or line.op in CONSTANTS)

@@ -25,14 +25,14 @@ class XlaSession(TfSession):
         super().__init__(job, {"XLA_FLAGS": " ".join(flags)} if job.profiled else None)
 
     def _add_stages(self, shapes: Shapes, hoisted: set[int]) -> None:
-        job, source, builder = self._job, self._source.listing, self._builder
+        job, source, builder = self.job, self._source.listing, self.builder
         dump = Dump(
             {path.name: partial(path.read_text, errors="replace") for path in self._dumps.glob("*.txt")}
         )
         progress = job.progress if job.passes else None
         compiled = dump.add_stages(builder, marked_line, progress)
-        self.launches, self._by_name = compiled.launches, compiled.positions
-        running = {node for launch in self.launches for node in launch.nodes}
+        self._by_name = compiled.positions
+        running = {node for launch in builder.launches for node in launch.nodes}
         builder.add_fates(
             {
                 n: "constant"
