@@ -37,7 +37,7 @@ class OpByOpSession(TfSession):
                 site=place,
                 lead=place,
             )
-            builder.add_launches([launch])
+            builder.add_launches([launch._replace(type=op.type)])  # A call's node lacks the dialect.
 
         running = {node for link in links for node in link.nodes}
         folded = (line for number, line in source if number in hoisted or line.op in CONSTANTS)
