@@ -17,11 +17,11 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from opblame.model.log import Call
+from opblame.model.library_log import Call
 from opblame.tools.onednn.benchdnn import DRIVERS, Inexpressible, batch_line
+from opblame.tools.onednn.log_reader import LogReader
+from opblame.tools.onednn.memory_descriptors import layouts
 from opblame.tools.onednn.problem import problem_of
-from opblame.tools.onednn.reader import LogReader
-from opblame.tools.onednn.tensors import layouts
 
 SAMPLE = int(os.environ.get("SAMPLE", "40"))
 

@@ -27,7 +27,7 @@ from measuring import OPBLAME, Side, finish, in_turn, paired, report, seconds, t
 import opblame
 from opblame.build.builder import CaptureBuilder
 from opblame.experiment.request import Request
-from opblame.formats.onnx.inputs import fix_shapes, input_specs
+from opblame.formats.onnx.input_specs import fix_shapes, input_specs
 from opblame.model.capture import Discard
 from opblame.model.setup import Setup
 from opblame.runtime.inputs import InputRequest, make_inputs

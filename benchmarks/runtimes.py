@@ -32,7 +32,7 @@ from opblame.build.builder import CaptureBuilder
 from opblame.build.matching import Matcher
 from opblame.build.matching.hints import hints_of, with_hints
 from opblame.experiment.request import Request
-from opblame.formats.onnx.inputs import input_specs
+from opblame.formats.onnx.input_specs import input_specs
 from opblame.model.capture import Discard
 from opblame.model.gc_pause import collector_paused
 from opblame.model.graph import Graph

@@ -21,7 +21,7 @@ from support import (
 )
 
 import opblame
-from opblame.formats.onnx.demo import residual_network
+from opblame.formats.onnx.demo_models import residual_network
 
 TORCH = FIXTURES / "pytorch-2.13.trace.json.gz"
 """Two steps of Conv2d, ReLU, Conv2d, ReLU, AdaptiveAvgPool2d, Flatten and Linear, with shapes and stacks."""

@@ -14,8 +14,8 @@ from opblame.build.mlir.source_stage import source_of_names
 from opblame.formats.machine_code.elf import Binary, Function, Instruction
 from opblame.formats.machine_code.objdump import ObjdumpReader
 from opblame.formats.mlir.document import read_document, read_file
+from opblame.formats.mlir.dump_splitting import LogReader
 from opblame.formats.mlir.locations import FilePlace, Index, parse_location, read_aliases
-from opblame.formats.mlir.log import LogReader
 from opblame.formats.mlir.onnx_dialect import likely_nodes, named_lines
 from opblame.formats.mlir.syntax import quote
 from opblame.formats.perf.perf_script import PerfReader

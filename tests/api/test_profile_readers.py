@@ -14,7 +14,7 @@ from support import assert_conserved_everywhere
 
 import opblame
 from opblame.formats.chrome.events import EventReader
-from opblame.formats.chrome.ops import Trace
+from opblame.formats.chrome.op_times import Trace
 from opblame.io.streams import InputFile
 from opblame.tools.glow.compilation_log import read_log
 from opblame.tools.glow.console_output import read_output
@@ -22,8 +22,8 @@ from opblame.tools.glow.graphs import read_dot
 from opblame.tools.glow.ir import read_function, read_plan
 from opblame.tools.glow.types import read_type
 from opblame.tools.openvino.counter_reports import read_counters
-from opblame.tools.ort.profile import ProfileReader
-from opblame.tools.ort.totals import Totals
+from opblame.tools.ort.profile_reader import ProfileReader
+from opblame.tools.ort.profile_sums import Totals
 from opblame.tools.xla.buffers import read_buffers
 
 seeded = settings(derandomize=True, deadline=None, max_examples=60, database=None)

@@ -7,7 +7,7 @@ from reference_models import resnet50, with_a_wrong_op
 from support import cli, cli_json, matmul_model, model, node, one_error, runs_alone, saved, tensor, weight
 
 import opblame
-from opblame.formats.onnx.demo import residual_network
+from opblame.formats.onnx.demo_models import residual_network
 
 pytestmark = pytest.mark.runtime
 

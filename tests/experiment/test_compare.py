@@ -14,7 +14,7 @@ from places import FIXTURES
 from support import cli, cli_json, matmul_model, model, node, one_error, saved, tensor, weight
 
 import opblame
-from opblame.formats.onnx.demo import residual_network
+from opblame.formats.onnx.demo_models import residual_network
 
 QUICK = {"rounds": 2, "budget": 1}
 

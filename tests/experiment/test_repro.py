@@ -6,7 +6,7 @@ from onnx.reference import ReferenceEvaluator
 from support import bodies_model, cli, cli_json, model, node, one_error, runs_alone, saved, tensor, weight
 
 import opblame
-from opblame.formats.onnx.demo import residual_network
+from opblame.formats.onnx.demo_models import residual_network
 from opblame.formats.seeded_values import seeded_like
 
 pytestmark = pytest.mark.runtime

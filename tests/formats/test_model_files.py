@@ -13,9 +13,9 @@ from support import matmul_model, model, node, saved, tensor, weight
 from opblame import OpblameError
 from opblame.formats.model_formats import model_format
 from opblame.formats.onnx.convert import convert, tagged_node
-from opblame.formats.onnx.files import load_light, restore_weights
-from opblame.formats.onnx.graph import read_graph
-from opblame.formats.onnx.inputs import input_specs
+from opblame.formats.onnx.graph_reader import read_graph
+from opblame.formats.onnx.input_specs import input_specs
+from opblame.formats.onnx.loading import load_light, restore_weights
 from opblame.formats.pseudocode import read_source
 from opblame.io.files import unpacked
 from opblame.io.streams import InputFile

@@ -7,7 +7,7 @@ import pytest
 from support import cli, model, node, saved, tensor
 
 import opblame
-from opblame.formats.mlir.constants import without_values
+from opblame.formats.mlir.elided_constants import without_values
 from opblame.formats.mlir.syntax import outline
 
 SECRET = "5678"

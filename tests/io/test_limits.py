@@ -10,7 +10,7 @@ import zstandard
 from support import cli, model, node, one_error, saved, tensor
 
 import opblame
-from opblame.formats.onnx.files import load_light
+from opblame.formats.onnx.loading import load_light
 from opblame.io import limits
 from opblame.io.files import unpacked
 

@@ -24,7 +24,7 @@ from support import (
 )
 
 import opblame
-from opblame.formats.onnx.demo import residual_network
+from opblame.formats.onnx.demo_models import residual_network
 
 pytestmark = pytest.mark.runtime
 

@@ -9,8 +9,8 @@ import reference_models
 from support import assert_conserved, without_names
 
 import opblame
-from opblame.formats.onnx.inputs import input_specs
-from opblame.model.def_use import Wiring
+from opblame.formats.onnx.input_specs import input_specs
+from opblame.model.def_use import DefUse
 from opblame.model.op_kinds import Kind
 from opblame.runtime.inputs import InputRequest, make_inputs
 
@@ -98,7 +98,7 @@ def test_a_contraction_has_the_shape_of_its_node(recorded):
     sizes = recorded.true_sizes()
     for run in recorded.runs:
         capture, checked = run._capture, 0
-        graph = Wiring(capture.graph("graph"))
+        graph = DefUse(capture.graph("graph"))
         for index, launch in enumerate(capture.launches):
             heavy = [node for node in launch.nodes if node in sizes]
             if heavy and not launch.inserted:
@@ -111,7 +111,7 @@ def test_a_contraction_reads_its_own_nodes_weight(recorded):
     """Where a weight keeps its name in the runtime's graph, the op that reads it is that of its node."""
     readers = Counter(name for each in recorded.nodes.values() for name in each.input)
     capture = recorded.runs[1]._capture
-    source, graph = (Wiring(capture.graph(stage)) for stage in ("source", "graph"))
+    source, graph = (DefUse(capture.graph(stage)) for stage in ("source", "graph"))
     owners = {
         op.inputs[1]: i for i, op in enumerate(source.ops) if op.type in HEAVY and readers[op.inputs[1]] == 1
     }
@@ -139,15 +139,15 @@ def test_an_add_of_two_activations_is_with_a_conv_only_if_that_reads_the_other_s
     """And it follows that Conv. In ResNet-50, all 16 are fused."""
     for run in recorded.runs:
         capture, fused = run._capture, 0
-        source, graph = (Wiring(capture.graph(stage)) for stage in ("source", "graph"))
+        source, graph = (DefUse(capture.graph(stage)) for stage in ("source", "graph"))
         constants = source.foldable((Kind.SHAPE,))
         for index, launch in enumerate(capture.launches):
             if launch.type == "Conv" and not launch.inserted:
                 adds = [n for n in launch.nodes if source.ops[n].type in ("Add", "Sum")]
-                adds = [n for n in adds if len(set(source.before[n]) - constants) == 2]
-                assert len([feed for feed in graph.feeds[index] if feed is not None]) >= 1 + len(adds), (
-                    launch.name
-                )
+                adds = [n for n in adds if len(set(source.predecessors[n]) - constants) == 2]
+                assert len([feed for feed in graph.definitions[index] if feed is not None]) >= 1 + len(
+                    adds
+                ), launch.name
                 assert all(launch.nodes[0] in source.upstream([n], launch.nodes.__contains__) for n in adds)
                 fused += len(adds)
         assert recorded.name != "resnet50" or fused == 16

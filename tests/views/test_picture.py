@@ -18,7 +18,7 @@ from support import (
 )
 
 from opblame.analysis.graph.scopes import Scope, scope_tree, unfold
-from opblame.analysis.page.tree import graph_tree
+from opblame.analysis.page.scope_tree import graph_tree
 from opblame.store.reader import CaptureFile
 
 ODD = ["<b>&amp;</b>", 'a"]; x -> y', "\\N\\G\\n\\", "{a|b}", "é\x1b[31m\ufffe", "&#60; &nope;"]

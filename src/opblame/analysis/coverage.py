@@ -28,7 +28,7 @@ class Coverage:
     def _untied(self) -> list[Launch]:
         """The kernels that ran with no node, or a guessed one. A plain fill or copy has no kernel."""
         timed = zip(self._capture.launches, self._capture.launch_times, strict=True)
-        return [launch for launch, time in timed if time.calls and launch.kernel and not launch.is_tied]
+        return [launch for launch, time in timed if time.calls and launch.kernel and not launch.is_matched]
 
     def may_hide(self, node: int) -> bool:
         """Whether a node that no launch is known to compute may have run all the same."""

@@ -6,7 +6,7 @@ from opblame.analysis.results.base import RunResult, Timed, new_result
 from opblame.analysis.results.stages import RemarkRow
 from opblame.model.capture import About, Capture
 from opblame.model.compilation import BASES, Basis
-from opblame.model.log import Log
+from opblame.model.library_log import Log
 from opblame.model.notes import Unmeasured
 from opblame.model.sums import summed
 from opblame.model.timing import LineTime

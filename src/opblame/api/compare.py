@@ -24,7 +24,7 @@ from opblame.model.errors import OpblameError, RunError
 from opblame.model.gc_pause import collector_paused
 from opblame.model.notes import Unmeasured, plain_notes, prefixed, unmeasured_in
 from opblame.model.setup import Setup
-from opblame.store.comparison import SIDES, is_comparison, read_result, write_comparison
+from opblame.store.comparison_file import SIDES, is_comparison, read_result, write_comparison
 from opblame.store.schema import as_json
 from opblame.store.writer import CaptureWriter
 from opblame.tools.base.tool import Progress

@@ -6,12 +6,12 @@ from pathlib import Path
 from opblame.api.record import record
 from opblame.api.report import report
 from opblame.api.run import Run
-from opblame.formats.onnx.demo import residual_network
+from opblame.formats.onnx.demo_models import residual_network
 from opblame.io.files import StrPath
 from opblame.io.folders import scratch_folder
 from opblame.io.outputs import Guard
 from opblame.tools.registry import BACKENDS, first_installed, readers_of
-from opblame.views.page.document import PAGE
+from opblame.views.page.html_file import PAGE
 
 
 def demo(

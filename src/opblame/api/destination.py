@@ -7,7 +7,7 @@ from pathlib import Path
 
 from opblame.io.outputs import Guard, OutputKind
 from opblame.model.errors import RunError
-from opblame.store.comparison import is_comparison
+from opblame.store.comparison_file import is_comparison
 from opblame.store.schema import APPLICATION_ID, has_application_id
 from opblame.store.writer import CaptureWriter
 

@@ -15,7 +15,7 @@ from opblame.api.run import Run, as_paths, contents, guard_of
 from opblame.io.files import StrPath
 from opblame.model.errors import OpblameError
 from opblame.model.gc_pause import collector_paused
-from opblame.model.log import Log
+from opblame.model.library_log import Log
 from opblame.store.reader import CaptureFile
 from opblame.views.onednn.batch_files import write_batches
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from opblame.analysis.results.base import new_result
 from opblame.analysis.results.runs import Check, Doctor
 from opblame.api.record import record
-from opblame.formats.onnx.demo import one_node
+from opblame.formats.onnx.demo_models import one_node
 from opblame.io.folders import scratch_folder
 from opblame.model.errors import OpblameError
 from opblame.model.version import VERSION

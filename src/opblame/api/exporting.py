@@ -9,7 +9,7 @@ from opblame.io.files import write_whole
 from opblame.io.outputs import Guard
 from opblame.model.capture import Capture
 from opblame.model.errors import OpblameError
-from opblame.model.log import Log
+from opblame.model.library_log import Log
 from opblame.views.exports import FORMATS
 
 

@@ -10,7 +10,7 @@ from opblame.io.outputs import Guard
 from opblame.model.capture import IMPORTED, About
 from opblame.model.compilation import Node
 from opblame.model.gc_pause import collector_paused
-from opblame.model.log import Log
+from opblame.model.library_log import Log
 from opblame.model.version import VERSION
 from opblame.store.writer import CaptureWriter
 from opblame.tools.base.file_kinds import GRAPH_MODELS

@@ -8,7 +8,7 @@ from typing import Literal, Self, overload
 from opblame.analysis.graph.picture import picture
 from opblame.analysis.memory.peak import memory
 from opblame.analysis.onednn.batches import batch_files
-from opblame.analysis.onednn.errors import not_a_log
+from opblame.analysis.onednn.refusals import not_a_log
 from opblame.analysis.onednn.top import log_blame, log_top
 from opblame.analysis.results.exports import Batches, Exported
 from opblame.analysis.results.memory import Levels, Memory
@@ -26,8 +26,8 @@ from opblame.io.folders import scratch_folder
 from opblame.io.limits import within_limits
 from opblame.io.outputs import Guard
 from opblame.model.errors import OpblameError
-from opblame.model.log import Log
-from opblame.store.comparison import named_side
+from opblame.model.library_log import Log
+from opblame.store.comparison_file import named_side
 from opblame.store.reader import CaptureFile, is_capture
 from opblame.views.onednn.batch_files import write_batches
 from opblame.views.stage_files import write_stages

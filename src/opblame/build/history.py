@@ -8,8 +8,7 @@ from collections import Counter
 from typing import NamedTuple, Protocol
 
 from opblame.build.program import Program
-from opblame.formats.mlir.history import History as UnitHistory
-from opblame.formats.mlir.history import Part
+from opblame.formats.mlir.unit_history import Part, UnitHistory
 from opblame.model.compilation import Edit, Listing, NodeChange, Stage
 
 

@@ -8,7 +8,7 @@ from opblame.build.matching.hints import hints_of
 from opblame.build.program import ComputingOp, Program
 from opblame.formats.pseudocode import plain, print_graph
 from opblame.model.compilation import GRAPH, Launch, Line, Listing, Node, Place
-from opblame.model.def_use import Wiring
+from opblame.model.def_use import DefUse
 from opblame.model.graph import UNKNOWN, Graph
 
 
@@ -38,14 +38,14 @@ class MatchedGraph:
     def as_source(cls, graph: Graph, nodes: Sequence[Node]) -> "MatchedGraph":
         """For a graph whose own ops are the nodes, because there is no model."""
         matches = [Match((index,), "exact") for index, _ in enumerate(graph.walk())]
-        return cls(graph, Matching(Wiring(graph), matches, {}), nodes)
+        return cls(graph, Matching(DefUse(graph), matches, {}), nodes)
 
     def program(self) -> Program:
         """Prints the graph, which gives each op its line."""
-        wiring, matches = self.matching.wiring, self.matching.matches
+        def_use, matches = self.matching.def_use, self.matching.matches
         links = []
         computing_ops = []
-        for op, kind, match in zip(wiring.ops, wiring.kinds, matches, strict=True):
+        for op, kind, match in zip(def_use.ops, def_use.kinds, matches, strict=True):
             origins = tuple(self._nodes[node].line for node in match.nodes)
             weight = 0 if match.inserted else kind
             links.append(Line("", weight=weight, origins=origins, basis=match.basis, nodes=match.nodes))
@@ -60,9 +60,9 @@ class MatchedGraph:
 
     def launches(self) -> list[Launch]:
         """Returns a launch for each op. The graph must have been printed."""
-        wiring = self.matching.wiring
+        def_use = self.matching.def_use
         launches = []
-        for op, match, parent in zip(wiring.ops, self.matching.matches, wiring.parents, strict=True):
+        for op, match, parent in zip(def_use.ops, self.matching.matches, def_use.parents, strict=True):
             is_guessed = hints_of(op).is_time_guessed and bool(match.nodes)
             place = Place(GRAPH, op.line)
             launch = make_launch(
@@ -86,7 +86,7 @@ class MatchedGraph:
         line_of_op: dict[int | None, int] = {}
         body_indent: dict[int | None, str] = {}
         for index in order:
-            op, launch = self.matching.wiring.ops[index], launches[index]
+            op, launch = self.matching.def_use.ops[index], launches[index]
             indent = body_indent.get(launch.within, "")
             text = f"{indent}{self._call_text(index, launch)}  # {plain(launch.name)}"
             parent = line_of_op.get(launch.within, 0)
@@ -97,14 +97,16 @@ class MatchedGraph:
 
     def _call_text(self, index: int, launch: Launch) -> str:
         """Weights are left out of the arguments."""
-        wiring = self.matching.wiring
-        op = wiring.ops[index]
+        def_use = self.matching.def_use
+        op = def_use.ops[index]
         arguments = [
-            plain(name) for name, feed in zip(op.inputs, wiring.feeds[index], strict=True) if feed is not None
+            plain(name)
+            for name, feed in zip(op.inputs, def_use.definitions[index], strict=True)
+            if feed is not None
         ]
         results = [
             plain(f"{name}: {tensor} {tensor.layout}".rstrip(": "))
-            for name, tensor in zip(op.outputs, wiring.outputs(index), strict=True)
+            for name, tensor in zip(op.outputs, def_use.outputs(index), strict=True)
             if name
         ]
         return f"{plain(launch.kernel or op.type)}({', '.join(arguments)}) -> {', '.join(results)}"

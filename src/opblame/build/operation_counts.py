@@ -9,7 +9,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from opblame.formats.mlir.ops import is_matmul
+from opblame.formats.mlir.op_roles import is_matmul
 from opblame.model.graph import UNKNOWN, Op, Tensor
 from opblame.model.op_kinds import CONTRACTIONS, Kind, aten, kind_of_op, tensorflow
 

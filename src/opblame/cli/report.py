@@ -33,8 +33,8 @@ def report(
 
     Example: opblame report model.opb -o model.html
     """
-    from opblame.store.comparison import is_comparison
-    from opblame.views.page.document import PAGE
+    from opblame.store.comparison_file import is_comparison
+    from opblame.views.page.html_file import PAGE
     from opblame.views.written import draw_reported
 
     file = output or Path(f"{path.absolute().stem}.html")

@@ -23,7 +23,7 @@ def weight_files(model: Path) -> list[Path]:
         return [ir_weights(model)]
     if kind != "onnx":
         return []
-    from opblame.formats.onnx.files import external_files, parse  # onnx is slow to import.
+    from opblame.formats.onnx.loading import external_files, parse  # onnx is slow to import.
 
     with scratch_folder() as folder:
         return external_files(parse(model_content(model, folder), model), model)

@@ -208,7 +208,7 @@ class Launch(NamedTuple):
     """The launch of the loop or branch that runs this one. That has only the time that its body leaves."""
 
     @property
-    def is_tied(self) -> bool:
+    def is_matched(self) -> bool:
         """Whether its nodes are known well enough for a finding, a cause or a verdict to rest on them."""
         return bool(self.nodes) and self.basis != "guessed"
 

@@ -6,58 +6,63 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from opblame.model.graph import UNKNOWN, Graph, Op, Tensor
 from opblame.model.op_kinds import Kind, is_varying, kind_of_op
 
-Feed = int | str | None
+Definition = int | str | None
 """An op's input comes from the op of this index, or is the graph's input of this name. A weight is None."""
 
 _MAX_VISITED_OPS = 200
 """One search visits at most this many ops. A fusion is far smaller, and the limit keeps matching linear."""
 
 
-class Wiring:
+class DefUse:
     """This index numbers the ops of a graph and of its bodies, and holds the edges between them.
 
-    An op's index is its position in `Graph.walk`. Each list here but `order` has one entry for each op.
-    The index does not follow later changes to the graph's ops.
+    An op's index is its position in `Graph.walk`. Each list but `topological_order` has an entry for
+    each op. The index does not follow later changes to the graph's ops.
     """
 
     def __init__(self, graph: Graph) -> None:
         self.ops: list[Op] = []
-        self.holders: list[Graph] = []
+        self.graphs: list[Graph] = []
         """The op is in this graph or body."""
         self.parents: list[int | None] = []
         """The op is in a body of this loop or branch. An op of the outermost graph has None."""
         self.body_names: list[str] = []
         """The op's parent has this name for the body. An op of the outermost graph has an empty one."""
-        self.feeds: list[list[Feed]] = []
+        self.definitions: list[list[Definition]] = []
         """These define the op's inputs, in the order of the inputs."""
-        self.before: list[list[int]] = []
+        self.predecessors: list[list[int]] = []
         """These ops produce the op's inputs and, for a loop or branch, the results of its bodies."""
         self._outermost = self._definitions(graph)
         self._consumers: dict[str, list[int]] | None = None
-        self.results = set(self._add(graph, None, "", [self._outermost]))
+        self.output_producers = set(self._add(graph, None, "", [self._outermost]))
         """These ops produce the outputs of the outermost graph."""
         self.kinds = [kind_of_op(op.type) for op in self.ops]
-        self.after: list[list[int]] = [[] for _ in self.ops]
-        """These ops have the op in their `before`. One that reads it twice is listed twice."""
-        for index, earlier in enumerate(self.before):
+        self.successors: list[list[int]] = [[] for _ in self.ops]
+        """These ops have the op in their `predecessors`. One that reads it twice is listed twice."""
+        for index, earlier in enumerate(self.predecessors):
             for other in earlier:
-                self.after[other].append(index)
-        self.order = self._sorted()
+                self.successors[other].append(index)
+        self.topological_order = self._sorted()
         """This is a topological order of the ops, which not every file has."""
 
-    def _definitions(self, graph: Graph) -> dict[str, Feed]:
+    def _definitions(self, graph: Graph) -> dict[str, Definition]:
         """Returns what defines each of a graph's own tensors. Its ops must be the next to be added."""
-        defined: dict[str, Feed] = {**dict.fromkeys(graph.constants), **{key: key for key in graph.inputs}}
+        defined: dict[str, Definition] = {
+            **dict.fromkeys(graph.constants),
+            **{key: key for key in graph.inputs},
+        }
         index = len(self.ops)
         for op in graph.ops:
             defined |= dict.fromkeys(filter(None, op.outputs), index)
             index += 1 + sum(1 for body in op.bodies.values() for _ in body.walk())
         return defined
 
-    def _add(self, graph: Graph, parent: int | None, name: str, scopes: list[dict[str, Feed]]) -> list[int]:
+    def _add(
+        self, graph: Graph, parent: int | None, name: str, scopes: list[dict[str, Definition]]
+    ) -> list[int]:
         """Adds a graph's ops, and returns the producers of its outputs. Its own scope is the first."""
 
-        def feed(tensor: str) -> Feed:
+        def feed(tensor: str) -> Definition:
             for scope in scopes:
                 if tensor in scope:
                     return scope[tensor]
@@ -66,27 +71,27 @@ class Wiring:
         for op in graph.ops:
             index = len(self.ops)
             self.ops.append(op)
-            self.holders.append(graph)
+            self.graphs.append(graph)
             self.parents.append(parent)
             self.body_names.append(name)
-            self.feeds.append([feed(tensor) for tensor in op.inputs])
-            self.before.append([found for found in self.feeds[index] if isinstance(found, int)])
+            self.definitions.append([feed(tensor) for tensor in op.inputs])
+            self.predecessors.append([found for found in self.definitions[index] if isinstance(found, int)])
             for key, body in op.bodies.items():
-                self.before[index] += self._add(body, index, key, [self._definitions(body), *scopes])
+                self.predecessors[index] += self._add(body, index, key, [self._definitions(body), *scopes])
         return [found for found in map(feed, graph.outputs) if isinstance(found, int)]
 
     def _sorted(self) -> list[int]:
         order: list[int] = []
         seen = [False] * len(self.ops)
         for root in range(len(self.ops)):
-            stack = [] if seen[root] else [(root, iter(self.before[root]))]
+            stack = [] if seen[root] else [(root, iter(self.predecessors[root]))]
             seen[root] = True
             while stack:
                 if (earlier := next(stack[-1][1], None)) is None:
                     order.append(stack.pop()[0])
                 elif not seen[earlier]:
                     seen[earlier] = True
-                    stack.append((earlier, iter(self.before[earlier])))
+                    stack.append((earlier, iter(self.predecessors[earlier])))
         return order
 
     def producer(self, tensor: str) -> int | None:
@@ -106,8 +111,8 @@ class Wiring:
     def tensor(self, index: int | None, name: str) -> Tensor:
         """Returns the tensor's type in the op's own graph, or else in the nearest one around that."""
         while index is not None:
-            if name in self.holders[index].tensors:
-                return self.holders[index].tensors[name]
+            if name in self.graphs[index].tensors:
+                return self.graphs[index].tensors[name]
             index = self.parents[index]
         return UNKNOWN
 
@@ -125,7 +130,7 @@ class Wiring:
         seen = set(queue)
         while queue and len(seen) < _MAX_VISITED_OPS:
             yield (index := queue.popleft())
-            for earlier in self.before[index]:
+            for earlier in self.predecessors[index]:
                 if earlier not in seen and passable(earlier):
                     seen.add(earlier)
                     queue.append(earlier)
@@ -133,11 +138,11 @@ class Wiring:
     def foldable(self, roots: tuple[Kind, ...] = ()) -> set[int]:
         """Returns the ops of the kinds in `roots`, and the ops that depend only on those and on weights."""
         found: set[int] = set()
-        for index in self.order:
+        for index in self.topological_order:
             if self.kinds[index] in roots or (
                 not is_varying(self.ops[index].type)
-                and not any(isinstance(feed, str) for feed in self.feeds[index])
-                and found.issuperset(self.before[index])
+                and not any(isinstance(feed, str) for feed in self.definitions[index])
+                and found.issuperset(self.predecessors[index])
             ):
                 found.add(index)
         return found

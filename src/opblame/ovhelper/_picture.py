@@ -12,7 +12,7 @@ from opblame.analysis.results.drawing import Edge, Vertex
 from opblame.io.files import write_whole
 from opblame.io.outputs import Guard, OutputKind, starts_like
 from opblame.model.compilation import scope_of
-from opblame.model.def_use import Wiring
+from opblame.model.def_use import DefUse
 from opblame.model.graph import Graph, Op
 from opblame.ovhelper._openvino import graphviz
 from opblame.ovhelper._text import generate_str
@@ -107,7 +107,7 @@ def generate_graph(
     graph, shown = _graph(layers, names), unfold(root, {i: op["ms"] for i, op in ops.items()}, _MOST_VERTICES)
     if len(shown) < len(ops):
         warnings.warn(f"the model has {len(ops):,} ops, so some scopes are drawn closed", stacklevel=2)
-    rows, edges = arrange(graph, Wiring(graph), ops, shown)
+    rows, edges = arrange(graph, DefUse(graph), ops, shown)
     for edge in edges:
         _describe(edge, memory[edge["tensors"][0]])
     timed = [op for op in ops.values() if op["ms"]]

@@ -30,7 +30,7 @@ from opblame.model.compilation import (
 from opblame.model.errors import OpblameError, unreadable
 from opblame.model.gc_pause import collector_paused
 from opblame.model.graph import Graph
-from opblame.model.log import Call, Log, Operation, Skipped
+from opblame.model.library_log import Call, Log, Operation, Skipped
 from opblame.model.memory import Buffer, Plan
 from opblame.model.setup import Setup
 from opblame.model.timing import (
@@ -44,7 +44,7 @@ from opblame.model.timing import (
     Track,
     Work,
 )
-from opblame.store.comparison import is_comparison, named_side, read_side
+from opblame.store.comparison_file import is_comparison, named_side, read_side
 from opblame.store.schema import (
     APPLICATION_ID,
     FORMAT_VERSION,

@@ -27,7 +27,7 @@ from opblame.model.compilation import (
 )
 from opblame.model.errors import OpblameError, disk_full
 from opblame.model.graph import Graph
-from opblame.model.log import Log
+from opblame.model.library_log import Log
 from opblame.model.memory import Buffer, Plan
 from opblame.model.notes import alarms_in, unmeasured_in
 from opblame.model.privacy import shareable_message, without_file_folders

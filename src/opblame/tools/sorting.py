@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from opblame.formats.mlir.tree import ROOT_FOLDER, is_tree
+from opblame.formats.mlir.dump_tree import ROOT_FOLDER, is_tree
 from opblame.formats.model_formats import saved_model
 from opblame.io.streams import InputFile, is_stream
 from opblame.model.errors import OpblameError

@@ -1,7 +1,7 @@
 from opblame.analysis.results.runs import Bench
 from opblame.model.text import milliseconds, plural, size
-from opblame.views.common import overhead, run_title
 from opblame.views.screen import Column, Screen
+from opblame.views.shared_parts import overhead, run_title
 
 _LATENCIES = ("min", "p50", "p90", "p99", "max")
 

@@ -1,10 +1,10 @@
 from opblame.analysis.results.base import work_ms
 from opblame.analysis.results.stages import Blame, HotLoop, NodeStory, ShowRow, Step
 from opblame.model.text import milliseconds, plural, share, some
-from opblame.views.common import op_changes
 from opblame.views.listing import draw_instructions
-from opblame.views.onednn.log import draw_operations
+from opblame.views.onednn.top import draw_operations
 from opblame.views.screen import Column, Screen
+from opblame.views.shared_parts import op_changes
 
 _MOST_ROWS, _MOST_INSTRUCTIONS = 8, 24
 _NOTABLE_WAITING = 0.01

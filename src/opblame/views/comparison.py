@@ -8,8 +8,8 @@ from opblame.analysis.results.runs import Outputs, not_compared
 from opblame.model.notes import Alarm
 from opblame.model.text import milliseconds, plural, some
 from opblame.views.changes import Page, common_summary, counts_text, tables
-from opblame.views.common import overhead
 from opblame.views.reproducer import summary
+from opblame.views.shared_parts import overhead
 
 CSV_KEYS = (
     *("name", "type", "nodes", "a_ms", "b_ms", "ratio", "verdict"),

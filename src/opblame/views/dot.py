@@ -10,7 +10,7 @@ from typing import NamedTuple
 from opblame.analysis.results.base import work_ms
 from opblame.analysis.results.drawing import Drawing, Edge, Summary, Vertex
 from opblame.model.text import milliseconds, plural, printable, share, shortened, size
-from opblame.views.common import run_title
+from opblame.views.shared_parts import run_title
 
 _HEAT = ((255, 252, 245), (253, 204, 138), (250, 128, 94))
 _BUFFERS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")

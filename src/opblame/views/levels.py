@@ -6,8 +6,8 @@ from typing import TypeVar
 
 from opblame.analysis.results.memory import Levels, PairedRow, Relation
 from opblame.model.text import milliseconds, plural, some
-from opblame.views.common import balance, run_title
 from opblame.views.screen import Column, Screen, Style
+from opblame.views.shared_parts import balance, run_title
 
 _NODES = {
     "kept": "kept",

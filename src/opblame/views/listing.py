@@ -8,8 +8,8 @@ from opblame.analysis.results.base import work_ms
 from opblame.analysis.results.stages import LineRef, Show, ShowRow, StageIndex
 from opblame.model.compilation import FATES
 from opblame.model.text import milliseconds, share
-from opblame.views.common import balance, run_title
 from opblame.views.screen import Screen, Style
+from opblame.views.shared_parts import balance, run_title
 
 _HOT_SHARE = 0.01
 _NO_TIME = " " * 15

@@ -2,8 +2,8 @@
 
 from opblame.analysis.results.memory import Access, BufferRow, Memory
 from opblame.model.text import size, some
-from opblame.views.common import run_title
 from opblame.views.screen import Column, Screen
+from opblame.views.shared_parts import run_title
 
 _BAR = 20
 

@@ -1,7 +1,7 @@
 from opblame.analysis.results.stages import Passes, PassRow
 from opblame.model.text import plural, share, some
-from opblame.views.common import op_changes, run_title
 from opblame.views.screen import Column, Screen, Style
+from opblame.views.shared_parts import op_changes, run_title
 
 
 def _change(row: PassRow) -> str:

@@ -6,8 +6,8 @@ from pathlib import Path
 from opblame.analysis.results.base import work_ms
 from opblame.analysis.results.drawing import Drawing
 from opblame.model.text import milliseconds, plural, share
-from opblame.views.common import balance, run_title
 from opblame.views.screen import Column, Screen
+from opblame.views.shared_parts import balance, run_title
 
 _ROWS = 5
 

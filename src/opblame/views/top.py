@@ -3,9 +3,9 @@ from pathlib import Path
 from opblame.analysis.results.base import work_ms
 from opblame.analysis.results.top import Top
 from opblame.model.text import milliseconds, plural, share
-from opblame.views.common import balance, overhead, run_title
-from opblame.views.onednn.log import draw_log_rows, draw_log_totals
+from opblame.views.onednn.top import draw_log_rows, draw_log_totals
 from opblame.views.screen import Column, Screen, command
+from opblame.views.shared_parts import balance, overhead, run_title
 
 _FATES = {
     "idle": "in launches without time",

@@ -10,7 +10,7 @@ from made_up_logs import SAMPLES, conv, needs_samples, reorder, text_of, written
 from support import cli, cli_json, model, node, one_error, record, saved, tensor, weight
 
 import opblame
-from opblame.formats.onnx.demo import residual_network
+from opblame.formats.onnx.demo_models import residual_network
 
 BASE = {conv(n): 1 + n / 16 for n in range(1, 13)}
 ONE = conv(8)

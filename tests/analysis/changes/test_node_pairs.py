@@ -11,8 +11,8 @@ from support import model, node, tensor, weight
 from opblame.analysis.changes.node_pairs import match_nodes
 from opblame.build.builder import CaptureBuilder
 from opblame.formats.onnx.convert import with_types
-from opblame.formats.onnx.files import load_light
-from opblame.formats.onnx.graph import read_graph
+from opblame.formats.onnx.graph_reader import read_graph
+from opblame.formats.onnx.loading import load_light
 from opblame.model.capture import About
 from opblame.store.reader import CaptureFile
 from opblame.store.writer import CaptureWriter

@@ -3,7 +3,7 @@
 import pytest
 
 import opblame
-from opblame.tools.onednn.reader import LogReader
+from opblame.tools.onednn.log_reader import LogReader
 from opblame.tools.onednn.summary import finished_log
 
 ISA = "Intel AVX-512 with float16, Intel DL Boost and bfloat16 support"

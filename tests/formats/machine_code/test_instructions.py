@@ -1,6 +1,6 @@
 import pytest
 
-from opblame.analysis.time.loops import hottest_loop, vector_width
+from opblame.analysis.time.loop_detection import hottest_loop, vector_width
 from opblame.formats.machine_code.instructions import kind_of, vector_bits
 
 

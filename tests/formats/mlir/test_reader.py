@@ -2,11 +2,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from opblame.formats.mlir.history import History, Part
+from opblame.formats.mlir.dump_tree import find_dumps, group_by_pass
 from opblame.formats.mlir.origins import link, stated_origins
-from opblame.formats.mlir.source import read_source, tensor_spec
+from opblame.formats.mlir.source_nodes import read_source, tensor_spec
 from opblame.formats.mlir.syntax import outline, unquote
-from opblame.formats.mlir.tree import find_dumps, group_by_pass
+from opblame.formats.mlir.unit_history import Part, UnitHistory
 from opblame.model.compilation import Line, Listing, Stage
 
 BASE = Listing([Line(f"node {i}", "op", nodes=(i,)) for i in range(1, 5)])
@@ -100,7 +100,7 @@ def test_a_fill_belongs_to_its_users_and_not_to_the_first_node_that_had_one():
 
 
 def test_history_compares_a_function_with_its_last_dump():
-    history = History()
+    history = UnitHistory()
 
     def advance(name, path, text):
         stage = Stage(name, name, "pass")

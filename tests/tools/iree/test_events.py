@@ -2,8 +2,8 @@
 
 from opblame.model.compilation import Launch
 from opblame.model.timing import Span
-from opblame.tools.iree.events import Dispatch, Matcher, Submission
 from opblame.tools.iree.schedule import Region, Schedule
+from opblame.tools.iree.submissions import Dispatch, Matcher, Submission
 
 
 def matcher(kernels, regions):

@@ -18,7 +18,7 @@ from support import assert_conserved_everywhere, matmul_model, model, node, reco
 import opblame
 from opblame.build.builder import CaptureBuilder
 from opblame.experiment.request import Request
-from opblame.formats.onnx.demo import residual_network
+from opblame.formats.onnx.demo_models import residual_network
 from opblame.model.capture import Discard
 from opblame.model.setup import Setup
 from opblame.tools.iree.installation import compiler_tool

@@ -14,8 +14,8 @@ from opblame.analysis.changes.table import tabulate
 from opblame.analysis.onednn.batches import batch_files
 from opblame.analysis.onednn.operation_pairs import pair_operations
 from opblame.analysis.onednn.top import log_top
+from opblame.tools.onednn.log_reader import LogReader
 from opblame.tools.onednn.problem import problem_of
-from opblame.tools.onednn.reader import LogReader
 from opblame.tools.onednn.summary import finished_log
 
 SPATIAL = "ih7oh7kh3sh1dh0ph1_iw7ow7kw3sw1dw0pw1"

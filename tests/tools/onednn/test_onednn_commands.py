@@ -7,7 +7,7 @@ from made_up_logs import conv, line, reorder, text_of, written
 from support import cli, cli_json, one_error, saved
 
 import opblame
-from opblame.formats.onnx.demo import residual_network
+from opblame.formats.onnx.demo_models import residual_network
 
 SHAPE = "mb2_ic{}oc16_ih7oh7kh3sh1dh0ph1_iw7ow7kw3sw1dw0pw1"
 HEADER = "Primitive,Shape,NCalls,Log1 time(ms),Log2 time(ms),Delta,Difference(ms)"

@@ -10,7 +10,7 @@ from opblame.analysis.accuracy.tolerances import Array, Tolerance, default_rtol,
 from opblame.analysis.results.runs import OutputRow
 from opblame.model.capture import Capture
 from opblame.model.compilation import GRAPH
-from opblame.model.def_use import Wiring
+from opblame.model.def_use import DefUse
 from opblame.model.dtypes import BF16, F16, is_sequence, is_text, is_whole
 from opblame.model.graph import Graph
 from opblame.model.op_kinds import may_draw_random_numbers
@@ -34,14 +34,14 @@ def fusions(capture: Capture) -> dict[str, frozenset[str]]:
     return found
 
 
-def between_launches(wiring: Wiring, order: list[int], fused: Mapping[str, frozenset[str]]) -> Iterator[str]:
+def between_launches(def_use: DefUse, order: list[int], fused: Mapping[str, frozenset[str]]) -> Iterator[str]:
     """The tensors that exist in memory anyway, so that a look at them need not change a fusion."""
     for index in order:
-        op = wiring.ops[index]
+        op = def_use.ops[index]
         group = fused.get(op.name, frozenset())
         for name in op.outputs:
-            consumers = (wiring.ops[other].name for other in wiring.consumers(name))
-            if name in wiring.holders[index].outputs or not group.issuperset(consumers):
+            consumers = (def_use.ops[other].name for other in def_use.consumers(name))
+            if name in def_use.graphs[index].outputs or not group.issuperset(consumers):
                 yield name
 
 
@@ -98,13 +98,13 @@ def is_rounded_level(row: OutputRow, actual: Array, types: Collection[str]) -> b
     return quantises and row["max_error"] == 1 and row["wrong"] <= max(1, _FEW_LEVELS * actual.size)
 
 
-def independent_sets(groups: Sequence[frozenset[str]], wiring: Wiring) -> list[list[frozenset[str]]]:
+def independent_sets(groups: Sequence[frozenset[str]], def_use: DefUse) -> list[list[frozenset[str]]]:
     """Sorts groups of nodes into a few sets in which none feeds another, so that one piece can hold a set."""
-    neighbours: dict[str, set[str]] = {op.name: {op.name} for op in wiring.ops}
-    for op, producers in zip(wiring.ops, wiring.before, strict=True):
+    neighbours: dict[str, set[str]] = {op.name: {op.name} for op in def_use.ops}
+    for op, producers in zip(def_use.ops, def_use.predecessors, strict=True):
         for producer in producers:
-            neighbours[op.name].add(wiring.ops[producer].name)
-            neighbours[wiring.ops[producer].name].add(op.name)
+            neighbours[op.name].add(def_use.ops[producer].name)
+            neighbours[def_use.ops[producer].name].add(op.name)
     sets: list[list[frozenset[str]]] = []
     near: list[set[str]] = []
     for group in groups:

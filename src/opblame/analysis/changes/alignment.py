@@ -165,7 +165,7 @@ class Alignment:
             {key for index in ids for key in self._keys_of(run, index)} for run, ids in enumerate(launches)
         ]
         for run, capture in enumerate(self._captures):
-            if not all(capture.launches[index].is_tied for index in launches[run]):
+            if not all(capture.launches[index].is_matched for index in launches[run]):
                 return False
             for key in set().union(*keys) - keys[run]:
                 node = self._positions[run].get(key)
@@ -183,8 +183,8 @@ class Alignment:
             ran = [
                 (capture.launches[index], ops[index]) for index in ids if capture.launch_times[index].calls
             ]
-            sides.append(sorted(op for launch, op in ran if not (launch.inserted and launch.is_tied)))
-            are_tied &= all(launch.is_tied for launch, _ in ran)
+            sides.append(sorted(op for launch, op in ran if not (launch.inserted and launch.is_matched)))
+            are_tied &= all(launch.is_matched for launch, _ in ran)
         if are_tied and self._by_names:  # The nodes say that they are the same, whatever each is called.
             sides = [[op._replace(name="") for op in side] for side in sides]
         return bool(sides[0]) and all(side == sides[0] for side in sides)

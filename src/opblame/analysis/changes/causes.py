@@ -13,7 +13,7 @@ from opblame.analysis.results.stages import HotLoop
 from opblame.analysis.time.hot_loop import hot_loop
 from opblame.model.capture import About, Capture
 from opblame.model.compilation import ASM, FATES, GRAPH, SOURCE
-from opblame.model.def_use import Wiring
+from opblame.model.def_use import DefUse
 from opblame.model.graph import UNKNOWN, Graph
 from opblame.model.timing import LineTime
 
@@ -77,10 +77,10 @@ class _Side:
     @cached_property
     def _shapes(self) -> dict[int, str]:
         """By line of `source`, where all are known."""
-        wiring, found = Wiring(self.capture.graph(SOURCE) or Graph()), {}
-        for index, op in enumerate(wiring.ops):
+        def_use, found = DefUse(self.capture.graph(SOURCE) or Graph()), {}
+        for index, op in enumerate(def_use.ops):
             inputs, outputs = (
-                [wiring.tensor(index, n) for n in names if n] for names in (op.inputs, op.outputs)
+                [def_use.tensor(index, n) for n in names if n] for names in (op.inputs, op.outputs)
             )
             if all(tensor.sizes is not None for tensor in (*inputs, *outputs)):
                 found[op.line] = f"{' '.join(map(str, inputs))} to {' '.join(map(str, outputs))}"

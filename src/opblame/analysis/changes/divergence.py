@@ -11,7 +11,7 @@ from typing import NamedTuple
 from opblame.analysis.changes.alignment import Alignment
 from opblame.analysis.changes.normalised_lines import gist
 from opblame.analysis.results.changes import Cause
-from opblame.formats.mlir.history import tells_of_node
+from opblame.formats.mlir.unit_history import tells_of_node
 from opblame.model.capture import Capture
 from opblame.model.compilation import SOURCE, Stage
 

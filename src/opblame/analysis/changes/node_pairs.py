@@ -12,7 +12,7 @@ from typing import NamedTuple
 from opblame.analysis.changes.normalised_lines import gist
 from opblame.model.capture import Capture
 from opblame.model.compilation import SOURCE, Basis
-from opblame.model.def_use import Wiring
+from opblame.model.def_use import DefUse
 from opblame.model.graph import Graph
 from opblame.model.op_kinds import CONTRACTIONS, kind_of_op
 
@@ -41,14 +41,14 @@ class _Model:
         """Each user, and which of its inputs this is: only that tells attention's query from its key."""
         self.weights: list[tuple[str, ...]] = [() for _ in self.nodes]
         graph = capture.graph(SOURCE) or Graph()
-        wiring = Wiring(graph)
-        owners = [next(iter(source[op.line].nodes), None) for op in wiring.ops]
-        for index, (op, node) in enumerate(zip(wiring.ops, owners, strict=True)):
+        def_use = DefUse(graph)
+        owners = [next(iter(source[op.line].nodes), None) for op in def_use.ops]
+        for index, (op, node) in enumerate(zip(def_use.ops, owners, strict=True)):
             if node is None:
                 continue
             fed = [~graph.inputs.index(name) for name in op.inputs if name in graph.inputs]
             earlier = [
-                owner for other in wiring.before[index] if (owner := owners[other]) not in (None, node)
+                owner for other in def_use.predecessors[index] if (owner := owners[other]) not in (None, node)
             ]
             self.before[node] += [*fed, *(owner for owner in earlier if owner is not None)]
             self.after[node] += [
@@ -60,7 +60,9 @@ class _Model:
                 if feed >= 0:
                     self.after[feed].append((node, slot))
         self._up = [[(feed, slot) for slot, feed in enumerate(feeds)] for feeds in self.before]
-        self.order = list(dict.fromkeys(n for index in wiring.order if (n := owners[index]) is not None))
+        self.order = list(
+            dict.fromkeys(n for index in def_use.topological_order if (n := owners[index]) is not None)
+        )
 
     def unmatched(
         self, matched: dict[int, int], upstream: bool

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from opblame.analysis.graph.scopes import Scope
 from opblame.analysis.results.drawing import Edge, Summary, Vertex
-from opblame.model.def_use import Feed, Wiring
+from opblame.model.def_use import Definition, DefUse
 from opblame.model.graph import UNKNOWN, Graph, Tensor
 from opblame.model.sums import largest
 
@@ -49,18 +49,18 @@ def closed(scope: Scope, members: Sequence[Vertex]) -> Vertex:
     }
 
 
-def _flows(graph: Graph, wiring: Wiring) -> Iterator[tuple[Feed, Feed, str, Tensor]]:
+def _flows(graph: Graph, def_use: DefUse) -> Iterator[tuple[Definition, Definition, str, Tensor]]:
     """From an op or an input, to an op or an output. A loop or branch stands for the ends of its bodies."""
-    for index, op in enumerate(wiring.ops):
-        parent, holder = wiring.parents[index], wiring.holders[index]
-        for name, feed in zip(op.inputs, wiring.feeds[index], strict=True):
+    for index, op in enumerate(def_use.ops):
+        parent, holder = def_use.parents[index], def_use.graphs[index]
+        for name, feed in zip(op.inputs, def_use.definitions[index], strict=True):
             passed_in = isinstance(feed, str) and parent is not None and name not in graph.inputs
-            yield parent if passed_in else feed, index, name, wiring.tensor(index, name)
+            yield parent if passed_in else feed, index, name, def_use.tensor(index, name)
         for name in filter(None, op.outputs):
             if parent is not None and name in holder.outputs:
-                yield index, parent, name, wiring.tensor(index, name)
+                yield index, parent, name, def_use.tensor(index, name)
     for name in graph.outputs:
-        source = name if name in graph.inputs else wiring.producer(name)
+        source = name if name in graph.inputs else def_use.producer(name)
         yield source, name, name, graph.tensors.get(name, UNKNOWN)
 
 
@@ -80,22 +80,22 @@ def merged_edge(source: str, target: str, tensors: Mapping[str, Tensor]) -> Edge
 
 
 def arrange(
-    graph: Graph, wiring: Wiring, ops: Mapping[int, Vertex], shown: Sequence[Scope | int]
+    graph: Graph, def_use: DefUse, ops: Mapping[int, Vertex], shown: Sequence[Scope | int]
 ) -> tuple[list[Vertex], list[Edge]]:
     """A tensor that comes from or goes to one of `ops` that is not `shown` is an input or an output."""
     rows: dict[str, Vertex] = {}
-    ids: dict[Feed, str] = {}
+    ids: dict[Definition, str] = {}
     for item in shown:
         row = closed(item, [ops[op] for op in item.ops]) if isinstance(item, Scope) else ops[item]
         rows[row["id"]] = row
         ids |= dict.fromkeys(item.ops if isinstance(item, Scope) else [item], row["id"])
 
-    def end(feed: Feed, kind: str, tensor: str) -> str:
+    def end(feed: Definition, kind: str, tensor: str) -> str:
         id_ = ids.get(feed) or f"{kind}:{tensor}"
         return id_ if id_ in rows else rows.setdefault(id_, vertex(id_, kind, tensor))["id"]
 
     links: dict[tuple[str, str], dict[str, Tensor]] = {}
-    for source, target, name, tensor in _flows(graph, wiring):
+    for source, target, name, tensor in _flows(graph, def_use):
         drawable = all(isinstance(feed, str) or feed in ops for feed in (source, target))
         if drawable and ids.get(source) != ids.get(target):
             links.setdefault((end(source, "input", name), end(target, "output", name)), {})[name] = tensor

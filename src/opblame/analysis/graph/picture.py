@@ -11,7 +11,7 @@ from opblame.analysis.time.projection import place_times
 from opblame.analysis.totals import owners, timed
 from opblame.model.capture import Capture
 from opblame.model.compilation import FATES, GRAPH, SOURCE, Launch, Line, group_name
-from opblame.model.def_use import Wiring
+from opblame.model.def_use import DefUse
 from opblame.model.errors import OpblameError
 from opblame.model.graph import Graph, Op
 from opblame.model.op_kinds import Kind
@@ -32,10 +32,10 @@ def _chosen(capture: Capture, word: str | None) -> tuple[str, Graph]:
     )
 
 
-def _times_by_op(capture: Capture, stage: str, wiring: Wiring) -> tuple[dict[int, list[LineTime]], float]:
+def _times_by_op(capture: Capture, stage: str, def_use: DefUse) -> tuple[dict[int, list[LineTime]], float]:
     """And all the time that the stage accounts for."""
     listing, placed = capture.listing(stage), place_times(capture, stage)
-    op_at = {op.line: index for index, op in enumerate(wiring.ops)}
+    op_at = {op.line: index for index, op in enumerate(def_use.ops)}
     held: dict[int, list[LineTime]] = {}
     for time in placed.times:
         if line := next((n for n in (time.line, *listing.ancestors(time.line)) if n in op_at), 0):
@@ -56,15 +56,15 @@ def _vertex(capture: Capture, id_: str, op: Op, line: Line, launch: Launch | Non
 
 
 def _vertices(
-    capture: Capture, stage: str, wiring: Wiring, held: dict[int, list[LineTime]]
+    capture: Capture, stage: str, def_use: DefUse, held: dict[int, list[LineTime]]
 ) -> dict[int, Vertex]:
     listing, launches = capture.listing(stage), capture.launches
     sites = {launch.site.line: launch for launch in launches if launch.site and launch.site.stage == stage}
     homes = {node: launch for launch in launches if not launch.inserted for node in launch.nodes}
     found = {}
-    for index in wiring.order:
-        op, times = wiring.ops[index], held.get(index, [])
-        if not op.line or (wiring.kinds[index] is Kind.CONSTANT and not times):
+    for index in def_use.topological_order:
+        op, times = def_use.ops[index], held.get(index, [])
+        if not op.line or (def_use.kinds[index] is Kind.CONSTANT and not times):
             continue
         line, slowest = listing[op.line], largest((time.launch, time.ms) for time in times)
         launch = None if stage == SOURCE else sites.get(op.line) if slowest is None else launches[slowest]
@@ -103,18 +103,18 @@ class Outline:
 
     def __init__(self, capture: Capture, word: str | None) -> None:
         self._capture, (self.stage, self._graph) = capture, _chosen(capture, word)
-        self._wiring = wiring = Wiring(self._graph)
-        self.held, self.placed_ms = _times_by_op(capture, self.stage, wiring)
-        self.ops = _vertices(capture, self.stage, wiring, self.held)
+        self._def_use = def_use = DefUse(self._graph)
+        self.held, self.placed_ms = _times_by_op(capture, self.stage, def_use)
+        self.ops = _vertices(capture, self.stage, def_use, self.held)
         paths = {node.name: node.scope for node in capture.nodes}
         own = {index: paths[row["nodes"][0]] if row["nodes"] else "" for index, row in self.ops.items()}
         self.root = scope_tree(
-            with_strays(own, wiring),
-            {index: wiring.ops[index].line for index in self.ops},
+            with_strays(own, def_use),
+            {index: def_use.ops[index].line for index in self.ops},
         )
 
     def arranged(self, shown: Sequence[Scope | int]) -> tuple[list[Vertex], list[Edge]]:
-        rows, edges = arrange(self._graph, self._wiring, self.ops, shown)
+        rows, edges = arrange(self._graph, self._def_use, self.ops, shown)
         _add_buffers(self._capture, self.stage, edges)
         return rows, edges
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import takewhile
 
-from opblame.model.def_use import Wiring
+from opblame.model.def_use import DefUse
 
 _CROWDED, _GROUP = 64, 32
 """A scope with more items than the first number has them in groups of the second."""
@@ -31,14 +31,14 @@ def _group(scope: Scope, items: list[Scope | int], lines: Mapping[int, int]) -> 
     return Scope(f"{scope.name}{'/' * bool(scope.name)}lines{first}-{last}", items, ops)
 
 
-def with_strays(scopes: Mapping[int, str], wiring: Wiring) -> dict[int, str]:
+def with_strays(scopes: Mapping[int, str], def_use: DefUse) -> dict[int, str]:
     """Ops without a scope, such as an exporter adds, go into the one that holds their feeders and users."""
     found, seen = dict(scopes), {op for op, path in scopes.items() if path}
     for start in (op for op in scopes if op not in seen):
         strays, feeders, users = [start], set[str](), set[str]()
         seen.add(start)
         for op in strays:
-            for others, paths in ((wiring.before[op], feeders), (wiring.after[op], users)):
+            for others, paths in ((def_use.predecessors[op], feeders), (def_use.successors[op], users)):
                 for other in (other for other in others if other in scopes):
                     if scopes[other]:
                         paths.add(scopes[other])

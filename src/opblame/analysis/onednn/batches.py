@@ -9,7 +9,7 @@ from opblame.analysis.onednn.naming import describe_with_layouts
 from opblame.analysis.results.base import new_result
 from opblame.analysis.results.exports import Batches
 from opblame.model.errors import OpblameError
-from opblame.model.log import Log, Operation
+from opblame.model.library_log import Log, Operation
 from opblame.tools.onednn.benchdnn import NEWEST, OLDEST, Inexpressible, Version, batch_line
 from opblame.tools.onednn.problem import problem_of
 

@@ -3,10 +3,10 @@
 import re
 from functools import lru_cache
 
-from opblame.model.log import Call
+from opblame.model.library_log import Call
+from opblame.tools.onednn.memory_descriptors import operands
 from opblame.tools.onednn.problem import Problem, auxiliary, plain_shape
 from opblame.tools.onednn.records import PARTITION, is_stale
-from opblame.tools.onednn.tensors import operands
 
 _REFERENCE = re.compile(r"(?<![a-z])ref(?![a-z])")
 

@@ -10,12 +10,12 @@ from opblame.analysis.onednn.naming import describe, implementation, is_referenc
 from opblame.analysis.onednn.work import written_bytes
 from opblame.analysis.results.changes import Cause
 from opblame.analysis.totals import notes_of
-from opblame.model.log import Log, Operation
+from opblame.model.library_log import Log, Operation
 from opblame.model.notes import prefixed
 from opblame.model.sums import summed
+from opblame.tools.onednn.memory_descriptors import layouts
 from opblame.tools.onednn.problem import QUANTISING, Problem, problem_of
 from opblame.tools.onednn.records import is_stale
-from opblame.tools.onednn.tensors import layouts
 
 _STEADY_CALLS = 3
 _FAULT_MS_PER_BYTE = 0.65e-6

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from opblame.analysis.onednn.naming import implementation
 from opblame.analysis.onednn.operation_pairs import OperationPair, pair_operations
 from opblame.model.errors import OpblameError
-from opblame.model.log import Log
+from opblame.model.library_log import Log
 from opblame.tools.onednn.benchdnn import DRIVERS
 
 

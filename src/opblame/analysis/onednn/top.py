@@ -9,7 +9,7 @@ from opblame.analysis.results.top import FindingRow, LoggedOperation, Top, TopRo
 from opblame.analysis.targets import suggest
 from opblame.analysis.totals import circumstances, run_result
 from opblame.model.errors import OpblameError
-from opblame.model.log import Call, Log, Operation
+from opblame.model.library_log import Call, Log, Operation
 from opblame.tools.onednn.problem import problem_of
 
 _GROUPINGS = {"operation": "launch", "primitive": "type", "implementation": "kernel"}

@@ -3,7 +3,7 @@
 import math
 
 from opblame.model.dtypes import element_bits
-from opblame.model.log import Call
+from opblame.model.library_log import Call
 from opblame.tools.onednn.problem import Problem, plain_shape, sizes
 
 _USUAL_BITS = 32

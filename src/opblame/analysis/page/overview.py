@@ -9,7 +9,7 @@ from opblame.analysis.targets import NO_SCOPE
 from opblame.analysis.time.top import top
 from opblame.analysis.totals import remarks_by_line
 from opblame.model.capture import Capture
-from opblame.model.log import Log
+from opblame.model.library_log import Log
 
 MOST_ROWS = 10_000
 _BARS, _DEEPEST = 10, 6

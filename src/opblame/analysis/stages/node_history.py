@@ -4,7 +4,7 @@ from opblame.analysis.coverage import Coverage
 from opblame.analysis.results.stages import NodeStory, Step
 from opblame.analysis.stages.passes import finest_kind
 from opblame.analysis.totals import names, remarks_by_line
-from opblame.formats.mlir.ops import Role, role
+from opblame.formats.mlir.op_roles import Role, role
 from opblame.model.capture import Capture
 from opblame.model.compilation import ASM, GRAPH, SOURCE, NodeChange
 

@@ -30,7 +30,7 @@ def _launches(count: int) -> str:
 def _tied(capture: Capture) -> Iterator[tuple[int, Launch]]:
     """Yields the launches that ran, but for those that have no node or a guessed one."""
     for index, launch in enumerate(capture.launches):
-        if launch.is_tied and capture.launch_times[index].calls:
+        if launch.is_matched and capture.launch_times[index].calls:
             yield index, launch
 
 
@@ -43,7 +43,7 @@ def _scalar_loops(capture: Capture) -> Iterator[Finding]:
     held: dict[int, list[LineTime]] = {}
     for part in capture.line_times(ASM):
         # A binary that was imported without its model has no nodes, and its findings are about the code.
-        if part.basis != "guessed" and (capture.launches[part.launch].is_tied or not capture.nodes):
+        if part.basis != "guessed" and (capture.launches[part.launch].is_matched or not capture.nodes):
             held.setdefault(part.launch, []).append(part)
     loops: dict[int, HotLoop] = {}
     for index, times in held.items():

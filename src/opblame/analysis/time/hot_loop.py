@@ -4,7 +4,7 @@ from bisect import bisect_right
 
 from opblame.analysis.results.stages import HotLoop
 from opblame.analysis.stages.show import RowMaker
-from opblame.analysis.time.loops import hottest_loop, instruction_mix, vector_width
+from opblame.analysis.time.loop_detection import hottest_loop, instruction_mix, vector_width
 from opblame.analysis.totals import ms_by_line
 from opblame.formats.machine_code.instructions import ARCHITECTURES
 from opblame.model.capture import Capture

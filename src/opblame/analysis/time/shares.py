@@ -7,7 +7,7 @@ from opblame.analysis.onednn.top import log_top
 from opblame.analysis.totals import names, owners, whole_ms
 from opblame.model.capture import Capture
 from opblame.model.compilation import SOURCE, Basis, group_name
-from opblame.model.log import Log
+from opblame.model.library_log import Log
 from opblame.model.sums import summed
 
 UNATTRIBUTED, PROFILER = "(unattributed)", "(profiler)"

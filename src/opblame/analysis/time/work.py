@@ -19,7 +19,7 @@ from opblame.build.operation_counts import (
 )
 from opblame.model.capture import Capture
 from opblame.model.compilation import GRAPH, SOURCE, Launch
-from opblame.model.def_use import Wiring
+from opblame.model.def_use import DefUse
 from opblame.model.graph import UNKNOWN, Graph, Op, Shapes, Tensor
 from opblame.model.op_kinds import CONTRACTIONS, Kind
 from opblame.model.timing import Work
@@ -58,7 +58,7 @@ def _is_blocked(op: Op) -> bool:
 
 class _Counter:
     def __init__(self, capture: Capture, source: Graph, graph: Graph) -> None:
-        self._source, self._target, self._has_edges = Wiring(source), Wiring(graph), graph.has_edges
+        self._source, self._target, self._has_edges = DefUse(source), DefUse(graph), graph.has_edges
         positions = {op.line: index for index, op in enumerate(self._source.ops)}
         self._source_ops = [positions.get(node.line) for node in capture.nodes]
         self._uses = Counter(node for each in capture.launches if not each.inserted for node in each.nodes)
@@ -93,7 +93,7 @@ class _Counter:
             outputs = [UNKNOWN] * len(outputs)
 
         inputs, listed = target.inputs(index), list(shapes.inputs)
-        feeds = target.feeds[index]
+        feeds = target.definitions[index]
         computed = [position for position, feed in enumerate(feeds) if feed is not None]
         if len(listed) < len(computed):
             for position in computed if self._shapes_vary else ():
@@ -126,7 +126,7 @@ class _Counter:
             return self._unpadded(launch, index, call)
         if not op.inputs and inputs and is_one_contraction(op.type):
             # Without edges, nothing says which input a listed tensor is, once one was left out.
-            if is_conv and launch.is_tied:
+            if is_conv and launch.is_matched:
                 weights = self._weights_of_node(launch)
             elif op.type in ("MatMul", "FusedMatMul", "Conv", "FusedConv") and len(inputs) > 1:
                 weights = inputs[1]
@@ -168,7 +168,7 @@ class _Counter:
     def _flops_of_nodes(self, launch: Launch, op: int | None) -> int | None:
         """A launch with contractions counts only those. It must have each node whole, and run it once."""
         source, nodes = self._source, self._nodes(launch)
-        if not launch.is_tied or any(source.ops[at].bodies or is_foreign(source.ops[at]) for at in nodes):
+        if not launch.is_matched or any(source.ops[at].bodies or is_foreign(source.ops[at]) for at in nodes):
             return None
         if any(source.kinds[at] is Kind.CONTROL for at in nodes):
             return None  # XLA compiles a small loop into one kernel, which runs the other nodes many times.

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from opblame.build.matching.anchors import Claims, Source, anchor, name_key
 from opblame.build.matching.regions import find_contractions, grow
 from opblame.model.compilation import Basis, Fate, weakest
-from opblame.model.def_use import Wiring
+from opblame.model.def_use import DefUse
 from opblame.model.graph import Graph
 from opblame.model.op_kinds import CONTRACTIONS, HELPERS, Kind
 
@@ -29,7 +29,7 @@ class Match(NamedTuple):
 
 
 class Matching(NamedTuple):
-    wiring: Wiring
+    def_use: DefUse
     matches: list[Match]
     """By op."""
     fates: dict[int, Fate]
@@ -39,16 +39,16 @@ class Matching(NamedTuple):
 class Matcher:
     def __init__(self, source: Graph) -> None:
         self._source = Source(source)
-        self.source = self._source.wiring
+        self.source = self._source.def_use
 
     def learn(self, matching: Matching) -> None:
         """Later graphs use the names of this one's ops."""
-        for op, match in zip(matching.wiring.ops, matching.matches, strict=True):
+        for op, match in zip(matching.def_use.ops, matching.matches, strict=True):
             if match.nodes:
                 self._source.add_name(name_key(op.name), match.nodes[:1] if match.inserted else match.nodes)
 
     def match(self, graph: Graph) -> Matching:
-        claims = Claims(self._source, Wiring(graph))
+        claims = Claims(self._source, DefUse(graph))
         anchor(claims)
         # Without edges, nothing says where a node went that no name leads to.
         if graph.has_edges:
@@ -69,11 +69,11 @@ class Matcher:
 
     def _add_inserted(self, claims: Claims, matches: list[Match]) -> None:
         target, kinds = claims.target, self.source.kinds
-        for op in reversed(target.order):
+        for op in reversed(target.topological_order):
             if matches[op].nodes:
                 continue
             # A user that computes nodes needs it for its leading one; an inserted user, for all of its own.
-            users = (matches[user] for user in target.after[op])
+            users = (matches[user] for user in target.successors[op])
             served = claims.serves.get(op) or [
                 node for user in users for node in (user.nodes if user.inserted else user.nodes[:1])
             ]
@@ -85,10 +85,10 @@ class Matcher:
                 matches[op] = Match(nodes[:1], "inferred" if is_part or lead in CONTRACTIONS else "guessed")
             else:
                 matches[op] = Match(nodes, "inferred", not is_part)
-        for op in target.order:
+        for op in target.topological_order:
             if not matches[op].nodes:  # It feeds only the model's outputs.
                 fed_by = next(
-                    (matches[other].nodes for other in target.before[op] if matches[other].nodes), ()
+                    (matches[other].nodes for other in target.predecessors[op] if matches[other].nodes), ()
                 )
                 matches[op] = Match(fed_by[:1], "inferred", True) if fed_by else Match()
 
@@ -101,7 +101,7 @@ class Matcher:
             for match, kind in zip(matches, target.kinds, strict=True)
         )
         fates: dict[int, Fate] = {}
-        for node in reversed(self.source.order):
+        for node in reversed(self.source.topological_order):
             if node in computed:
                 continue
             # A shape that is worked out another way was removed; one that its users get as a weight, folded.
@@ -110,8 +110,8 @@ class Matcher:
                 and node not in claims.twins
                 and any(
                     fates.get(user) == "constant"
-                    or any(None in target.feeds[op] for op in claims.owners[user])
-                    for user in self.source.after[node]
+                    or any(None in target.definitions[op] for op in claims.owners[user])
+                    for user in self.source.successors[node]
                 )
             )
             if folded:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from opblame.build.matching.hints import hints_of
 from opblame.model.compilation import Basis
-from opblame.model.def_use import Wiring
+from opblame.model.def_use import DefUse
 from opblame.model.graph import Graph
 from opblame.model.op_kinds import CONTRACTIONS, HELPERS, Kind, is_varying
 
@@ -18,15 +18,15 @@ class Source:
     """What is worked out once about the model, for all the graphs that are matched against it."""
 
     def __init__(self, graph: Graph) -> None:
-        self.wiring = wiring = Wiring(graph)
-        self.constants = wiring.foldable()
-        self.shapes = wiring.foldable((Kind.SHAPE,)) - self.constants
+        self.def_use = def_use = DefUse(graph)
+        self.constants = def_use.foldable()
+        self.shapes = def_use.foldable((Kind.SHAPE,)) - self.constants
         self.names: dict[str, tuple[int, ...]] = {}
         self.writers: dict[str, list[int]] = {}
         self._commas = 0
-        for node, op in enumerate(wiring.ops):
+        for node, op in enumerate(def_use.ops):
             self.add_name(name_key(op.name), (node,))
-            for name in (name for out in op.outputs for name in wiring.holders[node].names_of(out) if name):
+            for name in (name for out in op.outputs for name in def_use.graphs[node].names_of(out) if name):
                 self.writers.setdefault(name, []).append(node)
         self.equals = self._equal_nodes()
 
@@ -46,18 +46,18 @@ class Source:
 
     def _equal_nodes(self) -> list[list[int]]:
         """Groups of nodes that compute the same value, of which a runtime keeps one."""
-        wiring = self.wiring
+        def_use = self.def_use
         groups: dict[object, list[int]] = {}
         values: dict[tuple[int, str], object] = {}
-        for node in wiring.order:
-            op, constants = wiring.ops[node], wiring.holders[node].constants
+        for node in def_use.topological_order:
+            op, constants = def_use.ops[node], def_use.graphs[node].constants
             inputs = tuple(
                 values.get((feed, name)) if isinstance(feed, int) else constants.get(name) or (name,)
-                for name, feed in zip(op.inputs, wiring.feeds[node], strict=True)
+                for name, feed in zip(op.inputs, def_use.definitions[node], strict=True)
             )
             # A large tensor in an attribute stands there only as its type.
             unknown = op.bodies or is_varying(op.type) or op.attributes.get("value", "0")[:1] in "fiub"
-            key = node if unknown else (op.type, *op.attributes.items(), inputs, id(wiring.holders[node]))
+            key = node if unknown else (op.type, *op.attributes.items(), inputs, id(def_use.graphs[node]))
             group = groups.setdefault(key, [])
             group.append(node)
             values |= {(node, name): (group[0], index) for index, name in enumerate(op.outputs)}
@@ -67,10 +67,10 @@ class Source:
 class Claims:
     """A matching in the making."""
 
-    def __init__(self, source: Source, target: Wiring) -> None:
+    def __init__(self, source: Source, target: DefUse) -> None:
         self.source, self.target = source, target
         self.members: list[dict[int, Basis]] = [{} for _ in target.ops]
-        self.owners: list[list[int]] = [[] for _ in source.wiring.ops]
+        self.owners: list[list[int]] = [[] for _ in source.def_use.ops]
         self.closed: set[int] = set()
         """Ops that write a tensor of the model, and so compute nothing that comes after it."""
         self.serves: dict[int, list[int]] = {}
@@ -94,13 +94,13 @@ class Claims:
 
     def writers(self, op: int, tensor: str) -> list[int]:
         """The two branches of an If, and the bodies of two loops, may use one name."""
-        found, wiring, target = self.source.writers.get(tensor, []), self.source.wiring, self.target
+        found, def_use, target = self.source.writers.get(tensor, []), self.source.def_use, self.target
         if len(found) < 2:
             return found
         outer, body = target.parents[op], target.body_names[op][:4]
         around = {None} if outer is None else set(self.members[outer])
         return [
-            node for node in found if wiring.parents[node] in around and wiring.body_names[node][:4] == body
+            node for node in found if def_use.parents[node] in around and def_use.body_names[node][:4] == body
         ]
 
 
@@ -109,7 +109,7 @@ def _stated(claims: Claims, op: int, ends: list[int]) -> list[int]:
     named = source.names.get(name_key(found.name), ())
     if ends and named and set(named).isdisjoint(ends):
         # An op may be called after a tensor, and another node may have that name.
-        near = source.wiring.upstream(ends, lambda node: node not in source.constants or node in named)
+        near = source.def_use.upstream(ends, lambda node: node not in source.constants or node in named)
         named = named if any(node in named for node in near) else ()
     return [*named, *source.named(hints_of(found).made_from)]
 
@@ -124,15 +124,15 @@ def _by_part_of_name(claims: Claims, op: int) -> Iterator[int]:
             break
     for cut in cuts:
         if nodes := source.names.get(name[cut + 1 :]):
-            yield from (node for node in nodes if source.wiring.parents[node] is not None)
+            yield from (node for node in nodes if source.def_use.parents[node] is not None)
             break
 
 
 def anchor(claims: Claims) -> None:
-    source, target, kinds = claims.source, claims.target, claims.source.wiring.kinds
+    source, target, kinds = claims.source, claims.target, claims.source.def_use.kinds
     handed_on: dict[int, list[int]] = {}
     for op, found in enumerate(target.ops):
-        names = (name for out in found.outputs for name in target.holders[op].names_of(out))
+        names = (name for out in found.outputs for name in target.graphs[op].names_of(out))
         ends = [node for name in names for node in claims.writers(op, name)]
         kind = target.kinds[op]
         stated = [] if kind is Kind.REORDER and not hints_of(found).made_from else _stated(claims, op, ends)
@@ -148,7 +148,7 @@ def anchor(claims: Claims) -> None:
 
     # A reorder or cast that writes a node's result only hands on what the op before it computed.
     for op, ends in handed_on.items():
-        maker = next(iter(target.before[op]), None)
+        maker = next(iter(target.predecessors[op]), None)
         if maker is None or (maker in claims.closed and target.kinds[op] is not Kind.REORDER):
             maker = op
         else:
@@ -156,7 +156,9 @@ def anchor(claims: Claims) -> None:
         for node in ends:
             if kinds[node] is not Kind.CONTROL:
                 claims.claim(maker, node, "inferred")
-    claims.closed.update(handed_on, (op for helper in claims.serves for op in target.before[helper][:1]))
+    claims.closed.update(
+        handed_on, (op for helper in claims.serves for op in target.predecessors[helper][:1])
+    )
 
     for op, found in enumerate(target.ops):
         for node in claims.writers(op, hints_of(found).named_after):

@@ -12,15 +12,15 @@ _REARRANGING = (Kind.VIEW, Kind.TRANSPOSE)
 
 
 def _operands(claims: Claims, node: int) -> set[int | str]:
-    feeds = claims.source.wiring.feeds[node]
+    feeds = claims.source.def_use.definitions[node]
     return {feed for feed in feeds if feed is not None and feed not in claims.source.constants}
 
 
 def lifted_node(claims: Claims, ahead: list[int]) -> int | None:
     """For an op that nothing names: the free node that follows `ahead`, if that only rearranges."""
-    source = claims.source.wiring
+    source = claims.source.def_use
     while len(ahead) == 1 and source.kinds[ahead[0]] in _REARRANGING:
-        ahead = [node for node in source.after[ahead[0]] if source.kinds[node] is not Kind.SHAPE]
+        ahead = [node for node in source.successors[ahead[0]] if source.kinds[node] is not Kind.SHAPE]
     fits = len(ahead) == 1 and source.kinds[ahead[0]] in ELEMENTWISE and len(_operands(claims, ahead[0])) == 1
     return ahead[0] if fits and claims.is_free(ahead[0]) else None
 
@@ -39,17 +39,17 @@ def _room(claims: Claims, op: int) -> float:
 
 def add_lifted(claims: Claims) -> None:
     """Those that were fused into the op before the view."""
-    source, taken = claims.source.wiring, Counter[int]()
+    source, taken = claims.source.def_use, Counter[int]()
     lifted: dict[int, int] = {}
 
     def maker(feed: object) -> int | None:
         if not isinstance(feed, int) or source.kinds[feed] not in _REARRANGING:
             return lifted.get(feed) if isinstance(feed, int) else None
         while isinstance(feed, int) and source.kinds[feed] in _REARRANGING:
-            feed = next(iter(source.feeds[feed]), None)
+            feed = next(iter(source.definitions[feed]), None)
         return next(iter(claims.owners[feed]), None) if isinstance(feed, int) else None
 
-    for node in source.order:
+    for node in source.topological_order:
         # A view may have taken over the name of the arithmetic that used to follow it.
         views = list(claims.owners[node])
         is_open = (
@@ -66,5 +66,5 @@ def add_lifted(claims: Claims) -> None:
         taken[op] += 1
         for view in views:
             claims.release(view, node)
-            for earlier in filter(claims.is_free, source.before[node]):
+            for earlier in filter(claims.is_free, source.predecessors[node]):
                 claims.claim(view, earlier, "inferred")

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from opblame.build.matching.anchors import Claims
 from opblame.build.matching.hints import hints_of
 from opblame.build.matching.lifted import add_lifted, lifted_node
-from opblame.model.def_use import Feed
+from opblame.model.def_use import Definition
 from opblame.model.op_kinds import CONTRACTIONS, ELEMENTWISE, Kind
 
 _MOVES = (Kind.VIEW, Kind.CAST, Kind.SLICE, Kind.EXPAND, Kind.PAD, Kind.CONCAT, Kind.TRANSPOSE)
@@ -25,50 +25,50 @@ def grow(claims: Claims) -> None:
     _confirm_guesses(claims)
 
 
-def _op_behind(claims: Claims, feed: Feed) -> Feed:
+def _op_behind(claims: Claims, feed: Definition) -> Definition:
     """Past the ops that compute no node, such as reorders."""
     for _ in range(64):
         if not isinstance(feed, int) or claims.members[feed]:
             break
-        feed = next(iter(claims.target.feeds[feed]), None)
+        feed = next(iter(claims.target.definitions[feed]), None)
     return feed
 
 
-def _owner_behind(claims: Claims, feed: Feed, *, through_any: bool = False) -> Feed:
+def _owner_behind(claims: Claims, feed: Definition, *, through_any: bool = False) -> Definition:
     """The op that computes a node's input, past Identity nodes or past all that have no op yet."""
-    wiring = claims.source.wiring
+    def_use = claims.source.def_use
     for _ in range(64):
         if not isinstance(feed, int):
             return feed
         feed = claims.twins.get(feed, feed)
         if claims.owners[feed]:
             return claims.owners[feed][0]
-        if not through_any and wiring.kinds[feed] is not Kind.IDENTITY:
+        if not through_any and def_use.kinds[feed] is not Kind.IDENTITY:
             break
         feed = next(
-            (f for f in wiring.feeds[feed] if f is not None and f not in claims.source.constants), None
+            (f for f in def_use.definitions[feed] if f is not None and f not in claims.source.constants), None
         )
     return None
 
 
 def _nodes_ahead(claims: Claims, op: int) -> list[int]:
     """Those of the nearest ops that use this one's results."""
-    users, seen = list(claims.target.after[op]), {op}
+    users, seen = list(claims.target.successors[op]), {op}
     nodes: list[int] = []
     while users and len(seen) < 32:
         if (user := users.pop(0)) not in seen:
             seen.add(user)
             nodes += claims.members[user]
-            users += [] if claims.members[user] else claims.target.after[user]
+            users += [] if claims.members[user] else claims.target.successors[user]
     return nodes
 
 
 def _fit(claims: Claims, op: int, node: int) -> tuple[bool, ...]:
-    source, target = claims.source.wiring, claims.target
-    fed_by = _op_behind(claims, next(iter(target.feeds[op]), None))
+    source, target = claims.source.def_use, claims.target
+    fed_by = _op_behind(claims, next(iter(target.definitions[op]), None))
     weights = ([tensor.elements for tensor in side[1:2]] for side in (source.inputs(node), target.inputs(op)))
     return (
-        fed_by == _owner_behind(claims, next(iter(source.feeds[node]), None), through_any=True),
+        fed_by == _owner_behind(claims, next(iter(source.definitions[node]), None), through_any=True),
         next(weights) == next(weights),
         source.kinds[node] is target.kinds[op],
     )
@@ -76,8 +76,8 @@ def _fit(claims: Claims, op: int, node: int) -> tuple[bool, ...]:
 
 def find_contractions(claims: Claims) -> None:
     """A Conv or MatMul that has lost its name lies just before the nodes that its op is named after."""
-    source, target = claims.source.wiring, claims.target
-    heavy = [op for op in reversed(target.order) if target.kinds[op] in CONTRACTIONS]
+    source, target = claims.source.def_use, claims.target
+    heavy = [op for op in reversed(target.topological_order) if target.kinds[op] in CONTRACTIONS]
 
     def wanted(node: int) -> bool:
         holders = (target.kinds[op] for op in claims.owners[node])
@@ -87,11 +87,13 @@ def find_contractions(claims: Claims) -> None:
         if any(source.kinds[node] in (*CONTRACTIONS, Kind.OTHER) for node in claims.members[op]):
             continue
         starts = list(claims.members[op]) or claims.serves.get(op) or _nodes_ahead(claims, op)
-        if not starts and not target.after[op] and target.ops[op].inputs:
-            starts = sorted(source.results)
+        if not starts and not target.successors[op] and target.ops[op].inputs:
+            starts = sorted(source.output_producers)
         found = list(filter(wanted, source.upstream(starts, claims.is_free)))
         # The search goes on behind a contraction, but the nearest on each path is the candidate.
-        behind = {node for near in found for node in source.upstream(source.before[near], claims.is_free)}
+        behind = {
+            node for near in found for node in source.upstream(source.predecessors[near], claims.is_free)
+        }
         found = [node for node in found if node not in behind] or found
         if found:
             fits = [_fit(claims, op, node) for node in found]
@@ -107,21 +109,27 @@ def find_contractions(claims: Claims) -> None:
                     claims.serves[op] = [node]
 
 
-def _has_spare_input(claims: Claims, op: int, other: Feed) -> bool:
+def _has_spare_input(claims: Claims, op: int, other: Definition) -> bool:
     """Whether the op reads more from `other` than its nodes account for, as with a fused residual Add."""
-    wiring = claims.source.wiring
-    reads = Counter(_op_behind(claims, feed) for feed in claims.target.feeds[op])
-    needs = Counter(_owner_behind(claims, feed) for node in claims.members[op] for feed in wiring.feeds[node])
+    def_use = claims.source.def_use
+    reads = Counter(_op_behind(claims, feed) for feed in claims.target.definitions[op])
+    needs = Counter(
+        _owner_behind(claims, feed) for node in claims.members[op] for feed in def_use.definitions[node]
+    )
     return reads[other] > needs[other]
 
 
 def _add_epilogues(claims: Claims) -> None:
     """What an op computes after its anchors. A plain walk back would give that to the next op."""
-    wiring, constants = claims.source.wiring, claims.source.constants
-    for node in wiring.order:
-        if not claims.is_free(node) or wiring.kinds[node] not in ELEMENTWISE:
+    def_use, constants = claims.source.def_use, claims.source.constants
+    for node in def_use.topological_order:
+        if not claims.is_free(node) or def_use.kinds[node] not in ELEMENTWISE:
             continue
-        feeds = [_owner_behind(claims, f) for f in wiring.feeds[node] if f is not None and f not in constants]
+        feeds = [
+            _owner_behind(claims, f)
+            for f in def_use.definitions[node]
+            if f is not None and f not in constants
+        ]
         if None in feeds:
             continue
         for index, op in enumerate(feeds):
@@ -131,8 +139,8 @@ def _add_epilogues(claims: Claims) -> None:
             if others:
                 fused = all(_has_spare_input(claims, op, other) for other in others)
             else:
-                done = {wiring.ops[member].type for member in claims.members[op]}
-                fused = wiring.ops[node].type in set(hints_of(claims.target.ops[op]).ends_with) - done
+                done = {def_use.ops[member].type for member in claims.members[op]}
+                fused = def_use.ops[node].type in set(hints_of(claims.target.ops[op]).ends_with) - done
             if fused:
                 claims.claim(op, node, "inferred")
                 break
@@ -140,8 +148,8 @@ def _add_epilogues(claims: Claims) -> None:
 
 def _find_nameless(claims: Claims) -> None:
     """An op that nothing names takes the nearest free node of its kind that leads to its users."""
-    source, target = claims.source.wiring, claims.target
-    for op in reversed(target.order):
+    source, target = claims.source.def_use, claims.target
+    for op in reversed(target.topological_order):
         kind = target.kinds[op]
         if claims.members[op] or op in claims.serves or kind in (Kind.REORDER, *CONTRACTIONS):
             continue
@@ -154,51 +162,55 @@ def _find_nameless(claims: Claims) -> None:
             continue
         claims.claim(op, found, "inferred")
         if kind is Kind.SLICE and len(target.ops[op].outputs) > 1:  # One Split stands for several Slices.
-            siblings = (node for earlier in source.before[found][:1] for node in source.after[earlier])
+            siblings = (
+                node for earlier in source.predecessors[found][:1] for node in source.successors[earlier]
+            )
             for node in [node for node in siblings if claims.is_free(node) and source.kinds[node] is kind]:
                 claims.claim(op, node, "inferred")
 
 
 def _may_precede(claims: Claims, node: int, op: int, free: Collection[int]) -> bool:
     """A contraction or a move does no arithmetic on its input, but for a factor put into the weights."""
-    wiring, kind = claims.source.wiring, claims.target.kinds[op]
-    if wiring.kinds[node] not in ELEMENTWISE or kind not in (*CONTRACTIONS, *_MOVES, Kind.GATHER, Kind.POOL):
+    def_use, kind = claims.source.def_use, claims.target.kinds[op]
+    if def_use.kinds[node] not in ELEMENTWISE or kind not in (*CONTRACTIONS, *_MOVES, Kind.GATHER, Kind.POOL):
         return True
-    operands = [other for other in wiring.before[node] if other not in claims.source.constants]
+    operands = [other for other in def_use.predecessors[node] if other not in claims.source.constants]
     return (
-        wiring.ops[node].type in ("Mul", "Div", "Multiply", "Divide")
+        def_use.ops[node].type in ("Mul", "Div", "Multiply", "Divide")
         and len(operands) == 1
         and operands[0] not in free
-        and any(wiring.kinds[user] in CONTRACTIONS for user in wiring.after[node])
+        and any(def_use.kinds[user] in CONTRACTIONS for user in def_use.successors[node])
     )
 
 
 def _add_prologues(claims: Claims) -> None:
     """A fused op is named after the last node that it replaced, so a free node goes with its users."""
-    wiring, target = claims.source.wiring, claims.target
+    def_use, target = claims.source.def_use, claims.target
     chosen: dict[int, list[int]] = {}
-    for node in reversed(wiring.order):
+    for node in reversed(def_use.topological_order):
         if claims.is_free(node) and node not in claims.source.shapes:
             users = (
                 op
-                for user in wiring.after[node]
+                for user in def_use.successors[node]
                 for op in claims.owners[user] or chosen.get(user, [])
                 # Only an op that runs a body as a whole holds the nodes in it.
-                if user != wiring.parents[node]
+                if user != def_use.parents[node]
                 or (target.kinds[op] is Kind.CONTROL and not target.ops[op].bodies)
                 if target.kinds[op] is not Kind.SHAPE
             )
             chosen[node] = list(dict.fromkeys(users))
-    for node in wiring.order:
+    for node in def_use.topological_order:
         if node not in chosen:
             continue
-        ops, maker = chosen[node], _owner_behind(claims, next(iter(wiring.before[node]), None))
+        ops, maker = chosen[node], _owner_behind(claims, next(iter(def_use.predecessors[node]), None))
         # A value that several ops read, or that leaves the model, was computed before any of them.
-        shared = len(ops) > 1 or (node in wiring.results and wiring.kinds[node] is not Kind.IDENTITY)
+        shared = len(ops) > 1 or (
+            node in def_use.output_producers and def_use.kinds[node] is not Kind.IDENTITY
+        )
         earlier = shared or (ops and not _may_precede(claims, node, ops[0], chosen))
         if earlier and isinstance(maker, int) and maker not in claims.closed:
             ops = [maker]
-        heavy = wiring.kinds[node] in CONTRACTIONS
+        heavy = def_use.kinds[node] in CONTRACTIONS
         for op in ops[:1] if heavy else ops:
             able = not heavy or (len(ops) == 1 and target.kinds[op] >= Kind.OTHER)
             claims.claim(op, node, "inferred" if able else "guessed")
@@ -217,24 +229,27 @@ def _can_hold(op: Kind, node: Kind, inside: bool) -> bool:
 
 def _drop_bystanders(claims: Claims) -> None:
     """A move that vanished beside an op that cannot do it changed nothing, like Transposes that cancel."""
-    wiring = claims.source.wiring
-    for node in wiring.order:
-        for op in list(claims.owners[node]) if wiring.kinds[node] in (Kind.IDENTITY, *_MOVES) else ():
+    def_use = claims.source.def_use
+    for node in def_use.topological_order:
+        for op in list(claims.owners[node]) if def_use.kinds[node] in (Kind.IDENTITY, *_MOVES) else ():
             members = claims.members[op]
-            inside = any(earlier in members for earlier in wiring.before[node])
-            able = _can_hold(claims.target.kinds[op], wiring.kinds[node], inside)
+            inside = any(earlier in members for earlier in def_use.predecessors[node])
+            able = _can_hold(claims.target.kinds[op], def_use.kinds[node], inside)
             if not able and members[node] != "exact" and len(members) > 1:
                 claims.release(op, node)
 
 
 def _confirm_guesses(claims: Claims) -> None:
     """A guess from a name is borne out if the op reads just what its nodes read, and is of their kind."""
-    wiring, target = claims.source.wiring, claims.target
+    def_use, target = claims.source.def_use, claims.target
     for op, members in enumerate(claims.members):
         guesses = [node for node, basis in members.items() if basis == "guessed"]
         if not guesses or op not in claims.hinted:
             continue
-        reads = {_op_behind(claims, feed) for feed in target.feeds[op]} - {None}
-        needs = {_owner_behind(claims, feed) for node in members for feed in wiring.feeds[node]} - {None, op}
-        if reads == needs and any(wiring.kinds[node] is target.kinds[op] for node in members):
+        reads = {_op_behind(claims, feed) for feed in target.definitions[op]} - {None}
+        needs = {_owner_behind(claims, feed) for node in members for feed in def_use.definitions[node]} - {
+            None,
+            op,
+        }
+        if reads == needs and any(def_use.kinds[node] is target.kinds[op] for node in members):
             members.update(dict.fromkeys(guesses, "inferred"))

@@ -20,13 +20,13 @@ from opblame.build.mlir.source_stage import source_of_document
 from opblame.build.program import Program
 from opblame.formats.mlir.dataflow import read_dataflow
 from opblame.formats.mlir.document import Document, joined
+from opblame.formats.mlir.dump_splitting import LoggedDump
 from opblame.formats.mlir.locations import FilePlace, Index, Key
-from opblame.formats.mlir.log import LoggedDump
 from opblame.formats.mlir.modules import module_labels
 from opblame.formats.mlir.onnx_dialect import Found, Timer, stated_name
-from opblame.formats.mlir.ops import is_function
+from opblame.formats.mlir.op_roles import is_function
 from opblame.formats.mlir.origins import relinked
-from opblame.formats.mlir.passes import Dumped, Passes
+from opblame.formats.mlir.pass_grouping import Dumped, Passes
 from opblame.model.compilation import (
     ASM,
     GRAPH,

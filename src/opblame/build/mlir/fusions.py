@@ -5,7 +5,7 @@ from functools import cached_property
 from itertools import count
 
 from opblame.formats.mlir.dataflow import read_dataflow
-from opblame.formats.mlir.ops import Role, is_function, role
+from opblame.formats.mlir.op_roles import Role, is_function, role
 from opblame.formats.mlir.syntax import Outline
 from opblame.model.compilation import Listing
 from opblame.model.graph import Graph

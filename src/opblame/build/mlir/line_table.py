@@ -7,7 +7,7 @@ from opblame.build.mlir.source_stage import source_of_names
 from opblame.formats.machine_code.elf import Binary, Function, Instruction
 from opblame.formats.mlir.locations import FilePlace, Index
 from opblame.formats.mlir.onnx_dialect import Found
-from opblame.formats.mlir.ops import Role, role
+from opblame.formats.mlir.op_roles import Role, role
 from opblame.model.compilation import SOURCE, Basis, Line
 from opblame.model.errors import OpblameError
 from opblame.model.notes import Alarm

@@ -9,7 +9,7 @@ from opblame.formats.mlir.document import Document
 from opblame.formats.mlir.locations import FilePlace, Index, Key, Location
 from opblame.formats.mlir.modules import module_labels
 from opblame.formats.mlir.onnx_dialect import is_made_up, is_wrapper, named_lines, stated_name
-from opblame.formats.mlir.ops import Role, is_function, role
+from opblame.formats.mlir.op_roles import Role, is_function, role
 from opblame.formats.mlir.origins import link
 from opblame.formats.mlir.syntax import Outline, defined_symbol
 from opblame.model.compilation import Basis, Listing, Node

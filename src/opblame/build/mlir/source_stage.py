@@ -7,8 +7,8 @@ from dataclasses import replace
 from opblame.formats.mlir.document import Document
 from opblame.formats.mlir.locations import FilePlace, Key, Location
 from opblame.formats.mlir.onnx_dialect import is_wrapper, stated_name
-from opblame.formats.mlir.ops import Role, is_function, role
-from opblame.formats.mlir.source import read_source
+from opblame.formats.mlir.op_roles import Role, is_function, role
+from opblame.formats.mlir.source_nodes import read_source
 from opblame.formats.mlir.syntax import defined_symbol, quote
 from opblame.model.compilation import Line, Listing, Node, scope_of
 from opblame.model.op_kinds import kind_of_op

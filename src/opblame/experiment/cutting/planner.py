@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterable
 
 from opblame.model.capture import Capture
-from opblame.model.def_use import Wiring
+from opblame.model.def_use import DefUse
 from opblame.model.op_kinds import Kind
 from opblame.model.piece import Cutter, Piece
 
@@ -29,9 +29,9 @@ class Planner:
     def __init__(self, cutter: Cutter) -> None:
         self._graph, self._opaque = cutter.graph, cutter.opaque
         self._nodes_by_op = cutter.nodes_by_op
-        self.wiring = Wiring(cutter.graph)
-        self._constant = self.wiring.foldable()
-        self._from_shapes = self.wiring.foldable((Kind.SHAPE,)) - self._constant
+        self.def_use = DefUse(cutter.graph)
+        self._constant = self.def_use.foldable()
+        self._from_shapes = self.def_use.foldable((Kind.SHAPE,)) - self._constant
 
     def ops_of(self, names: Collection[str]) -> set[int]:
         return {
@@ -43,45 +43,52 @@ class Planner:
 
     def computed(self) -> list[int]:
         """The ops that depend on the inputs, in an order in which they can run."""
-        return [index for index in self.wiring.order if index not in self._constant]
+        return [index for index in self.def_use.topological_order if index not in self._constant]
 
     def grown(self, names: Collection[str]) -> set[str]:
         """With the nodes that feed them or that they feed."""
-        ops, wiring = self.ops_of(names) - self._constant - self._from_shapes, self.wiring
-        near = {other for index in ops for other in (*wiring.before[index], *wiring.after[index])}
+        ops, def_use = self.ops_of(names) - self._constant - self._from_shapes, self.def_use
+        near = {
+            other for index in ops for other in (*def_use.predecessors[index], *def_use.successors[index])
+        }
         return {*names, *self.names_of(near - self._constant - self._from_shapes)}
 
     def piece(self, names: Collection[str]) -> Piece:
         """What makes its weights comes along, so that a runtime sees the pattern that it saw in the model."""
         own = self.ops_of(names)
         ops = self._closed(own, lambda tensor, producer: producer in self._constant or tensor in self._opaque)
-        wiring, graph = self.wiring, self._graph
+        def_use, graph = self.def_use, self._graph
         read = list(dict.fromkeys(name for index in sorted(ops) for name in graph.ops[index].inputs))
-        fed = [name for name in read if name not in graph.constants and wiring.producer(name) not in ops]
+        fed = [name for name in read if name not in graph.constants and def_use.producer(name) not in ops]
         outputs = [
             name
             for index in sorted(own - self._constant)
             for name in graph.ops[index].outputs
-            if (name in graph.outputs or not ops.issuperset(wiring.consumers(name)))
+            if (name in graph.outputs or not ops.issuperset(def_use.consumers(name)))
             and name not in self._opaque
         ]
-        fixed = [name for name in fed if wiring.producer(name) in self._from_shapes]
+        fixed = [name for name in fed if def_use.producer(name) in self._from_shapes]
         fixed = fixed if len(fixed) < len(fed) else []
         inputs = [name for name in fed if name not in fixed]
-        return Piece([index for index in wiring.order if index in ops], inputs, outputs, fixed)
+        return Piece([index for index in def_use.topological_order if index in ops], inputs, outputs, fixed)
 
     def up_to(self, tensors: Iterable[str]) -> Piece:
         """The model from its inputs to these tensors, which are its outputs."""
-        producers = {name: op for name in tensors if (op := self.wiring.producer(name)) is not None}
+        producers = {name: op for name in tensors if (op := self.def_use.producer(name)) is not None}
         outputs = list(producers)
         ops = self._closed(set(producers.values()), lambda tensor, producer: True)
-        return Piece([index for index in self.wiring.order if index in ops], self._graph.inputs, outputs, [])
+        return Piece(
+            [index for index in self.def_use.topological_order if index in ops],
+            self._graph.inputs,
+            outputs,
+            [],
+        )
 
     def _closed(self, start: set[int], follows: Callable[[str, int], bool]) -> set[int]:
         ops, pending = set(start), list(start)
         while pending:
             for tensor in self._graph.ops[pending.pop()].inputs:
-                producer = self.wiring.producer(tensor)
+                producer = self.def_use.producer(tensor)
                 if producer is not None and producer not in ops and follows(tensor, producer):
                     ops.add(producer)
                     pending.append(producer)

@@ -42,11 +42,11 @@ class Search:
         self.slicer = Slicer(tested.request, tested.session)
         self.graph, self._planner = self.slicer.graph, self.slicer.planner
         self.tolerance = tolerance._replace(probabilities=probabilities_in(self.graph))
-        self._wiring = self._planner.wiring
+        self._def_use = self._planner.def_use
         self.fused = fusions(tested.capture)
         order = self._planner.computed()
         self.boundaries = [
-            n for n in between_launches(self._wiring, order, self.fused) if self.slicer.is_tensor(n)
+            n for n in between_launches(self._def_use, order, self.fused) if self.slicer.is_tensor(n)
         ]
         self._refused: list[str] = []
         self._random_ops = random_ops(self.graph)
@@ -151,21 +151,21 @@ class Search:
             result["only_rounding"] = not self.tolerance.is_given
 
     def _producer(self, tensor: str) -> int:
-        index = self._wiring.producer(tensor)
+        index = self._def_use.producer(tensor)
         assert index is not None, "the search looks only at the results of ops"
         return index
 
     def node_of(self, tensor: str) -> str:
         """Returns the name of the node that produces a tensor."""
-        return self._wiring.ops[self._producer(tensor)].name
+        return self._def_use.ops[self._producer(tensor)].name
 
     def _launch_behind(self, tensor: str) -> frozenset[str]:
         """The nodes of the launch that makes a tensor, as far as they lead to it."""
-        last, ops = self._producer(tensor), self._wiring.ops
+        last, ops = self._producer(tensor), self._def_use.ops
         group = self.fused.get(ops[last].name, frozenset())
         found, pending = {ops[last].name}, [last]
         while pending:
-            for earlier in self._wiring.before[pending.pop()]:
+            for earlier in self._def_use.predecessors[pending.pop()]:
                 name = ops[earlier].name
                 if name in group and name not in found:
                     found.add(name)
@@ -177,7 +177,7 @@ class Search:
         for batch in self.batches([name for name in names if name != first["tensor"]["name"]]):
             groups = {name: self._launch_behind(name) for name in batch}
             pieces = []
-            for members in independent_sets(list(dict.fromkeys(groups.values())), self._wiring):
+            for members in independent_sets(list(dict.fromkeys(groups.values())), self._def_use):
                 outputs = [name for name, group in groups.items() if group in members]
                 pieces.append(self._planner.piece(frozenset().union(*members))._replace(outputs=outputs))
             if not pieces:

@@ -34,14 +34,14 @@ class ObjdumpReader:
         self._functions: list[Function] = []
         self._rows: dict[int, Row] = {}
         self._segments: list[Segment] = []
-        self.holders: dict[str, str] = {}
+        self.graphs: dict[str, str] = {}
         """The file that had the `listing`, the `line table` and the `segments`."""
         self.notes: list[str] = []
 
     def _claim(self, what: str, shown: str) -> None:
-        if self.holders.setdefault(what, shown) != shown:
+        if self.graphs.setdefault(what, shown) != shown:
             raise OpblameError(
-                f"{self.holders[what]} and {shown} both hold a {what}",
+                f"{self.graphs[what]} and {shown} both hold a {what}",
                 ONE_BUILD,
             )
 
@@ -51,7 +51,7 @@ class ObjdumpReader:
         for line in map(str.rstrip, lines):
             if in_table and (found := _ROW.fullmatch(line)):
                 self._add_row(int(found[3], 16), file_name(found[1]), found[2])
-            elif self.holders.get("listing") == shown and (found := _INSTRUCTION.fullmatch(line)):
+            elif self.graphs.get("listing") == shown and (found := _INSTRUCTION.fullmatch(line)):
                 self._add_instruction(int(found[1], 16), found[2], found[3], label, inlined)
             elif found := _FUNCTION.fullmatch(line):
                 self._claim("listing", shown)
@@ -131,8 +131,8 @@ class ObjdumpReader:
             result.append(Function(name, placed))
         if astray > _ASTRAY * len(starts):
             raise OpblameError(
-                f"the line table in {self.holders['line table']} is not of the binary that "
-                f"{self.holders['listing']} lists: they disagree at {astray:,} instructions",
+                f"the line table in {self.graphs['line table']} is not of the binary that "
+                f"{self.graphs['listing']} lists: they disagree at {astray:,} instructions",
                 "make both from one binary",
             )
         return result

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from opblame.formats.mlir.log import LoggedDump
+from opblame.formats.mlir.dump_splitting import LoggedDump
 from opblame.formats.mlir.syntax import STRING
 
 _SYMBOL = re.compile(rf"func(?: \w+)* @({STRING}|[\w$.\-]+)")

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from opblame.formats.mlir.ops import Role, is_control_flow, is_function, role
+from opblame.formats.mlir.op_roles import Role, is_control_flow, is_function, role
 from opblame.formats.mlir.syntax import VALUE
 from opblame.model.compilation import Listing
 from opblame.model.dtypes import with_short_sign

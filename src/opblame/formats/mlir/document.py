@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from opblame.formats.mlir.constants import without_values, without_wrapped_values
+from opblame.formats.mlir.elided_constants import without_values, without_wrapped_values
 from opblame.formats.mlir.locations import FilePlace, Location, parse_location, read_aliases
 from opblame.formats.mlir.modules import ALIAS_USE, with_own_aliases
 from opblame.formats.mlir.syntax import STRING, Outline, outline

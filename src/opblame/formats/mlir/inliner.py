@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from tempfile import SpooledTemporaryFile
 from typing import IO
 
-from opblame.formats.mlir.log import LoggedDump
+from opblame.formats.mlir.dump_splitting import LoggedDump
 from opblame.formats.mlir.syntax import defined_symbol
 
 INLINERS = ("inline", "Inliner", "InlinerPass")

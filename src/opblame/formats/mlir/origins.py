@@ -6,7 +6,15 @@ from itertools import compress, count
 from operator import not_
 from sys import intern
 
-from opblame.formats.mlir.ops import GENERIC, Role, fuses, generic_weight, is_function, plain_weight, role
+from opblame.formats.mlir.op_roles import (
+    GENERIC,
+    Role,
+    fuses,
+    generic_weight,
+    is_function,
+    plain_weight,
+    role,
+)
 from opblame.formats.mlir.syntax import LINES_CACHED, VALUE, Outline
 from opblame.model.compilation import Basis, Line, Listing, new_line
 

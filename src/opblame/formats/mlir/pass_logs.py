@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from opblame.formats.mlir.compilations import FirstCompilation
+from opblame.formats.mlir.dump_splitting import LoggedDump, LogReader
+from opblame.formats.mlir.dump_tree import find_dumps
 from opblame.formats.mlir.inliner import without_inliners_cleanups
-from opblame.formats.mlir.log import LoggedDump, LogReader
-from opblame.formats.mlir.tree import find_dumps
 from opblame.io.streams import InputFile
 from opblame.model.notes import Alarm
 

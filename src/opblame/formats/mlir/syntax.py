@@ -11,11 +11,11 @@ from functools import lru_cache
 from sys import intern
 
 from opblame.formats import elided_weights as weights
-from opblame.formats.mlir import constants, strings
+from opblame.formats.mlir import elided_constants, strings
 
 STRING = weights.STRING
 unescaped = strings.unescaped
-without_weights = constants.without_weights
+without_weights = elided_constants.without_weights
 VALUE = re.compile(r"%[\w$.\-]+")
 LINES_CACHED = 1 << 17
 """One pass leaves most lines as the pass before left them."""
@@ -115,7 +115,7 @@ def _read_line(line: str) -> tuple[str, str, str | None, int, int]:
     stripped = line.lstrip(" ")
     indent = len(line) - len(stripped)
     text, location = split_locations(without_weights(line))
-    text = constants.without_values(text)
+    text = elided_constants.without_values(text)
     match = _OP.match(text, indent)
     op = match[match.lastgroup or 0] if match else ""
     return text.rstrip(), _SHORT.get(op) or intern(op), location, indent, indent if op and location else -1

@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 
-from opblame.formats.onnx.files import nodes_of, subgraphs, tensors_of
+from opblame.formats.onnx.loading import nodes_of, subgraphs, tensors_of
 from opblame.formats.seeded_values import seeded_like
 from opblame.model.privacy import MOST_VALUES
 

@@ -4,7 +4,7 @@ import onnx
 import onnx.inliner
 import onnx.version_converter
 
-from opblame.formats.onnx.files import graphs, in_source_order
+from opblame.formats.onnx.loading import graphs, in_source_order
 
 _TAG = "opblame-node-"
 

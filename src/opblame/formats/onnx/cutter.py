@@ -10,8 +10,8 @@ from onnx import helper, numpy_helper
 
 from opblame.formats.onnx.anonymous import drop_descriptions, make_up_weights
 from opblame.formats.onnx.convert import with_types
-from opblame.formats.onnx.files import in_source_order, load_light, restore_weights, text
-from opblame.formats.onnx.graph import read_graph
+from opblame.formats.onnx.graph_reader import read_graph
+from opblame.formats.onnx.loading import in_source_order, load_light, restore_weights, text
 from opblame.formats.pseudocode import name_nodes
 from opblame.model.piece import Piece, flattened, input_names, nested_node_names
 

@@ -4,7 +4,7 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from opblame.formats.onnx.files import external_files, in_source_order, parse
+from opblame.formats.onnx.loading import external_files, in_source_order, parse
 
 
 def write_copy(content: Path, shown: Path, names: Sequence[str] | None, folder: Path) -> Path:

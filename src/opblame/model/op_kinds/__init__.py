@@ -10,7 +10,7 @@ from functools import cache
 
 from opblame.model.op_kinds import aten, hlo, onnx, openvino, tensorflow
 from opblame.model.op_kinds.kind import CONTRACTIONS, ELEMENTWISE, HELPERS, Dialect, Kind, matches
-from opblame.model.op_kinds.schedule import is_control, manages_memory
+from opblame.model.op_kinds.schedule_ops import is_control, manages_memory
 
 __all__ = [
     "CONTRACTIONS",

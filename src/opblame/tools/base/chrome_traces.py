@@ -8,7 +8,7 @@ from opblame.build.mlir.source_stage import source_of_names
 from opblame.build.precision_check import check_precision
 from opblame.build.program import Program
 from opblame.formats.chrome.events import EventReader
-from opblame.formats.chrome.ops import Trace
+from opblame.formats.chrome.op_times import Trace
 from opblame.formats.pseudocode import name_nodes
 from opblame.io.streams import InputFile
 from opblame.model.capture import About
@@ -19,7 +19,7 @@ from opblame.model.notes import Unmeasured
 from opblame.model.profile import Profile
 from opblame.model.timing import Inference, LaunchTime
 from opblame.tools.base.import_files import ImportFiles
-from opblame.tools.base.importing import read_model, summed_profile
+from opblame.tools.base.import_steps import read_model, summed_profile
 from opblame.tools.base.tool import Progress
 
 MIN_NOTED_SHARE = 0.02

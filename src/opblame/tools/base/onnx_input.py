@@ -7,8 +7,8 @@ import onnx
 
 from opblame.formats.model_formats import model_content
 from opblame.formats.onnx.cutter import OnnxCutter
-from opblame.formats.onnx.files import load_light
-from opblame.formats.onnx.inputs import fix_shapes, input_specs
+from opblame.formats.onnx.input_specs import fix_shapes, input_specs
+from opblame.formats.onnx.loading import load_light
 from opblame.formats.onnx.renamed import write_copy
 from opblame.model.piece import Cutter
 from opblame.runtime.inputs import Array, make_inputs

@@ -13,7 +13,7 @@ from opblame.tools.base.backend import Backend
 if TYPE_CHECKING:
     from opblame.build.builder import CaptureBuilder
     from opblame.io.streams import InputFile
-    from opblame.model.log import Log
+    from opblame.model.library_log import Log
     from opblame.model.profile import Profile
     from opblame.model.setup import Setup
     from opblame.runtime.processes import Processes

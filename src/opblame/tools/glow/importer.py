@@ -17,7 +17,7 @@ from opblame.model.profile import Profile
 from opblame.model.timing import Inference, LaunchTime, Span
 from opblame.tools.base.chrome_traces import import_trace
 from opblame.tools.base.import_files import ImportFiles
-from opblame.tools.base.importing import not_of, read_model, summed_profile
+from opblame.tools.base.import_steps import not_of, read_model, summed_profile
 from opblame.tools.base.tool import Progress
 from opblame.tools.glow.dump_order import Build, Dumped
 from opblame.tools.glow.file_kinds import COMPILATION_LOG, CONSOLE_OUTPUT, DOT_GRAPH, TRACE

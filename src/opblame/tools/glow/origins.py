@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from opblame.model.compilation import Basis, Fate
-from opblame.model.def_use import Wiring
+from opblame.model.def_use import DefUse
 from opblame.model.graph import UNKNOWN, Graph, Op, Tensor
 from opblame.model.op_kinds import CONTRACTIONS, Kind
 from opblame.tools.glow.kinds import HEAVY, HELPERS, SAVE, matching_kind
@@ -31,8 +31,8 @@ class Side:
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
-        self._wiring = wiring = Wiring(graph)
-        self.ops, self.before, self.after = wiring.ops, wiring.before, wiring.after
+        self._def_use = def_use = DefUse(graph)
+        self.ops, self.before, self.after = def_use.ops, def_use.predecessors, def_use.successors
         self.kinds = [matching_kind(op.type) for op in self.ops]
         self.has_edges = any(op.inputs for op in self.ops)
         self.named: dict[str, list[int]] = {}
@@ -42,7 +42,7 @@ class Side:
                 self.named.setdefault(key, []).append(index)
 
     def result(self, index: int) -> Tensor:
-        return next(iter(self._wiring.outputs(index)), UNKNOWN)
+        return next(iter(self._def_use.outputs(index)), UNKNOWN)
 
     def reads_input(self, index: int) -> bool:
         return any(name in self.graph.inputs for name in self.ops[index].inputs)

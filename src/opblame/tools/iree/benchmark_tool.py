@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from opblame.formats.mlir.source import tensor_spec
+from opblame.formats.mlir.source_nodes import tensor_spec
 from opblame.model.dtypes import BY_NUMPY, COMPLEX64, COMPLEX128, is_narrow
 from opblame.model.errors import RunError
 from opblame.model.tensors import Dimension, TensorSpec
@@ -18,9 +18,9 @@ from opblame.runtime.inputs import Array
 from opblame.runtime.processes import Child, Processes
 from opblame.runtime.sampler import Sampler
 from opblame.tools.iree.entry import Entry
-from opblame.tools.iree.events import Submission, read_inferences
 from opblame.tools.iree.installation import runtime_tool
 from opblame.tools.iree.options import Options
+from opblame.tools.iree.submissions import Submission, read_inferences
 
 _MILLISECONDS = {"ns": 1e-6, "us": 1e-3, "ms": 1.0, "s": 1e3}
 _COMPLEX = {COMPLEX64: "cf32", COMPLEX128: "cf64"}

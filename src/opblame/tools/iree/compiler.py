@@ -6,8 +6,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
-from opblame.formats.mlir.constants import without_values
-from opblame.formats.mlir.tree import failed_pass, find_dumps
+from opblame.formats.mlir.dump_tree import failed_pass, find_dumps
+from opblame.formats.mlir.elided_constants import without_values
 from opblame.io.files import contains
 from opblame.model.errors import OpblameError, RunError
 from opblame.runtime.processes import Child

@@ -4,8 +4,8 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
-from opblame.formats.mlir.ops import is_function
-from opblame.formats.mlir.source import tensor_spec
+from opblame.formats.mlir.op_roles import is_function
+from opblame.formats.mlir.source_nodes import tensor_spec
 from opblame.formats.mlir.syntax import symbols
 from opblame.model.compilation import Listing, Node
 from opblame.model.errors import OpblameError

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from opblame.formats.mlir import source as mlir_source
+from opblame.formats.mlir import source_nodes
 from opblame.io.streams import InputFile
 from opblame.model.errors import OpblameError
 from opblame.model.piece import Cutter
@@ -50,7 +50,7 @@ def _load_mlir(
         )
     specs = []
     for index, type_text in enumerate(functions[name]["inputs"]):
-        spec = mlir_source.tensor_spec(f"arg{index}", type_text)
+        spec = source_nodes.tensor_spec(f"arg{index}", type_text)
         if spec is None:
             raise OpblameError(
                 f"{job.model}: cannot make a value of type {type_text} for argument {index} of '{name}'",

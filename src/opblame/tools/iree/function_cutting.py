@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from iree.compiler import ir, passmanager
 
-from opblame.formats.mlir.source import element_dtype
+from opblame.formats.mlir.source_nodes import element_dtype
 from opblame.formats.seeded_values import seeded_like
 from opblame.model.dtypes import dtype_named
 

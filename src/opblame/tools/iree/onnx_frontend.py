@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from opblame.formats.onnx.convert import convert
-from opblame.formats.onnx.graph import read_graph, typed_graph
+from opblame.formats.onnx.graph_reader import read_graph, typed_graph
 from opblame.formats.pseudocode import read_source
 from opblame.model.dtypes import is_sequence, is_text
 from opblame.model.errors import OpblameError, RunError

@@ -10,7 +10,7 @@ from iree.compiler.extras import onnx_importer
 from iree.compiler.tools.import_onnx.importer_externalization_overrides import IREENodeImporter, ParamData
 
 from opblame.formats.onnx.convert import tagged_node
-from opblame.formats.onnx.files import graphs, restore_weights, text
+from opblame.formats.onnx.loading import graphs, restore_weights, text
 from opblame.tools.iree.stamps import stamp_file
 from opblame.tools.iree.walk import walk
 

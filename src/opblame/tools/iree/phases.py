@@ -11,13 +11,13 @@ from opblame.build.builder import CaptureBuilder
 from opblame.build.history import Changes
 from opblame.build.program import Program
 from opblame.formats.mlir.dataflow import read_dataflow
-from opblame.formats.mlir.history import History, Part
+from opblame.formats.mlir.dump_tree import Dump, find_dumps, group_by_pass
 from opblame.formats.mlir.inliner import CANONICALIZERS, INLINERS
-from opblame.formats.mlir.ops import is_function
+from opblame.formats.mlir.op_roles import is_function
 from opblame.formats.mlir.origins import link, stated_origins
-from opblame.formats.mlir.source import read_source
+from opblame.formats.mlir.source_nodes import read_source
 from opblame.formats.mlir.syntax import Outline, outline
-from opblame.formats.mlir.tree import Dump, find_dumps, group_by_pass
+from opblame.formats.mlir.unit_history import Part, UnitHistory
 from opblame.model.compilation import SOURCE, Listing, Node, Stage
 from opblame.model.graph import Graph
 from opblame.runtime.worker import Worker
@@ -40,8 +40,8 @@ class _PhaseHistory:
     """Compares a pass with the dump before it, and a phase with the phase before it."""
 
     def __init__(self) -> None:
-        self.by_pass = History()
-        self._by_phase = History()
+        self.by_pass = UnitHistory()
+        self._by_phase = UnitHistory()
 
     def start(self, stage: Stage, program: Program) -> None:
         if program.parts:  # A model that is no MLIR has no functions to follow.

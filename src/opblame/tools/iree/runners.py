@@ -15,7 +15,7 @@ from opblame.runtime.inputs import Array
 from opblame.runtime.runner import HostedRunner, ProfiledRunner, Runner
 from opblame.runtime.sampler import Sampler
 from opblame.tools.iree.benchmark_tool import BenchmarkTool
-from opblame.tools.iree.events import Matcher
+from opblame.tools.iree.submissions import Matcher
 
 
 class CompiledModel(NamedTuple):

@@ -7,7 +7,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from opblame.build.launches import make_launch, unmatched_launch
-from opblame.formats.mlir.ops import Role, is_function, role
+from opblame.formats.mlir.op_roles import Role, is_function, role
 from opblame.formats.mlir.syntax import symbols
 from opblame.model.compilation import Basis, Launch, Listing, Node, Place, group_name
 from opblame.tools.iree.options import DISPATCHES, FLOW, STREAM

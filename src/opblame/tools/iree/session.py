@@ -16,7 +16,6 @@ from opblame.runtime.sampler import Hit
 from opblame.tools.base.session import STATE_NOTE, Job, Session
 from opblame.tools.iree.benchmark_tool import BenchmarkTool
 from opblame.tools.iree.compiler import Compiler
-from opblame.tools.iree.events import Matcher
 from opblame.tools.iree.frontend import load_model
 from opblame.tools.iree.installation import Installation
 from opblame.tools.iree.machine_code import MachineCode
@@ -25,7 +24,8 @@ from opblame.tools.iree.phases import Phases
 from opblame.tools.iree.plan import read_plan
 from opblame.tools.iree.runners import CompiledModel, EventRunner, PlainRunner
 from opblame.tools.iree.schedule import read_schedule
-from opblame.tools.iree.state import keeps_state
+from opblame.tools.iree.statefulness import keeps_state
+from opblame.tools.iree.submissions import Matcher
 from opblame.tools.iree.summaries import add_summaries
 
 _HOSTED = Hosted("IREE's runtime", "iree-base-runtime", Path(__file__).with_name("hosted.py"))

@@ -7,7 +7,7 @@ from functools import lru_cache
 from opblame.build.builder import CaptureBuilder
 from opblame.build.program import Program
 from opblame.formats.mlir.dataflow import read_dataflow
-from opblame.formats.mlir.ops import Role, role
+from opblame.formats.mlir.op_roles import Role, role
 from opblame.formats.mlir.syntax import VALUE, symbols
 from opblame.model.compilation import GRAPH, SCHEDULE, Launch, Line, Listing
 from opblame.model.graph import Graph

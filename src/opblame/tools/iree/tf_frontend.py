@@ -12,7 +12,7 @@ from opblame.tools.iree.entry import Entry
 from opblame.tools.iree.phases import Phases
 from opblame.tools.iree.stamps import stamp_file
 from opblame.tools.tensorflow import BACKEND
-from opblame.tools.tensorflow.source import HOSTED, TfSource
+from opblame.tools.tensorflow.user_module import HOSTED, TfSource
 
 
 def import_tf(job: Job, worker: Worker, phases: Phases) -> Entry:

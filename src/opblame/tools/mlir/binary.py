@@ -61,16 +61,16 @@ def _binary(files: ImportFiles, notes: list[str]) -> Native | None:
             (item for item in items if own.get(item.address, item.encoding) != item.encoding), None
         ):
             raise OpblameError(
-                f"{reader.holders['listing']} does not list {file}: they differ at {other.address:#x}",
+                f"{reader.graphs['listing']} does not list {file}: they differ at {other.address:#x}",
                 ONE_BUILD,
             )
         notes += [
             f"the code and its lines are read from {file.name} itself, and not from objdump's text"
-        ] * bool(reader.holders)
+        ] * bool(reader.graphs)
         return Native(binary, file.name, file.name, False, [])
     if listed:
-        holder = next(text.name for text in files.of(OBJDUMP) if str(text) == reader.holders["listing"])
-        return Native(listed, reader.name, holder, "line table" not in reader.holders, [])
+        holder = next(text.name for text in files.of(OBJDUMP) if str(text) == reader.graphs["listing"])
+        return Native(listed, reader.name, holder, "line table" not in reader.graphs, [])
     if needy := files.of(PERF_DATA, PERF_SCRIPT, OBJDUMP):
         raise OpblameError(
             f"{needy[0]} holds addresses, and there is no code that they could be in",

@@ -2,7 +2,7 @@
 
 import re
 
-from opblame.formats.mlir.log import BANNER
+from opblame.formats.mlir.dump_splitting import BANNER
 from opblame.io.files import ELF_MAGIC, PERF_DATA_MAGIC
 from opblame.tools.base.file_kinds import Evidence, FileHead, FileKind
 from opblame.tools.onnx_mlir.reports import REPORT

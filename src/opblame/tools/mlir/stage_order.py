@@ -10,11 +10,11 @@ from typing import NamedTuple
 from opblame.build.mlir.dump_linker import DumpLinker
 from opblame.build.precision_check import check_precision
 from opblame.formats.mlir.document import Document, read_file
-from opblame.formats.mlir.history import Part
-from opblame.formats.mlir.log import LoggedDump
+from opblame.formats.mlir.dump_splitting import LoggedDump
 from opblame.formats.mlir.onnx_dialect import stated_name
+from opblame.formats.mlir.pass_grouping import Dumped, earliest
 from opblame.formats.mlir.pass_logs import PassLog
-from opblame.formats.mlir.passes import Dumped, earliest
+from opblame.formats.mlir.unit_history import Part
 from opblame.formats.pseudocode import read_source
 from opblame.io.streams import InputFile
 from opblame.model.capture import About
@@ -24,7 +24,7 @@ from opblame.model.graph import Graph
 from opblame.model.privacy import without_folders
 from opblame.tools.base.file_kinds import MLIR_MODULE
 from opblame.tools.base.import_files import ImportFiles
-from opblame.tools.base.importing import read_model
+from opblame.tools.base.import_steps import read_model
 from opblame.tools.base.tool import Progress
 from opblame.tools.mlir.file_kinds import COMPILER_LOG
 from opblame.tools.onnx_mlir.reports import Reports, code_options, module_facts

@@ -8,7 +8,7 @@ from opblame.tools.onednn.file_kinds import VERBOSE_LOG
 
 if TYPE_CHECKING:
     from opblame.io.streams import InputFile
-    from opblame.model.log import Log
+    from opblame.model.library_log import Log
 
 
 def _read_log(files: Sequence["InputFile"], progress: Progress) -> "Log":

@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
-from opblame.tools.onednn.tensors import DTYPE
+from opblame.tools.onednn.memory_descriptors import DTYPE
 
 _OLD = re.compile(r"(\w+):('[^']*'|[^;]*);")
 _PLUS = re.compile(r"(?<!\de)\+")

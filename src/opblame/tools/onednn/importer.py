@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from opblame.io.streams import InputFile
 from opblame.model.errors import OpblameError
 from opblame.model.gc_pause import collector_paused
-from opblame.model.log import Log
+from opblame.model.library_log import Log
 from opblame.tools.base.tool import Progress
-from opblame.tools.onednn.reader import LogReader
+from opblame.tools.onednn.log_reader import LogReader
 from opblame.tools.onednn.summary import HOW_TO_LOG, finished_log
 
 

@@ -10,7 +10,7 @@ from collections import Counter, deque
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from opblame.model.log import Call, Operation
+from opblame.model.library_log import Call, Operation
 from opblame.tools.onednn.problem import problem_of
 from opblame.tools.onednn.records import GEMM_API, PARTITION, Dispatch, Remark, Timed
 from opblame.tools.onednn.tally import Tally

@@ -5,10 +5,10 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
-from opblame.model.log import Call
+from opblame.model.library_log import Call
 from opblame.tools.onednn.attributes import attributes, number, quantiser
+from opblame.tools.onednn.memory_descriptors import operands
 from opblame.tools.onednn.records import PARTITION
-from opblame.tools.onednn.tensors import operands
 
 _SIZE = re.compile(r"([a-z]+)(\*|-?\d+(?:\.\d+)?)")
 _RUN_TIME = "-9223372036854775808"

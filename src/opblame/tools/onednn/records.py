@@ -4,7 +4,7 @@ import re
 from sys import intern
 from typing import NamedTuple
 
-from opblame.model.log import Call
+from opblame.model.library_log import Call
 
 PARTITION, GEN_INDEX, GEMM_API = "partition", "gen_index", "gemm_api"
 OLDEST = "mkl"

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 
 from opblame.model.capture import About
-from opblame.model.log import Log
+from opblame.model.library_log import Log
 from opblame.model.privacy import without_folders
-from opblame.tools.onednn.reader import LogReader
+from opblame.tools.onednn.log_reader import LogReader
 from opblame.tools.onednn.records import GEMM_API, PARTITION, is_stale
 
 LIBRARY = "onednn"

@@ -3,7 +3,7 @@
 import random
 from statistics import median
 
-from opblame.model.log import Call, Operation
+from opblame.model.library_log import Call, Operation
 
 _SAMPLE = 256
 """The median is exact for up to this many calls, and then that of a random sample of half as many or more."""

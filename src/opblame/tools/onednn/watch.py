@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from opblame.model.errors import OpblameError
-from opblame.model.log import Log
+from opblame.model.library_log import Log
 from opblame.model.privacy import without_folders
 from opblame.tools.base.tool import UserCommand
-from opblame.tools.onednn.reader import LogReader
+from opblame.tools.onednn.log_reader import LogReader
 from opblame.tools.onednn.summary import finished_log
 
 _LEVEL = "2,dispatch"

@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from opblame.formats.mlir.constants import without_values
+from opblame.formats.mlir.elided_constants import without_values
 from opblame.formats.mlir.locations import parse_location
 from opblame.formats.mlir.onnx_dialect import is_wrapper, onnx_type
 from opblame.model.compilation import Node

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from opblame.build.mlir.line_table import add_instructions
 from opblame.formats.machine_code.elf import Binary, read_binary
-from opblame.formats.onnx.graph import typed_graph
+from opblame.formats.onnx.graph_reader import typed_graph
 from opblame.formats.pseudocode import read_source
 from opblame.model.compilation import SOURCE
 from opblame.model.errors import RunError
@@ -25,9 +25,9 @@ from opblame.runtime.sampler import Hit
 from opblame.tools.base.onnx_input import fit_to_inputs, load_onnx, onnx_cutter, usable_file
 from opblame.tools.base.session import Job, Session
 from opblame.tools.onnx_mlir.compiler import LOCATED, ONLY_CHANGES, WITHOUT_WEIGHTS, Compiler
-from opblame.tools.onnx_mlir.loops import without_locations
 from opblame.tools.onnx_mlir.reports import Reports, Tick
 from opblame.tools.onnx_mlir.stages import LOOPS, Stages
+from opblame.tools.onnx_mlir.timed_loops import without_locations
 
 _HOSTED = Hosted("the compiled model", "numpy", Path(__file__).with_name("hosted.py"))
 _SILENCERS = [f"ONNX_MLIR_{name}" for name in ("INSTRUMENT_FILE", "NO_INSTRUMENT", "NO_INSTRUMENT_TIME")]

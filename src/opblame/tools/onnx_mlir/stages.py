@@ -10,19 +10,19 @@ from opblame.build.mlir.dump_linker import DumpLinker
 from opblame.build.program import Program
 from opblame.formats.mlir.dataflow import read_dataflow
 from opblame.formats.mlir.document import Document, read_file
-from opblame.formats.mlir.history import Part
+from opblame.formats.mlir.dump_tree import is_tree
 from opblame.formats.mlir.onnx_dialect import named_lines, onnx_type, stated_name
-from opblame.formats.mlir.ops import is_function
+from opblame.formats.mlir.op_roles import is_function
 from opblame.formats.mlir.origins import relinked
+from opblame.formats.mlir.pass_grouping import Dumped
 from opblame.formats.mlir.pass_logs import PassLog
-from opblame.formats.mlir.passes import Dumped
-from opblame.formats.mlir.tree import is_tree
+from opblame.formats.mlir.unit_history import Part
 from opblame.io.streams import InputFile
 from opblame.model.compilation import GRAPH, SCHEDULE, SOURCE, Fate, Line, Listing, Place
 from opblame.model.op_kinds import Kind, kind_of_op
 from opblame.tools.base.session import Job
-from opblame.tools.onnx_mlir.loops import Timed, owners, timed_ops
 from opblame.tools.onnx_mlir.reports import Reports
+from opblame.tools.onnx_mlir.timed_loops import Timed, owners, timed_ops
 from opblame.tools.onnx_mlir.timers import node_remarks, timer_launches
 
 LOOPS = "affine"

@@ -25,7 +25,7 @@ from opblame.model.profile import Profile
 from opblame.model.timing import Inference, LaunchTime
 from opblame.tools.base.file_kinds import ONNX_MODEL, OPENVINO_MODEL
 from opblame.tools.base.import_files import ImportFiles
-from opblame.tools.base.importing import check_names, read_model, summed_profile
+from opblame.tools.base.import_steps import check_names, read_model, summed_profile
 from opblame.tools.base.tool import Progress
 from opblame.tools.openvino import BACKEND
 from opblame.tools.openvino.counter_matching import by_name, fits_type, is_sorted, pooled, starting_with

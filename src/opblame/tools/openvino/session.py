@@ -108,7 +108,7 @@ class OpenVinoSession(GraphSession):
             self._op_count = sum(1 for _ in graph.walk())
 
     def _load_onnx(self, content: Path) -> Loaded:
-        from opblame.formats.onnx.graph import typed_graph
+        from opblame.formats.onnx.graph_reader import typed_graph
         from opblame.tools.base.onnx_input import fit_to_inputs, load_onnx, usable_file  # Slow to import.
 
         model, inputs = load_onnx(self.job, content)

@@ -14,17 +14,17 @@ from opblame.model.profile import Profile
 from opblame.model.timing import Inference, LaunchTime, Span
 from opblame.tools.base.file_kinds import ONNX_MODEL
 from opblame.tools.base.import_files import ImportFiles
-from opblame.tools.base.importing import check_names, read_model, set_apart, summed_profile
+from opblame.tools.base.import_steps import check_names, read_model, set_apart, summed_profile
 from opblame.tools.base.tool import Progress
 from opblame.tools.ort import model_checks as checks
-from opblame.tools.ort.events import EventReader
 from opblame.tools.ort.file_kinds import PROFILE
 from opblame.tools.ort.optimised import edgeless_op, named_after
-from opblame.tools.ort.profile import ProfileReader, queues_its_work
+from opblame.tools.ort.profile_reader import ProfileReader, queues_its_work
+from opblame.tools.ort.profile_sums import FileTotals, Totals
 from opblame.tools.ort.replay import Model, replay
 from opblame.tools.ort.site_matching import Tie, Ties, stated_nodes
 from opblame.tools.ort.sites import OpId, Scope, Site, distinct_ops, walk
-from opblame.tools.ort.totals import FileTotals, Totals
+from opblame.tools.ort.span_reader import SpanReader
 
 _PROFILER_MICROSECONDS = 3
 """The profiler adds about this much to each event, and as much again between two."""
@@ -141,13 +141,13 @@ def _copy(graph: Graph) -> Graph:
     return Graph(ops=ops)
 
 
-def _without_model(totals: Totals, about: About) -> EventReader:
+def _without_model(totals: Totals, about: About) -> SpanReader:
     about.notes.append("without the model, the nodes are the ops that ran, after any fusion; add the .onnx")
     ties: dict[Site, Tie] = {}
     names = _own_names(totals.top, Counter(op.name for op in distinct_ops(totals.top)))
     graph = _graph_of_events([totals.top], names, ties)
     name_nodes(graph)
-    return EventReader(graph, totals.top, ties)
+    return SpanReader(graph, totals.top, ties)
 
 
 def _telling_names(names: Mapping[Site, str], model: Graph, optimised: Sequence[Graph]) -> list[list[str]]:
@@ -160,7 +160,7 @@ def _telling_names(names: Mapping[Site, str], model: Graph, optimised: Sequence[
     ]
 
 
-def _with_model(files: ImportFiles, totals: Totals, model: Graph, about: About) -> EventReader:
+def _with_model(files: ImportFiles, totals: Totals, model: Graph, about: About) -> SpanReader:
     file, shown = files.of(ONNX_MODEL)[0], files.of(PROFILE)[0]
     stated = stated_nodes(model)
     name_nodes(model)
@@ -170,7 +170,7 @@ def _with_model(files: ImportFiles, totals: Totals, model: Graph, about: About) 
     fit, optimised, failure = replay(Model(files.plain(file), file.shown, model, stated), totals.top)
     if fit:
         about.notes.append(f"the profile matches {fit.maker}, so fused nodes are known")
-        return EventReader(fit.graph, totals.top, fit.ties)
+        return SpanReader(fit.graph, totals.top, fit.ties)
 
     if forms := checks.known_forms(model, optimised):
         checks.refuse(checks.other_ops(totals, forms), shown, about.model)
@@ -185,7 +185,7 @@ def _with_model(files: ImportFiles, totals: Totals, model: Graph, about: About) 
     graph = _graph_of_events([totals.top], names, ties)
     for site, tie in kept.items():
         ties[site] = Tie(ties[site].op, tie.is_sure)
-    return EventReader(graph, totals.top, ties)
+    return SpanReader(graph, totals.top, ties)
 
 
 def import_files(files: ImportFiles, builder: CaptureBuilder, progress: Progress) -> Profile:

@@ -11,13 +11,13 @@ from typing import NamedTuple
 from opblame.build.matching.hints import hints_of
 from opblame.build.operation_counts import weights_of
 from opblame.model.compilation import Launch
-from opblame.model.def_use import Wiring
+from opblame.model.def_use import DefUse
 from opblame.model.errors import ONE_BUILD, OpblameError
 from opblame.model.graph import UNKNOWN, Graph
 from opblame.model.op_kinds import Kind, kind_of_op
+from opblame.tools.ort.profile_sums import FileTotals, Totals
 from opblame.tools.ort.site_matching import Tie, contradicts
 from opblame.tools.ort.sites import SHUFFLED_TYPE, OpId, Site, distinct_ops, walk
-from opblame.tools.ort.totals import FileTotals, Totals
 
 _FAMILIES = {
     "dynamically quantised": re.compile(r"DynamicQuantize\w+"),
@@ -146,9 +146,9 @@ def other_inputs(model: Graph, kept: Mapping[Site, Tie]) -> Iterator[str]:
 
 def other_weights(model: Graph, graph: Graph, launches: Sequence[Launch]) -> Iterator[str]:
     """The channels of a contraction's result are one of the sizes of its weights."""
-    source = Wiring(model)
+    source = DefUse(model)
     for (_, op), launch in zip(graph.walk(), launches, strict=True):
-        if launch.inserted or not launch.nodes or not (launch.is_tied or hints_of(op).named_after):
+        if launch.inserted or not launch.nodes or not (launch.is_matched or hints_of(op).named_after):
             continue
         node = source.ops[launch.nodes[0]]
         weights = weights_of(node.type, source.inputs(launch.nodes[0])).sizes or ()

@@ -6,7 +6,7 @@ from pathlib import Path
 import onnx
 
 from opblame.build.matching.hints import HintedOp, Hints, with_hints
-from opblame.formats.onnx.graph import read_graph
+from opblame.formats.onnx.graph_reader import read_graph
 from opblame.model.graph import UNKNOWN, Graph, Op
 from opblame.tools.ort.sites import OpId
 

@@ -8,15 +8,15 @@ from opblame.model.timing import Inference
 from opblame.runtime.host import Host
 from opblame.runtime.runner import ProfiledHostedRunner
 from opblame.tools.base.session import Job
-from opblame.tools.ort.events import EventReader
-from opblame.tools.ort.profile import ProfileReader
+from opblame.tools.ort.profile_reader import ProfileReader
 from opblame.tools.ort.sites import Kernel, OpId
+from opblame.tools.ort.span_reader import SpanReader
 
 
 class OrtRunner(ProfiledHostedRunner):
     """A session gives one profile. Once that has ended, it runs as one that never had a profiler."""
 
-    def __init__(self, host: Host, events: EventReader, job: Job) -> None:
+    def __init__(self, host: Host, events: SpanReader, job: Job) -> None:
         super().__init__(host)
         self.kernels: dict[OpId, Kernel] = {}
         """After `profile`: what its events said of each op."""

@@ -12,11 +12,11 @@ from opblame.runtime.reproducer_script import Script
 from opblame.runtime.runner import ProfiledRunner
 from opblame.tools.base.graph_session import Executed, GraphSession
 from opblame.tools.base.session import Job
-from opblame.tools.ort.events import EventReader
 from opblame.tools.ort.launch_probe import LaunchProbe
 from opblame.tools.ort.options import CPU, LEVELS, Options
-from opblame.tools.ort.profile import queues_its_work
+from opblame.tools.ort.profile_reader import queues_its_work
 from opblame.tools.ort.runner import OrtRunner
+from opblame.tools.ort.span_reader import SpanReader
 
 HOSTED = Hosted("ONNX Runtime", "onnxruntime", Path(__file__).with_name("hosted.py"))
 
@@ -32,7 +32,7 @@ class OrtSession(GraphSession):
         self._sizes: dict[str, int] = {}
         """The size of each symbolic dimension."""
         self._provider = CPU
-        self._events = EventReader(Graph())
+        self._events = SpanReader(Graph())
         self._recorded: OrtRunner | None = None
         self._probe: LaunchProbe | None = None
 
@@ -70,7 +70,7 @@ class OrtSession(GraphSession):
 
     def _read_model(self) -> None:
         content, _ = self.job.content()
-        from opblame.formats.onnx.graph import typed_graph
+        from opblame.formats.onnx.graph_reader import typed_graph
         from opblame.tools.base.onnx_input import fit_to_inputs, load_onnx, usable_file
 
         model, self.inputs = load_onnx(self.job, content)
@@ -122,7 +122,7 @@ class OrtSession(GraphSession):
             graph = read_optimised(saved)
             if self.job.passes:
                 self.builder.add_graph_pass(LEVELS[self._options.level], graph, always=True)
-        self._events = EventReader(graph)
+        self._events = SpanReader(graph)
 
     def expected_launches(self) -> int:
         return sum(1 for _ in self._events.graph.walk())

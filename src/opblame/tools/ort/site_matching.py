@@ -9,7 +9,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from opblame.model.graph import UNKNOWN, Graph, Op, Tensor
-from opblame.tools.ort.profile import spellings
+from opblame.tools.ort.profile_reader import spellings
 from opblame.tools.ort.sites import SHUFFLED_TYPE, Scope, Site
 
 

@@ -20,7 +20,7 @@ from opblame.runtime.runner import HostedRunner, ProfiledHostedRunner, ProfiledR
 from opblame.runtime.sampler import ANONYMOUS, Hit
 from opblame.tools.base.session import STATE_NOTE, Job, Session
 from opblame.tools.tensorflow.dialect.dataflow import Shapes
-from opblame.tools.tensorflow.source import HOSTED, TfSource
+from opblame.tools.tensorflow.user_module import HOSTED, TfSource
 
 
 class _TfRunner(ProfiledHostedRunner):

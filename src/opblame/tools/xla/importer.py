@@ -7,7 +7,7 @@ from typing import NamedTuple
 from opblame.build.builder import CaptureBuilder
 from opblame.build.mlir.source_stage import source_of_names
 from opblame.build.program import Program
-from opblame.formats.chrome.ops import Trace, XlaModule
+from opblame.formats.chrome.op_times import Trace, XlaModule
 from opblame.io.streams import InputFile
 from opblame.model.capture import About
 from opblame.model.compilation import Fate
@@ -19,12 +19,12 @@ from opblame.model.timing import LaunchTime
 from opblame.tools.base.chrome_traces import read_trace
 from opblame.tools.base.file_kinds import CHROME_TRACE
 from opblame.tools.base.import_files import ImportFiles
-from opblame.tools.base.importing import summed_profile
+from opblame.tools.base.import_steps import summed_profile
 from opblame.tools.base.tool import Progress
 from opblame.tools.xla.dump import FIRST, LAST, Dump
-from opblame.tools.xla.events import OwnEvents, other_modules, own_events
 from opblame.tools.xla.file_kinds import HLO_DUMP
 from opblame.tools.xla.hlo import Hlo, read_hlo
+from opblame.tools.xla.module_events import OwnEvents, other_modules, own_events
 from opblame.tools.xla.optimised_module import Compiled
 from opblame.tools.xla.origins import PLUMBING, scheduled
 

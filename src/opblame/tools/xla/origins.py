@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from opblame.formats.mlir.ops import Role, role
+from opblame.formats.mlir.op_roles import Role, role
 from opblame.model.compilation import Basis, Line, Listing
 from opblame.tools.xla.hlo import Computation, Hlo, Instruction
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from opblame.io.outputs import OutputKind
 from opblame.model.capture import Capture
-from opblame.model.log import Log
+from opblame.model.library_log import Log
 from opblame.views.exports import model_explorer, stacks, tables, timeline
 
 Writer = Callable[[Capture | Log, list[str]], list[bytes]]

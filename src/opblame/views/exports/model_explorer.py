@@ -10,7 +10,7 @@ from opblame.io.outputs import OutputKind, starts_like
 from opblame.model.capture import Capture
 from opblame.model.compilation import GRAPH, SOURCE
 from opblame.model.errors import OpblameError
-from opblame.model.log import Log
+from opblame.model.library_log import Log
 from opblame.model.notes import alarms_in
 
 _GRADIENT = [{"stop": 0, "bgColor": "#fffcf5"}, {"stop": 1, "bgColor": "#fa805e"}]

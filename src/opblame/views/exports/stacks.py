@@ -12,10 +12,10 @@ from opblame.analysis.time.shares import nanoseconds, shares
 from opblame.io.files import head
 from opblame.io.outputs import OutputKind, starts_like
 from opblame.model.capture import Capture
-from opblame.model.log import Log
+from opblame.model.library_log import Log
 from opblame.model.notes import alarms_in
 from opblame.model.text import printable
-from opblame.views.common import export_title
+from opblame.views.shared_parts import export_title
 
 _SCHEMA = "https://www.speedscope.app/file-format-schema.json"
 

@@ -10,7 +10,7 @@ from opblame.analysis.totals import whole_ms
 from opblame.io.outputs import OutputKind, starts_like
 from opblame.model.capture import Capture
 from opblame.model.errors import OpblameError, install_extra
-from opblame.model.log import Log
+from opblame.model.library_log import Log
 from opblame.model.notes import alarms_in
 from opblame.views.spreadsheet import csv_text
 

@@ -9,9 +9,9 @@ from opblame.analysis.totals import names
 from opblame.io.outputs import OutputKind, starts_like
 from opblame.model.capture import Capture
 from opblame.model.compilation import Launch
-from opblame.model.log import Log
+from opblame.model.library_log import Log
 from opblame.model.timing import Inference, Span, Track
-from opblame.views.common import export_title
+from opblame.views.shared_parts import export_title
 
 Event = dict[str, Any]
 

@@ -8,7 +8,7 @@ from opblame.analysis.page.kernels import Kernels
 from opblame.analysis.page.overview import MOST_ROWS
 from opblame.analysis.results.changes import Change
 from opblame.model.capture import Capture
-from opblame.model.log import Log
+from opblame.model.library_log import Log
 from opblame.model.notes import alarms_in, plain_notes
 from opblame.views.changes import Page
 

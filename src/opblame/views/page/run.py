@@ -5,19 +5,19 @@ from typing import Any
 
 from opblame.analysis.memory.peak import find_plan, memory
 from opblame.analysis.page.overview import MOST_ROWS, node_table, overview
+from opblame.analysis.page.scope_tree import graph_tree
 from opblame.analysis.page.selection import select_lines
 from opblame.analysis.page.stages import LONGEST_LINE, StageWriter
-from opblame.analysis.page.tree import graph_tree
 from opblame.analysis.results.base import work_ms
 from opblame.analysis.stages.passes import finest_kind
 from opblame.analysis.totals import names
 from opblame.model.capture import About, Capture
 from opblame.model.compilation import GRAPH, SOURCE
-from opblame.model.log import Log
+from opblame.model.library_log import Log
 from opblame.model.notes import alarms_in, plain_notes
 from opblame.model.text import some
-from opblame.views.common import op_changes, run_title
-from opblame.views.page.document import Document
+from opblame.views.page.html_file import Document
+from opblame.views.shared_parts import op_changes, run_title
 
 
 def _setup(about: About) -> Iterator[tuple[str, str]]:

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from opblame.model.log import Call
+from opblame.model.library_log import Call
 from opblame.tools.onednn.benchdnn.attributes import attribute_options
 from opblame.tools.onednn.benchdnn.drivers import DRIVERS, driver_options
 from opblame.tools.onednn.benchdnn.target import NEWEST, OLDEST, Inexpressible, Target, Version

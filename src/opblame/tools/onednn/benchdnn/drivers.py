@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 
 from opblame.tools.onednn.benchdnn.rnn import rnn_options
 from opblame.tools.onednn.benchdnn.target import Inexpressible, Target, Version
+from opblame.tools.onednn.memory_descriptors import Operand
 from opblame.tools.onednn.problem import sizes
-from opblame.tools.onednn.tensors import Operand
 
 Options = Iterator[str]
 

@@ -2,9 +2,9 @@
 
 import re
 
-from opblame.model.log import Call
+from opblame.model.library_log import Call
+from opblame.tools.onednn.memory_descriptors import Operand, operands
 from opblame.tools.onednn.problem import auxiliary, plain_shape
-from opblame.tools.onednn.tensors import Operand, operands
 
 Version = tuple[int, int]
 OLDEST: Version = (1, 1)

@@ -14,10 +14,10 @@ from opblame.model.dtypes import dtype_named
 from opblame.model.graph import Graph, Op
 from opblame.model.piece import Piece
 from opblame.model.privacy import without_file_folders
-from opblame.tools.tensorflow.dialect.constants import dense_text, to_array
+from opblame.tools.tensorflow.dialect.dense_values import dense_text, to_array
 from opblame.tools.tensorflow.dialect.module import CONSTANTS, Dense, Operation
+from opblame.tools.tensorflow.dialect.module_text import relocated
 from opblame.tools.tensorflow.dialect.parser import parse
-from opblame.tools.tensorflow.dialect.text import relocated
 from opblame.tools.tensorflow.dialect.variables import INITIALIZER
 
 _USE = re.compile(rf"{VALUE.pattern}(?:#\d+)?")

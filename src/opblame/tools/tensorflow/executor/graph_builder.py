@@ -7,7 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from opblame.tools.tensorflow.dialect.module import Block, Module, Operation
-from opblame.tools.tensorflow.executor.ops import failure, is_stateful, make_op, refusal
+from opblame.tools.tensorflow.executor.op_builder import failure, is_stateful, make_op, refusal
 
 Values = MutableMapping[str, Any]
 Body = Callable[[Sequence[Any]], list[Any]]

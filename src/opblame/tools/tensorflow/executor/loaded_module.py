@@ -25,7 +25,7 @@ from opblame.tools.tensorflow.dialect.module import (
 from opblame.tools.tensorflow.executor.graph_builder import Builder
 from opblame.tools.tensorflow.executor.hoisting import hoist
 from opblame.tools.tensorflow.executor.loading import plain_session
-from opblame.tools.tensorflow.executor.ops import dtype_of, failure, refusal
+from opblame.tools.tensorflow.executor.op_builder import dtype_of, failure, refusal
 from opblame.tools.tensorflow.executor.state import initial_assignments, restoring_ops, variable_handles
 
 _NODE = re.compile(r"\{\{node (\S+?)\}\}")

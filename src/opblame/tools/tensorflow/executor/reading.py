@@ -8,8 +8,8 @@ import tensorflow as tf
 from opblame.io.plain_text import clean_lines, clean_text, refuse_other_encodings
 from opblame.model.errors import ExecutorError, OpblameError, ParseError, UnsupportedOpError
 from opblame.tools.tensorflow.dialect.module import Module
+from opblame.tools.tensorflow.dialect.module_text import Modernised, normal_form
 from opblame.tools.tensorflow.dialect.parser import parse
-from opblame.tools.tensorflow.dialect.text import Modernised, normal_form
 from opblame.tools.tensorflow.dialect.variables import with_variables
 
 _FUNCTIONAL = "func.func(tf-executor-to-functional-conversion)"

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from opblame.model.errors import ParseError, UnknownFunctionError, UnsupportedOpError
-from opblame.tools.tensorflow.dialect.constants import dense_text
+from opblame.tools.tensorflow.dialect.dense_values import dense_text
 from opblame.tools.tensorflow.dialect.module import Type, element_type
 
 _WRITES = re.compile(r"Assign\w*VariableOp|Resource(Scatter|Apply|SparseApply|StridedSliceAssign)\w*")

@@ -14,7 +14,7 @@ from opblame.formats.mlir.syntax import STRING, VALUE
 from opblame.tools.tensorflow.dialect.module import Function, Module, marked_line
 from opblame.tools.tensorflow.executor.graph_builder import Builder, has_state
 from opblame.tools.tensorflow.executor.loaded_module import raise_failure
-from opblame.tools.tensorflow.executor.ops import dtype_of, refusal
+from opblame.tools.tensorflow.executor.op_builder import dtype_of, refusal
 
 _ERF = re.compile(rf"mhlo\.erf ({VALUE.pattern}) : (tensor<.*?>)")
 """StableHLO lacks it. IREE knows it in another dialect."""

@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from opblame.tools.tensorflow.dialect.module import CONSTANTS, Module, Operation
 from opblame.tools.tensorflow.dialect.variables import INITIALIZER
-from opblame.tools.tensorflow.executor.ops import make_op
+from opblame.tools.tensorflow.executor.op_builder import make_op
 
 _HANDLE = "tf.VarHandleOp"
 

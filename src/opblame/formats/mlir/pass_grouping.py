@@ -7,11 +7,11 @@ from textwrap import dedent
 from typing import IO, NamedTuple
 
 from opblame.formats.mlir.document import Document, read_document
-from opblame.formats.mlir.history import Part, UnitPath, unit_name
-from opblame.formats.mlir.log import LoggedDump
-from opblame.formats.mlir.ops import is_function, is_unit
+from opblame.formats.mlir.dump_splitting import LoggedDump
+from opblame.formats.mlir.dump_tree import by_pass
+from opblame.formats.mlir.op_roles import is_function, is_unit
 from opblame.formats.mlir.syntax import defined_symbol, outline
-from opblame.formats.mlir.tree import by_pass
+from opblame.formats.mlir.unit_history import Part, UnitPath, unit_name
 
 _FUNCTION = re.compile(r'\n( +)"?(?:[\w.]+\.)?func\b.*\{(?=\n)')
 _TOP_LEVEL = re.compile(r"^  [^ }^].*\{\n(?:(?:   .*|  \^.*|  \}.*\{|)\n)*+  \}.*\n", re.MULTILINE)

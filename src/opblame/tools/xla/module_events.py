@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from opblame.formats.chrome.ops import TracedOp, XlaModule
+from opblame.formats.chrome.op_times import TracedOp, XlaModule
 
 
 class OwnEvents(NamedTuple):

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from opblame.formats.mlir.document import ALIAS_NAME, Document, read_document
 from opblame.formats.mlir.onnx_dialect import Timer
-from opblame.formats.mlir.ops import Role, role
+from opblame.formats.mlir.op_roles import Role, role
 from opblame.formats.mlir.syntax import STRING, split_locations, unquote, without_weights
 from opblame.model.compilation import Listing
 from opblame.tools.onnx_mlir.timers import CONSTANT_OPS, Owners, leading_first

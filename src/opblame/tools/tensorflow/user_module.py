@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from opblame.formats.mlir.source import read_source
+from opblame.formats.mlir.source_nodes import read_source
 from opblame.formats.mlir.syntax import outline, without_weights
 from opblame.io.streams import InputFile
 from opblame.model.errors import OpblameError

@@ -9,7 +9,7 @@ from typing import Any
 import onnx
 
 from opblame.formats.onnx.convert import with_types
-from opblame.formats.onnx.files import subgraphs, text
+from opblame.formats.onnx.loading import subgraphs, text
 from opblame.formats.pseudocode import INLINE_VALUES, values_text
 from opblame.model.dtypes import short_name_of_onnx
 from opblame.model.graph import Graph, Op, Tensor

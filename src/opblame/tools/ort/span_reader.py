@@ -41,7 +41,7 @@ def _mark_time_guessed(op: Op) -> None:
     op.hints = replace(op.hints, is_time_guessed=True)
 
 
-class EventReader:
+class SpanReader:
     """Ops are counted as `Graph.walk` does. An event of an op that the graph lacks adds one at its end."""
 
     def __init__(

@@ -12,7 +12,7 @@ from itertools import chain, compress, groupby
 from operator import attrgetter, not_
 from typing import TypeVar
 
-from opblame.formats.mlir.ops import Role, fuses, holds_code, is_plumbing, is_unit, role
+from opblame.formats.mlir.op_roles import Role, fuses, holds_code, is_plumbing, is_unit, role
 from opblame.formats.mlir.origins import indexes_of, last_lines
 from opblame.formats.mlir.syntax import LINES_CACHED, VALUE, Outline, comparable, defined_symbol
 from opblame.model.compilation import Edit, Listing, NodeChange, Ranges, Stage
@@ -141,7 +141,7 @@ def _inside_fused_ops(listing: Listing) -> list[set[int]]:
     return list(groups.values())
 
 
-class History:
+class UnitHistory:
     def __init__(self, merges_fuse: bool = False) -> None:
         """With `merges_fuse`, an op that computes and is located at several nodes is their fusion."""
         self._merges_fuse = merges_fuse

@@ -20,8 +20,8 @@ def read_model(files: ImportFiles, about: About) -> Graph | None:
     """The ONNX model, if there is one. It names the capture."""
     if not (file := files.one(ONNX_MODEL, "ONNX models")):
         return None
-    from opblame.formats.onnx.files import load_light
-    from opblame.formats.onnx.graph import typed_graph
+    from opblame.formats.onnx.graph_reader import typed_graph
+    from opblame.formats.onnx.loading import load_light
 
     about.model, about.model_sha256 = file.name, sha256(file.path)
     return typed_graph(load_light(files.plain(file), file.shown))

@@ -6,8 +6,8 @@ from pathlib import Path
 import onnx
 
 from opblame.formats.index_limits import index_limit
-from opblame.formats.onnx.files import graphs, text
-from opblame.formats.onnx.graph import read_graph, shape_of
+from opblame.formats.onnx.graph_reader import read_graph, shape_of
+from opblame.formats.onnx.loading import graphs, text
 from opblame.model.errors import OpblameError
 from opblame.model.tensors import TensorSpec
 

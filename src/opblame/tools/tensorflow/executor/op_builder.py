@@ -10,7 +10,7 @@ from tensorflow.python.framework import op_def_library, op_def_registry
 
 from opblame.model.errors import KernelError, UnsupportedOpError
 from opblame.model.op_kinds import draws_random_numbers
-from opblame.tools.tensorflow.dialect.constants import to_array
+from opblame.tools.tensorflow.dialect.dense_values import to_array
 from opblame.tools.tensorflow.dialect.module import CONSTANTS, Dense, Module, Opaque, Operation, Shape, Type
 
 _HARMLESS_STATE = re.compile(

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from opblame.model.graph import Shapes
-from opblame.tools.ort.profile import ProfileReader
+from opblame.tools.ort.profile_reader import ProfileReader
 from opblame.tools.ort.sites import (
     Event,
     Kernel,

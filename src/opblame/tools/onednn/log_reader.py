@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
 from opblame.io.plain_text import without_control_codes
-from opblame.model.log import Call, Skipped
+from opblame.model.library_log import Call, Skipped
 from opblame.model.privacy import without_folders
 from opblame.tools.onednn.blocks import MARKER, whole_records, with_one_marker
 from opblame.tools.onednn.ledger import Ledger

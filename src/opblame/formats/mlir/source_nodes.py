@@ -4,7 +4,7 @@ import re
 from collections import Counter
 
 from opblame.formats.mlir.modules import module_labels
-from opblame.formats.mlir.ops import Role, holds_code, is_control_flow, role
+from opblame.formats.mlir.op_roles import Role, holds_code, is_control_flow, role
 from opblame.formats.mlir.origins import assemble
 from opblame.formats.mlir.syntax import STRING, Outline, defined_symbol, unquote
 from opblame.model.compilation import Basis, Listing, Node, scope_of
