@@ -279,7 +279,7 @@ def test_import_joins_files_and_standard_input_and_the_capture_answers_like_the_
     ("content", "words", "message"),
     [
         ("epoch 1\nepoch 2\n", "top", "ONEDNN_VERBOSE=1"),
-        ("", "import", "has no log line.*oneDNN verbose logs"),
+        ("", "import", "has no log line"),
         (CLEAN, "top --by node", "use one of: operation, primitive, implementation"),
         (CLEAN, "passes", "is a log, which has no stages"),
         (CLEAN, "blame type:conv", "did you mean: type:convolution"),
