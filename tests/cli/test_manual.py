@@ -13,7 +13,7 @@ from support import OPBLAME, cli
 import opblame
 from opblame.cli.main import app
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def blocks(language):
@@ -39,7 +39,7 @@ def test_a_program_of_the_manual(demo_output, code):
 def test_a_tutorial(demo_output, tmp_path, name):
     (tmp_path / "docs").symlink_to(ROOT / "docs")
     (tmp_path / "demo.opb").symlink_to(demo_output[0] / "demo.opb")
-    page = (ROOT / f"docs/tutorial-{name}.md").read_text()
+    page = (ROOT / f"docs/guides/tutorial-{name}.md").read_text()
     steps = re.findall(r"^\$ (\w+) (.*)\n((?![$`]|\.\.\.).*)?", page, re.MULTILINE)
     assert steps
     for program, words, first_line in steps:
@@ -105,7 +105,7 @@ def test_the_public_api_is_the_documented_one():
         opblame.doctor,
     ]
     methods = [name for name in vars(opblame.Run) if not name.startswith("_") and name != "path"]
-    manual = (ROOT / "docs/api.md").read_text().replace('"', "'")
+    manual = (ROOT / "docs/reference/api.md").read_text().replace('"', "'")
     for function in (*functions, *(getattr(opblame.Run, name) for name in methods)):
         parameters = inspect.signature(function).parameters.values()
         plain = inspect.Signature([p.replace(annotation=p.empty) for p in parameters if p.name != "self"])
