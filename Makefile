@@ -8,7 +8,8 @@ BENCH := PYTHONPATH=tests $(BIN)/python
 demo: .venv/.iree
 	$(BIN)/opblame demo
 
-test: .venv/.dev web/node_modules
+# Two tests read exports with speedscope, and skip on a machine without npm.
+test: .venv/.dev $(if $(shell command -v npm),web/node_modules)
 	$(BIN)/python -m pytest -m "not alone" --numprocesses 2 --dist loadgroup --no-loadscope-reorder
 	$(BIN)/python -m pytest -m alone
 

@@ -19,12 +19,19 @@ OPBLAME = [sys.executable, "-m", "opblame"]
 SVG = "{http://www.w3.org/2000/svg}"
 
 
+def missing(why):
+    """Skips a test that needs something which is not installed. Under `.ci/run` nothing may be missing."""
+    if os.environ.get("OPBLAME_ALL_TOOLS"):
+        pytest.fail(why)
+    pytest.skip(why)
+
+
 def program(*names):
-    """The first that is installed. `.ci/run` installs them all, and there none may be missing."""
-    if found := next(filter(None, map(shutil.which, names)), None):
-        return found
-    why = f"{names[-1]} is not installed; .ci/run names the packages"
-    return pytest.fail(why) if os.environ.get("OPBLAME_ALL_TOOLS") else pytest.skip(why)
+    """The first that is installed."""
+    found = next(filter(None, map(shutil.which, names)), None)
+    if not found:
+        missing(f"{names[-1]} is not installed; .ci/run names the packages")
+    return found
 
 
 def cli(*words, status=0, env=None, **options):

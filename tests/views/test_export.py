@@ -14,12 +14,11 @@ import pytest
 from model_explorer import graph_builder, node_data_builder
 from places import FIXTURES, ROOT
 from playwright.sync_api import expect, sync_playwright
-from support import cli, cli_json, one_error, program
+from support import cli, cli_json, missing, one_error, program
 
 import opblame
 from opblame.views.exports import FORMATS
 
-SPEEDSCOPE = ROOT / "web/node_modules/speedscope/dist/release"
 LOG = FIXTURES / "log-format-1.opb"
 NAMES = ["a/=cmd|x", "a/two\nlines", "b/semi;colon 7", 'b/"quoted", é', "add", "scale"]
 
@@ -28,6 +27,15 @@ NAMES = ["a/=cmd|x", "a/two\nlines", "b/semi;colon 7", 'b/"quoted", é', "add", 
 def run(tmp_path):
     with opblame.open(made_up.write(tmp_path / "toy.opb", NAMES)) as run:
         yield run
+
+
+@pytest.fixture
+def speedscope():
+    """The folder of speedscope's release, which `make test` installs if there is npm."""
+    folder = ROOT / "web/node_modules/speedscope/dist/release"
+    if not folder.is_dir():
+        missing("speedscope is not installed; `make test` installs it if npm is there")
+    return folder
 
 
 def exported(run, to, folder):
@@ -60,21 +68,21 @@ def test_flamegraph_reads_the_collapsed_stacks(run, tmp_path):
     assert done.stderr == ""
 
 
-def test_speedscopes_schema(run, tmp_path):
+def test_speedscopes_schema(speedscope, run, tmp_path):
     data = json.loads(exported(run, "speedscope", tmp_path).read_text())
-    jsonschema.validate(data, json.loads((SPEEDSCOPE / "file-format-schema.json").read_text()))
+    jsonschema.validate(data, json.loads((speedscope / "file-format-schema.json").read_text()))
     assert sum(data["profiles"][0]["weights"]) == 20_000_000
 
 
 @pytest.mark.runtime
-def test_speedscope_itself_opens_four_formats(run, tmp_path):
+def test_speedscope_itself_opens_four_formats(speedscope, run, tmp_path):
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(
             executable_path=program("chromium"), args=["--enable-unsafe-swiftshader"]
         )
         for to in ("speedscope", "pprof", "collapsed", "chrome"):
             page = browser.new_page(offline=True)
-            page.goto((SPEEDSCOPE / "index.html").as_uri())
+            page.goto((speedscope / "index.html").as_uri())
             page.locator("input[type=file]").set_input_files(exported(run, to, tmp_path))
             page.get_by_text("Sandwich").click()
             expect(page.locator("body")).to_contain_text(
