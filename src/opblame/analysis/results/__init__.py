@@ -1,1 +1,1 @@
-"""The answers. Each is at once what the Python API returns and what `--json` prints; see docs/json.md."""
+"""Defines the answers. Each is what the Python API returns and what `--json` prints; see docs/json.md."""

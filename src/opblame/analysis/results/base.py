@@ -1,4 +1,4 @@
-"""What every answer has."""
+"""Defines the keys that every answer has."""
 
 from collections.abc import Iterable
 from typing import TypedDict
@@ -10,42 +10,50 @@ SCHEMA_VERSION = 1
 
 
 class Result(TypedDict):
+    """What every answer has."""
+
     schema_version: int
     notes: list[str]
     alarms: list[str]
-    """Those of the notes that make the answer untrustworthy."""
+    """The notes that make the answer untrustworthy."""
 
 
 def new_result(notes: Iterable[str] = ()) -> Result:
+    """Returns the keys that every answer has, with these notes."""
     result: Result = {"schema_version": SCHEMA_VERSION, "notes": [], "alarms": []}
     add_notes(result, notes)
     return result
 
 
 def add_notes(result: Result, notes: Iterable[str]) -> None:
-    """Adds those that it does not have yet, and keeps `alarms` in step."""
+    """Adds the notes that the answer does not have yet, and keeps `alarms` in step."""
     result["notes"][:] = dict.fromkeys([*result["notes"], *notes])
     result["alarms"] = alarms_in(result["notes"])
 
 
 class RunResult(Result):
+    """An answer about one run."""
+
     model: str
     setup: str
     threads: int | None
     latency_ms: float | None
+    """The time of an unprofiled inference. It is None for an import, or if the recording failed."""
     total_ms: float
     profiler_ms: float
     """The part of `total_ms` that the profiler added. It is unattributed, and shares leave it out."""
 
 
 def work_ms(result: RunResult) -> float:
-    """What every share is a share of."""
+    """Returns the run's time without the profiler's, which is what every share is a share of."""
     return result["total_ms"] - result["profiler_ms"]
 
 
 class Timed(RunResult):
-    """`rows` + `elsewhere_ms` + `unattributed_ms` = `total_ms`."""
+    """An answer whose rows conserve time: `rows` + `elsewhere_ms` + `unattributed_ms` = `total_ms`."""
 
     elsewhere_ms: float
+    """The time of the rows that are not in this answer."""
     unattributed_ms: float
     basis_ms: dict[Basis, float]
+    """The rows' time, by how it is known."""

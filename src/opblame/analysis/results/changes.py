@@ -1,4 +1,4 @@
-"""The answers of `diff` and `compare`."""
+"""Defines the answers of `diff` and `compare`."""
 
 from typing import Literal, NotRequired, TypedDict
 
@@ -9,8 +9,19 @@ from opblame.model.compilation import Basis
 
 Verdict = Literal["slower", "faster", "same", "inconclusive", "added", "removed"]
 
+DECIDED: tuple[Verdict, ...] = ("slower", "faster")
+"""The verdicts that say that a time changed beyond noise."""
+
+ENOUGH_ROUNDS = 5
+"""With fewer rounds than this, `compare` can find only large changes."""
+
+NO_CHANGE = "no change"
+"""A side has this value in a `pass` cause if the pass does not change the node on that side."""
+
 
 class Cause(TypedDict):
+    """A difference between the sides that goes with a change, with its value in A and in B."""
+
     kind: str
     a: str | float
     b: str | float
@@ -27,25 +38,37 @@ class Change(TypedDict):
     a_calls: float
     b_calls: float
     ratio: float | None
+    """B's mean call over A's. It is None unless both sides ran the row."""
     verdict: Verdict
     interval: list[float] | None
+    """The lowest and the highest that the judged ratio may truly be, given the noise."""
     why: str | None
+    """The reason for an `inconclusive`."""
     causes: list[Cause]
 
 
 class ChangeRow(Change):
+    """A row of `diff`."""
+
     fastest_ratio: float | None
+    """B's fastest call over A's. The verdict and the interval are about this ratio."""
 
 
 class ComparedRow(Change):
+    """A row of `compare`."""
+
     a_nodes: list[str]
     b_nodes: list[str]
     basis: Basis | None
     paired_ratio: float | None
+    """B's time over A's in paired inferences. The verdict and the interval are about this ratio."""
     detectable: float | None
+    """The smallest slow-down that the rounds could have found, as a fraction."""
 
 
 class DiffSide(TypedDict):
+    """One side of a comparison. With several runs, its times are their means."""
+
     names: list[str]
     setup: str
     versions: dict[str, str]
@@ -55,34 +78,49 @@ class DiffSide(TypedDict):
 
 
 class PeakChange(TypedDict):
+    """The peak of memory on each side."""
+
     a_bytes: int
     b_bytes: int
     estimated: bool
 
 
 class Changes(Result):
+    """What the answers of `diff` and `compare` both have."""
+
     a: DiffSide
     b: DiffSide
     causes: list[Cause]
+    """The causes that concern the whole run."""
     counts: dict[Verdict, int]
+    """How many rows have each verdict."""
     added_nodes: list[str]
     removed_nodes: list[str]
     failures: list[str]
+    """Why the gate failed. It is empty if it did not."""
     unmeasured: list[str]
-    """Those of the alarms that say that a side's work was not measured. No gate passes with any."""
+    """The alarms that say that a side's work was not measured. No gate passes with any."""
     peak: NotRequired[PeakChange | None]
 
 
 class Diff(Changes):
+    """The answer of `diff`."""
+
     confirmed_ms: float
+    """What the changes beyond noise add to A's time."""
     outside_ms: float
+    """The part of `confirmed_ms` that lies outside all launches, and so in no row."""
     drift: dict[str, float] | None
+    """How the unchanged rows moved, if there are enough of them to tell."""
     rows: list[ChangeRow]
     pooled: list[ChangeRow]
+    """The small rows, pooled by type. Their time is in `rows` too."""
     benchdnn: Batches | None
 
 
 class EndToEnd(TypedDict):
+    """The verdict on the latency of unprofiled inferences."""
+
     a_ms: float
     b_ms: float
     ratio: float
@@ -93,6 +131,8 @@ class EndToEnd(TypedDict):
 
 
 class Attempt(TypedDict):
+    """One piece of the model that was tried as a reproducer."""
+
     nodes: int
     ratio: float | None
     verdict: Verdict
@@ -100,17 +140,25 @@ class Attempt(TypedDict):
 
 
 class ComparedRepro(Repro):
+    """A reproducer of a slow-down, with the pieces that were tried."""
+
     attempts: list[Attempt]
 
 
 class Comparison(Changes):
+    """The answer of `compare`."""
+
     rounds: int
     end_to_end: EndToEnd
     outputs: Outputs
     first_pass: Cause | None
+    """The first pass after which any node's IR differs."""
     aligned: float
+    """The share of the launches' time that is in rows with nodes that both sides run."""
     detectable: float | None
+    """The smallest slow-down that could be seen in half of the judged time, as a fraction."""
     rows: list[ComparedRow]
     pooled: list[ComparedRow]
     repro: ComparedRepro | None
     stopped: str | None
+    """Why the rounds ended early, if they did."""

@@ -1,4 +1,4 @@
-"""The answer of `graph`."""
+"""Defines the answer of `graph`."""
 
 from typing import NotRequired, TypedDict
 
@@ -7,6 +7,8 @@ from opblame.model.compilation import Basis
 
 
 class Vertex(TypedDict):
+    """A box of the drawing: an op, a scope, an input or an output."""
+
     id: str
     kind: str
     name: str
@@ -21,6 +23,8 @@ class Vertex(TypedDict):
 
 
 class Edge(TypedDict):
+    """The tensors that go from one box to another. `dtype`, `shape` and `layout` are the largest one's."""
+
     source: str
     target: str
     tensors: list[str]
@@ -33,12 +37,16 @@ class Edge(TypedDict):
 
 
 class Summary(TypedDict):
+    """The time of the ops of one type or one node."""
+
     name: str
     ms: float
     count: int
 
 
 class Drawing(Timed):
+    """The answer of `graph`."""
+
     stage: str
     scope: str | None
     rows: list[Vertex]

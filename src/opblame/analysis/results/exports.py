@@ -1,4 +1,4 @@
-"""The answers of `export` and `report`."""
+"""Defines the answers of `export` and `report`."""
 
 from typing import TypedDict
 
@@ -6,6 +6,8 @@ from opblame.analysis.results.base import Result, RunResult
 
 
 class BatchFile(TypedDict):
+    """The batch file for one of benchdnn's drivers."""
+
     file: str
     driver: str
     problems: int
@@ -13,24 +15,34 @@ class BatchFile(TypedDict):
 
 
 class LeftOut(TypedDict):
+    """A logged operation that benchdnn cannot express."""
+
     name: str
     ms: float
     why: str
 
 
 class Batches(Result):
+    """The answer of an export for benchdnn."""
+
     version: str
+    """The version of benchdnn that the files are for."""
     rows: list[BatchFile]
     left_out: list[LeftOut]
 
 
 class Exported(RunResult):
+    """The answer of any other `export`."""
+
     format: str
     files: list[str]
     how: str
+    """How to read the files."""
 
 
 class Reported(Result):
+    """The answer of `report`."""
+
     title: str
     views: list[str]
     bytes: int

@@ -1,4 +1,4 @@
-"""The answers of `bench`, `check`, `repro` and `doctor`."""
+"""Defines the answers of `bench`, `check`, `repro` and `doctor`."""
 
 from collections.abc import Sequence
 from typing import NotRequired, TypedDict
@@ -7,6 +7,8 @@ from opblame.analysis.results.base import Result
 
 
 class Load(TypedDict):
+    """One load test, with a fixed number of requests in flight."""
+
     requests: int
     inferences: int
     seconds: float
@@ -19,6 +21,8 @@ class Load(TypedDict):
 
 
 class Bench(Result):
+    """The answer of `bench`."""
+
     model: str
     setup: str
     threads: int | None
@@ -32,12 +36,16 @@ class Bench(Result):
 
 
 class Mismatch(TypedDict):
+    """The worst value of a tensor, with what was expected there."""
+
     index: list[int]
     expected: str
     actual: str
 
 
 class OutputRow(TypedDict):
+    """One tensor, compared with what was expected."""
+
     name: str
     dtype: str
     shape: list[int]
@@ -46,57 +54,79 @@ class OutputRow(TypedDict):
     compared: int
     """How many values were numbers, or text, on both sides."""
     wrong: int
+    """How many values are beyond tolerance."""
     max_error: float | None
     excess: float | None
+    """The largest error as a multiple of its tolerance. It is None if that is infinite."""
     rtol: float
     atol: float
     worst: Mismatch | None
 
 
 def not_compared(rows: Sequence[OutputRow]) -> list[str]:
-    """For each output in which no two numbers met, why that is."""
-    return [
-        f"{row['name']} has no elements" if 0 in row["shape"] else f"all of {row['name']} is NaN or infinite"
-        for row in rows
-        if row["ok"] and row.get("compared") == 0
-    ]
+    """Returns a reason for each output that passes although none of its values could be compared."""
+    reasons = []
+    for row in rows:
+        if not row["ok"] or row.get("compared") != 0:
+            continue
+        if 0 in row["shape"]:
+            reasons.append(f"{row['name']} has no elements")
+        else:
+            reasons.append(f"all of {row['name']} is NaN or infinite")
+    return reasons
 
 
 class Outputs(TypedDict):
+    """The outputs of the two sides of `compare`, set against each other."""
+
     agree: bool | None
+    """It is None if a side's own outputs vary, or if no number was compared."""
     rows: list[OutputRow]
     shared_weights: NotRequired[list[str]]
     """The files from which two different models both read weights."""
 
 
 class Repro(Result):
+    """The answer of `repro`: a piece that was cut from a model."""
+
     folder: str
     files: list[str]
     name: str
     nodes: list[str]
     model_ms: float
+    """The target's time in the whole model."""
     piece_ms: float
+    """The target's time in the piece."""
     reproduces: bool | None
     why: str
 
 
 class FirstBad(TypedDict):
+    """The first node whose result is beyond tolerance."""
+
     node: str
     type: str
     nodes: list[str]
+    """The nodes of its launch."""
     cause: str
     why: str
     tensor: OutputRow
+    """Its result as it is in the model."""
     on_equal_inputs: OutputRow
+    """Its result against the reference's on the same inputs."""
 
 
 class Dumped(OutputRow):
+    """A tensor that was saved from both sides."""
+
     node: str
     file: str
     reference_file: str
 
 
 class Checked(Result):
+    """The answer of `check`."""
+
     model: str
     setup: str
     against: str
@@ -112,6 +142,8 @@ class Checked(Result):
 
 
 class Check(TypedDict):
+    """One thing that `doctor` looked at."""
+
     name: str
     ok: bool
     detail: str
@@ -119,4 +151,6 @@ class Check(TypedDict):
 
 
 class Doctor(Result):
+    """The answer of `doctor`."""
+
     rows: list[Check]

@@ -1,4 +1,4 @@
-"""The answers of `passes`, `show` and `blame`."""
+"""Defines the answers of `passes`, `show` and `blame`."""
 
 from typing import NotRequired, TypedDict
 
@@ -8,13 +8,18 @@ from opblame.model.compilation import Basis
 
 
 class PassRow(TypedDict):
+    """One stage, with the ops that it removed and added."""
+
     stage: str
     name: str
     kind: str
     whole: bool
+    """It is false if the stage holds only some functions."""
     ops: int
     ops_with_origin: int
+    """How many ops have an origin that the compiler kept."""
     ops_inferred: int
+    """How many ops have an origin that opblame recovered."""
     origins_lost: int
     removed: dict[str, int]
     added: dict[str, int]
@@ -23,30 +28,40 @@ class PassRow(TypedDict):
 
 
 class Loss(TypedDict):
+    """A pass that loses origins, with the stages in which it does."""
+
     name: str
     origins_lost: int
     stages: list[str]
 
 
 class Passes(RunResult):
+    """The answer of `passes`."""
+
     node: str | None
     rows: list[PassRow]
     lost_most: list[Loss]
 
 
 class LineRef(TypedDict):
+    """One line of a stage."""
+
     stage: str
     line: int
     text: str
 
 
 class RemarkRow(TypedDict):
+    """A compiler's remark on whether it vectorised or parallelised a node."""
+
     kind: str
     applied: bool
     text: str
 
 
 class ShowRow(TypedDict):
+    """One line of a listing. Which optional keys it has depends on the stage and on the options."""
+
     line: int
     text: str
     ms: float
@@ -66,26 +81,34 @@ class ShowRow(TypedDict):
 
 
 class Show(Timed):
+    """The answer of `show`."""
+
     stage: str
     name: str
     base: str | None
+    """The stage that the rows' `origins` point into."""
     node: str | None
     waiting_ms: float
-    """For `asm`: the time of threads that spin or wait. It is in no row, and so unattributed."""
+    """The time of threads that spin or wait, in `asm`. It is in no row, and so is unattributed."""
     rows: list[ShowRow]
 
 
 class Step(TypedDict):
+    """What one stage did to a node."""
+
     stage: str
     name: str
     what: str
     key: bool
+    """Whether the terminal shows this step."""
     removed: dict[str, int]
     added: dict[str, int]
     fused_with: list[str]
 
 
 class NodeStory(TypedDict):
+    """What the compiler did to one node."""
+
     name: str
     type: str
     line: int
@@ -97,10 +120,13 @@ class NodeStory(TypedDict):
 
 
 class BlamedLaunch(TypedDict):
+    """A launch that has some of the target's time."""
+
     id: str
     name: str
     kernel: str | None
     ms: float
+    """The target's part of the launch's time."""
     launch_ms: float
     calls: float
     samples: int
@@ -110,29 +136,40 @@ class BlamedLaunch(TypedDict):
 
 
 class NodeShare(TypedDict):
+    """The part of the target's time that belongs to some nodes."""
+
     nodes: list[str]
     ms: float
     basis: Basis | None
 
 
 class TraceRow(LineRef):
+    """A line that is related to the target, with its time."""
+
     ms: float
     basis: Basis | None
 
 
 class HotLoop(TypedDict):
+    """The loop that holds most of the target's samples."""
+
     kernel: str
     is_loop: bool
     ms: float
     launch_ms: float
+    """The time of the launches that ran it."""
     samples: int
     scalar: bool
     vector_bits: int | None
+    """The width of its vectors: 0 for scalar code, and None for scalable vectors."""
     mix: dict[str, int]
+    """How many of its instructions are of each kind."""
     rows: list[ShowRow]
 
 
 class Blame(RunResult):
+    """The answer of `blame`."""
+
     kind: str
     name: str
     ms: float
@@ -145,9 +182,12 @@ class Blame(RunResult):
     waiting_ms: float
     """The part of `ms` in which threads spin or wait, which is in no instruction's row."""
     operations: list[LoggedOperation]
+    """The target's operations. It is empty except for a log."""
 
 
 class StageFile(TypedDict):
+    """The file that `show --all` wrote for one stage."""
+
     file: str
     stage: str
     name: str
@@ -160,4 +200,6 @@ class StageFile(TypedDict):
 
 
 class StageIndex(RunResult):
+    """The answer of `show --all`."""
+
     rows: list[StageFile]

@@ -1,4 +1,4 @@
-"""The answer of `top`."""
+"""Defines the answer of `top`."""
 
 from typing import NotRequired, TypedDict
 
@@ -7,7 +7,10 @@ from opblame.model.compilation import Basis
 
 
 class TopRow(TypedDict):
+    """One row of `top`. Only the rows of a log have the optional keys."""
+
     id: str
+    """The target that `blame` takes for this row."""
     name: str
     type: str
     ms: float
@@ -15,25 +18,33 @@ class TopRow(TypedDict):
     nodes: list[str]
     basis: Basis | None
     kernel: str | None
+    """It is None unless the row has just one kernel."""
     inserted: bool
     samples: int
     gflop_s: float | None
     gb_s: float | None
     first_ms: NotRequired[float]
     steady_ms: NotRequired[float | None]
+    """The mean time of one call after the first."""
     creation_ms: NotRequired[float]
     reference: NotRequired[bool]
     passed_over: NotRequired[list[str]]
+    """Why the library did not choose other implementations."""
 
 
 class LoggedOperation(TopRow):
+    """One operation of a log, as `blame` gives it."""
+
     fields: dict[str, str | None]
+    """The fields of its line, in the log's own words."""
     fastest_ms: float | None
     median_ms: float | None
     creations: int
 
 
 class SkippedRow(TypedDict):
+    """The lines of a log that were skipped for one reason, with the place and text of the first."""
+
     reason: str
     lines: int
     where: str
@@ -41,13 +52,18 @@ class SkippedRow(TypedDict):
 
 
 class LogTotals(TypedDict):
+    """The totals that only a log has."""
+
     lines: dict[str, int]
+    """How many lines of each kind the log has."""
     first_ms: float
     creation_ms: float
     skipped: list[SkippedRow]
 
 
 class FindingRow(TypedDict):
+    """Something that may be worth fixing, with the time that it concerns."""
+
     kind: str
     text: str
     ms: float
@@ -56,15 +72,20 @@ class FindingRow(TypedDict):
 
 
 class Top(Timed):
+    """The answer of `top`."""
+
     about: dict[str, object]
     call_overhead_ms: float | None
     first_ms: float | None
+    """The time of an imported profile's cold first inference, which is not in `total_ms`."""
     by: str
     attributed_ms: float
+    """The time that reaches a node."""
     unattributed: dict[str, float]
     """The parts of `unattributed_ms`, by reason."""
     rows: list[TopRow]
     findings: list[FindingRow]
     nodes_run: int
     nodes_not_run: dict[str, list[str]]
+    """The names of the nodes that did not run, by reason."""
     log: LogTotals | None
