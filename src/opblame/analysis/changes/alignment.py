@@ -1,8 +1,8 @@
-"""Lines up the launches of captures by their nodes, in the smallest groups that all of them cover whole.
+"""Aligns the launches of captures by their nodes, in the smallest groups that all of them cover whole.
 
-A launch that could not be tied says nothing of its nodes. Such launches pair up where both sides have the
-very same ops. The others, and those that may be their counterparts, are one group: each side ran its whole
-model, so what is left of one stands for what is left of the other.
+A launch that is not matched to nodes says nothing about what became of any node. Such launches pair up where
+both sides ran the very same ops. The others, and those that may be their counterparts, form one group: each
+side ran its whole model, so what is left of one stands for what is left of the other.
 """
 
 import re
@@ -12,26 +12,36 @@ from typing import NamedTuple
 from opblame.analysis.changes.node_pairs import NodeMatch, match_nodes
 from opblame.analysis.coverage import Coverage
 from opblame.model.capture import Capture
-from opblame.model.compilation import GRAPH, Basis, Node, group_name, weakest
+from opblame.model.compilation import GRAPH, Basis, Launch, Node, group_name, weakest
 from opblame.model.op_kinds import is_view
 
-UNTIED = "untied"
-"""The type of the group that holds what could not be lined up."""
-ONE_SIDED = "it could not be tied to nodes, so the other side may do its work elsewhere"
+_UNMATCHED_TYPE = "untied"
+"""The type of the group that holds what could not be aligned."""
 
 _SERIAL_NUMBER = re.compile(r"_token_\d+")
 
 _Launches = list[list[int]]
-"""For each capture, some of its launches."""
+"""For each capture, the indexes of some of its launches."""
+
+_NodeKey = Hashable
+"""Identifies a node across captures: its index in side A, or else its model's hash and its index there."""
+
+
+class Member(NamedTuple):
+    """A node of a group, by its index in each side's model. The index is None where a side lacks the node."""
+
+    a: int | None
+    b: int | None
 
 
 class Group(NamedTuple):
-    launches: list[list[int]]
-    """In each capture."""
-    members: list[tuple[int | None, int | None]]
-    """Its nodes, the leading one first, each as the first and the last capture have it."""
+    """Launches that compute the same nodes in every capture. It becomes a row of the comparison."""
+
+    launches: _Launches
+    members: list[Member]
+    """Its nodes, the leading one first."""
     nodes: list[Node]
-    """The same, as the last capture that has each names it."""
+    """The same nodes, each as the last capture that has it names it."""
     name: str
     type: str
     basis: Basis | None
@@ -40,193 +50,291 @@ class Group(NamedTuple):
     """Whether each launch is known to compute just its nodes, so that causes may rest on them."""
 
     @property
-    def is_unsure(self) -> bool:
-        """Whether it is no fact that a side without launches lacks this work."""
-        return self.type == UNTIED
+    def a_launches(self) -> list[int]:
+        """Returns its launches in the first capture."""
+        return self.launches[0]
+
+    @property
+    def b_launches(self) -> list[int]:
+        """Returns its launches in the last capture."""
+        return self.launches[-1]
+
+    @property
+    def is_unmatched(self) -> bool:
+        """Says whether it holds what could not be aligned. A side without launches may still do that work."""
+        return self.type == _UNMATCHED_TYPE
 
 
-class _OwnOp(NamedTuple):
-    """What the runtime itself calls a launch, which owes nothing to our ties."""
+class _RuntimeOp(NamedTuple):
+    """What the runtime itself calls a launch, which owes nothing to our matching."""
 
     type: str
     name: str
 
 
-def _own_ops(capture: Capture) -> list[_OwnOp]:
+def _runtime_ops(capture: Capture) -> list[_RuntimeOp]:
+    """Returns the runtime's op for each launch."""
     graph = capture.graph(GRAPH)
-    ops = {op.line: op for _, op in graph.walk()} if graph else {}
-    found = []
+    ops_by_line = {op.line: op for _, op in graph.walk()} if graph else {}
+    runtime_ops = []
     for launch in capture.launches:
-        op = ops.get(launch.site.line) if launch.site and launch.site.stage == GRAPH else None
-        found.append(
-            _OwnOp(op.type, _SERIAL_NUMBER.sub("", op.name)) if op else _OwnOp(launch.type, launch.name)
-        )
-    return found
+        op = None
+        if launch.site and launch.site.stage == GRAPH:
+            op = ops_by_line.get(launch.site.line)
+        if op:
+            runtime_ops.append(_RuntimeOp(op.type, _SERIAL_NUMBER.sub("", op.name)))
+        else:
+            runtime_ops.append(_RuntimeOp(launch.type, launch.name))
+    return runtime_ops
+
+
+class _Run:
+    """One capture, with a key for each of its nodes. `match` is from side A's model to this one's."""
+
+    def __init__(self, capture: Capture, match: NodeMatch) -> None:
+        self.capture = capture
+        self.match = match
+        self.coverage = Coverage(capture)
+        self.runtime_ops = _runtime_ops(capture)
+        node_in_a = {node: a_node for a_node, node in match.pairs.items()}
+        model = capture.about.model_sha256
+        self.node_keys: list[_NodeKey] = [
+            node_in_a.get(node, (model, node)) for node in range(len(capture.nodes))
+        ]
+        self.node_by_key = {key: node for node, key in enumerate(self.node_keys)}
+
+    def keys_of(self, launch: Launch) -> list[_NodeKey]:
+        """Returns the keys of a launch's nodes.
+
+        Inserted work goes to the first node that it serves, and does not join that node to the others.
+        """
+        nodes = launch.nodes[:1] if launch.inserted else launch.nodes
+        return [self.node_keys[node] for node in nodes]
+
+    def has_run(self, launch: int) -> bool:
+        """Says whether the profile has any call of the launch."""
+        return bool(self.capture.launch_times[launch].calls)
+
+
+class _DisjointSets:
+    """Joins keys into sets, by union-find with path halving."""
+
+    def __init__(self) -> None:
+        self._parents: dict[Hashable, Hashable] = {}
+
+    def root(self, key: Hashable) -> Hashable:
+        """Returns the key that stands for the set which holds this one."""
+        parents = self._parents
+        while parents.setdefault(key, key) != key:
+            grandparent = parents[parents[key]]
+            parents[key] = grandparent
+            key = grandparent
+        return key
+
+    def join(self, first: Hashable, second: Hashable) -> None:
+        """Merges the sets of two keys."""
+        self._parents[self.root(second)] = self.root(first)
+
+
+class _KeyedLaunch(NamedTuple):
+    """A launch, with one of the keys that decide its group."""
+
+    run: int
+    launch: int
+    key: Hashable
+
+
+class _RunLaunch(NamedTuple):
+    """A launch of a group, with the run that it is from and its time."""
+
+    run: _Run
+    launch: Launch
+    ms: float
 
 
 class Alignment:
-    """Side A is the first capture's model, and side B the last one's."""
+    """The aligned launches of captures. Side A is the first capture's model, and side B the last one's."""
 
     def __init__(self, captures: Sequence[Capture]) -> None:
-        self._captures, self.a, self.b = captures, captures[0], captures[-1]
-        matches: dict[str, NodeMatch] = {}
-        self._keys: list[list[Hashable]] = []
-        """For each capture's nodes: the first capture's node, or else a key of their own."""
+        self.a = captures[0]
+        self.b = captures[-1]
+        self._runs: list[_Run] = []
+        self._nodes: dict[_NodeKey, Node] = {}
+        matches_by_model: dict[str, NodeMatch] = {}
         for capture in captures:
             model = capture.about.model_sha256
-            self._match = matches[model] = matches.get(model) or match_nodes(self.a, capture)
-            back = {second: first for first, second in self._match.pairs.items()}
-            self._keys.append([back.get(index, (model, index)) for index in range(len(capture.nodes))])
-        self._positions = [{key: index for index, key in enumerate(keys)} for keys in self._keys]
-        self._in_b = self._positions[-1]
-        self._named = {
-            key: node
-            for capture, keys in zip(captures, self._keys, strict=True)
-            for key, node in zip(keys, capture.nodes, strict=True)
-        }
-        self._coverages = [Coverage(capture) for capture in captures]
-        self._own_ops = [_own_ops(capture) for capture in captures]
-        lacking = {coverage.lacks_model for coverage in self._coverages}
-        self.nodes_compare = len(lacking) == 1
+            if model not in matches_by_model:
+                matches_by_model[model] = match_nodes(self.a, capture)
+            run = _Run(capture, matches_by_model[model])
+            self._runs.append(run)
+            self._nodes.update(zip(run.node_keys, capture.nodes, strict=True))
+        self._run_b = self._runs[-1]
+
+        lacks_model = [run.coverage.lacks_model for run in self._runs]
+        self._are_nodes_comparable = all(lacks_model) or not any(lacks_model)
         """False if one side's nodes are those of a model, and the other's are the ops of a profile."""
-        self._by_names = lacking != {True} and any(each.goes_by_names for each in self._coverages)
-        self.groups = self._groups()
+        self._is_by_names = not all(lacks_model) and any(run.coverage.goes_by_names for run in self._runs)
+        """Whether some capture's launches are matched to nodes by their names alone."""
+        self.groups = self._make_groups()
 
     @property
-    def pairs(self) -> dict[int, int]:
-        """B's node for each of A's that has one."""
-        return self._match.pairs
-
-    @property
-    def removed(self) -> list[str]:
-        if not self.nodes_compare:
+    def removed_nodes(self) -> list[str]:
+        """Returns the names of the nodes that only A has."""
+        if not self._are_nodes_comparable:
             return []
-        return [node.name for index, node in enumerate(self.a.nodes) if index not in self._in_b]
+        return [node.name for index, node in enumerate(self.a.nodes) if index not in self._run_b.node_by_key]
 
     @property
-    def added(self) -> list[str]:
-        if not self.nodes_compare:
+    def added_nodes(self) -> list[str]:
+        """Returns the names of the nodes that only B has."""
+        if not self._are_nodes_comparable:
             return []
-        return [self.b.nodes[index].name for key, index in self._in_b.items() if not isinstance(key, int)]
+        keyed_nodes = self._run_b.node_by_key.items()
+        return [self.b.nodes[node].name for key, node in keyed_nodes if _node_in_a(key) is None]
 
     @property
     def notes(self) -> list[str]:
-        return [*self._model_notes(), *self._tie_notes()]
+        """Returns what a reader must know about how the sides were aligned."""
+        return [*self._model_notes(), *self._launch_notes()]
 
-    def _tie_notes(self) -> Iterator[str]:
-        if self._by_names:
-            ends = zip("AB", (self._coverages[0], self._coverages[-1]), strict=True)
-            sides = " and ".join(side for side, coverage in ends if coverage.goes_by_names) or "some runs"
+    def _model_notes(self) -> Iterator[str]:
+        if self.a.about.model_sha256 == self.b.about.model_sha256 or not self._are_nodes_comparable:
+            return
+        match = self._run_b.match
+        bases = list(match.bases.values())
+        note = (
+            f"the models differ; nodes that match by name: {bases.count('guessed'):,}, "
+            f"by structure: {bases.count('inferred'):,}"
+        )
+        if match.renumbered:
+            note += "; their numbered names have shifted, and are not used"
+        yield note
+
+    def _launch_notes(self) -> Iterator[str]:
+        if self._is_by_names:
+            sides = {"A": self._runs[0], "B": self._run_b}
+            labels = [label for label, run in sides.items() if run.coverage.goes_by_names]
             yield (
-                f"the launches of {sides} are tied to nodes by their names alone, so it is not known what "
-                "was fused, added or removed, nor how memory changed"
+                f"the launches of {' and '.join(labels) or 'some runs'} are matched to nodes by their names "
+                "alone, so it is not known what was fused, added or removed, nor how memory changed"
             )
-        if any(group.is_unsure for group in self.groups):
+        if any(group.is_unmatched for group in self.groups):
             yield "launches that could not be lined up by their nodes are compared together, in one row"
 
-    def _model_notes(self) -> list[str]:
-        if self.a.about.model_sha256 == self.b.about.model_sha256 or not self.nodes_compare:
-            return []
-        bases = list(self._match.bases.values())
-        counts = (
-            f"nodes that match by name: {bases.count('guessed'):,}, by structure: {bases.count('inferred'):,}"
-        )
-        shifted = "; their numbered names have shifted, and are not used" * self._match.renumbered
-        return [f"the models differ; {counts}{shifted}"]
+    def _no_launches(self) -> _Launches:
+        return [[] for _ in self._runs]
 
-    def _keys_of(self, run: int, index: int) -> list[Hashable]:
-        """Inserted work goes to the first node that it serves, and does not tie that to the others."""
-        launch = self._captures[run].launches[index]
-        return [self._keys[run][node] for node in launch.nodes[: 1 if launch.inserted else None]]
-
-    def _groups(self) -> list[Group]:
+    def _make_groups(self) -> list[Group]:
         groups: list[Group] = []
-        rest: _Launches = [[] for _ in self._captures]
-        for launches in self._joined():
-            if self._is_known(launches):
-                groups.append(self._group(launches))
+        leftovers = self._no_launches()
+        for launches in self._connected_launches():
+            if self._are_nodes_known(launches):
+                groups.append(self._make_group(launches))
             elif self._are_same_ops(launches):
-                groups.append(self._group(launches)._replace(is_known=False))
+                groups.append(self._make_group(launches)._replace(is_known=False))
             else:
-                for own, more in zip(rest, launches, strict=True):
-                    own += more
-        if any(rest):
-            group = self._group(rest)
-            name = f"not lined up: {group.name}"
+                for run_leftovers, run_launches in zip(leftovers, launches, strict=True):
+                    run_leftovers.extend(run_launches)
+        if any(leftovers):
+            group = self._make_group(leftovers)
             basis: Basis | None = "guessed" if group.nodes else None
-            groups.append(group._replace(name=name, type=UNTIED, basis=basis, is_known=False))
+            name = f"not lined up: {group.name}"
+            groups.append(group._replace(name=name, type=_UNMATCHED_TYPE, basis=basis, is_known=False))
         return groups
 
-    def _is_known(self, launches: _Launches) -> bool:
-        """Whether each launch has all its nodes for sure, and no side may compute one of them elsewhere."""
-        if self._by_names and (all(launches) or not self.nodes_compare):
-            return False
-        keys = [
-            {key for index in ids for key in self._keys_of(run, index)} for run, ids in enumerate(launches)
-        ]
-        for run, capture in enumerate(self._captures):
-            if not all(capture.launches[index].is_matched for index in launches[run]):
-                return False
-            for key in set().union(*keys) - keys[run]:
-                node = self._positions[run].get(key)
-                if node is None or (launches[run] and is_view(capture.nodes[node].type)):
+    def _connected_launches(self) -> Iterator[_Launches]:
+        """Yields each set of launches that shared nodes connect, if any launch of it ran."""
+        sets = _DisjointSets()
+        keyed_launches: list[_KeyedLaunch] = []
+        for run_index, run in enumerate(self._runs):
+            for index, launch in enumerate(run.capture.launches):
+                computes_nodes = bool(launch.nodes) and not launch.inserted
+                if not computes_nodes and not run.has_run(index):
                     continue
-                if self._coverages[run].may_hide(node):
+                # Launches that have no node are grouped by their type.
+                first_key, *other_keys = run.keys_of(launch) or [launch.type]
+                for key in other_keys:
+                    sets.join(first_key, key)
+                keyed_launches.append(_KeyedLaunch(run_index, index, first_key))
+
+        launches_by_root: dict[Hashable, _Launches] = {}
+        roots_that_ran = set()
+        for keyed in keyed_launches:
+            root = sets.root(keyed.key)
+            launches_by_root.setdefault(root, self._no_launches())[keyed.run].append(keyed.launch)
+            if self._runs[keyed.run].has_run(keyed.launch):
+                roots_that_ran.add(root)
+        return (launches for root, launches in launches_by_root.items() if root in roots_that_ran)
+
+    def _are_nodes_known(self, launches: _Launches) -> bool:
+        """Says whether each launch has all its nodes for sure, and no side may compute one elsewhere."""
+        is_in_every_run = all(launches)
+        if self._is_by_names and (is_in_every_run or not self._are_nodes_comparable):
+            return False
+
+        keys_by_run: list[set[_NodeKey]] = []
+        for run, indexes in zip(self._runs, launches, strict=True):
+            run_launches = [run.capture.launches[index] for index in indexes]
+            if not all(launch.is_matched for launch in run_launches):
+                return False
+            keys_by_run.append({key for launch in run_launches for key in run.keys_of(launch)})
+
+        all_keys = set().union(*keys_by_run)
+        for run, indexes, keys in zip(self._runs, launches, keys_by_run, strict=True):
+            for missing_key in all_keys - keys:
+                node = run.node_by_key.get(missing_key)
+                if node is None or (indexes and is_view(run.capture.nodes[node].type)):
+                    continue
+                if run.coverage.may_hide(node):
                     return False
         return True
 
     def _are_same_ops(self, launches: _Launches) -> bool:
-        """Whether each side ran the same ops here. Work that was inserted for a node may differ."""
-        sides: list[list[_OwnOp]] = []
-        are_tied = True
-        for capture, ops, ids in zip(self._captures, self._own_ops, launches, strict=True):
-            ran = [
-                (capture.launches[index], ops[index]) for index in ids if capture.launch_times[index].calls
-            ]
-            sides.append(sorted(op for launch, op in ran if not (launch.inserted and launch.is_matched)))
-            are_tied &= all(launch.is_matched for launch, _ in ran)
-        if are_tied and self._by_names:  # The nodes say that they are the same, whatever each is called.
-            sides = [[op._replace(name="") for op in side] for side in sides]
-        return bool(sides[0]) and all(side == sides[0] for side in sides)
+        """Says whether each side ran the same ops here. Work that was inserted for a node may differ."""
+        ops_by_run: list[list[_RuntimeOp]] = []
+        are_all_matched = True
+        for run, indexes in zip(self._runs, launches, strict=True):
+            ops = []
+            for index in filter(run.has_run, indexes):
+                launch = run.capture.launches[index]
+                if not launch.is_matched:
+                    are_all_matched = False
+                if not (launch.inserted and launch.is_matched):
+                    ops.append(run.runtime_ops[index])
+            ops_by_run.append(sorted(ops))
 
-    def _joined(self) -> Iterator[_Launches]:
-        leaders: dict[Hashable, Hashable] = {}
+        if are_all_matched and self._is_by_names:
+            # The nodes say that the ops are the same, whatever each is called.
+            ops_by_run = [[op._replace(name="") for op in ops] for ops in ops_by_run]
+        return bool(ops_by_run[0]) and all(ops == ops_by_run[0] for ops in ops_by_run)
 
-        def leader(key: Hashable) -> Hashable:
-            while (above := leaders.setdefault(key, key)) != key:
-                leaders[key] = key = leaders[above]
-            return key
+    def _ranked(self, launches: _Launches) -> list[_RunLaunch]:
+        """Returns the launches of all runs, the slowest first, and inserted work last."""
+        ranked = []
+        for run, indexes in zip(self._runs, launches, strict=True):
+            for index in sorted(indexes):
+                ranked.append(
+                    _RunLaunch(run, run.capture.launches[index], run.capture.launch_times[index].ms)
+                )
+        return sorted(ranked, key=lambda entry: (entry.launch.inserted, -entry.ms))
 
-        placed = [
-            (run, index, self._keys_of(run, index) or [launch.type])
-            for run, capture in enumerate(self._captures)
-            for index, launch in enumerate(capture.launches)
-            if capture.launch_times[index].calls or (launch.nodes and not launch.inserted)
-        ]
-        for _, _, keys in placed:
-            for key in keys[1:]:
-                leaders[leader(key)] = leader(keys[0])
-        groups: dict[Hashable, _Launches] = {}
-        for run, index, keys in placed:
-            groups.setdefault(leader(keys[0]), [[] for _ in self._captures])[run].append(index)
-        times = [capture.launch_times for capture in self._captures]
-        return (
-            g for g in groups.values() if any(times[run][i].calls for run, ids in enumerate(g) for i in ids)
-        )
-
-    def _group(self, launches: _Launches) -> Group:
-        ranked = sorted(
-            (capture.launches[index].inserted, -capture.launch_times[index].ms, run, index)
-            for run, capture in enumerate(self._captures)
-            for index in launches[run]
-        )
-        keys = list(dict.fromkeys(key for *_, run, index in ranked for key in self._keys_of(run, index)))
-        lead = self._captures[ranked[0][2]].launches[ranked[0][3]]
+    def _make_group(self, launches: _Launches) -> Group:
+        ranked = self._ranked(launches)
+        leader = ranked[0].launch
+        keys = dict.fromkeys(key for entry in ranked for key in entry.run.keys_of(entry.launch))
         if not keys:
-            return Group(launches, [], [], f"{lead.type} of no node", lead.type, None)
-        nodes = [self._named[key] for key in keys]
-        members = [(key if isinstance(key, int) else None, self._in_b.get(key)) for key in keys]
-        bases = [self._captures[run].launches[i].basis for inserted, _, run, i in ranked if not inserted]
-        bases += [self._match.bases.get(node) for node, _ in members if node is not None]
-        basis = weakest(*filter(None, bases)) if any(bases) else lead.basis
-        return Group(launches, members, nodes, group_name(nodes), nodes[0].type, basis)
+            name = f"{leader.type} of no node"
+            return Group(launches, members=[], nodes=[], name=name, type=leader.type, basis=None)
+
+        nodes = [self._nodes[key] for key in keys]
+        members = [Member(_node_in_a(key), self._run_b.node_by_key.get(key)) for key in keys]
+        launch_bases = [entry.launch.basis for entry in ranked if not entry.launch.inserted]
+        node_bases = [self._run_b.match.bases.get(member.a) for member in members if member.a is not None]
+        bases = [basis for basis in (*launch_bases, *node_bases) if basis]
+        basis = weakest(*bases) if bases else leader.basis
+        return Group(launches, members, nodes, name=group_name(nodes), type=nodes[0].type, basis=basis)
+
+
+def _node_in_a(key: _NodeKey) -> int | None:
+    """Returns the index that a node has in side A, or None if A lacks it."""
+    return key if isinstance(key, int) else None

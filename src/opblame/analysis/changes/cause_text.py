@@ -1,22 +1,37 @@
-"""A cause in one line, for a table or for the README of a reproducer."""
+"""Spells a cause in one line, for a table or for the README of a reproducer."""
 
-from opblame.analysis.results.changes import Cause
+from opblame.analysis.results.changes import NO_CHANGE, Cause
+
+_LIST_KINDS = ("layout", "inserted", "attributes")
+"""The values of these causes are lists, of which only the parts that differ are shown."""
 
 
 def value_text(value: str | float) -> str:
+    """Returns one side's value of a cause as text."""
     return value if isinstance(value, str) else f"{value:,.10g}"
 
 
+def _differing_parts(a: str, b: str) -> tuple[str, str]:
+    """Drops the parts that both lists have, unless that would leave them equal."""
+    separator = ", " if ", " in a + b else " "
+    a_parts = a.split(separator)
+    b_parts = b.split(separator)
+    only_a = separator.join(part for part in a_parts if part not in b_parts) or "none"
+    only_b = separator.join(part for part in b_parts if part not in a_parts) or "none"
+    if only_a == only_b:
+        return a, b
+    return only_a, only_b
+
+
 def cause_text(cause: Cause) -> str:
-    a, b = value_text(cause["a"]), value_text(cause["b"])
-    if cause["kind"] == "pass":  # The same pass has another number on each side.
-        return f"first differs after pass {a if b == 'no change' else b}{' of A' * (b == 'no change')}"
-    if cause["kind"] in ("layout", "inserted", "attributes"):  # Only the parts that differ.
-        mark = ", " if ", " in a + b else " "
-        left, right = a.split(mark), b.split(mark)
-        a, b = (
-            mark.join(p for p in one if p not in other) or "none"
-            for one, other in ((left, right), (right, left))
-        )
-        a, b = (value_text(cause["a"]), value_text(cause["b"])) if a == b else (a, b)
+    """Returns a cause as text, such as `precision f32 => bf16`."""
+    a = value_text(cause["a"])
+    b = value_text(cause["b"])
+    if cause["kind"] == "pass":
+        # The same pass has another number on each side, so only one is named.
+        if b == NO_CHANGE:
+            return f"first differs after pass {a} of A"
+        return f"first differs after pass {b}"
+    if cause["kind"] in _LIST_KINDS:
+        a, b = _differing_parts(a, b)
     return f"{cause['kind']} {a} => {b}"

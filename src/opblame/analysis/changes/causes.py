@@ -1,7 +1,10 @@
-"""What differs between two captures in one group of nodes. Each is evidence, and no proof."""
+"""Says what differs between two captures in one group of nodes. A cause is evidence, and no proof.
+
+Each side is described by traits, which are texts by kind of cause. A trait that differs is a cause.
+"""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import cached_property
 
 from opblame.analysis.changes.alignment import Alignment, Group
@@ -12,181 +15,252 @@ from opblame.analysis.results.changes import Cause
 from opblame.analysis.results.stages import HotLoop
 from opblame.analysis.time.hot_loop import hot_loop
 from opblame.model.capture import About, Capture
-from opblame.model.compilation import ASM, FATES, GRAPH, SOURCE
+from opblame.model.compilation import ASM, FATES, GRAPH, SOURCE, Launch
 from opblame.model.def_use import DefUse
 from opblame.model.graph import UNKNOWN, Graph
 from opblame.model.timing import LineTime
 
-_OURS = ("opblame", "python")
-_FEWEST_SAMPLES, _MOST_OF_IT = 12, 0.6
-"""With less, two runs of the same code could each point at another loop."""
+_IGNORED_VERSIONS = ("opblame", "python")
+"""These versions are those of the measuring, and not of what was measured."""
+_MIN_LOOP_SAMPLES = 12
+"""A hot loop needs this many samples, or two runs of the same code could each point at another loop."""
+_MIN_LOOP_SHARE = 0.6
+"""For the same reason, a hot loop needs this share of its launches' time."""
+
+_Traits = dict[str, str]
 
 
-def _listed(texts: Iterable[str], mark: str = ", ") -> str:
-    return mark.join(text + f" x{count}" * (count > 1) for text, count in sorted(Counter(texts).items()))
+def _join_counted(texts: Iterable[str], separator: str = ", ") -> str:
+    """Joins texts in sorted order, with a count on those that repeat: `Add, Relu x2`."""
+    counts = sorted(Counter(texts).items())
+    return separator.join(f"{text} x{count}" if count > 1 else text for text, count in counts)
 
 
-def _distinct(texts: Iterable[str]) -> str:
-    return ", ".join(sorted(set(filter(None, texts))))
+def _join_distinct(texts: Iterable[str]) -> str:
+    """Joins the distinct texts that are not empty, in sorted order."""
+    return ", ".join(sorted({text for text in texts if text}))
 
 
-def _circumstances(about: About) -> dict[str, str]:
-    unset = "" if about.is_imported else "the default"  # A profile does not state its threads.
+def _run_traits(about: About) -> _Traits:
+    """Returns the traits of a whole run."""
+    unstated_threads = "" if about.is_imported else "the default"  # A profile does not state its threads.
+    versions = [f"{name} {text}" for name, text in about.versions.items() if name not in _IGNORED_VERSIONS]
     return {
         "backend": about.backend,
         "setup": about.setup,
-        "version": ", ".join(f"{name} {text}" for name, text in about.versions.items() if name not in _OURS),
-        "threads": str(about.threads or unset),
+        "version": ", ".join(versions),
+        "threads": str(about.threads or unstated_threads),
         "machine": about.machine.get("processor", ""),
         "inputs": ", ".join(f"{name} {text}" for name, text in about.inputs.items()),
     }
 
 
-class _Side:
-    def __init__(self, capture: Capture) -> None:
-        self.capture, graph = capture, capture.graph(GRAPH)
-        self.has_edges = graph is None or graph.has_edges
-        self._details = {
-            op.line: {
-                **op.details,
-                "layout": next((holder.tensors.get(n, UNKNOWN).layout for n in op.outputs), ""),
-            }
-            for holder, op in (graph.walk() if graph else ())
-            if op.details
-        }
-
-    def traits(self, indexes: list[int], are_nodes_known: bool) -> dict[str, str]:
-        capture = self.capture
-        launches = [capture.launches[index] for index in indexes if capture.launch_times[index].calls]
-        own = [launch for launch in launches if not launch.inserted]
-        sites = (launch.site for launch in own)
-        details = [self._details.get(site.line, {}) for site in sites if site and site.stage == GRAPH]
-        traits = {"implementation": _distinct(launch.plain_kernel for launch in own)}
-        if self.has_edges:
-            traits["layout"] = _distinct(each["layout"] or "plain" for each in details if each)
-        traits["precision"] = _distinct(each.get("precision", "") for each in details)
-        if are_nodes_known:
-            traits["fusion"] = _listed((self._types(launch.nodes) for launch in own), " | ")
-            traits["inserted"] = _listed(launch.type for launch in launches if launch.inserted) or "none"
-        return traits
-
-    def _types(self, nodes: tuple[int, ...]) -> str:
-        """The leading node's first, and the rest in the model's order, whatever order the runtime gave."""
-        return "+".join(self.capture.nodes[node].type for node in (*nodes[:1], *sorted(nodes[1:])))
-
-    @cached_property
-    def _shapes(self) -> dict[int, str]:
-        """By line of `source`, where all are known."""
-        def_use, found = DefUse(self.capture.graph(SOURCE) or Graph()), {}
-        for index, op in enumerate(def_use.ops):
-            inputs, outputs = (
-                [def_use.tensor(index, n) for n in names if n] for names in (op.inputs, op.outputs)
-            )
-            if all(tensor.sizes is not None for tensor in (*inputs, *outputs)):
-                found[op.line] = f"{' '.join(map(str, inputs))} to {' '.join(map(str, outputs))}"
-        return found
-
-    def node(self, index: int) -> dict[str, str]:
-        node = self.capture.nodes[index]
-        stated = " ".join(attributes(self.capture.listing(SOURCE)[node.line])) or "none"
-        return {"type": node.type, "shape": self._shapes.get(node.line, ""), "attributes": stated}
-
-    @cached_property
-    def _in_asm(self) -> dict[int, list[LineTime]]:
-        held: dict[int, list[LineTime]] = {}
-        for time in self.capture.line_times(ASM) if ASM in self.capture.stages else ():
-            if time.basis != "guessed":
-                held.setdefault(time.launch, []).append(time)
-        return held
-
-    def loop(self, indexes: list[int]) -> HotLoop | None:
-        """The one that holds most of these launches' time."""
-        times = [time for index in indexes for time in self._in_asm.get(index, ())]
-        nodes = {node for index in indexes for node in self.capture.launches[index].nodes}
-        loop = hot_loop(self.capture, times, nodes, times)
-        ms = sum(self.capture.launch_times[index].ms for index in indexes)
-        return (
-            loop if loop and loop["samples"] >= _FEWEST_SAMPLES and loop["ms"] >= _MOST_OF_IT * ms else None
-        )
-
-
-def _code(loop: HotLoop) -> dict[str, str]:
+def _loop_traits(loop: HotLoop) -> _Traits:
+    """Returns the traits of a hot loop's machine code."""
     bits = loop["vector_bits"]
+    if bits is None:
+        width = "scalable"
+    elif bits:
+        width = f"{bits} bits"
+    else:
+        width = "scalar"
+    mix = loop["mix"]
+    commonest_first = sorted(mix, key=lambda kind: (-mix[kind], kind))
     return {
-        "vector width": "scalable" if bits is None else f"{bits} bits" if bits else "scalar",
-        "instructions": ", ".join(
-            f"{count} {kind}" for kind, count in sorted(loop["mix"].items(), key=_by_count)
-        ),
+        "vector width": width,
+        "instructions": ", ".join(f"{mix[kind]} {kind}" for kind in commonest_first),
     }
 
 
-def _by_count(item: tuple[str, int]) -> tuple[int, str]:
-    return -item[1], item[0]
+def _details_by_line(root: Graph) -> dict[int, dict[str, str]]:
+    """Returns the details of each op that has any, along with the layout of its first output."""
+    details = {}
+    for graph, op in root.walk():
+        if op.details:
+            layout = graph.tensors.get(op.outputs[0], UNKNOWN).layout if op.outputs else ""
+            details[op.line] = {**op.details, "layout": layout}
+    return details
+
+
+class _Side:
+    """Reads the traits of one capture's launches, nodes and loops."""
+
+    def __init__(self, capture: Capture) -> None:
+        self.capture = capture
+        graph = capture.graph(GRAPH)
+        self.has_edges = graph is None or graph.has_edges
+        self._details = _details_by_line(graph) if graph else {}
+
+    def launch_traits(self, indexes: list[int], are_nodes_known: bool) -> _Traits:
+        """Returns the traits of those of the launches that ran."""
+        capture = self.capture
+        launches = [capture.launches[index] for index in indexes if capture.launch_times[index].calls]
+        computing = [launch for launch in launches if not launch.inserted]
+        inserted = [launch for launch in launches if launch.inserted]
+        op_details = [self._details_of(launch) for launch in computing]
+
+        traits = {"implementation": _join_distinct(launch.plain_kernel for launch in computing)}
+        if self.has_edges:
+            traits["layout"] = _join_distinct(
+                details["layout"] or "plain" for details in op_details if details
+            )
+        traits["precision"] = _join_distinct(details.get("precision", "") for details in op_details)
+        if are_nodes_known:
+            traits["fusion"] = _join_counted((self._fusion_text(launch) for launch in computing), " | ")
+            traits["inserted"] = _join_counted(launch.type for launch in inserted) or "none"
+        return traits
+
+    def _details_of(self, launch: Launch) -> dict[str, str]:
+        if launch.site and launch.site.stage == GRAPH:
+            return self._details.get(launch.site.line, {})
+        return {}
+
+    def _fusion_text(self, launch: Launch) -> str:
+        """Joins the types of a launch's nodes: the leader's, then the others' in the model's order."""
+        nodes = [*launch.nodes[:1], *sorted(launch.nodes[1:])]
+        return "+".join(self.capture.nodes[node].type for node in nodes)
+
+    def max_calls(self, indexes: list[int]) -> float:
+        """Returns how often in an inference the most frequent of the launches runs."""
+        return round(max(self.capture.launch_times[index].calls for index in indexes), 2)
+
+    @cached_property
+    def _shapes_by_line(self) -> dict[int, str]:
+        """Returns the input and output shapes for each line of `source` where all of them are known."""
+        def_use = DefUse(self.capture.graph(SOURCE) or Graph())
+        shapes = {}
+        for index, op in enumerate(def_use.ops):
+            inputs = [def_use.tensor(index, name) for name in op.inputs if name]
+            outputs = [def_use.tensor(index, name) for name in op.outputs if name]
+            if all(tensor.sizes is not None for tensor in (*inputs, *outputs)):
+                shapes[op.line] = f"{' '.join(map(str, inputs))} to {' '.join(map(str, outputs))}"
+        return shapes
+
+    def node_traits(self, index: int) -> _Traits:
+        """Returns the traits of a node of the model."""
+        node = self.capture.nodes[index]
+        source_line = self.capture.listing(SOURCE)[node.line]
+        return {
+            "type": node.type,
+            "shape": self._shapes_by_line.get(node.line, ""),
+            "attributes": " ".join(attributes(source_line)) or "none",
+        }
+
+    @cached_property
+    def _instruction_times(self) -> dict[int, list[LineTime]]:
+        """Returns the times of each launch's instructions, without those whose launch is guessed."""
+        if ASM not in self.capture.stages:
+            return {}
+        by_launch: dict[int, list[LineTime]] = {}
+        for time in self.capture.line_times(ASM):
+            if time.basis != "guessed":
+                by_launch.setdefault(time.launch, []).append(time)
+        return by_launch
+
+    def dominant_loop(self, indexes: list[int]) -> HotLoop | None:
+        """Returns the loop that holds most of the launches' time, if there clearly is one."""
+        times = [time for index in indexes for time in self._instruction_times.get(index, ())]
+        nodes = {node for index in indexes for node in self.capture.launches[index].nodes}
+        loop = hot_loop(self.capture, times, nodes, times)
+        launch_ms = sum(self.capture.launch_times[index].ms for index in indexes)
+        if loop and loop["samples"] >= _MIN_LOOP_SAMPLES and loop["ms"] >= _MIN_LOOP_SHARE * launch_ms:
+            return loop
+        return None
 
 
 class Causes:
-    def __init__(self, alignment: Alignment) -> None:
-        self._a, self._b = _Side(alignment.a), _Side(alignment.b)
-        a, b = alignment.a.about, alignment.b.about
-        self.everywhere = differences(_circumstances(a), _circumstances(b))
-        self._other_nodes = (a.model_sha256, a.inputs) != (b.model_sha256, b.inputs)
-        self._is_rerun = not self.everywhere and not self._other_nodes
-        # A profile's events lack the domains that a graph adds to its kernels' names.
-        self._kernels_compare = self._a.has_edges == self._b.has_edges
-        self.divergence = Divergence(alignment)
+    """Finds the causes for the groups of an alignment."""
 
-    def of(self, group: Group) -> list[Cause]:
-        """Those that the structure shows."""
-        a, b = group.launches[0], group.launches[-1]
-        if group.is_unsure:
+    def __init__(self, alignment: Alignment) -> None:
+        self._a = _Side(alignment.a)
+        self._b = _Side(alignment.b)
+        self._divergence = Divergence(alignment)
+        a_about = alignment.a.about
+        b_about = alignment.b.about
+        self.everywhere = differences(_run_traits(a_about), _run_traits(b_about))
+        """The causes that concern the whole run."""
+        self._may_nodes_differ = (
+            a_about.model_sha256 != b_about.model_sha256 or a_about.inputs != b_about.inputs
+        )
+        self._is_rerun = not self.everywhere and not self._may_nodes_differ
+        # A profile's events lack the domains that a graph adds to its kernels' names.
+        self._are_kernels_comparable = self._a.has_edges == self._b.has_edges
+
+    def structural(self, group: Group) -> list[Cause]:
+        """Returns the causes that a group's nodes and launches show."""
+        if group.is_unmatched:
             return []
-        if not a or not b:
-            return list(self._absence(group))
-        causes = list(self._in_nodes(group)) if self._other_nodes and group.is_known else []
-        traits = self._a.traits(a, group.is_known), self._b.traits(b, group.is_known)
-        if not self._kernels_compare:
-            del traits[0]["implementation"]
-        causes += differences(*traits)
-        calls = [
-            round(max(side.capture.launch_times[i].calls for i in ids), 2) for side, ids in self._both(a, b)
-        ]
-        if calls[0] != calls[1] and all(calls):
-            causes.append({"kind": "calls", "a": calls[0], "b": calls[1]})
+        if not group.a_launches or not group.b_launches:
+            return self._fate_causes(group)
+
+        causes = []
+        if self._may_nodes_differ and group.is_known:
+            causes += self._node_causes(group)
+
+        a_traits = self._a.launch_traits(group.a_launches, group.is_known)
+        b_traits = self._b.launch_traits(group.b_launches, group.is_known)
+        if not self._are_kernels_comparable:
+            del a_traits["implementation"]
+        causes += differences(a_traits, b_traits)
+
+        a_calls = self._a.max_calls(group.a_launches)
+        b_calls = self._b.max_calls(group.b_launches)
+        if a_calls and b_calls and a_calls != b_calls:
+            causes.append({"kind": "calls", "a": a_calls, "b": b_calls})
         return causes
 
     def in_depth(self, group: Group) -> list[Cause]:
-        """Those in its code and its passes. They take long to find, and are for rows that have a verdict."""
+        """Returns the causes in a group's machine code and passes.
+
+        They take long to find, so they are only asked for where a row is slower or faster.
+        """
         if self._is_rerun or not group.is_known:
             return []
-        a, b = (side.loop(ids) for side, ids in self._both(group.launches[0], group.launches[-1]))
-        causes = differences(_code(a), _code(b)) if a and b else []
-        first = self.divergence.first(group.members)
-        return [*causes, first] if first else causes
+        causes = []
+        a_loop = self._a.dominant_loop(group.a_launches)
+        b_loop = self._b.dominant_loop(group.b_launches)
+        if a_loop and b_loop:
+            causes += differences(_loop_traits(a_loop), _loop_traits(b_loop))
+        first_pass = self._divergence.first_pass(group.members)
+        if first_pass:
+            causes.append(first_pass)
+        return causes
 
     def first_pass(self, groups: Iterable[Group]) -> Cause | None:
-        """The first after which any of these groups differs."""
+        """Returns the first pass after which any of these groups differs."""
+        if self._is_rerun:
+            return None
         members = [member for group in groups if group.is_known for member in group.members]
-        return None if self._is_rerun else self.divergence.first(members)
+        return self._divergence.first_pass(members)
 
-    def _both(self, a: list[int], b: list[int]) -> list[tuple[_Side, list[int]]]:
-        return [(self._a, a), (self._b, b)]
+    def _node_causes(self, group: Group) -> list[Cause]:
+        """Returns the first difference of each kind in the group's nodes, and the nodes that a side lacks."""
+        first_by_kind: dict[str, Cause] = {}
+        removed = []
+        added = []
+        for member in group.members:
+            if member.a is not None and member.b is not None:
+                for cause in differences(self._a.node_traits(member.a), self._b.node_traits(member.b)):
+                    first_by_kind.setdefault(cause["kind"], cause)
+            elif member.a is not None:
+                removed.append(self._a.capture.nodes[member.a].name)
+            elif member.b is not None:
+                added.append(self._b.capture.nodes[member.b].name)
 
-    def _in_nodes(self, group: Group) -> Iterator[Cause]:
-        """Of each kind, the first."""
-        found: dict[str, Cause] = {}
-        for a, b in group.members:
-            for cause in () if a is None or b is None else differences(self._a.node(a), self._b.node(b)):
-                found.setdefault(cause["kind"], cause)
-        yield from found.values()
-        removed = [self._a.capture.nodes[a].name for a, b in group.members if a is not None and b is None]
-        added = [self._b.capture.nodes[b].name for a, b in group.members if b is not None and a is None]
+        causes = list(first_by_kind.values())
         if removed or added:
-            yield {"kind": "nodes", "a": ", ".join(removed) or "none", "b": ", ".join(added) or "none"}
+            causes.append(
+                {"kind": "nodes", "a": ", ".join(removed) or "none", "b": ", ".join(added) or "none"}
+            )
+        return causes
 
-    def _absence(self, group: Group) -> Iterator[Cause]:
-        """Why a node that both models have runs on one side only."""
-        for a, b in group.members[:1]:
-            if a is not None and b is not None:
-                first = "runs" if group.launches[0] else FATES[self._a.capture.nodes[a].fate]
-                second = "runs" if group.launches[-1] else FATES[self._b.capture.nodes[b].fate]
-                yield {"kind": "fate", "a": first, "b": second}
+    def _fate_causes(self, group: Group) -> list[Cause]:
+        """Says why the group's leading node runs on one side only, if both models have it."""
+        if not group.members:
+            return []
+        leader = group.members[0]
+        if leader.a is None or leader.b is None:
+            return []
+        a_fate = "runs" if group.a_launches else FATES[self._a.capture.nodes[leader.a].fate]
+        b_fate = "runs" if group.b_launches else FATES[self._b.capture.nodes[leader.b].fate]
+        return [{"kind": "fate", "a": a_fate, "b": b_fate}]

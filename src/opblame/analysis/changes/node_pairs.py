@@ -1,186 +1,286 @@
-"""Says which node of one model is which of another: by name, then by structure.
+"""Matches the nodes of one model with those of another: by name, then by structure.
+
+Each step gives the nodes of both models a key, and matches those whose keys are equal.
 
 Exporters number their nodes, so one inserted node can hand every later name to a neighbour. Names that look
-numbered are therefore kept only if the models agree no better without them.
+numbered are therefore used only if the models agree no better without them.
 """
 
 import re
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator
 from functools import partial
+from itertools import product
 from typing import NamedTuple
 
-from opblame.analysis.changes.normalised_lines import gist
+from opblame.analysis.changes.normalised_lines import normalise
 from opblame.model.capture import Capture
 from opblame.model.compilation import SOURCE, Basis
 from opblame.model.def_use import DefUse
 from opblame.model.graph import Graph
 from opblame.model.op_kinds import CONTRACTIONS, kind_of_op
 
-_NUMBERED = re.compile(r"(?:[_:]|^[a-z]?)\d+$")
-_WIDEST_FRONTIER, _NEAR = 8, 2
+_NUMBERED_NAME = re.compile(r"(?:[_:]|^[a-z]?)\d+$")
+"""Matches a name that ends in a serial number, such as `Conv_12` or `add:3`, or is one: `n7`, `42`."""
+_MAX_FRONTIER = 8
+"""A node's key holds at most this many of the nearest matched nodes."""
+_NEAR_DISTANCE = 2
+"""A node is near a matched one if at most this many edges lie between them."""
 
 
 class NodeMatch(NamedTuple):
+    """The nodes that two models have in common."""
+
     pairs: dict[int, int]
-    """A node of the second model for each of the first that has one."""
+    """For each node of the first model that has a match, its node in the second."""
     bases: dict[int, Basis]
-    """By the first model's node: `guessed` from its name, or `inferred` from structure."""
+    """How each match is known, by the first model's node: `guessed` from names, `inferred` from structure."""
     renumbered: bool = False
+    """Whether some nodes are matched against what their numbered names suggest."""
+
+
+class _Edge(NamedTuple):
+    """An edge of the graph, as seen from one of its ends."""
+
+    node: int
+    """The node at the other end."""
+    slot: int
+    """Which input of the consumer the edge is. Only that tells attention's query from its key."""
+
+
+def _boundary_node(position: int) -> int:
+    """Returns the number that stands for an input or an output of the model: -1, -2, and so on."""
+    return -1 - position
+
+
+def _type_for_matching(op_type: str) -> str:
+    """Returns an op's type, or its kind if it is a contraction, so that the variants of one can match."""
+    kind = kind_of_op(op_type)
+    return kind.name if kind in CONTRACTIONS else op_type
 
 
 class _Model:
-    """The nodes are 0, 1, ...; the model's inputs and outputs are -1, -2, ... in `before` and `after`."""
+    """A model's nodes and the edges between them. An edge to an input or output ends in a negative number."""
 
     def __init__(self, capture: Capture) -> None:
-        self.nodes, source = capture.nodes, capture.listing(SOURCE)
-        kinds = [kind_of_op(node.type) for node in self.nodes]
-        self.types = [k.name if k in CONTRACTIONS else n.type for k, n in zip(kinds, self.nodes, strict=True)]
-        self.gists = [gist(source[node.line]) for node in self.nodes]
-        self.before: list[list[int]] = [[] for _ in self.nodes]
-        self.after: list[list[tuple[int, int]]] = [[] for _ in self.nodes]
-        """Each user, and which of its inputs this is: only that tells attention's query from its key."""
-        self.weights: list[tuple[str, ...]] = [() for _ in self.nodes]
+        source = capture.listing(SOURCE)
+        self.nodes = capture.nodes
+        self.types = [_type_for_matching(node.type) for node in self.nodes]
+        self.texts = [normalise(source[node.line]) for node in self.nodes]
+        self.producers: list[list[_Edge]] = [[] for _ in self.nodes]
+        self.consumers: list[list[_Edge]] = [[] for _ in self.nodes]
+        self.weights: list[list[str]] = [[] for _ in self.nodes]
+        """The names of the constants that each node reads."""
+
         graph = capture.graph(SOURCE) or Graph()
         def_use = DefUse(graph)
-        owners = [next(iter(source[op.line].nodes), None) for op in def_use.ops]
-        for index, (op, node) in enumerate(zip(def_use.ops, owners, strict=True)):
+        node_of_op = [next(iter(source[op.line].nodes), None) for op in def_use.ops]
+        self._add_edges(graph, def_use, node_of_op)
+        ordered_nodes = (node_of_op[index] for index in def_use.topological_order)
+        self.topological_order = list(dict.fromkeys(node for node in ordered_nodes if node is not None))
+
+    def _add_edges(self, graph: Graph, def_use: DefUse, node_of_op: list[int | None]) -> None:
+        """Fills in each node's producers, consumers and weights. A node may consist of several ops."""
+        for op, node, predecessors in zip(def_use.ops, node_of_op, def_use.predecessors, strict=True):
             if node is None:
                 continue
-            fed = [~graph.inputs.index(name) for name in op.inputs if name in graph.inputs]
-            earlier = [
-                owner for other in def_use.predecessors[index] if (owner := owners[other]) not in (None, node)
-            ]
-            self.before[node] += [*fed, *(owner for owner in earlier if owner is not None)]
-            self.after[node] += [
-                (~graph.outputs.index(name), 0) for name in op.outputs if name in graph.outputs
-            ]
-            self.weights[node] += tuple(n for n in op.inputs if n in graph.constants and n[0] != "%")
-        for node, feeds in enumerate(self.before):
-            for slot, feed in enumerate(feeds):
-                if feed >= 0:
-                    self.after[feed].append((node, slot))
-        self._up = [[(feed, slot) for slot, feed in enumerate(feeds)] for feeds in self.before]
-        self.order = list(
-            dict.fromkeys(n for index in def_use.topological_order if (n := owners[index]) is not None)
-        )
+            for name in op.inputs:
+                if name in graph.inputs:
+                    self._add_producer(node, _boundary_node(graph.inputs.index(name)))
+                # A name that starts with % is that of an SSA value, which is no identity.
+                if name in graph.constants and not name.startswith("%"):
+                    self.weights[node].append(name)
+            for predecessor in predecessors:
+                producer = node_of_op[predecessor]
+                if producer is not None and producer != node:
+                    self._add_producer(node, producer)
+            for name in op.outputs:
+                if name in graph.outputs:
+                    self.consumers[node].append(_Edge(_boundary_node(graph.outputs.index(name)), slot=0))
 
-    def unmatched(
-        self, matched: dict[int, int], upstream: bool
-    ) -> Iterator[tuple[int, list[tuple[int, int]]]]:
-        """Each with its neighbours on that side, which come before it."""
-        order, links = (self.order, self._up) if upstream else (self.order[::-1], self.after)
-        return ((node, links[node]) for node in order if node not in matched)
+    def _add_producer(self, node: int, producer: int) -> None:
+        slot = len(self.producers[node])
+        self.producers[node].append(_Edge(producer, slot))
+        if producer >= 0:
+            self.consumers[producer].append(_Edge(node, slot))
 
-    def is_numbered(self, index: int) -> bool:
+    def unmatched(self, matched: dict[int, int], upstream: bool) -> Iterator[tuple[int, list[_Edge]]]:
+        """Yields each unmatched node with its edges in one direction, after the nodes that those lead to."""
+        if upstream:
+            return ((node, self.producers[node]) for node in self.topological_order if node not in matched)
+        backwards = reversed(self.topological_order)
+        return ((node, self.consumers[node]) for node in backwards if node not in matched)
+
+    def has_numbered_name(self, index: int) -> bool:
+        """Says whether a node's name may be one of a series. In `x/Add`, `x/Add_1`, the first is too."""
         node = self.nodes[index]
-        return bool(_NUMBERED.search(node.name)) or node.name.endswith(f"/{node.type}")
+        return bool(_NUMBERED_NAME.search(node.name)) or node.name.endswith(f"/{node.type}")
 
 
 _Keys = dict[int, Hashable]
-_Key = Callable[[_Model, dict[int, int]], _Keys]
-"""Given the matched nodes, each with the number of its pair, a key for the others that have one."""
+_KeyFunction = Callable[[_Model, dict[int, int]], _Keys]
+"""Gives keys to some of a model's nodes. It is told the matched nodes, each with its number in model A."""
 
 
-def _names(model: _Model, matched: dict[int, int], numbered: bool) -> _Keys:
-    """A name that only stands for a position, `Add#3`, says nothing."""
+def _name_keys(model: _Model, matched: dict[int, int], use_numbered: bool) -> _Keys:
+    """Keys each node by its name. A numbered name counts only along with the node's type."""
+    keys: _Keys = {}
+    for index, node in enumerate(model.nodes):
+        if f"{node.type}#" in node.name:  # A name such as `Add#3` only stands for a position.
+            continue
+        if not model.has_numbered_name(index):
+            keys[index] = (node.name, "")
+        elif use_numbered:
+            keys[index] = (node.name, model.types[index])
+    return keys
+
+
+def _weight_keys(model: _Model, matched: dict[int, int]) -> _Keys:
+    """Keys each unmatched node that has weights by its type and their names."""
     return {
-        index: (node.name, model.types[index] if model.is_numbered(index) else "")
-        for index, node in enumerate(model.nodes)
-        if f"{node.type}#" not in node.name and (numbered or not model.is_numbered(index))
+        node: (model.types[node], tuple(model.weights[node]))
+        for node in model.topological_order
+        if model.weights[node] and node not in matched
     }
 
 
-def _weights(model: _Model, matched: dict[int, int]) -> _Keys:
-    return {
-        n: (model.types[n], model.weights[n]) for n in model.order if model.weights[n] and n not in matched
-    }
+def _cone_keys(model: _Model, matched: dict[int, int], upstream: bool, exact: bool) -> _Keys:
+    """Keys each unmatched node by a hash of all that lies between it and the matched ones in one direction.
+
+    With `exact`, a node's shapes and attributes count too, and not only its type.
+    """
+    labels = model.texts if exact else model.types
+    hashes: dict[int, int] = {}
+    for node, edges in model.unmatched(matched, upstream):
+        neighbours = []
+        for neighbour, slot in edges:
+            if neighbour in hashes:
+                neighbours.append((slot, hashes[neighbour]))
+            else:
+                # The number is hashed as text, since Python gives -1 and -2 the same hash.
+                neighbours.append((slot, hash(str(matched.get(neighbour, neighbour)))))
+        hashes[node] = hash((labels[node], *sorted(neighbours)))
+    return dict(hashes)
 
 
-def _cones(model: _Model, matched: dict[int, int], upstream: bool, exact: bool) -> _Keys:
-    """All that lies between a node and the matched ones on one side of it."""
-    labels = model.gists if exact else model.types
-    keys: dict[int, int] = {}
-    for node, links in model.unmatched(matched, upstream):
-        near = sorted(
-            (slot, keys.get(other) or hash(str(matched.get(other, other)))) for other, slot in links
-        )
-        keys[node] = hash((labels[node], *near))
-    return dict(keys)
-
-
-def _frontiers(
-    model: _Model, matched: dict[int, int], upstream: bool, exact: bool, near: bool = True
+def _frontier_keys(
+    model: _Model, matched: dict[int, int], upstream: bool, exact: bool, only_near: bool
 ) -> _Keys:
-    """Only the nearest matched nodes, so that one that was added or removed is passed over."""
-    labels = model.gists if exact else model.types
-    reached: dict[int, frozenset[tuple[int, int]]] = {}
-    steps: dict[int, int] = {}
-    for node, links in model.unmatched(matched, upstream):
-        ends = (
-            reached.get(other, [(matched.get(other, other), 0 if upstream else slot)])
-            for other, slot in links
-        )
-        reached[node] = frozenset(sorted(frozenset().union(*ends))[-_WIDEST_FRONTIER:])
-        steps[node] = 1 + min((steps.get(other, 0) for other, _ in links), default=_NEAR)
-    return {n: (labels[n], ends) for n, ends in reached.items() if ends and (steps[n] <= _NEAR or not near)}
+    """Keys each unmatched node by the nearest matched nodes in one direction.
+
+    What lies between is left out, so that a node that was added or removed there does no harm.
+    """
+    labels = model.texts if exact else model.types
+    frontiers: dict[int, frozenset[tuple[int, int]]] = {}
+    distances: dict[int, int] = {}
+    keys: _Keys = {}
+    for node, edges in model.unmatched(matched, upstream):
+        frontier: set[tuple[int, int]] = set()
+        for neighbour, slot in edges:
+            if neighbour in frontiers:
+                frontier.update(frontiers[neighbour])
+            else:
+                frontier.add((matched.get(neighbour, neighbour), 0 if upstream else slot))
+        frontiers[node] = frozenset(sorted(frontier)[-_MAX_FRONTIER:])
+        distances[node] = 1 + min((distances.get(edge.node, 0) for edge in edges), default=_NEAR_DISTANCE)
+        if frontier and (distances[node] <= _NEAR_DISTANCE or not only_near):
+            keys[node] = (labels[node], frontiers[node])
+    return keys
 
 
-_BY_REACH: list[list[Callable[..., _Keys]]] = [[_cones, _frontiers], [partial(_frontiers, near=False)]]
-_STRUCTURE: list[tuple[_Key, bool]] = [
-    (partial(key, upstream=upstream, exact=exact), twins)
-    for twins in (False, True)
-    for keys in _BY_REACH
-    for exact in (True, False)
-    for key in keys
-    for upstream in (True, False)
-]
-"""Surest first. With `twins`, as many alike on one side as on the other are paired in order."""
+class _Step(NamedTuple):
+    """One way to match nodes."""
+
+    key_function: _KeyFunction
+    allows_twins: bool = False
+    """Whether several nodes with one key are matched in order, if the other model has just as many."""
 
 
-def _grouped(keys: _Keys) -> dict[Hashable, list[int]]:
-    groups: dict[Hashable, list[int]] = {}
+def _structural_steps() -> list[_Step]:
+    """Returns the ways to match by structure, the surest first."""
+    near: list[Callable[..., _Keys]] = [_cone_keys, partial(_frontier_keys, only_near=True)]
+    far: list[Callable[..., _Keys]] = [partial(_frontier_keys, only_near=False)]
+    steps = []
+    for allows_twins, functions, exact in product((False, True), (near, far), (True, False)):
+        for function, upstream in product(functions, (True, False)):
+            steps.append(_Step(partial(function, upstream=upstream, exact=exact), allows_twins))
+    return steps
+
+
+_STRUCTURAL_STEPS = _structural_steps()
+
+
+def _nodes_by_key(keys: _Keys) -> dict[Hashable, list[int]]:
+    nodes_by_key: dict[Hashable, list[int]] = {}
     for node in sorted(keys):
-        groups.setdefault(keys[node], []).append(node)
-    return groups
+        nodes_by_key.setdefault(keys[node], []).append(node)
+    return nodes_by_key
 
 
-def _pair(a: _Model, b: _Model, pairs: dict[int, int], key: _Key, twins: bool = False) -> bool:
-    """Adds to `pairs`, and says whether there was any to add."""
-    count = len(pairs)
-    others = _grouped(key(b, {second: first for first, second in pairs.items()}))
-    for found, nodes in _grouped(key(a, {first: first for first in pairs})).items():
-        if len(nodes) == len(others.get(found, ())) and (twins or len(nodes) == 1):
-            pairs |= zip(nodes, others[found], strict=True)
-    return len(pairs) > count
+def _apply_step(a: _Model, b: _Model, pairs: dict[int, int], step: _Step) -> bool:
+    """Adds the matches that a step finds to `pairs`, and says whether it found any."""
+    old_count = len(pairs)
+    a_keys = step.key_function(a, {a_node: a_node for a_node in pairs})
+    b_keys = step.key_function(b, {b_node: a_node for a_node, b_node in pairs.items()})
+    b_nodes_by_key = _nodes_by_key(b_keys)
+    for key, a_nodes in _nodes_by_key(a_keys).items():
+        b_nodes = b_nodes_by_key.get(key, [])
+        if len(a_nodes) == len(b_nodes) and (step.allows_twins or len(a_nodes) == 1):
+            pairs.update(zip(a_nodes, b_nodes, strict=True))
+    return len(pairs) > old_count
 
 
-def _match(a: _Model, b: _Model, numbered: bool, hints: Sequence[_Key]) -> NodeMatch:
+def _match(a: _Model, b: _Model, use_numbered_names: bool, use_weights: bool) -> NodeMatch:
+    """Matches by the nodes' names, then by their weights' names, and then by structure."""
     pairs: dict[int, int] = {}
-    _pair(a, b, pairs, partial(_names, numbered=numbered))
-    named = set(pairs)
-    for key in hints:
-        _pair(a, b, pairs, key)
-    while len(pairs) < min(len(a.nodes), len(b.nodes)) and any(
-        _pair(a, b, pairs, *each) for each in _STRUCTURE
-    ):
-        pass
-    return NodeMatch(pairs, {node: "guessed" if node in named else "inferred" for node in pairs})
+    _apply_step(a, b, pairs, _Step(partial(_name_keys, use_numbered=use_numbered_names)))
+    matched_by_name = set(pairs)
+    if use_weights:
+        _apply_step(a, b, pairs, _Step(_weight_keys))
+    while len(pairs) < min(len(a.nodes), len(b.nodes)):
+        # `any` stops at the first step that finds a match, so that the surest steps get to use it first.
+        if not any(_apply_step(a, b, pairs, step) for step in _STRUCTURAL_STEPS):
+            break
+    return NodeMatch(pairs, {node: "guessed" if node in matched_by_name else "inferred" for node in pairs})
 
 
 def _agreement(a: _Model, b: _Model, pairs: dict[int, int]) -> int:
-    def kept(feeds: Iterable[int], others: list[int]) -> int:
-        return sum((feed if feed < 0 else pairs.get(feed)) in others for feed in feeds)
+    """Scores a matching: a point for each pair of equal nodes, and for each edge that both models have."""
+    score = 0
+    for a_node, b_node in pairs.items():
+        if a.texts[a_node] == b.texts[b_node]:
+            score += 1
+        b_producers = [edge.node for edge in b.producers[b_node]]
+        for edge in a.producers[a_node]:
+            is_model_input = edge.node < 0
+            counterpart = edge.node if is_model_input else pairs.get(edge.node)
+            if counterpart in b_producers:
+                score += 1
+    return score
 
-    return sum((a.gists[x] == b.gists[y]) + kept(a.before[x], b.before[y]) for x, y in pairs.items())
+
+def _match_same_model(first: Capture, second: Capture) -> NodeMatch:
+    index_in_second = {node.name: index for index, node in enumerate(second.nodes)}
+    pairs = {
+        index: index_in_second[node.name]
+        for index, node in enumerate(first.nodes)
+        if node.name in index_in_second
+    }
+    return NodeMatch(pairs, dict.fromkeys(pairs, "exact"))
 
 
 def match_nodes(first: Capture, second: Capture) -> NodeMatch:
+    """Matches the nodes of two captures' models, in whichever way makes the models agree best."""
     if first.about.model_sha256 == second.about.model_sha256:
-        others = {node.name: index for index, node in enumerate(second.nodes)}
-        pairs = {index: others[node.name] for index, node in enumerate(first.nodes) if node.name in others}
-        return NodeMatch(pairs, dict.fromkeys(pairs, "exact"))
-    a, b = _Model(first), _Model(second)
-    choices = [_match(a, b, True, [_weights]), _match(a, b, False, [_weights]), _match(a, b, False, [])]
-    best = max(choices, key=lambda choice: _agreement(a, b, choice.pairs))
-    named = (node for node, basis in choices[0].bases.items() if basis == "guessed")
-    return best._replace(renumbered=any(best.pairs.get(node) != choices[0].pairs[node] for node in named))
+        return _match_same_model(first, second)
+    a = _Model(first)
+    b = _Model(second)
+    by_all_names = _match(a, b, use_numbered_names=True, use_weights=True)
+    candidates = [
+        by_all_names,
+        _match(a, b, use_numbered_names=False, use_weights=True),
+        _match(a, b, use_numbered_names=False, use_weights=False),
+    ]
+    best = max(candidates, key=lambda match: _agreement(a, b, match.pairs))
+    named_nodes = [node for node, basis in by_all_names.bases.items() if basis == "guessed"]
+    renumbered = any(best.pairs.get(node) != by_all_names.pairs[node] for node in named_nodes)
+    return best._replace(renumbered=renumbered)

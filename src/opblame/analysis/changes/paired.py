@@ -1,7 +1,7 @@
-"""The statistics of a paired experiment. See docs/compare.md for the reasons.
+"""Holds the statistics of a paired experiment. See docs/compare.md for the reasons.
 
-A round is one sample, however many inferences it has: they share a process, which can be slow in one thing
-for all of them. So each round gives one ratio for each thing, and the test is across rounds.
+A round is one sample, however many inferences it has: they share a process, which can be slow in one op for
+all of them. So each round gives one ratio for each row, and the test is across rounds.
 """
 
 import math
@@ -16,10 +16,13 @@ from opblame.analysis.results.changes import Verdict
 Times = NDArray[np.float64]
 
 _TICK_MS = 0.0005
-"""It keeps a time of 0 from making an infinite ratio."""
+"""A clock's tick is added to each time, which keeps a time of 0 from making an infinite ratio."""
 _POWER = 0.8
-_LEAST_SPREAD = 0.002
-"""A coarse clock can give the same ratio in every round, which is no proof of precision."""
+"""A change counts as detectable if the test would find it this often."""
+_MIN_SPREAD = 0.002
+"""The least standard deviation of log ratios. A coarse clock can give the same ratio in every round."""
+_MAX_LOG_RATIO = 20
+"""Log ratios are clamped to this, since few rounds give huge margins."""
 
 
 class Standard(NamedTuple):
@@ -27,73 +30,101 @@ class Standard(NamedTuple):
 
     error_rate: float
     """The share of verdicts that may be false; with no real change, the chance of any."""
-    smallest: float
-    """As a fraction. A smaller change gets no verdict."""
-    alike: float
-    """For `same`, the whole interval must lie within this."""
+    min_change: float
+    """A change below this fraction is never called slower or faster."""
+    max_alike: float
+    """For `same`, the whole interval must lie within this fraction."""
 
 
-FOR_OPS, END_TO_END = Standard(0.01, 0.05, 0.10), Standard(0.01, 0.02, 0.05)
+FOR_OPS = Standard(error_rate=0.01, min_change=0.05, max_alike=0.10)
+"""The standard for a row or a pool."""
+END_TO_END = Standard(error_rate=0.01, min_change=0.02, max_alike=0.05)
+"""The standard for the whole inference."""
 
 
 class Outcome(NamedTuple):
+    """The result of one test."""
+
     verdict: Verdict
     ratio: float
+    """B's time over A's, as the geometric mean of the rounds."""
     interval: list[float] | None
+    """The confidence interval of the ratio."""
     detectable: float | None
     """The smallest slow-down, as a fraction, that would have been found four times in five."""
     why: str | None
+    """The reason for an `inconclusive`."""
 
 
 def round_ratios(a: Times, b: Times) -> Times:
-    """The logarithm of b/a in one round, for each column. Rows are inferences, which were made in pairs."""
+    """Returns the median of log(b / a) in one round, for each column. The rows are paired inferences."""
     count = min(len(a), len(b))
-    return np.asarray(np.median(np.log((b[:count] + _TICK_MS) / (a[:count] + _TICK_MS)), axis=0))
+    ratios = (b[:count] + _TICK_MS) / (a[:count] + _TICK_MS)
+    return np.asarray(np.median(np.log(ratios), axis=0))
 
 
-def _quantile(rounds: int, probability: float) -> float:
+def _t_quantile(rounds: int, probability: float) -> float:
+    """Returns a quantile of Student's t for a sample of this many rounds."""
     from scipy.special import stdtrit
 
     return float(stdtrit(rounds - 1, probability))
 
 
+def _critical_score(scores: Times, rounds: int, error_rate: float) -> float:
+    """Returns the t score from which a test is significant, by Benjamini and Hochberg's procedure.
+
+    Each rank has a threshold, the strictest for the highest score. The last threshold that is met holds for
+    all tests.
+    """
+    count = len(scores)
+    thresholds = [_t_quantile(rounds, 1 - error_rate * rank / count / 2) for rank in range(1, count + 1)]
+    critical = thresholds[0]
+    for score, threshold in zip(np.sort(scores)[::-1], thresholds, strict=True):
+        if score >= threshold:
+            critical = threshold
+    return critical
+
+
+def _clamped_exp(log_ratio: float) -> float:
+    return math.exp(max(-_MAX_LOG_RATIO, min(_MAX_LOG_RATIO, log_ratio)))
+
+
+def _verdict(mean: float, margin: float, min_change: float, max_alike: float) -> tuple[Verdict, str | None]:
+    """Returns the verdict on a mean, and the reason if it is `inconclusive`. All are logarithms."""
+    is_significant = abs(mean) >= margin
+    if is_significant and abs(mean) > min_change:
+        return ("slower" if mean > 0 else "faster"), None
+    if abs(mean) + margin <= max_alike:
+        return "same", None
+    if is_significant:
+        return "inconclusive", "it is within the profiler's own error"
+    return "inconclusive", "the rounds vary too much"
+
+
 def judge(ratios: Times, standard: Standard, floors: Sequence[float] | None = None) -> list[Outcome]:
-    """`ratios` has a row for each round and a column for each thing; `floors` raise their `smallest`.
+    """Tests each column of log ratios, which have a row for each round.
 
     It is a t-test with Benjamini and Hochberg's correction. The intervals are widened to match, so that one
-    leaves out 1 just where the test finds a change.
+    leaves out 1 just where the test finds a change. `floors` raise the standard's `min_change` by column.
     """
     rounds, count = ratios.shape
     means = ratios.mean(axis=0)
     if rounds < 2 or not count:
+        why = "one round has no spread"
         return [
-            Outcome("inconclusive", math.exp(mean), None, None, "one round has no spread") for mean in means
+            Outcome("inconclusive", math.exp(mean), interval=None, detectable=None, why=why) for mean in means
         ]
-    errors = np.maximum(ratios.std(axis=0, ddof=1), _LEAST_SPREAD) / math.sqrt(rounds)
-    scores = np.sort(np.abs(means) / errors)[::-1]
-    critical = [_quantile(rounds, 1 - standard.error_rate * (rank + 1) / count / 2) for rank in range(count)]
-    found = max((rank for rank in range(count) if scores[rank] >= critical[rank]), default=0)
+
+    standard_errors = np.maximum(ratios.std(axis=0, ddof=1), _MIN_SPREAD) / math.sqrt(rounds)
+    critical_score = _critical_score(np.abs(means) / standard_errors, rounds, standard.error_rate)
+    power_score = _t_quantile(rounds, _POWER)
+    floors = floors or [0.0] * count
     outcomes = []
-    for mean, error, floor in zip(means.tolist(), errors.tolist(), floors or [0.0] * count, strict=True):
-        margin, smallest = critical[found] * error, math.log1p(max(standard.smallest, floor))
-        verdict: Verdict = "inconclusive"
-        why: str | None = None
-        if abs(mean) >= margin and abs(mean) > smallest:
-            verdict = "slower" if mean > 0 else "faster"
-        elif abs(mean) + margin <= math.log1p(standard.alike):
-            verdict = "same"
-        else:
-            why = (
-                "it is within the profiler's own error" if abs(mean) >= margin else "the rounds vary too much"
-            )
-        # Few rounds give huge margins.
-        low, high, least = (
-            math.exp(max(-20, min(20, value)))
-            for value in (
-                mean - margin,
-                mean + margin,
-                max(margin, smallest) + _quantile(rounds, _POWER) * error,
-            )
-        )
-        outcomes.append(Outcome(verdict, math.exp(mean), [low, high], least - 1, why))
+    for mean, standard_error, floor in zip(means.tolist(), standard_errors.tolist(), floors, strict=True):
+        margin = critical_score * standard_error
+        min_change = math.log1p(max(standard.min_change, floor))
+        verdict, reason = _verdict(mean, margin, min_change, math.log1p(standard.max_alike))
+        interval = [_clamped_exp(mean - margin), _clamped_exp(mean + margin)]
+        detectable = _clamped_exp(max(margin, min_change) + power_score * standard_error) - 1
+        outcomes.append(Outcome(verdict, math.exp(mean), interval, detectable, reason))
     return outcomes

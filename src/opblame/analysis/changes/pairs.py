@@ -1,4 +1,4 @@
-"""One thing as it was measured on two sides, whatever it came from."""
+"""Holds what `diff` compares: one op or group of launches as it was measured on two sides."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -7,76 +7,101 @@ from typing import NamedTuple
 
 from opblame.analysis.results.changes import Cause, Verdict
 
-STEADY_INFERENCES = 3
-"""With fewer, a run's fastest time says too little."""
+MIN_STEADY_INFERENCES = 3
+"""A run needs this many inferences, or its fastest time says too little."""
 
 
 class Measure(NamedTuple):
-    """In one run. The last three are for one call."""
+    """The times of one op or group of launches in one run."""
 
     ms: float
+    """The time of all its calls."""
     calls: float
-    fastest: float
-    typical: float
-    first: float
-    steady: bool
-    """Whether it has enough calls after the first. If not, `fastest` and `typical` may be first calls."""
+    fastest_ms: float
+    """The time of its fastest call."""
+    typical_ms: float
+    """The time of its median call."""
+    first_ms: float
+    """The time of its first call."""
+    is_steady: bool
+    """Whether it has enough calls after the first. If not, the fastest and the median may be first calls."""
 
 
-def together(parts: Sequence[Measure], weights: Sequence[float] | None = None) -> Measure:
-    """Several things as one. In the times of a call, each weighs as its calls do, or by `weights`."""
+def combine(parts: Sequence[Measure], weights: Sequence[float] | None = None) -> Measure:
+    """Combines several measures into one.
+
+    The times of a single call are weighted means. By default each part weighs as much as it has calls.
+    """
     if len(parts) == 1:
         return parts[0]
-    ms, calls, *per_call, _ = zip(*parts, strict=True)
-    fastest, typical, first = (fmean(column, weights or calls) for column in per_call)
-    unsteady_ms = [part.ms for part in parts if not part.steady]
+    calls = [part.calls for part in parts]
+    weights = weights or calls
+    ms = sum(part.ms for part in parts)
+    unsteady_ms = [part.ms for part in parts if not part.is_steady]
     return Measure(
-        sum(ms), sum(calls), fastest, typical, first, not unsteady_ms or sum(unsteady_ms) < sum(ms) / 2
+        ms=ms,
+        calls=sum(calls),
+        fastest_ms=fmean([part.fastest_ms for part in parts], weights),
+        typical_ms=fmean([part.typical_ms for part in parts], weights),
+        first_ms=fmean([part.first_ms for part in parts], weights),
+        is_steady=not unsteady_ms or sum(unsteady_ms) < ms / 2,
     )
 
 
 @dataclass(slots=True)
 class Pair:
+    """One op or group of launches, with its measures on both sides. It becomes a row of `diff`."""
+
     name: str
     type: str
     a: list[Measure]
-    """For each run of that side in which it ran."""
+    """A measure for each of A's runs in which it ran."""
     b: list[Measure]
+    """A measure for each of B's runs in which it ran."""
     causes: list[Cause] = field(default_factory=list)
-    """Its own, and not those of the whole run."""
+    """The differences in this pair, without those of the whole run."""
     nodes: list[str] = field(default_factory=list)
     is_mixed: bool = False
-    """Its time per call would move even if every way in which it runs kept its speed."""
+    """Whether it runs in several ways whose mix changed, which alone would move its time per call."""
     verdict: Verdict = "inconclusive"
-    is_unsure: bool = False
-    """A side that lacks it may do its work elsewhere."""
+    is_unmatched: bool = False
+    """Whether its launches are not matched to nodes, so that a side without it may do its work elsewhere."""
 
-    def fault_ms(self) -> float:
-        """What each call of one process can lose to page faults on its result, with no change at all."""
+    def page_fault_ms(self) -> float:
+        """Returns what each call of one process can lose to page faults on its result, with no change."""
         return 0.0
 
     @property
     def is_changed(self) -> bool:
+        """Says whether anything but the number of calls is known to differ between the sides."""
+        # Most pairs have no cause, and the first test spares them a generator.
         return bool(self.causes) and any(cause["kind"] != "calls" for cause in self.causes)
 
 
+def _no_causes(pair: Pair) -> list[Cause]:
+    return []
+
+
 class Sides(NamedTuple):
+    """All the pairs of two sides, and what is known of the sides as a whole."""
+
     pairs: list[Pair]
     causes: list[Cause]
-    """Differences that concern every pair."""
+    """The differences that concern every pair."""
     notes: list[str]
-    in_depth: Callable[[Pair], list[Cause]] = lambda pair: []
-    """More causes, for a pair that has a verdict."""
+    in_depth: Callable[[Pair], list[Cause]] = _no_causes
+    """Finds the causes that are only worth their cost for a pair that is slower or faster."""
     added_nodes: Sequence[str] = ()
     removed_nodes: Sequence[str] = ()
     outside_ms: float = 0.0
-    """What the time outside all launches grew by, beyond noise."""
+    """How much the time outside all launches grew, beyond noise."""
 
 
 def differences(a: dict[str, str], b: dict[str, str]) -> list[Cause]:
-    """What only one side states is no known difference."""
-    return [
-        {"kind": kind, "a": a[kind], "b": b[kind]}
-        for kind in a
-        if a[kind] and b.get(kind) not in (a[kind], "", None)
-    ]
+    """Returns a cause for each trait that differs. What only one side states is no known difference."""
+    causes: list[Cause] = []
+    for kind, a_value in a.items():
+        b_value = b.get(kind)
+        if a_value and b_value and a_value != b_value:
+            causes.append({"kind": kind, "a": a_value, "b": b_value})
+    return causes

@@ -1,215 +1,245 @@
-"""The answer of `diff`: rows by time lost, small things pooled, and the gate."""
+"""Builds the answer of `diff`: a row with a verdict for each pair, the pools of small rows, and the gate."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
-from statistics import fmean
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
-from opblame.analysis.changes.alignment import ONE_SIDED
-from opblame.analysis.changes.noise import ENOUGH_RUNS, SMALL, Judge
-from opblame.analysis.changes.pairs import Measure, Pair, Sides, together
+from opblame.analysis.changes.noise import ENOUGH_RUNS, Judge
+from opblame.analysis.changes.pairs import Measure, Pair, Sides, combine
+from opblame.analysis.changes.rows import (
+    Pool,
+    Totals,
+    by_time_lost,
+    count_verdicts,
+    describe_side,
+    mark_inconclusive,
+    mark_one_sided,
+    new_row,
+    pool_small_rows,
+    runs_on_both_sides,
+    weighted_median,
+)
 from opblame.analysis.results.base import new_result
-from opblame.analysis.results.changes import ChangeRow, Changes, Diff, DiffSide
+from opblame.analysis.results.changes import DECIDED, ChangeRow, Changes, Diff
 from opblame.model.capture import About
 from opblame.model.errors import OpblameError
-from opblame.model.notes import (
-    unmeasured_in,
-)
+from opblame.model.notes import unmeasured_in
 from opblame.model.sums import summed
 
 Row = TypeVar("Row")
 
-_NO_CONTROLS = ("threads", "isa", "backend", "machine", "inputs")
-"""Each changes the speed of things whose implementation keeps its name."""
-_NOTABLE_DRIFT, _FAR_MEAN = 1.15, 1.3
+_GLOBAL_CAUSES = ("threads", "isa", "backend", "machine", "inputs")
+"""A change of any of these also moves the rows that look unchanged, so those no longer measure the noise."""
+_NOTABLE_DRIFT = 1.15
+"""A note is added if the unchanged rows moved by this factor."""
+_MAX_MEAN_RATIO = 1.3
+"""A row is only `same` if its mean times are within this factor."""
 
 
-def _side(runs: Sequence[About]) -> DiffSide:
-    return {
-        "names": [run.model for run in runs],
-        "setup": runs[0].setup,
-        "versions": runs[0].versions,
-        "total_ms": fmean(run.total_ms for run in runs),
-        "latency_ms": fmean(run.latency_ms or 0 for run in runs) or None,
-        "call_overhead_ms": runs[0].call_overhead_ms,
-    }
+class _RunCounts(NamedTuple):
+    """How many runs each side has."""
+
+    a: int
+    b: int
 
 
-def _means(measures: Sequence[Measure], runs: int) -> tuple[float, float]:
-    """Of the time and of the calls. A run that lacks the thing counts with none."""
-    if len(measures) == runs == 1:
+def _mean_ms_and_calls(measures: Sequence[Measure], run_count: int) -> tuple[float, float]:
+    """Averages over all runs of a side. A run that has no measure counts as zero."""
+    if len(measures) == run_count == 1:  # The usual case, and a log can have very many rows.
         return measures[0].ms, measures[0].calls
-    return sum(each.ms for each in measures) / runs, sum(each.calls for each in measures) / runs
+    ms = sum(measure.ms for measure in measures)
+    calls = sum(measure.calls for measure in measures)
+    return ms / run_count, calls / run_count
 
 
-def _row(pair: Pair, runs: tuple[int, int]) -> ChangeRow:
-    (a_ms, a_calls), (b_ms, b_calls) = _means(pair.a, runs[0]), _means(pair.b, runs[1])
-    return {
-        "name": pair.name,
-        "type": pair.type,
-        "nodes": pair.nodes,
-        "a_ms": a_ms,
-        "b_ms": b_ms,
-        "a_calls": a_calls,
-        "b_calls": b_calls,
-        "ratio": b_ms / b_calls / (a_ms / a_calls) if a_ms and b_calls else None,
-        "verdict": "inconclusive",
-        "fastest_ratio": None,
-        "interval": None,
-        "why": None,
-        "causes": pair.causes,
-    }
+def _judged_row(pair: Pair, run_counts: _RunCounts, judge: Judge, totals: Totals) -> ChangeRow:
+    """Makes the row of a pair, and gives it its verdict."""
+    a_ms, a_calls = _mean_ms_and_calls(pair.a, run_counts.a)
+    b_ms, b_calls = _mean_ms_and_calls(pair.b, run_counts.b)
+    row: ChangeRow = {**new_row(pair.name, pair.type, a_ms, b_ms, a_calls, b_calls), "fastest_ratio": None}
+    row["nodes"] = pair.nodes
+    row["causes"] = pair.causes
+    if not pair.a or not pair.b:
+        mark_one_sided(row, pair.is_unmatched)
+        return row
 
-
-def _judge(row: ChangeRow, pair: Pair, judge: Judge, totals: tuple[float, float]) -> ChangeRow:
-    row["verdict"], row["fastest_ratio"], interval, why = judge.judge(pair, _share(row, totals))
-    row["interval"], row["why"] = interval and list(interval), why or None
-    if row["verdict"] in ("added", "removed") and pair.is_unsure:
-        row["verdict"], row["why"] = "inconclusive", ONE_SIDED
-    elif row["verdict"] in ("slower", "faster") and row["ratio"]:
-        is_slower = row["verdict"] == "slower"
-        if (row["ratio"] > 1) != is_slower:
-            row["verdict"], row["why"] = "inconclusive", "its mean and its fastest calls disagree"
-        elif pair.is_mixed:
-            row["verdict"], row["why"] = "inconclusive", "it runs in several ways, and their mix changed"
-    elif row["verdict"] == "same" and not 1 / _FAR_MEAN < (row["ratio"] or 1) < _FAR_MEAN:
-        row["verdict"], row["why"] = "inconclusive", "most of its calls are alike, but not all"
+    judgement = judge.judge(pair, totals.is_small(row))
+    row["verdict"] = judgement.verdict
+    row["fastest_ratio"] = judgement.ratio
+    row["interval"] = judgement.interval
+    row["why"] = judgement.why
+    _check_against_mean(row, pair)
     return row
 
 
-def _gain(row: ChangeRow) -> float:
-    return row["a_ms"] - row["b_ms"]
+def _check_against_mean(row: ChangeRow, pair: Pair) -> None:
+    """Withdraws a verdict on the fastest calls that the mean time does not bear out."""
+    mean_ratio = row["ratio"]
+    if not mean_ratio:
+        return
+    if row["verdict"] in DECIDED:
+        if (mean_ratio > 1) != (row["verdict"] == "slower"):
+            mark_inconclusive(row, "its mean and its fastest calls disagree")
+        elif pair.is_mixed:
+            mark_inconclusive(row, "it runs in several ways, and their mix changed")
+    elif row["verdict"] == "same" and not 1 / _MAX_MEAN_RATIO < mean_ratio < _MAX_MEAN_RATIO:
+        mark_inconclusive(row, "most of its calls are alike, but not all")
 
 
-def _share(row: ChangeRow, totals: tuple[float, float]) -> float:
-    return max(row["a_ms"] / (totals[0] or 1), row["b_ms"] / (totals[1] or 1))
+def _pool_candidates(
+    pairs: Sequence[Pair], rows: Sequence[ChangeRow], run_counts: _RunCounts
+) -> Iterator[int]:
+    """Yields the indexes of the rows that were not found to change, and that every run has."""
+    for index, (pair, row) in enumerate(zip(pairs, rows, strict=True)):
+        is_in_every_run = len(pair.a) == run_counts.a and len(pair.b) == run_counts.b
+        if is_in_every_run and row["verdict"] in ("same", "inconclusive"):
+            yield index
 
 
-def _pool(kind: str, members: Sequence[Pair], runs: tuple[int, int]) -> Pair:
-    """Both sides weigh the members by A's calls, so that a changed mix is no change of speed."""
-    calls = [pair.a[0].calls for pair in members]
-    a = [together([pair.a[run] for pair in members], calls) for run in range(runs[0])]
-    b = [together([pair.b[run] for pair in members], calls) for run in range(runs[1])]
-    return Pair(f"{len(members):,} small of type {kind}", kind, a, b)
+def _pooled_pair(pool: Pool, pairs: Sequence[Pair], run_counts: _RunCounts) -> Pair:
+    """Combines the members of a pool into one pair."""
+    members = [pairs[index] for index in pool.members]
+    # Both sides weigh the members by A's calls, so that a changed mix is no change of speed.
+    weights = [pair.a[0].calls for pair in members]
+    a = [combine([pair.a[run] for pair in members], weights) for run in range(run_counts.a)]
+    b = [combine([pair.b[run] for pair in members], weights) for run in range(run_counts.b)]
+    return Pair(pool.name, pool.type, a, b)
 
 
-def _pools(
-    pairs: Sequence[Pair], rows: Sequence[ChangeRow], runs: tuple[int, int], totals: tuple[float, float]
-) -> Iterator[Pair]:
-    small: dict[str, list[Pair]] = {}
-    for pair, row in zip(pairs, rows, strict=True):
-        undecided = row["verdict"] in ("same", "inconclusive") and (len(pair.a), len(pair.b)) == runs
-        if undecided and _share(row, totals) < SMALL:
-            small.setdefault(pair.type, []).append(pair)
-    return (_pool(kind, members, runs) for kind, members in small.items() if len(members) > 1)
+def _add_causes(row: ChangeRow, pair: Pair, sides: Sides) -> None:
+    """Adds the causes that are costly to find, those of the whole run, and a changed count of calls."""
+    # `row["causes"]` starts as the pair's own list, which must not grow.
+    if row["verdict"] in DECIDED:
+        row["causes"] = [*row["causes"], *sides.in_depth(pair)]
+    if not runs_on_both_sides(row):
+        return
+    if sides.causes:
+        row["causes"] = [*row["causes"], *sides.causes]
+    if row["a_calls"] != row["b_calls"]:
+        row["causes"] = [*row["causes"], {"kind": "calls", "a": row["a_calls"], "b": row["b_calls"]}]
 
 
-def _call_scale(rows: Sequence[ChangeRow]) -> float:
-    """How many times as long a run B was: the ratio of calls that most of A's time has."""
-    weights = summed((r["b_calls"] / r["a_calls"], r["a_ms"]) for r in rows if r["a_calls"] and r["b_calls"])
-    left = sum(weights.values()) / 2
-    return next((scale for scale in sorted(weights) if (left := left - weights[scale]) <= 0), 1.0)
+def _length_ratio(rows: Sequence[ChangeRow]) -> float:
+    """Returns how many times as long as A the run B was: the ratio of calls that most of A's time has."""
+    ms_by_ratio = summed(
+        (row["b_calls"] / row["a_calls"], row["a_ms"]) for row in rows if runs_on_both_sides(row)
+    )
+    ratio = weighted_median(ms_by_ratio.items())
+    return 1.0 if ratio is None else ratio
 
 
 def _confirmed_ratio(row: ChangeRow) -> float:
-    """Of the ratios of its mean and of its fastest calls, the one nearer to 1."""
-    if row["verdict"] not in ("slower", "faster"):
+    """Returns the ratio of the row's mean or of its fastest calls, whichever is nearer to 1."""
+    if row["verdict"] not in DECIDED:
         return 1.0
-    return (min if row["verdict"] == "slower" else max)(filter(None, (row["ratio"], row["fastest_ratio"])))
+    ratios = [ratio for ratio in (row["ratio"], row["fastest_ratio"]) if ratio]
+    return min(ratios) if row["verdict"] == "slower" else max(ratios)
 
 
-def _confirmed_ms(row: ChangeRow, scale: float) -> float:
-    """What it adds to a run of A's length, leaving out any change of speed that may be noise."""
-    if not row["a_calls"] or not row["b_calls"]:
-        return row["b_ms"] / scale - row["a_ms"]
-    return row["a_ms"] * (_confirmed_ratio(row) * row["b_calls"] / row["a_calls"] / scale - 1)
+def _confirmed_ms(row: ChangeRow, length_ratio: float) -> float:
+    """Returns what the row adds to a run of A's length, leaving out any change of speed that may be noise."""
+    if not runs_on_both_sides(row):
+        return row["b_ms"] / length_ratio - row["a_ms"]
+    return row["a_ms"] * (_confirmed_ratio(row) * row["b_calls"] / row["a_calls"] / length_ratio - 1)
 
 
-def _failures(result: Diff, limit: float) -> Iterator[str]:
-    totals = result["a"]["total_ms"], result["b"]["total_ms"]
+def _gate_failures(result: Diff, totals: Totals, max_percent: float) -> Iterator[str]:
+    """Yields a failure for each row, and for the total, that is slower by more than the gate allows."""
     for row in (*result["rows"], *result["pooled"]):
         percent = 100 * (_confirmed_ratio(row) - 1)
-        if percent > limit and _share(row, totals) >= SMALL:
+        if percent > max_percent and not totals.is_small(row):
             yield f"{row['name']} is {percent:,.0f}% slower"
-    if totals[0] and (percent := 100 * result["confirmed_ms"] / totals[0]) > limit:
-        yield f"the changes beyond noise add {percent:,.0f}% to the total"
+    if totals.a_ms:
+        percent = 100 * result["confirmed_ms"] / totals.a_ms
+        if percent > max_percent:
+            yield f"the changes beyond noise add {percent:,.0f}% to the total"
 
 
-def _noise_notes(judge: Judge, sides: Sides, scale: float) -> Iterator[str]:
-    more = f"run each side {ENOUGH_RUNS} times or more, in turn, and give them all"
-    if scale != 1:
-        yield f"B makes {scale:.3g} times as many calls of most things; verdicts and ratios are per call"
+def _global_changes(sides: Sides) -> list[str]:
+    """Returns the kinds of the differences that act on every row."""
+    return [cause["kind"] for cause in sides.causes if cause["kind"] in _GLOBAL_CAUSES]
+
+
+def _noise_notes(judge: Judge, sides: Sides, length_ratio: float) -> Iterator[str]:
+    """Yields what a reader must know about how the noise was measured."""
+    if length_ratio != 1:
+        yield f"B calls most ops {length_ratio:.3g} times as often as A; verdicts and ratios are per call"
     if judge.is_replicated or not sides.pairs:
         return
-    if judge.drift is None:
-        everywhere = [cause["kind"] for cause in sides.causes if cause["kind"] in _NO_CONTROLS]
-        why = (
-            f"a change of {' and '.join(everywhere)} acts on everything"
-            if everywhere
-            else "too little is unchanged"
-        )
-        yield f"{why}, so the noise is not measured: a verdict trusts the machine to be as fast; {more}"
-    elif not 1 / _NOTABLE_DRIFT < (centre := judge.drift[1]) < _NOTABLE_DRIFT:
+
+    advice = f"run each side {ENOUGH_RUNS} times or more, in turn, and give them all"
+    drift = judge.drift
+    if drift is None:
+        global_changes = _global_changes(sides)
+        if global_changes:
+            why = f"a change of {' and '.join(global_changes)} acts on everything"
+        else:
+            why = "too few rows are unchanged"
         yield (
-            f"what did not change takes {centre:.2f}x as long in B. That may be the machine, or a change "
-            f"that acts on everything, and counts as noise. To tell which, {more}"
+            f"{why}, so the noise is not measured: the verdicts assume that the machine was equally fast "
+            f"for A and B; {advice}"
+        )
+    elif not 1 / _NOTABLE_DRIFT < drift.ratio < _NOTABLE_DRIFT:
+        yield (
+            f"what did not change takes {drift.ratio:.2f}x as long in B. That may be the machine, or a "
+            f"change that acts on everything, and counts as noise. To tell which, {advice}"
         )
 
 
 def tabulate(sides: Sides, a: Sequence[About], b: Sequence[About], fail_above: float | None) -> Diff:
-    """Also gives each pair its verdict."""
-    first, second, runs = _side(a), _side(b), (len(a), len(b))
-    totals = first["total_ms"], second["total_ms"]
-    judge = Judge(sides.pairs, not any(cause["kind"] in _NO_CONTROLS for cause in sides.causes))
-    rows = [_judge(_row(pair, runs), pair, judge, totals) for pair in sides.pairs]
-    pooled = [
-        _judge(_row(pool, runs), pool, judge, totals) for pool in _pools(sides.pairs, rows, runs, totals)
-    ]
-    pooled.sort(key=_gain)
+    """Returns the answer of `diff`. It also stores each pair's verdict in the pair."""
+    side_a = describe_side(a)
+    side_b = describe_side(b)
+    totals = Totals(side_a["total_ms"], side_b["total_ms"])
+    run_counts = _RunCounts(len(a), len(b))
+    judge = Judge(sides.pairs, has_controls=not _global_changes(sides))
+
+    rows = [_judged_row(pair, run_counts, judge, totals) for pair in sides.pairs]
+    pools = pool_small_rows(rows, _pool_candidates(sides.pairs, rows, run_counts), totals)
+    pooled_pairs = [_pooled_pair(pool, sides.pairs, run_counts) for pool in pools]
+    pooled_rows = by_time_lost(_judged_row(pair, run_counts, judge, totals) for pair in pooled_pairs)
     for pair, row in zip(sides.pairs, rows, strict=True):
         pair.verdict = row["verdict"]
-        if pair.verdict in ("slower", "faster"):
-            row["causes"] = [*row["causes"], *sides.in_depth(pair)]
-        if row["a_calls"] and row["b_calls"] and (sides.causes or row["a_calls"] != row["b_calls"]):
-            row["causes"] = [*row["causes"], *sides.causes]
-            if row["a_calls"] != row["b_calls"]:
-                row["causes"].append({"kind": "calls", "a": row["a_calls"], "b": row["b_calls"]})
-    scale, drift = _call_scale(rows), judge.drift
-    confirmed = sum(_confirmed_ms(row, scale) for row in rows)
-    confirmed += sum(row["a_ms"] * (_confirmed_ratio(row) - 1) for row in pooled)
+        _add_causes(row, pair, sides)
+
+    length_ratio = _length_ratio(rows)
+    confirmed_ms = sum(_confirmed_ms(row, length_ratio) for row in rows)
+    confirmed_ms += sum(row["a_ms"] * (_confirmed_ratio(row) - 1) for row in pooled_rows)
     result: Diff = {
-        **new_result([*sides.notes, *_noise_notes(judge, sides, scale)]),
-        "a": first,
-        "b": second,
+        **new_result([*sides.notes, *_noise_notes(judge, sides, length_ratio)]),
+        "a": side_a,
+        "b": side_b,
         "causes": sides.causes,
-        "counts": dict(Counter(row["verdict"] for row in rows)),
-        "confirmed_ms": confirmed + sides.outside_ms,
+        "counts": count_verdicts(rows),
+        "confirmed_ms": confirmed_ms + sides.outside_ms,
         "outside_ms": sides.outside_ms,
-        "drift": drift and {"unchanged": drift[0], "ratio": drift[1], "spread": drift[2]},
+        "drift": judge.drift._asdict() if judge.drift else None,
         "added_nodes": list(sides.added_nodes),
         "removed_nodes": list(sides.removed_nodes),
         "failures": [],
         "unmeasured": unmeasured_in(sides.notes),
-        "rows": sorted(rows, key=_gain),
-        "pooled": pooled,
+        "rows": by_time_lost(rows),
+        "pooled": pooled_rows,
         "benchdnn": None,
         "peak": None,
     }
     if fail_above is not None:
-        result["failures"] = [*unmeasured_failures(result), *_failures(result, fail_above)]
+        result["failures"] = [*unmeasured_failures(result), *_gate_failures(result, totals, fail_above)]
     return result
 
 
 def unmeasured_failures(result: Changes) -> list[str]:
+    """Returns a failure of the gate for each alarm that says that some work was not measured."""
     return [f"the gate cannot judge what was not measured: {alarm}" for alarm in result["unmeasured"]]
 
 
 def check_percentage(fail_above: float | None) -> None:
+    """Refuses a `--fail-above` that is negative or NaN."""
     if fail_above is not None and not fail_above >= 0:
         raise OpblameError(f"--fail-above is {fail_above}", "give a percentage of 0 or more")
 
 
 def cut_rows(rows: list[Row], notes: list[str], limit: int | None) -> None:
+    """Deletes the rows beyond the limit, and adds a note that says so."""
     if limit is not None and limit < len(rows):
         notes.append(f"{len(rows) - limit:,} more rows are not shown; --max 0 has all")
         del rows[limit:]

@@ -1,1 +1,1 @@
-"""Answers about a library's log, which has operations in place of nodes and launches."""
+"""Answers questions about oneDNN's log, which has operations in place of nodes and launches."""

@@ -1,4 +1,4 @@
-"""benchdnn's batch files for some logged operations."""
+"""Makes the texts of benchdnn's batch files for some logged operations."""
 
 import re
 from collections import Counter
@@ -10,83 +10,102 @@ from opblame.analysis.results.base import new_result
 from opblame.analysis.results.exports import Batches
 from opblame.model.errors import OpblameError
 from opblame.model.library_log import Log, Operation
+from opblame.model.text import plural
 from opblame.tools.onednn.benchdnn import NEWEST, OLDEST, Inexpressible, Version, batch_line
 from opblame.tools.onednn.problem import problem_of
 
 FILE_PREFIX = "benchdnn_inputs."
+"""A batch file's name is this, followed by the name of benchdnn's driver."""
+
+_VERSION = re.compile(r"v?(?P<major>\d{1,3})\.(?P<minor>\d{1,3})(\.\d+)?(;|$)")
+"""Matches `3.7` or `v3.7.1`. If a log's processes differ, it lists their versions, and this is the first."""
+
+_OperationsByLine = dict[str, list[Operation]]
+"""The operations that each line of a batch file stands for."""
 
 
 class BatchFiles(NamedTuple):
+    """The batch files to write, and the answer that describes them."""
+
     texts: dict[str, str]
-    """By file name."""
+    """The text of each file, by its name."""
     result: Batches
 
 
-def _dotted(version: Version) -> str:
+def _version_text(version: Version) -> str:
     return ".".join(map(str, version))
 
 
-def _version(log: Log, named: str | None, notes: list[str]) -> Version:
-    """Of a log whose processes differ, that of the first."""
-    found = re.match(r"v?(\d{1,3})\.(\d{1,3})(\.\d+)?(;|$)", named or "".join(log.about.versions.values()))
-    version = (int(found[1]), int(found[2])) if found else NEWEST
-    if named and (not found or version < OLDEST):
+def _parse_version(text: str) -> Version | None:
+    match = _VERSION.match(text)
+    return (int(match["major"]), int(match["minor"])) if match else None
+
+
+def _target_version(log: Log, named_version: str | None, notes: list[str]) -> Version:
+    """Returns the version of benchdnn to write for: the one that the user named, or else the log's."""
+    version = _parse_version(named_version or "".join(log.about.versions.values()))
+    if version is not None and version >= OLDEST:
+        if version > NEWEST:
+            notes.append(f"the newest syntax that opblame knows is that of {_version_text(NEWEST)}")
+        return version
+
+    if named_version:
         raise OpblameError(
-            f"cannot write for benchdnn {named}", f"name a version from {_dotted(OLDEST)} on, such as 3.7"
+            f"cannot write for benchdnn {named_version}",
+            f"name a version from {_version_text(OLDEST)} on, such as 3.7",
         )
-    if not found or version < OLDEST:
-        why = (
-            "the log is older than any syntax that opblame writes"
-            if found
-            else "the log does not state its version"
-        )
-        notes.append(
-            f"{why}, so the files are for benchdnn {_dotted(NEWEST)}; --onednn-version names another"
-        )
-        return NEWEST
-    if version > NEWEST:
-        notes.append(f"the newest syntax that opblame knows is that of {_dotted(NEWEST)}")
-    return version
+    if version is None:
+        why = "the log does not state its version"
+    else:
+        why = "the log is older than any syntax that opblame writes"
+    notes.append(
+        f"{why}, so the files are for benchdnn {_version_text(NEWEST)}; --onednn-version names another"
+    )
+    return NEWEST
+
+
+def _file_text(lines: _OperationsByLine, fixed_times: bool) -> str:
+    texts = []
+    for line, operations in lines.items():
+        if fixed_times:
+            calls = sum(operation.calls for operation in operations)
+            texts.append(f"--reset --fix-times-per-prb={calls} {line}\n")
+        else:
+            texts.append(f"--reset {line}\n")
+    return "".join(texts)
 
 
 def batch_files(
     log: Log, operations: Iterable[Operation], named_version: str | None, *, fixed_times: bool = False
 ) -> BatchFiles:
-    """Lines come in the order of `operations`. With `fixed_times`, each runs as often as in the log."""
-    result: Batches = {
-        **new_result(),
-        "version": "",
-        "rows": [],
-        "left_out": [],
-    }
-    version = _version(log, named_version, result["notes"])
-    drivers: dict[str, dict[str, list[Operation]]] = {}
-    assumed: Counter[str] = Counter()
-    for operation in (operation for operation in operations if operation.calls):
+    """Returns a batch file for each driver, with its lines in the order of `operations`.
+
+    With `fixed_times`, benchdnn runs each problem as often as the log did.
+    """
+    result: Batches = {**new_result(), "version": "", "rows": [], "left_out": []}
+    version = _target_version(log, named_version, result["notes"])
+    result["version"] = _version_text(version)
+
+    lines_by_driver: dict[str, _OperationsByLine] = {}
+    assumptions: Counter[str] = Counter()
+    for operation in operations:
+        if not operation.calls:
+            continue
         try:
             line = batch_line(operation.call, version)
-        except Inexpressible as why:
+        except Inexpressible as error:
             name = describe_with_layouts(operation.call, problem_of(operation.call))
-            result["left_out"].append({"name": name, "ms": operation.ms, "why": why.args[0]})
+            result["left_out"].append({"name": name, "ms": operation.ms, "why": error.args[0]})
             continue
-        drivers.setdefault(line.driver, {}).setdefault(line.text, []).append(operation)
-        assumed.update(set(line.assumptions))
+        lines_by_driver.setdefault(line.driver, {}).setdefault(line.text, []).append(operation)
+        assumptions.update(set(line.assumptions))
 
     texts = {}
-    for driver, lines in sorted(drivers.items()):
-        counts = (
-            f"--fix-times-per-prb={sum(each.calls for each in same)} " * fixed_times
-            for same in lines.values()
-        )
-        texts[FILE_PREFIX + driver] = "".join(
-            f"--reset {count}{text}\n" for count, text in zip(counts, lines, strict=True)
-        )
-        ms = sum(each.ms for same in lines.values() for each in same)
-        result["rows"].append(
-            {"file": FILE_PREFIX + driver, "driver": driver, "problems": len(lines), "ms": ms}
-        )
-    result["version"] = _dotted(version)
-    result["notes"] += [
-        f"in {count:,} line{'s' * (count > 1)}: {text}" for text, count in sorted(assumed.items())
-    ]
+    for driver, lines in sorted(lines_by_driver.items()):
+        file_name = FILE_PREFIX + driver
+        texts[file_name] = _file_text(lines, fixed_times)
+        ms = sum(operation.ms for line_operations in lines.values() for operation in line_operations)
+        result["rows"].append({"file": file_name, "driver": driver, "problems": len(lines), "ms": ms})
+    for assumption, count in sorted(assumptions.items()):
+        result["notes"].append(f"in {plural(count, 'line')}: {assumption}")
     return BatchFiles(texts, result)

@@ -1,4 +1,4 @@
-"""What to call a logged operation."""
+"""Names a logged operation, its implementation and its precision."""
 
 import re
 from functools import lru_cache
@@ -9,56 +9,79 @@ from opblame.tools.onednn.problem import Problem, auxiliary, plain_shape
 from opblame.tools.onednn.records import PARTITION, is_stale
 
 _REFERENCE = re.compile(r"(?<![a-z])ref(?![a-z])")
+"""Matches `ref` as a word of its own, as in `ref:any` or `ref_int8`."""
 
 
 def is_reference(call: Call) -> bool:
+    """Says whether a call is known to run one of oneDNN's unoptimised reference kernels."""
     return bool(_REFERENCE.search(call.implementation)) and not is_stale(call)
 
 
 def implementation(call: Call) -> str:
-    """With its engine, unless that is the CPU."""
-    name = "not known" if is_stale(call) else call.implementation or call.kind
-    return name if call.engine.partition(":")[0] == "cpu" else f"{name} on {call.engine}"
+    """Returns the name of a call's implementation, with its engine unless that is the CPU."""
+    name = "not known" if is_stale(call) else (call.implementation or call.kind)
+    is_on_cpu = call.engine.partition(":")[0] == "cpu"
+    return name if is_on_cpu else f"{name} on {call.engine}"
 
 
 def precision(problem: Problem) -> str:
+    """Returns a problem's data types, such as `f32` or `u8:s8:u8 bias f32`.
+
+    The type of the bias is only given where it is not that of the result.
+    """
     types = problem.types or ()
-    text = ":".join(types if len(set(types)) > 1 else types[:1])
-    return text + (f" bias {problem.bias}" if problem.bias and problem.bias not in types[-1:] else "")
+    is_mixed = len(set(types)) > 1
+    text = ":".join(types if is_mixed else types[:1])
+    result_type = types[-1] if types else None
+    if problem.bias and problem.bias != result_type:
+        text += f" bias {problem.bias}"
+    return text
+
+
+def _post_op_name(post_op: str) -> str:
+    """Returns `relu` for `eltwise_relu:0.1`, and `sum` for `sum`."""
+    algorithm = post_op.partition(":")[0]
+    return algorithm.split("_", 1)[-1]
 
 
 @lru_cache(maxsize=4096)
-def _around_shape(problem: Problem, typed: bool) -> tuple[str, str]:
-    stated, extras = auxiliary(problem.kind, problem.auxiliary), dict(problem.attributes or ())
-    variant = stated.pop("pattern" if problem.kind == PARTITION else "alg", "").removeprefix(
-        f"{problem.kind}_"
-    )
+def _text_around_shape(problem: Problem, typed: bool) -> tuple[str, str]:
+    """Returns the parts of an operation's name that stand before its shape and after it."""
+    options = auxiliary(problem.kind, problem.auxiliary)
+    attributes = dict(problem.attributes or ())
+    variant = options.pop("pattern" if problem.kind == PARTITION else "alg", "")
     direction = "" if problem.direction == "undef" else problem.direction.removeprefix("forward_")
-    after = [
-        precision(problem._replace(bias=None)) if typed else "",
-        "" if problem.bias is None else "+bias",
-        *(
-            f"+{item.partition(':')[0].split('_', 1)[-1]}"
-            for item in extras.pop("post-ops", "").split("+")
-            if item
-        ),
-        *(value if name == "direction" else f"{name}:{value}" for name, value in stated.items()),
-        *(extras if typed else ()),
-    ]
-    return " ".join(filter(None, (problem.kind, variant, direction))), " ".join(filter(None, after))
+    before = [problem.kind, variant.removeprefix(f"{problem.kind}_"), direction]
+
+    after = []
+    if typed:
+        after.append(precision(problem._replace(bias=None)))
+    if problem.bias is not None:
+        after.append("+bias")
+    post_ops = attributes.pop("post-ops", "").split("+")
+    after.extend(f"+{_post_op_name(post_op)}" for post_op in post_ops if post_op)
+    after.extend(value if name == "direction" else f"{name}:{value}" for name, value in options.items())
+    if typed:
+        after.extend(attributes.keys())
+    return " ".join(filter(None, before)), " ".join(filter(None, after))
 
 
 def describe(call: Call, problem: Problem, *, typed: bool = True) -> str:
-    """`convolution inference mb1_ic3oc64_... f32 +bias +relu`."""
-    before, after = _around_shape(Problem._make((*problem[:2], "", *problem[3:])), typed)
+    """Returns an operation's name, such as `convolution inference mb1_ic3oc64_... f32 +bias +relu`.
+
+    Without `typed`, it has neither the data types nor the attributes other than post-ops.
+    """
+    # Many problems differ only in their shape. Without it, they share an entry of the cache.
+    before, after = _text_around_shape(problem._replace(shape=""), typed)
     return f"{before} {plain_shape(call.kind, call.shape)} {after}".rstrip()
 
 
 def reorder_layouts(call: Call) -> str:
-    return "->".join(each.layout for each in operands(call.tensors))
+    """Returns the layouts that a reorder converts between, such as `abcd->acdb`."""
+    return "->".join(operand.layout for operand in operands(call.tensors))
 
 
 def describe_with_layouts(call: Call, problem: Problem) -> str:
-    """A reorder is known by them."""
+    """Returns an operation's name. A reorder's name also has its layouts, which tell it from the others."""
     name = describe(call, problem)
     return f"{name} {reorder_layouts(call)}" if call.kind == "reorder" else name

@@ -1,12 +1,17 @@
-"""Pairs the operations of logs by what they compute, and never by how."""
+"""Pairs the operations of logs by what they compute, and never by how.
+
+One problem can run in several ways, each with its own implementation or layouts. Each is a variant here.
+"""
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
-from opblame.analysis.changes.pairs import Measure, Pair, Sides, differences, together
+from opblame.analysis.changes.pairs import Measure, Pair, Sides, combine, differences
 from opblame.analysis.onednn.naming import describe, implementation, is_reference, precision, reorder_layouts
+from opblame.analysis.onednn.problem_keys import ProblemKeys, in_any_precision
 from opblame.analysis.onednn.work import written_bytes
 from opblame.analysis.results.changes import Cause
 from opblame.analysis.totals import notes_of
@@ -14,198 +19,249 @@ from opblame.model.library_log import Log, Operation
 from opblame.model.notes import prefixed
 from opblame.model.sums import summed
 from opblame.tools.onednn.memory_descriptors import layouts
-from opblame.tools.onednn.problem import QUANTISING, Problem, problem_of
+from opblame.tools.onednn.problem import Problem, problem_of
 from opblame.tools.onednn.records import is_stale
 
-_STEADY_CALLS = 3
+_MIN_STEADY_CALLS = 3
+"""An operation needs this many calls after its first, or its fastest time says too little."""
 _FAULT_MS_PER_BYTE = 0.65e-6
-"""2.7 microseconds a page, as measured on a virtual machine."""
-_ALWAYS_MAPPED = 32 << 20
+"""Page faults cost 2.7 microseconds a page, as measured on a virtual machine."""
+_ALWAYS_MAPPED_BYTES = 32 << 20
 """glibc maps a larger buffer anew every time. Whether it keeps a smaller one differs between processes."""
-_SCALES = ("oscale", "scales")
+_MIN_COMMON_SHARE = 0.5
+"""The mix of variants only matters if those that both sides have make more than this share of the calls."""
+_MIN_MIX_SHIFT = 0.1
+"""The mix has changed if the shares of those variants moved by more than this in all."""
 
-_Found = tuple[Operation, Problem]
+_PRECISION_ATTRIBUTES = ("fpmath", "acc-mode")
+_RUN_TRAITS = ("version", "isa", "threads", "runtime", "gpu")
+
+
+class _Variant(NamedTuple):
+    """A logged operation, with the problem that it solves."""
+
+    operation: Operation
+    problem: Problem
+
+
+_VariantsByRun = dict[int, list[_Variant]]
+"""The variants of one problem, by the index of the log that has them. A's logs come first."""
 
 
 @dataclass(slots=True)
 class OperationPair(Pair):
+    """A pair that stands for one problem of oneDNN."""
+
     operations: tuple[list[Operation], list[Operation]] = ([], [])
-    """Of A and of B. In each run, the slowest comes first."""
+    """A's operations and B's. Of those from one run, the slowest comes first."""
     threads: int = 1
 
-    def fault_ms(self) -> float:
-        """A change to or from a reference kernel needs no other explanation."""
-        old, new = self.operations[0][0].call, self.operations[1][0].call
-        size = written_bytes(new, problem_of(new))
-        if size > _ALWAYS_MAPPED or is_reference(old) != is_reference(new):
+    def page_fault_ms(self) -> float:
+        a_operations, b_operations = self.operations
+        a_call = a_operations[0].call
+        b_call = b_operations[0].call
+        if is_reference(a_call) != is_reference(b_call):
+            return 0.0  # A change to or from a reference kernel needs no other explanation.
+        size = written_bytes(b_call, problem_of(b_call))
+        if size > _ALWAYS_MAPPED_BYTES:
             return 0.0
         return size * _FAULT_MS_PER_BYTE / math.sqrt(self.threads)
 
 
-def _unscaled(problem: Problem, names: Sequence[str]) -> Problem:
-    return problem._replace(
-        attributes=problem.attributes and tuple(p for p in problem.attributes if p[0] not in names)
+def _measure(operation: Operation) -> Measure:
+    # The arguments are positional, since this runs for each of a log's very many operations.
+    first_ms = operation.first_ms / operation.first_calls
+    if operation.fastest_ms is None or operation.median_ms is None:  # It has only first calls.
+        return Measure(operation.ms, operation.calls, first_ms, first_ms, first_ms, False)
+    is_steady = operation.calls - operation.first_calls >= _MIN_STEADY_CALLS
+    return Measure(
+        operation.ms, operation.calls, operation.fastest_ms, operation.median_ms, first_ms, is_steady
     )
 
 
-def _untyped_post_op(item: str) -> str:
-    name, *parts = item.split(":")
-    if name == "sum":  # Its scale, zero point and type are those of the quantised result.
-        return name
-    return ":".join([name, *parts[1:]]) if name.startswith("binary_") else item
+def _implementation(variant: _Variant) -> str:
+    return implementation(variant.operation.call)
 
 
-def _in_any_precision(problem: Problem) -> Problem:
-    """PyTorch logs a float op as `forward_training` even under `no_grad`, but no quantised one."""
-    problem = _unscaled(problem, QUANTISING)
-    attributes = problem.attributes and tuple(
-        (name, "+".join(map(_untyped_post_op, value.split("+"))) if name == "post-ops" else value)
-        for name, value in problem.attributes
-    )
-    direction = "forward" if problem.direction.startswith("forward") else problem.direction
-    return problem._replace(direction=direction, attributes=attributes)
-
-
-def _keying(problems: Sequence[Problem], any_type: bool, notes: list[str]) -> Callable[[Problem], Problem]:
-    """What one side's format does not say cannot be matched on."""
-    typeless = {problem.kind for problem in problems if problem.types is None}
-    bare = any(problem.attributes is None for problem in problems)
-    spellings = {
-        (each.kind, name) for each in problems for name, _ in each.attributes or () if name in _SCALES
-    }
-    respelled = {kind for kind, name in spellings if name == "oscale" and (kind, "scales") in spellings}
-    if typeless and any(problem.types and problem.kind in typeless for problem in problems):
-        notes.append(f"one log has no data types for {', '.join(sorted(typeless))}, which match on the rest")
-    if bare and any(problem.attributes for problem in problems):
-        notes.append("one log's format has no attributes, so operations match on the rest")
-
-    def key(problem: Problem) -> Problem:
-        if not (any_type or typeless or respelled or bare):
-            return problem
-        if any_type or problem.kind in typeless:
-            problem = problem._replace(types=None, bias=problem.bias and "")
-        if any_type:
-            problem = _in_any_precision(problem)
-        elif problem.kind in respelled and any(name in _SCALES for name, _ in problem.attributes or ()):
-            rest = _unscaled(problem, _SCALES)  # 3.0 replaced the output's scales with each argument's.
-            problem = rest._replace(attributes=(*(rest.attributes or ()), ("scales", "")))
-        return problem._replace(attributes=None) if bare else problem
-
-    return key
-
-
-def _measure(each: Operation) -> Measure:
-    first, later = each.first_ms / each.first_calls, each.calls - each.first_calls
-    if each.fastest_ms is None or each.median_ms is None:
-        return Measure(each.ms, each.calls, first, first, first, False)
-    return Measure(each.ms, each.calls, each.fastest_ms, each.median_ms, first, later >= _STEADY_CALLS)
-
-
-def _precision(found: _Found) -> str:
-    extras = [
-        f"{name}:{value}" for name, value in found[1].attributes or () if name in ("fpmath", "acc-mode")
-    ]
-    return " ".join([precision(found[1]), *extras]).strip()
-
-
-def _precision_but_bias(found: _Found) -> str:
-    return _precision((found[0], found[1]._replace(bias=None)))
-
-
-def _layout(found: _Found) -> str:
-    call = found[0].call
+def _layout(variant: _Variant) -> str:
+    call = variant.operation.call
     return reorder_layouts(call) if call.kind == "reorder" else layouts(call.tensors)
 
 
-def _same_layouts(a: str, b: str) -> bool:
-    """Versions differ in which tensors they list."""
-    left, right = (dict(word.partition(":")[::2] for word in text.split()) for text in (a, b))
-    return ":" in a and all(left[name] == right[name] for name in left.keys() & right.keys())
+def _precision(variant: _Variant) -> str:
+    attributes = variant.problem.attributes or ()
+    modes = [f"{name}:{value}" for name, value in attributes if name in _PRECISION_ATTRIBUTES]
+    return " ".join([precision(variant.problem), *modes]).strip()
 
 
-def _causes(a: Sequence[_Found], b: Sequence[_Found]) -> Iterator[Cause]:
-    traits: dict[str, Callable[[_Found], str]] = {
-        "implementation": lambda found: implementation(found[0].call),
-        "layout": _layout,
-        "precision": _precision,
-    }
-    if any(is_stale(found[0].call) for found in (*a, *b)):
-        traits = {"precision": _precision}
-    if len({problem.bias for _, problem in (*a, *b)}) == 1:
-        traits["precision"] = _precision_but_bias
-    for kind, trait in traits.items():
-        left, right = (dict.fromkeys(map(trait, side)) for side in (a, b))
-        if left.keys() != right.keys() and "" not in (*left, *right):
-            texts = ", ".join(left), ", ".join(right)
-            if not (kind == "layout" and len(left) == len(right) == 1 and _same_layouts(*texts)):
-                yield {"kind": kind, "a": texts[0], "b": texts[1]}
+def _precision_without_bias(variant: _Variant) -> str:
+    return _precision(_Variant(variant.operation, variant.problem._replace(bias=None)))
 
 
-def _is_mixed(a: Sequence[_Found], b: Sequence[_Found]) -> bool:
-    """The ways that both sides have are most of its calls on one, and their shares differ."""
-    if len(a) + len(b) < 3:
+def _layouts_by_tensor(text: str) -> dict[str, str]:
+    """Parses a text such as `src:abcd dst:acdb`."""
+    by_tensor = {}
+    for word in text.split():
+        tensor, _, layout = word.partition(":")
+        by_tensor[tensor] = layout
+    return by_tensor
+
+
+def _are_same_layouts(a: str, b: str) -> bool:
+    """Says whether the tensors that both texts name have equal layouts. Versions list different tensors."""
+    if ":" not in a:  # A reorder's layouts have no names.
         return False
-    left, right = (
-        summed(((implementation(f[0].call), _layout(f)), f[0].calls) for f in side) for side in (a, b)
+    a_layouts = _layouts_by_tensor(a)
+    b_layouts = _layouts_by_tensor(b)
+    return all(a_layouts[tensor] == b_layouts[tensor] for tensor in a_layouts.keys() & b_layouts.keys())
+
+
+def _comparable_traits(variants: Sequence[_Variant]) -> dict[str, Callable[[_Variant], str]]:
+    """Returns, by kind of cause, a function that reads that trait of a variant."""
+    traits: dict[str, Callable[[_Variant], str]] = {}
+    if not any(is_stale(variant.operation.call) for variant in variants):
+        traits["implementation"] = _implementation
+        traits["layout"] = _layout
+    does_bias_differ = len({variant.problem.bias for variant in variants}) > 1
+    traits["precision"] = _precision if does_bias_differ else _precision_without_bias
+    return traits
+
+
+def _causes(a: Sequence[_Variant], b: Sequence[_Variant]) -> Iterator[Cause]:
+    """Yields a cause for each trait that both sides state, and in which they differ."""
+    for kind, read_trait in _comparable_traits([*a, *b]).items():
+        a_values = dict.fromkeys(map(read_trait, a))
+        b_values = dict.fromkeys(map(read_trait, b))
+        if a_values.keys() == b_values.keys() or "" in a_values or "" in b_values:
+            continue
+        a_text = ", ".join(a_values)
+        b_text = ", ".join(b_values)
+        if kind == "layout" and len(a_values) == len(b_values) == 1 and _are_same_layouts(a_text, b_text):
+            continue
+        yield {"kind": kind, "a": a_text, "b": b_text}
+
+
+def _call_shares(variants: Sequence[_Variant]) -> dict[tuple[str, str], float]:
+    """Returns the share of a side's calls that each implementation and layout has."""
+    calls = summed(
+        ((_implementation(variant), _layout(variant)), variant.operation.calls) for variant in variants
     )
-    shares = [
-        (left[way] / sum(left.values()), right[way] / sum(right.values()))
-        for way in left.keys() & right.keys()
-    ]
-    kept = max(map(sum, zip(*shares, strict=True)), default=0)
-    return kept > 0.5 and sum(abs(old - new) for old, new in shares) > 0.1
+    total = sum(calls.values())
+    return {way: count / total for way, count in calls.items()}
 
 
-def _circumstances(logs: Sequence[Log]) -> dict[str, str]:
+def _has_mix_changed(a: Sequence[_Variant], b: Sequence[_Variant]) -> bool:
+    """Says whether the variants that both sides have make most of one side's calls, in other shares."""
+    if len(a) == len(b) == 1:
+        return False
+    a_shares = _call_shares(a)
+    b_shares = _call_shares(b)
+    common = a_shares.keys() & b_shares.keys()
+    common_share = max(sum(a_shares[way] for way in common), sum(b_shares[way] for way in common))
+    shift = sum(abs(a_shares[way] - b_shares[way]) for way in common)
+    return common_share > _MIN_COMMON_SHARE and shift > _MIN_MIX_SHIFT
+
+
+def _are_same_call(a: Sequence[_Variant], b: Sequence[_Variant]) -> bool:
+    return len(a) == len(b) == 1 and a[0].operation.call == b[0].operation.call
+
+
+def _make_pair(variants_by_run: _VariantsByRun, a_run_count: int, threads: int) -> Pair:
+    """Makes the pair of one problem."""
+    a_variants: list[_Variant] = []
+    b_variants: list[_Variant] = []
+    a_measures = []
+    b_measures = []
+    for run, variants in variants_by_run.items():
+        if len(variants) > 1:
+            variants.sort(key=lambda variant: -variant.operation.ms)
+        measure = combine([_measure(variant.operation) for variant in variants])
+        if run < a_run_count:
+            a_variants.extend(variants)
+            a_measures.append(measure)
+        else:
+            b_variants.extend(variants)
+            b_measures.append(measure)
+
+    causes: list[Cause] = []
+    is_mixed = False
+    has_one_precision = True
+    if a_variants and b_variants and not _are_same_call(a_variants, b_variants):
+        causes = list(_causes(a_variants, b_variants))
+        is_mixed = _has_mix_changed(a_variants, b_variants)
+        has_one_precision = all(cause["kind"] != "precision" for cause in causes)
+
+    leader = (b_variants or a_variants)[0]
+    a_operations = [variant.operation for variant in a_variants]
+    b_operations = [variant.operation for variant in b_variants]
+    return OperationPair(
+        name=describe(leader.operation.call, leader.problem, typed=has_one_precision),
+        type=leader.problem.kind,
+        a=a_measures,
+        b=b_measures,
+        causes=causes,
+        is_mixed=is_mixed,
+        operations=(a_operations, b_operations),
+        threads=threads,
+    )
+
+
+def _count_precision_changes(keys: Iterable[Problem], pairs: Sequence[Pair]) -> int:
+    """Counts the problems that only one side has, and that `--any-type` would match."""
+    only_in_a = set()
+    only_in_b = set()
+    for key, pair in zip(keys, pairs, strict=True):
+        if not pair.b:
+            only_in_a.add(in_any_precision(key))
+        elif not pair.a:
+            only_in_b.add(in_any_precision(key))
+    return len(only_in_a & only_in_b)
+
+
+def _run_traits(logs: Sequence[Log]) -> dict[str, str]:
+    """Returns what a side's logs state about the whole run, with all the values where they differ."""
     stated = [{"version": "".join(log.about.versions.values()), **log.about.settings} for log in logs]
-    kinds = ("version", "isa", "threads", "runtime", "gpu")
-    return {
-        kind: "; ".join(dict.fromkeys(facts[kind] for facts in stated if facts.get(kind))) for kind in kinds
+    traits = {}
+    for kind in _RUN_TRAITS:
+        distinct_values = dict.fromkeys(settings[kind] for settings in stated if settings.get(kind))
+        traits[kind] = "; ".join(distinct_values)
+    return traits
+
+
+def _distinct_forms(runs: Sequence[list[_Variant]]) -> list[Problem]:
+    """Returns one problem for each combination of kind, types and attributes."""
+    forms = {
+        (problem.kind, problem.types, problem.attributes): problem
+        for variants in runs
+        for _, problem in variants
     }
-
-
-def _pair(runs: dict[int, list[_Found]], first_of_b: int, threads: int) -> Pair:
-    pair = OperationPair("", "", [], [], operations=([], []), threads=threads)
-    old: list[_Found] = []
-    new: list[_Found] = []
-    for run, entries in runs.items():
-        is_new = run >= first_of_b
-        if len(entries) > 1:
-            entries.sort(key=lambda entry: -entry[0].ms)
-        (pair.b if is_new else pair.a).append(together([_measure(each) for each, _ in entries]))
-        (new if is_new else old).extend(entries)
-        pair.operations[is_new].extend([entry[0] for entry in entries])
-    if old and new and not (len(old) == len(new) == 1 and old[0][0].call == new[0][0].call):
-        pair.causes, pair.is_mixed = list(_causes(old, new)), _is_mixed(old, new)
-    operation, problem = (new or old)[0]
-    typed = not pair.causes or all(cause["kind"] != "precision" for cause in pair.causes)
-    pair.name, pair.type = describe(operation.call, problem, typed=typed), problem.kind
-    return pair
-
-
-def _differing_in_precision(problems: Iterable[Problem], pairs: Sequence[Pair]) -> int:
-    loose = _keying([], True, [])
-    alone = [
-        (loose(problem), bool(p.a)) for problem, p in zip(problems, pairs, strict=True) if not (p.a and p.b)
-    ]
-    return len({key for key, is_old in alone if is_old} & {key for key, is_old in alone if not is_old})
+    return list(forms.values())
 
 
 def pair_operations(a: Sequence[Log], b: Sequence[Log], any_type: bool = False) -> Sides:
-    logs, notes = [*a, *b], list[str]()
-    problem_in = cache(problem_of)  # Most calls are on both sides.
-    found = [[(each, problem_in(each.call)) for each in log.operations if each.calls] for log in logs]
-    forms = {(each.kind, each.types, each.attributes): each for run in found for _, each in run}
-    key = _keying(list(forms.values()), any_type, notes)
-    groups: dict[Problem, dict[int, list[_Found]]] = {}
-    for run, operations in enumerate(found):
-        for entry in operations:
-            groups.setdefault(key(entry[1]), {}).setdefault(run, []).append(entry)
+    """Returns a pair for each problem in the logs of two sides. `any_type` matches across precisions."""
+    logs = [*a, *b]
+    cached_problem_of = cache(problem_of)  # Most calls are on both sides.
+    runs = []
+    for log in logs:
+        called = [operation for operation in log.operations if operation.calls]
+        runs.append([_Variant(operation, cached_problem_of(operation.call)) for operation in called])
+
+    keys = ProblemKeys(_distinct_forms(runs), any_type)
+    variants_by_key: dict[Problem, _VariantsByRun] = {}
+    for run, variants in enumerate(runs):
+        for variant in variants:
+            variants_by_key.setdefault(keys.key(variant.problem), {}).setdefault(run, []).append(variant)
     threads = min(log.about.threads or 1 for log in logs)
-    pairs = [_pair(runs, len(a), threads) for runs in groups.values()]
-    if not any_type and (count := _differing_in_precision(groups, pairs)):
-        notes.append(
-            f"{count:,} removed and added operations differ only in precision; --any-type matches them"
-        )
-    notes += [note for log in logs for note in prefixed(log.about.model, notes_of(log.about))]
-    return Sides(pairs, differences(_circumstances(a), _circumstances(b)), notes)
+    pairs = [_make_pair(variants_by_run, len(a), threads) for variants_by_run in variants_by_key.values()]
+
+    notes = list(keys.notes())
+    if not any_type:
+        count = _count_precision_changes(variants_by_key.keys(), pairs)
+        if count:
+            notes.append(
+                f"{count:,} removed and added operations differ only in precision; --any-type matches them"
+            )
+    for log in logs:
+        notes += prefixed(log.about.model, notes_of(log.about))
+    return Sides(pairs, causes=differences(_run_traits(a), _run_traits(b)), notes=notes)

@@ -1,4 +1,4 @@
-"""The refusal of a question that only oneDNN's log can answer."""
+"""Refuses a question that only oneDNN's log can answer."""
 
 from pathlib import Path
 
@@ -7,4 +7,5 @@ from opblame.tools.onednn.summary import HOW_TO_LOG
 
 
 def not_a_log(path: Path, purpose: str) -> OpblameError:
+    """Returns the error for a recording that was given where `purpose` needs a log."""
     return OpblameError(f"{path} is the recording of a model, and {purpose} needs a oneDNN log", HOW_TO_LOG)

@@ -1,80 +1,112 @@
-"""The table of the verbose log reproducer script, from the same pairs as `diff`."""
+"""Builds the table that the verbose log reproducer script prints, from the same pairs as `diff`."""
 
 import math
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from opblame.analysis.onednn.naming import implementation
 from opblame.analysis.onednn.operation_pairs import OperationPair, pair_operations
 from opblame.model.errors import OpblameError
-from opblame.model.library_log import Log
+from opblame.model.library_log import Log, Operation
 from opblame.tools.onednn.benchdnn import DRIVERS
 
 
 class ScriptRow(NamedTuple):
-    """Negative is slower."""
+    """One problem in the script's table."""
 
     primitive: str
     shape: str
     calls: float
+    """How many calls the first log made."""
     first_ms: float
     second_ms: float
-    """For as many calls as the first log made."""
+    """The second log's time for as many calls as the first log made."""
     delta: float
+    """The time saved, in percent of the first log's. It is negative if the second log is slower."""
     difference: float
+    """The time saved, in ms."""
     implementations: tuple[str, str]
+    """The implementations in the first log and in the second."""
     pair: OperationPair
 
 
 class ScriptTable(NamedTuple):
+    """The script's table, with the counts of its footer."""
+
     rows: list[ScriptRow]
     matches: int
+    """How many problems both logs have."""
     groups: int
+    """How many problems the log with more of them has."""
     notes: list[str]
 
 
-def _row(pair: OperationPair) -> ScriptRow:
-    old, new = pair.operations
-    first, calls = sum(each.ms for each in old), sum(each.calls for each in old)
-    second = sum(each.ms for each in new) * (calls / sum(each.calls for each in new) if old and new else 1)
-    delta = 100 * (first - second) / first if first else -math.inf if second or not old else 0.0
-    a, b = ("+".join(dict.fromkeys(implementation(each.call) for each in side)) for side in (old, new))
-    shape = (old or new)[0].call.shape
+def _implementations(operations: Sequence[Operation]) -> str:
+    return "+".join(dict.fromkeys(implementation(operation.call) for operation in operations))
+
+
+def _make_row(pair: OperationPair) -> ScriptRow:
+    first, second = pair.operations
+    first_calls = sum(operation.calls for operation in first)
+    first_ms = sum(operation.ms for operation in first)
+    second_ms = sum(operation.ms for operation in second)
+    if first and second:
+        second_ms *= first_calls / sum(operation.calls for operation in second)
+
+    if first_ms:
+        delta = 100 * (first_ms - second_ms) / first_ms
+    elif second_ms or not first:
+        delta = -math.inf
+    else:
+        delta = 0.0
     return ScriptRow(
-        DRIVERS.get(pair.type, pair.type),
-        shape,
-        float(calls),
-        first,
-        second,
-        delta,
-        first - second,
-        (a, b),
-        pair,
+        primitive=DRIVERS.get(pair.type, pair.type),
+        shape=(first or second)[0].call.shape,
+        calls=float(first_calls),
+        first_ms=first_ms,
+        second_ms=second_ms,
+        delta=delta,
+        difference=first_ms - second_ms,
+        implementations=(_implementations(first), _implementations(second)),
+        pair=pair,
     )
 
 
-def script_table(first: Log, second: Log, primitive: str, threshold: float, most: int | None) -> ScriptTable:
-    sides = pair_operations([first], [second])
-    pairs = [pair for pair in sides.pairs if isinstance(pair, OperationPair)]
-    known = {
-        name
-        for kind in (*DRIVERS, *(pair.type for pair in pairs))
-        for name in (kind, DRIVERS.get(kind, kind))
-    }
-    if primitive not in (*known, "all"):
-        present = sorted({pair.type for pair in pairs})
+def _select_primitive(pairs: list[OperationPair], primitive: str) -> list[OperationPair]:
+    """Returns the pairs of one primitive, which may be named as the log does or as benchdnn's driver."""
+    if primitive == "all":
+        return pairs
+    present = {pair.type for pair in pairs}
+    if primitive not in {*present, *DRIVERS.keys(), *DRIVERS.values()}:
         raise OpblameError(
-            f"there is no primitive '{primitive}'", f"these logs have: {', '.join(present)}; or use all"
+            f"there is no primitive '{primitive}'",
+            f"these logs have: {', '.join(sorted(present))}; or use all",
         )
-    pairs = [pair for pair in pairs if primitive in ("all", pair.type, DRIVERS.get(pair.type))]
-    rows = sorted((row for row in map(_row, pairs) if row.delta < threshold), key=lambda row: row.difference)[
-        :most
-    ]
-    notes = sides.notes
-    if count := sum(bool(r.pair.a and r.pair.b) and r.pair.a[0].calls != r.pair.b[0].calls for r in rows):
-        notes.append(f"{count:,} rows have other call counts in log 2, whose time is scaled to log 1's count")
-    if count := sum(not row.pair.a for row in rows):
-        notes.append(f"{count:,} rows are only in log 2, and have a Delta of -inf")
+    return [pair for pair in pairs if primitive in (pair.type, DRIVERS.get(pair.type))]
+
+
+def _row_notes(rows: Sequence[ScriptRow]) -> Iterator[str]:
+    pairs = [row.pair for row in rows]
+    scaled = sum(1 for pair in pairs if pair.a and pair.b and pair.a[0].calls != pair.b[0].calls)
+    if scaled:
+        yield f"{scaled:,} rows have other call counts in log 2, whose time is scaled to log 1's count"
+    added = sum(1 for pair in pairs if not pair.a)
+    if added:
+        yield f"{added:,} rows are only in log 2, and have a Delta of -inf"
     if rows:
-        notes.append("much of this may be noise; `opblame diff` says which rows are not, and why")
-    groups = max(sum(bool(pair.a) for pair in pairs), sum(bool(pair.b) for pair in pairs))
-    return ScriptTable(rows, sum(bool(pair.a and pair.b) for pair in pairs), groups, notes)
+        yield "much of this may be noise; `opblame diff` says which rows are not, and why"
+
+
+def script_table(first: Log, second: Log, primitive: str, threshold: float, most: int | None) -> ScriptTable:
+    """Returns at most `most` rows whose delta is below the threshold, the one that lost most time first."""
+    sides = pair_operations([first], [second])
+    pairs = _select_primitive([pair for pair in sides.pairs if isinstance(pair, OperationPair)], primitive)
+    rows = [row for row in map(_make_row, pairs) if row.delta < threshold]
+    rows.sort(key=lambda row: row.difference)
+    rows = rows[:most]
+
+    in_first = sum(1 for pair in pairs if pair.a)
+    in_second = sum(1 for pair in pairs if pair.b)
+    in_both = sum(1 for pair in pairs if pair.a and pair.b)
+    notes = [*sides.notes, *_row_notes(rows)]
+    return ScriptTable(rows, matches=in_both, groups=max(in_first, in_second), notes=notes)
