@@ -1,1 +1,1 @@
-"""Whether two runs computed the same, and what a difference means."""
+"""Says whether two runs computed the same values, and what a difference means."""

@@ -1,6 +1,7 @@
-"""Whether two runs computed the same."""
+"""Compares the outputs of two runs, value by value."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,10 +9,27 @@ from opblame.analysis.accuracy.tolerances import Array, Tolerance, default_atol,
 from opblame.analysis.results.runs import OutputRow, Outputs, not_compared
 from opblame.model.dtypes import is_sequence, is_text, is_whole, type_name
 
-_BY_TYPE = Tolerance()
+_DEFAULT_TOLERANCE = Tolerance()
 
 
-def _row(name: str, expected: Array, actual: Array, problem: str | None) -> OutputRow:
+class _Errors(NamedTuple):
+    """How two arrays of numbers differ. Each array here has their shape, or broadcasts to it."""
+
+    rtol: float
+    atol: Array
+    is_finite: Array
+    """Whether both sides have a finite number."""
+    is_special_mismatch: Array
+    """Whether one side has a NaN or an infinity that the other does not."""
+    is_wrong: Array
+    absolute: Array
+    """The absolute error, which is 0 where a side is not finite."""
+    excess: Array
+    """The error as a multiple of what is allowed."""
+
+
+def _new_row(name: str, expected: Array, actual: Array, problem: str | None) -> OutputRow:
+    """Returns a row in which no values are compared yet. With a problem, all of them count as wrong."""
     return {
         "name": name,
         "dtype": type_name(actual),
@@ -28,36 +46,128 @@ def _row(name: str, expected: Array, actual: Array, problem: str | None) -> Outp
     }
 
 
+def _severity(row: OutputRow) -> tuple[bool, float]:
+    """Ranks a wrong row above a right one, and then ranks by how much of the tolerance a row uses."""
+    return not row["ok"], row["excess"] or 0.0
+
+
 def _compare_sequences(name: str, expected: Array, actual: Array, tolerance: Tolerance) -> OutputRow:
-    """The row of the first element that is wrong, or else of the worst, with the counts of all."""
-    rows = [compare_arrays(name, x, y, tolerance) for x, y in zip(expected, actual, strict=True)]
-    if not rows:
-        return _row(name, expected, actual, None)
-    index = min(range(len(rows)), key=lambda at: (rows[at]["ok"], -(rows[at]["excess"] or 0.0)))
-    row = rows[index].copy()
-    row["dtype"], row["shape"] = type_name(actual), list(actual.shape)
-    row["compared"], row["wrong"] = (
-        sum(each["compared"] for each in rows),
-        sum(each["wrong"] for each in rows),
-    )
+    """Returns the row of the sequence's worst element, with the counts of all its elements."""
+    element_rows = [
+        compare_arrays(name, expected_element, actual_element, tolerance)
+        for expected_element, actual_element in zip(expected, actual, strict=True)
+    ]
+    if not element_rows:
+        return _new_row(name, expected, actual, None)
+    worst = max(range(len(element_rows)), key=lambda index: _severity(element_rows[index]))
+    row = element_rows[worst].copy()
+    row["dtype"] = type_name(actual)
+    row["shape"] = list(actual.shape)
+    row["compared"] = sum(element["compared"] for element in element_rows)
+    row["wrong"] = sum(element["wrong"] for element in element_rows)
     if row["problem"]:
-        row["problem"] = f"in element {index}, {row['problem']}"
+        row["problem"] = f"in element {worst}, {row['problem']}"
     return row
 
 
 def _compare_texts(name: str, expected: Array, actual: Array) -> OutputRow:
     wrong = int((expected.astype(str) != actual.astype(str)).sum())
-    row = _row(name, expected, actual, "its texts differ" if wrong else None)
-    row["compared"], row["wrong"] = expected.size, wrong
+    row = _new_row(name, expected, actual, "its texts differ" if wrong else None)
+    row["compared"] = expected.size
+    row["wrong"] = wrong
     return row
 
 
-def compare_arrays(name: str, expected: Array, actual: Array, tolerance: Tolerance = _BY_TYPE) -> OutputRow:
-    """NaN must meet NaN, and an infinity one of its sign. By default, integers must be equal."""
+def _measure_errors(name: str, expected: Array, actual: Array, tolerance: Tolerance) -> _Errors:
+    """Sets each number against its tolerance. By default, that is the tolerance of the coarser type."""
+    coarser_dtype = max(expected.dtype, actual.dtype, key=rtol_of)
+    rtol = rtol_of(coarser_dtype) if tolerance.rtol is None else tolerance.rtol
+    is_complex = "c" in (expected.dtype.kind, actual.dtype.kind)
+    wide_type = complex if is_complex else float
+    with np.errstate(all="ignore"):
+        wide_expected = expected.astype(wide_type)
+        wide_actual = actual.astype(wide_type)
+        is_finite = np.isfinite(wide_expected) & np.isfinite(wide_actual)
+        are_both_nan = np.isnan(wide_expected) & np.isnan(wide_actual)
+        is_special_mismatch = ~is_finite & ~((wide_expected == wide_actual) | are_both_nan)
+
+        absolute = np.where(is_finite, np.abs(wide_actual - wide_expected), 0.0)
+        if is_whole(expected.dtype) and is_whole(actual.dtype):  # A double cannot tell large integers apart.
+            absolute = np.maximum(absolute, expected != actual)
+
+        magnitudes = np.where(is_finite, np.abs(wide_expected), 0.0)
+        if tolerance.atol is None:
+            atol = default_atol(magnitudes, rtol, coarser_dtype.name, name in tolerance.probabilities)
+        else:
+            atol = np.asarray(tolerance.atol)
+        allowed = atol + rtol * magnitudes
+        finite_excess = np.where(absolute > 0, absolute / allowed, 0.0)
+        return _Errors(
+            rtol=rtol,
+            atol=atol,
+            is_finite=is_finite,
+            is_special_mismatch=is_special_mismatch,
+            is_wrong=(absolute > allowed) | is_special_mismatch,
+            absolute=absolute,
+            excess=np.where(is_special_mismatch, np.inf, finite_excess),
+        )
+
+
+def _worst_position(errors: _Errors, is_excess_finite: bool) -> int:
+    """Returns the flat index of the value that shows the mismatch best."""
+    if errors.is_special_mismatch.any():
+        return int(np.argmax(errors.is_special_mismatch))
+    if is_excess_finite:
+        return int(np.argmax(errors.excess))
+    # Where no error is allowed, every excess is infinite, so the errors themselves decide.
+    return int(np.argmax(np.where(errors.is_wrong, errors.absolute, 0.0)))
+
+
+def _compare_numbers(name: str, expected: Array, actual: Array, tolerance: Tolerance) -> OutputRow:
+    errors = _measure_errors(name, expected, actual, tolerance)
+    max_excess = errors.excess.max(initial=0.0)
+    is_excess_finite = bool(np.isfinite(max_excess))
+
+    row = _new_row(name, expected, actual, None)
+    row["rtol"] = errors.rtol
+    row["compared"] = int(errors.is_finite.sum())
+    row["wrong"] = int(errors.is_wrong.sum())
+    row["max_error"] = float(min(errors.absolute.max(initial=0.0), np.finfo(float).max))
+    row["excess"] = float(max_excess) if is_excess_finite else None
+    if not expected.size:
+        return row
+
+    worst = _worst_position(errors, is_excess_finite)
+    row["atol"] = float(np.broadcast_to(errors.atol, expected.shape).flat[worst])
+    if not row["wrong"]:
+        return row
+
+    row["ok"] = False
+    row["worst"] = {
+        "index": [int(coordinate) for coordinate in np.unravel_index(worst, expected.shape)],
+        "expected": str(expected.flat[worst]),
+        "actual": str(actual.flat[worst]),
+    }
+    special_count = int(errors.is_special_mismatch.sum())
+    if special_count:
+        row["problem"] = f"{special_count:,} of {expected.size:,} values are NaN or infinity on one side only"
+    else:
+        row["problem"] = f"{row['wrong']:,} of {expected.size:,} values are beyond tolerance"
+    return row
+
+
+def compare_arrays(
+    name: str, expected: Array, actual: Array, tolerance: Tolerance = _DEFAULT_TOLERANCE
+) -> OutputRow:
+    """Compares one tensor or sequence with what was expected.
+
+    A NaN must meet a NaN, and an infinity one of its sign. By default, integers must be equal.
+    """
     if is_sequence(expected) != is_sequence(actual):
-        return _row(name, expected, actual, "it is a sequence on one side only")
+        return _new_row(name, expected, actual, "it is a sequence on one side only")
     if expected.shape != actual.shape:
-        return _row(name, expected, actual, f"its shape is {list(actual.shape)}, not {list(expected.shape)}")
+        problem = f"its shape is {list(actual.shape)}, not {list(expected.shape)}"
+        return _new_row(name, expected, actual, problem)
     if is_sequence(expected):
         return _compare_sequences(name, expected, actual, tolerance)
     if is_text(expected.dtype) or is_text(actual.dtype):
@@ -65,69 +175,43 @@ def compare_arrays(name: str, expected: Array, actual: Array, tolerance: Toleran
     return _compare_numbers(name, expected, actual, tolerance)
 
 
-def _compare_numbers(name: str, expected: Array, actual: Array, tolerance: Tolerance) -> OutputRow:
-    row, coarser = _row(name, expected, actual, None), max(expected.dtype, actual.dtype, key=rtol_of)
-    rtol = rtol_of(coarser) if tolerance.rtol is None else tolerance.rtol
-    is_complex = "c" in expected.dtype.kind + actual.dtype.kind
-    with np.errstate(all="ignore"):
-        x, y = (each.astype(complex if is_complex else float) for each in (expected, actual))
-        finite = np.isfinite(x) & np.isfinite(y)
-        errors = np.where(finite, np.abs(y - x), 0.0)
-        if is_whole(expected.dtype) and is_whole(actual.dtype):  # A double cannot tell large integers apart.
-            errors = np.maximum(errors, expected != actual)
-        sizes = np.where(finite, np.abs(x), 0.0)
-        if tolerance.atol is None:
-            atol = default_atol(sizes, rtol, coarser.name, name in tolerance.probabilities)
-        else:
-            atol = np.asarray(tolerance.atol)
-        allowed = atol + rtol * sizes
-        special = ~finite & ~((x == y) | (np.isnan(x) & np.isnan(y)))
-        wrong = (errors > allowed) | special
-        excess = np.where(special, np.inf, np.where(errors > 0, errors / allowed, 0.0))
-    row["rtol"], row["compared"], row["wrong"] = rtol, int(finite.sum()), int(wrong.sum())
-    row["max_error"] = float(min(errors.max(initial=0.0), np.finfo(float).max))
-    row["excess"] = float(most) if np.isfinite(most := excess.max(initial=0.0)) else None
-    if not expected.size:
-        return row
-    at = int(np.argmax(special if special.any() else errors * wrong if row["excess"] is None else excess))
-    row["atol"] = float(np.broadcast_to(atol, expected.shape).flat[at])
-    if row["wrong"]:
-        index = [int(each) for each in np.unravel_index(at, expected.shape)]
-        row["worst"] = {"index": index, "expected": str(expected.flat[at]), "actual": str(actual.flat[at])}
-        what = "NaN or infinity on one side only" if special.any() else "beyond tolerance"
-        count = int(special.sum()) or row["wrong"]
-        row["ok"], row["problem"] = False, f"{count:,} of {expected.size:,} values are {what}"
-    return row
-
-
 def compare_outputs(
-    expected: Mapping[str, Array],
-    actual: Mapping[str, Array],
-    tolerance: Tolerance = _BY_TYPE,
+    expected: Mapping[str, Array], actual: Mapping[str, Array], tolerance: Tolerance = _DEFAULT_TOLERANCE
 ) -> list[OutputRow]:
-    """By name; those that only one side names, in order."""
-    spare = iter([name for name in actual if name not in expected])
+    """Compares the outputs of the same name. Those whose name only one side has are paired in order."""
+    unpaired_names = [name for name in actual if name not in expected]
     rows = []
     for name, array in expected.items():
-        other = name if name in actual else next(spare, None)
-        if other is None:
-            rows.append(_row(name, array, array, "only the first side has it"))
+        if name in actual:
+            rows.append(compare_arrays(name, array, actual[name], tolerance))
+        elif unpaired_names:
+            rows.append(compare_arrays(name, array, actual[unpaired_names.pop(0)], tolerance))
         else:
-            rows.append(compare_arrays(name, array, actual[other], tolerance))
-    return rows + [_row(name, actual[name], actual[name], "only the second side has it") for name in spare]
+            rows.append(_new_row(name, array, array, "only the first side has it"))
+    for name in unpaired_names:
+        rows.append(_new_row(name, actual[name], actual[name], "only the second side has it"))
+    return rows
 
 
 def outputs_agree(
-    expected: Mapping[str, Array], actual: Mapping[str, Array], tolerance: Tolerance = _BY_TYPE
+    expected: Mapping[str, Array], actual: Mapping[str, Array], tolerance: Tolerance = _DEFAULT_TOLERANCE
 ) -> bool:
+    """Says whether every output is within tolerance."""
     return all(row["ok"] for row in compare_outputs(expected, actual, tolerance))
 
 
 def outputs_verdict(
-    a: Mapping[str, Array], b: Mapping[str, Array], repeatable: bool, tolerance: Tolerance = _BY_TYPE
+    a: Mapping[str, Array],
+    b: Mapping[str, Array],
+    repeatable: bool,
+    tolerance: Tolerance = _DEFAULT_TOLERANCE,
 ) -> Outputs:
-    """`repeatable` is false if either side's outputs vary between its own runs."""
+    """Says whether the outputs of two sides agree, if that can be known.
+
+    `repeatable` is false if either side's outputs vary between its own runs. A difference then means nothing.
+    """
     rows = compare_outputs(a, b, tolerance)
     agree = all(row["ok"] for row in rows)
-    is_known = len(not_compared(rows)) < len(rows) and (agree or repeatable)
+    was_any_compared = len(not_compared(rows)) < len(rows)
+    is_known = was_any_compared and (agree or repeatable)
     return {"agree": agree if is_known else None, "rows": rows, "shared_weights": []}

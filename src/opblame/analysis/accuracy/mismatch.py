@@ -1,4 +1,4 @@
-"""What a mismatch means: which tensors to look at, and whether an op is wrong or only rounds."""
+"""Says what a mismatch means: which tensors to look at, and whether an op is wrong or only rounds."""
 
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -15,120 +15,161 @@ from opblame.model.dtypes import BF16, F16, is_sequence, is_text, is_whole
 from opblame.model.graph import Graph
 from opblame.model.op_kinds import may_draw_random_numbers
 
-_NARROW = {dtype.name: dtype.numpy for dtype in (F16, BF16)}
-_AS_SENSITIVE = 0.1
-"""An op is only ill-conditioned if a nudge to its inputs moves its result this share of the error."""
-_QUANTISING = re.compile("QLinear|(Dynamic|Fake)?Quantize")
-_FEW_LEVELS = 0.05
-_NUDGE = 4
-"""In units of the last place."""
+_NARROW_FLOATS = {dtype.name: dtype.numpy for dtype in (F16, BF16)}
+"""numpy's name for each 16-bit float, by the name that a runtime gives it."""
+_MIN_SENSITIVITY = 0.1
+"""An op is only ill-conditioned if a nudge to its inputs moves its result by this share of the error."""
+_QUANTISING_OP = re.compile("QLinear|(Dynamic|Fake)?Quantize")
+"""Matches the start of the type of an op that rounds its result to integer levels."""
+_MAX_ROUNDED_SHARE = 0.05
+"""Rounding may put this share of quantised values on the next level. Truncating would put half there."""
+_NUDGE_ULPS = 4
+"""A nudge moves each input by up to this many units in the last place."""
 
 
 def fusions(capture: Capture) -> dict[str, frozenset[str]]:
-    """For each node in a launch, all that run as one with it."""
-    found: dict[str, frozenset[str]] = {}
+    """Returns, for each node that a launch computes, all the nodes that run as one with it."""
+    fused_with: dict[str, frozenset[str]] = {}
     for launch in capture.launches:
-        names = frozenset(() if launch.inserted else (capture.nodes[node].name for node in launch.nodes))
+        if launch.inserted:
+            continue
+        names = frozenset(capture.nodes[node].name for node in launch.nodes)
         for name in names:
-            found[name] = found[name] | names if name in found else names
-    return found
+            if name in fused_with:
+                fused_with[name] |= names
+            else:
+                fused_with[name] = names
+    return fused_with
 
 
 def between_launches(def_use: DefUse, order: list[int], fused: Mapping[str, frozenset[str]]) -> Iterator[str]:
-    """The tensors that exist in memory anyway, so that a look at them need not change a fusion."""
+    """Yields the tensors that exist in memory anyway, so that a look at them need not change a fusion."""
     for index in order:
         op = def_use.ops[index]
-        group = fused.get(op.name, frozenset())
-        for name in op.outputs:
-            consumers = (def_use.ops[other].name for other in def_use.consumers(name))
-            if name in def_use.graphs[index].outputs or not group.issuperset(consumers):
-                yield name
+        fusion = fused.get(op.name, frozenset())
+        for tensor in op.outputs:
+            consumers = (def_use.ops[consumer].name for consumer in def_use.consumers(tensor))
+            if tensor in def_use.graphs[index].outputs or not fusion.issuperset(consumers):
+                yield tensor
 
 
 def random_ops(graph: Graph) -> set[str]:
-    """The nodes that may draw random numbers."""
+    """Returns the names of the nodes that may draw random numbers."""
     return {op.name for op in graph.ops if may_draw_random_numbers(op.type)}
 
 
 def tensors_behind(nodes: Collection[str], graph: Graph) -> set[str]:
-    """All that those nodes' results reach."""
-    found: set[str] = set()
+    """Returns the results of these nodes, and every tensor that depends on one."""
+    dependent: set[str] = set()
     for op in graph.ops:
-        if op.name in nodes or not found.isdisjoint(op.inputs):
-            found.update(op.outputs)
-    return found
+        if op.name in nodes or not dependent.isdisjoint(op.inputs):
+            dependent.update(op.outputs)
+    return dependent
 
 
 def refused_fusions(
     before: Mapping[str, frozenset[str]], after: Mapping[str, frozenset[str]], present: Collection[str]
 ) -> list[str]:
-    """The nodes that were fused otherwise once tensors were exposed. `present` are those of that model."""
-    return [
-        name
-        for name, group in before.items()
-        if name in after and {n for n in group if n in present} != after[name]
-    ]
+    """Returns the nodes whose fusion changed once tensors were exposed as outputs.
+
+    `present` has the nodes of the model in which they were exposed. The others do not count.
+    """
+    changed = []
+    for name, old_fusion in before.items():
+        if name not in after:
+            continue
+        expected_fusion = {node for node in old_fusion if node in present}
+        if after[name] != expected_fusion:
+            changed.append(name)
+    return changed
+
+
+def _stated_precisions(capture: Capture, names: Collection[str]) -> list[str | None]:
+    """Returns the precision that the runtime states for the whole run, and for each launch of these nodes."""
+    graph = capture.graph(GRAPH) or Graph()
+    details_by_line = {op.line: op.details for _, op in graph.walk()}
+    precisions = [capture.about.settings.get("precision")]
+    for launch in capture.launches:
+        if launch.site and any(capture.nodes[node].name in names for node in launch.nodes):
+            precisions.append(details_by_line.get(launch.site.line, {}).get("precision"))
+    return precisions
 
 
 def narrow_type(capture: Capture, names: Collection[str], result: Array) -> str | None:
-    """The float in which the runtime says that it computes those nodes, if that is a narrow one."""
-    graph = capture.graph(GRAPH) or Graph()
-    details = {op.line: op.details for _, op in graph.walk()}
-    stated = [capture.about.settings.get("precision")]
-    for launch in capture.launches:
-        if launch.site and any(capture.nodes[node].name in names for node in launch.nodes):
-            stated.append(details.get(launch.site.line, {}).get("precision"))
-    if "f32" in stated and result.dtype == np.float64 and not _NARROW.keys() & set(stated):
+    """Returns the float in which the runtime says that it computes these nodes, if that is a narrow one."""
+    precisions = _stated_precisions(capture, names)
+    for precision in precisions:
+        if precision in _NARROW_FLOATS:
+            return _NARROW_FLOATS[precision]
+    if "f32" in precisions and result.dtype == np.float64:
         return "float32"
-    return next((_NARROW[name] for name in stated if name in _NARROW), None)
+    return None
 
 
 def is_right_in(dtype: str, expected: Array, actual: Array) -> bool:
-    """Whether a result is as right as one can be whose terms were rounded to that type."""
+    """Says whether a result is as right as one can be whose terms were rounded to that type."""
     if is_sequence(expected) or is_text(expected.dtype):
         return False
-    sizes = np.abs(np.nan_to_num(expected.astype(complex), posinf=0, neginf=0))
-    rtol, typical = default_rtol(dtype), float(np.sqrt(np.mean(np.square(sizes))))
-    return compare_arrays("", expected, actual, Tolerance(rtol, rtol * typical))["ok"]
+    magnitudes = np.abs(np.nan_to_num(expected.astype(complex), posinf=0, neginf=0))
+    root_mean_square = float(np.sqrt(np.mean(np.square(magnitudes))))
+    rtol = default_rtol(dtype)
+    return compare_arrays("", expected, actual, Tolerance(rtol=rtol, atol=rtol * root_mean_square))["ok"]
 
 
 def is_rounded_level(row: OutputRow, actual: Array, types: Collection[str]) -> bool:
-    """Whether a quantised result is off by one level in a few places. Truncating would be so in half."""
-    quantises = is_whole(actual.dtype) and any(_QUANTISING.match(kind) for kind in types)
-    return quantises and row["max_error"] == 1 and row["wrong"] <= max(1, _FEW_LEVELS * actual.size)
+    """Says whether the result of ops of these types is quantised, and off by one level in a few places."""
+    is_quantised = is_whole(actual.dtype) and any(_QUANTISING_OP.match(op_type) for op_type in types)
+    max_wrong = max(1, _MAX_ROUNDED_SHARE * actual.size)
+    return is_quantised and row["max_error"] == 1 and row["wrong"] <= max_wrong
+
+
+def _neighbourhoods(def_use: DefUse) -> dict[str, set[str]]:
+    """Returns, by name, each node along with its producers and consumers."""
+    neighbourhoods = {op.name: {op.name} for op in def_use.ops}
+    for op, producers in zip(def_use.ops, def_use.predecessors, strict=True):
+        for producer in producers:
+            producer_name = def_use.ops[producer].name
+            neighbourhoods[op.name].add(producer_name)
+            neighbourhoods[producer_name].add(op.name)
+    return neighbourhoods
 
 
 def independent_sets(groups: Sequence[frozenset[str]], def_use: DefUse) -> list[list[frozenset[str]]]:
     """Sorts groups of nodes into a few sets in which none feeds another, so that one piece can hold a set."""
-    neighbours: dict[str, set[str]] = {op.name: {op.name} for op in def_use.ops}
-    for op, producers in zip(def_use.ops, def_use.predecessors, strict=True):
-        for producer in producers:
-            neighbours[op.name].add(def_use.ops[producer].name)
-            neighbours[def_use.ops[producer].name].add(op.name)
+    neighbourhoods = _neighbourhoods(def_use)
     sets: list[list[frozenset[str]]] = []
-    near: list[set[str]] = []
+    blocked_by_set: list[set[str]] = []
     for group in groups:
-        index = next((at for at, taken in enumerate(near) if taken.isdisjoint(group)), len(sets))
-        if index == len(sets):
-            sets.append([])
-            near.append(set())
-        sets[index].append(group)
-        near[index].update(*(neighbours.get(name, ()) for name in group))
+        neighbourhood = {node for name in group for node in neighbourhoods.get(name, ())}
+        for members, blocked in zip(sets, blocked_by_set, strict=True):
+            if blocked.isdisjoint(group):
+                members.append(group)
+                blocked.update(neighbourhood)
+                break
+        else:
+            sets.append([group])
+            blocked_by_set.append(neighbourhood)
     return sets
 
 
 def nudged(array: Array, random: np.random.Generator, narrow: str | None) -> Array:
+    """Returns floats with their last digits changed at random: those of `narrow`, if that type is given."""
     if is_whole(array.dtype) or is_text(array.dtype) or is_sequence(array):
         return array
-    steps = _NUDGE * epsilon(narrow or array.dtype.name) * random.uniform(-1, 1, array.shape)
+    relative_steps = _NUDGE_ULPS * epsilon(narrow or array.dtype.name) * random.uniform(-1, 1, array.shape)
+    wide_type = complex if array.dtype.kind == "c" else float
     with np.errstate(all="ignore"):
-        return np.asarray(array.astype(complex if array.dtype.kind == "c" else float) * (1 + steps)).astype(
-            array.dtype
-        )
+        moved = np.asarray(array.astype(wide_type) * (1 + relative_steps))
+        return moved.astype(array.dtype)
 
 
 def is_ill_conditioned(local: OutputRow, redone: Array, shaken: Array, tolerance: Tolerance) -> bool:
-    """`local` sets the op against the reference on equal inputs. `shaken` is the reference on nudged ones."""
+    """Says whether nudging an op's inputs moves the reference's result about as far as the op is off.
+
+    `local` sets the op against the reference on equal inputs. `redone` is the reference's result on those
+    inputs, and `shaken` its result on nudged ones.
+    """
     moved = compare_arrays(local["name"], redone, shaken, tolerance)
-    by_size = (moved["max_error"] or 0) >= _AS_SENSITIVE * (local["max_error"] or np.inf)
-    return not moved["ok"] and by_size and moved["wrong"] >= _AS_SENSITIVE * local["wrong"]
+    moves_as_far = (moved["max_error"] or 0) >= _MIN_SENSITIVITY * (local["max_error"] or np.inf)
+    moves_as_many = moved["wrong"] >= _MIN_SENSITIVITY * local["wrong"]
+    return not moved["ok"] and moves_as_far and moves_as_many
