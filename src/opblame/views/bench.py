@@ -1,45 +1,64 @@
-from opblame.analysis.results.runs import Bench
+"""Draws the answer of `bench` in the terminal."""
+
+from opblame.analysis.results.runs import Bench, Load
 from opblame.model.text import milliseconds, plural, size
 from opblame.views.screen import Column, Screen
 from opblame.views.shared_parts import overhead, run_title
 
 _LATENCIES = ("min", "p50", "p90", "p99", "max")
+_OPTIONAL_LATENCIES = ("min", "max")
+"""A narrow terminal may leave these columns out."""
+
+
+def _headline(result: Bench) -> str:
+    best = max(result["rows"], key=lambda row: row["per_second"])
+    latency = f"{milliseconds(result['latency_ms'])} ms per inference{overhead(result['call_overhead_ms'])}"
+    throughput = f"{milliseconds(best['per_second'])} inferences a second"
+    if len(result["rows"]) > 1:
+        throughput += f" with {best['requests']} in flight"
+    return f"{run_title(result)}: {latency}, {throughput}"
+
+
+def _columns() -> list[Column]:
+    return [
+        Column("in flight", right=True),
+        Column("per s", right=True),
+        *(Column(f"{name} ms", right=True, optional=name in _OPTIONAL_LATENCIES) for name in _LATENCIES),
+        Column("CPU", right=True),
+        Column("count", right=True),
+    ]
+
+
+def _cells(row: Load) -> list[str]:
+    return [
+        str(row["requests"]),
+        milliseconds(row["per_second"]),
+        *(milliseconds(row["latency_ms"][name]) for name in _LATENCIES),
+        f"{row['cpu_percent']:.0f}%",
+        f"{row['inferences']:,}",
+    ]
+
+
+def _memory_text(result: Bench) -> str:
+    text = f"memory: {size(result['resident_bytes'])} while running"
+    if result["peak_bytes"]:
+        text += f", and {size(result['peak_bytes'])} at the peak, loading included"
+    return text
 
 
 def draw_bench(screen: Screen, result: Bench) -> None:
+    """Draws the latency and throughput of each load test, and what the process used."""
     rows = result["rows"]
-    best = max(rows, key=lambda row: row["per_second"])
-    rate = f"{milliseconds(best['per_second'])} a second" + f" with {best['requests']} in flight" * (
-        len(rows) > 1
-    )
-    screen.paragraph(
-        f"{run_title(result)}: {milliseconds(result['latency_ms'])} ms per inference"
-        f"{overhead(result['call_overhead_ms'])}, {rate}",
-        "bold",
-    )
-    titles = ("in flight", "per s", *(f"{name} ms" for name in _LATENCIES), "CPU", "count")
+    screen.paragraph(_headline(result), "bold")
     screen.line()
-    screen.table(
-        [Column(title, right=True, optional=title[:3] in ("min", "max")) for title in titles],
-        [
-            [
-                str(row["requests"]),
-                milliseconds(row["per_second"]),
-                *(milliseconds(row["latency_ms"][name]) for name in _LATENCIES),
-                f"{row['cpu_percent']:.0f}%",
-                f"{row['inferences']:,}",
-            ]
-            for row in rows
-        ],
-    )
+    screen.table(_columns(), [_cells(row) for row in rows])
     screen.line()
     for row in rows:
         cores = " ".join(f"{percent:.0f}%" for percent in row["core_percent"])
-        screen.paragraph(f"each core, with {row['requests']} in flight: {cores}")
+        screen.paragraph(f"use of each core, with {row['requests']} in flight: {cores}")
     warm_ups = plural(sum(row["warm_up_inferences"] for row in rows), "inference")
     screen.paragraph(
         f"not counted: the first inference, {milliseconds(result['first_ms'])} ms, and {warm_ups} of warm-up"
     )
-    peak = f", and {size(result['peak_bytes'])} at the peak, loading included" if result["peak_bytes"] else ""
-    screen.paragraph(f"memory: {size(result['resident_bytes'])} while running{peak}")
+    screen.paragraph(_memory_text(result))
     screen.notes(result["notes"])

@@ -1,14 +1,18 @@
-"""The answers of `diff` and `compare`, for a terminal, a spreadsheet or a pull request."""
+"""Lays out the answers of `diff` and `compare` for a terminal, a pull request or a spreadsheet.
+
+An answer first becomes a `Page`, which holds its sentences and the rows to show. `diff_page` makes one for
+`diff`, and `views/comparison.py` for `compare`.
+"""
 
 import heapq
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from opblame.analysis.changes.cause_text import cause_text, value_text
-from opblame.analysis.results.changes import Change, Changes, Diff, DiffSide, Verdict
+from opblame.analysis.results.changes import DECIDED, Change, Changes, Diff, DiffSide, PeakChange, Verdict
 from opblame.formats.markdown import escaped
 from opblame.model.notes import Alarm, plain_notes
-from opblame.model.text import milliseconds, some
+from opblame.model.text import milliseconds, plural, some
 from opblame.views.screen import Column, Screen, Style
 from opblame.views.spreadsheet import csv_text
 
@@ -18,168 +22,297 @@ DIFF_CSV_KEYS = (
 )
 
 _STYLES: dict[str, Style] = {"slower": "hot", "faster": "added", "inconclusive": "dim", "same": "dim"}
-_DECIDED = ("slower", "faster")
-_ORDER: tuple[Verdict, ...] = ("slower", "faster", "added", "removed", "inconclusive", "same")
-_ROWS, _FEWEST_ROWS, _POOLS = 25, 10, 5
-_WORTH_A_ROW = 0.005
-_EXPLAINED = 3
+_VERDICT_ORDER: tuple[Verdict, ...] = ("slower", "faster", "added", "removed", "inconclusive", "same")
+_TIME_TITLES = ("lost ms", "A ms", "B ms")
+_OPTIONAL_TITLES = ("A ms", "B ms")
+"""A narrow terminal may leave these columns out."""
+_TEXT_TITLES = ("verdict", "what", "cause")
+_CAUSE_INDENT = " " * 11
+
+_MIN_ROWS = 10
+_MAX_ROWS = 25
+_MAX_POOLS = 5
+_MAX_NODE_NAMES = 5
+_MIN_ROW_SHARE = 0.005
+"""A row without a verdict earns a place in the table if it moved by this share of A's time."""
+_FULLY_EXPLAINED_ROWS = 3
 """So many rows have their causes in full, and the others as much as fits a line."""
+_MIN_CONFIRMED_SHARE = 0.0005
+"""The sum of the changes beyond noise is given from this share of A's time, which prints as 0.1%."""
+_MAX_UNCONFIRMED_SHARE = 0.25
+"""B is only called slower or faster overall if at most this share of the change in total may be noise."""
 
 
 class Table(NamedTuple):
+    """Some rows of a comparison that are shown together."""
+
     title: str
     rows: list[Change]
     hidden: int
+    """How many more rows there are."""
 
 
 class Page(NamedTuple):
+    """What is shown of a comparison, in whatever format."""
+
     result: Changes
     headline: str
     summary: list[str]
+    """The lines between the headline and the tables."""
     tables: list[Table]
     closing: list[str]
+    """The lines after the tables."""
     ratio_titles: tuple[str, ...]
+    """The titles of the columns in which `diff` and `compare` differ."""
     ratio_cells: Callable[[Change], list[str]]
+    """Gives a row's cells in those columns."""
 
     @property
-    def titles(self) -> tuple[str, ...]:
-        return ("lost ms", "A ms", "B ms", *self.ratio_titles, "verdict", "what", "cause")
+    def figure_titles(self) -> tuple[str, ...]:
+        """Returns the titles of the columns that hold numbers."""
+        return (*_TIME_TITLES, *self.ratio_titles)
 
 
-def _causes(row: Change, result: Changes) -> str:
-    ordered = sorted(row["causes"], key=lambda cause: cause["kind"] != "calls")  # The line may be cut.
-    own = "; ".join(cause_text(cause) for cause in ordered if cause not in result["causes"])
-    return own or (row["why"] or "")
+def _lost_ms(row: Change) -> float:
+    return row["b_ms"] - row["a_ms"]
 
 
-def _cells(row: Change, page: Page) -> list[str]:
-    lost = row["b_ms"] - row["a_ms"]
-    return [
-        f"{'-' if lost < 0 else '+'}{milliseconds(abs(lost))}",
-        milliseconds(row["a_ms"]) if row["a_calls"] else "",
-        milliseconds(row["b_ms"]) if row["b_calls"] else "",
-        *page.ratio_cells(row),
-        row["verdict"],
-        row["name"],
-        _causes(row, page.result),
-    ]
+def notability(row: Change) -> tuple[bool, float]:
+    """Returns a key that sorts the rows with a verdict first, and then those that moved most."""
+    return row["verdict"] not in DECIDED, -abs(_lost_ms(row))
 
 
-def _notable(rows: Sequence[Change], most: int | None) -> list[Change]:
-    """Those with a verdict, then those that moved most; in their own order."""
-    if most is None or len(rows) <= most:
-        return list(rows)
-    ranks = [
-        (row["verdict"] not in _DECIDED, -abs(row["b_ms"] - row["a_ms"]), i) for i, row in enumerate(rows)
-    ]
-    return [rows[index] for index in sorted(rank[2] for rank in heapq.nsmallest(most, ranks))]
+def _most_notable(rows: Sequence[Change], count: int) -> list[Change]:
+    """Returns that many of the most notable rows, in their own order."""
+    indexes = heapq.nsmallest(count, range(len(rows)), key=lambda index: notability(rows[index]))
+    return [rows[index] for index in sorted(indexes)]
 
 
-def tables(
+def choose_tables(
     result: Changes, rows: Sequence[Change], pooled: Sequence[Change], everything: bool
-) -> Iterator[Table]:
-    pools = [row for row in pooled if row["verdict"] in _DECIDED or everything]
-    least = _WORTH_A_ROW * result["a"]["total_ms"]
-    worth = sum(row["verdict"] in _DECIDED or abs(row["b_ms"] - row["a_ms"]) >= least for row in rows)
-    shown = _notable(rows, None if everything else min(_ROWS, max(_FEWEST_ROWS, worth)))
-    yield Table("", shown, len(rows) - len(shown))
-    if pools:
-        yield Table("Small ones, pooled by type", _notable(pools, None if everything else _POOLS), 0)
+) -> list[Table]:
+    """Returns the table of rows, and that of pools if there is one. Without `everything`, both are cut."""
+    if everything:
+        shown_rows = list(rows)
+        shown_pools = list(pooled)
+    else:
+        min_ms = _MIN_ROW_SHARE * result["a"]["total_ms"]
+        notable_count = sum(1 for row in rows if row["verdict"] in DECIDED or abs(_lost_ms(row)) >= min_ms)
+        shown_rows = _most_notable(rows, min(_MAX_ROWS, max(_MIN_ROWS, notable_count)))
+        shown_pools = _most_notable([pool for pool in pooled if pool["verdict"] in DECIDED], _MAX_POOLS)
+
+    tables = [Table("", shown_rows, hidden=len(rows) - len(shown_rows))]
+    if shown_pools:
+        tables.append(Table("Small rows, pooled by type", shown_pools, hidden=0))
+    return tables
+
+
+def percent_text(fraction: float) -> str:
+    """Returns the size of a change in percent, with a decimal only below 10%."""
+    size = abs(fraction)
+    return f"{size:.1%}" if round(100 * size, 1) < 10 else f"{size:,.0%}"
+
+
+def ratio_text(ratio: float | None) -> str:
+    """Returns the cell for a ratio."""
+    return "" if ratio is None else f"{ratio:.2f}x"
 
 
 def counts_text(result: Changes) -> str:
-    return ", ".join(f"{result['counts'][word]:,} {word}" for word in _ORDER if word in result["counts"])
+    """Returns how many rows have each verdict, such as `2 slower, 7 same`."""
+    counts = result["counts"]
+    return ", ".join(f"{counts[verdict]:,} {verdict}" for verdict in _VERDICT_ORDER if verdict in counts)
+
+
+def slower_rows_text(result: Changes) -> str:
+    """Returns the sentence that counts the slower rows, or nothing if there are none."""
+    slower = result["counts"].get("slower", 0)
+    if not slower:
+        return ""
+    verb = "is" if slower == 1 else "are"
+    return f"{slower:,} of {plural(sum(result['counts'].values()), 'row')} {verb} slower."
+
+
+def _peak_text(peak: PeakChange) -> str:
+    subject = "The estimated peak of memory" if peak["estimated"] else "The peak of memory"
+    text = f"{subject} goes from {peak['a_bytes']:,} to {peak['b_bytes']:,} bytes"
+    if peak["a_bytes"]:
+        text += f" ({peak['b_bytes'] / peak['a_bytes'] - 1:+.1%})"
+    return text
 
 
 def common_summary(result: Changes, describe: Callable[[DiffSide], str]) -> Iterator[str]:
-    yield from (f"A is {describe(result['a'])}", f"B is {describe(result['b'])}")
+    """Yields the lines that say what the sides are, and how they differ as a whole."""
+    yield f"A is {describe(result['a'])}"
+    yield f"B is {describe(result['b'])}"
     if result["causes"]:
-        yield "In all of B: " + "; ".join(map(cause_text, result["causes"]))
-    if (peak := result.get("peak")) and (old := peak["a_bytes"]) != (new := peak["b_bytes"]):
-        how = "estimated " * peak["estimated"]
-        yield f"The {how}peak of memory goes from {old:,} to {new:,} bytes" + (
-            f" ({new / old - 1:+.1%})" if old else ""
-        )
-    for word, nodes in (("adds", result["added_nodes"]), ("lacks", result["removed_nodes"])):
-        if nodes:
-            yield f"B {word} {some(nodes, 5)}"
+        yield "Changed for the whole run: " + "; ".join(map(cause_text, result["causes"]))
+    peak = result.get("peak")
+    if peak and peak["a_bytes"] != peak["b_bytes"]:
+        yield _peak_text(peak)
+    if result["added_nodes"]:
+        yield f"B adds {some(result['added_nodes'], _MAX_NODE_NAMES)}"
+    if result["removed_nodes"]:
+        yield f"B lacks {some(result['removed_nodes'], _MAX_NODE_NAMES)}"
 
 
-def _side(side: DiffSide) -> str:
-    setup = f" on {side['setup']}" if side["latency_ms"] else ""
-    return f"{some(side['names'], 2)}{setup}: {milliseconds(side['total_ms'])} ms" + " per inference" * bool(
-        setup
-    )
+def _describe_diff_side(side: DiffSide) -> str:
+    names = some(side["names"], 2)
+    if side["latency_ms"]:  # Only a recording has one.
+        return f"{names} on {side['setup']}: {milliseconds(side['total_ms'])} ms per inference"
+    return f"{names}: {milliseconds(side['total_ms'])} ms"
 
 
-def _headline(result: Diff) -> str:
-    if not result["rows"] and not (result["a"]["total_ms"] and result["b"]["total_ms"]):
-        return "Only memory is compared, since a side has no times"
+def _confirmed_share(result: Diff) -> float:
+    """Returns the sum of the changes beyond noise as a share of A's time, or 0 if it is tiny."""
+    a_ms = result["a"]["total_ms"]
+    share = result["confirmed_ms"] / a_ms if a_ms else 0.0
+    return share if abs(share) > _MIN_CONFIRMED_SHARE else 0.0
+
+
+def _total_change(result: Diff) -> float:
+    """Returns how far B's total time is above A's, as a fraction."""
+    a_ms = result["a"]["total_ms"]
+    return result["b"]["total_ms"] / a_ms - 1 if a_ms else 0.0
+
+
+def _overall_text(result: Diff) -> str:
+    """Returns the sentence that calls B slower or faster overall, or nothing if that is not known.
+
+    The totals also differ by noise and by the lengths of the runs. So the changes beyond noise must bear
+    their difference out.
+    """
+    confirmed = _confirmed_share(result)
+    measured = _total_change(result)
+    if not confirmed or abs(measured - confirmed) > _MAX_UNCONFIRMED_SHARE * abs(measured):
+        return ""
+    return f"B is {percent_text(measured)} {'slower' if measured > 0 else 'faster'} overall."
+
+
+def _diff_headline(result: Diff) -> str:
+    has_times = result["a"]["total_ms"] and result["b"]["total_ms"]
+    if not result["rows"] and not has_times:
+        return "Only memory is compared, since a side has no times."
     if result["unmeasured"]:
-        return f"No verdict, since not all of the work was measured. In the rest: {counts_text(result)}"
+        return "No verdict, since not all of the work was measured."
+
+    overall = _overall_text(result)
+    slower_rows = slower_rows_text(result)
+    change = _total_change(result)
+    if slower_rows and change and not overall:
+        # The slower rows alone would mislead where B takes less time in all.
+        overall = f"B's total time is {percent_text(change)} {'above' if change > 0 else 'below'} A's."
+
+    sentences = [overall, slower_rows]
     if result["outside_ms"]:
-        amount = milliseconds(result["outside_ms"])
-        return f"B spends {amount} ms more outside its launches. Of those: {counts_text(result)}"
-    slower = [row for row in result["pooled"] if row["verdict"] == "slower"]
-    if "slower" not in result["counts"]:
-        start = "Small things are slower when pooled" if slower else "Nothing is slower beyond noise"
-        return f"{start}: {counts_text(result)}"
-    return f"B is slower in places: {counts_text(result)}"
+        sentences.insert(0, f"B spends {milliseconds(result['outside_ms'])} ms more outside its launches.")
+    elif not slower_rows:
+        if any(pool["verdict"] == "slower" for pool in result["pooled"]):
+            sentences.append("Small rows are slower when they are pooled by type.")
+        elif overall:
+            sentences.append("No row is slower per call, beyond noise.")
+        else:
+            sentences.append("Nothing is slower beyond noise.")
+    return " ".join(sentence for sentence in sentences if sentence)
 
 
-def _closing(result: Diff) -> Iterator[str]:
-    confirmed, total = result["confirmed_ms"], result["a"]["total_ms"]
-    if abs(confirmed) > 0.0005 * total > 0:
-        word = "add" if confirmed > 0 else "save"
-        amount = f"{milliseconds(abs(confirmed))} ms, {abs(confirmed) / total:.1%} of A"
-        yield f"Changes beyond noise {word} {amount}."
-    if drift := result["drift"]:
+def _diff_closing(result: Diff) -> Iterator[str]:
+    if result["counts"]:
+        yield f"Rows: {counts_text(result)}."
+    share = _confirmed_share(result)
+    if share:
+        verb = "add" if share > 0 else "save"
+        ms = milliseconds(abs(result["confirmed_ms"]))
+        yield f"Changes beyond noise {verb} {ms} ms, {abs(share):.1%} of A's time."
+    drift = result["drift"]
+    if drift:
         moved = f"{drift['ratio'] - 1:+.0%}, give or take {drift['spread'] - 1:.0%}"
         yield f"Noise: the fastest calls of {drift['unchanged']:,} unchanged rows moved by {moved}."
 
 
 def diff_page(result: Diff, everything: bool = False) -> Page:
+    """Returns the page for an answer of `diff`. With `everything`, its tables have all rows."""
     return Page(
         result,
-        _headline(result),
-        list(common_summary(result, _side)),
-        list(tables(result, result["rows"], result["pooled"], everything)),
-        list(_closing(result)),
-        ("per call",),
-        lambda row: ["" if row["ratio"] is None else f"{row['ratio']:.2f}x"],
+        headline=_diff_headline(result),
+        summary=list(common_summary(result, _describe_diff_side)),
+        tables=choose_tables(result, result["rows"], result["pooled"], everything),
+        closing=list(_diff_closing(result)),
+        ratio_titles=("per call",),
+        ratio_cells=lambda row: [ratio_text(row["ratio"])],
     )
+
+
+def _figure_cells(row: Change, page: Page) -> list[str]:
+    lost_ms = _lost_ms(row)
+    sign = "-" if lost_ms < 0 else "+"
+    return [
+        f"{sign}{milliseconds(abs(lost_ms))}",
+        milliseconds(row["a_ms"]) if row["a_calls"] else "",
+        milliseconds(row["b_ms"]) if row["b_calls"] else "",
+        *page.ratio_cells(row),
+    ]
+
+
+def _explanation(row: Change, result: Changes) -> str:
+    """Returns the row's own causes, or if it has none, why it is inconclusive."""
+    causes = [cause for cause in row["causes"] if cause not in result["causes"]]
+    causes.sort(key=lambda cause: cause["kind"] != "calls")  # The line may be cut, so that one comes first.
+    return "; ".join(map(cause_text, causes)) or row["why"] or ""
 
 
 def _draw_rows(screen: Screen, rows: Sequence[Change], page: Page) -> None:
-    """A terminal has no room for a name and its causes on one line."""
-    *figures, verdict, what, cause = page.titles
-    columns = [Column(title, right=True, optional=screen.is_narrow and title[1] == " ") for title in figures]
-    columns.append(Column(verdict))
-    columns += [Column(title, shrink="end") for title in ([what] if screen.width else [what, cause])]
-    cells, start = [_cells(row, page) for row in rows], len(screen.lines) + 1
-    screen.table(
-        columns, [row[: len(columns)] for row in cells], [_STYLES.get(row["verdict"], "") for row in rows]
-    )
-    if screen.width:
-        drawn, screen.lines[start:] = screen.lines[start:], []
-        for line, row, (*_, text) in zip(drawn, rows, cells, strict=True):
-            screen.lines.append(line)
-            if row["verdict"] in _DECIDED and row in rows[:_EXPLAINED] and text:
-                screen.paragraph(text, indent=" " * 11)
-            elif text and text != row["why"]:
-                screen.line(f"{'':11}{text}", "" if row["verdict"] in _DECIDED else "dim")
+    columns = [
+        Column(title, right=True, optional=screen.is_narrow and title in _OPTIONAL_TITLES)
+        for title in page.figure_titles
+    ]
+    columns += [Column("verdict"), Column("what", shrink="end")]
+    cells = [[*_figure_cells(row, page), row["verdict"], row["name"]] for row in rows]
+    styles = [_STYLES.get(row["verdict"], "") for row in rows]
+    if not screen.width:  # Lines may be of any length, so the causes fit in a column.
+        columns.append(Column("cause", shrink="end"))
+        for row, row_cells in zip(rows, cells, strict=True):
+            row_cells.append(_explanation(row, page.result))
+        screen.table(columns, cells, styles)
+        return
+
+    # A terminal has no room for a name and its causes on one line. So the table's lines are taken off the
+    # screen, and put back with the causes between them.
+    first_row_line = len(screen.lines) + 1
+    screen.table(columns, cells, styles)
+    row_lines = screen.lines[first_row_line:]
+    del screen.lines[first_row_line:]
+    for position, (row, line) in enumerate(zip(rows, row_lines, strict=True)):
+        screen.lines.append(line)
+        _draw_causes(screen, row, page.result, in_full=position < _FULLY_EXPLAINED_ROWS)
+
+
+def _draw_causes(screen: Screen, row: Change, result: Changes, in_full: bool) -> None:
+    """Draws a row's causes below it."""
+    text = _explanation(row, result)
+    if not text:
+        return
+    is_decided = row["verdict"] in DECIDED
+    if is_decided and in_full:
+        screen.paragraph(text, indent=_CAUSE_INDENT)
+    elif text != row["why"]:
+        screen.line(_CAUSE_INDENT + text, "" if is_decided else "dim")
 
 
 def draw_page(screen: Screen, page: Page) -> None:
+    """Draws a comparison in the terminal."""
     result = page.result
     screen.paragraph(page.headline, "bold")
     for line in page.summary:
         screen.paragraph(line, "hot" if isinstance(line, Alarm) else "", "  ")
-    for title, rows, hidden in page.tables:
-        screen.heading(title) if title else screen.line()
-        _draw_rows(screen, rows, page)
-        if hidden:
-            screen.line(f"  and {hidden:,} more; --max 0 has all", "dim")
+    for table in page.tables:
+        if table.title:
+            screen.heading(table.title)
+        else:
+            screen.line()
+        _draw_rows(screen, table.rows, page)
+        if table.hidden:
+            screen.line(f"  and {table.hidden:,} more; --max 0 has all", "dim")
     screen.line()
     for line in page.closing:
         screen.paragraph(line)
@@ -188,28 +321,55 @@ def draw_page(screen: Screen, page: Page) -> None:
         screen.paragraph(f"FAILED: {some(result['failures'], 1)}", "hot")
 
 
+def _markdown_row(cells: Sequence[str]) -> str:
+    return f"| {' | '.join(cells)} |"
+
+
+def _markdown_table(table: Table, page: Page) -> Iterator[str]:
+    """Yields a table's lines, with its figures aligned to the right."""
+    if table.title:
+        yield f"**{table.title}**"
+        yield ""
+    yield _markdown_row([*page.figure_titles, *_TEXT_TITLES])
+    yield "|--:" * len(page.figure_titles) + "|---" * len(_TEXT_TITLES) + "|"
+    for row in table.rows:
+        figures = [escaped(cell) for cell in _figure_cells(row, page)]
+        verdict = "**slower**" if row["verdict"] == "slower" else escaped(row["verdict"])
+        yield _markdown_row(
+            [*figures, verdict, escaped(row["name"]), escaped(_explanation(row, page.result))]
+        )
+    if table.hidden:
+        yield ""
+        yield f"And {table.hidden:,} more."
+
+
 def markdown(page: Page) -> str:
+    """Returns a comparison as Markdown, for a pull request."""
     result = page.result
     lines = [f"> **{escaped(alarm)}**\n" for alarm in result["alarms"]]
-    lines += [f"### {escaped(page.headline)}", "", *(f"- {escaped(line)}" for line in page.summary)]
-    lines += [f"- **Failed:** {escaped(some(result['failures']))}"] * bool(result["failures"])
-    rule = "|--:" * (len(page.titles) - 3) + "|---|---|---|"
-    for title, rows, hidden in page.tables:
-        lines += ["", *[f"**{title}**", ""] * bool(title), f"| {' | '.join(page.titles)} |", rule]
-        for row in rows:
-            cells = list(map(escaped, _cells(row, page)))
-            cells[-3] = f"**{cells[-3]}**" if row["verdict"] == "slower" else cells[-3]
-            lines.append(f"| {' | '.join(cells)} |")
-        lines += ["", f"And {hidden:,} more."] * bool(hidden)
-    return "\n".join(
-        [*lines, "", *(f"- {escaped(line)}" for line in (*page.closing, *plain_notes(result["notes"])))]
-    ).rstrip()
+    lines += [f"### {escaped(page.headline)}", ""]
+    lines += [f"- {escaped(line)}" for line in page.summary]
+    if result["failures"]:
+        lines.append(f"- **Failed:** {escaped(some(result['failures']))}")
+    for table in page.tables:
+        lines += ["", *_markdown_table(table, page)]
+    lines.append("")
+    lines += [f"- {escaped(line)}" for line in (*page.closing, *plain_notes(result["notes"]))]
+    return "\n".join(lines).rstrip()
+
+
+def _csv_cell(value: object) -> object:
+    return " ".join(map(str, value)) if isinstance(value, list) else value
 
 
 def as_csv(changes: Sequence[Mapping[str, Any]], keys: Sequence[str]) -> str:
+    """Returns the rows as CSV, with a column for each key and a last one for their causes in full."""
     rows: list[Sequence[object]] = [[*keys, "causes"]]
-    for row in changes:
-        causes = "; ".join(f"{c['kind']} {value_text(c['a'])} => {value_text(c['b'])}" for c in row["causes"])
-        values = (" ".join(map(str, row[key])) if isinstance(row[key], list) else row[key] for key in keys)
-        rows.append([*values, causes])
+    for change in changes:
+        causes = [
+            f"{cause['kind']} {value_text(cause['a'])} => {value_text(cause['b'])}"
+            for cause in change["causes"]
+        ]
+        cells = [_csv_cell(change[key]) for key in keys]
+        rows.append([*cells, "; ".join(causes)])
     return csv_text(rows, "\n").removesuffix("\n")

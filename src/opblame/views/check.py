@@ -1,49 +1,73 @@
+"""Draws the answer of `check` in the terminal."""
+
 from opblame.analysis.results.runs import Checked, FirstBad, OutputRow
 from opblame.model.tensors import shape_text
 from opblame.model.text import plural, some
 from opblame.views.reproducer import draw_repro
-from opblame.views.screen import Column, Screen
+from opblame.views.screen import Column, Screen, Style
 
-_CAUSES = {
+_CAUSE_TEXTS = {
     "wrong op": "It computes a wrong result",
     "wrong fusion": "Its fusion computes a wrong result",
-    "rounding": "That is rounding",
+    "rounding": "Rounding alone explains it",
 }
-_SPECIAL = ("nan", "inf", "-inf")
+_NOT_FINITE = ("nan", "inf", "-inf")
+
+_COLUMNS = (
+    Column("output", shrink="middle"),
+    Column("type", optional=True),
+    Column("largest error", right=True),
+    Column("of tolerance", right=True),
+    Column("rtol", right=True, optional=True),
+    Column("atol", right=True, optional=True),
+    Column("", shrink="end"),
+)
+
+
+def _status(row: OutputRow) -> str:
+    if row["problem"]:
+        return row["problem"]
+    return "agrees" if row["compared"] else "not compared"
 
 
 def _cells(row: OutputRow) -> list[str]:
-    error = "" if row["max_error"] is None else f"{row['max_error']:.2g}"
-    used = "" if row["excess"] is None else f"{row['excess']:.2g}x"
-    kind = row["dtype"] + shape_text(tuple(row["shape"]))
     return [
         row["name"],
-        kind,
-        error,
-        used,
+        row["dtype"] + shape_text(tuple(row["shape"])),
+        "" if row["max_error"] is None else f"{row['max_error']:.2g}",
+        "" if row["excess"] is None else f"{row['excess']:.2g}x",
         f"{row['rtol']:.2g}",
         f"{row['atol']:.2g}",
-        row["problem"] or ("agrees" if row["compared"] else "not compared"),
+        _status(row),
     ]
 
 
-def _draw_first_bad(screen: Screen, bad: FirstBad) -> None:
-    others, tensor = [name for name in bad["nodes"] if name != bad["node"]], bad["tensor"]
-    fused = f", fused with {some(others)}" if others else ""
-    screen.paragraph(f"The first node beyond tolerance is {bad['type']} {bad['node']}{fused}.", "hot")
-    screen.paragraph(f"{_CAUSES[bad['cause']]}: {bad['why']}.")
-    if worst := tensor["worst"]:
+def _draw_first_bad(screen: Screen, first_bad: FirstBad) -> None:
+    """Names the first node beyond tolerance, says why it is, and shows its worst value."""
+    node = f"{first_bad['type']} {first_bad['node']}"
+    fused_nodes = [name for name in first_bad["nodes"] if name != first_bad["node"]]
+    if fused_nodes:
+        node += f", fused with {some(fused_nodes)}"
+    screen.paragraph(f"The first node beyond tolerance is {node}.", "hot")
+    screen.paragraph(f"{_CAUSE_TEXTS[first_bad['cause']]}: {first_bad['why']}.")
+
+    tensor = first_bad["tensor"]
+    worst = tensor["worst"]
+    if not worst:
+        return
+    screen.paragraph(
+        f"At index {worst['index']} of {tensor['name']} it gives {worst['actual']}, "
+        f"where the reference gives {worst['expected']}."
+    )
+    if worst["expected"] in _NOT_FINITE:
         screen.paragraph(
-            f"At {worst['index']} of {tensor['name']} it gives {worst['actual']}, for {worst['expected']}."
+            "The reference has no finite number there: check that the inputs are valid, or give --inputs."
         )
-        if worst["expected"] in _SPECIAL:
-            screen.paragraph(
-                "The reference has no number there: check that the inputs are valid, or give --inputs."
-            )
 
 
 def _headline(result: Checked) -> str:
-    tested, reference = f"{result['model']} on {result['setup']}", result["against"]
+    tested = f"{result['model']} on {result['setup']}"
+    reference = result["against"]
     if result["ok"]:
         return f"{tested} agrees with {reference}"
     if result["cause"] == "rounding":
@@ -54,23 +78,18 @@ def _headline(result: Checked) -> str:
 
 
 def draw_check(screen: Screen, result: Checked, again: str) -> None:
-    """`again` is the command that would write the reproducer."""
+    """Draws the verdict, the first bad node and a row for each output.
+
+    `again` is the command that would write a reproducer.
+    """
     screen.paragraph(_headline(result), "bold")
-    if bad := result["first_bad"]:
-        _draw_first_bad(screen, bad)
+    first_bad = result["first_bad"]
+    if first_bad:
+        _draw_first_bad(screen, first_bad)
+
     screen.line()
-    titles = ("largest error", "of tolerance", "rtol", "atol")
-    columns = [Column(title, right=True, optional=title.endswith("tol")) for title in titles]
-    screen.table(
-        [
-            Column("output", shrink="middle"),
-            Column("type", optional=True),
-            *columns,
-            Column("", shrink="end"),
-        ],
-        [_cells(row) for row in result["rows"]],
-        ["" if row["ok"] else "hot" for row in result["rows"]],
-    )
+    styles: list[Style] = ["" if row["ok"] else "hot" for row in result["rows"]]
+    screen.table(list(_COLUMNS), [_cells(row) for row in result["rows"]], styles)
     if result["dumped"]:
         screen.line()
         screen.paragraph(
@@ -79,7 +98,7 @@ def draw_check(screen: Screen, result: Checked, again: str) -> None:
     if result["repro"]:
         screen.line()
         draw_repro(screen, result["repro"])
-    elif bad and bad["cause"] != "rounding":
+    elif first_bad and first_bad["cause"] != "rounding":
         screen.heading("For a reproducer")
         screen.line(f"  {again}", whole=True)
     screen.notes(result["notes"])

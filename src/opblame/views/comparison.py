@@ -1,111 +1,228 @@
-"""The answer of `compare`, as the page that `views/changes.py` draws."""
+"""Turns the answer of `compare` into the page that `views/changes.py` lays out."""
 
 from collections.abc import Iterator
 
 from opblame.analysis.changes.cause_text import cause_text
-from opblame.analysis.results.changes import Change, ComparedRow, Comparison, DiffSide
+from opblame.analysis.results.changes import (
+    DECIDED,
+    ENOUGH_ROUNDS,
+    NO_CHANGE,
+    Cause,
+    Change,
+    Comparison,
+    DiffSide,
+    EndToEnd,
+    Verdict,
+)
 from opblame.analysis.results.runs import Outputs, not_compared
+from opblame.experiment.reproducers.readme import verdict_text
 from opblame.model.notes import Alarm
 from opblame.model.text import milliseconds, plural, some
-from opblame.views.changes import Page, common_summary, counts_text, tables
-from opblame.views.reproducer import summary
+from opblame.views.changes import (
+    Page,
+    choose_tables,
+    common_summary,
+    counts_text,
+    percent_text,
+    ratio_text,
+    slower_rows_text,
+)
+from opblame.views.reproducer import repro_headline
 from opblame.views.shared_parts import overhead
 
 CSV_KEYS = (
     *("name", "type", "nodes", "a_ms", "b_ms", "ratio", "verdict"),
     *("paired_ratio", "interval", "detectable", "why"),
 )
-_PATTERNS = ("implementation", "layout", "precision", "fusion", "inserted", "vector width", "type")
+
+_PATTERN_KINDS = ("implementation", "layout", "precision", "fusion", "inserted", "vector width", "type")
+"""A change of one setting often gives many rows the same cause of one of these kinds."""
+_MIN_PATTERN_ROWS = 3
+"""A cause is a pattern if this many rows share it."""
+_MAX_PATTERNS = 2
+"""At most this many patterns are given for the slower rows, and as many for the faster."""
+_MIN_NOTABLE_FACTOR = 1.5
+"""From this factor on, the headline gives the factor as well as the percentage."""
+_MAX_TELLING_RATIO = 999
+"""An interval that reaches beyond this ratio says nothing, and is not given in figures."""
+_MAX_TELLING_DETECTABLE = 1.0
+"""If few rounds could not even detect a doubling, the advice to run more says more than the figure."""
+_ROUND_COUNTS = {1: "One round is", 2: "Two rounds are", 3: "Three rounds are", 4: "Four rounds are"}
 
 
-def _percent(ratio: float) -> str:
-    return f"{ratio - 1:+.1%}" if abs(ratio - 1) < 0.0995 else f"{ratio - 1:+,.0%}"
+def _signed_percent(ratio: float) -> str:
+    sign = "-" if ratio < 1 else "+"
+    return sign + percent_text(ratio - 1)
+
+
+def _too_few_rounds(rounds: int, what: str) -> str:
+    subject = _ROUND_COUNTS.get(rounds, f"{rounds} rounds are")
+    return f"{subject} too few for {what}. Use --rounds {ENOUGH_ROUNDS} or more."
+
+
+def _interval_remarks(end_to_end: EndToEnd) -> list[str]:
+    """Returns the interval of the whole inference as a remark, unless it says nothing."""
+    if not end_to_end["interval"]:
+        return []
+    low, high = end_to_end["interval"]
+    if high > _MAX_TELLING_RATIO:
+        return []
+    return [f"interval {_signed_percent(low)} to {_signed_percent(high)}"]
+
+
+def _overall_text(result: Comparison) -> str:
+    """Returns the verdict on the whole inference."""
+    end_to_end = result["end_to_end"]
+    verdict = end_to_end["verdict"]
+    ratio = end_to_end["ratio"]
+    if verdict == "inconclusive" and result["rounds"] < ENOUGH_ROUNDS:
+        return _too_few_rounds(result["rounds"], "a verdict")
+
+    remarks = []
+    if verdict in DECIDED:
+        claim = f"B is {percent_text(ratio - 1)} {verdict} overall"
+        factor = max(ratio, 1 / ratio)
+        if factor >= _MIN_NOTABLE_FACTOR:
+            remarks.append(f"a factor of {factor:.2f}")
+    else:
+        claim = "B is as fast as A overall" if verdict == "same" else "The overall result is inconclusive"
+        remarks.append(f"B's time is {_signed_percent(ratio)}")
+    remarks += _interval_remarks(end_to_end)
+    return f"{claim} ({', '.join(remarks)})." if remarks else f"{claim}."
 
 
 def _headline(result: Comparison) -> str:
-    whole, verdict = result["end_to_end"], result["end_to_end"]["verdict"]
-    ratio, (low, high) = whole["ratio"], whole["interval"] or (None, None)
-    span = f" ({_percent(low)} to {_percent(high)})" if low and high else ""
-    if verdict == "same":
-        return f"B is as fast as A: {_percent(ratio)}{span}"
-    if verdict == "inconclusive":
-        return f"Whether B is slower is inconclusive: {_percent(ratio)}{span}"
-    factor = f", {max(ratio, 1 / ratio):.2f} times" * (max(ratio, 1 / ratio) >= 1.5)
-    return f"B is {verdict}{factor}: {_percent(ratio)}{span}"
+    return f"{_overall_text(result)} {slower_rows_text(result)}".rstrip()
 
 
-def _side(side: DiffSide) -> str:
+def _describe_side(side: DiffSide) -> str:
     latency = f"{milliseconds(side['latency_ms'] or 0)} ms per inference{overhead(side['call_overhead_ms'])}"
     return f"{side['names'][0]} on {side['setup']}: {latency}"
 
 
-def _outputs(outputs: Outputs) -> Iterator[str]:
+def _outputs_verdict(outputs: Outputs) -> str:
+    if outputs["agree"]:
+        max_error = max((row["max_error"] or 0.0 for row in outputs["rows"]), default=0.0)
+        return f"The outputs agree, to within {max_error:.1e}." if max_error else "The outputs are equal."
+    if outputs["agree"] is None:
+        return "The outputs vary between runs of one side, so they cannot be compared."
+    wrong_row = next(row for row in outputs["rows"] if not row["ok"])
+    amount = f", by up to {wrong_row['max_error']:.2g}" if wrong_row["max_error"] else ""
+    return Alarm(f"THE OUTPUTS DIFFER. In '{wrong_row['name']}', {wrong_row['problem']}{amount}.")
+
+
+def _output_lines(outputs: Outputs) -> Iterator[str]:
+    """Yields whether the sides' outputs agree, and what that leaves unseen."""
     reasons = not_compared(outputs["rows"])
     if reasons and len(reasons) == len(outputs["rows"]):
         yield Alarm(f"NOTHING WAS COMPARED of the outputs: {some(reasons)} on these inputs. Give --inputs.")
     else:
         yield _outputs_verdict(outputs)
-        yield from (f"Not compared: {reason} on these inputs." for reason in reasons)
-    if shared := outputs.get("shared_weights"):
+        for reason in reasons:
+            yield f"Not compared: {reason} on these inputs."
+    shared_files = outputs.get("shared_weights")
+    if shared_files:
         yield Alarm(
-            f"BOTH MODELS READ THE SAME WEIGHTS, in {some(shared)}, so a change of those is not seen. "
+            f"BOTH MODELS READ THE SAME WEIGHTS, in {some(shared_files)}, so a change of those is not seen. "
             "Give each model a folder with its own."
         )
 
 
-def _outputs_verdict(outputs: Outputs) -> str:
-    if outputs["agree"]:
-        error = max((row["max_error"] or 0.0 for row in outputs["rows"]), default=0.0)
-        return f"The outputs agree, to within {error:.1e}." if error else "The outputs are equal."
-    if outputs["agree"] is None:
-        return "The outputs vary between runs of one side, so they cannot be compared."
-    row = next(row for row in outputs["rows"] if not row["ok"])
-    size = f", by up to {row['max_error']:.2g}" if row["max_error"] else ""
-    return Alarm(f"THE OUTPUTS DIFFER. In '{row['name']}', {row['problem']}{size}.")
+def _pattern_lines(result: Comparison, verdict: Verdict) -> Iterator[str]:
+    """Yields the causes that many rows with this verdict share, those with most time first."""
+    changes_by_cause: dict[str, list[float]] = {}
+    for row in result["rows"]:
+        if row["verdict"] != verdict:
+            continue
+        for cause in row["causes"]:
+            if cause["kind"] in _PATTERN_KINDS:
+                changes_by_cause.setdefault(cause_text(cause), []).append(abs(row["b_ms"] - row["a_ms"]))
+
+    verb = "lose" if verdict == "slower" else "gain"
+    largest_first = sorted(changes_by_cause, key=lambda text: -sum(changes_by_cause[text]))
+    for text in largest_first[:_MAX_PATTERNS]:
+        changes_ms = changes_by_cause[text]
+        if len(changes_ms) >= _MIN_PATTERN_ROWS:
+            yield f"{len(changes_ms)} {verdict} rows {verb} {milliseconds(sum(changes_ms))} ms with {text}"
 
 
-def _patterns(result: Comparison) -> Iterator[str]:
-    """One change of a setting often acts on many rows in the same way."""
-    for verdict, word in (("slower", "lose"), ("faster", "gain")):
-        shared: dict[str, list[float]] = {}
-        for row in (row for row in result["rows"] if row["verdict"] == verdict):
-            for cause in (cause for cause in row["causes"] if cause["kind"] in _PATTERNS):
-                shared.setdefault(cause_text(cause), []).append(abs(row["b_ms"] - row["a_ms"]))
-        for text, ms in sorted(shared.items(), key=lambda item: -sum(item[1]))[:2]:
-            if len(ms) > 2:
-                yield f"{len(ms)} {verdict} rows {word} {milliseconds(sum(ms))} ms with {text}"
+def _summary(result: Comparison) -> Iterator[str]:
+    if result["stopped"]:
+        yield f"It stopped after {plural(result['rounds'], 'round')}: {result['stopped']}"
+    yield from common_summary(result, _describe_side)
+    yield from _pattern_lines(result, "slower")
+    yield from _pattern_lines(result, "faster")
+    yield from _output_lines(result["outputs"])
+
+
+def _first_pass_text(cause: Cause) -> str:
+    stages = {"A": cause["a"], "B": cause["b"]}
+    passes = [f"{stage} of {side}" for side, stage in stages.items() if stage != NO_CHANGE]
+    return f"The IR first differs after pass {' and '.join(passes)}."
+
+
+def _detectable_lines(result: Comparison) -> Iterator[str]:
+    """Yields how small a slow-down the rounds could have found, or that they were too few to find one."""
+    rounds = result["rounds"]
+    scopes = {
+        "the whole inference": result["end_to_end"]["detectable"],
+        "a typical row": result["detectable"],
+    }
+    figures = []
+    needs_more_rounds = False
+    for scope, detectable in scopes.items():
+        if detectable is None:
+            continue
+        if rounds < ENOUGH_ROUNDS and detectable > _MAX_TELLING_DETECTABLE:
+            needs_more_rounds = True
+        else:
+            figures.append(f"{detectable:,.0%} in {scope}")
+    if figures:
+        yield f"These {plural(rounds, 'round')} could detect a slow-down of {', and of '.join(figures)}."
+    is_advice_in_headline = result["end_to_end"]["verdict"] == "inconclusive"
+    if needs_more_rounds and not is_advice_in_headline:
+        yield _too_few_rounds(rounds, "a verdict on smaller changes")
 
 
 def _closing(result: Comparison) -> Iterator[str]:
-    a, b = result["a"]["total_ms"], result["b"]["total_ms"]
+    a_ms = milliseconds(result["a"]["total_ms"])
+    b_ms = milliseconds(result["b"]["total_ms"])
     yield (
-        f"Rows: {counts_text(result)}. They add up to profiled inferences of {milliseconds(a)} and "
-        f"{milliseconds(b)} ms; {result['aligned']:.1%} of the launches' time is aligned."
+        f"Rows: {counts_text(result)}. They add up to a profiled inference: {a_ms} ms in A, {b_ms} ms in B. "
+        f"{result['aligned']:.1%} of the launches' time is aligned between the sides."
     )
-    if first := result["first_pass"]:
-        stages = [f"{stage} of {side}" for side, stage in zip("AB", (first["a"], first["b"]), strict=True)]
-        changed = " and ".join(stage for stage in stages if not stage.startswith("no change"))
-        yield f"The IR first differs after pass {changed}."
-    whole, typical = result["end_to_end"]["detectable"], result["detectable"]
-    if whole is not None:
-        in_row = f", and {typical:+.0%} in a typical row" if typical is not None else ""
-        yield f"These {plural(result['rounds'], 'round')} could have seen {whole:+.0%} in the whole{in_row}."
-    if repro := result["repro"]:
-        yield from (*summary(repro), *(f"{note[0].upper()}{note[1:]}." for note in repro["notes"]))
+    if result["first_pass"]:
+        yield _first_pass_text(result["first_pass"])
+    yield from _detectable_lines(result)
+    repro = result["repro"]
+    if repro:
+        yield repro_headline(repro)
+        yield verdict_text(repro)
+        for note in repro["notes"]:
+            yield f"{note[0].upper()}{note[1:]}."
+
+
+def _interval_cell(interval: list[float] | None) -> str:
+    if not interval:
+        return ""
+    low, high = interval
+    return "any" if high > _MAX_TELLING_RATIO else f"{low:.2f}-{high:.2f}"
 
 
 def comparison_page(result: Comparison, everything: bool = False) -> Page:
-    rows: dict[int, ComparedRow] = {id(row): row for row in (*result["rows"], *result["pooled"])}
+    """Returns the page for an answer of `compare`. With `everything`, its tables have all rows."""
+    # A page knows its rows only by the keys that `diff` has too.
+    paired_ratios = {id(row): row["paired_ratio"] for row in (*result["rows"], *result["pooled"])}
 
-    def ratio(change: Change) -> list[str]:
-        row = rows[id(change)]
-        shown, interval = row["paired_ratio"] or row["ratio"], row["interval"]
-        span = "" if not interval else "any" if interval[1] > 999 else "{:.2f}-{:.2f}".format(*interval)
-        return ["" if shown is None else f"{shown:.2f}x", span]
+    def ratio_cells(row: Change) -> list[str]:
+        return [ratio_text(paired_ratios[id(row)] or row["ratio"]), _interval_cell(row["interval"])]
 
-    stopped = [f"It stopped after {plural(result['rounds'], 'round')}: {result['stopped']}"] * bool(
-        result["stopped"]
+    return Page(
+        result,
+        headline=_headline(result),
+        summary=list(_summary(result)),
+        tables=choose_tables(result, result["rows"], result["pooled"], everything),
+        closing=list(_closing(result)),
+        ratio_titles=("ratio", "interval"),
+        ratio_cells=ratio_cells,
     )
-    lines = [*stopped, *common_summary(result, _side), *_patterns(result), *_outputs(result["outputs"])]
-    found = list(tables(result, result["rows"], result["pooled"], everything))
-    return Page(result, _headline(result), lines, found, list(_closing(result)), ("ratio", "interval"), ratio)

@@ -1,4 +1,4 @@
-"""What the terminal says of a reproducer."""
+"""Describes a reproducer in the terminal."""
 
 from opblame.analysis.results.runs import Repro
 from opblame.experiment.reproducers.readme import verdict_text
@@ -6,16 +6,19 @@ from opblame.model.text import milliseconds, plural
 from opblame.views.screen import Screen
 
 
-def summary(result: Repro) -> list[str]:
-    size = f"{plural(len(result['nodes']), 'node')} in {', '.join(result['files'])}"
-    return [f"{result['folder']} has a reproducer of {result['name']}: {size}.", verdict_text(result)]
+def repro_headline(result: Repro) -> str:
+    """Returns the sentence that says where a reproducer is and what it holds."""
+    contents = f"{plural(len(result['nodes']), 'node')} in {', '.join(result['files'])}"
+    return f"{result['folder']} has a reproducer of {result['name']}: {contents}."
 
 
 def draw_repro(screen: Screen, result: Repro) -> None:
-    first, verdict = summary(result)
-    screen.paragraph(first, "bold")
-    screen.paragraph(verdict, "hot" if result["reproduces"] is False else "")
+    """Draws the answer of `repro`."""
+    screen.paragraph(repro_headline(result), "bold")
+    screen.paragraph(verdict_text(result), "hot" if result["reproduces"] is False else "")
     if result["model_ms"]:
-        times = milliseconds(result["piece_ms"]), milliseconds(result["model_ms"])
-        screen.paragraph("At its fastest it takes {} ms in the piece, and {} ms in the model.".format(*times))
+        screen.paragraph(
+            f"At its fastest it takes {milliseconds(result['piece_ms'])} ms in the piece, "
+            f"and {milliseconds(result['model_ms'])} ms in the model."
+        )
     screen.notes(result["notes"])

@@ -1,4 +1,4 @@
-"""CSV in which a model's names stay text."""
+"""Writes CSV in which a model's names stay text."""
 
 import csv
 import io
@@ -6,15 +6,20 @@ from collections.abc import Iterable
 
 from opblame.model.text import printable
 
+_FORMULA_STARTS = ("=", "+", "-", "@")
 
-def _text(text: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
-    return "'" * text.lstrip().startswith(("=", "+", "-", "@")) + printable(text)
+
+def _safe_text(text: str) -> str:
+    """Quotes a cell that starts like a formula, which a spreadsheet would otherwise run."""
+    if text.lstrip().startswith(_FORMULA_STARTS):
+        return "'" + printable(text)
+    return printable(text)
 
 
 def csv_text(rows: Iterable[Iterable[object]], line_end: str) -> str:
+    """Returns the rows as the text of a CSV file."""
     file = io.StringIO()
-    csv.writer(file, lineterminator=line_end).writerows(
-        (_text(cell) if isinstance(cell, str) else cell for cell in row) for row in rows
-    )
+    writer = csv.writer(file, lineterminator=line_end)
+    for row in rows:
+        writer.writerow([_safe_text(cell) if isinstance(cell, str) else cell for cell in row])
     return file.getvalue()

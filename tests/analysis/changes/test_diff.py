@@ -11,6 +11,7 @@ from support import cli, cli_json, model, node, one_error, record, saved, tensor
 
 import opblame
 from opblame.formats.onnx.demo_models import residual_network
+from opblame.views.changes import diff_page
 
 BASE = {conv(n): 1 + n / 16 for n in range(1, 13)}
 ONE = conv(8)
@@ -48,6 +49,21 @@ def test_a_slower_implementation_is_on_top_with_its_causes(logs):
     assert result["counts"] == {"same": 11, "slower": 1}
     assert result["confirmed_ms"] == pytest.approx(45, 1e-3)
     assert opblame.diff(logs(new), logs(BASE))["rows"][-1]["verdict"] == "faster"
+
+
+def test_the_headline_says_that_b_is_faster_overall_although_a_row_is_slower(logs):
+    # One call takes 1.5 ms more and one 7.5 ms less, so 26.875 ms become 20.875, which is 22% less.
+    old = BASE | {conv(20): 10}
+    new = replaced(conv(8, "gemm:jit"), 3) | {conv(20, "gemm:jit"): 2.5}
+    headline = diff_page(opblame.diff(logs(old), logs(new))).headline
+    assert headline == "B is 22% faster overall. 1 of 13 rows is slower."
+
+
+def test_the_headline_does_not_call_a_longer_run_slower_overall(logs):
+    # B makes twice the calls, and one of them takes 6 ms instead of 1.5: 2 * 21.375 ms against 16.875.
+    longer = logs(replaced(conv(8, "gemm:jit"), 6), calls=20)
+    headline = diff_page(opblame.diff(logs(BASE), longer)).headline
+    assert headline == "B's total time is 153% above A's. 1 of 12 rows is slower."
 
 
 @pytest.mark.parametrize(

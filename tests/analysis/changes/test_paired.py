@@ -165,6 +165,22 @@ def test_one_round_decides_nothing(captured):
     assert "inconclusive" in markdown(comparison_page(result))
 
 
+def test_the_headline_gives_the_whole_and_then_counts_the_slower_rows(captured):
+    # One convolution doubles, and the other nine halve: 53 ms become 35.5, which is 33% less.
+    changed = scaled({0: 2, **dict.fromkeys(range(1, 10), 0.5)})
+    result = compare_rounds(captured(), captured(), rounds(b=changed, process=0, jitter=0), AGREE)
+    headline = comparison_page(result).headline
+    assert headline == "B is 33% faster overall (interval -33% to -33%). 1 of 41 rows is slower."
+
+
+def test_two_noisy_rounds_ask_for_more_and_print_no_absurd_figure(captured):
+    result = compare_rounds(captured(), captured(), rounds(count=2, process=0.3), AGREE)
+    page = comparison_page(result)
+    assert page.headline == "Two rounds are too few for a verdict. Use --rounds 5 or more."
+    assert result["detectable"] > 1000
+    assert not any("typical row" in line for line in page.closing)
+
+
 def test_the_test_is_benjamini_and_hochbergs():
     random = np.random.default_rng(1)
     for _ in range(50):

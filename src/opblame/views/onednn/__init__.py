@@ -1,1 +1,1 @@
-"""The answers about oneDNN's logs."""
+"""Shows the answers about oneDNN's logs."""

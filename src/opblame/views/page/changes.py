@@ -1,57 +1,83 @@
-"""A comparison's part of the page."""
+"""Builds the data of a comparison's part of the HTML page."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from opblame.analysis.changes.cause_text import cause_text
 from opblame.analysis.page.kernels import Kernels
 from opblame.analysis.page.overview import MOST_ROWS
-from opblame.analysis.results.changes import Change
+from opblame.analysis.results.changes import DECIDED, Change, Changes
 from opblame.model.capture import Capture
 from opblame.model.library_log import Log
 from opblame.model.notes import alarms_in, plain_notes
-from opblame.views.changes import Page
+from opblame.views.changes import Page, notability
 
-_WITH_LOOPS = 12
-"""Finding a hot loop takes a tenth of a second."""
+_ROWS_WITH_LOOPS = 12
+"""Only this many rows get their hot loops, since finding one takes a tenth of a second."""
+_COPIED_KEYS = ("name", "a_ms", "b_ms", "verdict", "interval", "why")
+
+
+def _side_entry(kernels: Kernels | None, nodes: list[str], with_loop: bool) -> object:
+    """Returns what one side ran for a row. A log has no kernels, and so has nothing to show."""
+    if kernels is None:
+        return {"nodes": [], "launches": [], "loop": None}
+    return kernels.of(nodes, with_loop)
+
+
+def _row_entry(
+    row: Change, result: Changes, kernels: Sequence[Kernels | None], *, is_pool: bool, with_loop: bool
+) -> dict[str, Any]:
+    """Returns the page's data for a row or a pool, of either `diff` or `compare`."""
+    fields: dict[str, Any] = dict(row)
+    a_kernels, b_kernels = kernels
+    return {
+        **{key: fields[key] for key in _COPIED_KEYS},
+        "ratio": fields.get("paired_ratio") or fields.get("fastest_ratio") or row["ratio"],
+        "causes": [cause_text(cause) for cause in row["causes"] if cause not in result["causes"]],
+        "pooled": is_pool,
+        "sides": [
+            _side_entry(a_kernels, fields.get("a_nodes", row["nodes"]), with_loop),
+            _side_entry(b_kernels, fields.get("b_nodes", row["nodes"]), with_loop),
+        ],
+    }
+
+
+def _omissions(row_count: int, sides: Sequence[Capture | Log]) -> Iterator[str]:
+    """Yields a sentence for each thing that the page leaves out."""
+    if row_count > MOST_ROWS:
+        yield f"Only the {MOST_ROWS:,} largest changes are listed."
+    if row_count > _ROWS_WITH_LOOPS and any(not isinstance(side, Log) and side.code for side in sides):
+        yield (
+            f"Only the {_ROWS_WITH_LOOPS} largest changes have their hot loops here; "
+            "Lineage has all instructions."
+        )
 
 
 def changes_part(
     page: Page, rows: Sequence[Change], pooled: Sequence[Change], sides: Sequence[Capture | Log]
 ) -> dict[str, Any]:
-    result, kernels = page.result, [None if isinstance(side, Log) else Kernels(side) for side in sides]
-    ranked = sorted(
-        rows, key=lambda row: (row["verdict"] not in ("slower", "faster"), -abs(row["b_ms"] - row["a_ms"]))
-    )
-    listed, deep = ({id(row) for row in ranked[:count]} for count in (MOST_ROWS, _WITH_LOOPS))
+    """Returns the data that the page's script needs to show a comparison of two sides."""
+    result = page.result
+    kernels = [None if isinstance(side, Log) else Kernels(side) for side in sides]
+    ranked = sorted(rows, key=notability)
+    listed_ids = {id(row) for row in ranked[:MOST_ROWS]}
+    ids_with_loops = {id(row) for row in ranked[:_ROWS_WITH_LOOPS]}
 
-    def entry(row: Change, is_pool: bool = False) -> dict[str, Any]:
-        stated: dict[str, Any] = dict(row)
-        own = [stated.get(f"{side}_nodes", row["nodes"]) for side in "ab"]
-        return {
-            **{key: stated[key] for key in ("name", "a_ms", "b_ms", "verdict", "interval", "why")},
-            "ratio": stated.get("paired_ratio") or stated.get("fastest_ratio") or row["ratio"],
-            "causes": [cause_text(cause) for cause in row["causes"] if cause not in result["causes"]],
-            "pooled": is_pool,
-            "sides": [
-                side.of(nodes, id(row) in deep) if side else {"nodes": [], "launches": [], "loop": None}
-                for side, nodes in zip(kernels, own, strict=True)
-            ],
-        }
-
-    left_out = [f"Only the {MOST_ROWS:,} largest changes are listed."] * (len(rows) > MOST_ROWS)
-    if len(rows) > _WITH_LOOPS and any(not isinstance(side, Log) and side.code for side in sides):
-        left_out.append(
-            f"Only the {_WITH_LOOPS} largest changes have their hot loops here; Lineage has all instructions."
-        )
-    lines = [*page.summary, *result["notes"]]
+    entries = []
+    for row in rows:
+        if id(row) in listed_ids:
+            entries.append(
+                _row_entry(row, result, kernels, is_pool=False, with_loop=id(row) in ids_with_loops)
+            )
+    for pool in pooled:
+        if pool["verdict"] in DECIDED:
+            entries.append(_row_entry(pool, result, kernels, is_pool=True, with_loop=False))
     return {
         "headline": page.headline,
-        "alarms": alarms_in(lines),
+        "alarms": alarms_in([*page.summary, *result["notes"]]),
         "summary": plain_notes(page.summary),
         "notes": [*page.closing, *plain_notes(result["notes"])],
-        "left_out": left_out,
+        "left_out": list(_omissions(len(rows), sides)),
         "ratio_of": "paired rounds" if "rounds" in result else "fastest calls",
-        "rows": [entry(row) for row in rows if id(row) in listed]
-        + [entry(row, True) for row in pooled if row["verdict"] in ("slower", "faster")],
+        "rows": entries,
     }
