@@ -230,7 +230,7 @@ def test_renamed_inputs_are_shared_and_random_outputs_are_not_called_wrong(tmp_p
         ({"fail_above": -1}, "--fail-above is -1"),
         ({"seeded_weights": True}, "is for the reproducer"),
         ({"output": "absent/kept.opb"}, "cannot write absent/kept.opb"),
-        ({"repro": os.curdir}, "is no earlier reproducer"),
+        ({"repro": os.curdir}, "is not an earlier reproducer"),
         ({"on": ["ort", "tvm"]}, r"side B \(m.onnx on tvm\) cannot start: there is no backend"),
         ({"on": ["ort", "ort==1.2; rm"]}, "is no version"),
         ({"on": ["ort", "ort==1.20.1,python=x"]}, "both a version and python="),

@@ -74,7 +74,9 @@ def test_weights_come_along_shapes_become_constants_and_names_stay_text(tmp_path
     assert abs(np.corrcoef(made.ravel(), secret.ravel())[0, 1]) < 0.05
 
     (folder / "mine.txt").write_text("notes")
-    assert "is no earlier reproducer" in one_error(cli("repro", path, "first", "-o", folder, status=2).stderr)
+    assert "is not an earlier reproducer" in one_error(
+        cli("repro", path, "first", "-o", folder, status=2).stderr
+    )
 
 
 def test_a_node_in_a_body_brings_its_loop(tmp_path):

@@ -53,7 +53,7 @@ def test_a_text_that_is_too_large_to_hold(tmp_path):
 
 @pytest.mark.slow
 def test_a_large_file_may_unpack_in_proportion(tmp_path, monkeypatch):
-    monkeypatch.setattr(limits, "UNPACKED", 1000)
+    monkeypatch.setattr(limits, "MAX_UNPACKED_BYTES", 1000)
     (path := tmp_path / "m.gz").write_bytes(gzip.compress(data := np.arange(100_000).tobytes()))
     assert unpacked(path, tmp_path).read_bytes() == data
 

@@ -163,7 +163,7 @@ def test_a_reproducer_keeps_the_users_edits_and_its_own_inputs(here):
     cli(*words, cwd=here)
     cli(*words, cwd=here)
     assert "its own input" in refused(here, "repro", "bug/model.onnx", "mm", "-o", "bug", "--force")
-    assert "is no earlier dump" in refused(here, "check", "a.onnx", "--dump", "bug")
+    assert "is not an earlier dump" in refused(here, "check", "a.onnx", "--dump", "bug")
     for name in ("run.py", "README.md"):
         original = (here / "bug" / name).read_text()
         (here / "bug" / name).write_text("# mine\n" + original)

@@ -1,1 +1,1 @@
-"""Opening, unpacking and safe writing of files, and the limits on their size."""
+"""This package opens, unpacks and safely writes files, and limits their size."""

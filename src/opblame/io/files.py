@@ -11,17 +11,23 @@ from pathlib import Path
 from typing import NoReturn
 
 from opblame.io import limits
-from opblame.io.packed import is_packed, refuse_early, unpack
+from opblame.io.packed import check_compression_ratio, is_packed, unpack
 from opblame.io.plain_text import clean_text, refuse_other_encodings
 from opblame.model.errors import OpblameError, unreadable
 
 STDIN = Path("-")
 BLOCK = 1 << 16
+"""Files are read in blocks of this many bytes."""
 ELF_MAGIC = b"\x7fELF"
 PERF_DATA_MAGIC = b"PERFILE2"
 
+StrPath = str | os.PathLike[str]
 
-def head(path: Path, size: int = 1 << 16) -> bytes:
+_SEARCH_BLOCK = 1 << 20
+
+
+def head(path: Path, size: int = BLOCK) -> bytes:
+    """Returns the first `size` bytes of a file."""
     try:
         with path.open("rb") as file:
             return file.read(size)
@@ -30,15 +36,18 @@ def head(path: Path, size: int = 1 << 16) -> bytes:
 
 
 def read_blocks(path: Path) -> Iterator[bytes]:
+    """Yields the bytes of a file, or of standard input, block by block."""
+    is_stdin = path == STDIN
     try:
-        with open(sys.stdin.fileno() if path == STDIN else path, "rb", closefd=path != STDIN) as file:
+        with open(sys.stdin.fileno() if is_stdin else path, "rb", closefd=not is_stdin) as file:
             yield from iter(partial(file.read, BLOCK), b"")
     except OSError as error:
         raise unreadable(path, error) from error
 
 
 def whole_text(content: Path, shown: Path) -> str:
-    if content.stat().st_size > limits.WHOLE_TEXT:
+    """Returns the cleaned text of the file `content`, which errors call `shown`."""
+    if content.stat().st_size > limits.MAX_TEXT_BYTES:
         raise limits.too_large(shown)
     text = clean_text(content.read_bytes())
     if "\0" in text:
@@ -47,7 +56,7 @@ def whole_text(content: Path, shown: Path) -> str:
 
 
 def write_whole(path: Path, content: str | bytes) -> None:
-    """Under another name first, so that a failure leaves what was there."""
+    """Writes a file under a temporary name and then renames it, so that a failure leaves the old file."""
     data = content.encode() if isinstance(content, str) else content
     target = Path(os.path.realpath(path))
     draft = target.with_name(f".opblame-{secrets.token_hex(6)}.tmp")
@@ -83,23 +92,23 @@ def unpacked_blocks(path: Path) -> Iterator[bytes]:
 
 
 def unpacked(path: Path, folder: Path) -> Path:
-    """`path` itself, or its contents as a file in `folder` if it is compressed."""
+    """Unpacks a compressed file into `folder` and returns the copy. Returns any other file as it is."""
     if not is_packed(head(path)):
         return path
-    refuse_early(read_blocks(path), path)
-    with (target := folder / "unpacked").open("wb") as plain:
-        plain.writelines(unpacked_blocks(path))
+    check_compression_ratio(read_blocks(path), path)
+    target = folder / "unpacked"
+    with target.open("wb") as file:
+        file.writelines(unpacked_blocks(path))
     return target
 
 
 def contains(path: Path, *needles: bytes) -> bool:
-    overlap, last = max(map(len, needles)), b""
+    """Says whether any of the needles occurs in the file."""
+    overlap = max(map(len, needles))  # A needle may span two blocks.
+    window = b""
     with path.open("rb") as file:
-        while block := file.read(1 << 20):
-            last = last[-overlap:] + block
-            if any(needle in last for needle in needles):
+        while block := file.read(_SEARCH_BLOCK):
+            window = window[-overlap:] + block
+            if any(needle in window for needle in needles):
                 return True
     return False
-
-
-StrPath = str | os.PathLike[str]

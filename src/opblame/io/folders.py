@@ -1,4 +1,4 @@
-"""Folders for work in progress."""
+"""These functions make temporary folders for work in progress."""
 
 import shutil
 import tempfile
@@ -10,7 +10,7 @@ from opblame.model.errors import OpblameError
 
 
 def new_scratch() -> Path:
-    """The caller removes it."""
+    """Makes a temporary folder, which the caller must remove."""
     try:
         return Path(tempfile.mkdtemp(prefix="opblame-"))
     except OSError as error:
@@ -21,6 +21,7 @@ def new_scratch() -> Path:
 
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
+    """Yields a temporary folder, and removes it afterwards."""
     folder = new_scratch()
     try:
         yield folder
@@ -30,11 +31,14 @@ def scratch_folder() -> Iterator[Path]:
 
 @contextmanager
 def replacing(folder: Path, earlier: Iterable[Path]) -> Iterator[Path]:
-    """A place to write files. They take that of `earlier` in `folder` only when all are whole."""
+    """Yields a staging folder, whose files then move into `folder` and replace the files `earlier`.
+
+    If the writing fails, nothing is replaced.
+    """
     folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".opblame-", dir=folder) as draft:
-        yield Path(draft)
+    with tempfile.TemporaryDirectory(prefix=".opblame-", dir=folder) as staging:
+        yield Path(staging)
         for path in earlier:
             path.unlink()
-        for path in Path(draft).iterdir():
+        for path in Path(staging).iterdir():
             path.replace(folder / path.name)

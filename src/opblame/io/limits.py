@@ -1,32 +1,36 @@
-"""How much input is taken. Each limit lies far above real files, and bounds what a broken one can cost."""
+"""These limits on input lie far above real files, and bound what a broken file can cost."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from opblame.model.errors import OpblameError
 
-LINE = 256 << 20
-"""Bytes in a line of text, without its long quoted strings."""
-WHOLE_TEXT = 512 << 20
-"""Bytes of a text that must be in memory at once. Logs and profiles are not."""
-UNPACKED, PACKING = 2 << 30, 500
-"""A compressed file may hold that many bytes, or so many times its own size if that is more."""
+MAX_LINE_BYTES = 256 << 20
+"""A line of text may be this long, after its long quoted strings have been cut."""
+MAX_TEXT_BYTES = 512 << 20
+"""A text that must be in memory at once may be this long. Logs and profiles are streamed, and exempt."""
+MAX_UNPACKED_BYTES = 2 << 30
+"""A compressed file may always unpack to this size."""
+MAX_COMPRESSION_RATIO = 500
+"""Beyond `MAX_UNPACKED_BYTES`, a compressed file may unpack to this many times its own size."""
 
 
 def unpacks_too_far(packed: int, plain: int) -> bool:
-    return plain > max(UNPACKED, PACKING * packed)
+    """Says whether `packed` compressed bytes that gave `plain` bytes are over the limit."""
+    return plain > max(MAX_UNPACKED_BYTES, MAX_COMPRESSION_RATIO * packed)
 
 
 def too_large(name: object) -> OpblameError:
+    """Returns the error for a text of more than `MAX_TEXT_BYTES`."""
     return OpblameError(
-        f"{name} has more than {WHOLE_TEXT >> 20} MB of text, which is the limit for its kind",
+        f"{name} has more than {MAX_TEXT_BYTES >> 20} MB of text, which is the limit for this kind of file",
         "check that it is the right file, or dump a smaller part of the model",
     )
 
 
 @contextmanager
 def within_limits(name: object) -> Iterator[None]:
-    """Python's own limits, as errors that name the input."""
+    """Turns a RecursionError or a MemoryError into an error that names the input."""
     try:
         yield
     except RecursionError as error:

@@ -1,6 +1,6 @@
-"""A folder that opblame fills: a reproducer or a dump.
+"""Writes a folder of outputs, which is a reproducer or a dump, without destroying a file of the user's.
 
-Its README ends with the checksum of each file, so that a later command can tell the user's edits.
+Its README ends with the checksum of each file, so that a later command can detect the user's edits.
 """
 
 import hashlib
@@ -16,30 +16,36 @@ from opblame.io.outputs import Guard, OutputKind
 from opblame.model.errors import OpblameError
 
 README = "README.md"
-REPRODUCER, DUMP = "reproducer", "dump"
+REPRODUCER = "reproducer"
+DUMP = "dump"
 
-_RECORD = re.compile(rb"\n<!-- A (\w+) by opblame, which replaces only unchanged files: (\{.*\}) -->\n\Z")
-_DIGITS = 16
-"""Of each SHA-256, which is here to show an edit, and not a forgery."""
+_CHECKSUM_COMMENT = re.compile(
+    rb"\n<!-- A (?P<kind>\w+) by opblame, which replaces only unchanged files: (?P<checksums>\{.*\}) -->\n\Z"
+)
+_CHECKSUM_DIGITS = 16
+"""This many digits of a SHA-256 are enough, since it must reveal an edit and not a forgery."""
 
 
 def _text_checksum(text: bytes) -> str:
-    return hashlib.sha256(text).hexdigest()[:_DIGITS]
+    return hashlib.sha256(text).hexdigest()[:_CHECKSUM_DIGITS]
 
 
 def _checksum(path: Path) -> str:
-    if path.name == README:
-        return _text_checksum(_RECORD.sub(b"", path.read_bytes()))
-    return file_sha256(path)[:_DIGITS]
+    if path.name == README:  # It cannot contain its own checksum, so the comment is left out.
+        return _text_checksum(_CHECKSUM_COMMENT.sub(b"", path.read_bytes()))
+    return file_sha256(path)[:_CHECKSUM_DIGITS]
 
 
 def _recorded_checksums(folder: Path, kind: str) -> dict[str, str]:
+    """Returns the README's checksums by file name, or none if the folder is not an output of this kind."""
     readme = folder / README
-    found = _RECORD.search(readme.read_bytes()) if readme.is_file() else None
-    if not found or found[1] != kind.encode():
+    if not readme.is_file():
+        return {}
+    comment = _CHECKSUM_COMMENT.search(readme.read_bytes())
+    if not comment or comment["kind"] != kind.encode():
         return {}
     try:
-        return dict(json.loads(found[2]))
+        return dict(json.loads(comment["checksums"]))
     except ValueError:
         return {}
 
@@ -51,21 +57,33 @@ def _files_in(folder: Path) -> list[Path]:
 
 
 def _file_kind(kind: str, checksums: dict[str, str]) -> OutputKind:
-    return OutputKind(kind, lambda path: checksums.get(path.name) == _checksum(path), may_be_pipe=False)
+    """Returns the kind of output whose files may be replaced only while they have these checksums."""
+
+    def is_unchanged(path: Path) -> bool:
+        return checksums.get(path.name) == _checksum(path)
+
+    return OutputKind(kind, is_ours=is_unchanged, may_be_pipe=False)
+
+
+def _nearest_existing(folder: Path) -> Path:
+    """Returns the folder, or else the closest of its parents that exists."""
+    absolute = folder.absolute()
+    return next(path for path in (absolute, *absolute.parents) if path.exists())
 
 
 def check_folder(folder: Path, kind: str, guard: Guard) -> list[Path]:
-    """Returns the files of an earlier output of this kind, which a new one replaces; or raises."""
+    """Raises if the folder may not be written. Returns the files of the earlier output that it replaces."""
     if folder.exists() and not folder.is_dir():
-        raise OpblameError(f"{folder} exists, and is no earlier {kind}", "name a new or an empty folder")
-    parent = next(each for each in (folder.absolute(), *folder.absolute().parents) if each.exists())
+        raise OpblameError(f"{folder} exists, and is not an earlier {kind}", "name a new or an empty folder")
+    parent = _nearest_existing(folder)
     if not parent.is_dir() or not os.access(parent, os.W_OK):
         raise OpblameError(f"cannot write into {parent}", "choose another place")
-    checksums, present = _recorded_checksums(folder, kind), _files_in(folder)
+    checksums = _recorded_checksums(folder, kind)
+    present = _files_in(folder)
     foreign = [path for path in present if path.name not in checksums]
     if foreign and not guard.force:
         raise OpblameError(
-            f"{folder} exists, and is no earlier {kind} as opblame wrote it: it holds {foreign[0].name}",
+            f"{folder} exists, and is not an earlier {kind} from opblame: it contains {foreign[0].name}",
             "name a new or an empty folder, or write among its files with --force",
         )
     earlier = [path for path in present if path.name in checksums]
@@ -75,11 +93,11 @@ def check_folder(folder: Path, kind: str, guard: Guard) -> list[Path]:
 
 
 def publish(draft: Path, folder: Path, kind: str, guard: Guard) -> None:
-    """Copies the files of `draft`. Earlier ones go only when the new ones have been copied whole."""
-    record = json.dumps({path.name: _checksum(path) for path in _files_in(draft)})
+    """Copies the files of `draft` into `folder`. Earlier files are removed only when all copies are whole."""
+    checksums = json.dumps({path.name: _checksum(path) for path in _files_in(draft)})
     with (draft / README).open("ab") as file:
         file.write(
-            f"\n<!-- A {kind} by opblame, which replaces only unchanged files: {record} -->\n".encode()
+            f"\n<!-- A {kind} by opblame, which replaces only unchanged files: {checksums} -->\n".encode()
         )
     earlier = check_folder(folder, kind, guard)
     for path in _files_in(draft):

@@ -1,4 +1,4 @@
-"""`xopen` unpacks a file block by block, and this module holds it to the limit."""
+"""Unpacks a compressed file block by block with `xopen`, and enforces the limit on its unpacked size."""
 
 import io
 from collections.abc import Callable, Iterator
@@ -11,11 +11,12 @@ if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
 
 _BLOCK = 1 << 16
-_STEP_DIVISOR = 1000
-"""A decoder drops the read that meets a cut. So a read asks for a thousandth of what came before it."""
+_READ_SIZE_DIVISOR = 1000
+"""A decoder drops the whole read that meets the end of a truncated file. So that little is lost, a read asks
+for only a thousandth of what came before it."""
 
 
-class _Source(io.RawIOBase):
+class _BlockFile(io.RawIOBase):
     """A file that hands out given blocks and counts their bytes.
 
     It has no name, so `xopen` goes by its content and not by an extension.
@@ -24,7 +25,7 @@ class _Source(io.RawIOBase):
     def __init__(self, blocks: Iterator[bytes]) -> None:
         self._blocks = blocks
         self._unread = b""
-        self.taken = 0
+        self.bytes_read = 0
 
     def readable(self) -> bool:
         return True
@@ -37,7 +38,7 @@ class _Source(io.RawIOBase):
     def read(self, size: int = _BLOCK) -> bytes:
         data = self.peek()[:size]
         self._unread = self._unread[size:]
-        self.taken += len(data)
+        self.bytes_read += len(data)
         return data
 
     def readinto(self, buffer: "WriteableBuffer") -> int:
@@ -47,7 +48,7 @@ class _Source(io.RawIOBase):
         return len(data)
 
 
-def _open(source: _Source) -> object:
+def _open(source: _BlockFile) -> object:
     """Returns a reader of the unpacked bytes, which is `source` itself if they are not packed."""
     from xopen import xopen  # A view of a capture does not wait for the decoders to load.
 
@@ -55,60 +56,66 @@ def _open(source: _Source) -> object:
 
 
 def is_packed(start: bytes) -> bool:
-    """Tells whether a file that starts with these bytes is compressed."""
-    source = _Source(iter([start]))
+    """Says whether a file that starts with these bytes is compressed."""
+    source = _BlockFile(iter([start]))
     return _open(source) is not source
 
 
-def _up_to_damage(stream: io.BufferedIOBase, damaged: Callable[[str], None]) -> Iterator[bytes]:
+def _read_until_damage(stream: io.BufferedIOBase, on_damage: Callable[[str], None]) -> Iterator[bytes]:
+    """Yields what the stream can decode, with its small reads joined into blocks."""
     parts: list[bytes] = []
     total = total_yielded = 0
     try:
-        while part := stream.read1(min(1 + total // _STEP_DIVISOR, _BLOCK)):
+        while part := stream.read1(min(1 + total // _READ_SIZE_DIVISOR, _BLOCK)):
             parts.append(part)
             total += len(part)
             if total - total_yielded >= _BLOCK:
                 yield b"".join(parts)
-                parts, total_yielded = [], total
+                parts = []
+                total_yielded = total
     except (OpblameError, MemoryError):
         raise
     except EOFError:
-        damaged("is compressed and cut off")
+        on_damage("is compressed and cut off")
     except Exception as error:  # Each decoder has error classes of its own.
-        damaged(f"is compressed and damaged ({error})")
+        on_damage(f"is compressed and damaged ({error})")
     if parts:
         yield b"".join(parts)
 
 
-def unpack(blocks: Iterator[bytes], name: object, damaged: Callable[[str], None]) -> Iterator[bytes]:
-    """Yields the content of a file that may be compressed. `damaged` is told why it ends early."""
-    source = _Source(blocks)
+def unpack(blocks: Iterator[bytes], name: object, on_damage: Callable[[str], None]) -> Iterator[bytes]:
+    """Yields the content of a file that may be compressed. `on_damage` is told why, if it ends early."""
+    source = _BlockFile(blocks)
     stream = _open(source)
     if stream is source:
         yield from iter(source.read, b"")
         return
-    given = 0
-    for block in _up_to_damage(cast(io.BufferedIOBase, stream), damaged):
-        given += len(block)
-        if limits.unpacks_too_far(source.taken, given):
+    unpacked_bytes = 0
+    for block in _read_until_damage(cast(io.BufferedIOBase, stream), on_damage):
+        unpacked_bytes += len(block)
+        if limits.unpacks_too_far(source.bytes_read, unpacked_bytes):
             raise OpblameError(
-                f"{name} unpacks to more than {limits.UNPACKED >> 30} GB and {limits.PACKING} times its size",
+                f"{name} unpacks to more than {limits.MAX_UNPACKED_BYTES >> 30} GB "
+                f"and {limits.MAX_COMPRESSION_RATIO} times its size",
                 "if that is right, unpack it yourself",
             )
         yield block
 
 
-def refuse_early(blocks: Iterator[bytes], name: object) -> None:
-    """Unpacks for as long as a file packs suspiciously well, which is far quicker than parsing it."""
-    taken = given = 0
+def check_compression_ratio(blocks: Iterator[bytes], name: object) -> None:
+    """Raises, before any parsing, if a file unpacks to more than the limit.
 
-    def counted() -> Iterator[bytes]:
-        nonlocal taken
+    It unpacks only for as long as the ratio is suspicious, which is far quicker than parsing the file.
+    """
+    packed_bytes = unpacked_bytes = 0
+
+    def suspicious_blocks() -> Iterator[bytes]:
+        nonlocal packed_bytes
         for block in blocks:
-            if given < limits.PACKING * taken:
+            if unpacked_bytes < limits.MAX_COMPRESSION_RATIO * packed_bytes:
                 return
-            taken += len(block)
+            packed_bytes += len(block)
             yield block
 
-    for plain in unpack(counted(), name, lambda why: None):
-        given += len(plain)
+    for plain in unpack(suspicious_blocks(), name, lambda why: None):
+        unpacked_bytes += len(plain)

@@ -10,10 +10,12 @@ from itertools import chain
 
 from opblame.model.errors import OpblameError
 
-_RETURN = re.compile(rb"\r+\n?")
-_COLOUR = re.compile(rb"\x1b\[[0-9;?]*[A-Za-z]")
-_CI_PREFIX = re.compile(rb"^\[?\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:[.,]\d+)?Z?\]? ?", re.MULTILINE)
+_CARRIAGE_RETURNS = re.compile(rb"\r+\n?")
+_COLOUR_CODE = re.compile(rb"\x1b\[[0-9;?]*[A-Za-z]")
+_CI_TIME_STAMP = re.compile(rb"^\[?\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:[.,]\d+)?Z?\]? ?", re.MULTILINE)
+"""Matches `2024-01-31T12:00:00.123Z ` or `[2024-01-31 12:00:00] ` at the start of a line."""
 _ZEROS_BETWEEN_LETTERS = re.compile(rb"\0(?:[\t\n\r -~]\0{1,3}){12}")
+"""Matches twelve ASCII characters as UTF-16 or UTF-32 encodes them."""
 
 
 def as_utf8(blocks: Iterator[bytes]) -> Iterator[bytes]:
@@ -45,17 +47,17 @@ def without_control_codes(data: bytes) -> bytes:
     if b"\r" in data:
         data = data.replace(b"\r\n", b"\n")  # This usual case is far quicker without a pattern.
     if b"\r" in data:
-        data = _RETURN.sub(b"\n", data)
+        data = _CARRIAGE_RETURNS.sub(b"\n", data)
     if b"\x1b" in data:
-        data = _COLOUR.sub(b"", data)
+        data = _COLOUR_CODE.sub(b"", data)
     return data
 
 
 def clean_lines(data: bytes) -> bytes:
     """Removes control codes, a byte order mark and a CI system's time stamps from whole lines of UTF-8."""
     data = without_control_codes(data).removeprefix(codecs.BOM_UTF8)
-    if _CI_PREFIX.match(data):
-        return _CI_PREFIX.sub(b"", data)
+    if _CI_TIME_STAMP.match(data):
+        return _CI_TIME_STAMP.sub(b"", data)
     return data
 
 
