@@ -1,1 +1,1 @@
-"""ONNX models: their nodes, their inputs, their pseudo-code, and a copy made ready for a compiler."""
+"""This package reads ONNX models, cuts them, and prepares copies of them for a compiler."""

@@ -11,81 +11,110 @@ from onnx import helper, numpy_helper
 from opblame.formats.onnx.anonymous import drop_descriptions, make_up_weights
 from opblame.formats.onnx.convert import with_types
 from opblame.formats.onnx.graph_reader import read_graph
-from opblame.formats.onnx.loading import in_source_order, load_light, restore_weights, text
+from opblame.formats.onnx.loading import MIN_IR_VERSION, in_source_order, load_light, restore_weights, text
 from opblame.formats.pseudocode import name_nodes
 from opblame.model.piece import Piece, flattened, input_names, nested_node_names
 
-_INLINE_BYTES = 1 << 30
-"""Protobuf holds 2 GB at most."""
+_MAX_EMBEDDED_BYTES = 1 << 30
+"""More weights than this are saved as external data, because a protobuf message holds 2 GB at most."""
 
 
-def _typed(name: str, array: Any) -> onnx.ValueInfoProto:
+def _value_info(name: str, array: Any) -> onnx.ValueInfoProto:
+    """Declares a tensor with the type and the shape of an array."""
     return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(array.dtype), array.shape)
 
 
+def _rename_operands(graph: onnx.GraphProto, new_names: Mapping[str, str]) -> None:
+    for node in in_source_order(graph):
+        for index, name in enumerate(node.input):
+            if text(name) in new_names:
+                node.input[index] = new_names[text(name)]
+
+
 class OnnxCutter:
+    """Cuts pieces out of one ONNX model."""
+
     suffix = ".onnx"
 
     def __init__(self, content: Path, shown: Path) -> None:
-        self._content, self._shown = content, shown
-        self._model = model = with_types(load_light(content, shown))
-        source = read_graph(model.graph)
+        self._content = content
+        self._shown = shown
+        self._model = with_types(load_light(content, shown))
+        proto = self._model.graph
+        source = read_graph(proto)
         name_nodes(source)
-        for node, (_, op) in zip(in_source_order(model.graph), source.walk(), strict=True):
+        for node, (_, op) in zip(in_source_order(proto), source.walk(), strict=True):
             node.name = op.name
         self.graph = flattened(source)
         self.nodes_by_op = nested_node_names(source)
-        typed = (*model.graph.input, *model.graph.value_info, *model.graph.output)
-        self._types = {text(value.name): value for value in typed}
+        self._value_infos = {
+            text(value.name): value for value in (*proto.input, *proto.value_info, *proto.output)
+        }
         self.opaque: Collection[str] = {
             name
-            for name, value in self._types.items()
+            for name, value in self._value_infos.items()
             if value.type.WhichOneof("value") not in ("tensor_type", None)
         }
+        """The values that are not tensors, such as sequences."""
 
     def write(
         self, piece: Piece, values: Mapping[str, Any], path: Path, seed: int | None = None
     ) -> list[str]:
-        whole = self._model
-        read = {name for index in piece.ops for name in self.graph.ops[index].inputs}
-        made = {name for index in piece.ops for name in self.graph.ops[index].outputs}
-        names = input_names(piece.inputs, read | made)
-        outputs = [
-            _typed(name, values[name])
-            if name in values
-            else self._types.get(name, onnx.ValueInfoProto(name=name))
-            for name in piece.outputs
-        ]
-        weights = [tensor for tensor in whole.graph.initializer if text(tensor.name) in read]
-        graph = helper.make_graph(
-            [whole.graph.node[index] for index in piece.ops],
-            "piece",
-            [
-                helper.make_value_info(name, self._types[tensor].type)
-                if tensor in self.opaque
-                else _typed(name, values[tensor])
-                for tensor, name in names.items()
-            ],
-            outputs,
-            [*weights, *(numpy_helper.from_array(values[name], name) for name in piece.fixed)],
-            sparse_initializer=[
-                sparse for sparse in whole.graph.sparse_initializer if text(sparse.values.name) in read
-            ],
-        )
-        for node in in_source_order(graph):
-            for index, name in enumerate(node.input):
-                if text(name) in names:
-                    node.input[index] = names[text(name)]
-        # Before version 4, weights had to be inputs.
-        model = helper.make_model(
-            graph, opset_imports=whole.opset_import, ir_version=max(whole.ir_version, 4)
-        )
-        called = {node.domain for node in in_source_order(graph)}
-        model.functions.extend(whole.functions if any(f.domain in called for f in whole.functions) else ())
+        """Saves the piece as a model, and returns the names of its inputs.
+
+        `values` has the arrays at the piece's borders. With a seed, the weights are made up.
+        """
+        ops = [self.graph.ops[index] for index in piece.ops]
+        operands = {name for op in ops for name in op.inputs}
+        results = {name for op in ops for name in op.outputs}
+        new_names = input_names(piece.inputs, operands | results)
+        model = self._make_model(self._make_graph(piece, values, operands, new_names))
         restore_weights(model, self._content, self._shown)
         drop_descriptions(model)
         if seed is not None:
             make_up_weights(model, piece.fixed, np.random.default_rng(seed))
-        large = sum(len(tensor.raw_data) for tensor in model.graph.initializer) > _INLINE_BYTES
-        onnx.save(model, path, save_as_external_data=large, location=f"{path.name}.data")
-        return list(names.values())
+        is_large = sum(len(tensor.raw_data) for tensor in model.graph.initializer) > _MAX_EMBEDDED_BYTES
+        onnx.save(model, path, save_as_external_data=is_large, location=f"{path.name}.data")
+        return list(new_names.values())
+
+    def _declare_input(self, tensor: str, new_name: str, values: Mapping[str, Any]) -> onnx.ValueInfoProto:
+        if tensor in self.opaque:
+            return helper.make_value_info(new_name, self._value_infos[tensor].type)
+        return _value_info(new_name, values[tensor])
+
+    def _declare_output(self, tensor: str, values: Mapping[str, Any]) -> onnx.ValueInfoProto:
+        if tensor in values:
+            return _value_info(tensor, values[tensor])
+        return self._value_infos.get(tensor, onnx.ValueInfoProto(name=tensor))
+
+    def _make_graph(
+        self, piece: Piece, values: Mapping[str, Any], operands: set[str], new_names: Mapping[str, str]
+    ) -> onnx.GraphProto:
+        """Returns the piece's graph. `new_names` maps each tensor that it takes to the name of that input."""
+        whole = self._model.graph
+        weights = [tensor for tensor in whole.initializer if text(tensor.name) in operands]
+        weights += [numpy_helper.from_array(values[name], name) for name in piece.fixed]
+        sparse_weights = [
+            sparse for sparse in whole.sparse_initializer if text(sparse.values.name) in operands
+        ]
+        graph = helper.make_graph(
+            nodes=[whole.node[index] for index in piece.ops],
+            name="piece",
+            inputs=[self._declare_input(tensor, name, values) for tensor, name in new_names.items()],
+            outputs=[self._declare_output(tensor, values) for tensor in piece.outputs],
+            initializer=weights,
+            sparse_initializer=sparse_weights,
+        )
+        _rename_operands(graph, new_names)
+        return graph
+
+    def _make_model(self, graph: onnx.GraphProto) -> onnx.ModelProto:
+        """Wraps a graph in a model that has the original's opsets, and its functions if it may call them."""
+        whole = self._model
+        model = helper.make_model(
+            graph, opset_imports=whole.opset_import, ir_version=max(whole.ir_version, MIN_IR_VERSION)
+        )
+        used_domains = {node.domain for node in in_source_order(graph)}
+        if any(function.domain in used_domains for function in whole.functions):
+            model.functions.extend(whole.functions)
+        return model

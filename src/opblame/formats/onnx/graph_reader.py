@@ -1,4 +1,4 @@
-"""An ONNX model as a graph."""
+"""Converts an ONNX model to a `Graph`."""
 
 import json
 import math
@@ -9,7 +9,7 @@ from typing import Any
 import onnx
 
 from opblame.formats.onnx.convert import with_types
-from opblame.formats.onnx.loading import subgraphs, text
+from opblame.formats.onnx.loading import DEFAULT_DOMAINS, subgraphs, text
 from opblame.formats.pseudocode import INLINE_VALUES, values_text
 from opblame.model.dtypes import short_name_of_onnx
 from opblame.model.graph import Graph, Op, Tensor
@@ -17,30 +17,45 @@ from opblame.model.privacy import MOST_VALUES
 from opblame.model.tensors import Dimension
 
 _TORCH_SCOPES = "pkg.torch.onnx.name_scopes"
-_LONGEST_TEXT = 80
-"""A longer attribute is a vocabulary, a compiled graph or the like."""
+_MAX_STRING_BYTES = 80
+"""A longer string attribute is left out. It is a vocabulary, a compiled graph or the like."""
+_MADE_UP_DIMENSION = "unk__"
+"""Shape inference gives a name with this prefix to each size that it cannot work out."""
 
 
 @cache
 def _dtype(element: int) -> str:
-    known = element in onnx.TensorProto.DataType.values()
-    return short_name_of_onnx(onnx.TensorProto.DataType.Name(element).lower()) if known else "?"
+    if element not in onnx.TensorProto.DataType.values():
+        return "?"
+    return short_name_of_onnx(onnx.TensorProto.DataType.Name(element).lower())
+
+
+def _dimension(dim: onnx.TensorShapeProto.Dimension) -> Dimension:
+    if dim.HasField("dim_value") and dim.dim_value >= 0:
+        return dim.dim_value
+    return text(dim.dim_param) or None
 
 
 def shape_of(tensor: onnx.TypeProto.Tensor) -> tuple[Dimension, ...] | None:
+    """Returns the declared shape, or None if even the rank is not known."""
     if not tensor.HasField("shape"):
         return None
-    return tuple(
-        dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else text(dim.dim_param) or None
-        for dim in tensor.shape.dim
-    )
+    return tuple(map(_dimension, tensor.shape.dim))
 
 
-def _type(tensor: onnx.TensorProto) -> Tensor:
+def _declared_type(tensor: onnx.TypeProto.Tensor) -> Tensor:
+    shape = shape_of(tensor)
+    if shape:
+        shape = tuple(None if str(size).startswith(_MADE_UP_DIMENSION) else size for size in shape)
+    return Tensor(_dtype(tensor.elem_type), shape)
+
+
+def _constant_type(tensor: onnx.TensorProto) -> Tensor:
     return Tensor(_dtype(tensor.data_type), tuple(tensor.dims))
 
 
-def _few_values(tensor: onnx.TensorProto) -> str:
+def _inline_values(tensor: onnx.TensorProto) -> str:
+    """Returns the values of a small numeric tensor as text, and an empty string for any other."""
     embedded = tensor.data_location != onnx.TensorProto.EXTERNAL
     if embedded and math.prod(tensor.dims) <= INLINE_VALUES and tensor.data_type != onnx.TensorProto.STRING:
         try:
@@ -50,61 +65,70 @@ def _few_values(tensor: onnx.TensorProto) -> str:
     return ""
 
 
-def _attribute(value: Any) -> str:
+def _attribute_text(value: Any) -> str:
     if isinstance(value, onnx.TensorProto):
-        return _few_values(value) or str(_type(value))
+        return _inline_values(value) or str(_constant_type(value))
     if isinstance(value, list) and len(value) > MOST_VALUES:
         return f"[{len(value):,} values]"
     if isinstance(value, bytes):
-        return json.dumps(text(value)) if len(value) <= _LONGEST_TEXT else f"<{len(value):,} bytes>"
+        if len(value) > _MAX_STRING_BYTES:
+            return f"<{len(value):,} bytes>"
+        return json.dumps(text(value))
     if isinstance(value, list) and value and isinstance(value[0], bytes):
-        return f"[{','.join(map(_attribute, value))}]"
+        return f"[{','.join(map(_attribute_text, value))}]"
     return values_text(value)
 
 
 def _module_path(node: onnx.NodeProto) -> str:
-    """PyTorch lists the modules around a node, then the node: `['', 'blocks', 'blocks.0', 'add']`."""
+    """Returns the PyTorch modules around a node as a path, such as `blocks/0`.
+
+    The exporter lists those modules and then the node: `['', 'blocks', 'blocks.0', 'add']`.
+    """
     listed = next((text(entry.value) for entry in node.metadata_props if entry.key == _TORCH_SCOPES), "")
     modules = [name for name in re.findall(r"'([^']*)'", listed)[:-1] if name]
-    steps = zip(modules, ["", *modules], strict=False)
-    return "/".join(name.removeprefix(f"{outer}.") for name, outer in steps)
+    parents = ["", *modules]
+    return "/".join(name.removeprefix(f"{parent}.") for name, parent in zip(modules, parents, strict=False))
 
 
-def _op(node: onnx.NodeProto) -> Op:
-    op = Op(text(node.name), text(node.op_type), list(map(text, node.input)), list(map(text, node.output)))
+def _read_op(node: onnx.NodeProto) -> Op:
+    op = Op(
+        name=text(node.name),
+        type=text(node.op_type),
+        inputs=list(map(text, node.input)),
+        outputs=list(map(text, node.output)),
+    )
     for attribute in node.attribute:
         if attribute.type not in (attribute.UNDEFINED, attribute.GRAPH, attribute.GRAPHS):
-            op.attributes[text(attribute.name)] = _attribute(onnx.helper.get_attribute_value(attribute))
+            op.attributes[text(attribute.name)] = _attribute_text(onnx.helper.get_attribute_value(attribute))
     op.bodies = {text(name): read_graph(body) for name, body in subgraphs(node)}
-    op.scope = _module_path(node) if node.metadata_props else ""
-    if node.domain not in ("", "ai.onnx"):
+    if node.metadata_props:
+        op.scope = _module_path(node)
+    if node.domain not in DEFAULT_DOMAINS:
         op.details["domain"] = text(node.domain)
     return op
 
 
 def read_graph(proto: onnx.GraphProto) -> Graph:
-    graph = Graph(outputs=[text(value.name) for value in proto.output], ops=list(map(_op, proto.node)))
+    """Returns the graph with its bodies, and with the types that it declares."""
+    graph = Graph(outputs=[text(value.name) for value in proto.output], ops=list(map(_read_op, proto.node)))
     for value in (*proto.input, *proto.value_info, *proto.output):
-        if (tensor := value.type.tensor_type).elem_type:
-            shape = shape_of(tensor)
-            # Shape inference makes up a name for each size that it cannot work out.
-            shape = shape and tuple(None if str(size).startswith("unk__") else size for size in shape)
-            graph.tensors[text(value.name)] = Tensor(_dtype(tensor.elem_type), shape)
+        if value.type.tensor_type.elem_type:
+            graph.tensors[text(value.name)] = _declared_type(value.type.tensor_type)
     for weight in proto.initializer:
-        graph.tensors[text(weight.name)] = _type(weight)
-        graph.constants[text(weight.name)] = _few_values(weight)
+        graph.tensors[text(weight.name)] = _constant_type(weight)
+        graph.constants[text(weight.name)] = _inline_values(weight)
     for sparse in proto.sparse_initializer:
         name = text(sparse.values.name)
         graph.tensors[name] = Tensor(_dtype(sparse.values.data_type), tuple(sparse.dims))
         graph.constants[name] = ""
     for node in proto.node:
         if node.op_type == "Constant" and node.output and node.attribute and node.attribute[0].HasField("t"):
-            graph.tensors.setdefault(text(node.output[0]), _type(node.attribute[0].t))
+            graph.tensors.setdefault(text(node.output[0]), _constant_type(node.attribute[0].t))
     # Old exporters list the weights as inputs too.
     graph.inputs = [text(value.name) for value in proto.input if text(value.name) not in graph.constants]
     return graph
 
 
 def typed_graph(model: onnx.ModelProto) -> Graph:
-    """With the types that can be inferred."""
+    """Returns the model's graph with all the types that can be inferred."""
     return read_graph(with_types(model).graph)

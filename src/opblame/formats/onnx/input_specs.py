@@ -1,4 +1,4 @@
-"""What an ONNX model takes, and fixing the sizes that it leaves open."""
+"""Describes the inputs of an ONNX model, and fixes the sizes that it leaves dynamic."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -12,14 +12,14 @@ from opblame.model.errors import OpblameError
 from opblame.model.tensors import TensorSpec
 
 
-def _fed(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:
-    """Old exporters list the weights as inputs too."""
+def _real_inputs(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:
+    """Returns the inputs without the weights, which old exporters list as inputs too."""
     weights = {tensor.name for tensor in graph.initializer}
     return [value for value in graph.input if value.name not in weights]
 
 
 def _tensor_type(declared: onnx.TypeProto) -> tuple[onnx.TypeProto.Tensor, bool]:
-    """The type of the tensors, and whether they come as a sequence. An optional input is always given."""
+    """Returns the tensor type and whether it is a sequence of those. An optional input is always given."""
     if declared.HasField("optional_type"):
         declared = declared.optional_type.elem_type
     if declared.HasField("sequence_type"):
@@ -27,19 +27,24 @@ def _tensor_type(declared: onnx.TypeProto) -> tuple[onnx.TypeProto.Tensor, bool]
     return declared.tensor_type, False
 
 
+def _numpy_dtype(element: int) -> str:
+    if element == onnx.TensorProto.STRING:
+        return "str"
+    return onnx.helper.tensor_dtype_to_np_dtype(element).name
+
+
 def input_specs(model: onnx.ModelProto, shown: Path) -> list[TensorSpec]:
-    specs, graph = [], None
-    for value in _fed(model.graph):
+    """Returns the type and the shape of each input, and for an index also the limit of its values."""
+    specs = []
+    graph = None  # Only integer inputs need it.
+    for value in _real_inputs(model.graph):
         tensor, is_sequence = _tensor_type(value.type)
         if tensor.elem_type == onnx.TensorProto.UNDEFINED:
             raise OpblameError(
                 f"{shown}: input '{text(value.name)}' is neither a tensor nor a sequence of tensors",
-                "export the part of the model that takes those",
+                "export the part of the model that takes only tensors",
             )
-        if tensor.elem_type == onnx.TensorProto.STRING:
-            dtype = "str"
-        else:
-            dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type).name
+        dtype = _numpy_dtype(tensor.elem_type)
         limit = None
         if "int" in dtype:
             graph = graph or read_graph(model.graph)
@@ -49,23 +54,31 @@ def input_specs(model: onnx.ModelProto, shown: Path) -> list[TensorSpec]:
 
 
 def fix_shapes(model: onnx.ModelProto, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, int]:
-    """Gives the inputs these shapes, and every dimension that shares a name with one of theirs its size.
+    """Gives the inputs these shapes, and fixes their symbolic dimensions throughout the model.
 
-    Returns those sizes.
+    Returns the size of each symbolic dimension by its name.
     """
     sizes: dict[str, int] = {}
-    for value in _fed(model.graph):
+    for value in _real_inputs(model.graph):
         if not value.type.HasField("tensor_type"):
             continue
-        shape, dims = shapes[text(value.name)], value.type.tensor_type.shape
-        sizes |= {dim.dim_param: size for dim, size in zip(dims.dim, shape, strict=False) if dim.dim_param}
-        dims.CopyFrom(onnx.TensorShapeProto(dim=[{"dim_value": size} for size in shape]))
-    sizes.pop("?", None)
+        shape = shapes[text(value.name)]
+        declared = value.type.tensor_type.shape
+        for dim, size in zip(declared.dim, shape, strict=False):
+            if dim.dim_param:
+                sizes[dim.dim_param] = size
+        declared.CopyFrom(onnx.TensorShapeProto(dim=[{"dim_value": size} for size in shape]))
+    sizes.pop("?", None)  # Dimensions of this name need not be equal.
     for graph in graphs(model.graph):
-        for value in (*graph.input, *graph.value_info, *graph.output):
-            for dim in value.type.tensor_type.shape.dim:
-                if dim.dim_param in sizes:
-                    dim.dim_value = sizes[dim.dim_param]
-                elif dim.dim_value < 0:
-                    dim.ClearField("dim_value")
+        _fix_dimensions(graph, sizes)
     return {text(name): size for name, size in sizes.items()}
+
+
+def _fix_dimensions(graph: onnx.GraphProto, sizes: Mapping[str, int]) -> None:
+    """Replaces symbolic dimensions by these sizes, and makes negative sizes unknown."""
+    for value in (*graph.input, *graph.value_info, *graph.output):
+        for dim in value.type.tensor_type.shape.dim:
+            if dim.dim_param in sizes:
+                dim.dim_value = sizes[dim.dim_param]
+            elif dim.dim_value < 0:
+                dim.ClearField("dim_value")

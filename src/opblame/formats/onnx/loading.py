@@ -3,26 +3,41 @@
 import math
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 import onnx
 from google.protobuf.message import DecodeError
 
 from opblame.model.errors import OpblameError, unreadable
 
-_SMALL = 1024
+DEFAULT_DOMAINS = ("", "ai.onnx")
+"""Both of these name the domain of the standard ops."""
+MIN_IR_VERSION = 4
+"""Before this version of the format, every weight had to be an input too."""
+
+_MAX_LIGHT_ELEMENTS = 1024
 """Tensors up to this many elements stay in a light model: shape inference may need their values."""
 
 _DATA_FIELDS = ("raw_data", "float_data", "int32_data", "int64_data", "double_data", "uint64_data")
 
 
+class _ExternalData(NamedTuple):
+    """The bytes of a file that have a tensor's values."""
+
+    path: Path
+    offset: int
+    length: int
+
+
 def text(name: str | bytes) -> str:
-    """Protobuf hands out a string that is not UTF-8 as bytes."""
+    """Returns a name as a string. Protobuf hands out bytes for one that is not valid UTF-8."""
     return name if isinstance(name, str) else name.decode(errors="backslashreplace")
 
 
 def subgraphs(node: onnx.NodeProto) -> Iterator[tuple[str, onnx.GraphProto]]:
+    """Yields the name and the graph of each body of a node."""
     for attribute in node.attribute:
         if attribute.HasField("g"):
             yield attribute.name, attribute.g
@@ -31,7 +46,7 @@ def subgraphs(node: onnx.NodeProto) -> Iterator[tuple[str, onnx.GraphProto]]:
 
 
 def graphs(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
-    """The graph, and the bodies in it at any depth."""
+    """Yields the graph, and the bodies in it at any depth."""
     yield graph
     for node in graph.node:
         for _, body in subgraphs(node):
@@ -39,7 +54,7 @@ def graphs(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
 
 
 def in_source_order(graph: onnx.GraphProto | onnx.FunctionProto) -> Iterator[onnx.NodeProto]:
-    """Each node, followed by those of its bodies."""
+    """Yields each node, followed by those of its bodies."""
     for node in graph.node:
         yield node
         for _, body in subgraphs(node):
@@ -47,19 +62,29 @@ def in_source_order(graph: onnx.GraphProto | onnx.FunctionProto) -> Iterator[onn
 
 
 def nodes_of(model: onnx.ModelProto) -> list[onnx.NodeProto]:
-    """Those of its functions too."""
+    """Returns all the nodes of a model, with those of its bodies and functions."""
     bodies: list[onnx.GraphProto | onnx.FunctionProto] = [model.graph, *model.functions]
     return [node for body in bodies for node in in_source_order(body)]
 
 
+def graphs_of(model: onnx.ModelProto) -> list[onnx.GraphProto]:
+    """Returns the main graph and every body, even those in the model's functions."""
+    bodies = [body for node in nodes_of(model) for _, body in subgraphs(node)]
+    return [model.graph, *bodies]
+
+
+def _attributes_of(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.AttributeProto]:
+    for node in nodes:
+        yield from node.attribute
+
+
 def tensors_of(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
-    """Every tensor that a model holds, as a weight or in an attribute."""
-    nodes = nodes_of(model)
-    for graph in (model.graph, *(body for node in nodes for _, body in subgraphs(node))):
+    """Yields every tensor of a model, whether it is a weight or in an attribute."""
+    for graph in graphs_of(model):
         yield from graph.initializer
         for sparse in graph.sparse_initializer:
             yield from (sparse.values, sparse.indices)
-    for attribute in (attribute for node in nodes for attribute in node.attribute):
+    for attribute in _attributes_of(nodes_of(model)):
         yield from attribute.tensors
         if attribute.HasField("t"):
             yield attribute.t
@@ -68,11 +93,13 @@ def tensors_of(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
 
 
 def external_files(model: onnx.ModelProto, shown: Path) -> list[Path]:
+    """Returns the files that have the model's external data, each once."""
     external = (tensor for tensor in tensors_of(model) if tensor.data_location == onnx.TensorProto.EXTERNAL)
-    return list(dict.fromkeys(external_place(tensor, shown)[0] for tensor in external))
+    return list(dict.fromkeys(_locate_external_data(tensor, shown).path for tensor in external))
 
 
 def parse(content: Path, shown: Path) -> onnx.ModelProto:
+    """Parses the file `content` without its external data. Errors call it `shown`."""
     try:
         model = onnx.ModelProto.FromString(content.read_bytes())
     except OSError as error:
@@ -91,37 +118,49 @@ def parse(content: Path, shown: Path) -> onnx.ModelProto:
     return model
 
 
-def external_place(tensor: onnx.TensorProto, shown: Path) -> tuple[Path, int, int]:
-    """The file, offset and length of a tensor's external data, checked to be there."""
+def _is_in_model_folder(location: PurePosixPath, model: Path) -> bool:
+    """Says whether a location of external data stays inside the model's folder, even through links."""
+    if location.is_absolute() or ".." in location.parts or re.search("[:\0]", str(location)):
+        return False
+    real_path = Path(os.path.realpath(model.parent / location))
+    # In Hugging Face's cache, the model and its data are both links into one other folder.
+    folders = os.path.realpath(model.parent), Path(os.path.realpath(model)).parent
+    return any(real_path.is_relative_to(folder) for folder in folders)
+
+
+def _locate_external_data(tensor: onnx.TensorProto, shown: Path) -> _ExternalData:
+    """Returns where a tensor's external data is, or raises if it is not all there."""
     entries = {entry.key: text(entry.value) for entry in tensor.external_data}
     location = PurePosixPath(entries.get("location", "").replace("\\", "/"))
-    about = f"{shown}: the data of tensor '{text(tensor.name)}'"
+    subject = f"{shown}: the data of tensor '{text(tensor.name)}'"
     path = shown.parent / location
-    is_plain = not (location.is_absolute() or ".." in location.parts or re.search("[:\0]", str(location)))
-    # In Hugging Face's cache, the model and its data are both links into one other folder.
-    homes = os.path.realpath(shown.parent), Path(os.path.realpath(shown)).parent
-    if not is_plain or not any(Path(os.path.realpath(path)).is_relative_to(home) for home in homes):
+    if not _is_in_model_folder(location, shown):
         raise OpblameError(
-            f"{about} lies outside the model's folder ({location})", "save the model with its data beside it"
+            f"{subject} lies outside the model's folder ({location})",
+            "save the model with its data beside it",
         )
     if not os.path.isfile(path):  # noqa: PTH113  (Path.is_file raises on a name that is too long)
-        raise OpblameError(f"{about} is in {path}, which is missing", "copy that file along with the model")
+        raise OpblameError(f"{subject} is in {path}, which is missing", "copy that file along with the model")
     size = path.stat().st_size
-    offset, length = entries.get("offset", "0"), entries.get("length")
+    offset = entries.get("offset", "0")
+    length = entries.get("length")
     if not offset.isdecimal() or not (length is None or length.isdecimal()):
-        raise OpblameError(f"{about} has an offset or length that is no number", "export the model again")
+        raise OpblameError(
+            f"{subject} has an offset or length that is not a number", "export the model again"
+        )
     end = size if length is None else int(offset) + int(length)
     if max(end, int(offset)) > size:
         raise OpblameError(
-            f"{about} ends at byte {end:,} of {path}, which is cut off at {size:,}", "copy that file again"
+            f"{subject} ends at byte {end:,} of {path}, which is cut off at {size:,}", "copy that file again"
         )
-    return path, int(offset), end - int(offset)
+    return _ExternalData(path, offset=int(offset), length=end - int(offset))
 
 
 def _embed(tensor: onnx.TensorProto, shown: Path) -> None:
+    """Reads a tensor's external data, if it has any, into the tensor."""
     if tensor.data_location != onnx.TensorProto.EXTERNAL:
         return
-    path, offset, length = external_place(tensor, shown)
+    path, offset, length = _locate_external_data(tensor, shown)
     try:
         with path.open("rb") as file:
             file.seek(offset)
@@ -132,24 +171,29 @@ def _embed(tensor: onnx.TensorProto, shown: Path) -> None:
     tensor.ClearField("data_location")
 
 
+def _detach(tensor: onnx.TensorProto) -> None:
+    """Drops a tensor's values, and marks it as external so that `restore_weights` finds it."""
+    for name in _DATA_FIELDS:
+        tensor.ClearField(name)
+    tensor.data_location = onnx.TensorProto.EXTERNAL
+    tensor.external_data.add(key="location", value="detached")
+
+
 def load_light(content: Path, shown: Path) -> onnx.ModelProto:
-    """The model without the values of its large initializers, which `restore_weights` puts back.
+    """Returns the model without the values of its large initializers, which `restore_weights` puts back.
 
     Shape inference and opset conversion copy the whole model, and refuse one over 2 GB.
     """
     model = parse(content, shown)
     for graph in graphs(model.graph):
         for tensor in graph.initializer:
-            if graph is not model.graph or math.prod(tensor.dims) <= _SMALL:
+            if graph is not model.graph or math.prod(tensor.dims) <= _MAX_LIGHT_ELEMENTS:
                 _embed(tensor, shown)
             elif tensor.data_location == onnx.TensorProto.EXTERNAL:
-                external_place(tensor, shown)
+                _locate_external_data(tensor, shown)  # It raises if the data is missing.
             else:
-                for name in _DATA_FIELDS:
-                    tensor.ClearField(name)
-                tensor.data_location = onnx.TensorProto.EXTERNAL
-                tensor.external_data.add(key="location", value="detached")
-        for attribute in (attribute for node in graph.node for attribute in node.attribute):
+                _detach(tensor)
+        for attribute in _attributes_of(graph.node):
             if attribute.HasField("t"):
                 _embed(attribute.t, shown)
     # Protobuf frees the weights only with the message that they were parsed into.
@@ -157,6 +201,7 @@ def load_light(content: Path, shown: Path) -> onnx.ModelProto:
 
 
 def restore_weights(light: onnx.ModelProto, content: Path, shown: Path) -> None:
+    """Puts back the values that `load_light` left out."""
     originals = {tensor.name: tensor for tensor in parse(content, shown).graph.initializer}
     for tensor in light.graph.initializer:
         if tensor.data_location == onnx.TensorProto.EXTERNAL:

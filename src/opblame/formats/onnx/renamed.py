@@ -1,4 +1,4 @@
-"""A copy of a model for a runtime to load, in which every node has the name that we know it by."""
+"""Writes a copy of a model for a runtime to load, in which every node has the name that opblame uses."""
 
 import shutil
 from collections.abc import Sequence
@@ -8,19 +8,22 @@ from opblame.formats.onnx.loading import external_files, in_source_order, parse
 
 
 def write_copy(content: Path, shown: Path, names: Sequence[str] | None, folder: Path) -> Path:
-    """Its external data is linked or copied along: a runtime reads none from outside the model's folder."""
+    """Writes the model with these node names into the new `folder`, and returns the file.
+
+    Its external data is linked or copied along, because a runtime reads none from outside the model's folder.
+    """
     model = parse(content, shown)
     for node, name in zip(in_source_order(model.graph), names or (), strict=False):
         node.name = name
     folder.mkdir()
     for data in external_files(model, shown):
-        _bring(data, folder / data.relative_to(shown.parent))
+        _link_or_copy(data, folder / data.relative_to(shown.parent))
     path = folder / "opblame-copy.onnx"
     path.write_bytes(model.SerializeToString())
     return path
 
 
-def _bring(file: Path, target: Path) -> None:
+def _link_or_copy(file: Path, target: Path) -> None:
     if not target.exists():
         target.parent.mkdir(parents=True, exist_ok=True)
         try:
