@@ -1,4 +1,4 @@
-"""The events of a trace of any size, even one that was never closed."""
+"""Streams the events of a trace of any size, even one that is damaged or was never closed."""
 
 import json
 import re
@@ -11,140 +11,182 @@ from opblame.model.errors import OpblameError
 
 Event = dict[str, Any]
 IS_TRACE = re.compile(r'"traceEvents"\s*:\s*\[|^\s*\[\s*\{.{0,4000}?"ph"\s*:\s*"', re.DOTALL)
+"""Finds the key `traceEvents`, or a bare list whose first event has a phase."""
 
-_OPENING = re.compile(r'"traceEvents"\s*:\s*\[|\A\s*\[')
-_GAP = re.compile(r"[\s,]*")
-_NEXT_LINE = re.compile(r"\n(?= {0,4}\{)")
-_BORDERS = re.compile(r"\},\n {0,4}\{"), re.compile(r'\}\s*,\s*\{\s*"(?:ph|cat|name|pid|ts|args)"')
-"""Between two events, and most likely not between two of their arguments."""
-_NAME = re.compile(r'("name" ?: ?")(.*?)(", ?"(?:args|cat)")')
-_LONGEST = 1 << 24
-"""Of an event, and of what may come before the first."""
-_EXACT_FLOAT = 1e11
+MAX_DURATION_NS = 1 << 56
+MAX_TIME_NS = 1 << 62
+"""With these two limits, the end of an event fits a 64-bit integer."""
+
+_LIST_START = re.compile(r'"traceEvents"\s*:\s*\[|\A\s*\[')
+_SEPARATOR = re.compile(r"[\s,]*")
+_NEXT_EVENT_LINE = re.compile(r"\n(?= {0,4}\{)")
+_EVENT_BOUNDARIES = (
+    re.compile(r"\},\n {0,4}\{"),
+    re.compile(r'\}\s*,\s*\{\s*"(?:ph|cat|name|pid|ts|args)"'),
+)
+"""These match between two events, and most likely not between two of their arguments."""
+_BOUNDARY_SEARCH_CHARACTERS = 8192
+_NAME_FIELD = re.compile(r'(?P<before>"name" ?: ?")(?P<name>.*?)(?P<after>", ?"(?:args|cat)")')
+_MAX_EVENT_CHARACTERS = 1 << 24
+"""An event may be this long, and so may the text before the first one."""
+_MAX_EXACT_FLOAT_US = 1e11
 """Below this many microseconds, a float tells one nanosecond from the next."""
 
 _Decode = Callable[..., tuple[Any, int]]
 
 
-def _repaired(text: str, decode: _Decode) -> Event | None:
-    """ONNX Runtime and Glow write a name as it is, with any quotes and backslashes."""
+def _escape_name(field: re.Match[str]) -> str:
+    return field["before"] + json.dumps(field["name"])[1:-1] + field["after"]
+
+
+def _repair_event(text: str, decode: _Decode) -> Event | None:
+    """Parses an event whose name is not escaped, as ONNX Runtime and Glow write it. None if that fails."""
     try:
-        event = decode(_NAME.sub(lambda name: name[1] + json.dumps(name[2])[1:-1] + name[3], text, 1))[0]
+        event, _ = decode(_NAME_FIELD.sub(_escape_name, text, count=1))
     except (ValueError, RecursionError):
         return None
     return event if isinstance(event, dict) else None
 
 
-def _whole_events(text: str, decode: _Decode) -> tuple[list[Any], int]:
-    """At once, which is far quicker, if the text can be cut after an event; and where they end."""
-    for border in _BORDERS:
-        if not (
-            end := max(
-                (each.start() + 1 for each in border.finditer(text, max(0, len(text) - 8192))), default=0
-            )
-        ):
+def _parse_in_bulk(text: str, decode: _Decode) -> tuple[list[Any], int]:
+    """Parses all events up to the last boundary in one call, which is far quicker than one by one.
+
+    Returns the events and the position after them, or no events and 0 if the text cannot be cut so.
+    """
+    search_start = max(0, len(text) - _BOUNDARY_SEARCH_CHARACTERS)
+    for pattern in _EVENT_BOUNDARIES:
+        boundaries = list(pattern.finditer(text, search_start))
+        if not boundaries:
             continue
+        end = boundaries[-1].start() + 1
+        as_list = f"[{text[:end]}]"
         try:
-            events, length = decode(f"[{text[:end]}]")
+            events, parsed_length = decode(as_list)
         except (ValueError, RecursionError):
             continue
-        if length == end + 2:
+        if parsed_length == len(as_list):
             return events, end
     return [], 0
 
 
 class EventReader:
+    """Iterates over the events of a trace, and counts those that it skips."""
+
     def __init__(self, file: InputFile, *, exact: bool = False) -> None:
-        """With `exact`, a number with a fraction stays a text, from which `interval` reads every digit."""
+        """With `exact`, a number with a fraction stays a string, from which `interval` reads every digit."""
         self._decode = json.JSONDecoder(strict=False, parse_float=str if exact else None).raw_decode
         self._file = file
         self._skipped = 0
-        self._is_closed = self._is_cut = False
+        self._is_closed = False
+        """The list's closing bracket has been seen."""
+        self._ends_inside_event = False
 
     def __iter__(self) -> Iterator[Event]:
         pieces = self._file.pieces()
-        held, waiting = self._after_opening(pieces), 0
+        pending = self._skip_to_list(pieces)
+        min_length = 0
         for piece in pieces:
-            held += piece
-            if len(held) >= waiting and not self._is_closed:
-                events, held = self._take(held, False)
-                waiting = 2 * len(held)  # Or one long event would be parsed again for each piece.
+            pending += piece
+            if len(pending) >= min_length and not self._is_closed:
+                events, pending = self._parse(pending, is_last=False)
+                min_length = 2 * len(pending)  # Or one long event would be parsed again for each piece.
                 yield from events
         if not self._is_closed:
-            events, held = self._take(held, True)
-            self._is_cut = bool(held.strip())
+            events, pending = self._parse(pending, is_last=True)
+            self._ends_inside_event = bool(pending.strip())
             yield from events
 
-    def _after_opening(self, pieces: Iterable[str]) -> str:
-        held = ""
+    def _skip_to_list(self, pieces: Iterable[str]) -> str:
+        """Reads up to the bracket that opens the list of events, and returns what it read past that."""
+        text = ""
         for piece in pieces:
-            held += piece
-            if opening := _OPENING.search(held):
-                return held[opening.end() :]
-            if len(held) > _LONGEST:
+            text += piece
+            if list_start := _LIST_START.search(text):
+                return text[list_start.end() :]
+            if len(text) > _MAX_EVENT_CHARACTERS:
                 break
         raise OpblameError(f"{self._file} has no list of trace events", "copy it again")
 
-    def _take(self, text: str, is_last: bool) -> tuple[list[Event], str]:
+    def _parse(self, text: str, is_last: bool) -> tuple[list[Event], str]:
+        """Returns the whole events at the start of the text, and the text that is left."""
         text = text.lstrip(", \t\n")
-        events, at = _whole_events(text, self._decode)
-        while (at := _GAP.match(text, at).end()) < len(text):  # type: ignore[union-attr]
-            if text[at] == "]":
-                self._is_closed, at = True, len(text)
-                break
-            try:
-                event, at = self._decode(text, at)
-            except (ValueError, RecursionError):
-                following = _NEXT_LINE.search(text, at)
-                event = _repaired(text[at : following.start() if following else None], self._decode)
-                if not following and not (is_last and event):
-                    break
-                self._is_closed = not following and text.rstrip().endswith("]")
-                at = following.end() if following else len(text)
-            events.append(event)
-        if len(text) - at > _LONGEST:
+        values, position = _parse_in_bulk(text, self._decode)
+        position = self._parse_one_by_one(text, position, values, is_last)
+        if len(text) - position > _MAX_EVENT_CHARACTERS:
             raise OpblameError(
-                f"{self._file} is damaged, or has an event of more than {_LONGEST >> 20} MB", "copy it again"
+                f"{self._file} is damaged, or has an event of more than {_MAX_EVENT_CHARACTERS >> 20} MB",
+                "copy it again",
             )
-        kept = [event for event in events if type(event) is dict]
-        self._skipped += len(events) - len(kept)
-        return kept, text[at:]
+        events = [value for value in values if type(value) is dict]
+        self._skipped += len(values) - len(events)
+        return events, text[position:]
+
+    def _parse_one_by_one(self, text: str, position: int, values: list[Any], is_last: bool) -> int:
+        """Appends the events from `position` on, with None for a damaged one. Returns where it stopped."""
+        while True:
+            position = _SEPARATOR.match(text, position).end()  # type: ignore[union-attr]
+            if position == len(text):
+                return position
+            if text[position] == "]":
+                self._is_closed = True
+                return len(text)
+            try:
+                value, position = self._decode(text, position)
+            except (ValueError, RecursionError):
+                if next_line := _NEXT_EVENT_LINE.search(text, position):
+                    value = _repair_event(text[position : next_line.start()], self._decode)
+                    position = next_line.end()
+                else:
+                    value = _repair_event(text[position:], self._decode)
+                    if not (is_last and value):
+                        return position  # The rest of the event may be in the next piece.
+                    self._is_closed = text.rstrip().endswith("]")
+                    position = len(text)
+            values.append(value)
 
     def skip(self) -> None:
         """Counts an event that lacks a field, or has one of the wrong type."""
         self._skipped += 1
 
     def notes(self) -> list[str]:
-        name, notes = self._file.name, self._file.damage_notes()
+        """Says what could not be read."""
+        name = self._file.name
+        notes = self._file.damage_notes()
         if not self._is_closed and not notes:
-            how = "is cut off" if self._is_cut else "was never closed"
-            notes.append(f"{name} {how}; it is read up to its last whole event")
-        return notes + [f"{name}: skipped events that are damaged: {self._skipped:,}"] * bool(self._skipped)
+            problem = "is cut off" if self._ends_inside_event else "was never closed"
+            notes.append(f"{name} {problem}; it is read up to its last whole event")
+        if self._skipped:
+            notes.append(f"{name}: skipped events that are damaged: {self._skipped:,}")
+        return notes
 
 
 def _nanoseconds(microseconds: Any) -> int:
-    """A time since 1970 has more digits than a float holds."""
+    """Converts without losing digits, of which a time since 1970 has more than a float holds."""
     if type(microseconds) is int:
         return microseconds * 1000
     if type(microseconds) is str and microseconds[-4:-3] == "." and microseconds[-3:].isdecimal():
-        return int(microseconds.replace(".", "", 1))
+        return int(microseconds.replace(".", "", 1))  # It has exactly three decimals.
     number = float(microseconds)
-    if abs(number) < _EXACT_FLOAT:
+    if abs(number) < _MAX_EXACT_FLOAT_US:
         return round(number * 1000)
-    if abs(number) < 1 << 62:
+    if abs(number) < MAX_TIME_NS:
         return round(Decimal(str(microseconds)) * 1000)
     raise ValueError(microseconds)
 
 
 def interval(event: Event) -> tuple[int, int] | None:
-    """The start and the length of a complete event in nanoseconds; None if they are no such numbers."""
+    """Returns the start and the duration of a complete event in nanoseconds, or None if one is invalid."""
     try:
-        start, length = _nanoseconds(event["ts"]), _nanoseconds(event["dur"])
+        start = _nanoseconds(event["ts"])
+        duration = _nanoseconds(event["dur"])
     except (LookupError, TypeError, ValueError, ArithmeticError):
         return None
-    return (start, length) if 0 <= length < 1 << 56 and abs(start) < 1 << 62 else None
+    if 0 <= duration < MAX_DURATION_NS and abs(start) < MAX_TIME_NS:
+        return start, duration
+    return None
 
 
 def arguments(event: Event) -> Event:
-    found = event.get("args")
-    return found if type(found) is dict else {}
+    """Returns the event's `args`, or an empty dictionary if they are missing or of another type."""
+    args = event.get("args")
+    return args if type(args) is dict else {}
