@@ -1,1 +1,1 @@
-"""Machine code: ELF files, disassembly, and what instructions do."""
+"""This package reads ELF files, disassembles machine code, and says what its instructions do."""

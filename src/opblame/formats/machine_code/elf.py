@@ -10,39 +10,49 @@ from elftools.common.exceptions import ELFError
 from elftools.elf.elffile import ELFFile
 
 from opblame.formats.machine_code.disassembly import Region
-from opblame.formats.mlir.locations import file_name
+from opblame.formats.machine_code.dwarf import (
+    FunctionExtent,
+    SourcePosition,
+    read_inlined_calls,
+    read_line_table,
+    read_subprograms,
+)
 from opblame.io.files import ELF_MAGIC
 
 _ARCHITECTURES = {"EM_X86_64": "x86-64", "EM_AARCH64": "aarch64"}
-_EXECUTABLE = 1
-_LONGEST_CALL = 256
+_EXECUTABLE_FLAG = 1
 
 
 class Instruction(NamedTuple):
+    """An instruction, and the source position that the line table gives it."""
+
     address: int
     encoding: bytes
     mnemonic: str
     operands: str
     line: int
-    """0 where the table has none."""
+    """It is 0 where the table has none."""
     column: int
     file: str = ""
-    """Without its folders."""
+    """The name of the source file, without its folders."""
     inlined: str = ""
     """The name of a function that was inlined here, where that is known."""
 
     @property
     def text(self) -> str:
+        """Returns the mnemonic and the operands."""
         return f"{self.mnemonic} {self.operands}".strip()
 
 
 class Function(NamedTuple):
+    """A disassembled function."""
+
     name: str
     instructions: list[Instruction]
 
 
 class Segment(NamedTuple):
-    """Code that a loader maps."""
+    """A range of the file that a loader maps as code."""
 
     offset: int
     address: int
@@ -50,6 +60,8 @@ class Segment(NamedTuple):
 
 
 class Binary(NamedTuple):
+    """The functions of a binary, and where its `.text` section and its code segments are."""
+
     architecture: str
     functions: list[Function]
     text_address: int
@@ -59,130 +71,123 @@ class Binary(NamedTuple):
     build_id: str = ""
 
     def address_at(self, offset: int, in_file: bool = True) -> int | None:
-        """From an offset in the file; or from the page where the code starts, if a loader copied it."""
-        inside = offset - (self.text_offset if in_file else self.text_address % mmap.PAGESIZE)
-        return self.text_address + inside if 0 <= inside < self.text_size else None
+        """Converts an offset to an address, or returns None if it is outside `.text`.
 
-
-def _line_table(elf: Any) -> dict[int, tuple[int, int, str]]:
-    """The line, column and file that hold from each address on."""
-    rows: dict[int, tuple[int, int, str]] = {}
-    if elf.get_section_by_name(".debug_line") is None:
-        return rows
-    dwarf = elf.get_dwarf_info()
-    for program in filter(None, map(dwarf.line_program_for_CU, dwarf.iter_CUs())):
-        states = [entry.state for entry in program.get_entries() if entry.state]
-        names = (file_name(entry.name.decode(errors="replace")) for entry in program["file_entry"])
-        files = dict(enumerate(names, program["version"] < 5))
-        for state in states:
-            if state.end_sequence:
-                rows.setdefault(state.address, (0, 0, ""))
-            else:
-                rows[state.address] = (state.line, state.column, files.get(state.file, ""))
-    return rows
-
-
-def _ranges(entry: Any) -> Iterator[tuple[int, int]]:
-    low, high, several = (entry.attributes.get(f"DW_AT_{key}") for key in ("low_pc", "high_pc", "ranges"))
-    if low and high:
-        yield low.value, high.value + (0 if high.form == "DW_FORM_addr" else low.value)
-    elif several:
-        start = entry.cu.get_top_DIE().attributes.get("DW_AT_low_pc")
-        base = start.value if start else 0
-        for each in entry.dwarfinfo.range_lists().get_range_list_at_offset(several.value, entry.cu):
-            if hasattr(each, "base_address"):
-                base = each.base_address
-            else:
-                shift = 0 if each.is_absolute else base
-                yield shift + each.begin_offset, shift + each.end_offset
-
-
-def _inlined(elf: Any, prefix: str) -> dict[int, str]:
-    """By the address of each byte, the inlined functions whose names start with `prefix`."""
-    strings, found = elf.get_section_by_name(".debug_str"), dict[int, str]()
-    if not prefix or strings is None or prefix.encode() not in strings.data():
-        return {}
-    for entry in (entry for unit in elf.get_dwarf_info().iter_CUs() for entry in unit.iter_DIEs()):
-        if entry.tag == "DW_TAG_inlined_subroutine":
-            named = entry.get_DIE_from_attribute("DW_AT_abstract_origin").attributes.get("DW_AT_name")
-            if named and (name := named.value.decode(errors="replace")).startswith(prefix):
-                found |= {
-                    at: name for start, end in _ranges(entry) for at in range(start, end)[:_LONGEST_CALL]
-                }
-    return found
+        The offset counts from the start of the file. For code that a loader copied, `in_file` is false, and
+        it counts from the page in which the code starts.
+        """
+        text_start = self.text_offset if in_file else self.text_address % mmap.PAGESIZE
+        offset_in_text = offset - text_start
+        if 0 <= offset_in_text < self.text_size:
+            return self.text_address + offset_in_text
+        return None
 
 
 def _build_id(elf: Any) -> str:
-    notes = (note for section in elf.iter_sections("SHT_NOTE") for note in section.iter_notes())
-    return next((str(note["n_desc"]) for note in notes if note["n_type"] == "NT_GNU_BUILD_ID"), "")
+    for section in elf.iter_sections("SHT_NOTE"):
+        for note in section.iter_notes():
+            if note["n_type"] == "NT_GNU_BUILD_ID":
+                return str(note["n_desc"])
+    return ""
 
 
 def _code_segments(elf: Any) -> Iterator[Any]:
-    return (segment for segment in elf.iter_segments("PT_LOAD") if segment["p_flags"] & _EXECUTABLE)
+    return (segment for segment in elf.iter_segments("PT_LOAD") if segment["p_flags"] & _EXECUTABLE_FLAG)
 
 
-def _extents(elf: Any) -> dict[int, tuple[str, int]]:
-    """The name and size of the function at each address. Where symbols were dropped, DWARF may know."""
-    found: dict[int, tuple[str, int]] = {}
-    if elf.get_section_by_name(".debug_info") is not None:
-        for unit in elf.get_dwarf_info().iter_CUs():
-            for entry in unit.get_top_DIE().iter_children():
-                name = entry.attributes.get("DW_AT_name") if entry.tag == "DW_TAG_subprogram" else None
-                if name:
-                    text = name.value.decode(errors="replace")
-                    found |= {start: (text, end - start) for start, end in _ranges(entry)}
+def _function_extents(elf: Any) -> dict[int, FunctionExtent]:
+    """Returns the functions by their addresses. Where symbols were dropped, DWARF may still know them."""
+    extents = read_subprograms(elf)
     table = elf.get_section_by_name(".symtab") or elf.get_section_by_name(".dynsym")
-    for symbol in table.iter_symbols() if table else ():
-        if symbol["st_info"]["type"] == "STT_FUNC":
-            found[symbol["st_value"]] = (symbol.name, symbol["st_size"])
-    return found
+    if table:
+        for symbol in table.iter_symbols():
+            if symbol["st_info"]["type"] == "STT_FUNC":
+                extents[symbol["st_value"]] = FunctionExtent(symbol.name, symbol["st_size"])
+    return extents
 
 
 def code_segment(path: Path, offset: int) -> tuple[Region, int] | None:
-    """The executable segment that holds this offset of the file, and the offset at which it starts."""
+    """Returns the executable segment that contains this offset of the file, and the segment's own offset."""
     try:
         with path.open("rb") as file:
             elf = ELFFile(file)
-            for segment in _code_segments(elf) if elf["e_machine"] in _ARCHITECTURES else ():
+            architecture = _ARCHITECTURES.get(elf["e_machine"])
+            if architecture is None:
+                return None
+            for segment in _code_segments(elf):
                 start = segment["p_offset"]
                 if 0 <= offset - start < segment["p_filesz"]:
-                    return Region(_ARCHITECTURES[elf["e_machine"]], segment["p_vaddr"], segment.data()), start
+                    return Region(architecture, segment["p_vaddr"], segment.data()), start
     except (OSError, ELFError):
         pass
     return None
 
 
-def read_binary(path: Path, inlined_prefix: str = "") -> Binary | None:
-    """None for a file that is not ELF, or is for another processor than x86-64 or AArch64.
+class _Disassembler:
+    """Decodes the functions of a `.text` section, and labels the instructions with their source."""
 
-    Of inlined functions, it names those that start with `inlined_prefix`.
+    def __init__(self, text: Region, rows: dict[int, SourcePosition], inlined: dict[int, str]) -> None:
+        self._text = text
+        self._rows = rows
+        self._row_starts = sorted(rows)
+        self._inlined = inlined
+
+    def instructions(self, start: int, end: int) -> list[Instruction]:
+        first_row = bisect_left(self._row_starts, start)  # An earlier row belongs to another function.
+        instructions = []
+        for decoded in self._text.decode(start, end, self._row_starts):
+            row = bisect_right(self._row_starts, decoded.address) - 1
+            position = self._rows[self._row_starts[row]] if row >= first_row else SourcePosition()
+            instructions.append(
+                Instruction(
+                    address=decoded.address,
+                    encoding=self._text.bytes_of(decoded),
+                    mnemonic=decoded.mnemonic,
+                    operands=decoded.operands,
+                    line=position.line,
+                    column=position.column,
+                    file=position.file,
+                    inlined=self._inlined.get(decoded.address, ""),
+                )
+            )
+        return instructions
+
+
+def _read_functions(elf: Any, text: Region, inlined_prefix: str) -> list[Function]:
+    disassembler = _Disassembler(text, read_line_table(elf), read_inlined_calls(elf, inlined_prefix))
+    functions = []
+    for start, extent in sorted(_function_extents(elf).items()):
+        if not 0 <= start - text.address < len(text.code):
+            continue
+        if instructions := disassembler.instructions(start, start + extent.size):
+            functions.append(Function(extent.name, instructions))
+    return functions
+
+
+def read_binary(path: Path, inlined_prefix: str = "") -> Binary | None:
+    """Disassembles a file, or returns None if it is not ELF for x86-64 or AArch64.
+
+    Inlined functions are named only if their names start with `inlined_prefix`.
     """
     with path.open("rb") as file:
-        if file.read(4) != ELF_MAGIC:
+        if file.read(len(ELF_MAGIC)) != ELF_MAGIC:
             return None
         elf = ELFFile(file)
         section = elf.get_section_by_name(".text")
-        if elf["e_machine"] not in _ARCHITECTURES or section is None:
+        architecture = _ARCHITECTURES.get(elf["e_machine"])
+        if architecture is None or section is None:
             return None
-        architecture = _ARCHITECTURES[elf["e_machine"]]
-        base, code, rows = section["sh_addr"], section.data(), _line_table(elf)
-        extents = {start: rest for start, rest in _extents(elf).items() if 0 <= start - base < len(code)}
-        inlined, build_id = _inlined(elf, inlined_prefix), _build_id(elf)
+        text = Region(architecture, section["sh_addr"], section.data())
         segments = [
-            Segment(each["p_offset"], each["p_vaddr"], each["p_filesz"]) for each in _code_segments(elf)
+            Segment(offset=segment["p_offset"], address=segment["p_vaddr"], size=segment["p_filesz"])
+            for segment in _code_segments(elf)
         ]
-    region, starts = Region(architecture, base, code), sorted(rows)
-    functions = []
-    for start, (name, size) in sorted(extents.items()):
-        instructions = []
-        first_row = bisect_left(starts, start)
-        for item in region.decode(start, start + size, starts):
-            row = bisect_right(starts, item.address) - 1
-            place = rows[starts[row]] if row >= first_row else (0, 0, "")
-            inner = inlined.get(item.address, "")
-            instructions.append(
-                Instruction._make((item.address, region.bytes_of(item), *item[2:], *place, inner))
-            )
-        if instructions:
-            functions.append(Function(name, instructions))
-    return Binary(architecture, functions, base, section["sh_offset"], len(code), segments, build_id)
+        return Binary(
+            architecture=architecture,
+            functions=_read_functions(elf, text, inlined_prefix),
+            text_address=text.address,
+            text_offset=section["sh_offset"],
+            text_size=len(text.code),
+            segments=segments,
+            build_id=_build_id(elf),
+        )

@@ -1,1 +1,1 @@
-"""Machine code and profiles as binutils and perf print them."""
+"""This package reads the samples that `perf script` prints, and finds their addresses in a binary."""
