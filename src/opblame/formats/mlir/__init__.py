@@ -1,1 +1,1 @@
-"""MLIR's printed form, read without knowing its dialects."""
+"""This package reads MLIR's printed form without knowing its dialects."""

@@ -6,64 +6,69 @@ from collections.abc import Iterable, Iterator
 from opblame.formats.mlir.dump_splitting import LoggedDump
 from opblame.formats.mlir.syntax import STRING
 
-_SYMBOL = re.compile(rf"func(?: \w+)* @({STRING}|[\w$.\-]+)")
-_LOWERED = re.compile(rf"llvm\.{_SYMBOL.pattern}")
-_ROOT_PLACE = re.compile(rf"\}} loc\((?:({STRING}:\d+:\d+)|(#[\w.$-]+))\)\n\Z")
-_LOOK_BACK = 4096
+_FUNCTION_SYMBOL = re.compile(rf"func(?: \w+)* @({STRING}|[\w$.\-]+)")
+_LLVM_FUNCTION_SYMBOL = re.compile(rf"llvm\.{_FUNCTION_SYMBOL.pattern}")
+_PLACE = rf"(?P<place>{STRING}:\d+:\d+)"
+_MODULE_LOCATION = re.compile(rf"\}} loc\((?:{_PLACE}|(?P<alias>#[\w.$-]+))\)\n\Z")
+_LOOK_BACK_CHARACTERS = 4096
 
 
 def _is_module(dump: LoggedDump) -> bool:
     return dump.body.startswith(("module", "builtin.module"))
 
 
-def _place(module: LoggedDump) -> str | None:
+def _place_of(module: LoggedDump) -> str | None:
     """Returns the file, line and column at which the module itself is located."""
-    found = _ROOT_PLACE.search(module.body[-_LOOK_BACK:])
-    if found and found[2]:
-        found = re.search(
-            rf"^{re.escape(found[2])} = loc\(({STRING}:\d+:\d+)\)", module.aliases, re.MULTILINE
-        )
-    return found[1] if found else None
+    match = _MODULE_LOCATION.search(module.body[-_LOOK_BACK_CHARACTERS:])
+    if match and match["alias"]:
+        match = re.search(rf"^{re.escape(match['alias'])} = loc\({_PLACE}\)", module.aliases, re.MULTILINE)
+    return match["place"] if match else None
 
 
 def _starts_over(dump: LoggedDump, module: LoggedDump) -> bool:
-    """Whether a function of the module is back from LLVM's dialect, which no pass does."""
+    """Says whether a function of the module is back from LLVM's dialect, which no pass does."""
     if "llvm.func" in dump.body:
         return False
-    return not set(_LOWERED.findall(module.body)).isdisjoint(_SYMBOL.findall(dump.body))
+    lowered_functions = set(_LLVM_FUNCTION_SYMBOL.findall(module.body))
+    return not lowered_functions.isdisjoint(_FUNCTION_SYMBOL.findall(dump.body))
 
 
-def _is_of_another(dump: LoggedDump, module: LoggedDump) -> bool:
-    """Whether the dump cannot be a later state of that module, or of a function in it."""
-    own, known = set(_SYMBOL.findall(dump.body)), set(_SYMBOL.findall(module.body))
-    if own and known and own.isdisjoint(known) and (_is_module(dump) or not dump.before):
+def _is_of_another_module(dump: LoggedDump, module: LoggedDump) -> bool:
+    """Says whether the dump cannot be a later state of that module, or of a function in it."""
+    dump_functions = set(_FUNCTION_SYMBOL.findall(dump.body))
+    module_functions = set(_FUNCTION_SYMBOL.findall(module.body))
+    has_other_functions = dump_functions and module_functions and dump_functions.isdisjoint(module_functions)
+    if has_other_functions and (_is_module(dump) or not dump.before):
         return True
     if not _is_module(dump):
         return False
-    places = _place(dump), _place(module)
-    return all(places) and places[0] != places[1]
+    dump_place = _place_of(dump)
+    module_place = _place_of(module)
+    return dump_place is not None and module_place is not None and dump_place != module_place
 
 
 class FirstCompilation:
+    """Filters out the dumps of all compilations but the first, and counts them."""
+
     def __init__(self) -> None:
         self.skipped = 0
-        """The dumps of the other compilations."""
 
-    def of(self, dumps: Iterable[LoggedDump]) -> Iterator[LoggedDump]:
-        """Another begins where the first pass runs again, on another module."""
-        first_title, module = None, None
-        is_foreign = has_ended = False
+    def filter(self, dumps: Iterable[LoggedDump]) -> Iterator[LoggedDump]:
+        """Yields its dumps. Another compilation begins where the first pass runs again, on another module."""
+        first_title = None
+        latest_module = None
+        is_skipping = has_ended = False
         for dump in dumps:
             first_title = first_title or dump.title
-            if module and not is_foreign and dump.title == first_title:
-                has_ended = _starts_over(dump, module)
-                is_foreign = has_ended or _is_of_another(dump, module)
-            elif module and is_foreign and not has_ended and _is_module(dump):
+            if latest_module and not is_skipping and dump.title == first_title:
+                has_ended = _starts_over(dump, latest_module)
+                is_skipping = has_ended or _is_of_another_module(dump, latest_module)
+            elif latest_module and is_skipping and not has_ended and _is_module(dump):
                 # A pass may compile a module on the side, as IREE does to evaluate constants.
-                is_foreign = _is_of_another(dump, module)
-            if is_foreign:
+                is_skipping = _is_of_another_module(dump, latest_module)
+            if is_skipping:
                 self.skipped += 1
                 continue
             if _is_module(dump):
-                module = dump
+                latest_module = dump
             yield dump

@@ -1,4 +1,4 @@
-"""The ops of MLIR functions as a graph of tensors, read from their text."""
+"""Reads the ops of MLIR functions from their text, as a graph of tensors."""
 
 import re
 from collections.abc import Iterable
@@ -9,57 +9,80 @@ from opblame.model.compilation import Listing
 from opblame.model.dtypes import with_short_sign
 from opblame.model.graph import UNKNOWN, Graph, Op, Tensor
 
-_USE = re.compile(rf"{VALUE.pattern}(?:#\d+)?")
-_RESULTS = re.compile(r"\s*(%[^=(]*?) = ")
-_TYPE = r"tensor<\[([\d?,]*)\],(\w+)|tensor<((?:[\d?]+x)*)(\w+)"
-_ARGUMENT = re.compile(rf"({VALUE.pattern}): (?:!torch\.v?)?({_TYPE})")
-_RESULT_TYPE = re.compile(rf"{_TYPE}|({VALUE.pattern})(?! as|[\w$.\-])")
+_OPERAND = re.compile(rf"{VALUE.pattern}(?:#\d+)?")
+_RESULTS = re.compile(r"\s*(?P<names>%[^=(]*?) = ")
+_TENSOR_TYPE = (
+    r"tensor<\[(?P<torch_sizes>[\d?,]*)\],(?P<torch_element>\w+)"  # This is `!torch.vtensor<[1,?],f32>`.
+    r"|tensor<(?P<sizes>(?:[\d?]+x)*)(?P<element>\w+)"  # This is `tensor<1x?xf32>`.
+)
+_ARGUMENT = re.compile(rf"(?P<name>{VALUE.pattern}): (?:!torch\.v?)?(?:{_TENSOR_TYPE})")
+_RESULT_TYPE = re.compile(rf"{_TENSOR_TYPE}|(?P<tied_operand>{VALUE.pattern})(?! as|[\w$.\-])")
+"""Matches a result's type. In IREE, an operand in its place says that the result has the operand's type."""
+_BRACED = re.compile(r"\{[^}]*\}")
 
 
-def _tensor(found: re.Match[str]) -> Tensor:
-    sizes = re.findall(r"[\d?]+", found[1] or found[3] or "")
-    dtype = with_short_sign(found[2] or found[4])
+def _tensor(match: re.Match[str]) -> Tensor:
+    """Returns the tensor for a match of `_TENSOR_TYPE`."""
+    sizes = re.findall(r"[\d?]+", match["torch_sizes"] or match["sizes"] or "")
+    dtype = with_short_sign(match["torch_element"] or match["element"])
     return Tensor(dtype, tuple(None if size == "?" else int(size) for size in sizes))
 
 
-def _results(text: str) -> list[str]:
+def _result_names(text: str) -> list[str]:
+    """Returns the names that `%a, %b:2` defines, which are `%a`, `%b#0` and `%b#1`."""
     names = []
-    for name, _, count in (part.strip().partition(":") for part in text.split(",")):
-        names += [f"{name}#{index}" for index in range(int(count))] if count.isdecimal() else [name]
+    for result in text.split(","):
+        name, _, count = result.strip().partition(":")
+        if count.isdecimal():
+            names += [f"{name}#{index}" for index in range(int(count))]
+        else:
+            names.append(name)
     return names
 
 
 def read_dataflow(listing: Listing, functions: Iterable[int]) -> Graph:
-    """Of the functions that start on these lines. Only ops that yield a tensor are in it."""
+    """Returns the graph of the functions that start on these lines. It has only ops that yield a tensor."""
     graph = Graph()
     for index, function in enumerate(functions):
         suffix = f"@{index}" if index else ""  # Each function numbers its values anew.
         for argument in _ARGUMENT.finditer(listing[function].text):
-            if found := re.match(_TYPE, argument[2]):
-                graph.inputs.append(argument[1] + suffix)
-                graph.tensors[argument[1] + suffix] = _tensor(found)
+            name = argument["name"] + suffix
+            graph.inputs.append(name)
+            graph.tensors[name] = _tensor(argument)
         for number in listing.inside(function):
-            around = (listing[outer].op for outer in listing.ancestors(number) if outer > function)
-            if listing[number].op and all(map(is_control_flow, around)):
-                _add(graph, listing, number, suffix)
+            enclosing_ops = (listing[outer].op for outer in listing.ancestors(number) if outer > function)
+            if listing[number].op and all(map(is_control_flow, enclosing_ops)):
+                _add_op(graph, listing, number, suffix)
     return graph
 
 
-def _add(graph: Graph, listing: Listing, number: int, suffix: str) -> None:
+def _result_types(graph: Graph, listing: Listing, number: int, suffix: str) -> list[Tensor]:
+    """Returns the tensor types at the end of an op. After a region, they are on its last line."""
+    last_line = listing[number + len(listing.inside(number))].text
+    separator = " -> " if " -> " in last_line else " : "
+    _, _, signature = last_line.rpartition(separator)
+    types = []
+    for match in _RESULT_TYPE.finditer(_BRACED.sub("", signature)):
+        if match["tied_operand"]:
+            types.append(graph.tensors.get(match["tied_operand"] + suffix, UNKNOWN))
+        else:
+            types.append(_tensor(match))
+    return types
+
+
+def _add_op(graph: Graph, listing: Listing, number: int, suffix: str) -> None:
+    """Adds the op on this line to the graph, as an op, a constant, an input or the graph's outputs."""
     line = listing[number]
-    defined = _RESULTS.match(line.text)
-    call = line.text[defined.end() if defined else 0 :]
-    inputs = [name + suffix for name in _USE.findall(call) if name + suffix in graph.tensors]
+    results = _RESULTS.match(line.text)
+    call = line.text[results.end() :] if results else line.text
+    inputs = [name + suffix for name in _OPERAND.findall(call) if name + suffix in graph.tensors]
     if line.op.endswith(("return", "tensor.export")) and is_function(listing[line.parent].op):
         graph.outputs += inputs
         return
-    last = listing[number + len(listing.inside(number))].text  # After a region, the types follow its end.
-    signature = last.rpartition(" -> " if " -> " in last else " : ")[2]
-    types = [
-        graph.tensors.get(found[5] + suffix, UNKNOWN) if found[5] else _tensor(found)
-        for found in _RESULT_TYPE.finditer(re.sub(r"\{[^}]*\}", "", signature))
-    ]
-    outputs = [name + suffix for name in _results(defined[1])] if defined else []
+    if not results:
+        return
+    outputs = [name + suffix for name in _result_names(results["names"])]
+    types = _result_types(graph, listing, number, suffix)
     if not outputs or not any(tensor.dtype for tensor in types):
         return
     graph.tensors |= dict(zip(outputs, types[-len(outputs) :], strict=False))
@@ -68,4 +91,4 @@ def _add(graph: Graph, listing: Listing, number: int, suffix: str) -> None:
     elif line.op.endswith("tensor.import"):
         graph.inputs += outputs
     else:
-        graph.ops.append(Op(outputs[0], line.op, inputs, outputs, line=number))
+        graph.ops.append(Op(name=outputs[0], type=line.op, inputs=inputs, outputs=outputs, line=number))

@@ -10,14 +10,21 @@ from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 from pathlib import Path
-from typing import NamedTuple, Protocol, TypeVar
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
 from opblame.io.files import head
 
-_NAME = re.compile(r"((?:\d+_)+)(.*)\.mlir")
+ROOT_FOLDER = "builtin_module_"
+"""The name of the root module's folder starts with this."""
+
+_FILE_NAME = re.compile(r"(?P<counters>(?:\d+_)+)(?P<title>.*)\.mlir")
+_MAX_BANNER_BYTES = 1024
+_SORTED_DIGITS = 12
 
 
-class _Placed(Protocol):
+class _NestedDump(Protocol):
+    """A dump of an op below the root module."""
+
     @property
     def title(self) -> str: ...
 
@@ -25,10 +32,12 @@ class _Placed(Protocol):
     def folders(self) -> tuple[str, ...]: ...
 
 
-Nested = TypeVar("Nested", bound=_Placed)
+_AnyDump = TypeVar("_AnyDump", bound=_NestedDump)
 
 
 class Dump(NamedTuple):
+    """One file of the tree."""
+
     file: Path
     title: str
     """The pass's name on the command line."""
@@ -37,70 +46,88 @@ class Dump(NamedTuple):
     counters: tuple[int, ...]
 
     def text(self) -> str:
-        """The IR, without the banner."""
-        return self.file.read_text(encoding="utf-8", errors="replace").partition("\n")[2]
+        """Returns the IR, without the banner."""
+        _banner, _, body = self.file.read_text(encoding="utf-8", errors="replace").partition("\n")
+        return body
+
+
+def is_tree(folder: Path) -> bool:
+    """Says whether this is the folder that `--mlir-print-ir-tree-dir` makes for the root module."""
+    return folder.is_dir() and folder.absolute().name.startswith(ROOT_FOLDER)
 
 
 def find_dumps(root: Path, is_module: bool = False) -> list[Dump]:
-    """`root` holds the folder of the root module, or with `is_module` is that folder."""
+    """Returns a tree's dumps in order. `root` holds the root module's folder, or with `is_module` is it."""
     dumps = []
     for file in root.rglob("*.mlir"):
-        if name := _NAME.fullmatch(file.name):
-            counters = tuple(map(int, name[1].split("_")[:-1]))
-            dumps.append(Dump(file, name[2], file.relative_to(root).parts[not is_module : -1], counters))
+        name = _FILE_NAME.fullmatch(file.name)
+        if not name:
+            continue
+        folders = file.relative_to(root).parts[:-1]
+        if not is_module:
+            folders = folders[1:]
+        counters = tuple(map(int, name["counters"].removesuffix("_").split("_")))
+        dumps.append(Dump(file, name["title"], folders, counters))
     return sorted(dumps, key=lambda dump: dump.counters)
 
 
 def failed_pass(root: Path) -> str | None:
-    """The innermost pass whose banner says that it failed; those around it fail with it."""
-    for dump in sorted(find_dumps(root), key=lambda dump: -len(dump.folders)):
-        if b" Failed" in head(dump.file, 1024).partition(b"\n")[0]:
+    """Returns the innermost pass whose banner says that it failed. Those around it fail with it."""
+    for dump in sorted(find_dumps(root), key=lambda dump: len(dump.folders), reverse=True):
+        banner, _, _ = head(dump.file, _MAX_BANNER_BYTES).partition(b"\n")
+        if b" Failed" in banner:
             return dump.title
     return None
 
 
 def group_by_pass(dumps: list[Dump]) -> Iterator[list[Dump]]:
-    """Each group is one pass, with one dump for each function that it changed."""
-    for _, between in groupby(dumps, key=lambda dump: (dump.counters[0], not dump.folders)):
-        yield from by_pass(between)
+    """Yields one group for each pass, with one dump for each function that the pass changed."""
+    # A run is either one dump of the root module, or the nested dumps between two of those.
+    for _, run in groupby(dumps, key=lambda dump: (dump.counters[0], not dump.folders)):
+        yield from group_nested_by_pass(run)
 
 
-def by_pass(dumps: Iterable[Nested]) -> Iterator[list[Nested]]:
-    """The same for the dumps between two of the whole module, which are in order for each function."""
-    chains: dict[tuple[str, ...], deque[Nested]] = {}
-    for dump in dumps:
-        chains.setdefault(dump.folders[:1], deque()).append(dump)
-    return _merge([chains[key] for key in sorted(chains, key=_natural)])
+class _Queue(Generic[_AnyDump]):
+    """The dumps of one top-level op that are not yet in a group, in their order."""
+
+    def __init__(self, dumps: list[_AnyDump]) -> None:
+        self.dumps = deque(dumps)
+        self.title_counts = Counter(dump.title for dump in dumps)
+
+    def pop(self) -> _AnyDump:
+        dump = self.dumps.popleft()
+        self.title_counts[dump.title] -= 1
+        return dump
 
 
-def _natural(folders: tuple[str, ...]) -> list[str]:
-    return [part.zfill(12) if part.isdecimal() else part for part in re.split(r"(\d+)", "".join(folders))]
+def _natural_sort_key(folders: tuple[str, ...]) -> list[str]:
+    """Returns a key by which `dispatch_2` comes before `dispatch_10`."""
+    parts = re.split(r"(\d+)", "".join(folders))
+    return [part.zfill(_SORTED_DIGITS) if part.isdecimal() else part for part in parts]
 
 
-def _merge(chains: list[deque[Nested]]) -> Iterator[list[Nested]]:
-    """Interleaves the chains, each in its own order, so that equal passes come out together.
+def _next_pass(queues: list[_Queue[_AnyDump]]) -> str:
+    """Chooses among the passes at the front of the queues.
 
-    A pass waits while another chain has yet to reach it. When all wait, the pass that recurs most
+    A pass waits while another queue has yet to reach it. When all wait, the pass that recurs most
     goes first: that is a clean-up such as `cse`, whose later runs are not this one.
     """
-    ahead = [Counter(dump.title for dump in chain) for chain in chains]
-    while live := [(chain, left) for chain, left in zip(chains, ahead, strict=True) if chain]:
-        ranks = {}
-        for title in dict.fromkeys(chain[0].title for chain, _ in live):
-            waits = any(left[title] and chain[0].title != title for chain, left in live)
-            ranks[title] = (not waits, max(left[title] for _, left in live))
-        title = max(ranks, key=ranks.__getitem__)
-        group = []
-        for chain, left in live:
-            if chain[0].title == title:
-                left[title] -= 1
-                group.append(chain.popleft())
-        yield group
+
+    def priority(title: str) -> tuple[bool, int]:
+        must_wait = any(queue.title_counts[title] and queue.dumps[0].title != title for queue in queues)
+        return not must_wait, max(queue.title_counts[title] for queue in queues)
+
+    candidates = dict.fromkeys(queue.dumps[0].title for queue in queues)
+    return max(candidates, key=priority)
 
 
-ROOT_FOLDER = "builtin_module_"
-
-
-def is_tree(folder: Path) -> bool:
-    """Whether it is what `--mlir-print-ir-tree-dir` makes for the module."""
-    return folder.is_dir() and folder.absolute().name.startswith(ROOT_FOLDER)
+def group_nested_by_pass(dumps: Iterable[_AnyDump]) -> Iterator[list[_AnyDump]]:
+    """Groups the dumps between two of the whole module by pass, and keeps those of each function in order."""
+    by_top_level_op: dict[tuple[str, ...], list[_AnyDump]] = {}
+    for dump in dumps:
+        by_top_level_op.setdefault(dump.folders[:1], []).append(dump)
+    queues = [_Queue(by_top_level_op[op]) for op in sorted(by_top_level_op, key=_natural_sort_key)]
+    while queues:
+        title = _next_pass(queues)
+        yield [queue.pop() for queue in queues if queue.dumps[0].title == title]
+        queues = [queue for queue in queues if queue.dumps]

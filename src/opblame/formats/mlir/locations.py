@@ -14,115 +14,149 @@ from opblame.model.compilation import Listing
 
 
 class FilePlace(NamedTuple):
+    """A file, a line and a column."""
+
     file: str
-    """Without its folders, which differ from tool to tool."""
+    """The file's name without its folders, which differ from tool to tool."""
     line: int
     column: int = 0
 
 
 Key = str | FilePlace
+"""A name or a place, by which a location refers to an op."""
 Location = tuple[tuple[Key, ...], ...]
+"""A location has one chain of keys for each of its fused parts."""
 
 _TOKEN = re.compile(
+    # A string is a file if a line follows it, and otherwise a name, which may wrap another location.
     rf"(?P<text>{STRING})(?::(?P<line>\d{{1,12}})(?::(?P<column>\d{{1,12}}))?|(?P<wraps>\())?"
     r"|(?P<alias>#[\w.$-]+)|callsite\(|fused\[|fused<|unknown|[)\]]"
 )
 _ALIAS = re.compile(r"#[\w.$-]+")
-_ANGLE = re.compile(rf"{STRING}|->|[<>]")
-_LONGEST_CHAIN, _MOST_PARTS = 8, 4096
+_METADATA_TOKEN = re.compile(rf"{STRING}|->|[<>]")
+_MAX_CHAIN_LENGTH = 8
+_MAX_FUSED_PARTS = 4096
+_MAX_CACHED_LENGTH = 1024
 
 
 def file_name(path: str) -> str:
+    """Returns the last part of a path, whichever kind of slash it has."""
     return path.replace("\\", "/").rpartition("/")[2]
 
 
-def _after_metadata(text: str, start: int) -> int:
+def _skip_metadata(text: str, start: int) -> int:
+    """Returns the position after the `>[` of a `fused<metadata>[` whose metadata begins at `start`."""
     depth = 1
-    for token in _ANGLE.finditer(text, start):
-        if not (depth := depth + (token[0] == "<") - (token[0] == ">")):
-            return token.end() + 1
+    for token in _METADATA_TOKEN.finditer(text, start):
+        if token[0] == "<":
+            depth += 1
+        elif token[0] == ">":
+            depth -= 1
+            if not depth:
+                return token.end() + 1
     return len(text)
 
 
-def _closed(opener: str, inside: list[Location]) -> Location:
+def _fuse(locations: list[Location]) -> Location:
+    if len(locations) == 1:
+        return locations[0]
+    distinct_chains = dict.fromkeys(chain for location in locations for chain in location)
+    return tuple(distinct_chains)[:_MAX_FUSED_PARTS]
+
+
+def _combine(opener: str, children: list[Location]) -> Location:
+    """Returns the location that `"name"(`, `callsite(` or `fused[` makes of those inside it."""
     if opener.startswith('"'):
-        name = unquote(opener[:-1])
-        return tuple((name, *chain)[:_LONGEST_CHAIN] for chain in _closed("", inside) or [()])
-    if opener == "callsite(" and len(inside) == 2 and all(inside):
-        return tuple((*chain, *inside[1][0])[:_LONGEST_CHAIN] for chain in inside[0])
-    if len(inside) == 1:
-        return inside[0]
-    return tuple(dict.fromkeys(chain for location in inside for chain in location))[:_MOST_PARTS]
+        name = unquote(opener.removesuffix("("))
+        wrapped = _fuse(children) or ((),)
+        return tuple((name, *chain)[:_MAX_CHAIN_LENGTH] for chain in wrapped)
+    if opener == "callsite(" and len(children) == 2 and all(children):
+        callee, caller = children
+        return tuple((*chain, *caller[0])[:_MAX_CHAIN_LENGTH] for chain in callee)
+    return _fuse(children)
 
 
 def _parse(text: str, aliases: Mapping[str, Location]) -> Location:
-    stack: list[tuple[str, list[Location]]] = [("", [])]
+    outermost: list[Location] = []
+    stack = [("", outermost)]  # It has the opening token and the children of each unclosed location.
     position = 0
     while token := _TOKEN.search(text, position):
-        position, word, inside = token.end(), token[0], stack[-1][1]
+        position = token.end()
+        word = token[0]
+        _, siblings = stack[-1]
         if token["line"]:
-            place = FilePlace(
-                file_name(unquote(token["text"])), int(token["line"]), int(token["column"] or 0)
-            )
-            inside.append(((place,),))
+            file = file_name(unquote(token["text"]))
+            place = FilePlace(file, int(token["line"]), int(token["column"] or 0))
+            siblings.append(((place,),))
         elif token["text"] and not token["wraps"]:
-            inside.append(((unquote(word),),))
+            siblings.append(((unquote(word),),))
         elif token["alias"] or word == "unknown":
-            inside.append(aliases.get(word, ()))
+            siblings.append(aliases.get(word, ()))
         elif word not in ")]":
-            position = _after_metadata(text, position) if word == "fused<" else position
+            if word == "fused<":
+                position = _skip_metadata(text, position)
             stack.append((word, []))
         elif len(stack) > 1:
-            closed = _closed(*stack.pop())
-            stack[-1][1].append(closed)
-    return _closed("", stack[0][1])
+            opener, children = stack.pop()
+            _, siblings = stack[-1]
+            siblings.append(_combine(opener, children))
+    return _fuse(outermost)
 
 
 @lru_cache(maxsize=1 << 14)
-def _parse_plain(text: str) -> Location:
+def _parse_without_aliases(text: str) -> Location:
     return _parse(text, {})
 
 
 def parse_location(text: str, aliases: Mapping[str, Location]) -> Location:
-    """`text` is what stands inside `loc(...)`."""
-    if "#" not in text and len(text) < 1024:
-        return _parse_plain(text)
-    return aliases[text] if text in aliases else _parse(text, aliases)
+    """Parses what stands inside `loc(...)`."""
+    if "#" not in text and len(text) < _MAX_CACHED_LENGTH:
+        return _parse_without_aliases(text)
+    if text in aliases:
+        return aliases[text]
+    return _parse(text, aliases)
 
 
 def read_aliases(definitions: Iterable[tuple[str, str]]) -> dict[str, Location]:
-    """The printer defines an alias before any other that uses it. People may not, so those are read again."""
+    """Parses the aliases of locations, each of which is given as its name and its text.
+
+    The printer defines an alias before any other that uses it. People may not, so those are parsed twice.
+    """
     aliases: dict[str, Location] = {}
-    early = []
+    with_forward_references = []
     for name, text in definitions:
         aliases[name] = parse_location(text, aliases)
         if "#" in text and not all(map(aliases.__contains__, _ALIAS.findall(text))):
-            early.append((name, text))
-    for name, text in reversed(early):
+            with_forward_references.append((name, text))
+    for name, text in reversed(with_forward_references):
         aliases[name] = parse_location(text, aliases)
     return aliases
 
 
 class Index:
-    """The lines of one stage, by all that a later location may call them."""
+    """Looks up the lines of one stage by any name or place that a later location may use for them."""
 
     def __init__(self, listing: Listing, keys: Iterable[tuple[Key, int]], file: str | None = None) -> None:
-        """`file` is the name of the file whose lines these are."""
-        self.listing, self.file = listing, file
-        # Of one node's ops under one key, the leading one stands for all.
-        found: dict[Key, dict[tuple[int, ...], int]] = {}
+        """`keys` has pairs of a key and a line. `file` is the name of the file whose lines these are."""
+        self.listing = listing
+        self.file = file
+        # Of one node's ops under one key, the one with the highest weight stands for all.
+        leading_lines: dict[Key, dict[tuple[int, ...], int]] = {}
         for key, number in keys:
             line = listing[number]
-            for each in (key,) if isinstance(key, str) else (key, key._replace(column=0)):
-                held = found.setdefault(each, {})
-                if line.nodes not in held or line.weight > listing[held[line.nodes]].weight:
-                    held[line.nodes] = number
-        self._lines = {key: tuple(held.values()) for key, held in found.items()}
-        self.files = {key.file for key in self._lines if not isinstance(key, str)} | (
-            {file} if file else set()
-        )
+            spellings = (key,) if isinstance(key, str) else (key, key._replace(column=0))
+            for spelling in spellings:
+                by_nodes = leading_lines.setdefault(spelling, {})
+                if line.nodes not in by_nodes or line.weight > listing[by_nodes[line.nodes]].weight:
+                    by_nodes[line.nodes] = number
+        self._lines = {key: tuple(by_nodes.values()) for key, by_nodes in leading_lines.items()}
+        self.files = {key.file for key in self._lines if not isinstance(key, str)}
+        """The names of all the files that a location can refer to."""
+        if file:
+            self.files.add(file)
 
     def lines(self, key: Key) -> tuple[int, ...]:
+        """Returns the lines that a key names. A place whose column is not known is matched by its line."""
         if isinstance(key, str):
             return self._lines.get(key, ())
         if key.file == self.file and 0 < key.line <= len(self.listing) and self.listing[key.line].op:
@@ -130,5 +164,11 @@ class Index:
         return self._lines.get(key) or self._lines.get(FilePlace(key.file, key.line), ())
 
     def resolve(self, location: Location) -> tuple[int, ...]:
-        found = (next(filter(None, map(self.lines, chain)), ()) for chain in location)
-        return tuple(dict.fromkeys(number for numbers in found for number in numbers))
+        """Returns the lines that a location names. In each chain, the first key that is known decides."""
+        numbers: list[int] = []
+        for chain in location:
+            for key in chain:
+                if lines := self.lines(key):
+                    numbers += lines
+                    break
+        return tuple(dict.fromkeys(numbers))

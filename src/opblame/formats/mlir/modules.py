@@ -2,83 +2,117 @@
 
 import re
 from collections import Counter
+from collections.abc import Mapping
+from typing import NamedTuple
 
 from opblame.formats.mlir.syntax import Outline, defined_symbol
 
-ALIAS_USE = re.compile(r"[#!][\w.$-]+(?![\w.$<-])")
-SPLIT_MARK = "// -----"
-"""What `--split-input-file` cuts a file at."""
+_ALIAS_USE = re.compile(r"[#!][\w.$-]+(?![\w.$<-])")
+_LOCATION_DEFINITION = re.compile(r"\S+ *= *loc\(")
+_SPLIT_MARK = "// -----"
+"""`--split-input-file` cuts a file into chunks at these lines."""
 
 _MODULE = "builtin.module"
 
 
+class _Module(NamedTuple):
+    chunk: int
+    line: int
+    """It is 0 for the implicit module around a chunk's top-level ops."""
+
+
+def _labels_of(modules: list[_Module], texts: list[str]) -> dict[_Module, str]:
+    """Labels each module by its symbol if that is unique, and otherwise by its position."""
+    symbols = [defined_symbol(texts[module.line - 1]) if module.line else None for module in modules]
+    symbol_counts = Counter(symbols)
+    labels = {}
+    for position, (module, symbol) in enumerate(zip(modules, symbols, strict=True)):
+        labels[module] = symbol if symbol and symbol_counts[symbol] == 1 else f"module#{position}"
+    return labels
+
+
 def module_labels(outline: Outline) -> list[str] | None:
-    """Returns each line's module, as its symbol or else its position. None if all ops are in one."""
-    texts, ops, parents = outline.texts, outline.ops, outline.parents
-    if ops.count(_MODULE) < 2 and SPLIT_MARK not in texts:
+    """Returns the label of each line's module, or None if all the ops are in one module."""
+    if outline.ops.count(_MODULE) < 2 and _SPLIT_MARK not in outline.texts:
         return None
-    # A module inside another kind of op, such as an executable, is a part of the program around it.
-    owners: list[tuple[int, int]] = []
-    modules, with_ops, chunk = {0}, dict[tuple[int, int], None](), 0
-    for number, (text, op, parent) in enumerate(zip(texts, ops, parents, strict=True), 1):
-        if text == SPLIT_MARK:
+    module_of_line: list[_Module] = []
+    module_lines = {0}
+    modules_with_ops: dict[_Module, None] = {}  # It serves as an ordered set.
+    chunk = 0
+    for number, (text, op, parent) in enumerate(
+        zip(outline.texts, outline.ops, outline.parents, strict=True), 1
+    ):
+        if text == _SPLIT_MARK:
             chunk += 1
-        if op == _MODULE and parent in modules:
-            modules.add(number)
-            owners.append((chunk, number))
+        # A module inside another kind of op, such as an executable, is a part of the program around it.
+        if op == _MODULE and parent in module_lines:
+            module_lines.add(number)
+            module_of_line.append(_Module(chunk, number))
             continue
-        owners.append(owners[parent - 1] if parent else (chunk, 0))
+        module = module_of_line[parent - 1] if parent else _Module(chunk, 0)
+        module_of_line.append(module)
         if op:
-            with_ops[owners[-1]] = None
-    if len(with_ops) < 2:
+            modules_with_ops[module] = None
+    if len(modules_with_ops) < 2:
         return None
-    symbols = {owner: defined_symbol(texts[owner[1] - 1]) if owner[1] else None for owner in with_ops}
-    uses = Counter(symbols.values())
-    labels = {
-        owner: symbol if symbol and uses[symbol] == 1 else f"module#{position}"
-        for position, (owner, symbol) in enumerate(symbols.items())
-    }
-    return [labels.get(owner, "") for owner in owners]
+    labels = _labels_of(list(modules_with_ops), outline.texts)
+    return [labels.get(module, "") for module in module_of_line]
 
 
-def _name(definition: str) -> str:
+def replace_aliases(text: str, replacements: Mapping[str, str]) -> str:
+    """Replaces each use of one of these aliases."""
+    return _ALIAS_USE.sub(lambda use: replacements.get(use[0], use[0]), text)
+
+
+def _defined_name(definition: str) -> str:
     return definition.partition("=")[0].strip()
 
 
-def with_own_aliases(codes: list[str], definitions: dict[int, str], ends: list[int]) -> None:
+def _count_trailing_locations(definitions: list[str], undefined: set[str]) -> int:
+    """Returns how many of the definitions after an op belong to it. It uses the aliases `undefined`.
+
+    The printer puts the locations of ops after them, and each after those that it is made of.
+    """
+    count = 0
+    for position, definition in enumerate(definitions, 1):
+        name = _defined_name(definition)
+        if name in undefined and _LOCATION_DEFINITION.match(definition):
+            undefined.remove(name)
+            count = position
+    return count
+
+
+def rename_clashing_aliases(codes: list[str], definitions: dict[int, str], ends: list[int]) -> None:
     """Renames the aliases that several modules define, in `codes` and `definitions`.
 
     `codes` are the lines, `definitions` those that define an alias, by index, and `ends` the indexes of the
     lines on which a top-level op ends. An alias stands before its first use, or right after the op.
     """
-    uses = Counter(map(_name, definitions.values()))
-    if max(uses.values(), default=0) < 2:
+    definition_counts = Counter(map(_defined_name, definitions.values()))
+    if max(definition_counts.values(), default=0) < 2:
         return
-    current: dict[str, str] = {}
+    new_names: dict[str, str] = {}
 
-    def renamed(text: str) -> str:
-        return ALIAS_USE.sub(lambda use: current.get(use[0], use[0]), text)
-
-    def define(indexes: list[int]) -> set[str]:
+    def bring_into_scope(indexes: list[int]) -> None:
         for index in indexes:
-            if uses[name := _name(definitions[index])] > 1:
-                current[name] = f"{name[0]}at{index}.{name[1:]}"
-        names = {_name(definitions[index]) for index in indexes}
-        definitions.update({index: renamed(definitions[index]) for index in indexes})
-        return names
+            name = _defined_name(definitions[index])
+            if definition_counts[name] > 1:
+                new_names[name] = f"{name[0]}at{index}.{name[1:]}"
+        for index in indexes:
+            definitions[index] = replace_aliases(definitions[index], new_names)
 
-    start, leading = 0, [index for index in definitions if index < min(ends, default=0)]
+    start = 0
+    leading = [index for index in definitions if index < min(ends, default=0)]
     for end, next_end in zip(ends, [*ends[1:], len(codes)], strict=True):
-        own = define(leading)
+        op_lines = codes[start : end + 1]
+        used = {name for code in op_lines for name in _ALIAS_USE.findall(code)}
+        defined_before = {_defined_name(definitions[index]) for index in leading}
         following = [index for index in range(end + 1, next_end) if index in definitions]
-        # The printer puts the locations of ops after them, and each after those that it is made of.
-        wanted = {name for code in codes[start : end + 1] for name in ALIAS_USE.findall(code)} - own
-        trailing = 0
-        for count, index in enumerate(following, 1):
-            name = _name(definitions[index])
-            if name in wanted and re.match(r"\S+ *= *loc\(", definitions[index]):
-                wanted.remove(name)
-                trailing = count
-        define(following[:trailing])
-        codes[start : end + 1] = map(renamed, codes[start : end + 1])
-        start, leading = end + 1, following[trailing:]
+        trailing_count = _count_trailing_locations(
+            [definitions[index] for index in following], used - defined_before
+        )
+        bring_into_scope(leading)
+        bring_into_scope(following[:trailing_count])
+        codes[start : end + 1] = [replace_aliases(code, new_names) for code in op_lines]
+        start = end + 1
+        leading = following[trailing_count:]

@@ -1,4 +1,4 @@
-"""What onnx-mlir calls an op, and which of the model's nodes that means.
+"""Works out which of the model's nodes is meant by the name that onnx-mlir gives an op.
 
 An op that a pass made gets the names in its location, joined by `-`, and a counter: `conv2_6`, `bn2-conv2_1`.
 If its location has no name, it gets its type, after the name of *another* node if that feeds it:
@@ -13,79 +13,105 @@ from opblame.formats.mlir.locations import Index
 from opblame.formats.mlir.syntax import STRING, unquote
 from opblame.model.compilation import Basis
 
-NAME_ATTRIBUTE = "onnx_node_name"
-
-_STATED = re.compile(rf"{NAME_ATTRIBUTE} = ({STRING})")
-_TYPE = r"(?:onnx|zhigh)\.[A-Z][A-Za-z0-9]*"
-_WRAPPER = re.compile(_TYPE)
-_MADE_UP = re.compile(rf"(?:.*_)?{_TYPE}_\d+|NOTSET")
-_COUNTED = re.compile(r"(.+)_(\d{1,9})", re.DOTALL)
-_RENAMED = re.compile(r"^onnx\.|(?:SingleOut|InferenceMode|V\d+)$")
-_MOST_PARTS = 64
+HAS_ONNX_DIALECT = re.compile(rb'(?<!torch\.operator )"onnx\.\w+"\(|onnx-mlir\.|= onnx\.Constant')
+"""Finds a sign that onnx-mlir wrote a module. IREE's importer wraps the same names in `torch.operator`."""
 
 Found = tuple[tuple[int, ...], Basis | None]
+"""The source lines that a name stands for, and how well that is known."""
+Timer = tuple[str, str]
+"""An op's type and its name, which together identify its timer. One name may belong to two ops."""
+
+_NAME_ATTRIBUTE = "onnx_node_name"
+_STATED_NAME = re.compile(rf"{_NAME_ATTRIBUTE} = ({STRING})")
+_OP_TYPE = re.compile(r"(?:onnx|zhigh)\.[A-Z][A-Za-z0-9]*")
+_MADE_UP_NAME = re.compile(rf"(?:.*_)?{_OP_TYPE.pattern}_\d+|NOTSET")
+_NAME_WITH_COUNTER = re.compile(r"(?P<stem>.+)_(?P<counter>\d{1,9})", re.DOTALL)
+_DIALECT_AFFIX = re.compile(r"^onnx\.|(?:SingleOut|InferenceMode|V\d+)$")
+_MAX_JOINED_NAMES = 64
 
 
 def stated_name(text: str) -> str | None:
-    found = _STATED.search(text) if NAME_ATTRIBUTE in text else None
-    return unquote(found[1]) if found else None
+    """Returns the `onnx_node_name` of the op on this line, if it has one."""
+    if _NAME_ATTRIBUTE not in text:
+        return None
+    match = _STATED_NAME.search(text)
+    return unquote(match[1]) if match else None
 
 
 def is_wrapper(name: str) -> bool:
-    return bool(_WRAPPER.fullmatch(name))
+    """Says whether a name in a location is only the op's type, which lowering wrapped around it."""
+    return bool(_OP_TYPE.fullmatch(name))
 
 
 def is_made_up(name: str) -> bool:
-    """Whether it says nothing of the op's own node."""
-    return bool(_MADE_UP.fullmatch(name))
+    """Says whether onnx-mlir made the name up, so that it says nothing of the op's own node."""
+    return bool(_MADE_UP_NAME.fullmatch(name))
 
 
 def onnx_type(op: str) -> str:
-    """As the standard spells it."""
-    return _RENAMED.sub("", op)
+    """Returns an op's type as the ONNX standard spells it."""
+    return _DIALECT_AFFIX.sub("", op)
 
 
-def _joined(index: Index, stem: str) -> tuple[int, ...]:
-    """A node's own name may have a `-` too, so the longest that is known is tried first."""
-    parts = stem.split("-", _MOST_PARTS)
-    rest: dict[int, tuple[int, ...]] = {len(parts): ()}
+def _lines_of_joined_names(index: Index, stem: str) -> tuple[int, ...]:
+    """Splits `a-b-c` into known names and returns their lines, or nothing if it cannot be split so.
+
+    A node's own name may have a `-` too, so the longest name that is known is tried first.
+    """
+    parts = stem.split("-", _MAX_JOINED_NAMES)
+    lines_of_suffix: dict[int, tuple[int, ...]] = {len(parts): ()}  # The key is the suffix's first part.
     for start in reversed(range(len(parts))):
-        for end in sorted(rest, reverse=True):
+        for end in sorted(lines_of_suffix, reverse=True):
             if lines := index.lines("-".join(parts[start:end])):
-                rest[start] = (*lines, *rest[end])
+                lines_of_suffix[start] = (*lines, *lines_of_suffix[end])
                 break
-    return rest.get(0, ())
+    return lines_of_suffix.get(0, ())
 
 
 def named_lines(index: Index, op: str, name: str) -> Found:
-    """A generated name may be another node's real one. That node is meant only if it has the op's type."""
-    own = index.lines(name)
-    if any(onnx_type(index.listing[line].op) == onnx_type(op) for line in own):
-        return own, "exact"
-    counted = None if is_made_up(name) else _COUNTED.fullmatch(name)
-    if counted and (lines := _joined(index, counted[1])):
-        return lines, "guessed"
-    return own, "exact" if own else None
+    """Returns the source lines that an op of this type and name stands for, and how well that is known.
+
+    A generated name may be another node's real one. That node is preferred only if it has the op's type.
+    """
+    same_name = index.lines(name)
+    if any(onnx_type(index.listing[line].op) == onnx_type(op) for line in same_name):
+        return same_name, "exact"
+    with_counter = _NAME_WITH_COUNTER.fullmatch(name)
+    if with_counter and not is_made_up(name):
+        lines = _lines_of_joined_names(index, with_counter["stem"])
+        if lines:
+            return lines, "guessed"
+    if same_name:
+        return same_name, "exact"
+    return (), None
+
+
+def _stems_of_generated_names(ops: Sequence[tuple[str, str]]) -> set[str]:
+    """Returns the names that onnx-mlir evidently added a counter to.
+
+    Only a constant has such a name without a counter, or else two neighbours of different types share it.
+    """
+    stems = {name for op, name in ops if op == "onnx.Constant"}
+    stems -= {name for op, name in ops if op != "onnx.Constant"}
+    for (op, name), (next_op, next_name) in pairwise(ops):
+        first = _NAME_WITH_COUNTER.fullmatch(name)
+        second = _NAME_WITH_COUNTER.fullmatch(next_name)
+        if first and second and first["stem"] == second["stem"] and name != next_name and op != next_op:
+            stems.add(first["stem"])
+    return stems
 
 
 def likely_nodes(ops: Sequence[tuple[str, str]]) -> list[str]:
-    """With no model: the node of each op and name. `Conv_3` may be a real name, so a counter is dropped only
-    where a constant has the name without it, or the next op has it too and is of another type."""
-    counted = [_COUNTED.fullmatch(name) for _, name in ops]
-    stems = {name for op, name in ops if op == "onnx.Constant"}
-    stems -= {name for op, name in ops if op != "onnx.Constant"}
-    for ((op, _), a), ((other, _), b) in pairwise(zip(ops, counted, strict=True)):
-        if a and b and a[1] == b[1] and a[2] != b[2] and op != other:
-            stems.add(a[1])
-    return [
-        found[1] if found and found[1] in stems and not is_made_up(name) else name
-        for (_, name), found in zip(ops, counted, strict=True)
-    ]
+    """Guesses the node's name for each pair of a type and a name, where there is no model to look it up in.
 
-
-Timer = tuple[str, str]
-"""An op and its name. One name may belong to two ops."""
-
-
-HAS_ONNX_DIALECT = re.compile(rb'(?<!torch\.operator )"onnx\.\w+"\(|onnx-mlir\.|= onnx\.Constant')
-"""Finds a sign that onnx-mlir wrote a module. IREE's importer wraps the same names in `torch.operator`."""
+    `Conv_3` may be a real name, so a counter is dropped only where there is evidence that it was added.
+    """
+    stems = _stems_of_generated_names(ops)
+    nodes = []
+    for _, name in ops:
+        with_counter = _NAME_WITH_COUNTER.fullmatch(name)
+        if with_counter and with_counter["stem"] in stems and not is_made_up(name):
+            nodes.append(with_counter["stem"])
+        else:
+            nodes.append(name)
+    return nodes

@@ -1,4 +1,4 @@
-"""What an op's name says about its role. An op of an unknown dialect counts as ordinary work."""
+"""Tells an op's role from its name. An op of an unknown dialect counts as ordinary work."""
 
 import re
 from enum import IntEnum
@@ -10,7 +10,7 @@ GENERIC = "linalg.generic"
 
 
 class Role(IntEnum):
-    """Ordered by how likely the op is to be where the time goes."""
+    """What an op does. The higher its role, the more likely it is to be where the time goes."""
 
     STRUCTURE = 0
     """Functions, modules and terminators."""
@@ -18,13 +18,15 @@ class Role(IntEnum):
     VIEW = 2
     """Shapes, views, addresses and control flow."""
     HELPER = 3
-    """Makes storage for another op. CSE lets many nodes share one, under the first one's location."""
+    """It makes storage for another op. CSE lets many nodes share one, under the first one's location."""
     MOVE = 4
     COMPUTE = 5
     REDUCE = 6
     CONTRACT = 7
+    """Convolutions, matrix products and multiply-adds."""
 
 
+# The first rule that is found in an op's name decides.
 _RULES = (
     (Role.STRUCTURE, r"(^|\.)(module|func|initializer|[rR]eturn|[yY]ield|(operator_)?terminator)$"),
     (Role.STRUCTURE, r"\.executable(\.variant|\.export)?$|\.global$|\.(EntryPoint|entry_point)$"),
@@ -44,73 +46,92 @@ _RULES = (
     (Role.VIEW, r"assume|workgroup_count|workload|\.dispatch(\.region|\.workgroups)?$|compute_barrier"),
     (Role.MOVE, r"load|store|copy|transfer_|insert|extract|shuffle|broadcast|transpose|pack$|encod|fill$"),
 )
-_COMPILED = [(role, re.compile(pattern)) for role, pattern in _RULES]
-_ON_FLOATS = re.compile(r"^(llvm\.f(mul|add|sub|div)|arith\.(mul|add|sub|div)f|math\.\w+)$")
+_COMPILED_RULES = [(role, re.compile(pattern)) for role, pattern in _RULES]
+_FLOAT_ARITHMETIC = re.compile(r"^(llvm\.f(mul|add|sub|div)|arith\.(mul|add|sub|div)f|math\.\w+)$")
 _ITERATORS = re.compile(r"iterator_types = \[([^\]]*)\]")
 
 _FUSION = re.compile(r"^(linalg|iree_linalg_ext)\.|^flow\.dispatch\.(region|workgroups)$|\.fusion$")
-_CONTROL = re.compile(
+_CONTROL_FLOW = re.compile(
     r"^(scf|affine|torch\.prim)\.|(?i:[._](if|while|while_loop|case|loop|scan)(region)?$)|^tf_device\."
 )
 _UNIT = re.compile(r"(^|\.)(module|func)$|\.executable(\.variant)?$")
+_MATMUL = re.compile(r"\.((batch_)?matmul|b?mm|dot|(Batch)?MatMul(V\d)?)$")
+
+# Each term of a weight outranks all that follow it.
+_WEIGHT_PER_ROLE = 100
+_WEIGHT_OF_FLOAT_ARITHMETIC = 50
+_MAX_WEIGHT_OF_DEPTH = 49
 
 
 @cache
 def role(op: str) -> Role:
-    return next((found for found, pattern in _COMPILED if pattern.search(op)), Role.COMPUTE)
+    """Returns the role of the op with this name."""
+    return next((op_role for op_role, pattern in _COMPILED_RULES if pattern.search(op)), Role.COMPUTE)
 
 
 @cache
-def plain_weight(op: str, depth: int, rank: Role | None = None) -> int:
-    """Ranks ops by role, then by how many loops run them. Once loops are branches, only its type tells a
-    model's arithmetic from that of its addresses."""
-    return (rank or role(op)) * 100 + 50 * bool(_ON_FLOATS.search(op)) + min(depth, 49) if op else 0
+def plain_weight(op: str, depth: int, known_role: Role | None = None) -> int:
+    """Ranks an op by its role, then by whether it computes on floats, then by how deeply it is nested.
+
+    Once loops are lowered to branches, only the type tells a model's arithmetic from address arithmetic.
+    """
+    if not op:
+        return 0
+    weight = (known_role or role(op)) * _WEIGHT_PER_ROLE
+    if _FLOAT_ARITHMETIC.search(op):
+        weight += _WEIGHT_OF_FLOAT_ARITHMETIC
+    return weight + min(depth, _MAX_WEIGHT_OF_DEPTH)
 
 
 def generic_weight(text: str, depth: int) -> int:
-    """That of a `linalg.generic`, which is whatever its iterators make it."""
-    rank = None
+    """Ranks a `linalg.generic`, whose iterators decide its role and add to its depth."""
+    known_role = None
     if iterators := _ITERATORS.search(text):
         depth += iterators[1].count(",") + 1
         if "reduction" in iterators[1]:
-            several_inputs = text.partition(" ins(")[2].partition(":")[0].count("%") > 1
-            rank = Role.CONTRACT if several_inputs else Role.REDUCE
-    return plain_weight(GENERIC, depth, rank)
+            _, _, after_ins = text.partition(" ins(")
+            inputs, _, _ = after_ins.partition(":")
+            known_role = Role.CONTRACT if inputs.count("%") > 1 else Role.REDUCE
+    return plain_weight(GENERIC, depth, known_role)
 
 
 @cache
 def fuses(op: str) -> bool:
-    """Whether the ops inside this one run as one piece of code."""
+    """Says whether the ops inside this one run as one piece of code."""
     return bool(_FUSION.search(op))
 
 
 @cache
 def is_plumbing(op: str) -> bool:
-    """Whether the op only allocates, orders or submits work on the host."""
+    """Says whether the op only allocates, orders or submits work on the host."""
     return op.startswith(("hal.", "stream.", "util.", "vm.")) and "dispatch" not in op
 
 
 def is_matmul(op: str) -> bool:
-    """Whether the op is a plain product of matrices, with the left one as its first operand."""
-    return bool(re.search(r"\.((batch_)?matmul|b?mm|dot|(Batch)?MatMul(V\d)?)$", op))
+    """Says whether the op is a plain product of matrices, with the left one as its first operand."""
+    return bool(_MATMUL.search(op))
 
 
 def is_control_flow(op: str) -> bool:
-    return bool(_CONTROL.search(op))
+    """Says whether the op is a loop or a branch, or of a dialect for those."""
+    return bool(_CONTROL_FLOW.search(op))
 
 
 def holds_code(op: str, text: str, parent_op: str) -> bool:
-    """Whether it is a function. One of an unknown dialect is a named op in a module, with a body."""
-    if is_function(op) or is_unit(op):
-        return is_function(op)
+    """Says whether the op is a function. In an unknown dialect, that is a module's named op with a body."""
+    if is_function(op):
+        return True
+    if is_unit(op):
+        return False
     return parent_op in ("", "builtin.module") and text.endswith("{") and defined_symbol(text) is not None
 
 
 def is_function(op: str) -> bool:
+    """Says whether the op's name is that of a function or an initializer."""
     return op.endswith((".func", ".initializer"))
 
 
 @cache
 def is_unit(op: str) -> bool:
-    """Whether a pass can run on this op alone."""
+    """Says whether a pass can run on this op alone."""
     return bool(_UNIT.search(op))

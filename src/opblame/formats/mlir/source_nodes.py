@@ -1,4 +1,4 @@
-"""An MLIR module as the user's model: its ops are the nodes."""
+"""Reads an MLIR module as the user's model, whose nodes are its ops."""
 
 import re
 from collections import Counter
@@ -11,52 +11,80 @@ from opblame.model.compilation import Basis, Listing, Node, scope_of
 from opblame.model.dtypes import BF16, BY_MLIR
 from opblame.model.tensors import TensorSpec
 
-_FILE_LINE = re.compile(rf"{STRING}:(\d+)")
-_NAME = re.compile(rf"(?:callsite\(|fused\[)*({STRING})(?!:)")
+_FILE_LOCATION = re.compile(rf"{STRING}:(?P<line>\d+)")
+_NAME_LOCATION = re.compile(rf"(?:callsite\(|fused\[)*(?P<name>{STRING})(?!:)")
+"""Matches a location whose first part is a name, and not a file."""
 
-_TENSOR = re.compile(r"tensor<((?:(?:\d+|\?|\*)x)*)(complex<\w+>|\w+)")
-_TORCH_TENSOR = re.compile(r"!torch\.v?tensor<\[([\d?,]*)\],(complex<\w+>|\w+)")
+_TENSOR = re.compile(r"tensor<(?P<sizes>(?:(?:\d+|\?|\*)x)*)(?P<element>complex<\w+>|\w+)")
+_TORCH_TENSOR = re.compile(r"!torch\.v?tensor<\[(?P<sizes>[\d?,]*)\],(?P<element>complex<\w+>|\w+)")
+
+
+class _NodeTable:
+    """Collects the nodes of a text. Ops that have the same name are one node."""
+
+    def __init__(self, outline: Outline) -> None:
+        self.nodes: list[Node] = []
+        self._outline = outline
+        self._index_by_name: dict[str, int] = {}
+        self._module_labels = module_labels(outline)
+        self._first_module_by_name: dict[str, str] = {}
+
+    def add_op(self, number: int, generated_name: str) -> int:
+        """Returns the node of the op on this line, which is new unless an earlier op has the same name."""
+        op = self._outline.ops[number - 1]
+        location = self._outline.locations[number - 1] or ""
+        name = generated_name
+        where = ""
+        if named := _NAME_LOCATION.match(location):
+            name = unquote(named["name"]) or generated_name
+        elif place := _FILE_LOCATION.match(location):
+            where = f"line {place['line']}"
+        name = self._qualify(name, number)
+        node = Node(name=name, type=op, line=number, scope=scope_of(name), where=where)
+        index = self._index_by_name.setdefault(name, len(self.nodes))
+        if index == len(self.nodes):
+            self.nodes.append(node)
+        elif role(op) > role(self.nodes[index].type):
+            self.nodes[index] = node  # The op with the highest role gives the node its type and line.
+        return index
+
+    def _qualify(self, name: str, number: int) -> str:
+        """Puts the module's label before a name that an earlier module has too."""
+        if not self._module_labels:
+            return name
+        module = self._module_labels[number - 1]
+        first_module = self._first_module_by_name.setdefault(name, module)
+        return name if module == first_module else f"{module}/{name}"
 
 
 def read_source(outline: Outline, entry: str) -> tuple[list[Node], Listing]:
-    """Ops that share a name location are one node; any other is `<op>#<index>` within its parent.
+    """Returns the nodes of a module whose main function is `entry`, and its listing.
 
-    A name that an earlier module of the text has too gets its own module's label before it.
+    Ops that share a name location are one node. Any other op is named `<op>#<index>` within its parent.
     """
-    nodes: list[Node] = []
-    by_name: dict[str, int] = {}
-    owners: list[tuple[int, ...]] = []
-    prefixes: dict[int, str] = {}
-    counts: Counter[int] = Counter()
-    labels, first_modules = module_labels(outline), dict[str, str]()
-    for number, (text, op, parent, location) in enumerate(
-        zip(outline.texts, outline.ops, outline.parents, outline.locations, strict=True), 1
+    table = _NodeTable(outline)
+    nodes_of_line: list[tuple[int, ...]] = []
+    name_prefixes: dict[int, str] = {}  # It has the functions and the control flow, whose ops are nodes.
+    child_counts: Counter[int] = Counter()
+    for number, (text, op, parent) in enumerate(
+        zip(outline.texts, outline.ops, outline.parents, strict=True), 1
     ):
-        if op and holds_code(op, text, outline.ops[parent - 1] if parent else ""):
+        parent_op = outline.ops[parent - 1] if parent else ""
+        if op and holds_code(op, text, parent_op):
             function = defined_symbol(text) or f"{op}#{number}"
-            prefixes[number] = "" if function == entry else f"{function}/"
-        if parent not in prefixes or not op or role(op) is Role.STRUCTURE:
-            inherits = parent and parent not in prefixes
-            owners.append(owners[parent - 1] if inherits else ())
-            continue
-        generated = f"{prefixes[parent]}{op}#{counts[parent]}"
-        counts[parent] += 1
-        named = _NAME.match(location or "")
-        name = (named and unquote(named[1])) or generated
-        if labels and first_modules.setdefault(name, labels[number - 1]) != labels[number - 1]:
-            name = f"{labels[number - 1]}/{name}"
-        place = None if named else _FILE_LINE.match(location or "")
-        node = Node(name, op, number, scope_of(name), f"line {place[1]}" if place else "")
-        if name not in by_name:
-            by_name[name] = len(nodes)
-            nodes.append(node)
-        elif role(op) > role(nodes[by_name[name]].type):
-            nodes[by_name[name]] = node
-        owners.append((by_name[name],))
-        if is_control_flow(op):
-            prefixes[number] = f"{generated}/body/"
+            name_prefixes[number] = "" if function == entry else f"{function}/"
+        if parent not in name_prefixes:
+            nodes_of_line.append(nodes_of_line[parent - 1] if parent else ())
+        elif not op or role(op) is Role.STRUCTURE:
+            nodes_of_line.append(())
+        else:
+            generated_name = f"{name_prefixes[parent]}{op}#{child_counts[parent]}"
+            child_counts[parent] += 1
+            nodes_of_line.append((table.add_op(number, generated_name),))
+            if is_control_flow(op):
+                name_prefixes[number] = f"{generated_name}/body/"
     bases: list[Basis | None] = ["exact" if op else None for op in outline.ops]
-    return nodes, assemble(outline, [()] * len(owners), bases, owners)
+    return table.nodes, assemble(outline, origins=[()] * len(bases), bases=bases, nodes=nodes_of_line)
 
 
 def element_dtype(element: str) -> str | None:
@@ -68,15 +96,20 @@ def element_dtype(element: str) -> str | None:
 
 
 def tensor_spec(name: str, type_text: str) -> TensorSpec | None:
-    """None for a type that is no tensor or scalar of an element type that numpy can hold."""
+    """Describes a tensor or a scalar. Returns None for any other type, and for one that numpy cannot hold."""
     if match := _TORCH_TENSOR.match(type_text):
-        sizes, element = match[1].split(","), match[2]
+        sizes = match["sizes"].split(",")
+        element = match["element"]
     elif match := _TENSOR.match(type_text):
-        sizes, element = match[1].split("x"), match[2]
+        sizes = match["sizes"].split("x")
+        element = match["element"]
     else:
-        sizes, element = [], type_text
+        sizes = []
+        element = type_text
     dtype = element_dtype(element)
     if dtype is None:
         return None
-    shape = None if "*" in sizes else tuple(None if size == "?" else int(size) for size in sizes if size)
+    if "*" in sizes:  # The tensor is unranked.
+        return TensorSpec(name, dtype, None)
+    shape = tuple(None if size == "?" else int(size) for size in sizes if size)
     return TensorSpec(name, dtype, shape)

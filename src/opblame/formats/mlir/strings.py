@@ -1,10 +1,15 @@
-"""The bytes of MLIR's string literals."""
+"""Decodes the escapes in MLIR's string literals."""
 
 import re
 
 _ESCAPE = re.compile(rb'\\([0-9A-Fa-f]{2}|["\\nt])')
+_CHARACTER_ESCAPES = {b"n": b"\n", b"t": b"\t", b'"': b'"', b"\\": b"\\"}
+
+
+def _escaped_byte(escape: re.Match[bytes]) -> bytes:
+    return _CHARACTER_ESCAPES.get(escape[1]) or bytes([int(escape[1], 16)])
 
 
 def unescaped(literal: str) -> bytes:
-    simple = {b"n": b"\n", b"t": b"\t", b'"': b'"', b"\\": b"\\"}
-    return _ESCAPE.sub(lambda m: simple.get(m[1]) or bytes([int(m[1], 16)]), literal[1:-1].encode())
+    """Returns the bytes that a string literal stands for. The literal includes its quotes."""
+    return _ESCAPE.sub(_escaped_byte, literal[1:-1].encode())

@@ -8,256 +8,281 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
-from itertools import chain, compress, groupby
-from operator import attrgetter, not_
-from typing import TypeVar
+from itertools import compress, groupby
+from operator import attrgetter
 
-from opblame.formats.mlir.op_roles import Role, fuses, holds_code, is_plumbing, is_unit, role
-from opblame.formats.mlir.origins import indexes_of, last_lines
+from opblame.formats.mlir.op_roles import Role, fuses, is_plumbing, role
 from opblame.formats.mlir.syntax import LINES_CACHED, VALUE, Outline, comparable, defined_symbol
+from opblame.formats.mlir.units import UnitPath, select_lines, split_into_units, unit_digest
 from opblame.model.compilation import Edit, Listing, NodeChange, Ranges, Stage
 
-UnitPath = tuple[str, ...]
-Item = TypeVar("Item")
+_Nodes = tuple[int, ...]
+_OpCounts = Counter[tuple[_Nodes, str]]
+"""Counts ops by their nodes and their name."""
 
-_UNNAMED = "no-symbol-name"
-_KIND, _NODES, _TEXT = attrgetter("nodes", "op", "basis"), attrgetter("nodes"), attrgetter("text")
+_NODES_OP_AND_BASIS = attrgetter("nodes", "op", "basis")
+_NODES = attrgetter("nodes")
+_TEXT = attrgetter("text")
+_BARE_MODULE_LINES = 2
 
 
 class Part:
-    """One dump: an op and all that it holds. `path` is its place below the root, as the folders spell it."""
+    """One dump, which is an op with all that is inside it."""
 
     def __init__(self, path: UnitPath, outline: Outline) -> None:
-        self.path, self.outline = path, outline
-        self.units = _units(path, outline)
-        self.digests = {path: _digest(outline, ranges) for path, ranges in self.units.items()}
+        self.path = path
+        """The op's place below the root module, as the folders of a tree of dumps spell it."""
+        self.outline = outline
+        self.units = split_into_units(path, outline)
+        self.digests = {path: unit_digest(outline, ranges) for path, ranges in self.units.items()}
 
 
 @dataclass
 class _Unit:
+    """What is remembered of a unit's latest dump."""
+
     label: str
     digest: int
     stage: str
     lines: Ranges
-    ops: Counter[tuple[tuple[int, ...], str]]
-    """By nodes and op name."""
-    shapes: dict[tuple[int, ...], int]
-    """By nodes: a sum of hashes, which moves when a type or an attribute does."""
-    lost: int
+    ops: _OpCounts
+    fingerprints: dict[_Nodes, int]
+    """The sum of the hashes of the ops of these nodes, which changes when a type or an attribute does."""
+    ops_without_origin: int
+
+    @property
+    def symbol(self) -> str:
+        return self.label.partition("@")[2]
+
+
+_Units = dict[UnitPath, _Unit]
 
 
 @lru_cache(maxsize=LINES_CACHED)
-def _shape(text: str) -> int:
+def _fingerprint(text: str) -> int:
+    """Hashes a line without the names of its values, which any pass may renumber."""
     return hash(VALUE.sub("%", comparable(text)))
 
 
 @cache
 def tells_of_node(op: str, shared: bool) -> bool:
-    """A barrier or an allocation is located at every node that it serves, and is part of none."""
+    """Says whether an op is a part of its nodes' work. `shared` says that it has several nodes.
+
+    A barrier or an allocation is located at every node that it serves, and is a part of none.
+    """
     return role(op) > Role.CONSTANT and not (shared and is_plumbing(op))
 
 
-def unit_name(op: str, text: str) -> str:
-    return f"{op.replace('.', '_')}_{defined_symbol(text) or _UNNAMED}"
+def _summarise(stage: str, listing: Listing, ranges: Ranges, digest: int) -> _Unit:
+    """Counts a unit's ops. Lines are grouped first, so that Python's loops run once for each group."""
+    lines = select_lines(listing.lines, ranges)
+    line_groups = list(map(_NODES_OP_AND_BASIS, lines))
+    ops: _OpCounts = Counter()
+    ops_without_origin = 0
+    work_groups = set()
+    for group, count in Counter(line_groups).items():
+        nodes, op, basis = group
+        if not op:
+            continue
+        ops[nodes, op] += count
+        if basis != "exact" and role(op) is not Role.CONSTANT:
+            ops_without_origin += count
+        if nodes and tells_of_node(op, len(nodes) > 1):
+            work_groups.add(group)
+
+    work_lines = compress(lines, map(work_groups.__contains__, line_groups))
+    fingerprints: dict[_Nodes, int] = {}
+    for nodes, run in groupby(work_lines, _NODES):
+        fingerprints[nodes] = fingerprints.get(nodes, 0) + sum(map(_fingerprint, map(_TEXT, run)))
+
+    symbol = defined_symbol(lines[0].text)
+    return _Unit(
+        label=f"{lines[0].op} @{symbol}" if symbol else lines[0].op,
+        digest=digest,
+        stage=stage,
+        lines=ranges,
+        ops=ops,
+        fingerprints=fingerprints,
+        ops_without_origin=ops_without_origin,
+    )
 
 
-def _units(root: UnitPath, outline: Outline) -> dict[UnitPath, Ranges]:
-    """Each unit's own lines. Blank lines and comments are no unit's."""
-    texts, ops, parents, last = outline.texts, outline.ops, outline.parents, last_lines(outline)
-    first = next(indexes_of(ops), 0)
-    # A file may hold functions with no module around them.
-    itself = first + 1 if root or (ops and ops[first].endswith("module")) else 0
-    openers = [
-        number
-        for number in sorted(set(parents) - {0, itself})
-        if texts[number - 1].endswith("{")
-        and (
-            is_unit(ops[number - 1])
-            or holds_code(
-                ops[number - 1],
-                texts[number - 1],
-                ops[parents[number - 1] - 1] if parents[number - 1] else "",
-            )
-        )
-    ]
-    blanks = [index + 1 for index in indexes_of(map(not_, ops)) if texts[index].lstrip()[:2] in ("", "//")]
-    units: dict[UnitPath, Ranges] = {}
-    around, done = [(root, len(ops))], 0
-
-    def own_up_to(end: int) -> int:
-        if end > done:
-            units.setdefault(around[-1][0], []).append((done + 1, end))
-        return max(done, end)
-
-    for number in (*sorted((*openers, *blanks)), len(ops) + 1):
-        while len(around) > 1 and around[-1][1] < number:
-            done = own_up_to(around[-1][1])
-            around.pop()
-        done = own_up_to(number - 1)
-        if number <= len(ops) and ops[number - 1]:
-            around.append(((*around[-1][0], unit_name(ops[number - 1], texts[number - 1])), last(number)))
-        else:
-            done = number
+def _summarise_parts(stage: str, parts: Sequence[Part], listing: Listing) -> _Units:
+    units: _Units = {}
+    shift = 0
+    for part in parts:
+        for path, ranges in part.units.items():
+            shifted = [(first + shift, last + shift) for first, last in ranges]
+            units[path] = _summarise(stage, listing, shifted, part.digests[path])
+        shift += len(part.outline.texts)
     return units
 
 
-def _within(items: list[Item], ranges: Ranges) -> list[Item]:
-    return list(chain.from_iterable(items[first - 1 : last] for first, last in ranges))
-
-
-def _digest(outline: Outline, ranges: Ranges) -> int:
-    first, *rest = _within(outline.texts, ranges)
-    return hash((comparable(first), *map(str.lstrip, rest)))
-
-
-def _summarise(stage: str, listing: Listing, ranges: Ranges, digest: int) -> _Unit:
-    lines = _within(listing.lines, ranges)
-    kinds = list(map(_KIND, lines))
-    ops: Counter[tuple[tuple[int, ...], str]] = Counter()
-    lost, telling = 0, set()
-    for kind, count in Counter(kinds).items():
-        nodes, op, basis = kind
-        if op:
-            ops[nodes, op] += count
-            lost += count * (basis != "exact" and role(op) is not Role.CONSTANT)
-            if nodes and tells_of_node(op, len(nodes) > 1):
-                telling.add(kind)
-    shapes: dict[tuple[int, ...], int] = {}
-    for nodes, own in groupby(compress(lines, map(telling.__contains__, kinds)), _NODES):
-        shapes[nodes] = shapes.get(nodes, 0) + sum(map(_shape, map(_TEXT, own)))
-    first = lines[0]
-    label = f"{first.op} @{symbol}" if (symbol := defined_symbol(first.text)) else first.op
-    return _Unit(label, digest, stage, ranges, ops, shapes, lost)
-
-
-def _inside_fused_ops(listing: Listing) -> list[set[int]]:
-    outermost = [0]
-    groups: dict[int, set[int]] = {}
+def _nodes_of_fused_ops(listing: Listing) -> list[set[int]]:
+    """Returns the nodes that compute inside each outermost fused op."""
+    fused_op_of_line = [0]
+    nodes_by_fused_op: dict[int, set[int]] = {}
     for number, line in listing:
-        outermost.append(outermost[line.parent] or (number if line.op and fuses(line.op) else 0))
+        fused_op = fused_op_of_line[line.parent]
+        if not fused_op and line.op and fuses(line.op):
+            fused_op = number
+        fused_op_of_line.append(fused_op)
         # A line of several nodes may be shared code, which is no sign of a fusion.
-        if outermost[-1] and line.op and len(line.nodes) == 1 and role(line.op) >= Role.COMPUTE:
-            groups.setdefault(outermost[-1], set()).add(line.nodes[0])
-    return list(groups.values())
+        if fused_op and line.op and len(line.nodes) == 1 and role(line.op) >= Role.COMPUTE:
+            nodes_by_fused_op.setdefault(fused_op, set()).add(line.nodes[0])
+    return list(nodes_by_fused_op.values())
+
+
+def _net_op_counts(before: _Units, after: _Units) -> _OpCounts:
+    """Returns how many more of each op there are afterwards, which is negative for fewer."""
+    net: _OpCounts = Counter()
+    for unit in after.values():
+        net.update(unit.ops)
+    for unit in before.values():
+        net.subtract(unit.ops)
+    return net
+
+
+def _changed_nodes(before: _Units, after: _Units) -> set[int]:
+    """Returns the nodes whose ops differ in more than the names of values, their order or their unit."""
+    net: Counter[_Nodes] = Counter()
+    for unit in after.values():
+        net.update(unit.fingerprints)
+    for unit in before.values():
+        net.subtract(unit.fingerprints)
+    net_by_node: Counter[int] = Counter()
+    for nodes, difference in net.items():
+        if difference:
+            for node in nodes:
+                net_by_node[node] += difference
+    return {node for node, difference in net_by_node.items() if difference}
+
+
+def _count_without_origin(units: _Units) -> int:
+    return sum(unit.ops_without_origin for unit in units.values())
 
 
 class UnitHistory:
+    """Remembers the latest dump of each unit, and compares each new stage with those."""
+
     def __init__(self, merges_fuse: bool = False) -> None:
         """With `merges_fuse`, an op that computes and is located at several nodes is their fusion."""
         self._merges_fuse = merges_fuse
-        self._units: dict[UnitPath, _Unit] = {}
-        self._node_ops: Counter[int] = Counter()
-        self._companions: dict[int, set[int]] = {}
+        self._units: _Units = {}
+        self._op_count_by_node: Counter[int] = Counter()
+        self._fused_with: dict[int, set[int]] = {}
+        """The nodes that each node has shared a fused op with so far, and the node itself."""
 
     def differs(self, part: Part) -> bool:
-        """False for the dump of a pipeline whose nested passes already showed all that it did."""
-        known = {path: unit.digest for path, unit in self._under([part.path]).items()}
-        # The parser puts a bare module around a file of functions.
-        is_implicit = (
-            known and () not in known and len(_within(part.outline.ops, part.units.get((), []))) == 2
-        )
-        return known != {path: digest for path, digest in part.digests.items() if path or not is_implicit}
+        """Says whether a dump is new. That of a pipeline is not, if its nested passes showed all it did."""
+        known = {path: unit.digest for path, unit in self._units_under([part.path]).items()}
+        digests = dict(part.digests)
+        # The parser puts a bare module around a file of functions, which is not a change.
+        if known and () not in known:
+            root_lines = select_lines(part.outline.ops, part.units.get((), []))
+            if len(root_lines) == _BARE_MODULE_LINES:
+                del digests[()]
+        return known != digests
 
     def locations_renewed(self) -> None:
-        """Every op has been given a location again."""
+        """Takes note that every op has been given a location again."""
         for unit in self._units.values():
-            unit.lost = 0
+            unit.ops_without_origin = 0
 
     def advance(
         self, stage: Stage, parts: Sequence[Part], listing: Listing
     ) -> tuple[list[Edit], dict[int, NodeChange]]:
-        """Takes in a stage, whose `listing` is its `parts` end to end, and fills in its counts."""
-        before = self._under([part.path for part in parts])
-        after: dict[UnitPath, _Unit] = {}
-        shift = 0
-        for part in parts:
-            for path, ranges in part.units.items():
-                shifted = [(first + shift, last + shift) for first, last in ranges]
-                after[path] = _summarise(stage.name, listing, shifted, part.digests[path])
-            shift += len(part.outline.texts)
+        """Takes in a stage, whose `listing` is its `parts` end to end, and fills in its counts.
+
+        Returns the units that the stage changed, and what it did to each node.
+        """
+        before = self._units_under([part.path for part in parts])
+        after = _summarise_parts(stage.name, parts, listing)
         for path in before:
             del self._units[path]
         self._units |= after
 
-        ops: Counter[tuple[tuple[int, ...], str]] = Counter()
-        shapes: Counter[tuple[int, ...]] = Counter()
-        for unit in after.values():
-            ops.update(unit.ops)
-            shapes.update(unit.shapes)
-        for unit in before.values():
-            ops.subtract(unit.ops)
-            shapes.subtract(unit.shapes)
-        totals: Counter[str] = Counter()
-        for (_, op), count in ops.items():
-            totals[op] += count
+        net_ops = _net_op_counts(before, after)
+        net_by_name: Counter[str] = Counter()
+        for (_, op), count in net_ops.items():
+            net_by_name[op] += count
         stage.count_ops(listing)
-        stage.added, stage.removed = dict((+totals).most_common()), dict((-totals).most_common())
-        lost = sum(unit.lost for unit in after.values()) - sum(unit.lost for unit in before.values())
-        stage.origins_lost = max(0, lost)
-        kinds = {kind for unit in after.values() for kind in unit.ops}
-        return _edits(before, after), self._node_changes(
-            stage.name, ops, shapes, self._fusions(listing, kinds)
-        )
+        stage.added = dict((+net_by_name).most_common())
+        stage.removed = dict((-net_by_name).most_common())
+        stage.origins_lost = max(0, _count_without_origin(after) - _count_without_origin(before))
 
-    def _under(self, roots: list[UnitPath]) -> dict[UnitPath, _Unit]:
-        wanted, depths = set(roots), {len(root) for root in roots}
-        return {path: unit for path, unit in self._units.items() if any(path[:n] in wanted for n in depths)}
+        fusions = self._new_fusions(listing, after)
+        node_changes = self._node_changes(stage.name, net_ops, _changed_nodes(before, after), fusions)
+        return _edits(before, after), node_changes
 
-    def _fusions(self, listing: Listing, kinds: set[tuple[tuple[int, ...], str]]) -> dict[int, list[int]]:
-        """For each node, the nodes that it shares a fused op with for the first time."""
-        groups = _inside_fused_ops(listing) if any(fuses(op) for _, op in kinds) else []
+    def _units_under(self, roots: list[UnitPath]) -> _Units:
+        """Returns the known units at these paths, and those inside them."""
+        root_set = set(roots)
+        depths = {len(root) for root in roots}
+        return {
+            path: unit
+            for path, unit in self._units.items()
+            if any(path[:depth] in root_set for depth in depths)
+        }
+
+    def _new_fusions(self, listing: Listing, units: _Units) -> dict[int, list[int]]:
+        """Returns, for each node, the nodes that it shares a fused op with for the first time."""
+        ops = {nodes_and_op for unit in units.values() for nodes_and_op in unit.ops}
+        groups = _nodes_of_fused_ops(listing) if any(fuses(op) for _, op in ops) else []
         if self._merges_fuse:
-            merged = {nodes for nodes, op in kinds if nodes[1:] and role(op) >= Role.COMPUTE}
+            merged = {nodes for nodes, op in ops if len(nodes) > 1 and role(op) >= Role.COMPUTE}
             groups += map(set, sorted(merged))
-        found: dict[int, list[int]] = {}
+        fusions: dict[int, list[int]] = {}
         for group in groups:
             for node in group:
-                known = self._companions.setdefault(node, {node})
+                known = self._fused_with.setdefault(node, {node})
                 if new := group - known:
-                    found.setdefault(node, []).extend(sorted(new))
+                    fusions.setdefault(node, []).extend(sorted(new))
                     known |= new
-        return found
+        return fusions
 
     def _node_changes(
-        self,
-        stage: str,
-        ops: Counter[tuple[tuple[int, ...], str]],
-        shapes: Counter[tuple[int, ...]],
-        fusions: dict[int, list[int]],
+        self, stage: str, net_ops: _OpCounts, changed_nodes: set[int], fusions: dict[int, list[int]]
     ) -> dict[int, NodeChange]:
-        counts: dict[int, Counter[str]] = {}
-        for (nodes, op), count in ops.items():
+        net_by_node: dict[int, Counter[str]] = {}
+        for (nodes, op), count in net_ops.items():
             if count and tells_of_node(op, len(nodes) > 1):
                 for node in nodes:
-                    counts.setdefault(node, Counter())[op] += count
-        moved: Counter[int] = Counter()
-        for nodes, amount in shapes.items():
-            for node in nodes if amount else ():
-                moved[node] += amount
+                    net_by_node.setdefault(node, Counter())[op] += count
         changes = {}
-        for node in {node for node, amount in moved.items() if amount} | fusions.keys():
-            net = counts.get(node, Counter())
-            self._node_ops[node] += net.total()
-            removed, added = _weightiest_first(-net), _weightiest_first(+net)
-            changes[node] = NodeChange(stage, removed, added, self._node_ops[node], fusions.get(node, []))
+        for node in changed_nodes | fusions.keys():
+            net = net_by_node.get(node, Counter())
+            self._op_count_by_node[node] += net.total()
+            changes[node] = NodeChange(
+                stage=stage,
+                removed=_highest_role_first(-net),
+                added=_highest_role_first(+net),
+                ops=self._op_count_by_node[node],
+                fused_with=fusions.get(node, []),
+            )
         return changes
 
 
-def _weightiest_first(ops: Counter[str]) -> dict[str, int]:
-    return dict(sorted(ops.most_common(), key=lambda item: -role(item[0])))
+def _highest_role_first(ops: Counter[str]) -> dict[str, int]:
+    """Orders ops by their role, and those of one role by their count."""
+    names = [op for op, _ in ops.most_common()]
+    return {op: ops[op] for op in sorted(names, key=role, reverse=True)}
 
 
-def _edits(before: dict[UnitPath, _Unit], after: dict[UnitPath, _Unit]) -> list[Edit]:
+def _edits(before: _Units, after: _Units) -> list[Edit]:
+    """Returns an edit for each unit that is new, has changed or is gone."""
     gone = {path: unit for path, unit in before.items() if path not in after}
     # A unit that went to another dialect or another parent keeps its symbol.
-    by_symbol = {unit.label.partition("@")[2]: path for path, unit in gone.items() if "@" in unit.label}
+    gone_by_symbol = {unit.symbol: path for path, unit in gone.items() if unit.symbol}
     edits = []
     for path, unit in after.items():
         old = before.get(path)
-        if old is None and (moved := by_symbol.pop(unit.label.partition("@")[2], None)):
-            old = gone.pop(moved)
+        if old is None and (old_path := gone_by_symbol.pop(unit.symbol, None)):
+            old = gone.pop(old_path)
         if old is None:
-            edits.append(Edit(unit.label, unit.lines, None, []))
+            edits.append(Edit(unit.label, unit.lines, before=None, before_lines=[]))
         elif old.digest != unit.digest:
-            edits.append(Edit(unit.label, unit.lines, old.stage, old.lines))
-    return edits + [Edit(unit.label, [], unit.stage, unit.lines) for unit in gone.values()]
+            edits.append(Edit(unit.label, unit.lines, before=old.stage, before_lines=old.lines))
+    for unit in gone.values():
+        edits.append(Edit(unit.label, lines=[], before=unit.stage, before_lines=unit.lines))
+    return edits
