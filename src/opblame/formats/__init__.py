@@ -1,1 +1,1 @@
-"""Other tools' text and bytes, to and from the model."""
+"""This package reads and writes the formats that several tools share."""

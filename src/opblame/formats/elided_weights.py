@@ -4,34 +4,80 @@ import re
 from dataclasses import dataclass
 
 MOST_ELEMENTS = 16
-"""A longer list is left out whole."""
+"""A list with more elements than this is left out whole."""
 ELIDED = "__elided__"
 STRING = r'"[^"\\]*(?:\\.[^"\\]*)*"'
+"""The pattern of a string in double quotes, with backslash escapes."""
 
 _TOKEN = re.compile(rf"{STRING}|->|[\[\]{{}}<>(),%^@#=]")
-_OPENERS, _CLOSERS = "[{<(", "]}>)"
-_ENCODED = re.compile(rf'"(?:0x[0-9A-Fa-f]{{{2 * MOST_ELEMENTS + 1},}}|[A-Za-z0-9+/]{{256,}}=*)"')
-_NAME_BEFORE = re.compile(r'(?:[nN]ame"? ?= ?|@|loc\()$')
-_LOOK_BACK = 16
+"""Matches punctuation. Strings and arrows are tokens too, so that no bracket is seen inside them."""
+_OPENING_BRACKETS = "[{<("
+_CLOSING_BRACKETS = "]}>)"
+_REFERENCE_SIGILS = "%^@"
+"""These begin the name of a value, a block and a symbol."""
+_ENCODED_BYTES = re.compile(rf'"(?:0x[0-9A-Fa-f]{{{2 * MOST_ELEMENTS + 1},}}|[A-Za-z0-9+/]{{256,}}=*)"')
+"""Matches a long string of hexadecimal digits or of base64."""
+_BEFORE_NAME = re.compile(r'(?:[nN]ame"? ?= ?|@|loc\()$')
+_LOOK_BACK_CHARACTERS = 16
 
 
 @dataclass
 class _Group:
-    """What stands between a bracket and its partner."""
+    """The text between an opening bracket and its closing one."""
 
     start: int
     is_list: bool
     elements: int = 1
     leaves: int = 1
-    """The elements of the groups inside it count too."""
-    names_values: bool = False
-    """Whether it holds operands, blocks or symbols, which are no data."""
-    is_plain: bool = True
-    """Whether it holds only numbers, strings and lists of those."""
+    """The number of elements, with those of the nested groups."""
+    has_references: bool = False
+    """It names operands, blocks or symbols, which are not data."""
+    has_only_literals: bool = True
+    """It contains only numbers, strings and lists of those."""
 
-    def is_long(self) -> bool:
-        count = self.leaves if self.is_plain else self.elements
-        return self.is_list and not self.names_values and count > MOST_ELEMENTS
+    def is_long_list(self) -> bool:
+        count = self.leaves if self.has_only_literals else self.elements
+        return self.is_list and not self.has_references and count > MOST_ELEMENTS
+
+    def add_nested(self, nested: "_Group") -> None:
+        self.leaves += nested.leaves - 1
+        self.has_references |= nested.has_references
+        self.has_only_literals &= nested.has_only_literals
+
+
+def _long_list_spans(text: str, opening: re.Pattern[str]) -> list[tuple[int, int]]:
+    """Returns where the elements of each outermost long list start and end."""
+    open_groups: list[_Group] = []
+    spans: list[tuple[int, int]] = []
+
+    def close_group(end: int) -> None:
+        group = open_groups.pop()
+        if group.is_long_list():
+            while spans and spans[-1][0] >= group.start:
+                spans.pop()
+            spans.append((group.start, end))
+        if open_groups:
+            open_groups[-1].add_nested(group)
+
+    for token in _TOKEN.finditer(text):
+        mark = token[0]
+        if mark in _OPENING_BRACKETS:
+            list_opening = opening.match(text, token.start())
+            open_groups.append(_Group(start=(list_opening or token).end(), is_list=bool(list_opening)))
+        elif not open_groups:
+            continue
+        elif mark == ",":
+            open_groups[-1].elements += 1
+            open_groups[-1].leaves += 1
+        elif mark in _CLOSING_BRACKETS:
+            close_group(token.start())
+        elif mark in _REFERENCE_SIGILS:
+            open_groups[-1].has_references = True
+        elif mark in ("#", "=", "->"):
+            open_groups[-1].has_only_literals = False
+    while open_groups:
+        close_group(len(text))
+    return spans
 
 
 def without_long_lists(text: str, opening: re.Pattern[str]) -> str:
@@ -41,52 +87,22 @@ def without_long_lists(text: str, opening: re.Pattern[str]) -> str:
     """
     if text.count(",") < MOST_ELEMENTS:
         return text
-    around: list[_Group] = []
-    cuts: list[tuple[int, int]] = []
-
-    def close(end: int) -> None:
-        group = around.pop()
-        if group.is_long():
-            while cuts and cuts[-1][0] >= group.start:
-                cuts.pop()
-            cuts.append((group.start, end))
-        if around:
-            around[-1].leaves += group.leaves - 1
-            around[-1].names_values |= group.names_values
-            around[-1].is_plain &= group.is_plain
-
-    for token in _TOKEN.finditer(text):
-        mark = token[0]
-        if mark in _OPENERS:
-            opened = opening.match(text, token.start())
-            around.append(_Group((opened or token).end(), bool(opened)))
-        elif not around:
-            continue
-        elif mark == ",":
-            around[-1].elements += 1
-            around[-1].leaves += 1
-        elif mark in _CLOSERS:
-            close(token.start())
-        elif mark in "%^@":
-            around[-1].names_values = True
-        elif mark in ("#", "=", "->"):
-            around[-1].is_plain = False
-    while around:
-        close(len(text))
-
-    kept, done = [], 0
-    for start, end in cuts:
-        kept += [text[done:start], "...", "\n" * text.count("\n", start, end)]
-        done = end
-    return "".join(kept) + text[done:]
+    kept = []
+    position = 0
+    for start, end in _long_list_spans(text, opening):
+        line_feeds = "\n" * text.count("\n", start, end)
+        kept += [text[position:start], "...", line_feeds]
+        position = end
+    return "".join(kept) + text[position:]
 
 
 def is_name(string: re.Match[str]) -> bool:
-    """Whether a quoted string is a name, by what stands before it."""
+    """Says whether a quoted string is a name, which it is after `name =`, `@` or `loc(`."""
     start = string.start()
-    return bool(_NAME_BEFORE.search(string.string[max(0, start - _LOOK_BACK) : start]))
+    before = string.string[max(0, start - _LOOK_BACK_CHARACTERS) : start]
+    return bool(_BEFORE_NAME.search(before))
 
 
 def without_encoded_bytes(text: str) -> str:
     """Leaves out each long string of hexadecimal digits or of base64."""
-    return _ENCODED.sub(lambda found: found[0] if is_name(found) else f'"{ELIDED}"', text)
+    return _ENCODED_BYTES.sub(lambda string: string[0] if is_name(string) else f'"{ELIDED}"', text)

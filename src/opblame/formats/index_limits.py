@@ -1,32 +1,59 @@
-"""How large the values of an integer input may be, judged by the tables that the model indexes with it."""
+"""Finds how large the values of an integer input may be, from the tables that the model indexes with it."""
 
-from opblame.model.graph import Graph
+from collections.abc import Mapping
+
+from opblame.model.graph import Graph, Op
 from opblame.model.op_kinds import Kind, kind_of_op
 from opblame.model.tensors import Dimension
 
-_KEEP_VALUES = (Kind.CAST, Kind.CONCAT, Kind.EXPAND, Kind.IDENTITY, Kind.SLICE, Kind.TRANSPOSE, Kind.VIEW)
-_KEEP_SHAPE = (Kind.CAST, Kind.IDENTITY, Kind.QUANTISE)
+_VALUE_PRESERVING = (
+    Kind.CAST,
+    Kind.CONCAT,
+    Kind.EXPAND,
+    Kind.IDENTITY,
+    Kind.SLICE,
+    Kind.TRANSPOSE,
+    Kind.VIEW,
+)
+_SHAPE_PRESERVING = (Kind.CAST, Kind.IDENTITY, Kind.QUANTISE)
+_GATHERS = ("Gather", "GatherElements")
+
+
+def _gather_axis(gather: Op, constants: Mapping[str, str]) -> int:
+    """Returns the axis, which is the third input or else an attribute. It is 0 where it is not known."""
+    has_axis_input = len(gather.inputs) > 2
+    text = constants.get(gather.inputs[2], "") if has_axis_input else gather.attributes.get("axis", "0")
+    if not text.strip("[-]").isdecimal():
+        return 0
+    return int(text.strip("[]"))
+
+
+def _table_size(shape: tuple[Dimension, ...], axis: int) -> int:
+    """Returns the size along the axis. Where that is not known it is 1, which allows only the index 0."""
+    if not -len(shape) <= axis < len(shape):
+        return 1
+    size = shape[axis]
+    return size if isinstance(size, int) else 1
 
 
 def index_limit(graph: Graph, name: str) -> int | None:
-    """The size of the smallest such table; None if there is none."""
+    """Returns the size of the smallest table that the input `name` indexes, or None if it indexes none."""
     shapes: dict[str, tuple[Dimension, ...] | None] = {}
-    values: dict[str, str] = {}
-    carriers, limits, seen = {name}, [], set()
-    for holder, op in graph.walk():
-        if id(holder) not in seen:
-            seen.add(id(holder))
-            shapes |= {key: tensor.shape for key, tensor in holder.tensors.items()}
-            values |= holder.constants
+    constants: dict[str, str] = {}
+    seen_graphs = set()
+    index_tensors = {name}
+    table_sizes = []
+    for subgraph, op in graph.walk():
+        if id(subgraph) not in seen_graphs:
+            seen_graphs.add(id(subgraph))
+            shapes |= {key: tensor.shape for key, tensor in subgraph.tensors.items()}
+            constants |= subgraph.constants
         kind = kind_of_op(op.type)
-        if kind in _KEEP_SHAPE and op.inputs and op.outputs and not shapes.get(op.outputs[0]):
+        if kind in _SHAPE_PRESERVING and op.inputs and op.outputs and not shapes.get(op.outputs[0]):
             shapes[op.outputs[0]] = shapes.get(op.inputs[0])
-        if kind in _KEEP_VALUES and op.type != "Range" and carriers.intersection(op.inputs):
-            carriers.update(op.outputs)
-        elif op.type in ("Gather", "GatherElements") and carriers.intersection(op.inputs[1:2]):
-            given = values.get(op.inputs[2], "") if len(op.inputs) > 2 else op.attributes.get("axis", "0")
-            axis = int(given.strip("[]")) if given.strip("[-]").isdecimal() else 0
-            table = shapes.get(op.inputs[0]) or ()
-            size = table[axis] if -len(table) <= axis < len(table) else None
-            limits.append(size if isinstance(size, int) else 1)
-    return min(limits, default=None)
+        if kind in _VALUE_PRESERVING and op.type != "Range" and index_tensors.intersection(op.inputs):
+            index_tensors.update(op.outputs)
+        elif op.type in _GATHERS and len(op.inputs) > 1 and op.inputs[1] in index_tensors:
+            table_shape = shapes.get(op.inputs[0]) or ()
+            table_sizes.append(_table_size(table_shape, _gather_axis(op, constants)))
+    return min(table_sizes, default=None)

@@ -4,7 +4,7 @@ import hashlib
 import os
 import re
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from opblame.io.files import BLOCK, STDIN, file_sha256, head, unpacked, unpacked_blocks
 from opblame.io.packed import is_packed
@@ -14,44 +14,73 @@ from opblame.model.errors import OpblameError
 ModelFormat = Literal["onnx", "mlir", "mlir-bytecode", "openvino", "tf-mlir", "savedmodel", "keras"]
 
 _MLIR_START = re.compile(
-    r'^[ \t]*(?:module\b|func +@|[#!][\w.$]+ *=|\{-#|"\w+\.[\w.]+"\('
-    r"|\w+\.(?:func|global|module|executable)\b)",
-    re.MULTILINE,
+    r"""^[ \t]*
+        (?: module\b
+          | func\ +@
+          | [\#!][\w.$]+\ *=      # the definition of an alias
+          | \{-\#                 # a section of resources
+          | "\w+\.[\w.]+"\(       # an op in generic form
+          | \w+\.(?:func|global|module|executable)\b
+        )""",
+    re.MULTILINE | re.VERBOSE,
 )
+_MLIR_BYTECODE_MAGIC = b"ML\xefR"
+
+_OPENVINO_START = re.compile(r"\s*(<\?xml[^>]*>\s*)?(?><!--.*?-->\s*)*+<net\b", re.DOTALL)
+"""Matches the root element `net`, after any XML declaration and comments."""
 
 _TF_OP = re.compile(r'"tf\.[A-Z_]\w*"\(|tf_executor\.graph')
 
 _SAVED_MODEL = "saved_model.pb"
 
 _KERAS = re.compile(rb"PK\x03\x04.{26}(metadata\.json|config\.json|model\.weights\.h5)", re.DOTALL)
-"""A zip archive, known by its first member."""
+"""Matches a zip archive whose first member is one of those that Keras writes."""
+
+
+class _Refusal(NamedTuple):
+    """What a file that opblame cannot read is, and what the user should do."""
+
+    what: str
+    hint: str
+
 
 _FLATBUFFERS = {
-    b"ORTM": ("an .ort file, ONNX Runtime's own format", "give the .onnx file that it was converted from"),
-    b"TFL3": ("a .tflite file", "give the SavedModel or the .keras file that it was converted from"),
+    b"ORTM": _Refusal(
+        "an .ort file, ONNX Runtime's own format", "give the .onnx file that it was converted from"
+    ),
+    b"TFL3": _Refusal("a .tflite file", "give the SavedModel or the .keras file that it was converted from"),
 }
+"""The models that are FlatBuffers, by their file identifier."""
 
-_LOOKALIKES = (
-    (b"\x89hdf", "an HDF5 file, such as Keras' old .h5", 'save it again: model.save("model.keras")'),
-    (b"version https://git-lfs", "a Git LFS pointer, not the model itself", "fetch it: git lfs pull"),
-    (b"<!doctype html", "a web page, not a model", "download the raw file"),
-    (b"<html", "a web page, not a model", "download the raw file"),
-    (b"pk\x03\x04", "a zip archive or a PyTorch checkpoint", "unpack it, or export it: torch.onnx.export"),
-    (b"sqlite format 3", "a capture or a database, not a model", "to read a capture: opblame top FILE"),
-)
+_LOOKALIKES = {
+    b"\x89hdf": _Refusal("an HDF5 file, such as Keras' old .h5", 'save it again: model.save("model.keras")'),
+    b"version https://git-lfs": _Refusal("a Git LFS pointer, not the model itself", "fetch it: git lfs pull"),
+    b"<!doctype html": _Refusal("a web page, not a model", "download the raw file"),
+    b"<html": _Refusal("a web page, not a model", "download the raw file"),
+    b"pk\x03\x04": _Refusal(
+        "a zip archive or a PyTorch checkpoint", "unpack it, or export it: torch.onnx.export"
+    ),
+    b"sqlite format 3": _Refusal(
+        "a capture or a database, not a model", "to read a capture: opblame top FILE"
+    ),
+}
+"""The files that people mistake for a model, by their first bytes in lower case."""
 
 
 class UnknownFormat(OpblameError):
-    """A file is no model, and nothing that people take for one."""
+    """A file is neither a model nor one of the files that people mistake for a model."""
 
 
 def saved_model(path: Path) -> Path | None:
-    """The folder of the SavedModel that `path` is, or is the main file of."""
+    """Returns the SavedModel's folder if `path` is that folder or its `saved_model.pb`, and else None."""
     folder = path.parent if path.name == _SAVED_MODEL else path
-    return folder if os.path.isfile(folder / _SAVED_MODEL) else None  # noqa: PTH113  (it raises on no name)
+    if os.path.isfile(folder / _SAVED_MODEL):  # noqa: PTH113  (Path.is_file raises on an invalid name)
+        return folder
+    return None
 
 
 def sha256(path: Path) -> str:
+    """Returns a model's digest. That of a SavedModel covers its graph and its variables."""
     if folder := saved_model(path):
         parts = [folder / _SAVED_MODEL, *sorted(folder.glob("variables/*"))]
         return hashlib.sha256("".join(map(file_sha256, parts)).encode()).hexdigest()
@@ -59,42 +88,49 @@ def sha256(path: Path) -> str:
 
 
 def peek_format(path: Path) -> ModelFormat:
-    """Of a file that may be compressed."""
+    """Returns the format of a model that may be compressed, and unpacks only its start."""
     if saved_model(path) or not is_packed(head(path)):
         return model_format(path, path)
-    start, blocks = b"", unpacked_blocks(path)
+    start = b""
+    blocks = unpacked_blocks(path)
     while len(start) < BLOCK and (block := next(blocks, b"")):
         start += block
     return model_format_of(start[:BLOCK], path)
 
 
 def model_format(content: Path, shown: Path) -> ModelFormat:
-    """Tells the format by content. `shown` is the name by which the user knows the file."""
+    """Returns the format of an unpacked model. `shown` is the name by which the user knows the file."""
     return "savedmodel" if saved_model(content) else model_format_of(head(content), shown)
 
 
 def refuse_flatbuffer(start: bytes, shown: Path) -> None:
-    if start[4:8] in _FLATBUFFERS:
-        what, hint = _FLATBUFFERS[start[4:8]]
-        raise OpblameError(f"{shown} is {what}, which opblame does not read", hint)
+    """Raises if these are the first bytes of an .ort or a .tflite file."""
+    identifier = start[4:8]
+    if refusal := _FLATBUFFERS.get(identifier):
+        raise OpblameError(f"{shown} is {refusal.what}, which opblame does not read", refusal.hint)
+
+
+def _starts_like_onnx(start: bytes) -> bool:
+    """A serialised ModelProto starts with field 1, `ir_version`, which is a small number."""
+    return start[0] == 0x08 and start[1:2] < b"\x40"
 
 
 def model_format_of(start: bytes, shown: Path) -> ModelFormat:
+    """Returns the format of the model that starts with these bytes, or raises if it is not a model."""
     if not start:
         raise OpblameError(f"{shown} is empty", "export or download the model again")
     if _KERAS.match(start):
         return "keras"
     refuse_flatbuffer(start, shown)
-    for prefix, what, hint in _LOOKALIKES:
+    for prefix, refusal in _LOOKALIKES.items():
         if start.lstrip().lower().startswith(prefix):
-            raise OpblameError(f"{shown} is {what}", hint)
-    if start.startswith(b"ML\xefR"):
+            raise OpblameError(f"{shown} is {refusal.what}", refusal.hint)
+    if start.startswith(_MLIR_BYTECODE_MAGIC):
         return "mlir-bytecode"
-    # A serialised ModelProto starts with field 1, `ir_version`, a small number.
-    if start[0] == 0x08 and start[1:2] < b"\x40":
+    if _starts_like_onnx(start):
         return "onnx"
     text = clean_text(start)
-    if re.match(r"\s*(<\?xml[^>]*>\s*)?(?><!--.*?-->\s*)*+<net\b", text, re.DOTALL):
+    if _OPENVINO_START.match(text):
         return "openvino"
     if _TF_OP.search(text):
         return "tf-mlir"

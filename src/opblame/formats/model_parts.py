@@ -1,4 +1,4 @@
-"""The files that make up a model."""
+"""Lists the files that make up a model."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -10,12 +10,13 @@ from opblame.io.outputs import Guard
 
 
 def ir_weights(model: Path) -> Path:
-    """Where the weights of a model in OpenVINO's IR lie."""
-    return model.with_name(model.name.removesuffix(".gz").removesuffix(".zst")).with_suffix(".bin")
+    """Returns the `.bin` file that has the weights of a model in OpenVINO's IR."""
+    unpacked_name = model.name.removesuffix(".gz").removesuffix(".zst")
+    return model.with_name(unpacked_name).with_suffix(".bin")
 
 
 def weight_files(model: Path) -> list[Path]:
-    """The files beside the model's own from which it reads its weights."""
+    """Returns the separate files from which a model reads its weights."""
     if folder := saved_model(model):
         return sorted([*folder.glob("variables/*"), *folder.glob("assets/*")])
     kind = peek_format(model)
@@ -30,11 +31,13 @@ def weight_files(model: Path) -> list[Path]:
 
 
 def parts_of_model(model: Path) -> list[Path]:
+    """Returns all the files of a model: those of its graph, and those of its weights."""
     folder = saved_model(model)
-    own = sorted(folder.glob("*.pb")) if folder else [model]
-    return [*own, *weight_files(model)]
+    graph_files = sorted(folder.glob("*.pb")) if folder else [model]
+    return [*graph_files, *weight_files(model)]
 
 
 def guard_with_models(files: Sequence[Path], models: Sequence[Path], force: bool = False) -> Guard:
     """Returns the guard of a command that reads `files`, and `models` with all their weights."""
-    return Guard(tuple(files), tuple(partial(parts_of_model, model) for model in models), force)
+    finders = tuple(partial(parts_of_model, model) for model in models)
+    return Guard(files=tuple(files), finders=finders, force=force)

@@ -1,8 +1,9 @@
-"""Prints a graph as pseudo-code, one op to a line; and makes nodes of a model's ops."""
+"""Prints a graph as pseudo-code with one op on each line, and makes the nodes of a model from its ops."""
 
 import json
 from collections import ChainMap, Counter
 from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 from opblame.model.compilation import Line, Listing, Node, scope_of
 from opblame.model.graph import Graph, Op, Tensor
@@ -11,87 +12,112 @@ from opblame.model.op_kinds import kind_of_op
 INLINE_VALUES = 8
 """A constant with no more values than this is written out."""
 
-_MOST_VALUES = 16
+_MAX_LISTED_VALUES = 16
 
 
 def plain(name: str) -> str:
-    """The name, quoted if it would break the line."""
+    """Returns the name, in quotes if it has a character that would break the line."""
     return name if name.isprintable() else json.dumps(name, ensure_ascii=not name.isascii())
 
 
 def values_text(value: object) -> str:
-    """A number, or a list of them at any depth."""
+    """Formats a number, or a list of numbers at any depth. Anything else becomes `...`."""
     if isinstance(value, list):
-        more = ",..." * (len(value) > _MOST_VALUES)
-        return f"[{','.join(map(values_text, value[:_MOST_VALUES]))}{more}]"
+        elements = [values_text(element) for element in value[:_MAX_LISTED_VALUES]]
+        if len(value) > _MAX_LISTED_VALUES:
+            elements.append("...")
+        return f"[{','.join(elements)}]"
     if isinstance(value, float):
         return f"{value:.6g}"
-    return str(value) if isinstance(value, int | complex) else "..."
+    if isinstance(value, int | complex):
+        return str(value)
+    return "..."
+
+
+class _Scope(NamedTuple):
+    """The tensors and constants that a graph can see: its own, and those of the graphs around it."""
+
+    tensors: Mapping[str, Tensor]
+    constants: Mapping[str, str]
+
+    def enter(self, body: Graph) -> "_Scope":
+        """Returns the scope inside a body."""
+        return _Scope(ChainMap(body.tensors, self.tensors), ChainMap(body.constants, self.constants))  # type: ignore[arg-type]
+
+    def declaration(self, name: str) -> str:
+        """Returns the name with its type, where that is known."""
+        tensor = self.tensors.get(name)
+        if tensor and tensor.dtype:
+            return f"{plain(name)}: {plain(str(tensor))}"
+        return plain(name) or "_"
+
+    def argument(self, name: str) -> str:
+        """Returns an operand as its name, a small constant as its values, and a large one with its type."""
+        if name in self.constants:
+            return self.constants[name] or self.declaration(name)
+        return plain(name) or "None"
+
+    def statement(self, op: Op) -> str:
+        """Returns `results = Type(operands, attributes)`."""
+        results = ", ".join(map(self.declaration, op.outputs)) or "_"
+        arguments = [self.argument(name) for name in op.inputs]
+        arguments += [plain(f"{key}={value}") for key, value in op.attributes.items()]
+        return f"{results} = {plain(op.type)}({', '.join(arguments)})"
 
 
 class _Printer:
+    """Collects the lines of a graph and its bodies."""
+
     def __init__(self, links: Iterable[Line]) -> None:
         self.lines: list[Line] = []
         self._links = iter(links)
 
-    def graph(
-        self,
-        graph: Graph,
-        title: str,
-        parent: int,
-        indent: str,
-        tensors: Mapping[str, Tensor],
-        constants: Mapping[str, str],
-    ) -> None:
-        def typed(name: str) -> str:
-            tensor = tensors.get(name)
-            return f"{plain(name)}: {plain(str(tensor))}" if tensor and tensor.dtype else plain(name) or "_"
-
-        def argument(name: str) -> str:
-            return (constants[name] or typed(name)) if name in constants else plain(name) or "None"
-
-        header = f"{indent}{plain(title)}({', '.join(map(typed, graph.inputs))}):"
-        self.lines.append(Line(header, parent=parent))
+    def add_graph(self, graph: Graph, title: str, parent: int, indent: str, scope: _Scope) -> None:
+        parameters = ", ".join(map(scope.declaration, graph.inputs))
+        self.lines.append(Line(f"{indent}{plain(title)}({parameters}):", parent=parent))
         for op in graph.ops:
-            arguments = [*map(argument, op.inputs), *(plain(f"{k}={v}") for k, v in op.attributes.items())]
-            call = f"{', '.join(map(typed, op.outputs)) or '_'} = {plain(op.type)}({', '.join(arguments)})"
-            link = next(self._links)
-            self.lines.append(Line(f"{indent}  {call}  # {plain(op.name)}", op.type, parent, *link[3:]))
+            text = f"{indent}  {scope.statement(op)}  # {plain(op.name)}"
+            self.lines.append(next(self._links)._replace(text=text, op=op.type, parent=parent))
             op.line = len(self.lines)
             for name, body in op.bodies.items():
-                seen = ChainMap(body.tensors, tensors), ChainMap(body.constants, constants)  # type: ignore[arg-type]
-                self.graph(body, name, op.line, f"{indent}    ", *seen)
-        self.lines.append(Line(f"{indent}  return {', '.join(map(plain, graph.outputs))}", parent=parent))
+                self.add_graph(body, name, op.line, f"{indent}    ", scope.enter(body))
+        results = ", ".join(map(plain, graph.outputs))
+        self.lines.append(Line(f"{indent}  return {results}", parent=parent))
 
 
 def print_graph(graph: Graph, links: Sequence[Line]) -> Listing:
-    """Sets each op's `line`. `links` has the weight, origins, basis and nodes of each op, in `walk` order."""
+    """Returns the graph's listing, and sets the `line` of each op.
+
+    `links` has the weight, origins, basis and nodes of each op, in the order of `Graph.walk`.
+    """
     printer = _Printer(links)
-    printer.graph(graph, "model", 0, "", graph.tensors, graph.constants)
+    printer.add_graph(graph, "model", parent=0, indent="", scope=_Scope(graph.tensors, graph.constants))
     return Listing(printer.lines)
 
 
 def name_nodes(graph: Graph) -> None:
-    """An op with no name, or with another's, becomes `<Type>#<index>`; in a body, `Loop#7/body/Add#2`."""
-    uses = Counter(op.name for _, op in graph.walk())
+    """Names each op that has no name, or shares one, `<Type>#<index>`, or in a body `Loop#7/body/Add#2`."""
+    name_counts = Counter(op.name for _, op in graph.walk())
 
-    def visit(ops: list[Op], prefix: str) -> None:
+    def name_ops(ops: list[Op], prefix: str) -> None:
         for index, op in enumerate(ops):
-            if not op.name or uses[op.name] > 1:
+            if not op.name or name_counts[op.name] > 1:
                 op.name = f"{prefix}{op.type}#{index}"
-                while uses[op.name]:
+                while name_counts[op.name]:
                     op.name += "'"
             for name, body in op.bodies.items():
-                visit(body.ops, f"{op.name}/{name}/")
+                name_ops(body.ops, f"{op.name}/{name}/")
 
-    visit(graph.ops, "")
+    name_ops(graph.ops, "")
 
 
 def read_source(graph: Graph) -> tuple[list[Node], Listing]:
-    """The nodes in the file's order, each followed by those of its bodies; and the `source` stage."""
+    """Returns the nodes in the file's order, each followed by those of its bodies, and their listing."""
     name_nodes(graph)
     ops = [op for _, op in graph.walk()]
-    listing = print_graph(
-        graph, [Line("", "", 0, kind_of_op(op.type), (), "exact", (i,)) for i, op in enumerate(ops)]
-    )
-    return [Node(op.name, op.type, op.line, op.scope or scope_of(op.name)) for op in ops], listing
+    links = [
+        Line("", weight=kind_of_op(op.type), basis="exact", nodes=(node,)) for node, op in enumerate(ops)
+    ]
+    listing = print_graph(graph, links)
+    nodes = [Node(op.name, op.type, op.line, scope=op.scope or scope_of(op.name)) for op in ops]
+    return nodes, listing
