@@ -1,1 +1,1 @@
-"""Questions about a capture, answered without any I/O."""
+"""Answers questions about a capture, without any I/O."""

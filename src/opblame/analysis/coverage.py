@@ -1,4 +1,7 @@
-"""How much a capture knows of what became of its nodes. What it could not tie is no fact."""
+"""Says how much a capture knows about what became of its nodes.
+
+A node that could not be matched to a launch may still have run, so its absence is never reported as a fact.
+"""
 
 from functools import cached_property
 
@@ -7,12 +10,14 @@ from opblame.model.compilation import GRAPH, SOURCE, Launch
 
 
 class Coverage:
+    """Describes the gaps in the match between one capture's launches and its nodes."""
+
     def __init__(self, capture: Capture) -> None:
         self._capture = capture
 
     @cached_property
     def goes_by_names(self) -> bool:
-        """Whether only names tie its launches to nodes, so that a launch lacks those fused into it."""
+        """Says whether launches were matched by name only, and so lack the nodes fused into them."""
         capture = self._capture
         if graph := capture.graph(GRAPH):
             return not graph.has_edges
@@ -20,21 +25,27 @@ class Coverage:
 
     @cached_property
     def lacks_model(self) -> bool:
-        """Whether its nodes are only the ops of a profile."""
+        """Says whether the nodes are only the ops of a profile, with no model behind them."""
         source = self._capture.graph(SOURCE)
         return self.goes_by_names and not (source and source.has_edges)
 
     @cached_property
-    def _untied(self) -> list[Launch]:
-        """The kernels that ran with no node, or a guessed one. A plain fill or copy has no kernel."""
-        timed = zip(self._capture.launches, self._capture.launch_times, strict=True)
-        return [launch for launch, time in timed if time.calls and launch.kernel and not launch.is_matched]
+    def _unmatched_launches(self) -> list[Launch]:
+        """Lists the launches that ran a kernel with no node, or with a guessed one.
+
+        A plain fill or copy has no kernel.
+        """
+        return [
+            launch
+            for launch, time in zip(self._capture.launches, self._capture.launch_times, strict=True)
+            if time.calls and launch.kernel and not launch.is_matched
+        ]
 
     def may_hide(self, node: int) -> bool:
-        """Whether a node that no launch is known to compute may have run all the same."""
+        """Says whether a node that no launch is known to compute may have run all the same."""
         fate = self._capture.nodes[node].fate
         if fate == "constant":
             return False
         if fate == "removed":
-            return any(not launch.nodes for launch in self._untied)
-        return self.goes_by_names or bool(self._untied)
+            return any(not launch.nodes for launch in self._unmatched_launches)
+        return self.goes_by_names or bool(self._unmatched_launches)

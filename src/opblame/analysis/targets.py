@@ -5,53 +5,73 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from opblame.analysis.totals import owners
+from opblame.analysis.totals import charged_nodes
 from opblame.model.capture import Capture
 from opblame.model.compilation import ASM, SOURCE, Launch, Place
 from opblame.model.errors import OpblameError
 from opblame.model.timing import LineTime
 
-NO_SCOPE, NO_KERNEL = "(no scope)", "(no kernel)"
+NO_SCOPE = "(no scope)"
+NO_KERNEL = "(no kernel)"
 
 _ADDRESS = re.compile(r"0[xX][0-9a-fA-F]+")
 _PREFIXES = ("node", "launch", "kernel", "type", "scope")
+"""These kinds of target can be named outright, as in `type:Conv`."""
+_MAX_SUBSTRING_MATCHES = 4
+_MAX_CLOSE_MATCHES = 3
+_MAX_STAGES_IN_HINT = 6
 
 
 class Target(NamedTuple):
+    """Describes the thing that the user named."""
+
     kind: str
+    """It is one of `_PREFIXES`, or `line`, or `address`."""
     name: str
     launches: tuple[int, ...] = ()
     node: int | None = None
+    """Only a node has this."""
     place: Place | None = None
+    """Only a line or an address has this."""
 
-    def holds(self, capture: Capture, time: LineTime) -> bool:
-        return time.launch in self.launches and (self.node is None or self.node in owners(capture, time))
+    def includes(self, capture: Capture, time: LineTime) -> bool:
+        """Says whether the time was spent on this target."""
+        if time.launch not in self.launches:
+            return False
+        return self.node is None or self.node in charged_nodes(capture, time)
 
 
 def node_id(name: str) -> str:
-    """What `blame` takes for a node, even one whose name looks like another kind of target or a flag."""
+    """Returns what `blame` takes for a node, even one whose name looks like another target or a flag."""
     prefix, colon, _ = name.partition(":")
-    return f"node:{name}" if (colon and prefix in _PREFIXES) or name.startswith("-") else name
+    if (colon and prefix in _PREFIXES) or name.startswith("-"):
+        return f"node:{name}"
+    return name
 
 
 def scope_of_launch(capture: Capture, launch: Launch, depth: int | None = None) -> str:
+    """Returns the scope of the launch's leading node, cut to `depth` levels."""
     scope = capture.nodes[launch.nodes[0]].scope if launch.nodes else ""
     if depth:
-        scope = "/".join(scope.split("/")[: depth + scope.startswith("/")])
+        # A leading slash makes an empty first part, which is not a level.
+        part_count = depth + 1 if scope.startswith("/") else depth
+        scope = "/".join(scope.split("/")[:part_count])
     return scope or NO_SCOPE
 
 
 def suggest(word: str, choices: Iterable[str], otherwise: str) -> str:
+    """Returns a hint that names the choices most like `word`, or `otherwise` if none is like it."""
     from difflib import get_close_matches
 
     choices = list(dict.fromkeys(choices))
-    close = [choice for choice in choices if word.lower() in choice.lower()][:4]
-    close = close or get_close_matches(word, choices, 3)
-    return f"did you mean: {', '.join(close)}" if close else otherwise
+    similar = [choice for choice in choices if word.lower() in choice.lower()][:_MAX_SUBSTRING_MATCHES]
+    if not similar:
+        similar = get_close_matches(word, choices, _MAX_CLOSE_MATCHES)
+    return f"did you mean: {', '.join(similar)}" if similar else otherwise
 
 
 def find_stage(capture: Capture, word: str) -> str:
-    """By its name, its number, or the name of a pass that ran once."""
+    """Returns a stage's name, given that name, its number, or the name of a pass that ran once."""
     stages = list(capture.stages.values())
     if word in capture.stages:
         return word
@@ -61,95 +81,119 @@ def find_stage(capture: Capture, word: str) -> str:
     if len(runs) == 1:
         return runs[0]
     if runs:
-        some = ", ".join(runs[:6]) + ", ..." * (len(runs) > 6)
-        raise OpblameError(f"pass '{word}' changed the IR {len(runs)} times", f"choose one: {some}")
+        choices = ", ".join(runs[:_MAX_STAGES_IN_HINT])
+        if len(runs) > _MAX_STAGES_IN_HINT:
+            choices += ", ..."
+        raise OpblameError(f"pass '{word}' changed the IR {len(runs)} times", f"choose one: {choices}")
     raise OpblameError(
         f"the capture has no stage '{word}'",
         suggest(word, capture.stages, "`opblame passes RUN` lists them"),
     )
 
 
-def _launches(capture: Capture, test: Callable[[Launch], bool]) -> tuple[int, ...]:
-    return tuple(index for index, launch in enumerate(capture.launches) if test(launch))
+def _launches_where(capture: Capture, predicate: Callable[[Launch], bool]) -> tuple[int, ...]:
+    return tuple(index for index, launch in enumerate(capture.launches) if predicate(launch))
 
 
-def _node(capture: Capture, name: str) -> Target | None:
-    for index, node in enumerate(capture.nodes):
-        if node.name == name:
-            uses = tuple(i for i, launch in enumerate(capture.launches) if index in launch.nodes)
-            return Target("node", name, uses, index)
-    return None
+def _find_node(capture: Capture, name: str) -> Target | None:
+    names = [node.name for node in capture.nodes]
+    if name not in names:
+        return None
+    node = names.index(name)
+    return Target("node", name, _launches_where(capture, lambda launch: node in launch.nodes), node=node)
 
 
-def _prefixed(capture: Capture, kind: str, name: str) -> Target | None:
+def _find_by_kind(capture: Capture, kind: str, name: str) -> Target | None:
+    """Finds the target that is written `kind:name`."""
     if kind == "node":
-        return _node(capture, name)
+        return _find_node(capture, name)
     if kind == "launch":
-        known = name.isdecimal() and int(name) < len(capture.launches)
-        return Target(kind, capture.launches[int(name)].name, (int(name),)) if known else None
-    tests: dict[str, Callable[[Launch], bool]] = {
+        if not name.isdecimal() or int(name) >= len(capture.launches):
+            return None
+        return Target(kind, capture.launches[int(name)].name, (int(name),))
+    predicates: dict[str, Callable[[Launch], bool]] = {
         "kernel": lambda launch: (launch.kernel or NO_KERNEL) == name,
         "type": lambda launch: launch.type == name,
         "scope": lambda launch: f"{scope_of_launch(capture, launch)}/".startswith(f"{name}/"),
     }
-    found = _launches(capture, tests[kind])
-    return Target(kind, name, found) if found else None
+    launches = _launches_where(capture, predicates[kind])
+    return Target(kind, name, launches) if launches else None
 
 
-def _running(capture: Capture, instruction: int) -> tuple[int, ...]:
-    """The launches of the kernel that holds a line of `asm`."""
-    # Where a launch is only one node's part of a function, the function says nothing of it.
-    kernels = capture.code.kernels if capture.code and not capture.about.is_sum else []
-    names = {kernel.name for kernel in kernels if kernel.first <= instruction <= kernel.last}
-    return _launches(capture, lambda launch: launch.kernel in names)
+def _launches_of_instruction(capture: Capture, line: int) -> tuple[int, ...]:
+    """Returns the launches of the kernel that contains a line of `asm`."""
+    # In an imported sum, a launch is only one node's part of a function, so the function says nothing of it.
+    if not capture.code or capture.about.is_sum:
+        return ()
+    names = {kernel.name for kernel in capture.code.kernels if kernel.first <= line <= kernel.last}
+    return _launches_where(capture, lambda launch: launch.kernel in names)
 
 
-def _address(capture: Capture, word: str) -> Target:
-    code, address = capture.code, int(word, 16)
+def _find_address(capture: Capture, word: str) -> Target:
+    """Finds the instruction whose bytes include the address."""
+    code = capture.code
     if code is None:
         raise OpblameError("the capture has no machine code", "blame a node or a line instead")
+    address = int(word, 16)
     line = bisect_right(code.addresses, address)
-    if not line or address >= code.addresses[line - 1] + len(code.encodings[line - 1]) // 2:
-        raise OpblameError(f"no instruction is at {word}", "`opblame show RUN asm` lists the addresses")
-    return Target("address", hex(code.addresses[line - 1]), _running(capture, line), place=Place(ASM, line))
+    if line:
+        start = code.addresses[line - 1]
+        length = len(code.encodings[line - 1]) // 2  # The encoding is in hexadecimal.
+        if address < start + length:
+            launches = _launches_of_instruction(capture, line)
+            return Target("address", hex(start), launches, place=Place(ASM, line))
+    raise OpblameError(f"no instruction is at {word}", "`opblame show RUN asm` lists the addresses")
 
 
-def _line(capture: Capture, stage: str, number: int) -> Target:
+def _find_line(capture: Capture, stage: str, number: int) -> Target:
+    """Finds a line of a stage. The line that defines a node in `source` stands for that node."""
     stage = find_stage(capture, stage)
     listing = capture.listing(stage)
     if not 1 <= number <= len(listing):
         raise OpblameError(f"stage {stage} has no line {number}", f"its lines are 1 to {len(listing)}")
-    if stage == SOURCE and listing[number].nodes and capture.nodes[listing[number].nodes[0]].line == number:
-        return find_target(capture, f"node:{capture.nodes[listing[number].nodes[0]].name}")
-    # A closing brace or a continuation stands for its op.
-    number = number if listing[number].op else listing[number].parent or number
-    launches = _running(capture, number) if stage == ASM else ()
+    line = listing[number]
+    if stage == SOURCE and line.nodes:
+        node = capture.nodes[line.nodes[0]]
+        if node.line == number:
+            return find_target(capture, f"node:{node.name}")
+    if not line.op and line.parent:  # A closing brace or a continuation stands for its op.
+        number = line.parent
+    launches = _launches_of_instruction(capture, number) if stage == ASM else ()
     return Target("line", f"{stage}:{number}", launches, place=Place(stage, number))
 
 
-def _loosely(capture: Capture, word: str) -> Target | None:
-    """A launch by the name that `top` shows, or a kernel by a part of its name, such as `dispatch_31`."""
-    if named := _launches(capture, lambda launch: launch.name == word and launch.kernel != word):
-        return Target("launch", word, named)
-    part = re.compile(rf"(?<![A-Za-z0-9]){re.escape(word)}(?![A-Za-z0-9])")
-    kernels = {launch.kernel for launch in capture.launches if launch.kernel and part.search(launch.kernel)}
-    if len(kernels) == 1 and "_" in word:
-        return _prefixed(capture, "kernel", kernels.pop())
-    if len(named := _launches(capture, lambda launch: launch.name.endswith(f" {word})"))) == 1:
-        return Target("launch", capture.launches[named[0]].name, named)
+def _find_launch_or_kernel(capture: Capture, word: str) -> Target | None:
+    """Finds a launch by the name that `top` shows, or a kernel by a part of its name: `dispatch_31`."""
+    launches = _launches_where(capture, lambda launch: launch.name == word and launch.kernel != word)
+    if launches:
+        return Target("launch", word, launches)
+
+    whole_word = re.compile(rf"(?<![A-Za-z0-9]){re.escape(word)}(?![A-Za-z0-9])")
+    kernels = {launch.kernel for launch in capture.launches if launch.kernel}
+    matching_kernels = [kernel for kernel in kernels if whole_word.search(kernel)]
+    if len(matching_kernels) == 1 and "_" in word:
+        return _find_by_kind(capture, "kernel", matching_kernels[0])
+
+    # The word may be the last one in the brackets that end a launch's name.
+    launches = _launches_where(capture, lambda launch: launch.name.endswith(f" {word})"))
+    if len(launches) == 1:
+        return Target("launch", capture.launches[launches[0]].name, launches)
     return None
 
 
 def find_target(capture: Capture, word: str) -> Target:
+    """Returns the target that `word` names, or raises an error that suggests similar names."""
     prefix, colon, rest = word.partition(":")
-    if found := (_prefixed(capture, prefix, rest) if colon and prefix in _PREFIXES else None):
-        return found
-    if found := _node(capture, word) or _loosely(capture, word):
-        return found
+    target = None
+    if colon and prefix in _PREFIXES:
+        target = _find_by_kind(capture, prefix, rest)
+    target = target or _find_node(capture, word) or _find_launch_or_kernel(capture, word)
+    if target:
+        return target
     if _ADDRESS.fullmatch(word):
-        return _address(capture, word)
+        return _find_address(capture, word)
     if colon and rest.isdecimal() and prefix not in _PREFIXES:
-        return _line(capture, prefix, int(rest))
+        return _find_line(capture, prefix, int(rest))
     choices = [node.name for node in capture.nodes] + [f"type:{launch.type}" for launch in capture.launches]
     raise OpblameError(
         f"the capture has no node, launch or kernel '{word}'",
@@ -158,7 +202,7 @@ def find_target(capture: Capture, word: str) -> Target:
 
 
 def find_nodes(capture: Capture, word: str) -> tuple[Target, set[int]]:
-    """For `--node`: the target, and the nodes whose lines are wanted."""
+    """Returns the target that `--node` names, and the nodes that it consists of."""
     target = find_target(capture, word)
     if target.place:
         raise OpblameError(f"--node takes a node or a launch, and '{word}' is a {target.kind}", "try `blame`")

@@ -1,4 +1,4 @@
-"""What every answer starts with, and the sums that keep time conserved in each."""
+"""Builds the part that every answer starts with, and the sums that keep time conserved in each."""
 
 from collections.abc import Iterable
 
@@ -11,26 +11,30 @@ from opblame.model.notes import Unmeasured
 from opblame.model.sums import summed
 from opblame.model.timing import LineTime
 
+NS_PER_MS = 1e6
+
 
 def circumstances(about: About) -> dict[str, object]:
+    """Returns what was run, where and how, as the `about` of an answer."""
     keys = ("model_sha256", "created", "versions", "settings", "machine", "inputs", "inputs_from", "sampler")
     return {key: getattr(about, key) for key in keys}
 
 
 def whole_ms(about: About) -> float:
-    """The time of the whole run, of which a library's log may have seen only a part."""
+    """Returns the time of the whole run, of which a library's log may have seen only a part."""
     return max(about.total_ms, about.wall_ms or 0.0)
 
 
 def notes_of(about: About) -> list[str]:
-    """The run's own notes, led by an alarm if it did not end."""
+    """Returns the run's own notes, led by an alarm if the recording stopped early."""
     if not about.failure:
         return list(about.notes)
-    effect = "" if about.total_ms else ", so there are no times"
-    return [Unmeasured(f"the recording stopped early{effect}: {about.failure}"), *about.notes]
+    consequence = "" if about.total_ms else ", so there are no times"
+    return [Unmeasured(f"the recording stopped early{consequence}: {about.failure}"), *about.notes]
 
 
 def run_result(capture: Capture | Log) -> RunResult:
+    """Returns the keys that every answer about one run has."""
     about = capture.about
     return {
         **new_result(notes_of(about)),
@@ -43,35 +47,47 @@ def run_result(capture: Capture | Log) -> RunResult:
     }
 
 
-def timed(capture: Capture, shown: Iterable[tuple[Basis | None, float]], elsewhere_ms: float) -> Timed:
-    """All the time that is neither shown nor elsewhere is unattributed."""
-    sums = summed(shown)
+def timed_result(capture: Capture, shown: Iterable[tuple[Basis | None, float]], elsewhere_ms: float) -> Timed:
+    """Returns the keys that every answer with times has.
+
+    `shown` gives the basis and the ms of each part of the rows. All the time that is neither shown nor
+    elsewhere is unattributed.
+    """
+    ms_by_basis = summed(shown)
     return {
         **run_result(capture),
         "elsewhere_ms": max(0.0, elsewhere_ms),
-        "unattributed_ms": max(0.0, capture.about.total_ms - sum(sums.values()) - elsewhere_ms),
-        "basis_ms": {basis: sums.get(basis, 0.0) for basis in BASES},
+        "unattributed_ms": max(0.0, capture.about.total_ms - sum(ms_by_basis.values()) - elsewhere_ms),
+        "basis_ms": {basis: ms_by_basis.get(basis, 0.0) for basis in BASES},
     }
 
 
-def owners(capture: Capture, time: LineTime) -> tuple[int, ...]:
-    """The node whose time this is, or the fused group that nothing divided it among."""
+def charged_nodes(capture: Capture, time: LineTime) -> tuple[int, ...]:
+    """Returns the node that the time is charged to, or the whole fused group if no samples divided it."""
     return capture.launches[time.launch].nodes if time.node is None else (time.node,)
 
 
-def names(capture: Capture, nodes: Iterable[int]) -> list[str]:
+def node_names(capture: Capture, nodes: Iterable[int]) -> list[str]:
+    """Returns the names of the nodes with these indexes."""
     return [capture.nodes[node].name for node in nodes]
 
 
+def sum_ms(times: Iterable[LineTime]) -> float:
+    """Adds up the times."""
+    return sum(time.ms for time in times)
+
+
 def ms_by_line(times: Iterable[LineTime]) -> dict[int, float]:
+    """Adds up the times of each line."""
     return summed((time.line, time.ms) for time in times)
 
 
 def remarks_by_line(capture: Capture) -> dict[int, list[RemarkRow]]:
-    """By their nodes' lines in `source`."""
-    found: dict[int, list[RemarkRow]] = {}
-    for node, kind, applied, text in capture.remarks:
-        found.setdefault(capture.nodes[node].line, []).append(
-            {"kind": kind, "applied": applied, "text": text}
+    """Groups the compiler's remarks by their node's line in `source`."""
+    rows: dict[int, list[RemarkRow]] = {}
+    for remark in capture.remarks:
+        line = capture.nodes[remark.node].line
+        rows.setdefault(line, []).append(
+            {"kind": remark.kind, "applied": remark.applied, "text": remark.text}
         )
-    return found
+    return rows

@@ -1,142 +1,183 @@
+"""Draws the answer of `blame`: a headline, and then the target's trace, launches, history and hot loop."""
+
 from opblame.analysis.results.base import work_ms
-from opblame.analysis.results.stages import Blame, HotLoop, NodeStory, ShowRow, Step
-from opblame.model.text import milliseconds, plural, share, some
+from opblame.analysis.results.stages import Blame, BlamedLaunch, HotLoop, NodeShare, NodeStory, ShowRow, Step
+from opblame.model.text import milliseconds, plural, some
 from opblame.views.listing import draw_instructions
 from opblame.views.onednn.top import draw_operations
 from opblame.views.screen import Column, Screen
-from opblame.views.shared_parts import op_changes
+from opblame.views.shared_parts import ms_and_share, ms_cell, op_changes
 
-_MOST_ROWS, _MOST_INSTRUCTIONS = 8, 24
-_NOTABLE_WAITING = 0.01
-_MS = Column("ms", right=True)
-
-
-def loop_verdict(loop: HotLoop) -> str:
-    bits = loop["vector_bits"]
-    width = "is scalar" if loop["scalar"] else f"uses {f'{bits}-bit' if bits else 'scalable'} vectors"
-    return f"{'hot loop' if loop['is_loop'] else 'hot code, which is in no loop,'} {width}"
+_MAX_ROWS = 8
+_MAX_INSTRUCTIONS = 24
+_MIN_WAITING_SHARE = 0.01
+"""Waiting is mentioned if it is this share of the target's time."""
+_MS_COLUMN = Column("ms", right=True)
 
 
-def hottest_rows(loop: HotLoop, most: int) -> list[ShowRow]:
-    """The whole loop if it is short, or else the stretch of it that holds most time."""
-    rows = loop["rows"]
-    starts = range(max(1, len(rows) - most + 1))
-    start = max(starts, key=lambda first: sum(row["ms"] for row in rows[first : first + most]))
-    return rows[start : start + most]
+def _describe_loop(loop: HotLoop) -> str:
+    """Returns a phrase such as `hot loop uses 256-bit vectors`."""
+    subject = "hot loop" if loop["is_loop"] else "hot code, which is in no loop,"
+    if loop["scalar"]:
+        return f"{subject} is scalar"
+    if loop["vector_bits"]:
+        return f"{subject} uses {loop['vector_bits']}-bit vectors"
+    return f"{subject} uses scalable vectors"
 
 
-def draw_loop(screen: Screen, loop: HotLoop, total: float, most: int, with_ir: bool) -> None:
-    rows = hottest_rows(loop, most)
-    time = f"{milliseconds(loop['ms'])} ms, {share(loop['ms'], loop['launch_ms'])} of the launch"
-    screen.heading(f"Its {loop_verdict(loop)}: {time}, {plural(loop['samples'], 'sample')}")
+def _hottest_stretch(rows: list[ShowRow], length: int) -> list[ShowRow]:
+    """Returns all the rows if they are few, or else the `length` consecutive ones that have most time."""
+    starts = range(max(1, len(rows) - length + 1))
+    start = max(starts, key=lambda first: sum(row["ms"] for row in rows[first : first + length]))
+    return rows[start : start + length]
+
+
+def draw_loop(screen: Screen, loop: HotLoop, total: float, max_instructions: int, *, with_ir: bool) -> None:
+    """Draws a hot loop's time, its mix of instructions, and the hottest of them."""
+    rows = _hottest_stretch(loop["rows"], max_instructions)
+    time = f"{ms_and_share(loop['ms'], loop['launch_ms'])} of the launch"
+    screen.heading(f"Its {_describe_loop(loop)}: {time}, {plural(loop['samples'], 'sample')}")
     mix = ", ".join(f"{count} {kind}" for kind, count in loop["mix"].items())
-    part = f" (the hottest {len(rows)} follow)" if len(rows) < len(loop["rows"]) else ""
-    screen.paragraph(f"{plural(len(loop['rows']), 'instruction')}: {mix}{part}", indent="  ")
+    summary = f"{plural(len(loop['rows']), 'instruction')}: {mix}"
+    if len(rows) < len(loop["rows"]):
+        summary += f" (the hottest {len(rows)} follow)"
+    screen.paragraph(summary, indent="  ")
     draw_instructions(screen, rows, total, with_ir=with_ir)
 
 
-def _step(step: Step) -> list[str]:
-    fused = f"with {some(step['fused_with'])}" if step["fused_with"] else ""
-    return [step["stage"], step["what"], fused or op_changes(step["removed"], step["added"], 2)]
+def _subject(result: Blame) -> str:
+    """Returns the start of the headline, which says what the time is of."""
+    name = result["name"]
+    if result["kind"] in ("line", "address"):
+        return f"{name} belongs to {some(result['nodes'])}" if result["nodes"] else f"{name} has no node"
+    if result["kind"] == "node":
+        if result["story"]:
+            name = f"{result['story']['type']} {name}"
+        if any(len(part["nodes"]) > 1 for part in result["shares"]):
+            name += " and what is fused with it"
+    return name
 
 
-def _draw_story(screen: Screen, story: NodeStory) -> None:
+def _draw_headline(screen: Screen, result: Blame) -> None:
+    headline = _subject(result)
+    if total := work_ms(result):
+        whole = "all" if result["latency_ms"] is None else "an inference"
+        headline += f": {ms_and_share(result['ms'], total)} of {whole}"
+    if result["hot_loop"] and not result["trace"]:
+        headline += f"; {_describe_loop(result['hot_loop'])}"
+    screen.paragraph(headline, "bold")
+
+
+def _draw_source_line(screen: Screen, story: NodeStory, model: str) -> None:
+    place = f"source:{story['line']}"
+    if story["where"].startswith("line "):
+        place += f" ({story['where']} of {model})"
+    elif story["where"]:
+        place += f" ({story['where']})"
+    screen.line(f"  {place}  {story['text']}")
+
+
+def _draw_waiting(screen: Screen, result: Blame) -> None:
+    if result["ms"] > 0 and result["waiting_ms"] >= _MIN_WAITING_SHARE * result["ms"]:
+        waiting = ms_and_share(result["waiting_ms"], result["ms"])
+        screen.paragraph(f"Threads wait for {waiting} of it: they spin while others work.", indent="  ")
+
+
+def _draw_trace(screen: Screen, result: Blame) -> None:
+    heading = "From the model to the instruction"
+    if len(result["launches"]) > 1:
+        heading += f", in {result['launches'][0]['id']}"
+    screen.heading(heading)
+    columns = [_MS_COLUMN, Column("place"), Column("origin"), Column("line", shrink="end")]
+    cells = [
+        [ms_cell(row["ms"]), f"{row['stage']}:{row['line']}", row["basis"] or "", row["text"]]
+        for row in result["trace"]
+    ]
+    screen.table(columns, cells)
+
+
+def _draw_launches(screen: Screen, launches: list[BlamedLaunch]) -> None:
+    shown = launches[:_MAX_ROWS]
+    heading = plural(len(launches), "launch")
+    if len(shown) < len(launches):
+        heading += f", the first {len(shown)}"
+    screen.heading(heading)
+    columns = [
+        _MS_COLUMN,
+        Column("of", right=True),
+        Column("id"),
+        Column("launch", shrink="end"),
+        Column("basis"),
+    ]
+    cells = [
+        [milliseconds(row["ms"]), milliseconds(row["launch_ms"]), row["id"], row["name"], row["basis"] or ""]
+        for row in shown
+    ]
+    screen.table(columns, cells)
+
+    with_kernel = [row for row in shown if row["kernel"]]
+    if with_kernel:
+        first = with_kernel[0]
+        text = f"{first['id']} runs kernel {first['kernel']}"
+        if first["shares_kernel_with"]:
+            text += f", which it shares with {some(first['shares_kernel_with'], 4)}"
+        screen.paragraph(text, indent="  ")
+
+
+def _draw_node_shares(screen: Screen, shares: list[NodeShare]) -> None:
+    screen.heading("By node")
+    cells = [[milliseconds(row["ms"]), some(row["nodes"]), row["basis"] or ""] for row in shares[:_MAX_ROWS]]
+    screen.table([_MS_COLUMN, Column("node", shrink="middle"), Column("basis")], cells)
+
+
+def _step_cells(step: Step) -> list[str]:
+    if step["fused_with"]:
+        change = f"with {some(step['fused_with'])}"
+    else:
+        change = op_changes(step["removed"], step["added"], max_ops=2)
+    return [step["stage"], step["what"], change]
+
+
+def _draw_key_steps(screen: Screen, story: NodeStory) -> None:
     steps = story["steps"]
-    shown = [step for step in steps if step["key"]]
-    if shown:
-        rest = f"; `passes --node` has all {len(steps)}" if len(shown) < len(steps) else ""
-        screen.heading(f"What the compiler did to {story['name']}{rest}")
-        screen.table(
-            [Column("", shrink="end"), Column(""), Column("", shrink="end")], list(map(_step, shown))
-        )
-
-
-def _draw_launches(screen: Screen, result: Blame) -> None:
-    launches = result["launches"]
-    shown = launches[:_MOST_ROWS]
-    screen.heading(
-        plural(len(launches), "launch") + (f", the first {len(shown)}" * (len(shown) < len(launches)))
-    )
-    screen.table(
-        [_MS, Column("of", right=True), Column("id"), Column("launch", shrink="end"), Column("basis")],
-        [
-            [
-                milliseconds(row["ms"]),
-                milliseconds(row["launch_ms"]),
-                row["id"],
-                row["name"],
-                row["basis"] or "",
-            ]
-            for row in shown
-        ],
-    )
-    if first := next((row for row in shown if row["kernel"]), None):
-        others = first["shares_kernel_with"]
-        sharing = f", which it shares with {some(others, 4)}" if others else ""
-        screen.paragraph(f"{first['id']} runs kernel {first['kernel']}{sharing}", indent="  ")
+    key_steps = [step for step in steps if step["key"]]
+    if not key_steps:
+        return
+    heading = f"What the compiler did to {story['name']}"
+    if len(key_steps) < len(steps):
+        heading += f"; `passes --node` has all {len(steps)}"
+    screen.heading(heading)
+    columns = [Column("", shrink="end"), Column(""), Column("", shrink="end")]
+    screen.table(columns, [_step_cells(step) for step in key_steps])
 
 
 def draw_blame(screen: Screen, result: Blame) -> None:
-    if result["operations"]:
+    """Draws the whole answer. For a line or an address, the trace takes the place of the node's history."""
+    if result["operations"]:  # The run is a library's log.
         draw_operations(screen, result)
         return
-    story, loop, total = result["story"], result["hot_loop"], work_ms(result)
-    name = result["name"]
-    if result["kind"] == "node" and story:
-        name = f"{story['type']} {name}"
-    elif result["kind"] in ("line", "address"):
-        name += f" belongs to {some(result['nodes'])}" if result["nodes"] else " has no node"
-    if result["kind"] == "node" and any(len(part["nodes"]) > 1 for part in result["shares"]):
-        name += " and what is fused with it"
-    whole = "all" if result["latency_ms"] is None else "an inference"
-    time = f": {milliseconds(result['ms'])} ms, {share(result['ms'], total)} of {whole}" if total else ""
-    screen.paragraph(
-        name + time + (f"; {loop_verdict(loop)}" if loop and not result["trace"] else ""), "bold"
-    )
+    story = result["story"]
+    _draw_headline(screen, result)
     if story and not result["trace"]:
-        place = story["where"] + f" of {result['model']}" * story["where"].startswith("line ")
-        where = f" ({place})" if place else ""
-        screen.line(f"  source:{story['line']}{where}  {story['text']}")
-    if result["waiting_ms"] >= _NOTABLE_WAITING * result["ms"] > 0:
-        waiting = f"{milliseconds(result['waiting_ms'])} ms, {share(result['waiting_ms'], result['ms'])}"
-        screen.paragraph(f"Threads wait for {waiting} of it: they spin while others work.", indent="  ")
+        _draw_source_line(screen, story, result["model"])
+    _draw_waiting(screen, result)
     if story and story["fate"] != "runs":
         screen.paragraph(f"{story['name']} {story['fate']}", indent="  ")
 
     if result["trace"]:
-        where = f", in {result['launches'][0]['id']}" if len(result["launches"]) > 1 else ""
-        screen.heading(f"From the model to the instruction{where}")
-        screen.table(
-            [_MS, Column("place"), Column("origin"), Column("line", shrink="end")],
-            [
-                [
-                    milliseconds(row["ms"]) * bool(row["ms"]),
-                    f"{row['stage']}:{row['line']}",
-                    row["basis"] or "",
-                    row["text"],
-                ]
-                for row in result["trace"]
-            ],
-        )
+        _draw_trace(screen, result)
     if result["launches"]:
-        _draw_launches(screen, result)
+        _draw_launches(screen, result["launches"])
     if len(result["shares"]) > 1:
-        screen.heading("By node")
-        screen.table(
-            [_MS, Column("node", shrink="middle"), Column("basis")],
-            [
-                [milliseconds(row["ms"]), some(row["nodes"]), row["basis"] or ""]
-                for row in result["shares"][:_MOST_ROWS]
-            ],
-        )
+        _draw_node_shares(screen, result["shares"])
     if story and not result["trace"]:
-        _draw_story(screen, story)
+        _draw_key_steps(screen, story)
     if story and story["remarks"]:
         screen.heading("The compiler's remarks")
         for remark in story["remarks"]:
             screen.paragraph(remark["text"], indent="  ")
-    if loop:
-        draw_loop(screen, loop, total, _MOST_INSTRUCTIONS, True)
+    if result["hot_loop"]:
+        draw_loop(screen, result["hot_loop"], work_ms(result), _MAX_INSTRUCTIONS, with_ir=True)
     if result["notes"]:
         screen.line()
         screen.notes(result["notes"])

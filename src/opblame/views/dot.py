@@ -1,130 +1,247 @@
-"""A picture in Graphviz's language. Every name passes through `_text`, so that it stays text."""
+"""Writes a picture in Graphviz's language. Every name passes through `_escape`, so that it stays text."""
 
 import html
 import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import accumulate, groupby
+from itertools import groupby
 from typing import NamedTuple
 
 from opblame.analysis.results.base import work_ms
 from opblame.analysis.results.drawing import Drawing, Edge, Summary, Vertex
 from opblame.model.text import milliseconds, plural, printable, share, shortened, size
-from opblame.views.shared_parts import run_title
+from opblame.views.shared_parts import MIN_PRINTED_SHARE, ms_and_share, run_title
 
-_HEAT = ((255, 252, 245), (253, 204, 138), (250, 128, 94))
-_BUFFERS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
-_FAINT = "#484848"
-_MOST_USERS = 4
+_HEAT_STOPS = ((255, 252, 245), (253, 204, 138), (250, 128, 94))
+"""These are the RGB fills for no time, for half of the slowest vertex's time, and for all of it."""
+_BUFFER_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
+_EDGE_COLOUR = "#707070"
+_FAINT_COLOUR = "#484848"
+_SMALL_FONT_SCALE = 0.82
+_MIN_PEN_WIDTH = 0.6
+_MAX_EXTRA_PEN_WIDTH = 4.4
+
+# These widths are in characters.
+_NAME_WIDTH = 44
+_DETAIL_WIDTH = 2 * _NAME_WIDTH
+_EDGE_LABEL_WIDTH = 60
+_SUMMARY_NAME_WIDTH = 96
+_TITLE_WIDTH = 100
+_TEXT_WIDTH = 200
+
+_MAX_CONSUMERS = 4
 """A tensor with more is drawn as a stub at each, since its edges would cross the whole picture."""
-_NAME, _MEMBERS, _SUMMARY_ROWS, _TIP_LINES = 44, 6, 10, 60
+_MAX_FUSED_TYPES = 6
+_FUSED_TYPES_PER_LINE = 3
+_MAX_SUMMARY_ROWS = 10
+_MAX_TOOLTIP_LINES = 60
+_LABELLED_DETAILS = ("value", "kernel", "fate")
+"""These details are in a vertex's label. The others are only in its tooltip."""
 
 
 class Look(NamedTuple):
+    """Holds the options of a picture's appearance."""
+
     font_size: int = 11
     detailed: bool = False
-    """What a tooltip holds stands in the label too."""
+    """If it is set, a vertex's label has all that its tooltip has."""
     fills: Mapping[str, str] | None = None
-    """By vertex id, in place of colours by time."""
+    """Gives the colour of each vertex by its id, in place of colours by time."""
 
 
-_USUAL = Look()
+_DEFAULT_LOOK = Look()
 
 
-def _text(text: str, width: int = 200) -> str:
-    """Graphviz reads `\\N` and the like even in an HTML label, and XML has no place for two code points."""
+def _escape(text: str, width: int = _TEXT_WIDTH) -> str:
+    """Shortens a text, and escapes it for an HTML label.
+
+    Graphviz reads `\\N` and the like even in such a label, and XML has no place for two code points.
+    """
     text = printable(shortened(text, width)).replace("\ufffe", "?").replace("\uffff", "?")
     return html.escape(text).replace("\\", "\\\\") or " "
 
 
 def _tooltip(lines: Sequence[str]) -> str:
-    """Graphviz takes one level of backslashes off while it reads a tooltip, and one while it writes it."""
-    kept = [*lines[:_TIP_LINES], *["…"] * (len(lines) > _TIP_LINES)]
-    texts = (_text(line).replace("\\", "\\\\") for line in kept)
-    return 'tooltip="' + "\\n".join(texts) + '"'
+    """Returns a `tooltip` attribute."""
+    if len(lines) > _MAX_TOOLTIP_LINES:
+        lines = [*lines[:_MAX_TOOLTIP_LINES], "…"]
+    # Graphviz takes one level of backslashes off while it reads a tooltip, and one while it writes it.
+    escaped = (_escape(line).replace("\\", "\\\\") for line in lines)
+    return 'tooltip="' + "\\n".join(escaped) + '"'
 
 
-def _small(text: str, look: Look, width: int = _NAME) -> str:
-    return f'<font point-size="{look.font_size * 0.82:.1f}" color="{_FAINT}">{_text(text, width)}</font>'
+def _small_print(text: str, look: Look, width: int = _NAME_WIDTH) -> str:
+    points = look.font_size * _SMALL_FONT_SCALE
+    return f'<font point-size="{points:.1f}" color="{_FAINT_COLOUR}">{_escape(text, width)}</font>'
 
 
-def _heat(part: float) -> str:
-    step = min(int(part * 2), 1)
-    low, high = _HEAT[step : step + 2]
-    return "#" + "".join(
-        f"{round(a + (b - a) * (part * 2 - step)):02x}" for a, b in zip(low, high, strict=True)
-    )
+def _heat_colour(heat: float) -> str:
+    """Returns the fill for a heat from 0 to 1, blended from the two nearest stops."""
+    position = heat * (len(_HEAT_STOPS) - 1)
+    stop = min(int(position), len(_HEAT_STOPS) - 2)
+    blend = position - stop
+    channels = zip(_HEAT_STOPS[stop], _HEAT_STOPS[stop + 1], strict=True)
+    return "#" + "".join(f"{round(low + (high - low) * blend):02x}" for low, high in channels)
 
 
-def _members(row: Vertex) -> Iterator[str]:
-    runs = [(kind, len(list(same))) for kind, same in groupby(row["node_types"][1:])]
-    words = [f"+{count} {kind}" if count > 1 else f"+{kind}" for kind, count in runs[:_MEMBERS]]
-    words += [f"+{more} more"] if (more := sum(count for _, count in runs[_MEMBERS:])) else []
-    return (" ".join(words[start : start + 3]) for start in range(0, len(words), 3))
+def _fused_type_lines(row: Vertex) -> Iterator[str]:
+    """Yields the types of the nodes fused with the leading one, in lines such as `+Add +2 Relu`."""
+    runs = [(node_type, len(list(run))) for node_type, run in groupby(row["node_types"][1:])]
+    words = []
+    for node_type, count in runs[:_MAX_FUSED_TYPES]:
+        words.append(f"+{count} {node_type}" if count > 1 else f"+{node_type}")
+    omitted = sum(count for _, count in runs[_MAX_FUSED_TYPES:])
+    if omitted:
+        words.append(f"+{omitted} more")
+    for start in range(0, len(words), _FUSED_TYPES_PER_LINE):
+        yield " ".join(words[start : start + _FUSED_TYPES_PER_LINE])
 
 
-def _facts(row: Vertex, time: Sequence[str]) -> list[str]:
-    nodes = [f"  {kind} {name}" for name, kind in zip(row["nodes"], row["node_types"], strict=True)]
-    details = [line for key, text in row["details"].items() for line in f"{key}: {text}".split("\n")]
-    role = f"{'serves' if row['inserted'] else 'computes'} ({row['basis']}):"
-    return [row["name"], f"id: {row['id']}", *time, *details, *([role, *nodes] if row["basis"] else [])]
+def _detail_lines(row: Vertex) -> list[str]:
+    """Returns what a vertex's tooltip says after its name, its id and its time."""
+    lines = []
+    for key, text in row["details"].items():
+        lines += f"{key}: {text}".split("\n")
+    if row["basis"]:
+        verb = "serves" if row["inserted"] else "computes"
+        lines.append(f"{verb} ({row['basis']}):")
+        for name, node_type in zip(row["nodes"], row["node_types"], strict=True):
+            lines.append(f"  {node_type} {name}")
+    return lines
 
 
-def _vertex(row: Vertex, total: float, hottest: float, look: Look) -> str:
-    if row["kind"] in ("input", "output"):
-        return (
-            f'label=<{_text(row["name"], _NAME)}> shape=ellipse fillcolor="#deebf7" {_tooltip([row["name"]])}'
-        )
-    time = [f"{milliseconds(row['ms'])} ms, {share(row['ms'], total)}"] if row["ms"] else []
-    details, facts = row["details"], _facts(row, time)
+def _title_lines(row: Vertex) -> list[str]:
+    """Returns the top of the label of an op or a closed scope."""
     if row["kind"] == "scope":
-        lines = [
-            f"<b>{_text(row['name'], _NAME)}</b>",
-            _text(f"{plural(row['ops'], 'op')}, led by {row['type']}"),
-        ]
-        form = "shape=folder style=filled"
-    else:
-        lines = [f"<b>{_text(row['type'], _NAME)}</b>", _text("for " * row["inserted"] + row["name"], _NAME)]
-        lines += [] if row["inserted"] else [_text(text, 2 * _NAME) for text in _members(row)]
-        form = 'style="filled,rounded,dashed"' * row["inserted"]
-        form += f' color="#b0b0b0" fontcolor="{_FAINT}"' * ("fate" in details)
+        contents = f"{plural(row['ops'], 'op')}, led by {row['type']}"
+        return [f"<b>{_escape(row['name'], _NAME_WIDTH)}</b>", _escape(contents)]
+    op_type = f"<b>{_escape(row['type'], _NAME_WIDTH)}</b>"
+    if row["inserted"]:
+        return [op_type, _escape(f"for {row['name']}", _NAME_WIDTH)]
+    fused_types = [_escape(line, _DETAIL_WIDTH) for line in _fused_type_lines(row)]
+    return [op_type, _escape(row["name"], _NAME_WIDTH), *fused_types]
+
+
+def _brief_details(row: Vertex) -> list[str]:
+    """Returns the few details that a label has by default."""
+    details = row["details"]
+    lines = [details[key] for key in _LABELLED_DETAILS if key in details]
+    if "runs in" in details and not row["ms"]:
+        lines.append(f"in {details['runs in']}")
+    return lines
+
+
+def _border(row: Vertex) -> str:
+    """Returns the attributes of a vertex's outline: dashed if it is inserted, grey if it does not run."""
+    if row["kind"] == "scope":
+        return "shape=folder style=filled"
+    attributes = 'style="filled,rounded,dashed"' if row["inserted"] else ""
+    if "fate" in row["details"]:
+        attributes += f' color="#b0b0b0" fontcolor="{_FAINT_COLOUR}"'
+    return attributes
+
+
+def _fill(row: Vertex, max_ms: float, look: Look) -> str:
+    if look.fills:
+        return look.fills.get(row["id"], "white")
+    return _heat_colour(row["ms"] / max_ms) if row["ms"] else "white"
+
+
+def _vertex_attributes(row: Vertex, total: float, max_ms: float, look: Look) -> str:
+    if row["kind"] in ("input", "output"):
+        label = _escape(row["name"], _NAME_WIDTH)
+        return f'label=<{label}> shape=ellipse fillcolor="#deebf7" {_tooltip([row["name"]])}'
+
+    time = ms_and_share(row["ms"], total) if row["ms"] else None
+    tooltip_head = [row["name"], f"id: {row['id']}"]
+    if time:
+        tooltip_head.append(time)
+    details = _detail_lines(row)
+
+    lines = _title_lines(row)
     if look.detailed:
-        lines += [_small(line, look, 2 * _NAME) for line in facts[2 + len(time) : _TIP_LINES]]
+        room = _MAX_TOOLTIP_LINES - len(tooltip_head)
+        lines += [_small_print(line, look, _DETAIL_WIDTH) for line in details[:room]]
     else:
-        lines += [_small(details[key], look) for key in ("value", "kernel", "fate") if key in details]
-        lines += [_small(f"in {details['runs in']}", look)] if "runs in" in details and not time else []
-    lines += [f"<b>{text}</b>" for text in time]
-    fill = (
-        look.fills.get(row["id"], "white") if look.fills else _heat(row["ms"] / hottest) if time else "white"
-    )
-    return f'label=<{"<br/>".join(lines)}> fillcolor="{fill}" {form} {_tooltip(facts)}'
+        lines += [_small_print(line, look) for line in _brief_details(row)]
+    if time:
+        lines.append(f"<b>{time}</b>")
+    label = "<br/>".join(lines)
+    fill = _fill(row, max_ms, look)
+    return f'label=<{label}> fillcolor="{fill}" {_border(row)} {_tooltip([*tooltip_head, *details])}'
 
 
-def _edge(edge: Edge, largest: int, colour: str, look: Look) -> str:
-    shape = "" if edge["shape"] is None else "x".join("?" if n is None else str(n) for n in edge["shape"])
-    form = " ".join(filter(None, (shape, edge["dtype"], edge["layout"])))
-    more = f" and {len(edge['tensors']) - 1} more" * (len(edge["tensors"]) > 1)
-    facts = [*edge["tensors"], form, *([size(edge["bytes"])] if edge["bytes"] else [])]
-    facts += [f"{key}: {text}" for key, text in edge.get("details", {}).items()]
-    width = 0.6 + 4.4 * math.sqrt((edge["bytes"] or 0) / largest)
-    label = _small(f"\u2002\u2002{form}{more}", look, 60)
-    return f'label=<{label}> penwidth={width:.2f} color="{colour}" {_tooltip(facts)} label{_tooltip(facts)}'
+def _tensor_type(edge: Edge) -> str:
+    """Returns the edge's shape, dtype and layout, as far as they are known."""
+    shape = "x".join("?" if dimension is None else str(dimension) for dimension in edge["shape"] or ())
+    return " ".join(part for part in (shape, edge["dtype"], edge["layout"]) if part)
 
 
-def _summary(title: str, rows: Sequence[Summary], total: float) -> str:
-    rows = rows[:_SUMMARY_ROWS]
-    cells = [[f"<b>{word}</b>" for word in ("ms", "share", "so far", title)]]
-    for row, so_far in zip(rows, accumulate(row["ms"] for row in rows), strict=True):
-        name = row["name"] + f" ({row['count']})" * (row["count"] > 1)
-        cells.append(
-            [milliseconds(row["ms"]), share(row["ms"], total), share(so_far, total), _text(name, 96)]
-        )
-    sides = ("right", "right", "right", "left")
-    lines = ("".join(map('<td align="{}">{}</td>'.format, sides, row)) for row in cells)
-    table = f'<table border="0" cellspacing="0" cellpadding="4"><tr>{"</tr><tr>".join(lines)}</tr></table>'
-    return (
-        f'label=<{table}> style=filled fillcolor="#f5f5f5" color="#d0d0d0" {_tooltip([f"time by {title}"])}'
-    )
+def _edge_attributes(edge: Edge, max_bytes: int, colour: str, look: Look) -> str:
+    tensor_type = _tensor_type(edge)
+    text = f"\N{EN SPACE}\N{EN SPACE}{tensor_type}"
+    if len(edge["tensors"]) > 1:
+        text += f" and {len(edge['tensors']) - 1} more"
+    label = _small_print(text, look, _EDGE_LABEL_WIDTH)
+
+    facts = [*edge["tensors"], tensor_type]
+    if edge["bytes"]:
+        facts.append(size(edge["bytes"]))
+    facts += [f"{key}: {value}" for key, value in edge.get("details", {}).items()]
+    tooltip = _tooltip(facts)
+    width = _MIN_PEN_WIDTH + _MAX_EXTRA_PEN_WIDTH * math.sqrt((edge["bytes"] or 0) / max_bytes)
+    # The line and its label each need the tooltip: the second attribute is `labeltooltip`.
+    return f'label=<{label}> penwidth={width:.2f} color="{colour}" {tooltip} label{tooltip}'
+
+
+def _table_row(numbers: Sequence[str], name: str) -> str:
+    number_cells = "".join(f'<td align="right">{number}</td>' for number in numbers)
+    return f'<tr>{number_cells}<td align="left">{name}</td></tr>'
+
+
+def _table_attributes(title: str, rows: Sequence[Summary], total: float) -> str:
+    """Returns the attributes of a vertex that is a table of the slowest types or nodes."""
+    lines = [_table_row(["<b>ms</b>", "<b>share</b>", "<b>so far</b>"], f"<b>{title}</b>")]
+    cumulative_ms = 0.0
+    for row in rows[:_MAX_SUMMARY_ROWS]:
+        cumulative_ms += row["ms"]
+        name = f"{row['name']} ({row['count']})" if row["count"] > 1 else row["name"]
+        numbers = [milliseconds(row["ms"]), share(row["ms"], total), share(cumulative_ms, total)]
+        lines.append(_table_row(numbers, _escape(name, _SUMMARY_NAME_WIDTH)))
+    table = f'<table border="0" cellspacing="0" cellpadding="4">{"".join(lines)}</table>'
+    tooltip = _tooltip([f"time by {title}"])
+    return f'label=<{table}> style=filled fillcolor="#f5f5f5" color="#d0d0d0" {tooltip}'
+
+
+def _buffer_colours(edges: Sequence[Edge]) -> dict[str, str]:
+    """Gives a colour to each buffer that several edges share."""
+    edge_counts = Counter(edge["buffer"] for edge in edges if "buffer" in edge)
+    shared = [buffer for buffer, count in edge_counts.items() if count > 1]
+    return {buffer: _BUFFER_COLOURS[index % len(_BUFFER_COLOURS)] for index, buffer in enumerate(shared)}
+
+
+def _edge_statements(edges: Sequence[Edge], dot_ids: Mapping[str, str], look: Look) -> Iterator[str]:
+    """Yields the edges. A tensor with many consumers leads to one stub, and comes from a stub at each."""
+    consumer_counts = Counter((edge["source"], edge["tensors"][0]) for edge in edges)
+    colours = _buffer_colours(edges)
+    max_bytes = max((edge["bytes"] or 1 for edge in edges), default=1)
+    values_with_stub = set()
+    for index, edge in enumerate(edges):
+        source = dot_ids[edge["source"]]
+        colour = colours.get(edge.get("buffer", ""), _EDGE_COLOUR)
+        attributes = _edge_attributes(edge, max_bytes, colour, look)
+        tensor = edge["tensors"][0]
+        value = (edge["source"], tensor)
+        if consumer_counts[value] > _MAX_CONSUMERS:
+            label = f"label=<{_small_print(tensor, look)}> {_tooltip([tensor])}"
+            stub = f'[shape=cds fillcolor="#f0f0f0" color="#b0b0b0" {label}]'
+            if value not in values_with_stub:
+                values_with_stub.add(value)
+                yield f"to{index} {stub}"
+                yield f"{source} -> to{index} [{attributes}]"
+            source = f"from{index}"
+            yield f"{source} {stub}"
+        yield f"{source} -> {dot_ids[edge['target']]} [{attributes}]"
 
 
 def statements(
@@ -132,66 +249,61 @@ def statements(
     edges: Sequence[Edge],
     summaries: Mapping[str, Sequence[Summary]],
     total: float,
-    look: Look = _USUAL,
+    look: Look = _DEFAULT_LOOK,
 ) -> Iterator[str]:
-    """The body of a digraph, line by line."""
+    """Yields the body of a digraph, line by line. Each summary that has any time becomes a table."""
     font = f'fontname="Helvetica,Arial,sans-serif" fontsize={look.font_size}'
     yield f'graph [{font} ranksep=0.22 nodesep=0.3 outputorder=edgesfirst tooltip=" "]'
     yield f'node [{font} shape=box style="filled,rounded" color="#404040" margin="0.16,0.06" height=0.3]'
     yield f"edge [{font} arrowsize=0.6]"
-    tables = [title for title, found in summaries.items() if any(row["ms"] for row in found)]
-    for title in tables:
-        yield f"by_{title} [{_summary(title, summaries[title], total)}]"
-    names, hottest = (
-        {row["id"]: f"v{i}" for i, row in enumerate(rows)},
-        max((r["ms"] for r in rows), default=0),
-    )
+
+    table_ids = []
+    for title, summary in summaries.items():
+        if any(entry["ms"] for entry in summary):
+            table_ids.append(f"by_{title}")
+            yield f"by_{title} [{_table_attributes(title, summary, total)}]"
+
+    dot_ids = {row["id"]: f"v{index}" for index, row in enumerate(rows)}
+    max_ms = max((row["ms"] for row in rows), default=0)
     for row in rows:
-        yield f"{names[row['id']]} [{_vertex(row, total, hottest, look)}]"
+        yield f"{dot_ids[row['id']]} [{_vertex_attributes(row, total, max_ms, look)}]"
+
     # The tables stand above the first input, or they would push the whole picture to one side.
-    stack = [
-        *(f"by_{title}" for title in tables),
-        *[names[r["id"]] for r in rows if r["kind"] == "input"][:1],
-    ]
+    input_ids = [dot_ids[row["id"]] for row in rows if row["kind"] == "input"]
+    stack = table_ids + input_ids[:1]
     if len(stack) > 1:
         yield f"{' -> '.join(stack)} [style=invis]"
-
-    users = Counter((edge["source"], edge["tensors"][0]) for edge in edges)
-    sharing = Counter(edge["buffer"] for edge in edges if "buffer" in edge)
-    shared = [buffer for buffer, count in sharing.items() if count > 1]
-    colours = {buffer: _BUFFERS[index % len(_BUFFERS)] for index, buffer in enumerate(shared)}
-    largest, stubs = max((edge["bytes"] or 1 for edge in edges), default=1), set()
-    for index, edge in enumerate(edges):
-        source, style = (
-            names[edge["source"]],
-            _edge(edge, largest, colours.get(edge.get("buffer", ""), "#707070"), look),
-        )
-        if users[key := (edge["source"], edge["tensors"][0])] > _MOST_USERS:
-            label = f"label=<{_small(key[1], look)}> {_tooltip(key[1:])}"
-            stub = f'[shape=cds fillcolor="#f0f0f0" color="#b0b0b0" {label}]'
-            if key not in stubs:
-                yield from (f"to{index} {stub}", f"{source} -> to{index} [{style}]")
-                stubs.add(key)
-            yield f"{(source := f'from{index}')} {stub}"
-        yield f"{source} -> {names[edge['target']]} [{style}]"
+    yield from _edge_statements(edges, dot_ids, look)
 
 
-def dot(drawing: Drawing) -> str:
-    latency, total = drawing["latency_ms"], work_ms(drawing)
-    head = run_title(drawing) + ("" if latency is None else f": {milliseconds(latency)} ms per inference")
-    part = " ".join(
-        filter(None, (f"stage {drawing['stage']}", drawing["scope"] and f"in {drawing['scope']}"))
-    )
-    others = {
+def _caption(drawing: Drawing) -> str:
+    """Returns the label above the picture: the run, the part that is drawn, and any alarms."""
+    title = run_title(drawing)
+    if drawing["latency_ms"] is not None:
+        title += f": {milliseconds(drawing['latency_ms'])} ms per inference"
+
+    subtitle = f"stage {drawing['stage']}"
+    if drawing["scope"]:
+        subtitle += f" in {drawing['scope']}"
+    total = work_ms(drawing)
+    undrawn_ms = {
         "elsewhere": drawing["elsewhere_ms"],
         "unattributed": drawing["unattributed_ms"] - drawing["profiler_ms"],
     }
-    rest = [f"{share(ms, total)} {word}" for word, ms in others.items() if ms > 0.0005 * total]
-    lines = [f"<b>{_text(head, 100)}</b>", _text(", ".join([part, *rest]), 100)]
-    lines += [f'<font color="#b30000">{_text(note)}</font>' for note in drawing["alarms"]]
-    tables = {"type": drawing["by_type"], "node": drawing["by_node"]}
+    for word, ms in undrawn_ms.items():
+        if ms > MIN_PRINTED_SHARE * total:
+            subtitle += f", {share(ms, total)} {word}"
+
+    lines = [f"<b>{_escape(title, _TITLE_WIDTH)}</b>", _escape(subtitle, _TITLE_WIDTH)]
+    lines += [f'<font color="#b30000">{_escape(alarm)}</font>' for alarm in drawing["alarms"]]
+    return "<br/>".join(lines)
+
+
+def dot(drawing: Drawing) -> str:
+    """Returns the whole text of a .dot file."""
+    summaries = {"type": drawing["by_type"], "node": drawing["by_node"]}
     body = [
-        f"labelloc=t label=<{'<br/>'.join(lines)}<br/> >",
-        *statements(drawing["rows"], drawing["edges"], tables, total),
+        f"labelloc=t label=<{_caption(drawing)}<br/> >",
+        *statements(drawing["rows"], drawing["edges"], summaries, work_ms(drawing)),
     ]
     return "digraph model {\n" + "".join(f"  {line}\n" for line in body) + "}\n"

@@ -1,4 +1,7 @@
-"""A stage's lines with their time, for `show` and for the hot loop of `blame`."""
+"""Draws a stage's lines with their time, for `show` and for the hot loop of `blame`.
+
+A listing can have tens of thousands of lines, so they are formatted directly, and not as a table.
+"""
 
 from collections.abc import Sequence
 from functools import cache
@@ -9,105 +12,161 @@ from opblame.analysis.results.stages import LineRef, Show, ShowRow, StageIndex
 from opblame.model.compilation import FATES
 from opblame.model.text import milliseconds, share
 from opblame.views.screen import Screen, Style
-from opblame.views.shared_parts import balance, run_title
+from opblame.views.shared_parts import draw_balance, run_title
 
 _HOT_SHARE = 0.01
-_NO_TIME = " " * 15
-_NODES_WIDTH, _BYTES_WIDTH = 24, 20
+"""A line with more than this share of the time is highlighted."""
 _CHANGE_STYLES: dict[str, Style] = {"+": "added", "-": "removed"}
 
+_TIME_HEADER = f"{'ms':>8} {'share':>6}"
+_NO_TIME = " " * len(_TIME_HEADER)
+_NUMBER_WIDTH = 6
+_ADDRESS_WIDTH = 8
+_NODES_WIDTH = 24
+_BYTES_WIDTH = 20
+_IR_MARGIN = " " * (len(_TIME_HEADER) + 1 + _NUMBER_WIDTH + 2)
+"""It is as wide as all that stands before the column of nodes."""
+_IR_GAP = f"{_NO_TIME} {'…':>{_NUMBER_WIDTH}}"
+_ASM_GAP = f"{_NO_TIME}  {'…':>{_ADDRESS_WIDTH}}"
+_ANNOTATION_INDENT = 4
+"""A remark or a line of details is indented this far from the op above it."""
 
-def _lead(row: ShowRow, total: float) -> tuple[str, Style]:
-    """The time columns, and the style of the line."""
-    ms = row["ms"]
-    style = _CHANGE_STYLES.get(row.get("change", ""), "hot" if ms > _HOT_SHARE * total else "")
-    return f"{milliseconds(ms):>8} {share(ms, total):>6}" if ms else _NO_TIME, style
+
+def _time_columns(ms: float, total: float) -> str:
+    return f"{milliseconds(ms):>8} {share(ms, total):>6}" if ms else _NO_TIME
+
+
+def _line_style(row: ShowRow, total: float) -> Style:
+    """Highlights a line that was added or removed, or else one that is hot."""
+    if "change" in row and row["change"] in _CHANGE_STYLES:
+        return _CHANGE_STYLES[row["change"]]
+    return "hot" if row["ms"] > _HOT_SHARE * total else ""
 
 
 @cache
-def _owner(first: str, count: int, exact: bool) -> str:
-    """The end of a name says most. `~` marks an origin that was inferred."""
-    mark, more = "" if exact else "~", f" +{count - 1}" if count > 1 else ""
-    room = _NODES_WIDTH - len(mark) - len(more)
-    return mark + (first if len(first) <= room else f"…{first[1 - room :]}") + more
+def _node_label(first_name: str, node_count: int, is_exact: bool) -> str:
+    """Returns the name of a line's first node, and the number of others. `~` marks an inexact origin."""
+    mark = "" if is_exact else "~"
+    others = f" +{node_count - 1}" if node_count > 1 else ""
+    room = _NODES_WIDTH - len(mark) - len(others)
+    if len(first_name) > room:  # The end of a name says most.
+        first_name = "…" + first_name[-(room - 1) :]
+    return mark + first_name + others
+
+
+def _draw_ir_comment(screen: Screen, ir_line: LineRef | None, nodes: list[str]) -> None:
+    """Draws the comment that says where the instructions below it came from."""
+    place = f"{ir_line['stage']}:{ir_line['line']}  {ir_line['text']}" if ir_line else "no IR line"
+    label = f"{_node_label(nodes[0], len(nodes), True)}  " if nodes else ""
+    screen.line(f"{_NO_TIME}  ; {label}{place}", "dim")
 
 
 def draw_instructions(screen: Screen, rows: Sequence[ShowRow], total: float, *, with_ir: bool = True) -> None:
-    screen.line(f"{'ms':>8} {'share':>6}  {'address':>8}  {'bytes':<{_BYTES_WIDTH}}  instruction", "dim")
-    source: LineRef | None = None
-    kernel, last = rows[0]["kernel"] if rows[0]["kernel"] == rows[-1]["kernel"] else None, 0
+    """Draws machine code. Each kernel gets a heading, unless there is only one."""
+    header = f"{_TIME_HEADER}  {'address':>{_ADDRESS_WIDTH}}  {'bytes':<{_BYTES_WIDTH}}  instruction"
+    screen.line(header, "dim")
+    is_one_kernel = rows[0]["kernel"] == rows[-1]["kernel"]
+    kernel = rows[0]["kernel"] if is_one_kernel else None
+    ir_line: LineRef | None = None
+    previous_line = 0
     for row in rows:
         if row["kernel"] != kernel:
-            kernel, source = row["kernel"], None
+            kernel = row["kernel"]
+            ir_line = None
             screen.heading(f"{kernel}:")
-        elif last and row["line"] != last + 1:
-            screen.line(f"{'…':>25}", "dim")
-        last = row["line"]
-        if with_ir and row["ir"] is not source:
-            source, nodes = row["ir"], row["nodes"]
-            place = f"{source['stage']}:{source['line']}  {source['text']}" if source else "no IR line"
-            owner = f"{_owner(nodes[0], len(nodes), True)}  " if nodes else ""
-            screen.line(f"{_NO_TIME}  ; {owner}{place}", "dim")
-        time, style = _lead(row, total)
+        elif previous_line and row["line"] != previous_line + 1:
+            screen.line(_ASM_GAP, "dim")
+        previous_line = row["line"]
+        if with_ir and row["ir"] is not ir_line:  # Instructions with the same origins share one object.
+            ir_line = row["ir"]
+            _draw_ir_comment(screen, ir_line, row["nodes"])
+        time = _time_columns(row["ms"], total)
         mark = "~" if with_ir and row["basis"] in ("inferred", "guessed") else " "
-        screen.line(
-            f"{time} {mark}{row['address']:>8}  {row['bytes'].ljust(_BYTES_WIDTH)}  {row['text']}", style
-        )
+        address = row["address"].rjust(_ADDRESS_WIDTH)
+        encoding = row["bytes"].ljust(_BYTES_WIDTH)
+        screen.line(f"{time} {mark}{address}  {encoding}  {row['text']}", _line_style(row, total))
+
+
+def _node_labels(result: Show) -> list[str]:
+    """Returns the column of nodes. In `source` it is empty, since each line is its own node."""
+    if result["base"] is None:
+        return [""] * len(result["rows"])
+    labels = []
+    for row in result["rows"]:
+        nodes = row["nodes"]
+        if nodes and row["basis"]:
+            labels.append(_node_label(nodes[0], len(nodes), row["basis"] == "exact"))
+        else:
+            labels.append("")
+    return labels
+
+
+def _draw_annotations(screen: Screen, row: ShowRow, label_width: int) -> None:
+    """Draws the compiler's remarks and the runtime's details below their line."""
+    texts = [remark["text"] for remark in row.get("remarks", ())]
+    if details := row.get("details"):
+        texts.append("  ".join(f"{key}={value}" for key, value in details.items()))
+    op_indent = len(row["text"]) - len(row["text"].lstrip())
+    margin = _IR_MARGIN + " " * (label_width + 1 + op_indent + _ANNOTATION_INDENT)
+    for text in texts:
+        screen.line(margin + text, "dim")
 
 
 def _draw_ir(screen: Screen, result: Show) -> None:
-    rows, total = result["rows"], work_ms(result)
-    named = result["base"] is not None  # In `source`, each line is its own node.
-    owners = [
-        _owner(nodes[0], len(nodes), row["basis"] == "exact")
-        if named and row["basis"] and (nodes := row["nodes"])
-        else ""
-        for row in rows
-    ]
-    width = max(map(len, owners))
-    screen.line(f"{'ms':>8} {'share':>6} {'line':>6}  {'node' if width else ''}", "dim")
-    unit, last = None, 0
-    for row, owner in zip(rows, owners, strict=True):
+    """Draws any stage but `asm`. In a diff, each function has a heading."""
+    total = work_ms(result)
+    labels = _node_labels(result)
+    label_width = max(map(len, labels))
+    screen.line(f"{_TIME_HEADER} {'line':>{_NUMBER_WIDTH}}  {'node' if label_width else ''}", "dim")
+    unit = None
+    previous_line = 0
+    for row, label in zip(result["rows"], labels, strict=True):
         if row.get("unit") != unit:
-            unit, last = row["unit"], 0
-            screen.line(f"{'':23} @@ {unit}", "heading")
-        number = ""
-        if "before" not in row:
-            if last and row["line"] != last + 1:
-                screen.line(f"{'…':>22}", "dim")
-            last = row["line"]
-            number = str(last)
-        time, style = _lead(row, total)
-        fate = f" ({FATES[row['fate']]})" if "fate" in row else ""
-        text = f"{row.get('change', '')}{row['text']}{fate}"
-        screen.line(
-            f"{time} {number.rjust(6)}  {owner.ljust(width)} {text}", style or ("dim" if fate else "")
-        )
-        below = [remark["text"] for remark in row.get("remarks", ())]
-        if details := row.get("details"):
-            below.append("  ".join(f"{key}={value}" for key, value in details.items()))
-        for text in below:
-            screen.line(" " * (width + 29 + len(row["text"]) - len(row["text"].lstrip())) + text, "dim")
+            unit = row["unit"]
+            previous_line = 0
+            screen.line(f"{_IR_MARGIN}@@ {unit}", "heading")
+        if "before" in row:  # The line was removed, so it has no number in this stage.
+            number = ""
+        else:
+            if previous_line and row["line"] != previous_line + 1:
+                screen.line(_IR_GAP, "dim")
+            previous_line = row["line"]
+            number = str(previous_line)
+
+        text = row.get("change", "") + row["text"]
+        style = _line_style(row, total)
+        if "fate" in row:
+            text += f" ({FATES[row['fate']]})"
+            style = style or "dim"
+        time = _time_columns(row["ms"], total)
+        screen.line(f"{time} {number.rjust(_NUMBER_WIDTH)}  {label.ljust(label_width)} {text}", style)
+        if "remarks" in row or "details" in row:
+            _draw_annotations(screen, row, label_width)
 
 
 def draw_show(screen: Screen, result: Show, wide: bool = False) -> None:
+    """Draws the answer of `show`. With `wide`, no line is cut."""
+    if wide:
+        screen.width = None
     rows = result["rows"]
-    screen.width = None if wide else screen.width
+    title = f"{result['stage']} of {run_title(result)}"
+    if result["node"]:
+        title += f", for {result['node']}"
     kernels = {row["kernel"] for row in rows if "kernel" in row}
-    title = f"{result['stage']} of {run_title(result)}" + (
-        f", for {result['node']}" if result["node"] else ""
-    )
-    screen.paragraph(title + (f": {kernels.pop()}" if len(kernels) == 1 else ""), "bold")
+    if len(kernels) == 1:
+        title += f": {kernels.pop()}"
+    screen.paragraph(title, "bold")
     if rows:
         screen.line()
         if "address" in rows[0]:
             draw_instructions(screen, rows, work_ms(result))
         else:
             _draw_ir(screen, result)
-    balance(screen, result, result["waiting_ms"])
+    draw_balance(screen, result, result["waiting_ms"])
     screen.notes(result["notes"])
 
 
 def draw_written(screen: Screen, index: StageIndex, folder: Path) -> None:
+    """Says what `show --all` wrote."""
     screen.paragraph(f"wrote {len(index['rows'])} stages and index.json to {folder}")
     screen.notes(index["notes"])

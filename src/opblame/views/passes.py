@@ -1,50 +1,85 @@
-from opblame.analysis.results.stages import Passes, PassRow
+"""Draws the answer of `passes`: a row for each stage, and the passes that lost most origins."""
+
+from opblame.analysis.results.stages import Loss, Passes, PassRow
 from opblame.model.text import plural, share, some
 from opblame.views.screen import Column, Screen, Style
 from opblame.views.shared_parts import op_changes, run_title
 
+_STAGE_COLUMN = Column("stage", shrink="end")
+_CHANGE_COLUMN = Column("change", shrink="end")
 
-def _change(row: PassRow) -> str:
+
+def _describe_change(row: PassRow) -> str:
+    """Says what a pass or a phase did to the IR, or to the one node that was asked for."""
     if row["kind"] not in ("pass", "phase"):
         return ""
-    fused = f"fused with {some(row['fused_with'])}  " if row.get("fused_with") else ""
-    on = row["name"].partition(": ")[2]
-    ops = op_changes(row["removed"], row["added"])
-    otherwise = "" if fused or (row["kind"] == "phase" and "node_ops" not in row) else "same ops, edited"
-    return fused + (f"({on}) " if on else "") + (ops or otherwise)
+    text = ""
+    fused_with = row.get("fused_with")
+    if fused_with:
+        text += f"fused with {some(fused_with)}  "
+    _, _, qualifier = row["name"].partition(": ")
+    if qualifier:
+        text += f"({qualifier}) "
+
+    changed_ops = op_changes(row["removed"], row["added"])
+    # A phase is listed whether or not it changed anything, unless the rows are those of one node.
+    is_known_to_differ = row["kind"] == "pass" or "node_ops" in row
+    if changed_ops:
+        text += changed_ops
+    elif is_known_to_differ and not fused_with:
+        text += "same ops, edited"
+    return text
+
+
+def _styles(rows: list[PassRow]) -> list[Style]:
+    return ["" if row["kind"] == "pass" else "bold" for row in rows]
+
+
+def _draw_node_table(screen: Screen, rows: list[PassRow]) -> None:
+    cells = [[row["stage"], str(row.get("node_ops", "")), _describe_change(row)] for row in rows]
+    screen.table([_STAGE_COLUMN, Column("its ops", right=True), _CHANGE_COLUMN], cells, _styles(rows))
+
+
+def _draw_stage_table(screen: Screen, rows: list[PassRow]) -> None:
+    columns = [
+        _STAGE_COLUMN,
+        Column("ops", right=True),
+        Column("origin", right=True),
+        Column("lost", right=True),
+        _CHANGE_COLUMN,
+    ]
+    cells = [
+        [
+            row["stage"],
+            f"{row['ops']:,}",
+            share(row["ops_with_origin"], row["ops"]),
+            str(row["origins_lost"] or ""),
+            _describe_change(row),
+        ]
+        for row in rows
+    ]
+    screen.table(columns, cells, _styles(rows))
+
+
+def _draw_losses(screen: Screen, losses: list[Loss]) -> None:
+    screen.heading("Most origins were lost in")
+    columns = [Column("ops", right=True), Column("pass", shrink="end"), Column("worst stages", shrink="end")]
+    cells = [[f"{loss['origins_lost']:,}", loss["name"], some(loss["stages"])] for loss in losses]
+    screen.table(columns, cells)
 
 
 def draw_passes(screen: Screen, result: Passes) -> None:
+    """Draws all the stages, or those that changed one node."""
     rows = result["rows"]
-    count = plural(sum(row["kind"] == "pass" for row in rows), "pass")
+    stages = plural(len(rows), "stage")
+    passes = plural(sum(row["kind"] == "pass" for row in rows), "pass")
     subject = result["node"] or "the IR"
-    screen.paragraph(f"{run_title(result)}: {plural(len(rows), 'stage')}; {count} changed {subject}", "bold")
+    screen.paragraph(f"{run_title(result)}: {stages}; {passes} changed {subject}", "bold")
     screen.line()
-    stage, change = Column("stage", shrink="end"), Column("change", shrink="end")
-    styles: list[Style] = ["" if row["kind"] == "pass" else "bold" for row in rows]
     if result["node"]:
-        cells = [[row["stage"], str(row.get("node_ops", "")), _change(row)] for row in rows]
-        screen.table([stage, Column("its ops", right=True), change], cells, styles)
+        _draw_node_table(screen, rows)
     else:
-        cells = [
-            [
-                row["stage"],
-                f"{row['ops']:,}",
-                share(row["ops_with_origin"], row["ops"]),
-                str(row["origins_lost"] or ""),
-                _change(row),
-            ]
-            for row in rows
-        ]
-        numbers = [Column(title, right=True) for title in ("ops", "origin", "lost")]
-        screen.table([stage, *numbers, change], cells, styles)
+        _draw_stage_table(screen, rows)
     if result["lost_most"]:
-        screen.heading("Most origins were lost in")
-        screen.table(
-            [Column("ops", right=True), Column("pass", shrink="end"), Column("worst stages", shrink="end")],
-            [
-                [f"{loss['origins_lost']:,}", loss["name"], some(loss["stages"])]
-                for loss in result["lost_most"]
-            ],
-        )
+        _draw_losses(screen, result["lost_most"])
     screen.notes(result["notes"])

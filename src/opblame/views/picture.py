@@ -1,36 +1,48 @@
-"""What `graph` prints beside the file that it writes."""
+"""Draws what `graph` prints beside the file that it writes."""
 
-from itertools import accumulate
+from collections.abc import Sequence
 from pathlib import Path
 
 from opblame.analysis.results.base import work_ms
-from opblame.analysis.results.drawing import Drawing
+from opblame.analysis.results.drawing import Drawing, Summary, Vertex
 from opblame.model.text import milliseconds, plural, share
 from opblame.views.screen import Column, Screen
-from opblame.views.shared_parts import balance, run_title
+from opblame.views.shared_parts import draw_balance, run_title
 
-_ROWS = 5
+_MAX_ROWS = 5
+
+
+def _draw_slowest(screen: Screen, title: str, rows: Sequence[Summary | Vertex], total: float) -> None:
+    """Draws a table of the slowest rows, with their cumulative share."""
+    if not rows:
+        return
+    cells = []
+    cumulative_ms = 0.0
+    for row in sorted(rows, key=lambda row: -row["ms"])[:_MAX_ROWS]:
+        ms = row["ms"]
+        cumulative_ms += ms
+        cells.append([milliseconds(ms), share(ms, total), share(cumulative_ms, total), row["name"]])
+    columns = [
+        Column("ms", right=True),
+        Column("share", right=True),
+        Column("so far", right=True),
+        Column(title, shrink="middle"),
+    ]
+    screen.line()
+    screen.table(columns, cells)
 
 
 def draw_pictured(screen: Screen, result: Drawing, file: Path) -> None:
-    rows, total = result["rows"], work_ms(result)
-    ops, scopes = ([row for row in rows if row["kind"] == kind] for kind in ("op", "scope"))
-    drawn = plural(len(ops), "op") + f" and {plural(len(scopes), 'closed scope')}" * bool(scopes)
-    screen.paragraph(f"Wrote {file}: {drawn} of stage {result['stage']} of {run_title(result)}", "bold")
-    tables = {
-        "type": [(row["name"], row["ms"]) for row in result["by_type"]],
-        "node": [(row["name"], row["ms"]) for row in result["by_node"]],
-        "closed scope": [(row["name"], row["ms"]) for row in scopes],
-    }
-    for title, found in tables.items():
-        parts = sorted(found, key=lambda part: -part[1])[:_ROWS]
-        if parts:
-            columns = [Column(word, right=True) for word in ("ms", "share", "so far")]
-            sums = accumulate(ms for _, ms in parts)
-            screen.line()
-            screen.table(
-                [*columns, Column(title, shrink="middle")],
-                [[milliseconds(ms), share(ms, total), share(next(sums), total), name] for name, ms in parts],
-            )
-    balance(screen, result)
+    """Says what the file shows, and lists its slowest types, nodes and closed scopes."""
+    ops = [row for row in result["rows"] if row["kind"] == "op"]
+    scopes = [row for row in result["rows"] if row["kind"] == "scope"]
+    contents = plural(len(ops), "op")
+    if scopes:
+        contents += f" and {plural(len(scopes), 'closed scope')}"
+    screen.paragraph(f"Wrote {file}: {contents} of stage {result['stage']} of {run_title(result)}", "bold")
+    total = work_ms(result)
+    _draw_slowest(screen, "type", result["by_type"], total)
+    _draw_slowest(screen, "node", result["by_node"], total)
+    _draw_slowest(screen, "closed scope", scopes, total)
+    draw_balance(screen, result)
     screen.notes(result["notes"])

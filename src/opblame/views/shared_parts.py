@@ -1,4 +1,4 @@
-"""The parts that several views draw."""
+"""Holds the phrases and the lines that several views have in common."""
 
 from collections.abc import Mapping, Sequence
 
@@ -9,48 +9,66 @@ from opblame.model.notes import alarms_in
 from opblame.model.text import milliseconds, plural, share
 from opblame.views.screen import Screen
 
-_LEAST_SHARE = 0.0005
-"""A smaller one would be printed as 0.0%."""
-_LEAST_MS = 0.00005
+MIN_PRINTED_SHARE = 0.0005
+"""A smaller share would be printed as 0.0%."""
+_MIN_PRINTED_MS = 0.00005
 """A shorter time would be printed as 0.0000."""
 
 
 def run_title(result: RunResult | Bench) -> str:
+    """Returns `MODEL on SETUP`, with the number of threads if the setup does not state it."""
+    title = f"{result['model']} on {result['setup']}"
     threads = result["threads"]
-    stated = f", {plural(threads, 'thread')}" if threads and "threads=" not in result["setup"] else ""
-    return f"{result['model']} on {result['setup']}{stated}"
+    if threads and "threads=" not in result["setup"]:
+        title += f", {plural(threads, 'thread')}"
+    return title
 
 
 def export_title(about: About, notes: Sequence[str]) -> str:
-    """For a format whose viewer shows a title, and has no other place for alarms."""
+    """Returns a title that is led by the alarms, for a format that has no other place for them."""
     return " | ".join([*alarms_in(notes), f"{about.model} on {about.setup}"])
 
 
-def balance(screen: Screen, result: Timed, waiting_ms: float = 0.0) -> None:
-    """The sum that every timed view ends with."""
-    total, profiler_ms = work_ms(result), result["profiler_ms"]
+def ms_and_share(ms: float, total: float) -> str:
+    """Returns a phrase such as `1.20 ms, 3.4%`."""
+    return f"{milliseconds(ms)} ms, {share(ms, total)}"
+
+
+def ms_cell(ms: float) -> str:
+    """Returns a table's cell for a time. It is empty if there is no time."""
+    return milliseconds(ms) if ms else ""
+
+
+def draw_balance(screen: Screen, result: Timed, waiting_ms: float = 0.0) -> None:
+    """Draws the line that ends every view with times, which accounts for all of the time."""
+    total = work_ms(result)
     if not total:
         return
+    profiler_ms = result["profiler_ms"]
     unattributed_ms = max(0.0, result["unattributed_ms"] - profiler_ms - waiting_ms)
     parts = [*result["basis_ms"].items(), ("elsewhere", result["elsewhere_ms"]), ("waiting", waiting_ms)]
-    parts.append(("in rows without a node", total - unattributed_ms - sum(ms for _, ms in parts)))
-    shown = [f"{share(ms, total)} {name}" for name, ms in parts if ms / total >= _LEAST_SHARE]
-    shown.append(f"{share(unattributed_ms, total)} unattributed")
+    rest_ms = total - unattributed_ms - sum(ms for _, ms in parts)
+    parts.append(("in rows without a node", rest_ms))
+    shares = [f"{share(ms, total)} {name}" for name, ms in parts if ms / total >= MIN_PRINTED_SHARE]
+    shares.append(f"{share(unattributed_ms, total)} unattributed")
+
+    extent = "in all" if result["latency_ms"] is None else "per profiled inference"
+    if profiler_ms >= max(MIN_PRINTED_SHARE * total, _MIN_PRINTED_MS):
+        extent += f", without the profiler's {milliseconds(profiler_ms)} ms"
     screen.line()
-    of = "in all" if result["latency_ms"] is None else "per profiled inference"
-    if profiler_ms >= max(_LEAST_SHARE * total, _LEAST_MS):
-        of += f", without the profiler's {milliseconds(profiler_ms)} ms"
-    screen.paragraph(f"{milliseconds(total)} ms {of}: {', '.join(shown)}")
+    screen.paragraph(f"{milliseconds(total)} ms {extent}: {', '.join(shares)}")
 
 
-def op_changes(removed: Mapping[str, int], added: Mapping[str, int], most: int = 3) -> str:
-    def side(sign: str, counts: Mapping[str, int]) -> list[str]:
-        shown = [f"{sign}{count} {op}" for op, count in list(counts.items())[:most]]
-        return shown + [f"{sign}…"] * (len(counts) > most)
-
-    return "  ".join([*side("-", removed), *side("+", added)])
+def op_changes(removed: Mapping[str, int], added: Mapping[str, int], max_ops: int = 3) -> str:
+    """Returns a phrase such as `-2 Add  +1 Gemm`, with at most `max_ops` names for each sign."""
+    words = []
+    for sign, counts in (("-", removed), ("+", added)):
+        words += [f"{sign}{count} {op}" for op, count in list(counts.items())[:max_ops]]
+        if len(counts) > max_ops:
+            words.append(f"{sign}…")
+    return "  ".join(words)
 
 
 def overhead(ms: float | None) -> str:
-    """It follows a latency."""
+    """Returns the words that follow a latency and give its call overhead, if that was measured."""
     return "" if ms is None else f" ({milliseconds(ms)} of it call overhead)"

@@ -1,117 +1,145 @@
+"""Draws the answer of `top`, which is also the first screen after `record` and `import`."""
+
 from pathlib import Path
 
 from opblame.analysis.results.base import work_ms
-from opblame.analysis.results.top import Top
+from opblame.analysis.results.top import Top, TopRow
 from opblame.model.text import milliseconds, plural, share
 from opblame.views.onednn.top import draw_log_rows, draw_log_totals
 from opblame.views.screen import Column, Screen, command
-from opblame.views.shared_parts import balance, overhead, run_title
+from opblame.views.shared_parts import draw_balance, ms_and_share, overhead, run_title
 
-_FATES = {
+_REASONS_NOT_RUN = {
     "idle": "in launches without time",
     "constant": "folded into constants",
     "removed": "removed",
-    "absent": "tied to no launch",
+    "absent": "matched to no launch",
 }
 
 
 def draw_headline(screen: Screen, result: Top) -> None:
-    latency = result["latency_ms"]
+    """Draws the run's name, its time, and the share of that which is on nodes."""
     if not result["total_ms"]:
         screen.paragraph(f"{run_title(result)}: no times", "bold")
         return
+    if result["latency_ms"] is None:
+        time = f"{milliseconds(result['total_ms'])} ms in all"
+    else:
+        time = f"{milliseconds(result['latency_ms'])} ms per inference{overhead(result['call_overhead_ms'])}"
     attributed = share(result["attributed_ms"], work_ms(result))
-    time = f"{milliseconds(result['total_ms'])} ms in all"
-    if latency is not None:
-        time = f"{milliseconds(latency)} ms per inference{overhead(result['call_overhead_ms'])}"
     screen.paragraph(f"{run_title(result)}: {time}, {attributed} attributed", "bold")
 
 
-def _rate(rate: float | None) -> str:
-    return "" if rate is None else f"{rate:.{1 if rate >= 1 else 2}f}"
+def _rate_cell(rate: float | None) -> str:
+    if rate is None:
+        return ""
+    return f"{rate:.1f}" if rate >= 1 else f"{rate:.2f}"
 
 
-def draw_rows(screen: Screen, result: Top, rates: bool = True) -> None:
+def _columns(result: Top, rates: bool) -> dict[str, Column]:
+    """Returns the columns that say something about this grouping, under the keys of `_cells`."""
     by = result["by"]
+    rows = result["rows"]
     columns = {
         "ms": Column("ms", right=True),
         "share": Column("share", right=True),
         "name": Column(by, shrink="end" if by == "launch" else "middle"),
-        "type": Column("type", shrink="end"),
-        "calls": Column("calls", right=True),
-        "gflop_s": Column("GFLOP/s", right=True),
-        "gb_s": Column("GB/s", right=True),
-        "basis": Column("basis"),
-        "id": Column("id"),
-        "kernel": Column("kernel", optional=True),
     }
-    left_out = {"launch": {"type"}, "node": {"id", "calls", "kernel"}}.get(by, {"id", "type", "kernel"})
-    if by == "launch" and all(row["calls"] == 1 for row in result["rows"]):
-        left_out.add("calls")
-    left_out |= {
-        key for key in ("gflop_s", "gb_s") if not rates or not any(row.get(key) for row in result["rows"])
+    if by == "node":
+        columns["type"] = Column("type", shrink="end")
+    elif by != "launch" or any(row["calls"] != 1 for row in rows):
+        columns["calls"] = Column("calls", right=True)
+    if rates and any(row["gflop_s"] for row in rows):
+        columns["gflop_s"] = Column("GFLOP/s", right=True)
+    if rates and any(row["gb_s"] for row in rows):
+        columns["gb_s"] = Column("GB/s", right=True)
+    columns["basis"] = Column("basis")
+    if by == "launch":
+        columns["id"] = Column("id")
+        columns["kernel"] = Column("kernel", optional=True)
+    return columns
+
+
+def _cells(row: TopRow, total: float) -> dict[str, str]:
+    return {
+        "ms": milliseconds(row["ms"]),
+        "share": share(row["ms"], total),
+        "name": row["name"],
+        "type": row["type"],
+        "calls": f"{row['calls']:g}",
+        "gflop_s": _rate_cell(row["gflop_s"]),
+        "gb_s": _rate_cell(row["gb_s"]),
+        "basis": row["basis"] or "no node",
+        "id": row["id"],
+        "kernel": row["kernel"] or "",
     }
-    rows = [
-        {
-            "ms": milliseconds(row["ms"]),
-            "share": share(row["ms"], work_ms(result)),
-            "name": row["name"],
-            "type": row["type"],
-            "calls": f"{row['calls']:g}",
-            "gflop_s": _rate(row["gflop_s"]),
-            "gb_s": _rate(row["gb_s"]),
-            "basis": row["basis"] or "no node",
-            "id": row["id"],
-            "kernel": row["kernel"] or "",
-        }
-        for row in result["rows"]
-    ]
-    keys = [key for key in columns if key not in left_out]
-    if rows:
-        screen.line()
-        screen.table([columns[key] for key in keys], [[row[key] for key in keys] for row in rows])
+
+
+def draw_rows(screen: Screen, result: Top, rates: bool = True) -> None:
+    """Draws the table. With `rates`, it has GFLOP/s and GB/s where they are known."""
+    if not result["rows"]:
+        return
+    columns = _columns(result, rates)
+    table = []
+    for row in result["rows"]:
+        cells = _cells(row, work_ms(result))
+        table.append([cells[key] for key in columns])
+    screen.line()
+    screen.table(list(columns.values()), table)
 
 
 def _draw_findings(screen: Screen, result: Top) -> None:
     if result["findings"]:
         screen.heading("Worth a look")
     for finding in result["findings"]:
-        time = f"{milliseconds(finding['ms'])} ms, {share(finding['ms'], work_ms(result))}"
-        screen.paragraph(f"{time}: {finding['text']}", "hot", "  ")
+        screen.paragraph(f"{ms_and_share(finding['ms'], work_ms(result))}: {finding['text']}", "hot", "  ")
         screen.paragraph(f"{finding['evidence']} ({finding['launches'][0]})", "dim", "    ")
 
 
-def _draw_nodes(screen: Screen, result: Top) -> None:
-    others = result["nodes_not_run"]
-    if others:
-        total = result["nodes_run"] + sum(map(len, others.values()))
-        parts = [f"{len(others[fate]):,} {words}" for fate, words in _FATES.items() if fate in others]
-        screen.paragraph(f"{plural(total, 'node')}: {result['nodes_run']:,} ran, {', '.join(parts)}")
+def _draw_node_counts(screen: Screen, result: Top) -> None:
+    """Accounts for all the nodes, if some were not seen to run."""
+    not_run = result["nodes_not_run"]
+    if not not_run:
+        return
+    node_count = result["nodes_run"] + sum(len(names) for names in not_run.values())
+    parts = [f"{result['nodes_run']:,} ran"]
+    for reason, words in _REASONS_NOT_RUN.items():
+        if reason in not_run:
+            parts.append(f"{len(not_run[reason]):,} {words}")
+    screen.paragraph(f"{plural(node_count, 'node')}: {', '.join(parts)}")
 
 
 def draw_top(screen: Screen, result: Top) -> None:
+    """Draws the whole answer, for a capture or for a library's log."""
     if result["log"]:
         draw_log_rows(screen, result, result["log"])
         _draw_findings(screen, result)
         draw_log_totals(screen, result, result["log"])
-        screen.notes(result["notes"])
-        return
-    draw_headline(screen, result)
-    draw_rows(screen, result)
-    _draw_findings(screen, result)
-    balance(screen, result)
-    _draw_nodes(screen, result)
+    else:
+        draw_headline(screen, result)
+        draw_rows(screen, result)
+        _draw_findings(screen, result)
+        draw_balance(screen, result)
+        _draw_node_counts(screen, result)
     screen.notes(result["notes"])
 
 
+def _next_commands(result: Top, capture: Path) -> list[str]:
+    commands = []
+    if result["rows"]:
+        commands.append(command("blame", capture, result["rows"][0]["id"]))
+    if result["log"]:
+        return [*commands, command("top", capture, "--by", "primitive"), command("diff", "EARLIER", capture)]
+    if result["rows"]:
+        commands.append(command("top", capture, "--by", "node"))
+    else:
+        commands.append(command("show", capture, "source"))
+    return [*commands, command("passes", capture)]
+
+
 def draw_recorded(screen: Screen, result: Top, capture: Path) -> None:
+    """Draws `top` for a new capture, and commands to try on it."""
     draw_top(screen, result)
     screen.heading(f"Wrote {capture}. Next, try")
-    slowest = [("blame", capture, row["id"]) for row in result["rows"][:1]]
-    if result["log"]:
-        others = [("top", capture, "--by", "primitive"), ("diff", "EARLIER", capture)]
-    else:
-        first = ("top", capture, "--by", "node") if result["rows"] else ("show", capture, "source")
-        others = [first, ("passes", capture)]
-    for words in (*slowest, *others):
-        screen.line(f"  {command(*words)}", whole=True)
+    for text in _next_commands(result, capture):
+        screen.line(f"  {text}", whole=True)

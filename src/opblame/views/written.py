@@ -1,4 +1,4 @@
-"""What `report` and `export` print beside the files that they write."""
+"""Draws what `report` and `export` print beside the files that they write."""
 
 from pathlib import Path
 
@@ -8,14 +8,17 @@ from opblame.views.screen import Screen
 
 
 def draw_reported(screen: Screen, result: Reported, file: Path) -> None:
-    screen.paragraph(
-        f"Wrote {file}, {size(result['bytes'])}: {', '.join(result['views'])}. Open it in a browser.", "bold"
-    )
+    """Says how large the page is, and which views it has."""
+    views = ", ".join(result["views"])
+    screen.paragraph(f"Wrote {file}, {size(result['bytes'])}: {views}. Open it in a browser.", "bold")
     screen.notes(result["notes"])
 
 
 def draw_exported(screen: Screen, result: Exported) -> None:
-    time = f", with {milliseconds(result['total_ms'])} ms" * bool(result["total_ms"])
-    screen.paragraph(f"Wrote {' and '.join(result['files'])}{time}", "bold")
+    """Names the exported files, and says how to open them."""
+    headline = f"Wrote {' and '.join(result['files'])}"
+    if result["total_ms"]:
+        headline += f", with {milliseconds(result['total_ms'])} ms"
+    screen.paragraph(headline, "bold")
     screen.paragraph(result["how"])
     screen.notes(result["notes"])

@@ -1,1 +1,1 @@
-"""A stage's dataflow as a picture."""
+"""Turns a stage's dataflow into the data of a picture."""

@@ -1,100 +1,167 @@
 """Folds a large graph into scopes, so that it can be laid out and read."""
 
 import heapq
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from itertools import takewhile
+from typing import NamedTuple
 
 from opblame.model.def_use import DefUse
 
-_CROWDED, _GROUP = 64, 32
-"""A scope with more items than the first number has them in groups of the second."""
+_MAX_ITEMS = 64
+"""A scope with more items than this has them put into groups."""
+_GROUP_SIZE = 32
+_MAX_DEPTH = 32
+"""Deeper levels of a scope's path are ignored."""
 
 
 @dataclass
 class Scope:
+    """Holds the ops of one part of the model, such as `/encoder/layer.0`, or of a range of lines."""
+
     name: str
     items: list["Scope | int"] = field(default_factory=list)
+    """These are the scopes and the ops directly inside it."""
     ops: list[int] = field(default_factory=list)
-    """All that it holds, at any depth."""
+    """These are all the ops inside it, at any depth."""
 
     def walk(self) -> Iterator["Scope"]:
+        """Yields this scope and all the scopes inside it."""
         yield self
         for item in self.items:
             if isinstance(item, Scope):
                 yield from item.walk()
 
 
-def _group(scope: Scope, items: list[Scope | int], lines: Mapping[int, int]) -> Scope:
-    ops = [op for item in items for op in (item.ops if isinstance(item, Scope) else [item])]
-    first, last = min(lines[op] for op in ops), max(lines[op] for op in ops)
-    return Scope(f"{scope.name}{'/' * bool(scope.name)}lines{first}-{last}", items, ops)
+def ops_of(item: Scope | int) -> list[int]:
+    """Returns all the ops of a scope, or the one op that the item is."""
+    return item.ops if isinstance(item, Scope) else [item]
 
 
-def with_strays(scopes: Mapping[int, str], def_use: DefUse) -> dict[int, str]:
-    """Ops without a scope, such as an exporter adds, go into the one that holds their feeders and users."""
-    found, seen = dict(scopes), {op for op, path in scopes.items() if path}
-    for start in (op for op in scopes if op not in seen):
-        strays, feeders, users = [start], set[str](), set[str]()
-        seen.add(start)
-        for op in strays:
-            for others, paths in ((def_use.predecessors[op], feeders), (def_use.successors[op], users)):
-                for other in (other for other in others if other in scopes):
-                    if scopes[other]:
-                        paths.add(scopes[other])
-                    elif other not in seen:
-                        seen.add(other)
-                        strays.append(other)
-        if feeders and users:
-            levels = zip(*(path.split("/") for path in feeders | users), strict=False)
-            shared = (level[0] for level in takewhile(lambda level: len(set(level)) == 1, levels))
-            found |= dict.fromkeys(strays, "/".join(shared))
-    return found
+def _common_scope(paths: Iterable[str]) -> str:
+    """Returns the innermost scope that contains all of these."""
+    common = []
+    for parts in zip(*(path.split("/") for path in paths), strict=False):
+        if len(set(parts)) > 1:
+            break
+        common.append(parts[0])
+    return "/".join(common)
+
+
+def _unscoped_region(start: int, scopes: Mapping[int, str], def_use: DefUse) -> set[int]:
+    """Returns the ops without a scope that are connected to `start` through other such ops."""
+    region = {start}
+    pending = [start]
+    while pending:
+        op = pending.pop()
+        for neighbour in (*def_use.predecessors[op], *def_use.successors[op]):
+            if scopes.get(neighbour) == "" and neighbour not in region:
+                region.add(neighbour)
+                pending.append(neighbour)
+    return region
+
+
+def infer_missing_scopes(scopes: Mapping[int, str], def_use: DefUse) -> dict[int, str]:
+    """Returns each op's scope, with one filled in for ops that lack it, such as those an exporter adds.
+
+    A connected region of such ops goes into the scope that contains both its producers and its consumers.
+    """
+
+    def scopes_of(ops: Iterable[int]) -> set[str]:
+        return {scopes[op] for op in ops if scopes.get(op)}
+
+    completed = dict(scopes)
+    visited: set[int] = set()
+    for start, path in scopes.items():
+        if path or start in visited:
+            continue
+        region = _unscoped_region(start, scopes, def_use)
+        visited |= region
+        producer_scopes = scopes_of(producer for op in region for producer in def_use.predecessors[op])
+        consumer_scopes = scopes_of(consumer for op in region for consumer in def_use.successors[op])
+        if producer_scopes and consumer_scopes:
+            completed.update(dict.fromkeys(region, _common_scope(producer_scopes | consumer_scopes)))
+    return completed
+
+
+def _new_group(parent: Scope, items: list[Scope | int], lines: Mapping[int, int]) -> Scope:
+    """Returns a scope for some of the parent's items, named after their range of lines."""
+    ops = [op for item in items for op in ops_of(item)]
+    op_lines = [lines[op] for op in ops]
+    prefix = f"{parent.name}/" if parent.name else ""
+    return Scope(f"{prefix}lines{min(op_lines)}-{max(op_lines)}", items, ops)
+
+
+def _group_items(scope: Scope, lines: Mapping[int, int]) -> None:
+    """Puts the items of a crowded scope into groups, and those into groups, until few enough remain."""
+    if len(scope.items) <= _MAX_ITEMS:
+        return
+    # The model's own parts say more than any group, so the large ones stay in sight.
+    large = [item for item in scope.items if isinstance(item, Scope) and len(item.ops) > _GROUP_SIZE]
+    if len(large) > _GROUP_SIZE:
+        large = []
+    large_ids = {id(item) for item in large}
+    others = [item for item in scope.items if id(item) not in large_ids]
+    while len(others) + len(large) > _MAX_ITEMS:
+        starts = range(0, len(others), _GROUP_SIZE)
+        others = [_new_group(scope, others[start : start + _GROUP_SIZE], lines) for start in starts]
+    scope.items = sorted([*large, *others], key=lambda item: lines[ops_of(item)[0]])
 
 
 def scope_tree(scopes: Mapping[int, str], lines: Mapping[int, int]) -> Scope:
-    """`scopes` has each op's path, in the order of running. A group is named after its ops' `lines`."""
-    known = {"": Scope("")}
+    """Builds the tree of scopes, and returns its root.
+
+    `scopes` has each op's path, in the order in which the ops run. `lines` has each op's line.
+    """
+    root = Scope("")
+    by_name = {"": root}
     for op, path in scopes.items():
-        holder, parts = known[""], path.split("/")[:32]
-        holder.ops.append(op)
-        for name in ("/".join(parts[: depth + 1]) for depth, part in enumerate(parts) if part):
-            if name not in known:
-                known[name] = Scope(name)
-                holder.items.append(known[name])
-            holder = known[name]
-            holder.ops.append(op)
-        holder.items.append(op)
-    for scope in known.values():
-        # The model's own parts say more than any group, so the large ones stay in sight.
-        large = [item for item in scope.items if isinstance(item, Scope) and len(item.ops) > _GROUP]
-        large = large if len(large) <= _GROUP else []
-        kept = set(map(id, large))
-        items = [item for item in scope.items if id(item) not in kept]
-        if len(items) + len(large) > _CROWDED:
-            while len(items) + len(large) > _CROWDED:
-                items = [_group(scope, items[at : at + _GROUP], lines) for at in range(0, len(items), _GROUP)]
-            scope.items = sorted(
-                [*large, *items], key=lambda item: lines[item.ops[0] if isinstance(item, Scope) else item]
-            )
-    return known[""]
+        parent = root
+        parent.ops.append(op)
+        parts = path.split("/")[:_MAX_DEPTH]
+        for depth, part in enumerate(parts, 1):
+            if not part:
+                continue
+            name = "/".join(parts[:depth])
+            if name not in by_name:
+                by_name[name] = Scope(name)
+                parent.items.append(by_name[name])
+            parent = by_name[name]
+            parent.ops.append(op)
+        parent.items.append(op)
+    for scope in by_name.values():
+        _group_items(scope, lines)
+    return root
 
 
-def unfold(root: Scope, ms: Mapping[int, float], most: int) -> list[Scope | int]:
-    """What to draw: `root` is open, and so are the slowest scopes while there are at most `most` items."""
+class _Candidate(NamedTuple):
+    """Ranks a closed scope in a min-heap: the slowest opens first, then the smallest, then the earliest."""
+
+    negated_ms: float
+    op_count: int
+    first_op: int
+    scope: Scope
+
+
+def unfold(root: Scope, ms: Mapping[int, float], max_items: int) -> list[Scope | int]:
+    """Returns the ops and the closed scopes to draw.
+
+    `root` is always open. The slowest scopes are opened too, as long as that leaves at most `max_items`.
+    """
     shown: list[Scope | int] = []
-    closed = [(0.0, 0, 0, root)]
-    count = 1
-    while closed:
-        scope = heapq.heappop(closed)[3]
-        if scope is not root and len(scope.items) > 1 and count + len(scope.items) - 1 > most:
+    candidates = [_Candidate(0.0, 0, 0, root)]
+    item_count = 1
+    while candidates:
+        scope = heapq.heappop(candidates).scope
+        extra_items = len(scope.items) - 1
+        if scope is not root and extra_items > 0 and item_count + extra_items > max_items:
             shown.append(scope)
             continue
-        count += len(scope.items) - 1
+        item_count += extra_items
         for item in scope.items:
             if isinstance(item, Scope):
-                heapq.heappush(closed, (-sum(ms[op] for op in item.ops), len(item.ops), item.ops[0], item))
+                scope_ms = sum(ms[op] for op in item.ops)
+                heapq.heappush(candidates, _Candidate(-scope_ms, len(item.ops), item.ops[0], item))
             else:
                 shown.append(item)
-    place = {op: index for index, op in enumerate(root.ops)}
-    return sorted(shown, key=lambda item: place[item.ops[0] if isinstance(item, Scope) else item])
+    positions = {op: position for position, op in enumerate(root.ops)}
+    return sorted(shown, key=lambda item: positions[ops_of(item)[0]])

@@ -1,1 +1,1 @@
-"""Which buffers are live when."""
+"""Works out which buffers are live when."""

@@ -1,60 +1,104 @@
-"""Estimates a plan where the compiler states none: a tensor lives from its writer to its last reader."""
+"""Estimates a memory plan where the compiler states none.
+
+A tensor is taken to be live from its producer to its last consumer.
+"""
+
+from typing import NamedTuple
 
 from opblame.model.def_use import DefUse
 from opblame.model.graph import Graph
 from opblame.model.memory import Buffer, Plan
 from opblame.model.op_kinds import is_view
 
-_Value = tuple[int, str]
-"""An op, and one of its results."""
+
+class KnownPlan(NamedTuple):
+    """Holds a memory plan, as far as it is known."""
+
+    plan: Plan
+    unsized_tensors: int
+    """The plan lacks this many tensors, since their size is not known."""
 
 
-def _ends(def_use: DefUse) -> list[int]:
-    """Each op's last line, with its bodies."""
-    ends = [op.line for op in def_use.ops]
-    for index in reversed(range(len(ends))):
-        if (parent := def_use.parents[index]) is not None:
-            ends[parent] = max(ends[parent], ends[index])
-    return ends
+class _Value(NamedTuple):
+    """Identifies one result of an op."""
+
+    producer: int
+    name: str
 
 
-def estimate(stage: str, graph: Graph) -> tuple[Plan, int]:
-    """And how many tensors it lacks, since their size is not known."""
-    def_use = DefUse(graph)
-    ends, constant = _ends(def_use), def_use.foldable()
-    homes: dict[_Value, _Value | None] = {}
-    buffers: dict[_Value, Buffer] = {}
-    unknown: set[_Value] = set()
-    outputs: set[_Value | None] = set()
+def _last_lines(def_use: DefUse) -> list[int]:
+    """Returns each op's last line, with its bodies included."""
+    last_lines = [op.line for op in def_use.ops]
+    for index in reversed(range(len(last_lines))):
+        parent = def_use.parents[index]
+        if parent is not None:
+            last_lines[parent] = max(last_lines[parent], last_lines[index])
+    return last_lines
 
-    def until(reader: int, writer: int) -> int:
-        """What a body reads from outside must outlast the loop."""
-        while (
-            def_use.parents[reader] != def_use.parents[writer]
-            and (outer := def_use.parents[reader]) is not None
-        ):
-            reader = outer
-        return ends[reader]
 
-    for index in def_use.topological_order:
-        op = def_use.ops[index]
-        feeds = zip(def_use.definitions[index], op.inputs, strict=True)
-        read = [homes.get((feed, name)) if isinstance(feed, int) else None for feed, name in feeds]
-        renames = bool(read) and (is_view(op.type) or not op.line)
-        for home in dict.fromkeys(read):
-            if home and (old := buffers.get(home)) and op.line:
-                used = old.used(op.line, "view" if renames and home == read[0] else "read")
-                buffers[home] = used._replace(last=max(old.last, until(index, home[0])))
-        for name, tensor in zip(op.outputs, def_use.outputs(index), strict=True):
-            value = index, name
-            homes[value] = read[0] if renames else value
-            if name in graph.outputs and def_use.parents[index] is None:
-                outputs.add(homes[value])
-            if renames or not name or not op.line or index in constant:
+class _Liveness:
+    """Is shown a graph's ops in topological order, and finds the live range of each result."""
+
+    def __init__(self, graph: Graph, def_use: DefUse) -> None:
+        self._graph = graph
+        self._def_use = def_use
+        self._last_lines = _last_lines(def_use)
+        self._constant_ops = def_use.foldable()
+        self._storage: dict[_Value, _Value | None] = {}
+        """Maps a value to the one whose buffer it lies in. A view of an input or a weight has None."""
+        self.buffers: dict[_Value, Buffer] = {}
+        self.unsized: set[_Value] = set()
+        self.graph_outputs: set[_Value | None] = set()
+
+    def visit(self, index: int) -> None:
+        """Takes in what the op reads and writes."""
+        op = self._def_use.ops[index]
+        inputs = [
+            self._storage.get(_Value(producer, name)) if isinstance(producer, int) else None
+            for producer, name in zip(self._def_use.definitions[index], op.inputs, strict=True)
+        ]
+        aliases_input = bool(inputs) and (is_view(op.type) or not op.line)
+
+        for stored in dict.fromkeys(inputs):
+            if stored and stored in self.buffers and op.line:
+                is_aliased = aliases_input and stored == inputs[0]
+                buffer = self.buffers[stored].used(op.line, "view" if is_aliased else "read")
+                last = max(buffer.last, self._end_of_use(index, stored.producer))
+                self.buffers[stored] = buffer._replace(last=last)
+
+        for name, tensor in zip(op.outputs, self._def_use.outputs(index), strict=True):
+            value = _Value(index, name)
+            self._storage[value] = inputs[0] if aliases_input else value
+            if name in self._graph.outputs and self._def_use.parents[index] is None:
+                self.graph_outputs.add(self._storage[value])
+            if aliases_input or not name or not op.line or index in self._constant_ops:
                 continue
-            if (size := tensor.bytes) is None:
-                unknown.add(value)
+            size = tensor.bytes
+            if size is None:
+                self.unsized.add(value)
             else:
-                buffers[value] = Buffer(name, size, op.line, ends[index], (op.line,))
-    kept = [buffer for value, buffer in buffers.items() if value not in outputs]
-    return Plan(stage, kept, {}, "tensor lifetimes"), len(unknown - outputs)
+                last = self._last_lines[index]
+                self.buffers[value] = Buffer(name, size, first=op.line, last=last, writers=(op.line,))
+
+    def _end_of_use(self, consumer: int, producer: int) -> int:
+        """Returns the last line on which a consumer needs a value.
+
+        A value that a loop's body reads from outside must outlast the whole loop.
+        """
+        parents = self._def_use.parents
+        parent = parents[consumer]
+        while parent is not None and parent != parents[producer]:
+            consumer = parent
+            parent = parents[consumer]
+        return self._last_lines[consumer]
+
+
+def estimate_plan(stage: str, graph: Graph) -> KnownPlan:
+    """Returns a plan with a buffer for each intermediate tensor of the graph."""
+    def_use = DefUse(graph)
+    liveness = _Liveness(graph, def_use)
+    for index in def_use.topological_order:
+        liveness.visit(index)
+    buffers = [buffer for value, buffer in liveness.buffers.items() if value not in liveness.graph_outputs]
+    plan = Plan(stage, buffers, arenas={}, source="tensor lifetimes")
+    return KnownPlan(plan, len(liveness.unsized - liveness.graph_outputs))

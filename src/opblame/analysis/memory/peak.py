@@ -1,142 +1,198 @@
-"""The buffers of a program's activations, and the moment at which most is live."""
+"""Answers `memory`: the buffers of a program's activations, and the line at which most bytes are live."""
 
 from collections import Counter
 from collections.abc import Iterable
-from itertools import accumulate
+from typing import NamedTuple
 
 from opblame.analysis.coverage import Coverage
-from opblame.analysis.memory.lifetimes import estimate
+from opblame.analysis.memory.lifetimes import KnownPlan, estimate_plan
 from opblame.analysis.results.base import add_notes
 from opblame.analysis.results.changes import PeakChange
 from opblame.analysis.results.memory import Access, BufferRow, Live, Memory
-from opblame.analysis.stages.line_pairs import paired
+from opblame.analysis.stages.line_pairs import pair_lines
 from opblame.analysis.targets import find_nodes
-from opblame.analysis.totals import names, run_result
+from opblame.analysis.totals import node_names, run_result
 from opblame.model.capture import Capture
 from opblame.model.compilation import GRAPH, SOURCE
 from opblame.model.errors import OpblameError
 from opblame.model.memory import Buffer, Plan
 from opblame.model.notes import Alarm
 
-_MOST_REUSED = 8
+_MAX_REUSES_LISTED = 8
 
 
-def find_plan(capture: Capture) -> tuple[Plan, int] | None:
-    """The compiler's, or else an estimate; and how many tensors that lacks."""
+class _Lifetime(NamedTuple):
+    """Says that some bytes are live from the first line to the last, both included."""
+
+    first: int
+    last: int
+    bytes: int
+
+
+class _Extent(NamedTuple):
+    """Names the buffer that last occupied the bytes of an arena from `start` up to `end`."""
+
+    start: int
+    end: int
+    buffer: str
+
+
+def find_plan(capture: Capture) -> KnownPlan | None:
+    """Returns the compiler's memory plan, or else an estimate, or None if there is no dataflow either."""
     if capture.plan:
-        return capture.plan, 0
+        return KnownPlan(capture.plan, unsized_tensors=0)
     for stage in (GRAPH, SOURCE):
-        if (graph := capture.graph(stage)) and any(op.inputs for op in graph.ops):
-            return estimate(stage, graph)
+        graph = capture.graph(stage)
+        if graph and any(op.inputs for op in graph.ops):
+            return estimate_plan(stage, graph)
     return None
 
 
-def _timeline(spans: Iterable[tuple[int, int, int]]) -> list[Live]:
-    """The lines at which the sum changes. A span is its first line, its last, and its size."""
-    steps = Counter[int]()
-    for first, last, size in spans:
-        steps[first] += size
-        steps[last + 1] -= size
-    lines = sorted(line for line, step in steps.items() if step)
-    return [
-        {"line": line, "bytes": live}
-        for line, live in zip(lines, accumulate(map(steps.__getitem__, lines)), strict=True)
-    ]
+def _timeline(lifetimes: Iterable[_Lifetime]) -> list[Live]:
+    """Returns the number of live bytes at each line where it changes."""
+    changes = Counter[int]()
+    for lifetime in lifetimes:
+        changes[lifetime.first] += lifetime.bytes
+        changes[lifetime.last + 1] -= lifetime.bytes
+    timeline: list[Live] = []
+    live_bytes = 0
+    for line, change in sorted(changes.items()):
+        if change:
+            live_bytes += change
+            timeline.append({"line": line, "bytes": live_bytes})
+    return timeline
 
 
-def _live(plan: Plan) -> list[Live]:
-    return _timeline((each.first, each.last, each.bytes) for each in plan.buffers)
+def _buffer_timeline(plan: Plan) -> list[Live]:
+    return _timeline(_Lifetime(buffer.first, buffer.last, buffer.bytes) for buffer in plan.buffers)
 
 
-def _highest(timeline: list[Live]) -> Live:
+def _peak_of(timeline: list[Live]) -> Live:
     return max(timeline, key=lambda point: point["bytes"], default=Live(line=0, bytes=0))
 
 
-def _allocated(plan: Plan) -> int | None:
-    """An arena is held for as long as anything in it."""
-    spans: dict[str, tuple[int, int, int]] = {}
-    for each in plan.buffers:
-        if each.arena in plan.arenas:
-            first, last, size = spans.get(each.arena, (each.first, each.last, plan.arenas[each.arena]))
-            spans[each.arena] = min(first, each.first), max(last, each.last), size
-    return _highest(_timeline(spans.values()))["bytes"] if spans else None
-
-
-def _reused(buffers: list[Buffer]) -> list[list[str]]:
-    """For each, the buffers that last held its bytes. They are in the order of their first lines."""
-    held: dict[str, list[tuple[int, int, str]]] = {}
-    found = []
-    for each in buffers:
-        earlier = []
-        if (start := each.offset) is not None:
-            end, rest = start + each.bytes, []
-            for low, high, name in held.get(each.arena, ()):
-                earlier += [name] * (low < end and start < high)
-                rest += [(a, b, name) for a, b in ((low, min(high, start)), (max(low, end), high)) if a < b]
-            held[each.arena] = [*rest, (start, end, each.name)]
-        found.append(list(dict.fromkeys(earlier))[:_MOST_REUSED])
-    return found
-
-
-def _rows(capture: Capture, plan: Plan, peak: int) -> list[BufferRow]:
-    listing, buffers = capture.listing(plan.stage), sorted(plan.buffers, key=lambda each: each.first)
-
-    def accesses(lines: Iterable[int]) -> list[Access]:
-        return [{"line": n, "op": listing[n].op, "nodes": names(capture, listing[n].nodes)} for n in lines]
-
-    return [
-        {
-            "name": each.name,
-            "bytes": each.bytes,
-            "first": each.first,
-            "last": each.last,
-            "nodes": names(capture, dict.fromkeys(node for n in each.writers for node in listing[n].nodes)),
-            "writers": accesses(each.writers),
-            "readers": accesses(each.readers),
-            "in_place": not set(each.writers).isdisjoint(each.readers),
-            "arena": each.arena or None,
-            "offset": each.offset,
-            "reuses": reuses,
-            "at_peak": each.first <= peak <= each.last,
-        }
-        for each, reuses in zip(buffers, _reused(buffers), strict=True)
+def _allocated_bytes(plan: Plan) -> int | None:
+    """Returns the peak size of the arenas. An arena is allocated for as long as any buffer in it is live."""
+    buffers_by_arena: dict[str, list[Buffer]] = {}
+    for buffer in plan.buffers:
+        if buffer.arena in plan.arenas:
+            buffers_by_arena.setdefault(buffer.arena, []).append(buffer)
+    if not buffers_by_arena:
+        return None
+    lifetimes = [
+        _Lifetime(
+            first=min(buffer.first for buffer in buffers),
+            last=max(buffer.last for buffer in buffers),
+            bytes=plan.arenas[arena],
+        )
+        for arena, buffers in buffers_by_arena.items()
     ]
+    return _peak_of(_timeline(lifetimes))["bytes"]
+
+
+def _overwrite(extents: list[_Extent], new: _Extent) -> list[_Extent]:
+    """Returns an arena's extents after a new one has taken its bytes from the others."""
+    remaining = []
+    for old in extents:
+        end_below = min(old.end, new.start)
+        if old.start < end_below:
+            remaining.append(_Extent(old.start, end_below, old.buffer))
+        start_above = max(old.start, new.end)
+        if start_above < old.end:
+            remaining.append(_Extent(start_above, old.end, old.buffer))
+    return [*remaining, new]
+
+
+def _reused_buffers(buffers: list[Buffer]) -> list[list[str]]:
+    """Returns, for each buffer, those that last occupied its bytes. They must be sorted by first line."""
+    extents_by_arena: dict[str, list[_Extent]] = {}
+    reused = []
+    for buffer in buffers:
+        overlapped = []
+        if buffer.offset is not None:
+            new = _Extent(buffer.offset, buffer.offset + buffer.bytes, buffer.name)
+            extents = extents_by_arena.get(buffer.arena, [])
+            overlapped = [old.buffer for old in extents if old.start < new.end and new.start < old.end]
+            extents_by_arena[buffer.arena] = _overwrite(extents, new)
+        reused.append(list(dict.fromkeys(overlapped))[:_MAX_REUSES_LISTED])
+    return reused
+
+
+def _buffer_rows(capture: Capture, plan: Plan, peak_line: int) -> list[BufferRow]:
+    """Returns a row for each buffer. Those that are live at the peak come first, the largest leading."""
+    listing = capture.listing(plan.stage)
+    buffers = sorted(plan.buffers, key=lambda buffer: buffer.first)
+
+    def access(line: int) -> Access:
+        return {"line": line, "op": listing[line].op, "nodes": node_names(capture, listing[line].nodes)}
+
+    rows: list[BufferRow] = []
+    for buffer, reuses in zip(buffers, _reused_buffers(buffers), strict=True):
+        producers = dict.fromkeys(node for line in buffer.writers for node in listing[line].nodes)
+        rows.append(
+            {
+                "name": buffer.name,
+                "bytes": buffer.bytes,
+                "first": buffer.first,
+                "last": buffer.last,
+                "nodes": node_names(capture, producers),
+                "writers": [access(line) for line in buffer.writers],
+                "readers": [access(line) for line in buffer.readers],
+                "in_place": not set(buffer.writers).isdisjoint(buffer.readers),
+                "arena": buffer.arena or None,
+                "offset": buffer.offset,
+                "reuses": reuses,
+                "at_peak": buffer.first <= peak_line <= buffer.last,
+            }
+        )
+    return sorted(rows, key=lambda row: (not row["at_peak"], -row["bytes"]))
+
+
+def _nodes_live_at_peak(rows: list[BufferRow], peak_line: int) -> list[str]:
+    """Returns the nodes whose results are in the buffers that are live at the peak."""
+    nodes = []
+    for row in rows:
+        if row["at_peak"] and row["writers"]:
+            # A buffer holds the value of its last writer so far, or is waiting for that of its first.
+            past_writers = [writer for writer in row["writers"] if writer["line"] <= peak_line]
+            writer = past_writers[-1] if past_writers else row["writers"][0]
+            nodes += writer["nodes"]
+    return list(dict.fromkeys(nodes))
+
+
+def _is_used_by(row: BufferRow, nodes: set[str]) -> bool:
+    return any(nodes.intersection(access["nodes"]) for access in (*row["writers"], *row["readers"]))
 
 
 def memory(capture: Capture, node: str | None = None, limit: int | None = None) -> Memory:
-    if not (found := find_plan(capture)):
+    """Returns the peak and the buffers. With `node`, the rows are the buffers that it reads or writes."""
+    known = find_plan(capture)
+    if not known:
         raise OpblameError(
             "the capture has neither a compiler's plan of memory nor a dataflow to estimate one from",
             "import the model, or the compiler's last IR, along with its files",
         )
-    plan, unknown = found
-    timeline = _live(plan)
-    peak = _highest(timeline)
-    line, rows = peak["line"], _rows(capture, plan, peak["line"])
-    rows.sort(key=lambda row: (not row["at_peak"], -row["bytes"]))
-    live = [row for row in rows if row["at_peak"]]
-    # A buffer holds the value of its last writer so far, or is waiting for that of its first.
-    holders = (
-        next((each for each in reversed(row["writers"]) if each["line"] <= line), row["writers"][0])
-        for row in live
-        if row["writers"]
-    )
+    plan = known.plan
+    timeline = _buffer_timeline(plan)
+    peak = _peak_of(timeline)
+    peak_line = peak["line"]
+    peak_text = capture.listing(plan.stage)[peak_line].text.strip() if peak_line else ""
+    rows = _buffer_rows(capture, plan, peak_line)
+    peak_nodes = _nodes_live_at_peak(rows, peak_line)
     if node:
-        wanted = set(names(capture, find_nodes(capture, node)[1]))
-        rows = [
-            r for r in rows if any(wanted.intersection(a["nodes"]) for a in (*r["writers"], *r["readers"]))
-        ]
-    text = capture.listing(plan.stage)[line].text.strip() if line else ""
+        _, nodes = find_nodes(capture, node)
+        wanted = set(node_names(capture, nodes))
+        rows = [row for row in rows if _is_used_by(row, wanted)]
     result: Memory = {
         **run_result(capture),
         "stage": plan.stage,
         "estimated": capture.plan is None,
         "source": plan.source,
         "peak_bytes": peak["bytes"],
-        "peak": {"stage": plan.stage, "line": line, "text": text} if line else None,
-        "peak_nodes": list(dict.fromkeys(name for holder in holders for name in holder["nodes"])),
-        "allocated_bytes": _allocated(plan),
-        "unshared_bytes": sum(each.bytes for each in plan.buffers),
+        "peak": {"stage": plan.stage, "line": peak_line, "text": peak_text} if peak_line else None,
+        "peak_nodes": peak_nodes,
+        "allocated_bytes": _allocated_bytes(plan),
+        "unshared_bytes": sum(buffer.bytes for buffer in plan.buffers),
         "rows": rows[:limit],
         "timeline": timeline,
     }
@@ -145,41 +201,55 @@ def memory(capture: Capture, node: str | None = None, limit: int | None = None) 
             f"this is an estimate from the tensors of `{plan.stage}`: the runtime may work in place, "
             "pad, or take scratch space"
         )
-    if unknown:
-        alarm = Alarm(f"THE PEAK IS TOO LOW: it lacks {unknown:,} tensors whose size is not known")
-        add_notes(result, [alarm])
-    if len(result["rows"]) < len(rows):
-        result["notes"].append(
-            f"{len(rows) - len(result['rows']):,} more buffers are not shown; --max 0 has all"
-        )
+    if known.unsized_tensors:
+        alarm = f"THE PEAK IS TOO LOW: it lacks {known.unsized_tensors:,} tensors whose size is not known"
+        add_notes(result, [Alarm(alarm)])
+    omitted = len(rows) - len(result["rows"])
+    if omitted:
+        result["notes"].append(f"{omitted:,} more buffers are not shown; --max 0 has all")
     return result
 
 
 def _lacks_tensors(capture: Capture) -> bool:
-    """Whether its peak would be estimated without knowing what some of the ops that ran read and write."""
+    """Says whether the peak would be estimated without knowing what some ops that ran read and write."""
     if capture.plan:
         return False
+    if Coverage(capture).goes_by_names:
+        return True
     graph = capture.graph(GRAPH)
-    return Coverage(capture).goes_by_names or any(not op.outputs for op in (graph.ops if graph else ()))
+    return graph is not None and any(not op.outputs for op in graph.ops)
 
 
 def peak_change(a: Capture, b: Capture) -> PeakChange | None:
-    """None unless both are whole, and both stated or both estimated at one stage: no others compare."""
-    if (a.plan is None) != (b.plan is None) or _lacks_tensors(a) or _lacks_tensors(b):
+    """Returns the peaks of two runs, or None if they cannot be compared.
+
+    They can if both plans are complete, and either both are a compiler's or both are estimated at one stage.
+    """
+    is_estimated = a.plan is None
+    if is_estimated != (b.plan is None) or _lacks_tensors(a) or _lacks_tensors(b):
         return None
-    old, new = find_plan(a), find_plan(b)
-    if not old or not new or old[1] or new[1] or (a.plan is None and old[0].stage != new[0].stage):
+    old = find_plan(a)
+    new = find_plan(b)
+    if not old or not new or old.unsized_tensors or new.unsized_tensors:
         return None
-    a_bytes, b_bytes = (_highest(_live(plan))["bytes"] for plan, _ in (old, new))
-    return {"a_bytes": a_bytes, "b_bytes": b_bytes, "estimated": a.plan is None}
+    if is_estimated and old.plan.stage != new.plan.stage:
+        return None
+    return {
+        "a_bytes": _peak_of(_buffer_timeline(old.plan))["bytes"],
+        "b_bytes": _peak_of(_buffer_timeline(new.plan))["bytes"],
+        "estimated": is_estimated,
+    }
 
 
 def buffers_by_op(capture: Capture, stage: str) -> dict[int, list[Buffer]]:
-    """For each line of a graph, the buffers that the compiler puts its results in."""
-    if not (plan := capture.plan) or stage != GRAPH:
+    """Returns, for each op's line in `graph`, the buffers that the compiler puts its results in."""
+    plan = capture.plan
+    if not plan or stage != GRAPH:
         return {}
-    ops, found = paired(capture, stage, plan.stage), dict[int, dict[str, Buffer]]()
-    for each in plan.buffers:
-        for op in (op for line in (*each.writers, *each.views) for op in ops.get(line, ())):
-            found.setdefault(op, {})[each.name] = each
-    return {op: list(buffers.values()) for op, buffers in found.items()}
+    op_lines = pair_lines(capture, stage, plan.stage)
+    by_op: dict[int, dict[str, Buffer]] = {}
+    for buffer in plan.buffers:
+        for line in (*buffer.writers, *buffer.views):
+            for op_line in op_lines.get(line, ()):
+                by_op.setdefault(op_line, {})[buffer.name] = buffer
+    return {op_line: list(buffers.values()) for op_line, buffers in by_op.items()}

@@ -1,1 +1,1 @@
-"""All that the report draws, worked out beforehand. `web/src/data.ts` has the types."""
+"""Works out beforehand all that the HTML report draws. `web/src/data.ts` has the types."""

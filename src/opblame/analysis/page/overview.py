@@ -1,10 +1,11 @@
-"""The tables of one run."""
+"""Builds the tables and the bar charts of one run."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 from opblame.analysis.onednn.top import log_top
 from opblame.analysis.results.base import work_ms
-from opblame.analysis.results.top import Top
+from opblame.analysis.results.top import Top, TopRow
 from opblame.analysis.targets import NO_SCOPE
 from opblame.analysis.time.top import top
 from opblame.analysis.totals import remarks_by_line
@@ -12,68 +13,102 @@ from opblame.model.capture import Capture
 from opblame.model.library_log import Log
 
 MOST_ROWS = 10_000
-_BARS, _DEEPEST = 10, 6
+"""A table of the page has at most this many rows."""
+_MAX_BARS = 10
+_MAX_SCOPE_DEPTH = 6
 
 
-def _bars(title: str, result: Top, launches: dict[str, list[str]]) -> dict[str, Any]:
-    """`launches` has each row's own."""
-    rows = [
-        {"name": row["name"], "ms": row["ms"], "launches": launches.get(row["name"], [])}
-        for row in result["rows"][:_BARS]
+class Overview(NamedTuple):
+    """Holds the table of launches, and the charts of their time by type and by scope or else by kernel."""
+
+    by_launch: Top
+    charts: list[dict[str, Any]]
+
+
+def _top(contents: Capture | Log, by: str) -> Top:
+    if isinstance(contents, Log):
+        return log_top(contents, by, MOST_ROWS)
+    return top(contents, by, limit=MOST_ROWS)
+
+
+def _bar_chart(title: str, grouped: Top, by_launch: Top, bar_of: Callable[[TopRow], str]) -> dict[str, Any]:
+    """Returns a bar for each of the slowest groups. `bar_of` names the bar that a launch belongs to."""
+    launch_ids: dict[str, list[str]] = {}
+    for launch in by_launch["rows"]:
+        launch_ids.setdefault(bar_of(launch), []).append(launch["id"])
+    bars = [
+        {"name": row["name"], "ms": row["ms"], "launches": launch_ids.get(row["name"], [])}
+        for row in grouped["rows"][:_MAX_BARS]
     ]
-    rest = result["rows"][_BARS:]
-    return {"title": title, "rows": rows, "others": len(rest), "others_ms": sum(row["ms"] for row in rest)}
+    rest = grouped["rows"][_MAX_BARS:]
+    return {"title": title, "rows": bars, "others": len(rest), "others_ms": sum(row["ms"] for row in rest)}
 
 
-def _by_scope(capture: Capture) -> Top | None:
-    """At the first depth at which no scope has most of the time."""
-    for depth in range(1, _DEEPEST + 1):
+def _top_by_scope(capture: Capture) -> Top | None:
+    """Groups the time by scope, at the first depth at which no scope has half of it.
+
+    Returns None if the slowest group is that of the launches without a scope.
+    """
+    for depth in range(1, _MAX_SCOPE_DEPTH + 1):
         result = top(capture, "scope", depth)
-        if not result["rows"] or (first := result["rows"][0])["name"] == NO_SCOPE:
+        rows = result["rows"]
+        if not rows or rows[0]["name"] == NO_SCOPE:
             return None
-        if first["ms"] < work_ms(result) / 2:
+        if rows[0]["ms"] < work_ms(result) / 2:
             break
     return result
 
 
-def overview(contents: Capture | Log) -> tuple[Top, list[dict[str, Any]]]:
-    """The launches, and their time by type and by scope, or else by kernel."""
-    scopes = None if isinstance(contents, Log) else _by_scope(contents)
-    by_launch, by_type, by_kernel = (
-        log_top(contents, by, MOST_ROWS) if isinstance(contents, Log) else top(contents, by, limit=MOST_ROWS)
-        for by in ("launch", "type", "kernel")
-    )
-    ids: dict[str, dict[str, list[str]]] = {"type": {}, "kernel": {}, "scope": {}}
-    shown = [row["name"] for row in scopes["rows"][:_BARS]] if scopes else []
-    paths = {} if isinstance(contents, Log) else {node.name: node.scope for node in contents.nodes}
-    for row in by_launch["rows"]:
-        path = paths.get(row["nodes"][0], "") if row["nodes"] else ""
-        scope = max(
-            (name for name in shown if f"{path or NO_SCOPE}/".startswith(f"{name}/")), key=len, default=""
-        )
-        for key, name in (("type", row["type"]), ("kernel", row["kernel"] or ""), ("scope", scope)):
-            ids[key].setdefault(name, []).append(row["id"])
-    second = ("scope", scopes) if scopes else ("kernel", by_kernel)
-    return by_launch, [
-        _bars(key, result, ids[key]) for key, result in (("type", by_type), second) if result["rows"]
-    ]
+def _scope_chart(capture: Capture, by_launch: Top) -> dict[str, Any] | None:
+    by_scope = _top_by_scope(capture)
+    if not by_scope:
+        return None
+    shown_scopes = [row["name"] for row in by_scope["rows"][:_MAX_BARS]]
+    node_scopes = {node.name: node.scope for node in capture.nodes}
+
+    def innermost_shown_scope(launch: TopRow) -> str:
+        path = node_scopes.get(launch["nodes"][0], "") if launch["nodes"] else ""
+        enclosing = [scope for scope in shown_scopes if f"{path or NO_SCOPE}/".startswith(f"{scope}/")]
+        return max(enclosing, key=len, default="")
+
+    return _bar_chart("scope", by_scope, by_launch, innermost_shown_scope)
+
+
+def overview(contents: Capture | Log) -> Overview:
+    """Returns what the first view of the page shows. A chart without bars is left out."""
+    by_launch = _top(contents, "launch")
+    first = _bar_chart("type", _top(contents, "type"), by_launch, lambda launch: launch["type"])
+    second = None if isinstance(contents, Log) else _scope_chart(contents, by_launch)
+    if second is None:
+        second = _bar_chart("kernel", _top(contents, "kernel"), by_launch, lambda row: row["kernel"] or "")
+    return Overview(by_launch, [chart for chart in (first, second) if chart["rows"]])
 
 
 def node_table(capture: Capture) -> dict[str, Any]:
-    """In columns. `group` is the nodes that one's time cannot be told apart from."""
-    nodes, remarks = capture.nodes, remarks_by_line(capture)
-    numbers = {node.name: index for index, node in enumerate(nodes)}
-    ms, groups = [0.0] * len(nodes), [1] * len(nodes)
+    """Returns the nodes, as one list per column.
+
+    `group` is the size of the largest fused group from whose time a node's own cannot be told apart.
+    """
+    nodes = capture.nodes
+    index_of = {node.name: index for index, node in enumerate(nodes)}
+    ms = [0.0] * len(nodes)
+    group_sizes = [1] * len(nodes)
     for row in top(capture, "node")["rows"]:
-        for node in map(numbers.__getitem__, row["nodes"]):
-            ms[node], groups[node] = ms[node] + row["ms"], max(groups[node], len(row["nodes"]))
+        for name in row["nodes"]:
+            index = index_of[name]
+            ms[index] += row["ms"]
+            group_sizes[index] = max(group_sizes[index], len(row["nodes"]))
+
+    remarks = remarks_by_line(capture)
+    remark_texts = {}
+    for index, node in enumerate(nodes):
+        if node.line in remarks:
+            remark_texts[index] = [remark["text"] for remark in remarks[node.line]]
     return {
         "names": [node.name for node in nodes],
         "types": [node.type for node in nodes],
         "fates": [node.fate for node in nodes],
         "ms": ms,
-        "group": groups,
-        "remarks": {
-            i: [each["text"] for each in remarks[n.line]] for i, n in enumerate(nodes) if n.line in remarks
-        },
+        "group": group_sizes,
+        "remarks": remark_texts,
     }

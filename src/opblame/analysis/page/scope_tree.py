@@ -1,93 +1,116 @@
-"""A graph as scopes inside scopes, each with the edges among its own items, so that each is laid out
-alone."""
+"""Describes a graph as nested boxes, one for each scope and each op.
+
+A scope has only the edges among its own items, so that the page can lay each scope out alone.
+"""
 
 from typing import Any
 
-from opblame.analysis.graph.layout import closed, merged_edge
-from opblame.analysis.graph.picture import Outline
+from opblame.analysis.graph.layout import merged_edge, scope_vertex
+from opblame.analysis.graph.outline import Outline
 from opblame.analysis.graph.scopes import Scope, unfold
 from opblame.analysis.results.drawing import Edge, Vertex
 from opblame.model.capture import Capture
 from opblame.model.graph import Tensor
 
-_SMALL, _OPEN_AT_FIRST = 40, 12
-"""A graph of more ops than the first number starts with so few boxes that they fit a screen."""
+_MAX_OPS_FULLY_OPEN = 40
+"""A graph of at most this many ops starts with all its scopes open."""
+_MAX_BOXES_AT_FIRST = 12
+"""A larger graph starts with this many boxes, so that they fit a screen."""
+_NO_PARENT = -1
 
 
-def _parts(scope: Scope) -> list[Scope | int]:
-    """A scope that holds one thing is only in the way."""
-    found = []
-    for item in scope.items:
-        while isinstance(item, Scope) and len(item.items) == 1:
-            item = item.items[0]
-        found.append(item)
-    return found
+def _unwrapped(item: Scope | int) -> Scope | int:
+    """Skips the scopes that contain only one item, since they are only in the way."""
+    while isinstance(item, Scope) and len(item.items) == 1:
+        item = item.items[0]
+    return item
 
 
-def _lifted(edges: list[Edge], places: dict[str, int], parents: list[int]) -> list[dict[str, Any]]:
-    """Each edge between the two items that hold its ends in the innermost scope that has both."""
+def _path_from_root(box: int, parents: list[int]) -> list[int]:
+    """Returns the boxes around a box from the outermost in, and then the box itself."""
+    path = []
+    while box != _NO_PARENT:
+        path.append(box)
+        box = parents[box]
+    return path[::-1]
+
+
+def _sibling_ancestors(source: int, target: int, parents: list[int]) -> tuple[int, int]:
+    """Returns the two items that contain these boxes, in the innermost scope that contains both."""
+    pairs = zip(_path_from_root(source, parents), _path_from_root(target, parents), strict=False)
+    return next((left, right) for left, right in pairs if left != right)
+
+
+def _merge(edges: list[Edge]) -> Edge:
+    if len(edges) == 1:
+        return edges[0]
+    tensors = {}
+    for edge in edges:
+        shape = None if edge["shape"] is None else tuple(edge["shape"])
+        tensors[edge["tensors"][0]] = Tensor(edge["dtype"], shape, edge["layout"])
+    return merged_edge("", "", tensors)
+
+
+def _lift_edges(edges: list[Edge], boxes: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Lifts each edge to a pair of sibling boxes, and merges the edges that then have the same ends."""
+    index_of = {box["id"]: index for index, box in enumerate(boxes)}
+    parents = [box["parent"] for box in boxes]
     groups: dict[tuple[int, int], list[Edge]] = {}
     for edge in edges:
-        ways = []
-        for box in (places[edge["source"]], places[edge["target"]]):
-            ways.append([box])
-            while parents[ways[-1][-1]] >= 0:
-                ways[-1].append(parents[ways[-1][-1]])
-        ends = next(pair for pair in zip(*map(reversed, ways), strict=False) if pair[0] != pair[1])
-        groups.setdefault((ends[0], ends[1]), []).append(edge)
+        siblings = _sibling_ancestors(index_of[edge["source"]], index_of[edge["target"]], parents)
+        groups.setdefault(siblings, []).append(edge)
+
     lifted = []
-    for (source, target), own in groups.items():
-        tensors = {
-            edge["tensors"][0]: Tensor(
-                edge["dtype"], None if edge["shape"] is None else tuple(edge["shape"]), edge["layout"]
-            )
-            for edge in own
-        }
-        merged = own[0] if len(own) == 1 else merged_edge("", "", tensors)
-        buffers = {edge.get("buffer") for edge in own}
-        ends_of = [(places[edge["source"]], places[edge["target"]]) for edge in own]
+    for (source, target), group in groups.items():
+        buffers = {edge.get("buffer") for edge in group}
         lifted.append(
             {
-                **merged,
+                **_merge(group),
                 "source": source,
                 "target": target,
-                "ends": ends_of,
+                "ends": [(index_of[edge["source"]], index_of[edge["target"]]) for edge in group],
                 "buffer": buffers.pop() if len(buffers) == 1 else None,
             }
         )
     return lifted
 
 
+def _closed_scope_ids(outline: Outline) -> set[int]:
+    """Returns the `id` of each scope that is closed when the page opens."""
+    root = outline.root
+    while len(root.items) == 1 and isinstance(root.items[0], Scope):  # One closed box would show nothing.
+        root = root.items[0]
+    max_boxes = _MAX_OPS_FULLY_OPEN if len(outline.ops) <= _MAX_OPS_FULLY_OPEN else _MAX_BOXES_AT_FIRST
+    closed: set[int] = set()
+    for item in unfold(root, outline.ms_by_op, max_boxes):
+        if isinstance(item, Scope):
+            closed.update(id(scope) for scope in item.walk())
+    return closed
+
+
 def graph_tree(capture: Capture, stage: str) -> dict[str, Any]:
+    """Returns the boxes and the edges of a stage. Both refer to boxes and to nodes by index."""
     outline = Outline(capture, stage)
-    rows, edges = outline.arranged(list(outline.root.ops))
-    numbers = {node.name: index for index, node in enumerate(capture.nodes)}
-    whole = outline.root
-    while len(whole.items) == 1 and isinstance(whole.items[0], Scope):  # One closed box would show nothing.
-        whole = whole.items[0]
-    shut = unfold(
-        whole,
-        {op: row["ms"] for op, row in outline.ops.items()},
-        _SMALL if len(outline.ops) <= _SMALL else _OPEN_AT_FIRST,
-    )
-    hidden = {id(inner) for item in shut if isinstance(item, Scope) for inner in item.walk()}
+    vertices, edges = outline.arrange(outline.root.ops)
+    node_indexes = {node.name: index for index, node in enumerate(capture.nodes)}
+    closed_ids = _closed_scope_ids(outline)
     boxes: list[dict[str, Any]] = []
 
-    def add(row: Vertex, parent: int, is_open: bool = False) -> int:
-        nodes = [] if row["kind"] == "scope" else [numbers[name] for name in row["nodes"]]
-        boxes.append({**row, "nodes": nodes, "node_types": None, "parent": parent, "open": is_open})
+    def add_box(vertex: Vertex, parent: int, is_open: bool = False) -> int:
+        nodes = [] if vertex["kind"] == "scope" else [node_indexes[name] for name in vertex["nodes"]]
+        boxes.append({**vertex, "nodes": nodes, "node_types": None, "parent": parent, "open": is_open})
         return len(boxes) - 1
 
-    def visit(scope: Scope, parent: int) -> None:
-        for item in _parts(scope):
+    def add_items(scope: Scope, parent: int) -> None:
+        for item in map(_unwrapped, scope.items):
             if isinstance(item, Scope):
-                row = closed(item, [outline.ops[op] for op in item.ops])
-                visit(item, add(row, parent, id(item) not in hidden))
+                box = add_box(scope_vertex(item, outline.ops), parent, is_open=id(item) not in closed_ids)
+                add_items(item, box)
             else:
-                add(outline.ops[item], parent)
+                add_box(outline.ops[item], parent)
 
-    visit(outline.root, -1)
-    for row in (row for row in rows if row["kind"] != "op"):
-        add(row, -1)
-    places = {box["id"]: index for index, box in enumerate(boxes)}
-    return {"boxes": boxes, "edges": _lifted(edges, places, [box["parent"] for box in boxes])}
+    add_items(outline.root, _NO_PARENT)
+    for vertex in vertices:
+        if vertex["kind"] != "op":  # It is an input or an output.
+            add_box(vertex, _NO_PARENT)
+    return {"boxes": boxes, "edges": _lift_edges(edges, boxes)}

@@ -1,121 +1,209 @@
-"""Each stage's lines with their time, nodes, origins and changes."""
+"""Packs each stage's lines for the page, with their time, nodes, origins and changes.
+
+A page has hundreds of thousands of lines, so they are handled as columns, with `zip` and `map`.
+"""
 
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from opblame.analysis.page.selection import Selection
-from opblame.analysis.stages.line_diff import line_numbers, opcodes
+from opblame.analysis.stages.line_diff import diff_opcodes, line_numbers
 from opblame.analysis.time.projection import place_times
-from opblame.analysis.totals import owners
+from opblame.analysis.totals import charged_nodes
 from opblame.build.attribution import has_origins
 from opblame.model.capture import Capture
-from opblame.model.compilation import ASM, Edit, Line, Listing, Stage
+from opblame.model.compilation import ASM, Code, Edit, Line, Listing, Ranges, Stage
 
-LONGEST_LINE, _IN_SIGHT = 1000, 28
-_NOTHING = Line("")
-_MARKS = {None: " ", "exact": "e", "inferred": "i", "guessed": "g"}
+MAX_LINE_LENGTH = 1000
+_VISIBLE_COLUMNS = 28
+"""An op that starts further right than this is taken to be out of sight in a pane."""
+_SAMPLED_LINES = 200
+"""This many lines at the top of a stage decide whether its ops are in sight."""
+_CACHED_STAGES = 8
+_MS_DIGITS = 7
+_BLANK_LINE = Line("")
+_BASIS_LETTERS = {None: " ", "exact": "e", "inferred": "i", "guessed": "g"}
+
+
+class _KeptLines(NamedTuple):
+    """Holds the lines of a stage that are in the page, in rising order."""
+
+    numbers: Sequence[int] = ()
+    texts: Sequence[str] = ()
+
+
+class _Removal(NamedTuple):
+    """Describes a run of lines that a stage removed. The page reads it as an array."""
+
+    above_line: int
+    """The page shows the run above this line of the new stage."""
+    stage: str | None
+    """The lines were last in this stage. It is None if the page lacks them there."""
+    lines: list[int] | list[str]
+    """These are their numbers in `stage`, or else their texts."""
+
+
+class _NodeSets:
+    """Numbers the distinct sets of nodes in a stage, so that the page stores each set once."""
+
+    def __init__(self) -> None:
+        self.numbers: dict[tuple[int, ...], int] = {(): 0}
+
+    def number(self, nodes: tuple[int, ...]) -> int:
+        """Returns the set's number."""
+        return self.numbers.setdefault(nodes, len(self.numbers))
+
+    def number_all(self, column: Sequence[tuple[int, ...]]) -> list[int]:
+        """Returns the number of each line's set."""
+        # Lines share their tuples, which can be long, so each tuple is found by identity and hashed once.
+        tuples_by_id = dict(zip(map(id, column), column, strict=True))
+        numbers_by_id = {key: self.number(nodes) for key, nodes in tuples_by_id.items()}
+        return list(map(numbers_by_id.__getitem__, map(id, column)))
 
 
 class StageWriter:
+    """Packs the stages in order, so that each can refer to lines of the earlier ones."""
+
     def __init__(self, capture: Capture, selection: Selection) -> None:
-        self._capture, self._selection = capture, selection
-        self._texts: dict[str, tuple[Sequence[int], Sequence[str]]] = {}
-        self._whole = lru_cache(8)(capture.texts)
+        self._capture = capture
+        self._selection = selection
+        self._kept_lines: dict[str, _KeptLines] = {}
+        self._all_texts = lru_cache(_CACHED_STAGES)(capture.texts)
         self.cut_lines = 0
+        """This many lines were longer than `MAX_LINE_LENGTH`."""
 
     def stages(self) -> Iterator[tuple[Stage, dict[str, Any] | None]]:
-        """In their order. None for one of which nothing is kept."""
+        """Yields each stage with its data, or with None if nothing of it is kept."""
         for stage in self._capture.stages.values():
-            edits = self._selection.edits.get(stage.name)
-            yield stage, None if edits == [] else self._stage(stage, edits)
+            kept_edits = self._selection.edits.get(stage.name)
+            if kept_edits == []:
+                yield stage, None
+            else:
+                yield stage, self._pack(stage.name, kept_edits)
 
-    def _stage(self, stage: Stage, kept: list[Edit] | None) -> dict[str, Any]:
-        capture, name = self._capture, stage.name
+    def _pack(self, stage: str, kept_edits: list[Edit] | None) -> dict[str, Any]:
+        """Returns the data of a stage. `kept_edits` is None if the whole stage is kept."""
+        capture = self._capture
         numbers: Sequence[int]
-        if kept is None:
-            listing = capture.listing(name)
-            lines, numbers = listing.lines, range(1, len(listing) + 1)
+        if kept_edits is None:
+            listing = capture.listing(stage)
+            lines = listing.lines
+            numbers = range(1, len(listing) + 1)
+            edits = capture.edits(stage)
         else:
-            numbers = sorted({number for edit in kept for number in line_numbers(edit.lines)})
-            lines, listing = capture.lines(name, numbers), Listing([_NOTHING] * max(numbers, default=0))
-            for number, line in zip(numbers, lines, strict=True):
-                listing.lines[number - 1] = line
-        texts, ops, _, _, origins, bases, nodes = zip(*lines, strict=True) if lines else [()] * 7
-        self._texts[name] = numbers, texts
-        sets: dict[tuple[int, ...], int] = {(): 0}
-        # Lines share their tuples, which can be long, so those go by identity first.
-        known = {
-            key: sets.setdefault(own, len(sets))
-            for key, own in dict(zip(map(id, nodes), nodes, strict=True)).items()
-        }
-        placed = place_times(capture, name, listing).times
+            numbers = sorted({number for edit in kept_edits for number in line_numbers(edit.lines)})
+            lines = capture.lines(stage, numbers)
+            listing = _sparse_listing(numbers, lines)
+            edits = kept_edits
+        columns = zip(*lines, strict=True) if lines else [()] * len(Line._fields)
+        texts, ops, _parents, _weights, origins, bases, nodes = columns
+        self._kept_lines[stage] = _KeptLines(numbers, texts)
+
+        node_sets = _NodeSets()
         data = {
-            "numbers": None if kept is None else numbers,
-            "texts": self._shortened(texts),
-            "tags": ops if _hide_their_ops(texts, ops) else None,
+            "headings": [],
+            "numbers": None if kept_edits is None else numbers,
+            "texts": self._cut_long_lines(texts),
+            "tags": ops if _are_ops_out_of_sight(texts, ops) else None,
             "origins": origins,
-            "bases": "".join(map(_MARKS.__getitem__, bases)),
-            "nodes": list(map(known.__getitem__, map(id, nodes))),
+            "bases": "".join(map(_BASIS_LETTERS.__getitem__, bases)),
+            "nodes": node_sets.number_all(nodes),
             "times": [
-                (time.line, round(time.ms, 7), sets.setdefault(owners(capture, time), len(sets)))
-                for time in placed
+                (time.line, round(time.ms, _MS_DIGITS), node_sets.number(charged_nodes(capture, time)))
+                for time in place_times(capture, stage, listing).times
             ],
-            **self._changes(name, capture.edits(name) if kept is None else kept),
+            **self._changes(stage, edits),
+            "sets": list(node_sets.numbers),
+            "linked": stage != ASM or has_origins(capture),
         }
-        if name == ASM and (code := capture.code):
-            width = len(f"{max(code.addresses, default=0):x}")
-            data["texts"] = [
-                f"{address:{width}x}  {text}" for address, text in zip(code.addresses, texts, strict=True)
-            ]
-            data["headings"] = [(kernel.first, kernel.name) for kernel in code.kernels]
-        return {"headings": [], **data, "sets": list(sets), "linked": name != ASM or has_origins(capture)}
+        if stage == ASM and capture.code:
+            data["texts"] = _with_addresses(capture.code, texts)
+            data["headings"] = [(kernel.first, kernel.name) for kernel in capture.code.kernels]
+        return data
 
-    def _shortened(self, texts: Sequence[str]) -> Sequence[str]:
-        if max(map(len, texts), default=0) <= LONGEST_LINE:
+    def _cut_long_lines(self, texts: Sequence[str]) -> Sequence[str]:
+        if max(map(len, texts), default=0) <= MAX_LINE_LENGTH:
             return texts
-        self.cut_lines += sum(len(text) > LONGEST_LINE for text in texts)
-        return [text if len(text) <= LONGEST_LINE else f"{text[:LONGEST_LINE]}…" for text in texts]
+        self.cut_lines += sum(len(text) > MAX_LINE_LENGTH for text in texts)
+        return [text if len(text) <= MAX_LINE_LENGTH else f"{text[:MAX_LINE_LENGTH]}…" for text in texts]
 
-    def _known(self, stage: str, wanted: list[int]) -> list[str] | None:
-        numbers, texts = self._texts.get(stage, ((), ()))
+    def _kept_texts(self, stage: str, wanted: list[int]) -> list[str] | None:
+        """Returns the texts of these lines, or None if the page lacks any of them."""
+        numbers, texts = self._kept_lines.get(stage, _KeptLines())
+        # If the lines lie together, one slice has them all.
         start = bisect_left(numbers, wanted[0]) if wanted else 0
         if list(numbers[start : start + len(wanted)]) == wanted:
             return list(texts[start : start + len(wanted)])
-        places = [bisect_left(numbers, number) for number in wanted]
-        are_there = all(at < len(numbers) and numbers[at] == n for at, n in zip(places, wanted, strict=True))
-        return [texts[at] for at in places] if are_there else None
+        wanted_texts = []
+        for number in wanted:
+            position = bisect_left(numbers, number)
+            if position == len(numbers) or numbers[position] != number:
+                return None
+            wanted_texts.append(texts[position])
+        return wanted_texts
 
     def _changes(self, stage: str, edits: list[Edit]) -> dict[str, Any]:
-        """A removed line is named by its place in the stage before, unless the page lacks that."""
-        added: list[tuple[int, int]] = []
-        removed: list[tuple[int, str | None, list[int] | list[str]]] = []
+        """Returns the ranges of lines that the stage added, and the runs of lines that it removed."""
+        added: Ranges = []
+        removed: list[_Removal] = []
         for edit in edits:
-            before, after = line_numbers(edit.before_lines) if edit.before else [], line_numbers(edit.lines)
-            known = self._known(edit.before or "", before)
-            old = known or [self._whole(edit.before or "")[number - 1] for number in before]
-            for tag, old_start, old_end, start, end in opcodes(old, self._known(stage, after) or []):
-                if tag != "equal" and end > start:
-                    added += _runs(after[start:end])
-                if tag != "equal" and old_end > old_start:
-                    at = after[start] if start < len(after) else after[-1] + 1 if after else 1
-                    part = slice(old_start, old_end)
-                    removed.append(
-                        (at, None, list(self._shortened(old[part])))
-                        if known is None
-                        else (at, edit.before, before[part])
-                    )
+            old_stage = edit.before or ""
+            old_numbers = line_numbers(edit.before_lines) if edit.before else []
+            new_numbers = line_numbers(edit.lines)
+            old_texts = self._kept_texts(old_stage, old_numbers)
+            is_old_in_page = old_texts is not None
+            if old_texts is None:
+                all_texts = self._all_texts(old_stage)
+                old_texts = [all_texts[number - 1] for number in old_numbers]
+            new_texts = self._kept_texts(stage, new_numbers) or []
+
+            for tag, old_start, old_end, new_start, new_end in diff_opcodes(old_texts, new_texts):
+                if tag == "equal":
+                    continue
+                if new_end > new_start:
+                    added += _as_ranges(new_numbers[new_start:new_end])
+                if old_end > old_start:
+                    above_line = _line_at(new_numbers, new_start)
+                    if is_old_in_page:
+                        removed.append(_Removal(above_line, edit.before, old_numbers[old_start:old_end]))
+                    else:
+                        texts = self._cut_long_lines(old_texts[old_start:old_end])
+                        removed.append(_Removal(above_line, None, list(texts)))
         return {"added": added, "removed": removed}
 
 
-def _hide_their_ops(texts: Sequence[str], ops: Sequence[str]) -> bool:
-    """Whether long names push most lines' ops out of a pane."""
-    columns = [text.lstrip().find(f"= {op}(") for text, op in zip(texts[:200], ops, strict=False) if op]
-    return 2 * sum(column > _IN_SIGHT for column in columns) > len(columns)
+def _sparse_listing(numbers: Sequence[int], lines: list[Line]) -> Listing:
+    """Returns a listing with these lines at their numbers, and blank lines between."""
+    all_lines = [_BLANK_LINE] * max(numbers, default=0)
+    for number, line in zip(numbers, lines, strict=True):
+        all_lines[number - 1] = line
+    return Listing(all_lines)
 
 
-def _runs(numbers: list[int]) -> list[tuple[int, int]]:
+def _with_addresses(code: Code, texts: Sequence[str]) -> list[str]:
+    width = len(f"{max(code.addresses, default=0):x}")
+    return [f"{address:{width}x}  {text}" for address, text in zip(code.addresses, texts, strict=True)]
+
+
+def _are_ops_out_of_sight(texts: Sequence[str], ops: Sequence[str]) -> bool:
+    """Says whether long names of results push the ops of most lines out of a pane."""
+    sample = zip(texts[:_SAMPLED_LINES], ops, strict=False)
+    columns = [text.lstrip().find(f"= {op}(") for text, op in sample if op]
+    out_of_sight = sum(column > _VISIBLE_COLUMNS for column in columns)
+    return out_of_sight > len(columns) / 2
+
+
+def _line_at(numbers: list[int], position: int) -> int:
+    """Returns the line at a position in `numbers`. Past their end, that is the line after the last."""
+    if position < len(numbers):
+        return numbers[position]
+    return numbers[-1] + 1 if numbers else 1
+
+
+def _as_ranges(numbers: list[int]) -> Ranges:
+    """Returns one range if the lines are consecutive, or else a range for each."""
     if numbers[-1] - numbers[0] == len(numbers) - 1:
         return [(numbers[0], numbers[-1])]
     return [(number, number) for number in numbers]

@@ -1,1 +1,1 @@
-"""What the compiler did, stage by stage."""
+"""Says what the compiler did, stage by stage."""

@@ -1,200 +1,274 @@
-"""A graph beside its schedule, with every op and every instruction accounted for."""
+"""Answers `show --with`: a graph beside its schedule, with every op and every instruction accounted for.
+
+The graph is the left side, and its lines are called ops. The schedule is the right side, and its lines are
+called instructions. Both go by their line numbers, and 0 means none.
+"""
 
 from collections import Counter
 from typing import NamedTuple
 
 from opblame.analysis.coverage import Coverage
 from opblame.analysis.results.memory import Levels, PairedRow, Relation
-from opblame.analysis.stages.line_pairs import Pairing, by_nodes, paired
+from opblame.analysis.stages.line_pairs import Pairing, pair_lines, pair_with_source
 from opblame.analysis.targets import find_nodes, find_stage
 from opblame.analysis.time.projection import place_times
-from opblame.analysis.totals import names, timed
+from opblame.analysis.totals import node_names, timed_result
 from opblame.model.capture import Capture
 from opblame.model.compilation import GRAPH, SCHEDULE, SOURCE, Basis, Line, Listing
 from opblame.model.errors import OpblameError
 from opblame.model.op_kinds import is_control, is_view, manages_memory
 from opblame.model.sums import summed
 
-_NOTHING = Line("")
+_BLANK_LINE = Line("")
 
 
-class _Side(NamedTuple):
+class _InstructionTime(NamedTuple):
+    line: int
+    basis: Basis | None
+    ms: float
+
+
+class _Schedule(NamedTuple):
+    """Holds the right side: the schedule, or whatever is shown in its place."""
+
     name: str
     listing: Listing
     pairing: Pairing
-    times: list[tuple[int, Basis | None, float]]
-    """Each with its line."""
+    """Gives the lines of the left side that each instruction came from."""
+    times: list[_InstructionTime]
     inserted: set[int]
+    """These instructions are work that the compiler added."""
 
 
-def _stage_side(capture: Capture, left: str, name: str) -> _Side:
-    listing, base = capture.listing(name), capture.stages[name].base
-    sites = {launch.site for launch in capture.launches if launch.inserted}
-    inserted = {
-        number
-        for number, line in listing
-        if (name, number) in sites or any((base, origin) in sites for origin in line.origins)
-    }
-    times: list[tuple[int, Basis | None, float]] = [
-        (time.line, time.basis, time.ms) for time in place_times(capture, name).times
-    ]
-    return _Side(name, listing, paired(capture, left, name), times, inserted)
+class _Pair(NamedTuple):
+    """Sets an op beside an instruction. One of the two may be 0."""
+
+    op: int
+    instruction: int
+    relation: Relation
 
 
-def _launch_side(capture: Capture) -> _Side:
-    launches = list(enumerate(capture.launches, 1))
-    listing = Listing(
-        [Line(each.name, each.type, basis=each.basis, nodes=each.nodes) for _, each in launches]
-    )
-    times = [(number, each.basis, capture.launch_times[number - 1].ms) for number, each in launches]
-    inserted = {number for number, each in launches if each.inserted}
-    return _Side("launches", listing, by_nodes(capture, listing), times, inserted)
+def _schedule_from_stage(capture: Capture, left_stage: str, stage: str) -> _Schedule:
+    listing = capture.listing(stage)
+    base = capture.stages[stage].base
+    inserted_sites = {launch.site for launch in capture.launches if launch.inserted}
+    inserted = set()
+    for number, line in listing:
+        if (stage, number) in inserted_sites or any((base, at) in inserted_sites for at in line.origins):
+            inserted.add(number)
+    times = [_InstructionTime(time.line, time.basis, time.ms) for time in place_times(capture, stage).times]
+    return _Schedule(stage, listing, pair_lines(capture, left_stage, stage), times, inserted)
 
 
-def _sides(capture: Capture, word: str, other: str, notes: list[str]) -> tuple[str, _Side]:
-    left = word if word == GRAPH else find_stage(capture, word)
-    if left not in (SOURCE, GRAPH) or other != SCHEDULE:
+def _schedule_from_launches(capture: Capture) -> _Schedule:
+    """Makes up a schedule with one instruction for each launch."""
+    lines = []
+    times = []
+    inserted = set()
+    for index, launch in enumerate(capture.launches):
+        number = index + 1
+        lines.append(Line(launch.name, launch.type, basis=launch.basis, nodes=launch.nodes))
+        times.append(_InstructionTime(number, launch.basis, capture.launch_times[index].ms))
+        if launch.inserted:
+            inserted.add(number)
+    listing = Listing(lines)
+    return _Schedule("launches", listing, pair_with_source(capture, listing), times, inserted)
+
+
+def _choose_sides(capture: Capture, word: str, other: str, notes: list[str]) -> tuple[str, _Schedule]:
+    """Returns the left side's stage and the right side. A note says where one had to be substituted."""
+    left_stage = word if word == GRAPH else find_stage(capture, word)
+    if left_stage not in (SOURCE, GRAPH) or other != SCHEDULE:
         raise OpblameError(
-            f"cannot set {word} beside {other}", "use `graph --with schedule` or `source --with schedule`"
+            f"cannot show {word} beside {other}", "use `graph --with schedule` or `source --with schedule`"
         )
-    if left not in capture.stages:
-        left = SOURCE
-        notes.append("the capture has no optimised graph, so `source` stands for it")
+    if left_stage not in capture.stages:
+        left_stage = SOURCE
+        notes.append("the capture has no optimised graph, so `source` is shown instead")
     if SCHEDULE in capture.stages:
-        return left, _stage_side(capture, left, SCHEDULE)
+        return left_stage, _schedule_from_stage(capture, left_stage, SCHEDULE)
     if capture.launches:
-        notes.append("the capture has no schedule, so its launches stand for it")
-        return SOURCE, _launch_side(capture)
-    whole = [name for name, stage in capture.stages.items() if stage.whole and stage.kind != "asm"]
-    if whole[-1] == SOURCE:
+        notes.append("the capture has no schedule, so its launches are shown instead")
+        return SOURCE, _schedule_from_launches(capture)
+
+    whole_stages = [name for name, stage in capture.stages.items() if stage.whole and stage.kind != "asm"]
+    last_stage = whole_stages[-1]
+    if last_stage == SOURCE:
         raise OpblameError(
-            "the capture has one stage, and nothing to set beside it",
+            "the capture has one stage, and nothing to show beside it",
             "import the later IR, or a profile, along with it",
         )
-    left = SOURCE if whole[-1] == left else left
-    notes.append(f"the capture has no schedule, so its last stage, {whole[-1]}, stands for it")
-    return left, _stage_side(capture, left, whole[-1])
+    if last_stage == left_stage:
+        left_stage = SOURCE
+    notes.append(f"the capture has no schedule, so its last stage, {last_stage}, is shown instead")
+    return left_stage, _schedule_from_stage(capture, left_stage, last_stage)
 
 
 def _op_lines(capture: Capture, stage: str) -> list[int]:
-    """Of the dataflow, which lacks what a listing has inside a fusion."""
-    graph = capture.graph(stage) if stage != SOURCE else None
-    lines = (op.line for _, op in graph.walk()) if graph else (node.line for node in capture.nodes)
-    return sorted(set(lines) - {0})
+    """Returns the lines of the dataflow's ops. A listing has more: those inside a fusion."""
+    graph = None if stage == SOURCE else capture.graph(stage)
+    lines = {op.line for _, op in graph.walk()} if graph else {node.line for node in capture.nodes}
+    return sorted(lines - {0})
 
 
-def _hidden_lines(capture: Capture) -> set[int]:
+def _unmatched_node_lines(capture: Capture) -> set[int]:
     """Returns the lines of the nodes that are in no launch, and may have run all the same."""
-    coverage, launched = Coverage(capture), {node for launch in capture.launches for node in launch.nodes}
-    return {node.line for i, node in enumerate(capture.nodes) if i not in launched and coverage.may_hide(i)}
+    coverage = Coverage(capture)
+    launched = {node for launch in capture.launches for node in launch.nodes}
+    return {
+        node.line
+        for index, node in enumerate(capture.nodes)
+        if index not in launched and coverage.may_hide(index)
+    }
 
 
-def _node_fates(capture: Capture, right: _Side, work: Pairing) -> dict[str, list[str]]:
-    computing = [right.listing[number].nodes for number in work if number not in right.inserted]
-    counts = Counter(node for nodes in computing for node in nodes)
-    fused = {node for nodes in computing if len(nodes) > 1 for node in nodes}
-    found: dict[str, list[str]] = {}
+def _relation(is_fused: bool, instruction_count: int) -> Relation:
+    """Says what became of an op or a node that has at least one instruction."""
+    if is_fused:
+        return "fused"
+    return "lowered" if instruction_count > 1 else "kept"
+
+
+def _nodes_by_fate(capture: Capture, schedule: _Schedule, computing: Pairing) -> dict[str, list[str]]:
+    """Groups the names of the model's nodes by what became of them in the schedule."""
+    node_groups = [schedule.listing[number].nodes for number in computing if number not in schedule.inserted]
+    instruction_counts = Counter(node for nodes in node_groups for node in nodes)
+    fused = {node for nodes in node_groups if len(nodes) > 1 for node in nodes}
+    by_fate: dict[str, list[str]] = {}
     for index, node in enumerate(capture.nodes):
-        if counts[index]:
-            fate = "fused" if index in fused else "lowered" if counts[index] > 1 else "kept"
+        fate: str
+        if instruction_counts[index]:
+            fate = _relation(index in fused, instruction_counts[index])
+        elif node.fate:
+            fate = node.fate
         else:
-            fate = node.fate or ("view" if is_view(node.type) else "absent")
-        found.setdefault(fate, []).append(node.name)
-    return found
+            fate = "view" if is_view(node.type) else "absent"
+        by_fate.setdefault(fate, []).append(node.name)
+    return by_fate
 
 
-class _Accounts:
-    def __init__(self, left: Listing, ops: list[int], right: _Side, hidden: set[int]) -> None:
-        """`hidden` has the ops that may run as a part of an instruction that is not tied to them."""
-        self._hidden = hidden
-        known, lines = set(ops), right.listing
-        self.origins = {n: tuple(filter(known.__contains__, own)) for n, own in right.pairing.items()}
-        timed_lines = {line for line, _, _ in right.times}
-        self.work = {
-            number: own
-            for number, own in self.origins.items()
-            if not manages_memory(lines[number].op)
-            and (number in timed_lines or not is_control(lines[number].op))
-        }
-        self._lines = lines
-        self._counts = Counter(op for own in self.work.values() for op in own)
-        self._fused = {op for own in self.work.values() if len(own) > 1 for op in own}
-        # What takes or returns storage has the origins of all its users, and stands for none of them.
-        self.views = {
-            number: own
-            for number, own in self.origins.items()
-            if manages_memory(lines[number].op) and len(own) == 1 and "alloc" not in lines[number].op
-        }
-        self._viewed = {op for op in ops if is_view(left[op].op)}
+class _Correspondence:
+    """Says how each op of the left side and each instruction of the right side relate."""
 
-    def of_op(self, op: int) -> Relation:
-        if not self._counts[op]:
-            if op in self._viewed:
-                return "view"
-            return "unknown" if op in self._hidden else "removed"
-        return "fused" if op in self._fused else "lowered" if self._counts[op] > 1 else "kept"
+    def __init__(self, left: Listing, ops: list[int], schedule: _Schedule, unmatched_ops: set[int]) -> None:
+        """`unmatched_ops` may run as a part of an instruction that is not matched to them."""
+        self._left = left
+        self._ops = ops
+        self._schedule = schedule
+        self._unmatched_ops = unmatched_ops
+        self.instructions = list(schedule.pairing)
+        self.computing: Pairing = {}
+        """Gives the ops of each instruction that does work."""
+        self._views: Pairing = {}
+        """Gives the one op of each instruction that only reinterprets a buffer."""
 
-    def of_instruction(self, number: int) -> Relation:
-        if number not in self.work:
-            return "memory" if manages_memory(self._lines[number].op) else "control"
-        own = self.work[number]
-        if not own:
-            return "unknown" if self._hidden else "added"
-        if len(own) > 1:
-            return "fused"
-        return "lowered" if self._counts[own[0]] > 1 else "kept"
+        op_set = set(ops)
+        timed_lines = {time.line for time in schedule.times}
+        for number, lines in schedule.pairing.items():
+            origins = tuple(line for line in lines if line in op_set)
+            opcode = schedule.listing[number].op
+            if manages_memory(opcode):
+                # An allocation or a deallocation has the origins of all its users, and stands for none.
+                if len(origins) == 1 and "alloc" not in opcode:
+                    self._views[number] = origins
+            elif number in timed_lines or not is_control(opcode):
+                self.computing[number] = origins
 
-    def pairs(self, ops: list[int]) -> list[tuple[int, int, Relation]]:
-        """In the schedule's order. An op without an instruction follows the op before it."""
-        keyed: list[tuple[tuple[int, int], tuple[int, int, Relation]]] = []
-        last: dict[int, int] = {}
-        for number in self.origins:
-            for op in self.work.get(number) or self.views.get(number) or (0,):
-                keyed.append(((number, 0), (op, number, self.of_instruction(number))))
-                last[op] = number
-        place = 0
-        for op in ops:
-            place = last.get(op, place)
-            if op not in last:
-                keyed.append(((place, op), (op, 0, self.of_op(op))))
-        return [pair for _, pair in sorted(keyed, key=lambda each: each[0])]
+        self._instruction_counts = Counter(op for origins in self.computing.values() for op in origins)
+        self._fused_ops = {op for origins in self.computing.values() if len(origins) > 1 for op in origins}
+
+    def relation_of_op(self, op: int) -> Relation:
+        """Says what became of an op."""
+        if self._instruction_counts[op]:
+            return _relation(op in self._fused_ops, self._instruction_counts[op])
+        if is_view(self._left[op].op):
+            return "view"
+        return "unknown" if op in self._unmatched_ops else "removed"
+
+    def relation_of_instruction(self, number: int) -> Relation:
+        """Says what an instruction is there for."""
+        if number not in self.computing:
+            return "memory" if manages_memory(self._schedule.listing[number].op) else "control"
+        origins = self.computing[number]
+        if not origins:
+            return "unknown" if self._unmatched_ops else "added"
+        return _relation(len(origins) > 1, self._instruction_counts[origins[0]])
+
+    def pairs(self) -> list[_Pair]:
+        """Returns the pairs in the schedule's order. An op with no instruction follows the op before it."""
+        by_instruction: dict[int, list[_Pair]] = {0: []}
+        last_instruction_of_op: dict[int, int] = {}
+        for number in self.instructions:
+            ops = self.computing.get(number) or self._views.get(number) or (0,)
+            relation = self.relation_of_instruction(number)
+            by_instruction[number] = [_Pair(op, number, relation) for op in ops]
+            last_instruction_of_op.update(dict.fromkeys(ops, number))
+        previous = 0
+        for op in self._ops:
+            if op in last_instruction_of_op:
+                previous = last_instruction_of_op[op]
+            else:
+                by_instruction[previous].append(_Pair(op, 0, self.relation_of_op(op)))
+        return [pair for number in sorted(by_instruction) for pair in by_instruction[number]]
+
+    def lines(self, pair: _Pair) -> tuple[Line, Line]:
+        """Returns the left and the right line of a pair."""
+        left = self._left[pair.op] if pair.op else _BLANK_LINE
+        right = self._schedule.listing[pair.instruction] if pair.instruction else _BLANK_LINE
+        return left, right
+
+    def stands_for_ops(self, instruction: int) -> bool:
+        """Says whether an instruction computes or is a view, so that its nodes are those of its row."""
+        return instruction in self.computing or instruction in self._views
 
 
 def levels(capture: Capture, word: str, other: str, node: str | None, limit: int | None) -> Levels:
+    """Returns the stage that `word` names beside the stage `other`, or only the rows of `node`."""
     notes: list[str] = []
-    stage, right = _sides(capture, word, other, notes)
-    left, ops = capture.listing(stage), _op_lines(capture, stage)
-    accounts = _Accounts(left, ops, right, _hidden_lines(capture) if stage == SOURCE else set())
-    target, wanted = find_nodes(capture, node) if node else (None, set())
-    ms = summed((line, ms) for line, _, ms in right.times)
+    stage, schedule = _choose_sides(capture, word, other, notes)
+    ops = _op_lines(capture, stage)
+    unmatched_ops = _unmatched_node_lines(capture) if stage == SOURCE else set()
+    correspondence = _Correspondence(capture.listing(stage), ops, schedule, unmatched_ops)
+    target, wanted_nodes = find_nodes(capture, node) if node else (None, set())
+
+    # An instruction's first row takes its time out of here. What remains is in no row.
+    unshown_ms = summed((time.line, time.ms) for time in schedule.times)
     rows: list[PairedRow] = []
-    for op, number, relation in accounts.pairs(ops):
-        ours, theirs = left[op] if op else _NOTHING, right.listing[number] if number else _NOTHING
-        is_own = number in accounts.work or number in accounts.views
-        nodes = theirs.nodes if is_own else ours.nodes
-        if (target is None or not wanted.isdisjoint(nodes)) and (limit is None or len(rows) < limit):
-            rows.append(
-                {
-                    "line": op,
-                    "text": ours.text.strip(),
-                    "with_line": number,
-                    "with_text": theirs.text.strip(),
-                    "relation": relation,
-                    "ms": ms.pop(number, 0.0),
-                    "nodes": names(capture, nodes),
-                    "basis": theirs.basis if is_own else ours.basis,
-                    "inserted": number in right.inserted,
-                }
-            )
+    for pair in correspondence.pairs():
+        if limit is not None and len(rows) >= limit:
+            break
+        left, right = correspondence.lines(pair)
+        subject = right if correspondence.stands_for_ops(pair.instruction) else left
+        if target and wanted_nodes.isdisjoint(subject.nodes):
+            continue
+        rows.append(
+            {
+                "line": pair.op,
+                "text": left.text.strip(),
+                "with_line": pair.instruction,
+                "with_text": right.text.strip(),
+                "relation": pair.relation,
+                "ms": unshown_ms.pop(pair.instruction, 0.0),
+                "nodes": node_names(capture, subject.nodes),
+                "basis": subject.basis,
+                "inserted": pair.instruction in schedule.inserted,
+            }
+        )
+    if len(rows) == limit:
+        notes.append("any further rows are not shown; their time counts as elsewhere")
+
+    shown = [(time.basis, time.ms) for time in schedule.times if time.line not in unshown_ms]
     result: Levels = {
-        **timed(capture, ((basis, t) for line, basis, t in right.times if line not in ms), sum(ms.values())),
+        **timed_result(capture, shown, sum(unshown_ms.values())),
         "stage": stage,
-        "with_stage": right.name,
+        "with_stage": schedule.name,
         "node": target.name if target else None,
-        "ops": dict(Counter(map(accounts.of_op, ops))),
-        "instructions": dict(Counter(map(accounts.of_instruction, accounts.origins))),
-        "nodes": _node_fates(capture, right, accounts.work),
+        "ops": dict(Counter(map(correspondence.relation_of_op, ops))),
+        "instructions": dict(
+            Counter(map(correspondence.relation_of_instruction, correspondence.instructions))
+        ),
+        "nodes": _nodes_by_fate(capture, schedule, correspondence.computing),
         "rows": rows,
     }
-    result["notes"] += notes + ["further rows count as elsewhere"] * (len(rows) == limit)
+    result["notes"] += notes
     return result

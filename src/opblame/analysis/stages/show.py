@@ -1,134 +1,144 @@
-"""A stage's lines with the time beside each: all of them, one node's, the hot ones, or the changed ones."""
+"""Answers `show`: a stage's lines with the time beside each.
 
-from bisect import bisect_right
+It lists all the lines, one node's, the hot ones, or the changed ones.
+"""
+
 from collections.abc import Iterable
 
-from opblame.analysis.results.stages import LineRef, Show, ShowRow
-from opblame.analysis.targets import find_nodes, find_stage
+from opblame.analysis.results.stages import Show, ShowRow
+from opblame.analysis.stages.listing_rows import RowBuilder
+from opblame.analysis.targets import Target, find_nodes, find_stage
 from opblame.analysis.time.projection import place_times
-from opblame.analysis.totals import ms_by_line, names, remarks_by_line, timed
-from opblame.build.attribution import MIN_SAMPLES, chain, has_origins
+from opblame.analysis.totals import ms_by_line, node_names, remarks_by_line, sum_ms, timed_result
+from opblame.build.attribution import MIN_SAMPLES, has_origins
 from opblame.model.capture import Capture
-from opblame.model.compilation import ASM, GRAPH, SOURCE, Line, Listing
+from opblame.model.compilation import ASM, GRAPH, SOURCE, Listing, Stage
 from opblame.model.errors import OpblameError
 from opblame.model.timing import LineTime
 
 
-class RowMaker:
-    """Rows of one stage. Each instruction comes with the line of stage `ir` that produced it.
-
-    A line of a shared kernel names the nodes of all its users, or only those among `nodes`.
-    """
-
-    def __init__(self, capture: Capture, stage: str, ir: str | None = None, nodes: set[int] | None = None):
-        self._capture, self._wanted = capture, nodes or set()
-        self._listing = capture.listing(stage)
-        self._names: dict[tuple[int, ...], list[str]] = {}
-        self._code = capture.code if stage == ASM else None
-        self._firsts = [kernel.first for kernel in self._code.kernels] if self._code else []
-        self._refs: dict[tuple[int, ...], LineRef | None] = {(): None}
-        self._way: list[str] = []
-        if self._code:
-            earlier = chain(capture, ASM)[:-1]
-            ir = find_stage(capture, ir) if ir else earlier[-1]
-            if ir not in earlier:
-                raise OpblameError(
-                    f"instructions are not tied line by line to {ir}", f"use one of: {', '.join(earlier)}"
-                )
-            self._way = earlier[earlier.index(ir) :][::-1]
-        self._way_listings = [capture.listing(name) for name in self._way]
-
-    def plain(self, number: int, line: Line, ms: float = 0.0) -> ShowRow:
-        if line.nodes not in self._names:
-            own = [node for node in line.nodes if node in self._wanted]
-            self._names[line.nodes] = names(self._capture, own or line.nodes)
-        nodes, origins = self._names[line.nodes], list(line.origins)
-        return {
-            "line": number,
-            "text": line.text,
-            "ms": ms,
-            "nodes": nodes,
-            "origins": origins,
-            "basis": line.basis,
-        }
-
-    def row(self, number: int, ms: float) -> ShowRow:
-        line = self._listing[number]
-        row = self.plain(number, line, ms)
-        if code := self._code:
-            row["address"], row["bytes"] = hex(code.addresses[number - 1]), code.encodings[number - 1]
-            row["kernel"] = code.kernels[bisect_right(self._firsts, number) - 1].name
-            if line.origins not in self._refs:
-                self._refs[line.origins] = self._produced_by(line.origins)
-            row["ir"] = self._refs[line.origins]
-        return row
-
-    def _produced_by(self, origins: tuple[int, ...]) -> LineRef | None:
-        """In a shared kernel, the wanted node's own line; if none is wanted, the first user's."""
-        for listing in self._way_listings:
-            own = [origin for origin in origins if not self._wanted.isdisjoint(listing[origin].nodes)]
-            if not (number := listing.leading(own or origins)):
-                return None
-            origins = listing[number].origins
-        return {"stage": self._way[-1], "line": number, "text": listing[number].text.strip()}
-
-
 def _with_ancestors(listing: Listing, numbers: Iterable[int]) -> set[int]:
-    found: set[int] = set()
+    """Returns these lines and those of all the ops that enclose them."""
+    lines: set[int] = set()
     for number in numbers:
-        while number and number not in found:
-            found.add(number)
+        while number and number not in lines:
+            lines.add(number)
             number = listing[number].parent
-    return found
+    return lines
+
+
+def _lines_of_nodes(capture: Capture, stage: str, nodes: set[int], ms: dict[int, float]) -> set[int]:
+    """Returns the lines to show for some nodes, whose time on each line is `ms`."""
+    if stage == ASM and capture.code and not has_origins(capture):
+        # A runtime's own code names no nodes, so each kernel that has some of the time is shown whole.
+        lines: set[int] = set()
+        for kernel in capture.code.kernels:
+            if any(kernel.first <= line <= kernel.last for line in ms):
+                lines.update(range(kernel.first, kernel.last + 1))
+        return lines
+    listing = capture.listing(stage)
+    node_lines = [number for number, line in listing if not nodes.isdisjoint(line.nodes)]
+    return _with_ancestors(listing, [*ms, *node_lines])
 
 
 def _diff_rows(
     capture: Capture,
     stage: str,
-    maker: RowMaker,
+    builder: RowBuilder,
     ms: dict[int, float],
-    kept: set[int] | None,
+    kept_lines: set[int] | None,
     nodes: set[int],
 ) -> list[ShowRow]:
+    """Returns the stage's changes. Removed lines are filtered by `nodes`, and the others by `kept_lines`."""
     from opblame.analysis.stages.line_diff import hunks  # Its library takes as long to load as a view to run.
 
     rows = []
     for edit, change, lines in hunks(capture, stage, nodes):
         for number, line in lines:
-            if change == "-" and (not nodes or not nodes.isdisjoint(line.nodes)):
-                row = maker.plain(number, line)
+            if change == "-":
+                if nodes and nodes.isdisjoint(line.nodes):
+                    continue
+                row = builder.basic_row(number, line)
                 row["before"] = edit.before or ""
-            elif change != "-" and (kept is None or number in kept):
-                row = maker.plain(number, line, ms.get(number, 0.0))
             else:
-                continue
-            row["change"], row["unit"] = change, edit.unit
+                if kept_lines is not None and number not in kept_lines:
+                    continue
+                row = builder.basic_row(number, line, ms.get(number, 0.0))
+            row["change"] = change
+            row["unit"] = edit.unit
             rows.append(row)
     return rows
 
 
-def _name_users(capture: Capture, rows: list[ShowRow], times: list[LineTime]) -> None:
-    """Of shared code: the leading nodes of the launches that spend time on each line, the slowest first."""
-    users: dict[int, dict[int, None]] = {}
+def _add_fates_and_remarks(capture: Capture, rows: list[ShowRow]) -> None:
+    """Adds to rows of `source` why a node is in no launch, and what the compiler remarked on it."""
+    fates = {node.line: node.fate for node in capture.nodes}
+    remarks = remarks_by_line(capture)
+    for row in rows:
+        if fate := fates.get(row["line"]):
+            row["fate"] = fate
+        if row["line"] in remarks:
+            row["remarks"] = remarks[row["line"]]
+
+
+def _name_sampled_nodes(capture: Capture, rows: list[ShowRow], times: list[LineTime]) -> None:
+    """Gives each line of shared code the leading nodes of the launches that ran it, the slowest first."""
+    nodes_by_line: dict[int, list[int]] = {}
     for time in sorted(times, key=lambda time: -time.ms):
-        users.setdefault(time.line, {}).update(dict.fromkeys(capture.launches[time.launch].nodes[:1]))
+        nodes = capture.launches[time.launch].nodes
+        if nodes:
+            nodes_by_line.setdefault(time.line, []).append(nodes[0])
     for row in rows:
-        row["nodes"] = names(capture, users.get(row["line"], ()))
+        row["nodes"] = node_names(capture, dict.fromkeys(nodes_by_line.get(row["line"], ())))
 
 
-def _add_details(capture: Capture, stage: str, rows: list[ShowRow]) -> list[str]:
-    """A line of `source` gets those of the launch that it leads."""
+def _details_by_line(capture: Capture, stage: str) -> dict[int, dict[str, str]]:
+    """Returns what the runtime chose for each op. A line of `source` has that of the launch that it leads."""
     graph = capture.graph(GRAPH)
-    at = {op.line: op.details for _, op in graph.walk() if op.details} if graph else {}
-    if stage != GRAPH and at:
-        listing = capture.listing(GRAPH)
-        inserted = {launch.site.line for launch in capture.launches if launch.inserted and launch.site}
-        led = {listing[line].origins[:1]: found for line, found in at.items() if line not in inserted}
-        at = {origin: found for origins, found in led.items() for origin in origins}
+    if not graph:
+        return {}
+    by_graph_line = {op.line: op.details for _, op in graph.walk() if op.details}
+    if stage == GRAPH or not by_graph_line:
+        return by_graph_line
+    listing = capture.listing(GRAPH)
+    inserted = {launch.site.line for launch in capture.launches if launch.inserted and launch.site}
+    by_source_line = {}
+    for line, details in by_graph_line.items():
+        origins = listing[line].origins
+        if origins and line not in inserted:
+            by_source_line[origins[0]] = details
+    return by_source_line
+
+
+def _add_details(capture: Capture, stage: str, rows: list[ShowRow], notes: list[str]) -> None:
+    details = _details_by_line(capture, stage)
+    if not details:
+        notes.append("this backend gives no details beyond the lines themselves")
     for row in rows:
-        if row["line"] in at and "before" not in row:
-            row["details"] = at[row["line"]]
-    return [] if at else ["this backend gives no details beyond the lines themselves"]
+        if row["line"] in details and not _is_removed(row):
+            row["details"] = details[row["line"]]
+
+
+def _is_removed(row: ShowRow) -> bool:
+    """Says whether a row of a diff is a line of an earlier stage."""
+    return "before" in row
+
+
+def _has_undersampled_launch(capture: Capture, times: list[LineTime]) -> bool:
+    """Says whether a launch that ran has none of `times`, for lack of samples."""
+    placed_launches = {time.launch for time in times}
+    return any(
+        time.calls and time.samples < MIN_SAMPLES and index not in placed_launches
+        for index, time in enumerate(capture.launch_times)
+    )
+
+
+def _waiting_ms(capture: Capture, stage: Stage, target: Target | None) -> float:
+    """Returns the time of waiting threads, which only the instructions leave out of their rows."""
+    if stage.kind != "asm":
+        return 0.0
+    launches = target.launches if target else range(len(capture.launches))
+    return sum(capture.launch_times[index].waiting_ms for index in launches)
 
 
 def show(
@@ -142,67 +152,62 @@ def show(
     details: bool = False,
     limit: int | None = None,
 ) -> Show:
+    """Returns the lines of the stage that `word` names. The options are the flags of the command."""
     stage = capture.stages[find_stage(capture, word)]
     if ir and stage.name != ASM:
         raise OpblameError("--ir goes with the stage asm", "leave it out")
     if details and stage.name not in (SOURCE, GRAPH):
         raise OpblameError("--details goes with the stages source and graph", "leave it out")
-    listing, placed = capture.listing(stage.name), place_times(capture, stage.name)
+    listing = capture.listing(stage.name)
+    placed = place_times(capture, stage.name)
     target, nodes = find_nodes(capture, node) if node else (None, set())
-    times = [time for time in placed.times if target is None or target.holds(capture, time)]
+    times = [time for time in placed.times if target is None or target.includes(capture, time)]
     ms = ms_by_line(times)
-    kept = None
-    if hot or target:
-        own = (number for number, line in listing if not hot and not nodes.isdisjoint(line.nodes))
-        kept = _with_ancestors(listing, (*ms, *own))
-        if stage.name == ASM and capture.code and not hot and not has_origins(capture):
-            spans = (range(kernel.first, kernel.last + 1) for kernel in capture.code.kernels)
-            kept = {number for lines in spans if any(line in lines for line in ms) for number in lines}
+
+    kept_lines = None  # None stands for all of them.
+    if hot:
+        kept_lines = _with_ancestors(listing, ms)
+    elif target:
+        kept_lines = _lines_of_nodes(capture, stage.name, nodes, ms)
 
     notes = []
-    maker = RowMaker(capture, stage.name, ir, nodes)
+    builder = RowBuilder(capture, stage.name, ir, nodes)
     if diff and stage.kind in ("pass", "phase"):
-        rows = _diff_rows(capture, stage.name, maker, ms, kept, nodes)
-        notes += [] if rows else [f"{stage.name} changed nothing{' of ' + node if node else ''}"]
+        rows = _diff_rows(capture, stage.name, builder, ms, kept_lines, nodes)
+        if not rows:
+            of_node = f" of {node}" if node else ""
+            notes.append(f"{stage.name} changed nothing{of_node}")
     else:
-        numbers = range(1, len(listing) + 1) if kept is None else sorted(kept)
-        rows = [maker.row(number, ms.get(number, 0.0)) for number in numbers]
-        notes += [f"no stage before {stage.name} is in the same form, so it is shown whole"] if diff else []
-        notes += [f"{stage.name} holds no line of {node}"] if node and not rows else []
+        numbers = range(1, len(listing) + 1) if kept_lines is None else sorted(kept_lines)
+        rows = [builder.row(number, ms.get(number, 0.0)) for number in numbers]
+        if diff:
+            notes.append(f"{stage.name} is shown whole, since no earlier stage has a form to diff it against")
+        if node and not rows:
+            notes.append(f"{stage.name} has no line of {node}")
     if limit is not None and len(rows) > limit:
-        notes.append(f"{len(rows) - limit} more lines count as elsewhere")
+        notes.append(f"{len(rows) - limit} more lines are not shown; their time counts as elsewhere")
         rows = rows[:limit]
+
     if stage.name == SOURCE:
-        fates, remarks = {node.line: node.fate for node in capture.nodes}, remarks_by_line(capture)
-        for row in rows:
-            if fate := fates.get(row["line"]):
-                row["fate"] = fate
-            if row["line"] in remarks:
-                row["remarks"] = remarks[row["line"]]
+        _add_fates_and_remarks(capture, rows)
     if stage.name == ASM and not has_origins(capture) and capture.about.latency_ms is not None:
-        _name_users(capture, rows, times)
-        notes.append("this is the runtime's own code, tied to launches by the time of each sample")
+        _name_sampled_nodes(capture, rows, times)
+        notes.append("this is the runtime's own code, matched to launches by the time of each sample")
     if details:
-        notes += _add_details(capture, stage.name, rows)
+        _add_details(capture, stage.name, rows, notes)
     if stage.kind == "pass" and times:
-        notes.append(f"time is measured for each line of {stage.base}; the leading op made from one holds it")
-    divided = {time.launch for time in placed.times}
-    if stage.kind == "asm" and any(
-        time.calls and time.samples < MIN_SAMPLES and index not in divided
-        for index, time in enumerate(capture.launch_times)
-    ):
+        notes.append(
+            f"time is measured for each line of {stage.base}, and shown on the leading op made from that line"
+        )
+    if stage.kind == "asm" and _has_undersampled_launch(capture, placed.times):
         notes.append(f"launches with fewer than {MIN_SAMPLES} samples are unattributed here")
 
-    shown_lines = {row["line"] for row in rows if "before" not in row}
-    shown = [time for time in times if time.line in shown_lines]
-    elsewhere = placed.elsewhere_ms + sum(time.ms for time in placed.times) - sum(time.ms for time in shown)
-    launches = target.launches if target else range(len(capture.launches))
-    waiting_ms = (
-        sum(capture.launch_times[index].waiting_ms for index in launches) if stage.kind == "asm" else 0.0
-    )
+    shown_lines = {row["line"] for row in rows if not _is_removed(row)}
+    shown_times = [time for time in times if time.line in shown_lines]
+    elsewhere_ms = placed.elsewhere_ms + sum_ms(placed.times) - sum_ms(shown_times)
     result: Show = {
-        "waiting_ms": waiting_ms,
-        **timed(capture, ((time.basis, time.ms) for time in shown), elsewhere),
+        "waiting_ms": _waiting_ms(capture, stage, target),
+        **timed_result(capture, ((time.basis, time.ms) for time in shown_times), elsewhere_ms),
         "stage": stage.name,
         "name": stage.title,
         "base": stage.base,

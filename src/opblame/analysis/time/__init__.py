@@ -1,1 +1,1 @@
-"""Where a run's time goes."""
+"""Says where a run's time goes."""

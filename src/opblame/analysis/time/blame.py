@@ -1,65 +1,124 @@
-"""One thing's whole account: its time, launches, history and hottest loop."""
+"""Answers `blame`: one target's time, launches, history and hottest loop."""
+
+from typing import NamedTuple
 
 from opblame.analysis.results.stages import Blame, BlamedLaunch, NodeShare, TraceRow
-from opblame.analysis.stages.lineage import follow
-from opblame.analysis.stages.node_history import node_story
+from opblame.analysis.stages.lineage import trace_line
+from opblame.analysis.stages.node_history import body_nodes, node_story
 from opblame.analysis.targets import Target, find_target
 from opblame.analysis.time.hot_loop import hot_loop
 from opblame.analysis.time.projection import place_times
-from opblame.analysis.totals import names, owners, run_result
+from opblame.analysis.totals import charged_nodes, node_names, run_result, sum_ms
 from opblame.build.attribution import has_origins
 from opblame.model.capture import Capture
-from opblame.model.compilation import ASM, SOURCE
+from opblame.model.compilation import ASM, SOURCE, Place
 from opblame.model.sums import largest
 from opblame.model.timing import LineTime
 
-_FEW_SAMPLES = 30
-_NOTABLE_SHARE = 0.2
+_MIN_LOOP_SAMPLES = 30
+"""A hot loop with fewer samples gets a warning."""
+_MIN_LISTED_SHARE = 0.2
+"""A hot loop in a runtime's own code is shown only if the listed code has this share of the time."""
+_MAX_UNLISTED_SHARE = 0.2
+"""A note says so if more than this share of the target's samples lay in code that is not listed."""
 
 
-def _launches(capture: Capture, ms: dict[int, float]) -> list[BlamedLaunch]:
-    users: dict[str | None, list[int]] = {}
-    for index, launch in enumerate(capture.launches):
-        users.setdefault(launch.kernel, []).append(index)
+class _Attribution(NamedTuple):
+    """Holds what is charged to the target."""
+
+    nodes: list[int]
+    times: list[LineTime]
+    """For a line, these are its times in its own stage. For any other target they are those in `source`."""
+    asm_times: list[LineTime]
+    trace: list[TraceRow]
+    """Only a line or an address has a trace."""
+
+
+def _launched_nodes(capture: Capture, target: Target) -> list[int]:
+    nodes = (node for index in target.launches for node in capture.launches[index].nodes)
+    return list(dict.fromkeys(nodes))
+
+
+def _nodes_of_line(capture: Capture, target: Target, place: Place, times: list[LineTime]) -> list[int]:
+    """Returns the line's nodes, with those that have most time on it first."""
+    slowest_first = sorted(times, key=lambda time: -time.ms)
+    timed_nodes = [node for time in slowest_first for node in charged_nodes(capture, time)]
+    # An instruction that names no node still runs for the nodes of its kernel's launches.
+    stated_nodes = capture.listing(place.stage)[place.line].nodes or _launched_nodes(capture, target)
+    if stated_nodes:
+        timed_nodes = [node for node in timed_nodes if node in stated_nodes]
+    return list(dict.fromkeys([*timed_nodes, *stated_nodes]))
+
+
+def _attribute_line(capture: Capture, target: Target, place: Place, all_asm: list[LineTime]) -> _Attribution:
+    times = [time for time in place_times(capture, place.stage).times if time.line == place.line]
+    trace = trace_line(capture, place, times)
+    launches = {time.launch for time in times}
+    asm_times = [time for time in all_asm if time.launch in launches]
+    is_summary = capture.stages[place.stage].kind == "summary"
+    stands_for_whole_launches = is_summary or (place.stage != ASM and not has_origins(capture))
+    if not stands_for_whole_launches:
+        asm_times = [time for time in asm_times if time.line in trace.instructions]
+    return _Attribution(_nodes_of_line(capture, target, place, times), times, asm_times, trace.rows)
+
+
+def _attribute_node_or_launches(capture: Capture, target: Target, all_asm: list[LineTime]) -> _Attribution:
+    return _Attribution(
+        nodes=_launched_nodes(capture, target) if target.node is None else [target.node],
+        times=[time for time in capture.line_times(SOURCE) if target.includes(capture, time)],
+        asm_times=[time for time in all_asm if target.includes(capture, time)],
+        trace=[],
+    )
+
+
+def _launch_rows(capture: Capture, ms_by_launch: dict[int, float]) -> list[BlamedLaunch]:
+    """Returns a row for each launch, the one with most of the target's time first."""
+    launches_by_kernel: dict[str | None, list[int]] = {}
+    if not capture.about.is_sum:
+        for index, launch in enumerate(capture.launches):
+            if launch.kernel:
+                launches_by_kernel.setdefault(launch.kernel, []).append(index)
     rows: list[BlamedLaunch] = []
-    for index in sorted(ms, key=lambda index: -ms[index]):
-        launch, time = capture.launches[index], capture.launch_times[index]
-        sharing = users[launch.kernel] if launch.kernel and not capture.about.is_sum else []
-        others = [other for other in sharing if other != index]
+    for index in sorted(ms_by_launch, key=lambda index: -ms_by_launch[index]):
+        launch = capture.launches[index]
+        time = capture.launch_times[index]
+        same_kernel = launches_by_kernel.get(launch.kernel, [])
         rows.append(
             {
                 "id": f"launch:{index}",
                 "name": launch.name,
                 "kernel": launch.kernel,
-                "ms": ms[index],
+                "ms": ms_by_launch[index],
                 "launch_ms": time.ms,
                 "calls": time.calls,
                 "samples": time.samples,
-                "nodes": names(capture, launch.nodes),
+                "nodes": node_names(capture, launch.nodes),
                 "basis": launch.basis,
-                "shares_kernel_with": [f"launch:{other}" for other in others],
+                "shares_kernel_with": [f"launch:{other}" for other in same_kernel if other != index],
             }
         )
     return rows
 
 
-def _shares(capture: Capture, times: list[LineTime]) -> list[NodeShare]:
-    groups: dict[tuple[int, ...], list[LineTime]] = {}
+def _node_shares(capture: Capture, times: list[LineTime]) -> list[NodeShare]:
+    """Divides the times among the nodes and fused groups, the slowest first."""
+    times_by_nodes: dict[tuple[int, ...], list[LineTime]] = {}
     for time in times:
-        groups.setdefault(owners(capture, time), []).append(time)
+        if nodes := charged_nodes(capture, time):
+            times_by_nodes.setdefault(nodes, []).append(time)
     shares: list[NodeShare] = [
         {
-            "nodes": names(capture, nodes),
-            "ms": sum(time.ms for time in parts),
-            "basis": largest((time.basis, time.ms) for time in parts),
+            "nodes": node_names(capture, nodes),
+            "ms": sum_ms(node_times),
+            "basis": largest((time.basis, time.ms) for time in node_times),
         }
-        for nodes, parts in groups.items()
-        if nodes
+        for nodes, node_times in times_by_nodes.items()
     ]
     return sorted(shares, key=lambda share: -share["ms"])
 
 
-def _launch_ms(capture: Capture, target: Target, times: list[LineTime]) -> dict[int, float]:
+def _ms_by_launch(capture: Capture, target: Target, times: list[LineTime]) -> dict[int, float]:
+    """Returns the target's part of each launch. Only a node, a line or an address has less than all."""
     if target.node is None and target.place is None:
         return {index: capture.launch_times[index].ms for index in target.launches}
     ms = dict.fromkeys(target.launches, 0.0)
@@ -68,97 +127,106 @@ def _launch_ms(capture: Capture, target: Target, times: list[LineTime]) -> dict[
     return ms
 
 
-def _waiting_ms(capture: Capture, ms: dict[int, float]) -> float:
-    """Of these parts of launches."""
-    times = capture.launch_times
-    return sum(
-        part * times[index].waiting_ms / times[index].ms for index, part in ms.items() if times[index].ms
-    )
+def _waiting_ms(capture: Capture, target: Target, ms_by_launch: dict[int, float]) -> float:
+    """Returns how much of the target's time is waiting. A part of a launch waits as much as the whole."""
+    if target.place and target.place.stage == ASM:
+        return 0.0
+    waiting_ms = 0.0
+    for index, part_ms in ms_by_launch.items():
+        time = capture.launch_times[index]
+        if time.ms:
+            waiting_ms += part_ms * time.waiting_ms / time.ms
+    return waiting_ms
 
 
 def blame(capture: Capture, word: str) -> Blame:
+    """Returns all that is known about the node, launch, group, line or address that `word` names."""
     target = find_target(capture, word)
-    in_asm = all_asm = capture.line_times(ASM)
-    trace: list[TraceRow] = []
-    members = (node for index in target.launches for node in capture.launches[index].nodes)
+    all_asm = capture.line_times(ASM)
     if target.place:
-        stage, number = target.place
-        times = [time for time in place_times(capture, stage).times if time.line == number]
-        hottest = [node for time in sorted(times, key=lambda t: -t.ms) for node in owners(capture, time)]
-        # An instruction without a line still runs for the nodes of its kernel's launches.
-        stated = capture.listing(stage)[number].nodes or tuple(members)
-        nodes = list(dict.fromkeys((*(node for node in hottest if node in stated or not stated), *stated)))
-        trace, instructions = follow(capture, target.place, times)
-        launches = {time.launch for time in times}
-        whole_launch = capture.stages[stage].kind == "summary" or (stage != ASM and not has_origins(capture))
-        in_asm = [t for t in in_asm if t.launch in launches and (whole_launch or t.line in instructions)]
+        charged = _attribute_line(capture, target, target.place, all_asm)
     else:
-        times = [time for time in capture.line_times(SOURCE) if target.holds(capture, time)]
-        nodes = list(dict.fromkeys(members)) if target.node is None else [target.node]
-        in_asm = [time for time in in_asm if target.holds(capture, time)]
+        charged = _attribute_node_or_launches(capture, target, all_asm)
+    nodes = charged.nodes
+    ms_by_launch = _ms_by_launch(capture, target, charged.times)
+    ms = sum(ms_by_launch.values())
+    waiting_ms = _waiting_ms(capture, target, ms_by_launch)
 
-    ms, shares = _launch_ms(capture, target, times), _shares(capture, times)
+    loop = None
     # In a runtime's code, a few samples that were listed say nothing of a launch whose own code was not.
-    waiting_ms = 0.0 if target.place and target.place[0] == ASM else _waiting_ms(capture, ms)
-    working_ms = sum(ms.values()) - waiting_ms
-    is_telling = has_origins(capture) or sum(time.ms for time in in_asm) >= _NOTABLE_SHARE * working_ms
-    has_story = nodes and (len(nodes) == 1 or target.kind == "launch")
+    if has_origins(capture) or sum_ms(charged.asm_times) >= _MIN_LISTED_SHARE * (ms - waiting_ms):
+        loop = hot_loop(capture, charged.asm_times, set(nodes), all_asm)
+    story = None
+    if len(nodes) == 1 or (nodes and target.kind == "launch"):
+        story = node_story(capture, nodes[0])
     result: Blame = {
         **run_result(capture),
         "kind": target.kind,
         "name": target.name,
-        "ms": sum(ms.values()),
-        "nodes": names(capture, nodes),
-        "shares": shares,
-        "launches": _launches(capture, ms),
-        "story": node_story(capture, nodes[0]) if has_story else None,
-        "trace": trace,
-        "hot_loop": hot_loop(capture, in_asm, set(nodes), all_asm) if is_telling else None,
+        "ms": ms,
+        "nodes": node_names(capture, nodes),
+        "shares": _node_shares(capture, charged.times),
+        "launches": _launch_rows(capture, ms_by_launch),
+        "story": story,
+        "trace": charged.trace,
+        "hot_loop": loop,
         "waiting_ms": waiting_ms,
         "operations": [],
     }
-    result["notes"] += _caveats(result)
-    if largest((time.basis, time.ms) for time in in_asm) == "guessed":
-        result["notes"].append(
-            "these instructions are guessed to be its own: the runtime gives no time stamps"
-        )
+    result["notes"] += _caveats(result, charged)
     if not target.place:
-        result["notes"] += _time_not_shown(capture, target, times, in_asm)
+        result["notes"] += _notes_on_unlisted_code(capture, charged)
+    if target.node is not None:
+        result["notes"] += _notes_on_uncounted_time(capture, target, target.node, charged)
     return result
 
 
-def _time_not_shown(
-    capture: Capture, target: Target, times: list[LineTime], in_asm: list[LineTime]
-) -> list[str]:
-    notes = []
-    sampled = sum(time.samples for time in times)
-    if sampled and (outside := 1 - sum(time.samples for time in in_asm) / sampled) > _NOTABLE_SHARE:
-        where = "outside the compiled kernels: in the C library, such as its maths, or in the runtime"
-        where += "; they count for the leading node"
-        if not has_origins(capture):
-            where = "in code that is not listed: it was seldom sampled, or may be a neighbour's"
-        notes.append(f"{outside:.0%} of its samples lay {where}")
-    if target.node is not None:
-        source = capture.listing(SOURCE)
-        body = set(source.nodes_of(source.inside(capture.nodes[target.node].line))) - {target.node}
-        if ms := sum(
-            time.ms
-            for time in capture.line_times(SOURCE)
-            if body.intersection(owners(capture, time)) and not target.holds(capture, time)
-        ):
-            notes.append(f"the nodes of its body take {ms:.3g} ms, which are not counted here")
-        elif not times and (ms := sum(capture.launch_times[index].ms for index in target.launches)):
-            notes.append(f"its launches take {ms:.3g} ms, but no sample fell on code of its own")
-    return notes
-
-
-def _caveats(result: Blame) -> list[str]:
+def _caveats(result: Blame, charged: _Attribution) -> list[str]:
+    """Returns notes on how far the answer's numbers can be trusted."""
     notes = []
     loop = result["hot_loop"]
     if result["kind"] == "node" and any(len(share["nodes"]) > 1 for share in result["shares"]):
-        notes.append("no samples divide a launch of this node, so its time includes the nodes fused with it")
-    if loop and loop["samples"] < _FEW_SAMPLES:
+        notes.append(
+            "this node's time includes the nodes fused with it, since no samples tell them apart in a launch"
+        )
+    if loop and loop["samples"] < _MIN_LOOP_SAMPLES:
         notes.append(f"only {loop['samples']} samples fell in this loop; record with more --runs to be sure")
     if result["kind"] == "address" and len(result["launches"]) > 1:
         notes.append("several launches share this kernel; each has the samples taken while it ran")
+    if largest((time.basis, time.ms) for time in charged.asm_times) == "guessed":
+        notes.append("it is a guess that these instructions belong to it: the runtime gives no time stamps")
     return notes
+
+
+def _notes_on_unlisted_code(capture: Capture, charged: _Attribution) -> list[str]:
+    """Returns a note if many of the target's samples are on no line of `asm`."""
+    samples = sum(time.samples for time in charged.times)
+    if not samples:
+        return []
+    unlisted_share = 1 - sum(time.samples for time in charged.asm_times) / samples
+    if unlisted_share <= _MAX_UNLISTED_SHARE:
+        return []
+    if has_origins(capture):
+        where = (
+            "outside the compiled kernels: in the C library, such as its maths, or in the runtime; "
+            "they count for the leading node"
+        )
+    else:
+        where = "in code that is not listed: it was seldom sampled, or may be a neighbour's"
+    return [f"{unlisted_share:.0%} of its samples lay {where}"]
+
+
+def _notes_on_uncounted_time(capture: Capture, target: Target, node: int, charged: _Attribution) -> list[str]:
+    """Returns a note if time that a reader would expect to be the node's is charged to other nodes."""
+    body = body_nodes(capture, node)
+    body_ms = sum_ms(
+        time
+        for time in capture.line_times(SOURCE)
+        if body.intersection(charged_nodes(capture, time)) and not target.includes(capture, time)
+    )
+    if body_ms:
+        return [f"the nodes of its body take {body_ms:.3g} ms, which are not counted here"]
+    launch_ms = sum(capture.launch_times[index].ms for index in target.launches)
+    if launch_ms and not charged.times:
+        return [f"its launches take {launch_ms:.3g} ms, but no sample fell on code of its own"]
+    return []

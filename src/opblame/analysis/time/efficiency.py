@@ -1,4 +1,7 @@
-"""The work of each launch and the findings. Both need the shapes of each call, so they are stored."""
+"""Computes the work of each launch, and the findings.
+
+Both need the shapes of each call, so they are computed while the capture is built, and stored in it.
+"""
 
 from typing import NamedTuple
 
@@ -9,13 +12,18 @@ from opblame.model.timing import Finding, Work
 
 
 class Efficiency(NamedTuple):
+    """Holds what a capture stores about how well its launches use the machine."""
+
     work: list[Work]
-    """By launch."""
+    """It has an entry for each launch."""
     findings: list[Finding]
 
 
 def efficiency(capture: Capture) -> Efficiency:
-    """Takes a capture that is being built, whose graphs still have their attributes and shapes."""
+    """Analyses a capture that is being built, whose graphs still have their attributes and shapes."""
     work = launch_work(capture)
-    rated = [Work() if time.is_rough else own for own, time in zip(work, capture.launch_times, strict=True)]
-    return Efficiency(work, find_all(capture, rated))
+    # No finding may rest on the rate of a launch whose time is only roughly known.
+    well_timed_work = [
+        Work() if time.is_rough else amount for amount, time in zip(work, capture.launch_times, strict=True)
+    ]
+    return Efficiency(work, find_all(capture, well_timed_work))

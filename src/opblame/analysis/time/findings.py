@@ -1,11 +1,13 @@
-"""What an expert would point at in a profile, each with its evidence."""
+"""Finds what an expert would point at in a profile, each with its evidence."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from statistics import median
+from typing import NamedTuple
 
-from opblame.analysis.results.stages import HotLoop
+from opblame.analysis.results.stages import HotLoop, ShowRow
 from opblame.analysis.time.hot_loop import hot_loop
+from opblame.analysis.totals import NS_PER_MS
 from opblame.formats.machine_code.instructions import ARITHMETIC
 from opblame.model.capture import Capture
 from opblame.model.compilation import ASM, Launch
@@ -13,139 +15,215 @@ from opblame.model.op_kinds import CONTRACTIONS, Kind, kind_of_op
 from opblame.model.sums import summed
 from opblame.model.timing import Finding, LineTime, Work
 
-_WORTH_SAYING = 0.02
-"""Of an inference."""
-_WORTH_LOOKING = 0.005
-_FEWEST_SAMPLES, _FEWEST_PEERS, _FAR_BELOW = 15, 3, 3.0
-_LARGEST_PEER = 10
+_MIN_FINDING_SHARE = 0.02
+"""A finding is shown if it concerns this share of an inference."""
+_MIN_LAUNCH_SHARE = 0.005
+"""A launch's hot loop is examined if the launch takes this share of an inference."""
+_MIN_LAUNCH_SAMPLES = 15
+"""The launch must also have this many samples."""
+_MIN_PEERS = 3
+"""A launch's rate is judged only if this many other launches of its type can be compared with it."""
+_MIN_SLOWDOWN = 3.0
+"""A launch is slow if the median rate of its peers is more than this many times its own."""
+_MAX_PEER_WORK_RATIO = 10
 """A launch with more than this many times the work is no peer: a small call has fixed costs to bear."""
-_MOST_SLOW = 3
-_REFERENCE = re.compile(r"(?<![A-Za-z])ref(erence)?(?![a-z])")
+_MAX_SLOW_LAUNCHES = 3
+_MAX_TYPES_IN_EVIDENCE = 3
+
+_REFERENCE_KERNEL = re.compile(r"(?<![A-Za-z])ref(erence)?(?![a-z])")
+"""It finds `ref` or `reference` as a word in a kernel's name."""
+_ARITHMETIC_MNEMONIC = re.compile(r"v?f?n?(m[al]|mul|add|sub|div|sqrt|min)")
+"""It matches the start of an instruction such as `vfmadd231ss`, `fmla` or `mulss`."""
+_FLOAT_REGISTER = re.compile(r"mm\d| [sd]\d")
+"""It finds an operand such as x86's `xmm0`, or Arm's `s0` or `d0`."""
 
 
-def _launches(count: int) -> str:
+class _Rates(NamedTuple):
+    """Says how fast a launch works."""
+
+    main: float
+    """It is in GFLOP/s, or in GB/s for a launch without a count of operations."""
+    gb_s: float
+
+
+def _count_launches(count: int) -> str:
     return "1 launch" if count == 1 else f"{count} launches"
 
 
-def _tied(capture: Capture) -> Iterator[tuple[int, Launch]]:
-    """Yields the launches that ran, but for those that have no node or a guessed one."""
+def _matched_launches(capture: Capture) -> Iterator[tuple[int, Launch]]:
+    """Yields the launches that ran, except for those that have no node or a guessed one."""
     for index, launch in enumerate(capture.launches):
         if launch.is_matched and capture.launch_times[index].calls:
             yield index, launch
 
 
-def _slowest_first(capture: Capture, launches: list[int]) -> tuple[list[int], float]:
-    times = capture.launch_times
-    return sorted(launches, key=lambda index: -times[index].ms), sum(times[index].ms for index in launches)
+def _slowest_first(capture: Capture, launches: Iterable[int]) -> list[int]:
+    return sorted(launches, key=lambda index: -capture.launch_times[index].ms)
 
 
-def _scalar_loops(capture: Capture) -> Iterator[Finding]:
-    held: dict[int, list[LineTime]] = {}
-    for part in capture.line_times(ASM):
+def _total_ms(capture: Capture, launches: Iterable[int]) -> float:
+    return sum(capture.launch_times[index].ms for index in launches)
+
+
+def _asm_times_by_launch(capture: Capture) -> dict[int, list[LineTime]]:
+    """Groups the instructions' times that are known well enough for a finding."""
+    by_launch: dict[int, list[LineTime]] = {}
+    for time in capture.line_times(ASM):
         # A binary that was imported without its model has no nodes, and its findings are about the code.
-        if part.basis != "guessed" and (capture.launches[part.launch].is_matched or not capture.nodes):
-            held.setdefault(part.launch, []).append(part)
+        if time.basis != "guessed" and (capture.launches[time.launch].is_matched or not capture.nodes):
+            by_launch.setdefault(time.launch, []).append(time)
+    return by_launch
+
+
+def _scalar_loop_of(capture: Capture, launch: int, times: list[LineTime]) -> HotLoop | None:
+    """Returns the launch's hot loop, if that does scalar arithmetic and takes half of the launch's time."""
+    time = capture.launch_times[launch]
+    if time.ms < _MIN_LAUNCH_SHARE * capture.about.total_ms or time.samples < _MIN_LAUNCH_SAMPLES:
+        return None
+    loop = hot_loop(capture, times, set(capture.launches[launch].nodes), times)
+    if not loop or not loop["is_loop"] or not loop["scalar"] or loop["ms"] < time.ms / 2:
+        return None
+    # A loop without float arithmetic may be a copy or a wait, for which width means little.
+    return loop if any(kind in loop["mix"] for kind in ARITHMETIC) else None
+
+
+def _hottest_arithmetic(loop: HotLoop) -> ShowRow:
+    """Returns the loop's hottest floating-point instruction, or else its first instruction."""
+    arithmetic = [
+        row
+        for row in loop["rows"]
+        if _ARITHMETIC_MNEMONIC.match(row["text"]) and _FLOAT_REGISTER.search(row["text"])
+    ]
+    return max(arithmetic, key=lambda row: row["ms"], default=loop["rows"][0])
+
+
+def _find_scalar_loops(capture: Capture) -> Iterator[Finding]:
     loops: dict[int, HotLoop] = {}
-    for index, times in held.items():
-        launch, time = capture.launches[index], capture.launch_times[index]
-        if time.ms >= _WORTH_LOOKING * capture.about.total_ms and time.samples >= _FEWEST_SAMPLES:
-            loop = hot_loop(capture, times, set(launch.nodes), times)
-            # A loop without float arithmetic may be a copy or a wait, for which width means little.
-            if loop and loop["is_loop"] and loop["scalar"] and loop["ms"] >= time.ms / 2:
-                loops |= {index: loop} if any(kind in loop["mix"] for kind in ARITHMETIC) else {}
-    if loops:
-        launches, _ = _slowest_first(capture, list(loops))
-        loop = loops[launches[0]]
-        work = [
-            row for row in loop["rows"] if re.match(r"v?f?n?(m[al]|mul|add|sub|div|sqrt|min)", row["text"])
-        ]
-        row = max(
-            (row for row in work if re.search(r"mm\d| [sd]\d", row["text"])),
-            key=lambda row: row["ms"],
-            default=loop["rows"][0],
-        )
-        evidence = (
-            f"{capture.launches[launches[0]].name} has {loop['samples']} samples in a loop of "
-            f"{len(loop['rows'])} instructions around `{row['text']}` at {row['address']}"
-        )
-        text = f"the hot loop is scalar in {_launches(len(loops))}"
-        yield Finding("scalar-loop", text, sum(loop["ms"] for loop in loops.values()), launches, evidence)
+    for index, times in _asm_times_by_launch(capture).items():
+        if loop := _scalar_loop_of(capture, index, times):
+            loops[index] = loop
+    if not loops:
+        return
+    launches = _slowest_first(capture, loops)
+    example = loops[launches[0]]
+    instruction = _hottest_arithmetic(example)
+    yield Finding(
+        kind="scalar-loop",
+        text=f"the hot loop is scalar in {_count_launches(len(loops))}",
+        ms=sum(loop["ms"] for loop in loops.values()),
+        launches=launches,
+        evidence=(
+            f"{capture.launches[launches[0]].name} has {example['samples']} samples in a loop of "
+            f"{len(example['rows'])} instructions around `{instruction['text']}` at {instruction['address']}"
+        ),
+    )
 
 
-def _reference_kernels(capture: Capture) -> Iterator[Finding]:
-    users: dict[str, list[int]] = {}
-    for index, launch in _tied(capture):
-        if launch.kernel and _REFERENCE.search(launch.kernel):
-            users.setdefault(launch.kernel, []).append(index)
-    for kernel, indexes in users.items():
-        launches, ms = _slowest_first(capture, indexes)
-        evidence = f"{capture.launches[launches[0]].name} runs {kernel}"
+def _find_reference_kernels(capture: Capture) -> Iterator[Finding]:
+    launches_by_kernel: dict[str, list[int]] = {}
+    for index, launch in _matched_launches(capture):
+        if launch.kernel and _REFERENCE_KERNEL.search(launch.kernel):
+            launches_by_kernel.setdefault(launch.kernel, []).append(index)
+    for kernel, indexes in launches_by_kernel.items():
+        launches = _slowest_first(capture, indexes)
         yield Finding(
-            "reference-kernel",
-            f"a reference kernel runs in {_launches(len(launches))}",
-            ms,
-            launches,
-            evidence,
+            kind="reference-kernel",
+            text=f"a reference kernel runs in {_count_launches(len(launches))}",
+            ms=_total_ms(capture, indexes),
+            launches=launches,
+            evidence=f"{capture.launches[launches[0]].name} runs {kernel}",
         )
 
 
-def _conversions(capture: Capture) -> Iterator[Finding]:
-    found = [i for i, launch in _tied(capture) if launch.inserted or kind_of_op(launch.type) is Kind.CAST]
-    if found:
-        launches, ms = _slowest_first(capture, found)
-        by_type = summed((capture.launches[index].type, capture.launch_times[index].ms) for index in launches)
-        parts = ", ".join(
-            f"{kind} {ms:.3g} ms" for kind, ms in sorted(by_type.items(), key=lambda p: -p[1])[:3]
-        )
-        evidence = f"{parts}; most in {capture.launches[launches[0]].name}"
-        text = f"reorders, casts and other inserted work take {_launches(len(launches))}"
-        yield Finding("conversions", text, ms, launches, evidence)
+def _find_conversions(capture: Capture) -> Iterator[Finding]:
+    conversions = [
+        index
+        for index, launch in _matched_launches(capture)
+        if launch.inserted or kind_of_op(launch.type) is Kind.CAST
+    ]
+    if not conversions:
+        return
+    launches = _slowest_first(capture, conversions)
+    ms_by_type = summed((capture.launches[index].type, capture.launch_times[index].ms) for index in launches)
+    slowest_types = sorted(ms_by_type, key=lambda name: -ms_by_type[name])[:_MAX_TYPES_IN_EVIDENCE]
+    breakdown = ", ".join(f"{name} {ms_by_type[name]:.3g} ms" for name in slowest_types)
+    yield Finding(
+        kind="conversions",
+        text=f"reorders, casts and other inserted work take {_count_launches(len(launches))}",
+        ms=_total_ms(capture, conversions),
+        launches=launches,
+        evidence=f"{breakdown}; most in {capture.launches[launches[0]].name}",
+    )
 
 
 def _amount(work: Work) -> int:
+    """Returns the count that a launch's main rate is made from."""
     return work.flops or work.bytes or 0
 
 
-def _below_peers(capture: Capture, work: Sequence[Work]) -> Iterator[Finding]:
-    """A launch that moves bytes as fast as its peers is bound by memory, whatever its arithmetic does."""
-    peers: dict[tuple[str, str], dict[int, tuple[float, float]]] = {}
-    for index, launch in _tied(capture):
-        time, (flops, size) = capture.launch_times[index], work[index]
-        if (
-            size
-            and time.ms
-            and not launch.inserted
-            and (flops or kind_of_op(launch.type) not in CONTRACTIONS)
-        ):
-            per_ns = time.calls / time.ms / 1e6
-            unit = "GFLOP/s" if flops else "GB/s"
-            peers.setdefault((launch.type, unit), {})[index] = (flops or size) * per_ns, size * per_ns
-    found = []
-    for (kind, unit), rates in peers.items():
-        for index, (rate, traffic) in rates.items():
-            ms = capture.launch_times[index].ms
-            if ms < _WORTH_SAYING * capture.about.total_ms:
-                continue
-            most = _LARGEST_PEER * _amount(work[index])
-            others = [pair for key, pair in rates.items() if key != index and _amount(work[key]) <= most]
-            if len(others) < _FEWEST_PEERS:
-                continue
-            usual, usual_traffic = map(median, zip(*others, strict=True))
-            if rate * _FAR_BELOW < usual and traffic < usual_traffic:
-                text = f"{capture.launches[index].name} is {usual / rate:.0f}x slower than its peers"
-                evidence = (
-                    f"{rate:.3g} {unit}; the median of {len(others)} other {kind} launches is {usual:.3g}"
-                )
-                found.append(Finding("below-peers", text, ms * (1 - rate / usual), [index], evidence))
-    yield from sorted(found, key=lambda finding: -finding.ms)[:_MOST_SLOW]
+def _peer_groups(capture: Capture, work: Sequence[Work]) -> dict[tuple[str, str], dict[int, _Rates]]:
+    """Returns the rates of the launches, grouped by the launch's type and the main rate's unit."""
+    groups: dict[tuple[str, str], dict[int, _Rates]] = {}
+    for index, launch in _matched_launches(capture):
+        time = capture.launch_times[index]
+        flops, size = work[index]
+        if not size or not time.ms or launch.inserted:
+            continue
+        if not flops and kind_of_op(launch.type) in CONTRACTIONS:
+            continue
+        calls_per_ns = time.calls / time.ms / NS_PER_MS
+        unit = "GFLOP/s" if flops else "GB/s"
+        rates = _Rates(main=_amount(work[index]) * calls_per_ns, gb_s=size * calls_per_ns)
+        groups.setdefault((launch.type, unit), {})[index] = rates
+    return groups
+
+
+def _compare_with_peers(
+    capture: Capture, work: Sequence[Work], index: int, group: dict[int, _Rates], unit: str
+) -> Finding | None:
+    """Returns a finding if the launch is far slower than the others of its group."""
+    ms = capture.launch_times[index].ms
+    if ms < _MIN_FINDING_SHARE * capture.about.total_ms:
+        return None
+    max_amount = _MAX_PEER_WORK_RATIO * _amount(work[index])
+    peers = [rates for other, rates in group.items() if other != index and _amount(work[other]) <= max_amount]
+    if len(peers) < _MIN_PEERS:
+        return None
+    rate = group[index].main
+    median_rate = median(peer.main for peer in peers)
+    if rate * _MIN_SLOWDOWN >= median_rate:
+        return None
+    # A launch that moves bytes as fast as its peers is bound by memory, whatever its arithmetic does.
+    if group[index].gb_s >= median(peer.gb_s for peer in peers):
+        return None
+    launch = capture.launches[index]
+    return Finding(
+        kind="below-peers",
+        text=f"{launch.name} is {median_rate / rate:.0f}x slower than its peers",
+        ms=ms * (1 - rate / median_rate),
+        launches=[index],
+        evidence=(
+            f"{rate:.3g} {unit}; the median of {len(peers)} other {launch.type} launches is {median_rate:.3g}"
+        ),
+    )
+
+
+def _find_slow_launches(capture: Capture, work: Sequence[Work]) -> list[Finding]:
+    findings = []
+    for (_, unit), group in _peer_groups(capture, work).items():
+        for index in group:
+            if finding := _compare_with_peers(capture, work, index, group, unit):
+                findings.append(finding)
+    return sorted(findings, key=lambda finding: -finding.ms)[:_MAX_SLOW_LAUNCHES]
 
 
 def find_all(capture: Capture, work: Sequence[Work]) -> list[Finding]:
-    found = [
-        *_scalar_loops(capture),
-        *_reference_kernels(capture),
-        *_conversions(capture),
-        *_below_peers(capture, work),
+    """Returns the findings that concern enough time to be shown, the largest first."""
+    findings = [
+        *_find_scalar_loops(capture),
+        *_find_reference_kernels(capture),
+        *_find_conversions(capture),
+        *_find_slow_launches(capture, work),
     ]
-    worth = [finding for finding in found if finding.ms >= _WORTH_SAYING * capture.about.total_ms]
-    return sorted(worth, key=lambda finding: -finding.ms)
+    shown = [finding for finding in findings if finding.ms >= _MIN_FINDING_SHARE * capture.about.total_ms]
+    return sorted(shown, key=lambda finding: -finding.ms)

@@ -1,4 +1,4 @@
-"""What a load test's latencies and processor times come to."""
+"""Sums up a load test's latencies and processor times."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -9,29 +9,34 @@ from numpy.typing import NDArray
 from opblame.analysis.results.runs import Load
 
 _PERCENTILES = {"min": 0, "p50": 50, "p90": 90, "p99": 99, "max": 100}
-_BUSY_ELSEWHERE = 30
-"""Percent of one core."""
-_TICKS_COUNT_FROM = 0.5
-"""Seconds. The system counts each core's time in steps of 10 ms."""
+_MIN_INFERENCES_FOR_P90 = 10
+_MIN_INFERENCES_FOR_P99 = 100
+_NOTABLE_OTHER_LOAD = 30
+"""A note says so if other processes used this many percent of one core."""
+_MIN_SECONDS_FOR_CORE_LOAD = 0.5
+"""A shorter test says little about the cores' load, since the system counts that in steps of 10 ms."""
 
 
 class Usage(NamedTuple):
+    """Says how long a load test took, and how busy the processor was."""
+
     seconds: float
     cpu_seconds: float
     cores: list[float]
-    """The share of the time that each was busy, with any process."""
+    """Gives the share of the time for which each core was busy, with any process."""
 
 
 def load_row(
     requests: int, ms: NDArray[np.float64], usage: Usage, warm_ups: int, warm_up_seconds: float
 ) -> Load:
-    values = np.percentile(ms, list(_PERCENTILES.values())).tolist()
+    """Returns the row of one test with `requests` in flight, whose inferences took `ms`."""
+    percentiles = np.percentile(ms, list(_PERCENTILES.values())).tolist()
     return {
         "requests": requests,
         "inferences": len(ms),
         "seconds": usage.seconds,
         "per_second": len(ms) / usage.seconds,
-        "latency_ms": {**dict(zip(_PERCENTILES, values, strict=True)), "mean": float(ms.mean())},
+        "latency_ms": {**dict(zip(_PERCENTILES, percentiles, strict=True)), "mean": float(ms.mean())},
         "warm_up_inferences": warm_ups,
         "warm_up_ms": warm_up_seconds * 1e3,
         "cpu_percent": 100 * usage.cpu_seconds / usage.seconds,
@@ -39,14 +44,27 @@ def load_row(
     }
 
 
+def _load_of_other_processes(row: Load) -> float:
+    """Returns what other processes used during the test, in percent of one core."""
+    if row["seconds"] < _MIN_SECONDS_FOR_CORE_LOAD:
+        return 0.0
+    return sum(row["core_percent"]) - row["cpu_percent"]
+
+
 def load_notes(rows: Sequence[Load], streams: int | None) -> Iterator[str]:
-    if (fewest := min(row["inferences"] for row in rows)) < 100:
-        which = "p99 is" if fewest >= 10 else "p90 and p99 are"
-        yield f"with {fewest} inferences, {which} little more than the slowest; raise --seconds or --count"
-    others = [
-        sum(row["core_percent"]) - row["cpu_percent"] for row in rows if row["seconds"] >= _TICKS_COUNT_FROM
-    ]
-    if max(others, default=0) >= _BUSY_ELSEWHERE:
-        yield f"other processes used {max(others):.0f}% of a core meanwhile, which may have slowed this one"
-    if streams and (most := max(row["requests"] for row in rows)) > streams:
-        yield f"with streams={streams}, some of {most} requests only wait for a stream; try streams={most}"
+    """Yields a note for each reason to doubt the rows."""
+    inferences = min(row["inferences"] for row in rows)
+    if inferences < _MIN_INFERENCES_FOR_P99:
+        which = "p99 is" if inferences >= _MIN_INFERENCES_FOR_P90 else "p90 and p99 are"
+        yield (
+            f"with {inferences} inferences, {which} little more than the slowest; raise --seconds or --count"
+        )
+    other_load = max(_load_of_other_processes(row) for row in rows)
+    if other_load >= _NOTABLE_OTHER_LOAD:
+        yield f"other processes used {other_load:.0f}% of a core meanwhile, which may have slowed this one"
+    requests = max(row["requests"] for row in rows)
+    if streams and requests > streams:
+        yield (
+            f"with streams={streams}, some of {requests} requests only wait for a stream; "
+            f"try streams={requests}"
+        )

@@ -1,51 +1,88 @@
-"""The time on the lines of any stage.
+"""Puts the measured time on the lines of any stage.
 
 Samples reach `asm`, the phases and `source` line by line. A pass between two phases is known only to
-the line of the phase before, so of the ops that came from one such line, the leading one holds its time.
+the line of the phase before, so of the ops that came from one such line, the leading one gets its time.
 """
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from opblame.model.capture import Capture
-from opblame.model.compilation import Listing, weakest
+from opblame.model.compilation import Basis, Listing, weakest
 from opblame.model.timing import LineTime
 
 
 class Placed(NamedTuple):
+    """Holds the time on a stage's lines."""
+
     times: list[LineTime]
     elsewhere_ms: float
-    """In functions that the stage does not hold."""
+    """This time is in functions that the stage does not list."""
 
 
-def place_times(capture: Capture, name: str, part: Listing | None = None) -> Placed:
-    """`part` stands for the stage's listing, with the lines that are not wanted left blank."""
+class _Derivations:
+    """Knows which lines of a stage came from each line of its base, which is called their origin."""
+
+    def __init__(self, listing: Listing) -> None:
+        self._listing = listing
+        self._lines_by_origin = listing.by_origin()
+        self._op_names = {line.op for line in listing.lines if line.op}
+        self._leading_by_origin: dict[int, int] = {}
+
+    def first_origin(self, candidates: Iterable[int]) -> int:
+        """Returns the first of these lines of the base that anything came from, or 0."""
+        for line in candidates:
+            if line in self._lines_by_origin:
+                return line
+        return 0
+
+    def line_for(self, origin: int, kernel: str) -> int:
+        """Returns the line that gets the time that a launch of `kernel` spends on `origin`."""
+        lines = self._lines_by_origin[origin]
+        # A launch that a timer took of one op is that op's, whatever else came from its node.
+        if kernel in self._op_names:
+            for number in lines:
+                if self._listing[number].op == kernel:
+                    return number
+        if origin not in self._leading_by_origin:
+            self._leading_by_origin[origin] = self._listing.leading(lines)
+        return self._leading_by_origin[origin]
+
+    def basis_from(self, origin: int) -> Basis:
+        """Says how well the line that gets an origin's time is known. A choice among several is inferred."""
+        lines = self._lines_by_origin[origin]
+        if len(lines) > 1:
+            return "inferred"
+        return self._listing[lines[0]].basis or "inferred"
+
+
+def place_times(capture: Capture, name: str, listing: Listing | None = None) -> Placed:
+    """Returns the time on each line of a stage.
+
+    `listing` can stand in for the stage's own, with the lines that are not wanted left blank.
+    """
     stage = capture.stages[name]
     if stage.kind not in ("pass", "summary") or stage.base is None:
-        return Placed(capture.line_times(name), 0.0)
-    listing, landmarks = capture.listing(name) if part is None else part, capture.landmarks(stage.base)
-    derived = listing.by_origin()
-    ops = {line.op for line in listing.lines if line.op}
-    leading: dict[int, int] = {}
-    times, elsewhere = [], 0.0
+        return Placed(capture.line_times(name), elsewhere_ms=0.0)
+    derivations = _Derivations(capture.listing(name) if listing is None else listing)
+    landmarks = capture.landmarks(stage.base)
+    is_summary = stage.kind == "summary"
+
+    times = []
+    elsewhere_ms = 0.0
     for time in capture.line_times(stage.base):
         site, lead = landmarks[time.launch]
-        choices = (site,) if stage.kind == "summary" else (time.line, lead, site)
-        origin = next((line for line in choices if line in derived), 0)
-        if origin:
-            number = leading.get(origin) or leading.setdefault(origin, listing.leading(derived[origin]))
-            # A launch that a timer took of one op is that op's, whatever else came from its node.
-            kernel = capture.launches[time.launch].plain_kernel
-            number = (
-                next((n for n in derived[origin] if listing[n].op == kernel), number)
-                if kernel in ops
-                else number
-            )
-            if stage.kind == "summary":
-                basis = capture.launches[time.launch].basis or "inferred"
-            else:
-                alone = origin == time.line and len(derived[origin]) == 1
-                basis = weakest(time.basis, (alone and listing[number].basis) or "inferred")
-            times.append(time._replace(line=number, basis=basis))
-        elif not stage.whole:
-            elsewhere += time.ms
-    return Placed(times, elsewhere)
+        origin = derivations.first_origin((site,) if is_summary else (time.line, lead, site))
+        if not origin:
+            if not stage.whole:
+                elsewhere_ms += time.ms
+            continue
+        launch = capture.launches[time.launch]
+        if is_summary:
+            basis = launch.basis or "inferred"
+        elif origin == time.line:
+            basis = weakest(time.basis, derivations.basis_from(origin))
+        else:
+            basis = weakest(time.basis, "inferred")
+        times.append(time._replace(line=derivations.line_for(origin, launch.plain_kernel), basis=basis))
+    return Placed(times, elsewhere_ms)

@@ -1,21 +1,23 @@
-"""A run's time as a flat list that adds up to its total, for other tools."""
+"""Flattens a run's time into one list that adds up to its total, for export to other tools."""
 
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from opblame.analysis.onednn.top import log_top
-from opblame.analysis.totals import names, owners, whole_ms
+from opblame.analysis.totals import NS_PER_MS, charged_nodes, whole_ms
 from opblame.model.capture import Capture
 from opblame.model.compilation import SOURCE, Basis, group_name
 from opblame.model.library_log import Log
 from opblame.model.sums import summed
 
-UNATTRIBUTED, PROFILER = "(unattributed)", "(profiler)"
-_ROUNDING = 1e-9
+UNATTRIBUTED = "(unattributed)"
+PROFILER = "(profiler)"
+_ROUNDING_ERROR = 1e-9
+"""A remainder up to this is an error of floating-point sums, and gets no share."""
 
 
 class Share(NamedTuple):
-    """One node's part of one launch; or that of a fused group that no samples divide."""
+    """Holds one node's part of one launch, or that of a fused group that no samples divide."""
 
     name: str
     ms: float
@@ -31,75 +33,85 @@ class Share(NamedTuple):
 
     @property
     def frames(self) -> list[str]:
-        """Outermost first: the scopes, the node, the kernel."""
-        return [*filter(None, self.scope.split("/")), self.name, *filter(None, [self.kernel])]
+        """Returns its stack from the outermost frame in: the scopes, the node and the kernel."""
+        frames = [part for part in self.scope.split("/") if part]
+        frames.append(self.name)
+        if self.kernel:
+            frames.append(self.kernel)
+        return frames
 
 
-def _of_capture(capture: Capture) -> list[Share]:
-    parts = summed(
-        ((t.launch, owners(capture, t), t.basis), t.ms)
-        for t in capture.line_times(SOURCE)
-        if owners(capture, t)
+class _Part(NamedTuple):
+    """Identifies a part of a launch. The part that is on no node has neither nodes nor a basis."""
+
+    launch: int
+    nodes: tuple[int, ...] = ()
+    basis: Basis | None = None
+
+
+def _share_of_part(capture: Capture, part: _Part, ms: float) -> Share:
+    launch = capture.launches[part.launch]
+    nodes = [capture.nodes[node] for node in part.nodes]
+    return Share(
+        name=group_name(nodes) if nodes else launch.name,
+        ms=ms,
+        launch=part.launch,
+        launch_name=launch.name,
+        nodes=tuple(node.name for node in nodes),
+        type=nodes[0].type if nodes else launch.type,
+        scope=nodes[0].scope if nodes else "",
+        kernel=launch.kernel or "",
+        basis=part.basis,
+        inserted=launch.inserted,
+        calls=capture.launch_times[part.launch].calls,
     )
-    placed = summed((launch, ms) for (launch, _, _), ms in parts.items())
-    rests = ((index, time.ms - placed.get(index, 0.0)) for index, time in enumerate(capture.launch_times))
-    entries: list[tuple[int, tuple[int, ...], Basis | None, float]] = [
-        (*key, ms) for key, ms in parts.items()
-    ]
-    entries += [(index, (), None, ms) for index, ms in rests if ms > _ROUNDING]
-    found = []
-    for index, nodes, basis, ms in sorted(entries, key=lambda entry: entry[0]):
-        launch, members = capture.launches[index], [capture.nodes[node] for node in nodes]
-        name = group_name(members) if members else launch.name
-        kind, scope = (members[0].type, members[0].scope) if members else (launch.type, "")
-        own = tuple(names(capture, nodes))
-        calls = capture.launch_times[index].calls
-        found.append(
-            Share(
-                name,
-                ms,
-                index,
-                launch.name,
-                own,
-                kind,
-                scope,
-                launch.kernel or "",
-                basis,
-                launch.inserted,
-                calls,
-            )
-        )
-    return found
 
 
-def _of_log(log: Log) -> list[Share]:
+def _capture_shares(capture: Capture) -> list[Share]:
+    ms_by_part: dict[_Part, float] = {}
+    for time in capture.line_times(SOURCE):
+        if nodes := charged_nodes(capture, time):
+            part = _Part(time.launch, nodes, time.basis)
+            ms_by_part[part] = ms_by_part.get(part, 0.0) + time.ms
+    ms_on_nodes = summed((part.launch, ms) for part, ms in ms_by_part.items())
+    for index, launch_time in enumerate(capture.launch_times):
+        rest_ms = launch_time.ms - ms_on_nodes.get(index, 0.0)
+        if rest_ms > _ROUNDING_ERROR:
+            ms_by_part[_Part(index)] = rest_ms
+    parts = sorted(ms_by_part, key=lambda part: part.launch)
+    return [_share_of_part(capture, part, ms_by_part[part]) for part in parts]
+
+
+def _log_shares(log: Log) -> list[Share]:
     return [
         Share(
-            r["name"],
-            r["ms"],
-            int(r["id"].partition(":")[2]),
-            r["name"],
-            (),
-            r["type"],
-            r["type"],
-            r["kernel"] or "",
-            r["basis"],
-            False,
-            r["calls"],
+            name=row["name"],
+            ms=row["ms"],
+            launch=int(row["id"].partition(":")[2]),
+            launch_name=row["name"],
+            type=row["type"],
+            scope=row["type"],
+            kernel=row["kernel"] or "",
+            basis=row["basis"],
+            calls=row["calls"],
         )
-        for r in log_top(log, "launch", None)["rows"]
+        for row in log_top(log, "launch", None)["rows"]
     ]
 
 
-def shares(contents: Capture | Log) -> list[Share]:
-    found = _of_log(contents) if isinstance(contents, Log) else _of_capture(contents)
-    if contents.about.profiler_ms:
-        found.append(Share(PROFILER, contents.about.profiler_ms))
-    rest = whole_ms(contents.about) - sum(share.ms for share in found)
-    return found + [Share(UNATTRIBUTED, rest)] * (rest > _ROUNDING * max(1, contents.about.total_ms))
+def time_shares(contents: Capture | Log) -> list[Share]:
+    """Returns the shares of the launches, followed by the profiler's time and the unattributed time."""
+    about = contents.about
+    shares = _log_shares(contents) if isinstance(contents, Log) else _capture_shares(contents)
+    if about.profiler_ms:
+        shares.append(Share(PROFILER, about.profiler_ms))
+    rest_ms = whole_ms(about) - sum(share.ms for share in shares)
+    if rest_ms > _ROUNDING_ERROR * max(1, about.total_ms):
+        shares.append(Share(UNATTRIBUTED, rest_ms))
+    return shares
 
 
-def nanoseconds(found: list[Share]) -> list[int]:
-    """Whole ones, rounded so that they keep their sum."""
-    ends = [0, *(round(ms * 1e6) for ms in accumulate(share.ms for share in found))]
-    return [end - start for start, end in pairwise(ends)]
+def nanoseconds(shares: list[Share]) -> list[int]:
+    """Returns each share's time in whole nanoseconds, rounded so that they keep their sum."""
+    ends = [round(ms * NS_PER_MS) for ms in accumulate(share.ms for share in shares)]
+    return [end - start for start, end in pairwise([0, *ends])]

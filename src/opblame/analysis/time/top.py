@@ -1,152 +1,227 @@
-"""Where the time goes, by launch, node, kernel, type or scope."""
+"""Answers `top`: where the time goes, by launch, node, kernel, type or scope."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
+from typing import NamedTuple
 
-from opblame.analysis.results.top import Top, TopRow
+from opblame.analysis.results.top import FindingRow, Top, TopRow
 from opblame.analysis.targets import NO_KERNEL, node_id, scope_of_launch
-from opblame.analysis.totals import circumstances, names, owners, timed
+from opblame.analysis.totals import (
+    NS_PER_MS,
+    charged_nodes,
+    circumstances,
+    node_names,
+    sum_ms,
+    timed_result,
+)
 from opblame.model.capture import Capture
-from opblame.model.compilation import SOURCE, Basis, Launch, group_name
+from opblame.model.compilation import SOURCE, Basis, group_name
 from opblame.model.errors import OpblameError
 from opblame.model.sums import largest, summed
-from opblame.model.timing import LineTime
+from opblame.model.timing import Finding, LineTime
 
 GROUPINGS = ("launch", "node", "kernel", "type", "scope")
 
-_Parts = list[tuple[Basis | None, float]]
+_MIN_COUNTED_SHARE = 0.9
+"""A row has a rate if the launches whose work is known have this share of its time."""
+_WHOLE_LAUNCH_SHARE = 0.99
+"""A node with this share of its launches' time is taken to have them whole."""
+
+_BasisTimes = list[tuple[Basis | None, float]]
 
 
-def _main_basis(parts: _Parts) -> Basis | None:
+class _Entry(NamedTuple):
+    """Holds a row, and the basis and the ms of each part of its time."""
+
+    row: TopRow
+    parts: _BasisTimes
+
+
+def _main_basis(parts: _BasisTimes) -> Basis | None:
     return largest((basis, ms) for basis, ms in parts if basis)
 
 
-def _only(values: Iterable[str | None]) -> str | None:
+def _common_value(values: Iterable[str | None]) -> str | None:
+    """Returns the value if all are the same, and otherwise None."""
     distinct = set(values)
     return distinct.pop() if len(distinct) == 1 else None
 
 
-def _rate(capture: Capture, indexes: list[int], counts: list[int | None]) -> float | None:
-    """Thousands of millions a second, over the launches that have a count, if they hold most of the time."""
-    known = [(capture.launch_times[i], count) for i, count in zip(indexes, counts, strict=True) if count]
-    known = [(time, count) for time, count in known if not time.is_rough]
-    ms = sum(time.ms for time, _ in known)
-    if not ms or ms < 0.9 * sum(capture.launch_times[index].ms for index in indexes):
+def _rate(capture: Capture, launches: list[int], counts: list[int | None]) -> float | None:
+    """Returns GFLOP/s or GB/s, given the operations or the bytes of one call of each launch."""
+    times = [capture.launch_times[index] for index in launches]
+    counted = [
+        (time, count) for time, count in zip(times, counts, strict=True) if count and not time.is_rough
+    ]
+    counted_ms = sum(time.ms for time, _ in counted)
+    if not counted_ms or counted_ms < _MIN_COUNTED_SHARE * sum(time.ms for time in times):
         return None
-    return sum(time.calls * count for time, count in known) / ms / 1e6
+    return sum(time.calls * count for time, count in counted) / counted_ms / NS_PER_MS
 
 
-def _row(capture: Capture, id_: str, name: str, indexes: list[int]) -> tuple[TopRow, _Parts]:
+def _launch_entry(capture: Capture, id_: str, name: str, indexes: list[int]) -> _Entry:
+    """Returns the row that sums up these launches. Its type is that of the slowest."""
     launches = [capture.launches[index] for index in indexes]
     times = [capture.launch_times[index] for index in indexes]
-    parts: _Parts = [(launch.basis, time.ms) for time, launch in zip(times, launches, strict=True)]
-    slowest = max(range(len(indexes)), key=lambda position: times[position].ms)
+    parts: _BasisTimes = [(launch.basis, time.ms) for launch, time in zip(launches, times, strict=True)]
+    slowest = max(indexes, key=lambda index: capture.launch_times[index].ms)
     row: TopRow = {
         "id": id_,
         "name": name,
-        "type": launches[slowest].type,
+        "type": capture.launches[slowest].type,
         "ms": sum(time.ms for time in times),
         "calls": sum(time.calls for time in times),
-        "nodes": names(capture, dict.fromkeys(node for launch in launches for node in launch.nodes)),
+        "nodes": node_names(capture, dict.fromkeys(node for launch in launches for node in launch.nodes)),
         "basis": _main_basis(parts),
-        "kernel": _only(launch.kernel for launch in launches),
+        "kernel": _common_value(launch.kernel for launch in launches),
         "inserted": all(launch.inserted for launch in launches),
         "samples": sum(time.samples for time in times),
         "gflop_s": _rate(capture, indexes, [capture.work[index].flops for index in indexes]),
         "gb_s": _rate(capture, indexes, [capture.work[index].bytes for index in indexes]),
     }
-    return row, parts
+    return _Entry(row, parts)
 
 
-def _by_launch(capture: Capture, by: str, depth: int | None) -> list[tuple[TopRow, _Parts]]:
-    keys: dict[str, Callable[[Launch], str]] = {
-        "kernel": lambda launch: launch.kernel or NO_KERNEL,
-        "type": lambda launch: launch.type,
-        "scope": lambda launch: scope_of_launch(capture, launch, depth),
-    }
+def _group_key(capture: Capture, index: int, by: str, depth: int | None) -> str:
+    """Returns what follows the colon in the id of the launch's row."""
+    launch = capture.launches[index]
+    if by == "kernel":
+        return launch.kernel or NO_KERNEL
+    if by == "type":
+        return launch.type
+    if by == "scope":
+        return scope_of_launch(capture, launch, depth)
+    return str(index)
+
+
+def _launch_entries(capture: Capture, by: str, depth: int | None) -> list[_Entry]:
+    """Returns a row for each launch that ran, or for each kernel, type or scope of those."""
     groups: dict[str, list[int]] = {}
-    for index, launch in enumerate(capture.launches):
-        if capture.launch_times[index].calls:
-            groups.setdefault(keys[by](launch) if by in keys else str(index), []).append(index)
-    return [
-        _row(capture, f"{by}:{key}", key if by in keys else capture.launches[indexes[0]].name, indexes)
-        for key, indexes in groups.items()
-    ]
+    for index, time in enumerate(capture.launch_times):
+        if time.calls:
+            groups.setdefault(_group_key(capture, index, by, depth), []).append(index)
+    entries = []
+    for key, indexes in groups.items():
+        name = capture.launches[indexes[0]].name if by == "launch" else key
+        entries.append(_launch_entry(capture, f"{by}:{key}", name, indexes))
+    return entries
 
 
-def _on_nodes(capture: Capture) -> list[LineTime]:
-    """A line such as a function's own can hold time, and is no node's."""
-    return [time for time in capture.line_times(SOURCE) if owners(capture, time)]
+def _times_on_nodes(capture: Capture) -> list[LineTime]:
+    """Returns the times in `source` that have a node. A line such as a function's own has none."""
+    return [time for time in capture.line_times(SOURCE) if charged_nodes(capture, time)]
 
 
-def _by_node(capture: Capture) -> list[tuple[TopRow, _Parts]]:
-    groups: dict[tuple[int, ...], list[LineTime]] = {}
-    launches, held = capture.launches, _on_nodes(capture)
-    undivided = (launches[time.launch] for time in held if time.node is None)
-    fused = {launch.nodes[:1]: launch.nodes for launch in undivided if not launch.inserted}
-    for time in held:
-        nodes = owners(capture, time)
+def _times_by_nodes(capture: Capture) -> dict[tuple[int, ...], list[LineTime]]:
+    """Groups the times by node, or by fused group where no samples divide one."""
+    times = _times_on_nodes(capture)
+    groups_by_leader = {}
+    for time in times:
+        launch = capture.launches[time.launch]
+        if time.node is None and not launch.inserted:
+            groups_by_leader[launch.nodes[0]] = launch.nodes
+
+    by_nodes: dict[tuple[int, ...], list[LineTime]] = {}
+    for time in times:
+        nodes = charged_nodes(capture, time)
         # Work inserted for a node that is one row with its fused group counts for that row.
-        groups.setdefault(fused.get(nodes, nodes) if launches[time.launch].inserted else nodes, []).append(
-            time
-        )
-    rows = []
-    for nodes, times in groups.items():
-        times.sort(key=lambda time: launches[time.launch].inserted)
-        first = launches[times[0].launch]
-        members = [capture.nodes[node] for node in nodes]
-        is_one_launch = len(nodes) > 1 and len({time.launch for time in times}) == 1
-        id_ = f"launch:{times[0].launch}" if is_one_launch else node_id(members[0].name)
-        name = members[0].name if len(nodes) == 1 else first.name if first.inserted else group_name(members)
-        row, _ = _row(capture, id_, name, list(dict.fromkeys(time.launch for time in times)))
-        parts: _Parts = [(time.basis, time.ms) for time in times]
-        row["type"], row["nodes"], row["basis"] = members[0].type, names(capture, nodes), _main_basis(parts)
-        row["ms"], row["samples"] = sum(time.ms for time in times), sum(time.samples for time in times)
-        row["inserted"] = False
-        if row["ms"] < 0.99 * sum(capture.launch_times[i].ms for i in {time.launch for time in times}):
-            row["gflop_s"] = row["gb_s"] = None  # Those are of whole launches.
-        rows.append((row, parts))
-    return rows
+        if capture.launches[time.launch].inserted and len(nodes) == 1:
+            nodes = groups_by_leader.get(nodes[0], nodes)
+        by_nodes.setdefault(nodes, []).append(time)
+    return by_nodes
 
 
-def _not_run(capture: Capture) -> dict[str, list[str]]:
+def _node_entry(capture: Capture, nodes: tuple[int, ...], times: list[LineTime]) -> _Entry:
+    """Returns the row of a node or a fused group."""
+    times = sorted(times, key=lambda time: capture.launches[time.launch].inserted)  # Inserted work is last.
+    launches = list(dict.fromkeys(time.launch for time in times))
+    first_launch = capture.launches[launches[0]]
+    leader = capture.nodes[nodes[0]]
+    if len(nodes) == 1:
+        name = leader.name
+    elif first_launch.inserted:
+        name = first_launch.name
+    else:
+        name = group_name([capture.nodes[node] for node in nodes])
+    is_one_fused_launch = len(nodes) > 1 and len(launches) == 1
+    id_ = f"launch:{launches[0]}" if is_one_fused_launch else node_id(leader.name)
+
+    whole_launches = _launch_entry(capture, id_, name, launches).row
+    parts: _BasisTimes = [(time.basis, time.ms) for time in times]
+    row: TopRow = {
+        **whole_launches,
+        "type": leader.type,
+        "ms": sum_ms(times),
+        "nodes": node_names(capture, nodes),
+        "basis": _main_basis(parts),
+        "inserted": False,
+        "samples": sum(time.samples for time in times),
+    }
+    if row["ms"] < _WHOLE_LAUNCH_SHARE * whole_launches["ms"]:  # The rates are those of whole launches.
+        row["gflop_s"] = None
+        row["gb_s"] = None
+    return _Entry(row, parts)
+
+
+def _nodes_not_run(capture: Capture) -> dict[str, list[str]]:
+    """Groups the names of the nodes that were not seen to run by the reason."""
+    if not capture.about.total_ms:
+        return {}
     timed_launches = zip(capture.launches, capture.launch_times, strict=True)
     calls = summed((node, time.calls) for launch, time in timed_launches for node in launch.nodes)
-    found: dict[str, list[str]] = {}
-    for index, node in enumerate(capture.nodes if capture.about.total_ms else ()):
-        if node.fate or not calls.get(index):
-            found.setdefault(node.fate or ("idle" if index in calls else "absent"), []).append(node.name)
-    return found
+    by_reason: dict[str, list[str]] = {}
+    for index, node in enumerate(capture.nodes):
+        if node.fate:
+            by_reason.setdefault(node.fate, []).append(node.name)
+        elif index not in calls:
+            by_reason.setdefault("absent", []).append(node.name)
+        elif not calls[index]:
+            by_reason.setdefault("idle", []).append(node.name)
+    return by_reason
+
+
+def _finding_row(finding: Finding) -> FindingRow:
+    return {
+        "kind": finding.kind,
+        "text": finding.text,
+        "ms": finding.ms,
+        "launches": [f"launch:{index}" for index in finding.launches],
+        "evidence": finding.evidence,
+    }
 
 
 def top(capture: Capture, by: str = "launch", depth: int | None = None, limit: int | None = None) -> Top:
+    """Returns the slowest `limit` rows of a grouping. `depth` is the number of levels kept of a scope."""
     if by not in GROUPINGS:
         raise OpblameError(f"cannot group by '{by}'", f"use one of: {', '.join(GROUPINGS)}")
-    rows = _by_node(capture) if by == "node" else _by_launch(capture, by, depth)
-    rows.sort(key=lambda row: -row[0]["ms"])
-    shown = rows[:limit]
-    cut_ms = sum(row["ms"] for row, _ in rows[len(shown) :])
-    not_run = _not_run(capture)
-    sums = timed(capture, (part for _, parts in shown for part in parts), cut_ms)
-    profiler_ms = min(capture.about.profiler_ms, sums["unattributed_ms"])
+    if by == "node":
+        entries = [_node_entry(capture, nodes, times) for nodes, times in _times_by_nodes(capture).items()]
+    else:
+        entries = _launch_entries(capture, by, depth)
+    entries.sort(key=lambda entry: -entry.row["ms"])
+    shown = entries[:limit]
+    omitted = entries[len(shown) :]
+    shown_parts = [part for entry in shown for part in entry.parts]
+    totals = timed_result(capture, shown_parts, sum(entry.row["ms"] for entry in omitted))
+    profiler_ms = min(capture.about.profiler_ms, totals["unattributed_ms"])
+
+    not_run = _nodes_not_run(capture)
+    nodes_run = 0
+    if capture.about.total_ms:
+        nodes_run = len(capture.nodes) - sum(len(names) for names in not_run.values())
     result: Top = {
-        **sums,
-        "unattributed": {"profiler": profiler_ms, "other": sums["unattributed_ms"] - profiler_ms},
+        **totals,
+        "unattributed": {"profiler": profiler_ms, "other": totals["unattributed_ms"] - profiler_ms},
         "about": circumstances(capture.about),
         "call_overhead_ms": capture.about.call_overhead_ms,
         "first_ms": capture.about.first_ms,
         "by": by,
-        "attributed_ms": sum(time.ms for time in _on_nodes(capture)),
-        "rows": [row for row, _ in shown],
-        "findings": [
-            {"kind": kind, "text": text, "ms": ms, "launches": [f"launch:{i}" for i in ids], "evidence": why}
-            for kind, text, ms, ids, why in capture.findings
-        ],
-        "nodes_run": len(capture.nodes) - sum(map(len, not_run.values())) if capture.about.total_ms else 0,
+        "attributed_ms": sum_ms(_times_on_nodes(capture)),
+        "rows": [entry.row for entry in shown],
+        "findings": [_finding_row(finding) for finding in capture.findings],
+        "nodes_run": nodes_run,
         "nodes_not_run": not_run,
         "log": None,
     }
-    if len(shown) < len(rows):
-        result["notes"].append(
-            f"{len(rows) - len(shown)} more rows count as elsewhere; `top --max 0` has all"
-        )
+    if omitted:
+        result["notes"].append(f"{len(omitted)} more rows count as elsewhere; `top --max 0` has all")
     return result

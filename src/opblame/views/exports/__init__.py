@@ -1,4 +1,4 @@
-"""A run in other tools' formats. A new one is a function here and a line in `FORMATS`."""
+"""Writes a run in other tools' formats. A new format needs a function here and an entry in `FORMATS`."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -6,40 +6,58 @@ from typing import NamedTuple
 from opblame.io.outputs import OutputKind
 from opblame.model.capture import Capture
 from opblame.model.library_log import Log
-from opblame.views.exports import model_explorer, stacks, tables, timeline
+from opblame.views.exports import model_explorer, pprof, stacks, tables, timeline
 
 Writer = Callable[[Capture | Log, list[str]], list[bytes]]
-"""Takes a run and its notes, to which it may add, and gives the content of each file."""
+"""A writer takes a run and its notes, to which it may add, and returns the content of each file."""
 
 
 class Format(NamedTuple):
+    """Describes one choice of `export --to`."""
+
     write: Writer
     files: tuple[OutputKind, ...]
-    """The first ending of each is that of its default name."""
+    """It writes a file of each of these kinds. A file's default name has its kind's first ending."""
     how: str
-    """To read it. `{0}` and `{1}` stand for the files."""
+    """Tells the user how to read the files, for which `{0}` and `{1}` stand."""
     needs_times: bool = True
 
 
 FORMATS = {
     "chrome": Format(
-        timeline.chrome_trace, (timeline.TRACE,), "Open it in Perfetto, or at chrome://tracing."
+        write=timeline.chrome_trace,
+        files=(timeline.TRACE,),
+        how="Open it in Perfetto, or at chrome://tracing.",
     ),
-    "pprof": Format(stacks.pprof, (stacks.PPROF,), "Read it: go tool pprof -top {0}"),
-    "speedscope": Format(stacks.speedscope, (stacks.SPEEDSCOPE,), "Read it: speedscope {0}"),
+    "pprof": Format(
+        write=pprof.profile,
+        files=(pprof.PPROF,),
+        how="Read it: go tool pprof -top {0}",
+    ),
+    "speedscope": Format(
+        write=stacks.speedscope,
+        files=(stacks.SPEEDSCOPE,),
+        how="Read it: speedscope {0}",
+    ),
     "collapsed": Format(
-        stacks.collapsed, (stacks.COLLAPSED,), "Draw it: flamegraph.pl --countname ns {0} > flames.svg"
+        write=stacks.collapsed,
+        files=(stacks.COLLAPSED,),
+        how="Draw it: flamegraph.pl --countname ns {0} > flames.svg",
     ),
     "model-explorer": Format(
-        model_explorer.graph_and_overlay,
-        (model_explorer.GRAPH_FILE, model_explorer.OVERLAY_FILE),
-        "Open them: model-explorer {0} --node_data_paths {1}",
-        False,
+        write=model_explorer.graph_and_overlay,
+        files=(model_explorer.GRAPH_FILE, model_explorer.OVERLAY_FILE),
+        how="Open them: model-explorer {0} --node_data_paths {1}",
+        needs_times=False,
     ),
-    "csv": Format(tables.csv, (tables.CSV,), "Each row is one node's part of one launch."),
+    "csv": Format(
+        write=tables.csv,
+        files=(tables.CSV,),
+        how="Each row is one node's part of one launch.",
+    ),
     "parquet": Format(
-        tables.parquet,
-        (tables.PARQUET,),
-        "Query many at once: SELECT setup, sum(ms) FROM '*.parquet' GROUP BY 1",
+        write=tables.parquet,
+        files=(tables.PARQUET,),
+        how="Query many at once: SELECT setup, sum(ms) FROM '*.parquet' GROUP BY 1",
     ),
 }

@@ -1,11 +1,14 @@
-"""A row for each node's part of each launch. Each also names its run, so that many files are one table."""
+"""Writes a row for each node's part of each launch, as CSV or Parquet.
+
+Each row also names its run, so that many files can be queried as one table.
+"""
 
 import io
 import json
 from collections.abc import Iterator
 from pathlib import Path
 
-from opblame.analysis.time.shares import shares
+from opblame.analysis.time.shares import time_shares
 from opblame.analysis.totals import whole_ms
 from opblame.io.outputs import OutputKind, starts_like
 from opblame.model.capture import Capture
@@ -14,17 +17,35 @@ from opblame.model.library_log import Log
 from opblame.model.notes import alarms_in
 from opblame.views.spreadsheet import csv_text
 
-_COLUMNS = {
-    **dict.fromkeys(("model", "model_sha256", "setup", "created", "processor", "versions"), "string"),
-    **{"threads": "int64", "latency_ms": "double", "total_ms": "double", "launch": "int64"},
-    **dict.fromkeys(("launch_name", "kernel", "node", "nodes", "type", "scope", "basis"), "string"),
-    **{"inserted": "bool", "calls": "double", "ms": "double", "alarms": "string"},
+_COLUMN_TYPES = {
+    "model": "string",
+    "model_sha256": "string",
+    "setup": "string",
+    "created": "string",
+    "processor": "string",
+    "versions": "string",
+    "threads": "int64",
+    "latency_ms": "double",
+    "total_ms": "double",
+    "launch": "int64",
+    "launch_name": "string",
+    "kernel": "string",
+    "node": "string",
+    "nodes": "string",
+    "type": "string",
+    "scope": "string",
+    "basis": "string",
+    "inserted": "bool",
+    "calls": "double",
+    "ms": "double",
+    "alarms": "string",
 }
+"""It lists the columns in order, each with its type in Arrow."""
 _FOOTER_BYTES = 1 << 16
 
 
 def _is_our_parquet(path: Path) -> bool:
-    """The names of the columns stand in the footer."""
+    """Says whether `parquet` wrote the file, by the names of the columns, which stand in the footer."""
     with path.open("rb") as file:
         file.seek(max(0, path.stat().st_size - _FOOTER_BYTES))
         footer = file.read()
@@ -35,49 +56,53 @@ CSV = OutputKind("table", starts_like(rb"model,model_sha256,setup,[\w,]*,calls,m
 PARQUET = OutputKind("table", _is_our_parquet, (".parquet",))
 
 
-def _rows(contents: Capture | Log, notes: list[str]) -> Iterator[list[object]]:
-    about, alarms = contents.about, json.dumps(alarms_in(notes), ensure_ascii=False)
-    run = [
-        about.model,
-        about.model_sha256,
-        about.setup,
-        about.created,
-        about.machine.get("processor"),
-        json.dumps(about.versions),
-    ]
-    for each in shares(contents):
-        launch = [each.launch, each.launch_name or each.name, each.kernel or None]
-        nodes = [each.nodes[0] if each.nodes else None, json.dumps(each.nodes, ensure_ascii=False)]
-        kind = [each.type or None, each.scope or None, each.basis, each.inserted]
-        yield [
-            *run,
-            about.threads,
-            about.latency_ms,
-            whole_ms(about),
-            *launch,
-            *nodes,
-            *kind,
-            each.calls,
-            each.ms,
-            alarms,
-        ]
+def _rows(contents: Capture | Log, notes: list[str]) -> Iterator[dict[str, object]]:
+    about = contents.about
+    run_columns = {
+        "model": about.model,
+        "model_sha256": about.model_sha256,
+        "setup": about.setup,
+        "created": about.created,
+        "processor": about.machine.get("processor"),
+        "versions": json.dumps(about.versions),
+        "threads": about.threads,
+        "latency_ms": about.latency_ms,
+        "total_ms": whole_ms(about),
+        "alarms": json.dumps(alarms_in(notes), ensure_ascii=False),
+    }
+    for share in time_shares(contents):
+        yield {
+            **run_columns,
+            "launch": share.launch,
+            "launch_name": share.launch_name or share.name,
+            "kernel": share.kernel or None,
+            "node": share.nodes[0] if share.nodes else None,
+            "nodes": json.dumps(share.nodes, ensure_ascii=False),
+            "type": share.type or None,
+            "scope": share.scope or None,
+            "basis": share.basis,
+            "inserted": share.inserted,
+            "calls": share.calls,
+            "ms": share.ms,
+        }
 
 
 def csv(contents: Capture | Log, notes: list[str]) -> list[bytes]:
-    return [csv_text([_COLUMNS, *_rows(contents, notes)], "\r\n").encode()]
+    """Returns the table as CSV, with a header."""
+    header = list(_COLUMN_TYPES)
+    rows = [[row[column] for column in header] for row in _rows(contents, notes)]
+    return [csv_text([header, *rows], "\r\n").encode()]
 
 
 def parquet(contents: Capture | Log, notes: list[str]) -> list[bytes]:
+    """Returns the table as a Parquet file."""
     try:
         import pyarrow
         from pyarrow.parquet import write_table
     except ImportError as error:
         raise OpblameError("Parquet needs pyarrow", install_extra("parquet")) from error
-    schema, file = pyarrow.schema(list(_COLUMNS.items())), io.BytesIO()
-    write_table(
-        pyarrow.Table.from_pylist(
-            [dict(zip(_COLUMNS, row, strict=True)) for row in _rows(contents, notes)], schema
-        ),
-        file,
-    )
+    schema = pyarrow.schema(list(_COLUMN_TYPES.items()))
+    table = pyarrow.Table.from_pylist(list(_rows(contents, notes)), schema)
+    file = io.BytesIO()
+    write_table(table, file)
     return [file.getvalue()]

@@ -1,11 +1,14 @@
-"""The launches of each profiled inference, as a Chrome trace."""
+"""Writes the launches of each profiled inference as a Chrome trace.
+
+The trace's threads are the rows of the viewer. Row 0 has the inferences, and the others have the launches.
+"""
 
 import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from opblame.analysis.time.shares import nanoseconds, shares
-from opblame.analysis.totals import names
+from opblame.analysis.time.shares import nanoseconds, time_shares
+from opblame.analysis.totals import NS_PER_MS, node_names
 from opblame.io.outputs import OutputKind, starts_like
 from opblame.model.capture import Capture
 from opblame.model.compilation import Launch
@@ -15,6 +18,12 @@ from opblame.views.shared_parts import export_title
 
 Event = dict[str, Any]
 
+_PROCESS_ID = 1
+_INFERENCE_ROW = 0
+_FIRST_LAUNCH_ROW = 1
+_NS_PER_US = 1e3
+
+# One of our traces starts with its first inference or, if it has only sums, with the first of those.
 TRACE = OutputKind(
     "trace",
     starts_like(
@@ -25,64 +34,81 @@ TRACE = OutputKind(
 )
 
 
-def _slice(name: str, category: str, start: int, end: int, track: int, **details: object) -> Event:
-    times = {"ts": start / 1e3, "dur": (end - start) / 1e3}
-    return {"ph": "X", "name": name, "cat": category, **times, "pid": 1, "tid": track, "args": details}
+def _slice_event(name: str, category: str, start: int, end: int, row: int, **details: object) -> Event:
+    """Returns the event for a span of time, which is given in nanoseconds."""
+    return {
+        "ph": "X",
+        "name": name,
+        "cat": category,
+        "ts": start / _NS_PER_US,
+        "dur": (end - start) / _NS_PER_US,
+        "pid": _PROCESS_ID,
+        "tid": row,
+        "args": details,
+    }
+
+
+def _title_event(kind: str, row: int, title: str) -> Event:
+    return {"ph": "M", "name": kind, "pid": _PROCESS_ID, "tid": row, "args": {"name": title}}
 
 
 class _Rows:
     """Gives each span a row of the viewer, from 1 on. A row holds spans of one track, and they must nest."""
 
     def __init__(self, launches: Sequence[Launch]) -> None:
-        self.tracks: list[Track] = []
-        """The track of each row."""
         self._launches = launches
+        self._tracks: list[Track] = []
+        """It has the track of each row."""
         self._running: list[list[Span]] = []
-        """For each row, the spans that have begun and not ended, from the outermost in."""
+        """It has, for each row, the spans that have begun and not ended, from the outermost in."""
 
     def start_inference(self) -> None:
-        self._running = [[] for _ in self.tracks]
+        """Ends all the spans so far."""
+        self._running = [[] for _ in self._tracks]
 
     def place(self, span: Span) -> int:
         """Returns the span's row. Spans must come in the order of their starts."""
         for index, running in enumerate(self._running):
             while running and running[-1].end <= span.start:
                 running.pop()
-            if self.tracks[index] == span.track and (not running or self._is_inside(span, running[-1])):
+            if self._tracks[index] == span.track and (not running or self._is_inside(span, running[-1])):
                 running.append(span)
                 return index + 1
-        self.tracks.append(span.track)
+        self._tracks.append(span.track)
         self._running.append([span])
-        return len(self.tracks)
+        return len(self._tracks)
 
     def title(self, row: int) -> str:
-        if not row:
+        """Returns the name of a row. It names the row's track if there are several."""
+        if row == _INFERENCE_ROW:
             return "inferences"
-        if len(set(self.tracks)) > 1:
-            return f"launches {row}, on {self.tracks[row - 1]}"
+        if len(set(self._tracks)) > 1:
+            return f"launches {row}, on {self._tracks[row - 1]}"
         return f"launches {row}"
 
     def _is_inside(self, span: Span, outer: Span) -> bool:
         return outer.launch == self._launches[span.launch].within and span.end <= outer.end
 
 
-def _measured(capture: Capture, inferences: list[Inference], rows: _Rows) -> Iterator[Event]:
+def _measured_events(capture: Capture, inferences: list[Inference], rows: _Rows) -> Iterator[Event]:
+    """Lays the inferences end to end, each with its spans as they were measured."""
     clock = 0
     for number, inference in enumerate(inferences):
         spans = sorted(inference.spans, key=lambda span: (span.start, -span.end))
         shift = clock - spans[0].start
-        end = max(clock + round(inference.ms * 1e6), *(span.end + shift for span in spans))
-        yield _slice(f"inference {number}", "inference", clock, end, 0)
+        last_span_end = max(span.end for span in spans) + shift
+        end = max(clock + round(inference.ms * NS_PER_MS), last_span_end)
+        yield _slice_event(f"inference {number}", "inference", clock, end, _INFERENCE_ROW)
         rows.start_inference()
         for span in spans:
             launch = capture.launches[span.launch]
-            yield _slice(
+            yield _slice_event(
                 launch.name,
                 launch.type,
-                span.start + shift,
-                span.end + shift,
-                rows.place(span),
-                nodes=names(capture, launch.nodes),
+                start=span.start + shift,
+                end=span.end + shift,
+                row=rows.place(span),
+                nodes=node_names(capture, launch.nodes),
                 id=f"launch:{span.launch}",
                 kernel=launch.kernel,
                 basis=launch.basis,
@@ -90,31 +116,37 @@ def _measured(capture: Capture, inferences: list[Inference], rows: _Rows) -> Ite
         clock = end
 
 
-def _summed(contents: Capture | Log) -> Iterator[Event]:
-    found, clock = shares(contents), 0
-    for share, length in zip(found, nanoseconds(found), strict=True):
-        yield _slice(
-            share.name, share.type, clock, clock := clock + length, 1, nodes=share.nodes, kernel=share.kernel
+def _summed_events(contents: Capture | Log) -> Iterator[Event]:
+    """Lays the shares of a run without time stamps end to end, in one row."""
+    shares = time_shares(contents)
+    start = 0
+    for share, length in zip(shares, nanoseconds(shares), strict=True):
+        end = start + length
+        yield _slice_event(
+            share.name, share.type, start, end, _FIRST_LAUNCH_ROW, nodes=share.nodes, kernel=share.kernel
         )
+        start = end
 
 
 def chrome_trace(contents: Capture | Log, notes: list[str]) -> list[bytes]:
-    counted = [] if isinstance(contents, Log) else contents.inferences()
-    rows = _Rows([] if isinstance(contents, Log) else contents.launches)
-    if not isinstance(contents, Log) and (timed := [each for each in counted if each.spans]):
-        events = list(_measured(contents, timed, rows))
-        notes.append(
-            f"it has {len(timed):,} of the {len(counted):,} inferences that count, end to end; each "
-            f"begins with its first launch"
-        )
-    else:
-        events = list(_summed(contents))
+    """Returns the trace, and adds a note on how its time axis was made."""
+    rows = _Rows([])
+    events: list[Event] = []
+    if not isinstance(contents, Log):
+        inferences = contents.inferences()
+        with_spans = [inference for inference in inferences if inference.spans]
+        if with_spans:
+            rows = _Rows(contents.launches)
+            events += _measured_events(contents, with_spans, rows)
+            notes.append(
+                f"the trace has {len(with_spans):,} of the {len(inferences):,} measured inferences, "
+                "laid end to end; each begins with its first launch"
+            )
+    if not events:
+        events += _summed_events(contents)
         notes.append("the run has no time stamps, so its sums are laid end to end")
-    about, tracks = contents.about, sorted({event["tid"] for event in events})
-    titles = [("process_name", 0, export_title(about, notes))]
-    titles += [("thread_name", track, rows.title(track)) for track in tracks]
-    events += [
-        {"ph": "M", "name": what, "pid": 1, "tid": track, "args": {"name": text}}
-        for what, track, text in titles
-    ]
+
+    used_rows = sorted({event["tid"] for event in events})
+    events.append(_title_event("process_name", 0, export_title(contents.about, notes)))
+    events += [_title_event("thread_name", row, rows.title(row)) for row in used_rows]
     return [json.dumps({"traceEvents": events, "displayTimeUnit": "ns"}).encode()]

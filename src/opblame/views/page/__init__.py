@@ -1,1 +1,1 @@
-"""The report as one HTML file. `report.js` and `report.css` are built from `web/`."""
+"""Writes the report as one HTML file. `report.js` and `report.css` are built from `web/`."""

@@ -12,44 +12,61 @@ from typing import Self
 from opblame.io.outputs import OutputKind, starts_like
 from opblame.model.text import printable
 
-_LEVEL, _GZIP = 5, 31
+_COMPRESSION_LEVEL = 5
+_GZIP_WBITS = 31
+"""With this value, zlib writes the gzip format."""
 
 PAGE = OutputKind(
     "page", starts_like(rb'<!doctype html>.{,500}<title>[^<]* - opblame</title><link rel="icon"')
 )
 
 
-def _packed(text: str) -> str:
-    return base64.b64encode(zlib.compress(text.encode(), _LEVEL, _GZIP)).decode()
+def _pack(text: str) -> str:
+    """Returns the text gzipped, in base64."""
+    return base64.b64encode(zlib.compress(text.encode(), _COMPRESSION_LEVEL, _GZIP_WBITS)).decode()
+
+
+def _read_asset(name: str) -> str:
+    return files(__package__).joinpath(name).read_text("utf-8")
+
+
+def _security_policy(script: str) -> str:
+    """Returns a policy under which the page can load nothing, and run only this script."""
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    return f"default-src 'none'; script-src 'sha256-{digest}'; style-src 'unsafe-inline'; img-src data:"
 
 
 class Document:
-    """The page unpacks each part when a view first needs it. Here, another thread packs them meanwhile."""
+    """Collects the page's data in parts, each of which the page unpacks when a view first needs it.
+
+    Another thread packs the parts while more are added. It stops when the `with` block ends.
+    """
+
+    def __init__(self) -> None:
+        self._packer = ThreadPoolExecutor(max_workers=1)
+        self._parts: list[Future[str]] = []
 
     def __enter__(self) -> Self:
-        self._pool, self._parts = ThreadPoolExecutor(1), list[Future[str]]()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._pool.shutdown(cancel_futures=True)
+        self._packer.shutdown(cancel_futures=True)
 
     def add(self, data: object) -> int:
-        """Returns the part's number. The last one is where the page starts."""
+        """Adds a part, and returns its number. The page starts from the last part."""
         text = json.dumps(data, separators=(",", ":"), check_circular=False, allow_nan=False)
-        self._parts.append(self._pool.submit(_packed, text))
+        self._parts.append(self._packer.submit(_pack, text))
         return len(self._parts) - 1
 
     def text(self, title: str) -> str:
-        script, style = (
-            files(__package__).joinpath(f"report.{kind}").read_text("utf-8") for kind in ("js", "css")
-        )
-        script = script.replace("\0", "\\x00")  # The minifier leaves it raw in a string, and HTML has no NUL.
-        digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-        policy = f"default-src 'none'; script-src 'sha256-{digest}'; style-src 'unsafe-inline'; img-src data:"
+        """Returns the whole HTML file."""
+        # The minifier leaves a NUL raw in a string, and HTML has no NUL.
+        script = _read_asset("report.js").replace("\0", "\\x00")
+        style = _read_asset("report.css")
         return "\n".join(
             [
                 '<!doctype html><html lang="en"><head><meta charset="utf-8">',
-                f'<meta http-equiv="Content-Security-Policy" content="{policy}">',
+                f'<meta http-equiv="Content-Security-Policy" content="{_security_policy(script)}">',
                 '<meta name="viewport" content="width=device-width, initial-scale=1">',
                 f'<title>{html.escape(printable(title))}</title><link rel="icon" href="data:,">',
                 f'<style>{style}</style></head><body><div id="app">',
