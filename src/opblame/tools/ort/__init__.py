@@ -1,4 +1,4 @@
-"""ONNX Runtime, through its Python interface and its profiler."""
+"""Drives ONNX Runtime through its Python interface, and reads the files of its profiler."""
 
 from typing import TYPE_CHECKING
 

@@ -1,14 +1,14 @@
-"""A profile of ONNX Runtime, with the model if there is one."""
+"""Imports profiles of ONNX Runtime, with the model if there is one."""
 
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from opblame.build.builder import CaptureBuilder
 from opblame.formats.pseudocode import name_nodes
+from opblame.io.streams import InputFile
 from opblame.model.capture import About
 from opblame.model.cold_start import is_cold
 from opblame.model.errors import OpblameError
-from opblame.model.graph import Graph, Op
+from opblame.model.graph import Graph
 from opblame.model.notes import Alarm, Unmeasured
 from opblame.model.profile import Profile
 from opblame.model.timing import Inference, LaunchTime, Span
@@ -17,14 +17,15 @@ from opblame.tools.base.import_files import ImportFiles
 from opblame.tools.base.import_steps import check_names, read_model, set_apart, summed_profile
 from opblame.tools.base.tool import Progress
 from opblame.tools.ort import model_checks as checks
+from opblame.tools.ort.event_graph import build_event_graph, copy_names_and_types, distinct_site_names
 from opblame.tools.ort.file_kinds import PROFILE
-from opblame.tools.ort.optimised import edgeless_op, named_after
-from opblame.tools.ort.profile_reader import ProfileReader, queues_its_work
+from opblame.tools.ort.optimised import tensor_in_name
+from opblame.tools.ort.profile_reader import ProfileReader, is_asynchronous
 from opblame.tools.ort.profile_sums import FileTotals, Totals
-from opblame.tools.ort.replay import Model, replay
-from opblame.tools.ort.site_matching import Tie, Ties, stated_nodes
-from opblame.tools.ort.sites import OpId, Scope, Site, distinct_ops, walk
-from opblame.tools.ort.span_reader import SpanReader
+from opblame.tools.ort.reoptimise import SearchResult, SourceModel, find_profiled_graph
+from opblame.tools.ort.site_matching import Match, SiteMatcher, expected_events
+from opblame.tools.ort.sites import Scope, Site, walk_sites
+from opblame.tools.ort.span_builder import SpanBuilder
 
 _PROFILER_MICROSECONDS = 3
 """The profiler adds about this much to each event, and as much again between two."""
@@ -33,187 +34,202 @@ _MAX_PROFILER_SHARE = 0.1
 
 
 def _starts_cold(file: FileTotals) -> bool:
-    """A first inference on larger inputs, such as a prompt before single tokens, is slow for good reason."""
+    """Says whether the file's first inference is far slower than later ones that do as much work.
+
+    A first inference on larger inputs, such as a prompt before single tokens, is slow for good reason.
+    """
     if not file.runs:
         return False
     first, *later = file.runs
-    return is_cold([first.microseconds, *(run.microseconds for run in later if run.written >= first.written)])
+    comparable = [run.microseconds for run in later if run.written_elements >= first.written_elements]
+    return is_cold([first.microseconds, *comparable])
 
 
-def _read(files: ImportFiles, about: About, progress: Progress) -> Totals:
-    totals, profiles = Totals(), files.of(PROFILE)
+def _read_profile(profile: InputFile, totals: Totals, about: About) -> FileTotals:
+    """Adds one file to the totals. Refuses a file that has no event of a node."""
+    reader = ProfileReader(profile)
+    file = totals.read(reader)
+    damage_notes = reader.notes()
+    about.notes += damage_notes
+    if file.kernels:
+        return file
+    if damage_notes:
+        raise OpblameError(
+            f"{profile} has no whole event of a node: {damage_notes[-1]}",
+            "give the file as end_profiling() wrote it",
+        )
+    raise OpblameError(f"{profile} has no event of a node", "run the model before end_profiling()")
+
+
+def _read_profiles(files: ImportFiles, about: About, progress: Progress) -> Totals:
+    """Sums up all the profiles, each without its first inference if that was cold."""
+    totals = Totals()
+    profiles = files.of(PROFILE)
     for profile in profiles:
         progress(f"reading {profile.name}")
-        file = totals.read(reader := ProfileReader(profile))
-        about.notes += reader.notes()
-        if not file.kernels and (damage := reader.notes()):
-            raise OpblameError(
-                f"{profile} has no whole event of a node: {damage[-1]}",
-                "give the file as end_profiling() wrote it",
-            )
-        if not file.kernels:
-            raise OpblameError(f"{profile} has no event of a node", "run the model before end_profiling()")
+        file = _read_profile(profile, totals, about)
         if _starts_cold(file):
-            first = totals.leave_out_first()
-            later = [run.microseconds / 1e3 for run in file.runs]
-            set_apart(about, first.microseconds / 1e3, later, profile.name if len(profiles) > 1 else "")
-    if not totals.top:
+            first_ms = totals.remove_first_run().microseconds / 1e3
+            later_ms = [run.microseconds / 1e3 for run in file.runs]
+            set_apart(about, first_ms, later_ms, profile.name if len(profiles) > 1 else "")
+    if not totals.root:
         raise OpblameError(
             f"{profiles[0]} has no event of a node within an inference", "profile the model again"
         )
-    checks.check_files(totals, profiles)
+    checks.check_files_agree(totals, profiles)
     if not totals.runs:
         totals.count_unfinished()
-    if unfinished := sum(file.unfinished for file in totals.files):
-        effect = "and do not count" if totals.runs else "and nothing else is there"
-        about.notes.append(f"{unfinished:,} events are of an inference that did not end, {effect}")
+    unfinished_events = sum(file.unfinished_events for file in totals.files)
+    if unfinished_events:
+        effect = "and do not count" if totals.runs else "and they count because no inference did"
+        about.notes.append(f"{unfinished_events:,} events are of an inference that did not end, {effect}")
     return totals
 
 
 def _profiler_microseconds(site: Site) -> int:
     """Estimates the part of a site's time that is the profiler's. A loop has what lies between its events."""
-    events = site.calls.total()
-    events += sum(inner.calls.total() for body in site.bodies.values() for inner in body.values())
-    return min(site.microseconds, _PROFILER_MICROSECONDS * events)
+    event_count = site.calls.total()
+    for body in site.bodies.values():
+        event_count += sum(inner.calls.total() for inner in body.values())
+    return min(site.microseconds, _PROFILER_MICROSECONDS * event_count)
 
 
-def _alarms(totals: Totals) -> Iterator[str]:
-    queuing = sorted({each.provider for each in totals.kernels.values() if queues_its_work(each.provider)})
-    if totals.device_time:
+def _device_alarms(totals: Totals) -> Iterator[Alarm]:
+    """Yields an alarm if a device did work that the events of the ops do not cover."""
+    providers = {kernel.provider for kernel in totals.kernels.values()}
+    asynchronous = sorted(filter(is_asynchronous, providers))
+    if totals.device_microseconds:
         yield Unmeasured(
-            f"THE TIMES ARE THE HOST'S: kernels took {totals.device_time / 1e3:,.3f} ms on a device, "
+            f"THE TIMES ARE THE HOST'S: kernels took {totals.device_microseconds / 1e3:,.3f} ms on a device, "
             "which do not count"
         )
-    elif queuing:
+    elif asynchronous:
         yield Unmeasured(
-            f"THE TIMES ARE THE HOST'S: {' and '.join(queuing)} only queues its work, and the profile does "
-            "not say how long the device took"
+            f"THE TIMES ARE THE HOST'S: {' and '.join(asynchronous)} only queues its work, and the profile "
+            "does not say how long the device took"
         )
-    sites = list(walk(totals.top))
-    cost, busy = sum(map(_profiler_microseconds, sites)), totals.times.total()
+
+
+def _profiler_cost_alarms(totals: Totals) -> Iterator[Alarm]:
+    """Yields an alarm if the profiler's own cost may be a large part of the rows."""
+    sites = list(walk_sites(totals.root))
+    cost = sum(map(_profiler_microseconds, sites))
+    busy = totals.times.total()
     if cost > _MAX_PROFILER_SHARE * busy:
-        events = sum(site.calls.total() for site in sites)
+        event_count = sum(site.calls.total() for site in sites)
         yield Alarm(
             f"THE ROWS INCLUDE THE PROFILER'S COST: at about {_PROFILER_MICROSECONDS} microseconds for each "
-            f"of {events:,} events it may be {cost / busy:.0%} of their time, so short ops look larger than "
-            "they are; `opblame record` measures that cost and takes it out"
+            f"of {event_count:,} events it may be {cost / busy:.0%} of their time, so short ops look larger "
+            "than they are; `opblame record` measures that cost and takes it out"
         )
 
 
-def _graph_of_events(scopes: Sequence[Scope], names: Mapping[Site, str], ties: dict[Site, Tie]) -> Graph:
-    """Makes ops without edges of the sites of scopes that stand for one graph, and adds them to `ties`."""
-    sites: dict[OpId, list[Site]] = {}
-    for scope in scopes:
-        for stated, site in scope.items():
-            sites.setdefault(stated, []).append(site)
-    graph = Graph()
-    for stated, own in sites.items():
-        op = edgeless_op(names[own[0]], stated)
-        bodies: dict[object, list[Scope]] = {}
-        for site in own:
-            ties[site] = Tie(op, True)
-            for branch, body in site.bodies.items():
-                named = frozenset(names[inner] for inner in body.values() if branch.ops)
-                bodies.setdefault((branch.ops, named), []).append(body)
-        for number, alike in enumerate(bodies.values()):
-            op.bodies[f"body{number or ''}"] = _graph_of_events(alike, names, ties)
-        graph.ops.append(op)
-    return graph
-
-
-def _own_names(scope: Scope, uses: Counter[str], prefix: str = "") -> dict[Site, str]:
-    """An op that has no name, or another's, goes by its index and by the loop or branch that it is in."""
-    names = {}
-    for position, site in enumerate(scope.values()):
-        name, index = site.op.name, site.op.node_index
-        if not name or uses[name] > 1:
-            name = f"{prefix}{name or site.op.type}#{position if index is None else index}"
-        names[site] = name
-        for body in site.bodies.values():
-            names |= _own_names(body, uses, f"{name}/")
-    return names
-
-
-def _copy(graph: Graph) -> Graph:
-    ops = [Op(op.name, op.type, [], []) for op in graph.ops]
-    for op, original in zip(ops, graph.ops, strict=True):
-        op.bodies = {name: _copy(body) for name, body in original.bodies.items()}
-    return Graph(ops=ops)
-
-
-def _without_model(totals: Totals, about: About) -> SpanReader:
+def _match_without_model(root: Scope, about: About) -> SpanBuilder:
     about.notes.append("without the model, the nodes are the ops that ran, after any fusion; add the .onnx")
-    ties: dict[Site, Tie] = {}
-    names = _own_names(totals.top, Counter(op.name for op in distinct_ops(totals.top)))
-    graph = _graph_of_events([totals.top], names, ties)
+    graph, matches = build_event_graph(root, distinct_site_names(root))
     name_nodes(graph)
-    return SpanReader(graph, totals.top, ties)
+    return SpanBuilder(graph, root, matches)
 
 
-def _telling_names(names: Mapping[Site, str], model: Graph, optimised: Sequence[Graph]) -> list[list[str]]:
-    """A name that a release makes up for a fused op, often of its type, is no sign of another model."""
-    made_up = {op.name for graph in optimised for _, op in graph.walk()} - {op.name for _, op in model.walk()}
-    return [
-        [name, named_after(name)]
-        for site, name in names.items()
-        if name not in made_up and name.partition("_token_")[0] != site.op.type
-    ]
+def _names_to_check(names: Mapping[Site, str], model: Graph, optimised: Sequence[Graph]) -> list[list[str]]:
+    """Returns, for each op that should have one of the model's names, the names that it may go by.
+
+    A name that a release makes up for a fused op, often from its type, is no sign of another model.
+    """
+    optimised_names = {op.name for graph in optimised for _, op in graph.walk()}
+    made_up_names = optimised_names - {op.name for _, op in model.walk()}
+    to_check = []
+    for site, name in names.items():
+        is_named_by_type = name.partition("_token_")[0] == site.op.type
+        if name not in made_up_names and not is_named_by_type:
+            to_check.append([name, tensor_in_name(name)])
+    return to_check
 
 
-def _with_model(files: ImportFiles, totals: Totals, model: Graph, about: About) -> SpanReader:
-    file, shown = files.of(ONNX_MODEL)[0], files.of(PROFILE)[0]
-    stated = stated_nodes(model)
-    name_nodes(model)
-    kept = Ties(stated, is_optimised=False).of(totals.top, model)
-    checks.refuse(checks.other_inputs(model, kept), shown, about.model)
-    checks.refuse(checks.other_precision(totals, model), shown, about.model)
-    fit, optimised, failure = replay(Model(files.plain(file), file.shown, model, stated), totals.top)
-    if fit:
-        about.notes.append(f"the profile matches {fit.maker}, so fused nodes are known")
-        return SpanReader(fit.graph, totals.top, fit.ties)
-
-    if forms := checks.known_forms(model, optimised):
-        checks.refuse(checks.other_ops(totals, forms), shown, about.model)
-    names = {site: kept[site].op.name if site in kept else site.op.name for site in walk(totals.top)}
-    check_names(_telling_names(names, model, optimised), model, shown, about.model)
-    why = f"cannot load the model ({failure})" if failure else "makes other ops of the model"
-    about.notes.append(
-        f"the installed ONNX Runtime {why}, so launches are tied to nodes by their names alone, and lack "
-        "those that were fused into them"
+def _names_alone_note(search: SearchResult) -> str:
+    if search.load_error:
+        reason = f"cannot load the model ({search.load_error})"
+    else:
+        reason = "optimises the model into other ops than the profile has"
+    return (
+        f"the installed ONNX Runtime {reason}, so launches are matched to nodes by their names alone, and "
+        "the nodes that were fused into them are not known"
     )
-    ties: dict[Site, Tie] = {}
-    graph = _graph_of_events([totals.top], names, ties)
-    for site, tie in kept.items():
-        ties[site] = Tie(ties[site].op, tie.is_sure)
-    return SpanReader(graph, totals.top, ties)
+
+
+def _match_with_model(files: ImportFiles, totals: Totals, model: Graph, about: About) -> SpanBuilder:
+    """Matches the sites to the graph that ran if the installed release makes that, and else by name."""
+    model_file = files.of(ONNX_MODEL)[0]
+    profile = files.of(PROFILE)[0]
+    expected = expected_events(model)  # The profile has the names from before `name_nodes`.
+    name_nodes(model)
+    kept_nodes = SiteMatcher(expected, is_optimised=False).match(totals.root, model)
+    checks.refuse_if_any(checks.input_mismatches(model, kept_nodes), profile, about.model)
+    checks.refuse_if_any(checks.precision_mismatches(totals, model), profile, about.model)
+
+    source = SourceModel(files.plain(model_file), model_file.shown, model, expected)
+    search = find_profiled_graph(source, totals.root)
+    if search.matching:
+        about.notes.append(f"the profile matches {search.matching.optimiser}, so fused nodes are known")
+        return SpanBuilder(search.matching.graph, totals.root, search.matching.matches)
+
+    if forms := checks.known_forms(model, search.tried_graphs):
+        checks.refuse_if_any(checks.op_mismatches(totals, forms), profile, about.model)
+    names = {site: site.op.name for site in walk_sites(totals.root)}
+    for site, match in kept_nodes.items():
+        names[site] = match.op.name
+    check_names(_names_to_check(names, model, search.tried_graphs), model, profile, about.model)
+    about.notes.append(_names_alone_note(search))
+    graph, matches = build_event_graph(totals.root, names)
+    for site, match in kept_nodes.items():
+        matches[site] = Match(matches[site].op, match.is_sure)
+    return SpanBuilder(graph, totals.root, matches)
+
+
+def _launch_times(positions: Mapping[Site, int], launch_count: int) -> list[LaunchTime]:
+    """Sums the times and the calls of the sites of each launch."""
+    times = [LaunchTime(ms=0.0, calls=0)] * launch_count
+    for site, position in positions.items():
+        so_far = times[position]
+        times[position] = LaunchTime(so_far.ms + site.microseconds / 1e3, so_far.calls + site.calls.total())
+    return times
+
+
+def _inferences(totals: Totals, span_builder: SpanBuilder) -> list[Inference]:
+    """Returns every inference. Only the last ones, whose events were kept, have spans."""
+    runs = totals.runs
+    spans: list[list[Span]] = [[] for _ in range(len(runs) - len(totals.latest_events))]
+    spans += [span_builder.spans_of(events, start_ns=0) for events in totals.latest_events]
+    return [Inference(run.microseconds / 1e3, run_spans) for run, run_spans in zip(runs, spans, strict=True)]
 
 
 def import_files(files: ImportFiles, builder: CaptureBuilder, progress: Progress) -> Profile:
-    about, shown = builder.about, files.of(PROFILE)[0]
-    totals, model = _read(files, about, progress), read_model(files, about)
-    about.notes += _alarms(totals)
+    """Gives the builder the source and the executed graph, and returns the times of the launches."""
+    about = builder.about
+    first_profile = files.of(PROFILE)[0]
+    totals = _read_profiles(files, about, progress)
+    model = read_model(files, about)
+    about.notes += _device_alarms(totals)
+    about.notes += _profiler_cost_alarms(totals)
     if model is None:
-        reader = _without_model(totals, about)
+        span_builder = _match_without_model(totals.root, about)
     else:
         progress("optimising the model again, to learn what was fused")
-        reader = _with_model(files, totals, model, about)
-    builder.add_source_graph(model or _copy(reader.graph))
-    reader.describe(totals.kernels)
-    builder.add_executed_graph(reader.graph, list(reader.order), is_source=model is None)
-    launches = builder.launches
-    if model:
-        checks.refuse(checks.other_weights(model, reader.graph, launches), shown, about.model)
+        span_builder = _match_with_model(files, totals, model, about)
 
-    times = [LaunchTime(0.0, 0)] * len(launches)
-    for site, index in reader.positions.items():
-        ms, calls = times[index].ms, times[index].calls
-        times[index] = LaunchTime(ms + site.microseconds / 1e3, calls + site.calls.total())
-    lengths = [run.microseconds / 1e3 for run in totals.runs]
-    total, busy = sum(run.microseconds for run in totals.runs) / 1e3, totals.times.total() / 1e3
-    if busy > total > 0:
+    executed = span_builder.graph
+    builder.add_source_graph(model or copy_names_and_types(executed))
+    span_builder.annotate_ops(totals.kernels)
+    builder.add_executed_graph(executed, list(span_builder.run_order), is_source=model is None)
+    if model:
+        mismatches = checks.weight_mismatches(model, executed, builder.launches)
+        checks.refuse_if_any(mismatches, first_profile, about.model)
+
+    wall_ms = sum(run.microseconds for run in totals.runs) / 1e3
+    busy_ms = totals.times.total() / 1e3
+    if busy_ms > wall_ms > 0:
         about.notes.append("nodes ran at the same time, so the total is their sum, and no wall time")
-    spans: list[list[Span]] = [[] for _ in range(len(lengths) - len(totals.latest))]
-    spans += [reader.spans_of(placed, 0) for placed in totals.latest]
-    about.model, about.setup = about.model or shown.name, "ort"
-    inferences = [Inference(ms, own) for ms, own in zip(lengths, spans, strict=True)]
-    return summed_profile(builder, times, max(total, busy), inferences)
+    about.model = about.model or first_profile.name
+    about.setup = "ort"
+    times = _launch_times(span_builder.positions, len(builder.launches))
+    return summed_profile(builder, times, max(wall_ms, busy_ms), _inferences(totals, span_builder))

@@ -6,7 +6,7 @@ from statistics import fmean
 from opblame.runtime.host import Host
 
 _CHAIN_LENGTH = 2000
-"""So many launches that the call around them adds only a few percent."""
+"""With this many launches, the call around them adds only a few percent."""
 
 
 def _write_identity_chain(path: Path) -> None:
@@ -21,7 +21,7 @@ def _write_identity_chain(path: Path) -> None:
 
 
 class LaunchProbe:
-    """A chain of Identity ops in a worker. It is timed repeatedly, since a machine's speed drifts."""
+    """Runs a chain of Identity ops in a worker. It is timed repeatedly, since a machine's speed drifts."""
 
     def __init__(self, host: Host, folder: Path) -> None:
         self._host = host
@@ -31,8 +31,10 @@ class LaunchProbe:
         host.call("load a chain of empty launches", "load_probe", model=model)
 
     def measure(self) -> None:
+        """Times the chain once more."""
         self._chain_ms.append(self._host.call("run a chain of empty launches", "time_probe"))
 
     @property
     def ms_per_launch(self) -> float:
+        """Returns the mean time of an empty launch, over all measurements so far."""
         return fmean(self._chain_ms) / _CHAIN_LENGTH

@@ -1,4 +1,7 @@
-"""Parses ONNX Runtime's profile, for recordings and imports alike. It may have gigabytes."""
+"""Parses ONNX Runtime's profile, for recordings and imports alike.
+
+A profile may have gigabytes, so it is read as a stream, and `ProfileReader._read_event` is a hot path.
+"""
 
 import json
 from collections.abc import Iterator
@@ -7,15 +10,17 @@ from typing import Any, NamedTuple
 from opblame.formats.chrome import events as chrome
 from opblame.io.streams import InputFile
 from opblame.model.graph import UNKNOWN, Shapes, Tensor
-from opblame.tools.ort.sites import UNKNOWN_TYPE, Event, Kernel, OpId, new_event, stated_tensor
+from opblame.tools.ort.sites import UNKNOWN_TYPE, Event, Kernel, OpId, new_event, profiled_tensor
 
 _KERNEL_SUFFIX = "_kernel_time"
+"""The name of an op's event is the op's name with this suffix."""
 _INFERENCE_NAME = "model_run"
-_MAX_LENGTH = 1 << 48
+"""This is the name of the event that spans a whole inference."""
+_MAX_DURATION = 1 << 48
 _MAX_START = 1 << 56
-"""An event that is longer or starts later, in microseconds, is damaged."""
+"""An event that is longer or starts later than these, in microseconds, is damaged."""
 
-_CPU_WAITS_FOR = (
+_SYNCHRONOUS_PROVIDERS = (
     *("CPU", "Dnnl", "Xnnpack", "ACL", "ArmNN", "OpenVINO", "CoreML", "Nnapi", "QNN", "SNPE"),
     *("VitisAI", "VSINPU", "Rknpu", "Tvm", "Azure"),
 )
@@ -23,86 +28,107 @@ _CPU_WAITS_FOR = (
 
 
 class ProfiledInference(NamedTuple):
+    """Holds the duration of one inference, and the events of its ops."""
+
     microseconds: int
     events: list[Event]
-    """In the order in which they ended, so that a body comes before its loop."""
+    """They are in the order in which they ended, so a body comes before its loop."""
 
 
-def spellings(name: str) -> tuple[str, str]:
-    """How a node's name may stand in an event."""
+def name_spellings(name: str) -> tuple[str, str]:
+    """Returns both forms that a node's name may have in an event: as it is, and escaped for JSON."""
     return name, json.dumps(name, ensure_ascii=False)[1:-1]
 
 
-def queues_its_work(provider: str) -> bool:
-    """Whether an event of this provider may hold only the time that it takes to hand the work to a device."""
-    return bool(provider) and provider.removesuffix("ExecutionProvider") not in _CPU_WAITS_FOR
+def is_asynchronous(provider: str) -> bool:
+    """Says whether an event of this provider may cover only the time to hand the work to a device."""
+    return bool(provider) and provider.removesuffix("ExecutionProvider") not in _SYNCHRONOUS_PROVIDERS
 
 
-def _tensor(stated: object) -> Tensor:
-    """Reads `{"float": [1, 3]}`."""
-    for dtype, sizes in stated.items() if isinstance(stated, dict) else ():
+def _parse_tensor(entry: object) -> Tensor:
+    """Parses an entry such as `{"float": [1, 3]}`."""
+    if not isinstance(entry, dict):
+        return UNKNOWN
+    for dtype, sizes in entry.items():
         if isinstance(sizes, list) and all(isinstance(size, int | float) for size in sizes):
-            return stated_tensor(dtype, list(map(int, sizes)))
+            return profiled_tensor(dtype, list(map(int, sizes)))
     return UNKNOWN
 
 
-def _tensors(listed: object) -> tuple[Tensor, ...]:
-    return tuple(map(_tensor, listed)) if isinstance(listed, list) else ()
+def _parse_tensors(entries: object) -> tuple[Tensor, ...]:
+    if not isinstance(entries, list):
+        return ()
+    return tuple(map(_parse_tensor, entries))
 
 
-class _Op:
-    """An op of the file that is being read. Its calls mostly have the shapes of the one before."""
+class _OpState:
+    """Remembers an op's id and the shapes of its last call, which the next call mostly has too."""
 
-    def __init__(self, name: str, op_type: object, index: object) -> None:
+    def __init__(self, event_name: str, op_type: object, index: object) -> None:
         digits = str(index).removesuffix(".0")
-        number = int(digits) if digits.isdecimal() else None
-        self.id = OpId(name.removesuffix(_KERNEL_SUFFIX), str(op_type or UNKNOWN_TYPE), number)
-        self.stated: tuple[object, object] = None, None
+        node_index = int(digits) if digits.isdecimal() else None
+        self.id = OpId(event_name.removesuffix(_KERNEL_SUFFIX), str(op_type or UNKNOWN_TYPE), node_index)
         self.shapes = Shapes()
+        self.json_shapes: tuple[object, object] = None, None
+        """These are the JSON values of the inputs and outputs from which `shapes` was parsed."""
 
 
-class _Window(NamedTuple):
-    """The event of a whole inference."""
+class _InferenceEvent(NamedTuple):
+    """Is the event that spans a whole inference. Its times are in microseconds."""
 
     start: int
-    length: int
+    duration: int
     thread: int
 
 
-class _Inferences:
-    """Cuts one file's events into inferences."""
+class _InferenceSplitter:
+    """Splits the op events of one file into inferences.
+
+    ONNX Runtime writes an inference's event after those of its ops. In a file that was sorted by time, it
+    comes before them.
+    """
 
     def __init__(self) -> None:
         self.pending: list[Event] = []
-        self._ahead: _Window | None = None
+        """These op events belong to no inference yet."""
+        self._open_inference: _InferenceEvent | None = None
+        """This inference's event came before those of its ops."""
 
-    def end(self, window: _Window | None) -> list[ProfiledInference]:
-        """Returns the inferences that are whole once this one's event is read, or the file has ended."""
-        whole = []
-        if self._ahead:
-            # In a file that was sorted by time, an inference's event comes before those of its ops.
-            start, end = self._ahead.start, self._ahead.start + self._ahead.length
-            inside = [event for event in self.pending if start <= event.start <= end]
-            self.pending = [event for event in self.pending if not start <= event.start <= end]
-            inside.sort(key=lambda event: (event.end, -event.start))
-            whole.append(ProfiledInference(self._ahead.length, inside))
-            self._ahead = None
-        if window and self.pending:
-            whole.append(ProfiledInference(window.length, self._take(window.thread)))
+    def add_inference(self, inference: _InferenceEvent) -> list[ProfiledInference]:
+        """Takes in an inference's event, and returns the inferences that are now complete."""
+        complete = self.close_open_inference()
+        if self.pending:
+            complete.append(ProfiledInference(inference.duration, self._take_events_of(inference.thread)))
         else:
-            self._ahead = window
-        return whole
+            self._open_inference = inference
+        return complete
 
-    def _take(self, thread: int) -> list[Event]:
-        """Another thread that runs the same ops is in an inference of its own; any other one is helping."""
-        events, self.pending = self.pending, []
-        threads = {event.thread for event in events}
-        if len(threads) == 1:
+    def close_open_inference(self) -> list[ProfiledInference]:
+        """Returns the open inference, if there is one, with the pending events that started within it."""
+        inference = self._open_inference
+        if inference is None:
+            return []
+        self._open_inference = None
+        start = inference.start
+        end = start + inference.duration
+        inside = [event for event in self.pending if start <= event.start <= end]
+        self.pending = [event for event in self.pending if not start <= event.start <= end]
+        inside.sort(key=lambda event: (event.end, -event.start))
+        return [ProfiledInference(inference.duration, inside)]
+
+    def _take_events_of(self, thread: int) -> list[Event]:
+        """Removes and returns the pending events of the inference that `thread` ran.
+
+        Another thread that runs the same ops is in an inference of its own. Any other thread helps this one.
+        """
+        events = self.pending
+        self.pending = []
+        if len({event.thread for event in events}) == 1:
             return events
-        own = {event.op for event in events if event.thread == thread}
-        helping = {thread} | {event.thread for event in events if event.op not in own}
-        self.pending = [event for event in events if event.thread not in helping]
-        return [event for event in events if event.thread in helping]
+        ops_of_thread = {event.op for event in events if event.thread == thread}
+        threads = {thread} | {event.thread for event in events if event.op not in ops_of_thread}
+        self.pending = [event for event in events if event.thread not in threads]
+        return [event for event in events if event.thread in threads]
 
 
 class ProfileReader:
@@ -111,17 +137,18 @@ class ProfileReader:
     def __init__(self, file: InputFile) -> None:
         self.kernels: dict[OpId, Kernel] = {}
         self.device_microseconds = 0
-        """The time of the kernels that ran on a device, which are in no inference's events."""
+        """This is the time of the kernels that ran on a device, which are in no inference's events."""
         self._trace = chrome.EventReader(file)
-        self._inferences = _Inferences()
-        self._ops: dict[tuple[Any, Any, Any], _Op] = {}
-        self._shapes: dict[str, Shapes] = {}
-        """Equal shapes are one object."""
+        self._splitter = _InferenceSplitter()
+        self._ops: dict[tuple[Any, Any, Any], _OpState] = {}
+        """The key is the name, the op type and the node index, as an event has them."""
+        self._shapes_by_text: dict[str, Shapes] = {}
+        """This cache makes equal shapes one object."""
 
     @property
     def unfinished(self) -> list[Event]:
-        """The events after the last whole inference, as where the profiler reached its limit."""
-        return self._inferences.pending
+        """Returns the events after the last whole inference. A profiler that hit its limit leaves some."""
+        return self._splitter.pending
 
     def notes(self) -> list[str]:
         """Says what was damaged or cut off."""
@@ -131,45 +158,55 @@ class ProfileReader:
         """Yields each inference as soon as it is whole."""
         for event in self._trace:
             try:
-                window = self._read_event(event)
+                inference = self._read_event(event)
             except (LookupError, TypeError, ValueError, AttributeError, OverflowError):
                 if event.get("ph") != "M":  # Metadata has no times.
                     self._trace.skip()
                 continue
-            if window:
-                yield from self._inferences.end(window)
-        yield from self._inferences.end(None)
+            if inference:
+                yield from self._splitter.add_inference(inference)
+        yield from self._splitter.close_open_inference()
 
-    def _read_event(self, event: chrome.Event) -> _Window | None:
-        """Returns the window of an event that stands for a whole inference. Raises if it is damaged."""
-        name, start, length = event["name"], round(event["ts"]), round(event["dur"])
-        if not (0 <= length < _MAX_LENGTH and 0 <= start < _MAX_START):
+    def _read_event(self, event: chrome.Event) -> _InferenceEvent | None:
+        """Takes in one event, and returns it if it spans a whole inference. Raises if it is damaged."""
+        name = event["name"]
+        start = event["ts"]
+        duration = event["dur"]
+        if type(start) is not int or type(duration) is not int:  # Asking is quicker than rounding an int.
+            start = round(start)
+            duration = round(duration)
+        if not (0 <= duration < _MAX_DURATION and 0 <= start < _MAX_START):
             raise ValueError
         thread = hash(event.get("tid"))
         if name.endswith(_KERNEL_SUFFIX):
-            op = self._op(name, chrome.arguments(event))
-            self._inferences.pending.append(new_event((op.id, start, start + length, op.shapes, thread)))
+            op = self._update_op(name, chrome.arguments(event))
+            self._splitter.pending.append(new_event((op.id, start, start + duration, op.shapes, thread)))
         elif name == _INFERENCE_NAME:
-            return _Window(start, length, thread)
+            return _InferenceEvent(start, duration, thread)
         elif event.get("cat") == "Kernel":
-            self.device_microseconds += length
+            self.device_microseconds += duration
         elif event.get("cat") == "Node" and "_fence_" not in name:
             self._trace.skip()
         return None
 
-    def _op(self, name: str, arguments: chrome.Event) -> _Op:
-        """Returns the event's op, which then has the event's shapes."""
+    def _update_op(self, name: str, arguments: chrome.Event) -> _OpState:
+        """Returns the state of the event's op, with the shapes of this event."""
         index = arguments.get("node_index", arguments.get("graph_index"))
         key = name, arguments.get("op_name"), index
         op = self._ops.get(key)
         if op is None:
-            op = self._ops[key] = _Op(*key)
-            provider, weights = arguments.get("provider", ""), arguments.get("parameter_size", "")
-            self.kernels[op.id] = Kernel.of(op.id, str(provider), str(weights))
-        stated = arguments.get("input_type_shape"), arguments.get("output_type_shape")
-        if stated != op.stated:
-            text = repr(stated)
-            if text not in self._shapes:
-                self._shapes[text] = Shapes(*map(_tensors, stated))
-            op.stated, op.shapes = stated, self._shapes[text]
+            op = self._ops[key] = _OpState(*key)
+            provider = str(arguments.get("provider", ""))
+            weight_bytes = str(arguments.get("parameter_size", ""))
+            self.kernels[op.id] = Kernel.for_op(op.id, provider, weight_bytes)
+        json_shapes = arguments.get("input_type_shape"), arguments.get("output_type_shape")
+        if json_shapes != op.json_shapes:
+            op.shapes = self._parse_shapes(*json_shapes)
+            op.json_shapes = json_shapes
         return op
+
+    def _parse_shapes(self, inputs: object, outputs: object) -> Shapes:
+        text = repr((inputs, outputs))
+        if text not in self._shapes_by_text:
+            self._shapes_by_text[text] = Shapes(_parse_tensors(inputs), _parse_tensors(outputs))
+        return self._shapes_by_text[text]

@@ -1,4 +1,4 @@
-"""Sums up a profile that ONNX Runtime wrote for someone else."""
+"""Sums up imported profiles of ONNX Runtime, and keeps only the last of their events."""
 
 from collections import Counter, deque
 from dataclasses import dataclass, field
@@ -6,75 +6,86 @@ from typing import NamedTuple
 
 from opblame.model.graph import Shapes
 from opblame.tools.ort.profile_reader import ProfileReader
-from opblame.tools.ort.sites import (
-    Event,
-    Kernel,
-    OpId,
-    Placed,
-    Scope,
-    place,
-    walk,
-)
+from opblame.tools.ort.sites import Event, Kernel, OpId, PlacedEvent, Scope, place_events, walk_sites
 
-_EVENTS_KEPT = 50_000
-"""So many of the last events are kept one by one, for the timeline and for the noise of `diff`."""
+_MAX_KEPT_EVENTS = 50_000
+"""This many of the last events are kept one by one, for the timeline and for the noise of `diff`."""
 
 
-class Run(NamedTuple):
-    """One inference."""
+class RunSummary(NamedTuple):
+    """Sums up one inference."""
 
     microseconds: int
-    written: int
-    """The elements that its ops wrote. It tells an inference on larger inputs from a slower one."""
+    written_elements: int
+    """The size of its ops' results tells an inference on larger inputs from a slower one."""
 
 
 @dataclass
 class FileTotals:
-    """What one file adds."""
+    """Holds what one file adds to the totals."""
 
-    runs: list[Run] = field(default_factory=list)
-    first: list[Placed] = field(default_factory=list)
-    """The events of its first inference, or all of them if none ended."""
+    runs: list[RunSummary] = field(default_factory=list)
+    first_events: list[PlacedEvent] = field(default_factory=list)
+    """These are the events of its first inference, or all its events if no inference ended."""
     kernels: dict[OpId, Kernel] = field(default_factory=dict)
-    unfinished: int = 0
-    """The events after its last whole inference. They count only if there is none."""
+    unfinished_events: int = 0
+    """This many events follow its last whole inference. They count only if there is none."""
 
 
-class _WrittenElements:
+class _WrittenElementsCache:
     """Remembers `Shapes.written` by the shapes' `id`, which is far quicker to look up than their value."""
 
     def __init__(self) -> None:
-        self._known: dict[int, tuple[Shapes, int]] = {}
-        """It holds the shapes too, so that no `id` is used again."""
+        self._counts: dict[int, int] = {}
+        self._keep_alive: list[Shapes] = []
+        """While the shapes live, no other object gets their `id`."""
 
-    def of(self, shapes: Shapes) -> int:
-        known = self._known.get(id(shapes))
-        if known is None:
-            known = self._known[id(shapes)] = shapes, shapes.written
-        return known[1]
+    def count(self, events: list[Event]) -> int:
+        """Returns the number of elements in the results of all the events."""
+        total = 0
+        for event in events:
+            elements = self._counts.get(id(event.shapes))
+            if elements is None:
+                elements = self._counts[id(event.shapes)] = event.shapes.written
+                self._keep_alive.append(event.shapes)
+            total += elements
+        return total
+
+
+def _kept_size(events: list[PlacedEvent]) -> int:
+    """Counts an inference's own event too, so that empty inferences cannot pile up."""
+    return len(events) + 1
+
+
+def _add_to_sites(events: list[PlacedEvent], *, sign: int = 1) -> None:
+    """Adds the events to the sums of their sites. A `sign` of -1 takes them out again."""
+    for event, site, self_microseconds in events:
+        site.microseconds += sign * self_microseconds
+        site.calls[event.shapes] += sign
 
 
 class Totals:
-    """Times are in microseconds. A loop has only the time that its body leaves."""
+    """Holds the sums over all files, in microseconds. A loop's time is without that of its body."""
 
     def __init__(self) -> None:
-        self.top: Scope = {}
+        self.root: Scope = {}
         self.kernels: dict[OpId, Kernel] = {}
         self.files: list[FileTotals] = []
-        self.device_time = 0
-        self.latest: deque[list[Placed]] = deque()
-        """The events of the last of `runs`."""
-        self._kept = 0
+        self.device_microseconds = 0
+        self.latest_events: deque[list[PlacedEvent]] = deque()
+        """These are the events of the last of `runs`, with one list for each inference."""
+        self._kept_events = 0
 
     @property
-    def runs(self) -> list[Run]:
+    def runs(self) -> list[RunSummary]:
+        """Returns the inferences of all the files."""
         return [run for file in self.files for run in file.runs]
 
     @property
     def times(self) -> Counter[str]:
-        """The time under each name."""
+        """Returns the time of the ops, by their name."""
         times = Counter[str]()
-        for site in walk(self.top):
+        for site in walk_sites(self.root):
             times[site.op.name] += site.microseconds
         return times
 
@@ -82,45 +93,49 @@ class Totals:
         """Adds the inferences of one file."""
         file = FileTotals(kernels=reader.kernels)
         self.files.append(file)
-        written = _WrittenElements()
+        written_elements = _WrittenElementsCache()
         for inference in reader.inferences():
-            elements = sum(written.of(event.shapes) for event in inference.events)
-            self._add_run(Run(inference.microseconds, elements), inference.events)
-        file.unfinished = len(reader.unfinished)
+            run = RunSummary(inference.microseconds, written_elements.count(inference.events))
+            self._add_run(run, inference.events)
+        file.unfinished_events = len(reader.unfinished)
         if not file.runs:
-            file.first = place(reader.unfinished, file.kernels, self.top, len(self.files))
+            file.first_events = self._place(reader.unfinished)
         self.kernels |= file.kernels
-        self.device_time += reader.device_microseconds
+        self.device_microseconds += reader.device_microseconds
         return file
 
     def count_unfinished(self) -> None:
-        """Counts the events of the files in which no inference ended."""
+        """Adds the events of the files in which no inference ended to the sums."""
         for file in self.files:
             if not file.runs:
-                self._count(file.first, 1)
+                _add_to_sites(file.first_events)
 
-    def leave_out_first(self) -> Run:
-        """Takes the first inference of the file that was read last out of all the sums."""
+    def remove_first_run(self) -> RunSummary:
+        """Takes the first inference of the file that was read last out of all the sums, and returns it."""
         file = self.files[-1]
-        self._count(file.first, -1)
-        if len(self.latest) >= len(file.runs):
-            self._kept -= len(self.latest[-len(file.runs)]) + 1
-            del self.latest[-len(file.runs)]
+        _add_to_sites(file.first_events, sign=-1)
+        position = len(self.latest_events) - len(file.runs)
+        if position >= 0:
+            self._kept_events -= _kept_size(self.latest_events[position])
+            del self.latest_events[position]
         return file.runs.pop(0)
 
-    def _add_run(self, run: Run, events: list[Event]) -> None:
-        file = self.files[-1]
-        placed = place(events, file.kernels, self.top, len(self.files))
-        if not file.runs:
-            file.first = placed
-        file.runs.append(run)
-        self._count(placed, 1)
-        self.latest.append(placed[:_EVENTS_KEPT])
-        self._kept += len(self.latest[-1]) + 1
-        while self._kept > _EVENTS_KEPT and len(self.latest) > 1:
-            self._kept -= len(self.latest.popleft()) + 1
+    def _place(self, events: list[Event]) -> list[PlacedEvent]:
+        """Places events of the file that is being read. Each file is a session, counted from 1."""
+        return place_events(events, self.files[-1].kernels, self.root, session=len(self.files))
 
-    def _count(self, placed: list[Placed], times: int) -> None:
-        for event, site, own in placed:
-            site.microseconds += times * own
-            site.calls[event.shapes] += times
+    def _add_run(self, run: RunSummary, events: list[Event]) -> None:
+        file = self.files[-1]
+        placed = self._place(events)
+        if not file.runs:
+            file.first_events = placed
+        file.runs.append(run)
+        _add_to_sites(placed)
+        self._keep_latest(placed[:_MAX_KEPT_EVENTS])
+
+    def _keep_latest(self, events: list[PlacedEvent]) -> None:
+        """Keeps the events of one inference, and drops the oldest inferences to make room."""
+        self.latest_events.append(events)
+        self._kept_events += _kept_size(events)
+        while self._kept_events > _MAX_KEPT_EVENTS and len(self.latest_events) > 1:
+            self._kept_events -= _kept_size(self.latest_events.popleft())

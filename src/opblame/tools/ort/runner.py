@@ -10,20 +10,21 @@ from opblame.runtime.runner import ProfiledHostedRunner
 from opblame.tools.base.session import Job
 from opblame.tools.ort.profile_reader import ProfileReader
 from opblame.tools.ort.sites import Kernel, OpId
-from opblame.tools.ort.span_reader import SpanReader
+from opblame.tools.ort.span_builder import SpanBuilder
 
 
 class OrtRunner(ProfiledHostedRunner):
-    """A session gives one profile. Once that has ended, it runs as one that never had a profiler."""
+    """Runs one session, which gives one profile. After that it runs as if it never had a profiler."""
 
-    def __init__(self, host: Host, events: SpanReader, job: Job) -> None:
+    def __init__(self, host: Host, span_builder: SpanBuilder, job: Job) -> None:
         super().__init__(host)
         self.kernels: dict[OpId, Kernel] = {}
-        """After `profile`: what its events said of each op."""
-        self._events = events
+        """After `profile`, this has what the events said of each op."""
+        self._span_builder = span_builder
         self._job = job
 
     def profile(self) -> list[Inference]:
+        """Ends the profile, and returns the inferences after the warm-up with their spans."""
         file_name, start_ns = self.host.call("write its profile", "end_profile")
         self._job.processes.check_room()
         file = Path(file_name)
@@ -36,15 +37,16 @@ class OrtRunner(ProfiledHostedRunner):
             inferences = inferences or [reader.unfinished]
             self.timed = self.timed[: len(inferences)]
             self.warm_up = min(self.warm_up, len(inferences) - 1)
-        return [
-            Inference(window.nanoseconds / 1e6, self._events.spans(events, self.kernels, start_ns))
-            for window, events in zip(self.windows, inferences[self.warm_up :], strict=True)
-        ]
+        measured = []
+        for window, events in zip(self.windows, inferences[self.warm_up :], strict=True):
+            spans = self._span_builder.add_inference(events, self.kernels, start_ns)
+            measured.append(Inference(window.nanoseconds / 1e6, spans))
+        return measured
 
     def _cut_alarm(self, profiled: int) -> Alarm:
-        """`profiled` inferences are whole in the profile, the warm-up included."""
-        whole = max(0, profiled - self.warm_up)
-        if whole:
+        """Returns the alarm for a profile with only `profiled` whole inferences, the warm-up included."""
+        measured = max(0, profiled - self.warm_up)
+        if measured:
             effect = "and only those count"
         elif profiled:
             effect = "so the warm-up counts instead"
@@ -52,7 +54,7 @@ class OrtRunner(ProfiledHostedRunner):
             effect = "so most of the first is unattributed"
         text = (
             "THE PROFILE IS CUT: ONNX Runtime's profiler reached its limit on events with "
-            f"{whole} of {len(self.windows)} inferences whole, {effect}; "
+            f"{measured} of {len(self.windows)} inferences whole, {effect}; "
             "use fewer --runs, or inputs that loop less"
         )
-        return Alarm(text) if whole else Unmeasured(text)
+        return Alarm(text) if measured else Unmeasured(text)

@@ -1,4 +1,4 @@
-"""One model on ONNX Runtime, behind the backends' protocol."""
+"""Compiles and runs one model on ONNX Runtime."""
 
 from pathlib import Path
 from typing import Any
@@ -14,59 +14,71 @@ from opblame.tools.base.graph_session import Executed, GraphSession
 from opblame.tools.base.session import Job
 from opblame.tools.ort.launch_probe import LaunchProbe
 from opblame.tools.ort.options import CPU, LEVELS, Options
-from opblame.tools.ort.profile_reader import queues_its_work
+from opblame.tools.ort.profile_reader import is_asynchronous
 from opblame.tools.ort.runner import OrtRunner
-from opblame.tools.ort.span_reader import SpanReader
+from opblame.tools.ort.span_builder import SpanBuilder
 
 HOSTED = Hosted("ONNX Runtime", "onnxruntime", Path(__file__).with_name("hosted.py"))
 
 
 class OrtSession(GraphSession):
-    """It imports what needs onnx late, so that the workers import their runtime meanwhile."""
+    """Drives one model. It imports onnx late, so that the workers import their runtime meanwhile."""
 
     def __init__(self, job: Job) -> None:
         self._options = Options(job.setup)
         super().__init__(job, HOSTED)
         self._file = job.model
-        """The file that the workers load."""
-        self._sizes: dict[str, int] = {}
-        """The size of each symbolic dimension."""
+        """The workers load this file."""
+        self._symbolic_sizes: dict[str, int] = {}
+        """This has the size of each symbolic dimension."""
         self._provider = CPU
-        self._events = SpanReader(Graph())
+        self._span_builder = SpanBuilder(Graph())
         self._recorded: OrtRunner | None = None
         self._probe: LaunchProbe | None = None
 
     def _load(self) -> None:
-        job, about = self.job, self.builder.about
+        job = self.job
         job.progress("reading the model")
         self._read_model()
         providers = self._options.providers(self._plain.about())
-        if self._options.checked_keys:
-            known = self._plain.call("list its configuration entries", "known_entries")
-            self._options.check_keys(known, self._plain.about()["version"])
-        about.inputs, about.threads = describe_inputs(self.inputs), self._options.threads
-        about.settings = {"opt": LEVELS[self._options.level], "providers": ", ".join(providers)}
-        if self._options.static_shapes and self._sizes:
-            about.settings["shapes"] = "static"
         self._provider = providers[0]
+        self._check_entry_keys()
+        self._describe_settings(providers)
 
         job.progress("loading")
-        saved = job.processes.folder / "optimised.onnx"
+        saved_graph = job.processes.folder / "optimised.onnx"
         self._send_load(self._plain)
         if job.profiled and not job.passes:
-            self._send_load(self._observed, saved)
+            self._send_load(self._observed, saved_graph)
         self._plain.wait(f"load {job.model}")
-        active = self._plain.call(f"load {job.model}", "providers")
-        if failed := [name for name in providers if name not in active]:
+        self._check_providers_started(providers)
+        if job.profiled:
+            if job.passes:
+                self._add_lower_levels(saved_graph)
+                self._send_load(self._observed, saved_graph)
+            self._read_executed_graph(saved_graph)
+
+    def _check_entry_keys(self) -> None:
+        if self._options.keys_to_check:
+            known_keys = self._plain.call("list its configuration entries", "known_entries")
+            self._options.check_keys(known_keys, self._plain.about()["version"])
+
+    def _describe_settings(self, providers: list[str]) -> None:
+        about = self.builder.about
+        about.inputs = describe_inputs(self.inputs)
+        about.threads = self._options.threads
+        about.settings = {"opt": LEVELS[self._options.level], "providers": ", ".join(providers)}
+        if self._options.static_shapes and self._symbolic_sizes:
+            about.settings["shapes"] = "static"
+
+    def _check_providers_started(self, providers: list[str]) -> None:
+        started = self._plain.call(f"load {self.job.model}", "providers")
+        failed = [name for name in providers if name not in started]
+        if failed:
             raise OpblameError(
                 f"ONNX Runtime could not start {failed[0]}, and would run on the CPU instead",
                 "check that provider's libraries, driver and provider.* options",
             )
-        if job.profiled:
-            if job.passes:
-                self._add_lower_levels(saved)
-                self._send_load(self._observed, saved)
-            self._read_executed(saved)
 
     def _read_model(self) -> None:
         content, _ = self.job.content()
@@ -74,40 +86,41 @@ class OrtSession(GraphSession):
         from opblame.tools.base.onnx_input import fit_to_inputs, load_onnx, usable_file
 
         model, self.inputs = load_onnx(self.job, content)
-        self._sizes = fit_to_inputs(model, self.inputs)
+        self._symbolic_sizes = fit_to_inputs(model, self.inputs)
         source = typed_graph(model)
-        stated = [op.name for _, op in source.walk()]
-        self.builder.add_source_graph(source)
+        original_names = [op.name for _, op in source.walk()]
+        self.builder.add_source_graph(source)  # It gives each node a name of its own.
         names = [op.name for _, op in source.walk()]
-        self._file = usable_file(self.job, content, None if names == stated else names)
+        new_names = None if names == original_names else names
+        self._file = usable_file(self.job, content, new_names)
 
-    def _arguments(self, level: int | None = None) -> dict[str, Any]:
-        return {
-            "model": self._file,
-            "settings": self._options.settings(self._plain.about(), self._sizes, level),
-        }
+    def _settings(self, level: int | None = None) -> dict[str, Any]:
+        return self._options.settings(self._plain.about(), self._symbolic_sizes, level)
 
     def _send_load(self, host: Host, save: Path | None = None) -> None:
+        """Has a worker start to load the model, and write its optimised graph to `save` if that is given."""
         profile = None if host is self._plain else self.job.processes.folder / "profile"
-        host.send("load", **self._arguments(), profile=profile, save=save)
+        host.send("load", model=self._file, settings=self._settings(), profile=profile, save=save)
         host.send_inputs(self.inputs)
 
     def _add_lower_levels(self, saved: Path) -> None:
+        """Adds a stage for each level of optimisation below the one that runs."""
         from opblame.tools.ort.optimised import read_optimised
 
         for level in self._plain.about()["levels"]:
-            if 0 < level < self._options.level:
-                self.job.progress(f"optimising: level {level}")
-                try:
-                    self._observed.call("save its graph", "save", **self._arguments(level), save=saved)
-                except RunError as error:
-                    self.builder.note(f"there is no stage for opt={level}: {error.message}")
-                else:
-                    self.builder.add_graph_pass(
-                        LEVELS.get(level, str(level)), read_optimised(saved), always=True
-                    )
+            if not 0 < level < self._options.level:
+                continue
+            self.job.progress(f"optimising: level {level}")
+            settings = self._settings(level)
+            try:
+                self._observed.call("save its graph", "save", model=self._file, settings=settings, save=saved)
+            except RunError as error:
+                self.builder.note(f"there is no stage for opt={level}: {error.message}")
+            else:
+                self.builder.add_graph_pass(LEVELS.get(level, str(level)), read_optimised(saved), always=True)
 
-    def _read_executed(self, saved: Path) -> None:
+    def _read_executed_graph(self, saved: Path) -> None:
+        """Waits for the profiled worker to load the model, and reads the graph that it saved."""
         from opblame.tools.ort.optimised import read_optimised
 
         graph = Graph()
@@ -115,28 +128,31 @@ class OrtSession(GraphSession):
             self._observed.wait("save its graph")
         except RunError as error:
             # A provider that compiles parts of the graph cannot write it. The events still name the ops.
-            self.builder.note(f"launches are tied to nodes by their names alone: {error.message}")
+            self.builder.note(f"launches are matched to nodes by their names alone: {error.message}")
             self._send_load(self._observed)
             self._observed.wait(f"load {self.job.model}")
         else:
             graph = read_optimised(saved)
             if self.job.passes:
                 self.builder.add_graph_pass(LEVELS[self._options.level], graph, always=True)
-        self._events = SpanReader(graph)
+        self._span_builder = SpanBuilder(graph)
 
     def expected_launches(self) -> int:
-        return sum(1 for _ in self._events.graph.walk())
+        """Returns the number of ops in the optimised graph."""
+        return sum(1 for _ in self._span_builder.graph.walk())
 
     def start_profiled(self, *, fresh: bool = False) -> ProfiledRunner:
+        """Returns the recording's runner, or with `fresh` one in a new worker."""
         if fresh:
             host = self._fresh_host()
             self._send_load(host)
-            return OrtRunner(host, self._events, self.job)
+            return OrtRunner(host, self._span_builder, self.job)
         self._probe = LaunchProbe(self._plain, self.job.processes.folder)
-        self._recorded = OrtRunner(self._observed, self._events, self.job)
+        self._recorded = OrtRunner(self._observed, self._span_builder, self.job)
         return self._recorded
 
     def before_turn(self) -> None:
+        """Measures the cost of an empty launch once more."""
         assert self._probe
         self._probe.measure()
         self.builder.about.empty_launch_ms = self._probe.ms_per_launch
@@ -144,24 +160,28 @@ class OrtSession(GraphSession):
     def _executed(self) -> Executed:
         assert self._recorded
         kernels = self._recorded.kernels
-        self._events.describe(kernels)
+        self._span_builder.annotate_ops(kernels)
         self._note_providers({kernel.provider for kernel in kernels.values()})
-        return Executed(self._events.graph, list(self._events.order), self._recorded.windows)
+        return Executed(self._span_builder.graph, list(self._span_builder.run_order), self._recorded.windows)
 
     def _note_providers(self, used: set[str]) -> None:
+        """Notes a provider that ran no node, and one whose events do not cover its work."""
         if self._provider != CPU and self._provider not in used:
             self.builder.note(
                 Unmeasured(f"THE PROVIDER DID NOT RUN: {self._provider} took no node of the model")
             )
-        if queueing := sorted(filter(queues_its_work, used)):
+        asynchronous = sorted(filter(is_asynchronous, used))
+        if asynchronous:
             self.builder.note(
                 Unmeasured(
-                    f"THE TIMES ARE THE HOST'S: a launch on {queueing[0]} has only the time to queue its work"
+                    f"THE TIMES ARE THE HOST'S: a launch on {asynchronous[0]} has only the time to queue "
+                    "its work"
                 )
             )
 
     def script(self, folder: Path, model: str) -> Script:
-        values = {"model": model, **self._arguments()["settings"]}
+        """Returns the reproducer's script, with this session's settings."""
+        values = {"model": model, **self._settings()}
         values["libraries"] = [Path(library).name for library in values["libraries"]]
-        del values["sizes"]  # A piece of a model has no symbolic ones.
+        del values["sizes"]  # A piece of a model has no symbolic dimensions.
         return Script(Path(__file__).with_name("standalone.py"), values)

@@ -1,7 +1,9 @@
-"""The ops of a profile, as a tree of loops and branches.
+"""Arranges the ops of a profile in a tree of loops and branches. A site is one op at its place in that tree.
 
 A name does not identify an op. Nodes may have none or share one, and each body numbers its nodes anew.
 So an op is known by its name, type and index, and by the loop or branch within whose event it ran.
+
+`place_events` handles every event of a profile, and so is a hot path.
 """
 
 from collections import Counter
@@ -15,38 +17,39 @@ from opblame.model.graph import UNKNOWN, Shapes, Tensor
 from opblame.model.op_kinds import Kind, kind_of_op
 
 UNKNOWN_TYPE = "?"
-SHUFFLED_TYPE = "ReorderOutput"
+"""An op has this type if its events state none."""
+REORDER_OUTPUT = "ReorderOutput"
 """Each session hands out the names and indexes of these ops in another order, that of their addresses."""
-_MOST_BRANCHES = 8
-"""Beyond so many for one If, other shapes make no other branch: a decoder has new ones in each inference."""
+_MAX_BRANCHES = 8
+"""Once an If has this many branches, new shapes make no new one: a decoder has some in each inference."""
 
 
 class OpId(NamedTuple):
-    """What tells an op's events from those of the others in its graph."""
+    """Tells an op's events from those of the other ops in its graph."""
 
     name: str
     type: str
     node_index: int | None
-    turn: int = 0
-    """Of events that have neither a name nor an index, how many like it came earlier in the inference."""
+    occurrence: int = 0
+    """For an op with neither a name nor an index, this many like it came earlier in the inference."""
     session: int = 0
-    """Of an op of `SHUFFLED_TYPE`, whose name holds only there. The one that saved the graph is 0."""
+    """The name of a `REORDER_OUTPUT` holds only in this session. The one that saved the graph is 0."""
 
     @property
-    def stated(self) -> "OpId":
-        """What its events themselves say."""
+    def as_in_events(self) -> "OpId":
+        """Returns the id with only the fields that the events themselves state."""
         return OpId(self.name, self.type, self.node_index)
 
     @property
     def may_be_nameless(self) -> bool:
-        """Whether it has the name that the profiler makes up for a node that has none."""
+        """Says whether it has the name that the profiler makes up for a node that has none."""
         if self.node_index is None:
             return not self.name or self.name.removeprefix(f"{self.type}_").isdecimal()
         return self.name in ("", f"{self.type}_{self.node_index}")
 
 
 class Event(NamedTuple):
-    """One call of an op. Times are microseconds from the profile's start."""
+    """Is one call of an op. Its times are microseconds from the profile's start."""
 
     op: OpId
     start: int
@@ -56,107 +59,125 @@ class Event(NamedTuple):
 
 
 class Kernel(NamedTuple):
-    """What is the same in all the events of an op."""
+    """Holds what is the same in all the events of an op."""
 
     provider: str
     has_bodies: bool
     weight_bytes: str
-    """As the profile states it, which is without the weights that the kernel has packed."""
+    """This is the size as the profile states it, which is without the weights that the kernel has packed."""
 
     @classmethod
-    def of(cls, op: OpId, provider: str, weight_bytes: str = "") -> "Kernel":
-        return cls(provider, kind_of_op(op.type) is Kind.CONTROL, weight_bytes)
+    def for_op(cls, op: OpId, provider: str, weight_bytes: str = "") -> "Kernel":
+        """Returns the kernel of an op, whose type says whether it has bodies."""
+        return cls(provider, has_bodies=kind_of_op(op.type) is Kind.CONTROL, weight_bytes=weight_bytes)
 
 
 class Branch(NamedTuple):
-    """The profile does not name the branch of an If that ran, so it goes by its ops and their shapes."""
+    """Identifies a branch of an If by its ops and their shapes, since the profile does not name it."""
 
     ops: frozenset[OpId] = frozenset()
     shapes: frozenset[Shapes] = frozenset()
 
 
 Scope = dict[OpId, "Site"]
-"""The ops of one graph, in the order in which they first ended."""
+"""A scope holds the ops of one graph, in the order in which they first ended."""
 
 
 @dataclass(eq=False)
 class Site:
-    """An op at its place in the tree, with the sums of its events."""
+    """Is an op at its place in the tree, with the sums of its events."""
 
     op: OpId
-    after: "Site | None" = None
-    """The site of its scope that had just ended when it first ran."""
+    previous: "Site | None" = None
+    """This site of the same scope had just ended when the op first ran."""
     bodies: dict[Branch, Scope] = field(default_factory=dict)
     """A loop has one. Several of an If's may be one branch of the model, which ran with other shapes."""
     microseconds: int = 0
-    """Without those of its bodies."""
+    """This time is without that of its bodies."""
     calls: Counter[Shapes] = field(default_factory=Counter)
 
 
-class Placed(NamedTuple):
+class PlacedEvent(NamedTuple):
+    """Is an event with the site that it belongs to."""
+
     event: Event
     site: Site
-    own_microseconds: int
+    self_microseconds: int
+    """This is the event's duration, less that of the events in its body."""
 
 
+# These two take a tuple of all the fields in order, and are three times as fast as the classes' constructors.
 new_event: Callable[[tuple[Any, ...]], Event] = partial(tuple.__new__, Event)
-_new_placed: Callable[[tuple[Any, ...]], Placed] = partial(tuple.__new__, Placed)
-"""These two take all the fields in order, and are three times as fast as the classes' own constructors."""
+_new_placed_event: Callable[[tuple[Any, ...]], PlacedEvent] = partial(tuple.__new__, PlacedEvent)
 
 
-def stated_tensor(dtype: str, sizes: Sequence[int]) -> Tensor:
+def profiled_tensor(dtype: str, sizes: Sequence[int]) -> Tensor:
+    """Returns the tensor for a type as the profiler spells it, such as `float` or `MLFloat16`."""
     if any(size < 0 for size in sizes):
         return UNKNOWN
     return Tensor(short_name_of_onnx(dtype.lower().removeprefix("ml")), tuple(sizes))
 
 
-def walk(scope: Scope) -> Iterator[Site]:
+def walk_sites(scope: Scope) -> Iterator[Site]:
     """Yields each site, followed by those of its bodies."""
     for site in scope.values():
         yield site
         for body in site.bodies.values():
-            yield from walk(body)
+            yield from walk_sites(body)
+
+
+_Path = tuple[object, ...]
+"""A path lists the loops and branches around an op."""
+
+
+def _ops_with_paths(scope: Scope, path: _Path) -> Iterator[tuple[_Path, OpId]]:
+    for op, site in scope.items():
+        yield path, op
+        for branch, body in site.bodies.items():
+            yield from _ops_with_paths(body, (*path, op, branch.ops))
 
 
 def distinct_ops(scope: Scope) -> list[OpId]:
     """Lists the ops of the tree. Branches that differ only in their shapes count as one."""
-
-    def paths(scope: Scope, path: tuple[object, ...]) -> Iterator[tuple[tuple[object, ...], OpId]]:
-        for op, site in scope.items():
-            yield path, op
-            for branch, body in site.bodies.items():
-                yield from paths(body, (*path, op, branch.ops))
-
-    return [op for _, op in dict.fromkeys(paths(scope, ()))]
+    without_repeats = dict.fromkeys(_ops_with_paths(scope, ()))
+    return [op for _, op in without_repeats]
 
 
-def _nest(events: list[Event], kernels: Mapping[OpId, Kernel]) -> tuple[list[Event], dict[int, list[Event]]]:
-    """Returns the outermost events, and those directly inside each loop or branch, by its event's `id`.
+class _Nesting(NamedTuple):
+    """Says which events of an inference ran inside which."""
 
-    A body runs on the thread of its loop or branch, and its events come just before that one's own.
-    """
-    outer = {op for op, kernel in kernels.items() if kernel.has_bodies}
-    if not outer:
-        return events, {}
-    threads: dict[int, list[Event]] = {}
+    outermost: list[Event]
+    bodies: dict[int, list[Event]]
+    """This has the events directly inside each loop or branch, by the `id` of that one's event."""
+
+
+def _nest(events: list[Event], kernels: Mapping[OpId, Kernel]) -> _Nesting:
+    """Finds the body of each loop and branch: the events of its thread that come just before its own."""
+    control_ops = {op for op, kernel in kernels.items() if kernel.has_bodies}
+    if not control_ops:
+        return _Nesting(events, {})
+    stacks: dict[int, list[Event]] = {}  # Each thread's events that are in no body so far.
     bodies: dict[int, list[Event]] = {}
     for event in events:
-        earlier = threads.setdefault(event.thread, [])
-        if event.op in outer:
-            first = len(earlier)
-            while first and earlier[first - 1].start >= event.start:
-                first -= 1
-            bodies[id(event)] = earlier[first:]
-            del earlier[first:]
-        earlier.append(event)
-    return sorted((event for own in threads.values() for event in own), key=lambda event: event.end), bodies
+        stack = stacks.setdefault(event.thread, [])
+        if event.op in control_ops:
+            body_start = len(stack)
+            while body_start and stack[body_start - 1].start >= event.start:
+                body_start -= 1
+            bodies[id(event)] = stack[body_start:]
+            del stack[body_start:]
+        stack.append(event)
+    outermost = [event for stack in stacks.values() for event in stack]
+    outermost.sort(key=lambda event: event.end)
+    return _Nesting(outermost, bodies)
 
 
-def _branch(site: Site, inner: Sequence[Event]) -> Branch:
+def _branch_of(site: Site, body: Sequence[Event]) -> Branch:
+    """Returns the key in `site.bodies` under which the events of a body belong."""
     if site.op.type != "If":
         return Branch()
-    branch = Branch(frozenset(event.op for event in inner), frozenset(event.shapes for event in inner))
-    if branch in site.bodies or len(site.bodies) < _MOST_BRANCHES:
+    branch = Branch(frozenset(event.op for event in body), frozenset(event.shapes for event in body))
+    if branch in site.bodies or len(site.bodies) < _MAX_BRANCHES:
         return branch
     return Branch(branch.ops)
 
@@ -164,36 +185,45 @@ def _branch(site: Site, inner: Sequence[Event]) -> Branch:
 class _Placer:
     """Places the events of one inference."""
 
-    def __init__(self, top: Scope, bodies: dict[int, list[Event]], session: int) -> None:
-        self.placed: list[Placed] = []
-        self._top, self._bodies, self._session = top, bodies, session
-        self._turns = Counter[OpId]()
+    def __init__(self, root: Scope, bodies: dict[int, list[Event]], session: int) -> None:
+        self.placed: list[PlacedEvent] = []
+        self._root = root
+        self._bodies = bodies
+        self._session = session
+        self._occurrences = Counter[OpId]()
 
     def add(self, events: list[Event], scope: Scope) -> None:
-        site = None
+        """Places the events of one graph in its scope, and those of their bodies in the scopes below."""
+        previous = None
         for event in events:
-            op, before = event.op, site
-            if op.type == SHUFFLED_TYPE:
+            op = event.op
+            if op.type == REORDER_OUTPUT:
                 op = op._replace(session=self._session)
-            elif not op.name and op.node_index is None and scope is self._top:
+            elif not op.name and op.node_index is None and scope is self._root:
                 # Outside loops a node runs once in an inference, so equal events are of several nodes.
-                op = op._replace(turn=self._turns[op])
-                self._turns[event.op] += 1
+                op = op._replace(occurrence=self._occurrences[op])
+                self._occurrences[event.op] += 1
             site = scope.get(op)
             if site is None:
-                site = scope[op] = Site(op, before)
-            own = event.end - event.start
-            if self._bodies and (inner := self._bodies.get(id(event))):
-                own -= sum(each.end - each.start for each in inner)
-                self.placed.append(Placed(event, site, max(0, own)))
-                self.add(inner, site.bodies.setdefault(_branch(site, inner), {}))
+                site = scope[op] = Site(op, previous)
+            if self._bodies and self._bodies.get(id(event)):
+                self._add_with_body(event, site)
             else:
-                self.placed.append(_new_placed((event, site, own)))
+                self.placed.append(_new_placed_event((event, site, event.end - event.start)))
+            previous = site
+
+    def _add_with_body(self, event: Event, site: Site) -> None:
+        body = self._bodies[id(event)]
+        body_microseconds = sum(inner.end - inner.start for inner in body)
+        self.placed.append(PlacedEvent(event, site, max(0, event.end - event.start - body_microseconds)))
+        self.add(body, site.bodies.setdefault(_branch_of(site, body), {}))
 
 
-def place(events: list[Event], kernels: Mapping[OpId, Kernel], top: Scope, session: int) -> list[Placed]:
+def place_events(
+    events: list[Event], kernels: Mapping[OpId, Kernel], root: Scope, session: int
+) -> list[PlacedEvent]:
     """Finds or makes a site for each event of one inference. A loop comes before its body in the result."""
-    outermost, bodies = _nest(events, kernels)
-    placer = _Placer(top, bodies, session)
-    placer.add(outermost, top)
+    nesting = _nest(events, kernels)
+    placer = _Placer(root, nesting.bodies, session)
+    placer.add(nesting.outermost, root)
     return placer.placed
