@@ -1,4 +1,4 @@
-"""OpenVINO and graphviz, imported in the caller's process, with the telemetry off."""
+"""Imports OpenVINO and graphviz in the caller's process, with the telemetry off."""
 
 from opblame.model.errors import install_extra
 from opblame.runtime.host.server import switch_off_telemetry

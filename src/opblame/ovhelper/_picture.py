@@ -1,4 +1,4 @@
-"""A model as a picture, drawn as `opblame graph` draws a capture."""
+"""Draws a model as `opblame graph` draws a capture."""
 
 import html
 import os
@@ -16,110 +16,172 @@ from opblame.model.def_use import DefUse
 from opblame.model.graph import Graph, Op
 from opblame.ovhelper._openvino import graphviz
 from opblame.ovhelper._text import generate_str
-from opblame.tools.openvino.layers import Layer, layouts, short_dtype, tensor_names
+from opblame.tools.openvino.layers import Layer, outputs_with_layouts, short_dtype, unique_tensor_names
 from opblame.tools.openvino.live_model import is_model, read_layers, runtime_info
 from opblame.views.dot import Look, statements
 from opblame.views.svg import svg
 
-_MOST_VERTICES = 1500
+_MAX_VERTICES = 1500
 """Graphviz takes minutes over a few thousand."""
-_PAGE = '<!doctype html>\n<meta charset="utf-8">\n<title>{}</title>\n{}'
+_PLAIN_LAYOUT = "abcdefgh"
+"""A layout has a letter for each dimension, so any start of this is their plain order."""
+_PAGE_TEMPLATE = '<!doctype html>\n<meta charset="utf-8">\n<title>{title}</title>\n{picture}'
 PAGE = OutputKind("page", starts_like(rb'<!doctype html>\n<meta charset="utf-8">\n<title>.*?</title>\n<svg '))
+"""This recognises a page that was written from the template, and so may be replaced."""
 
 DataMap = dict[Any, Any]
+"""A data map has what a patched build adds: bodies by their layer's name, and tensors by buffer address."""
 
 
 class _Source(graphviz.Source):  # type: ignore[misc]
-    """A notebook shows it with no Graphviz on the system."""
+    """Is a `graphviz.Source` that a notebook can show with no Graphviz on the system."""
 
     def _repr_image_svg_xml(self) -> str:
         return svg(self.source)
 
 
 class _Digraph(graphviz.Digraph):  # type: ignore[misc]
+    """Is a `graphviz.Digraph` that a notebook can show in the same way."""
+
     _repr_image_svg_xml = _Source._repr_image_svg_xml
 
 
-def _fill(layer: Layer) -> str:
-    kinds = {"gold": layer.is_input, "hotpink": layer.is_output, "gray85": layer.is_constant}
-    return next(
-        (fill for fill, fits in kinds.items() if fits),
-        "cyan" if "fusedTypes" in layer.info else "darkolivegreen1",
-    )
+def _fill_colour(layer: Layer) -> str:
+    if layer.is_input:
+        return "gold"
+    if layer.is_output:
+        return "hotpink"
+    if layer.is_constant:
+        return "gray85"
+    if "fusedTypes" in layer.info:
+        return "cyan"
+    return "darkolivegreen1"
 
 
-def _vertex(position: int, layer: Layer) -> Vertex:
-    fused = [kind for kind in layer.info.get("fusedTypes", "").split(",") if kind]
+def _node_types(layer: Layer) -> list[str]:
+    """Returns the layer's type, followed by those of the ops that were fused into it."""
+    fused_types = [name for name in layer.info.get("fusedTypes", "").split(",") if name]
+    if fused_types and fused_types[0] == layer.type:
+        return fused_types
+    return [layer.type, *fused_types]
+
+
+def _details(layer: Layer) -> dict[str, str]:
+    details = {}
+    if layer.values:
+        details["value"] = layer.values
     kernel = layer.info.get("primitiveType", "")
-    shown = {"value": layer.values, "kernel": "" if kernel.startswith("unknown") else kernel}
-    types = fused if fused[:1] == [layer.type] else [layer.type, *fused]
+    if kernel and not kernel.startswith("unknown"):
+        details["kernel"] = kernel
+    return details | layer.attributes | layer.info
+
+
+def _layer_vertex(position: int, layer: Layer) -> Vertex:
+    node_types = _node_types(layer)
     microseconds = layer.info.get("execTimeMcs", "")
     return {
         **vertex(str(position), "op", layer.name, layer.type),
         "ms": int(microseconds) / 1e3 if microseconds.isdecimal() else 0.0,
-        "nodes": [layer.name] * len(types),
-        "node_types": types,
-        "details": {key: text for key, text in shown.items() if text} | layer.attributes | layer.info,
+        "nodes": [layer.name] * len(node_types),
+        "node_types": node_types,
+        "details": _details(layer),
     }
 
 
-def _graph(layers: list[Layer], names: list[list[str]]) -> Graph:
-    """Here constants, inputs and outputs are ops too."""
+def _graph_of_all_layers(layers: list[Layer], tensor_names: list[list[str]]) -> Graph:
+    """Returns a graph in which constants, inputs and outputs are ops too."""
     graph = Graph()
-    for layer, outputs in zip(layers, names, strict=True):
-        graph.ops.append(Op(layer.name, layer.type, [names[at][k] for at, k in layer.inputs], outputs))
-        for name, tensor, layout in zip(outputs, layer.outputs, layouts(layer), strict=False):
-            graph.tensors[name] = tensor._replace(layout=layout)
+    for layer, outputs in zip(layers, tensor_names, strict=True):
+        inputs = [tensor_names[source.layer][source.port] for source in layer.inputs]
+        graph.ops.append(Op(layer.name, layer.type, inputs, outputs))
+        graph.tensors.update(zip(outputs, outputs_with_layouts(layer), strict=True))
     return graph
 
 
-def _describe(edge: Edge, info: dict[str, Any]) -> None:
-    """What a patched build says of a tensor's memory. An address is a label, and is never read from."""
-    edge["details"] = {
-        key: hex(v) if key in ("Data", "Ptr") and isinstance(v, int) else str(v) for key, v in info.items()
-    }
+def _info_text(key: str, value: Any) -> str:
+    is_address = key in ("Data", "Ptr") and isinstance(value, int)
+    return hex(value) if is_address else str(value)
+
+
+def _annotate_edge(edge: Edge, info: dict[str, Any]) -> None:
+    """Adds what a patched build says of a tensor's memory. An address is a label, and is never read from."""
+    edge["details"] = {key: _info_text(key, value) for key, value in info.items()}
     if "Format" in info:
-        edge["layout"] = "" if "abcdefgh".startswith(str(info["Format"])) else str(info["Format"])
-    edge["dtype"] = short_dtype(str(info.get("Precision", edge["dtype"])))
-    edge["dtype"] = "" if edge["dtype"] == "f32" else edge["dtype"]
+        layout = str(info["Format"])
+        edge["layout"] = "" if _PLAIN_LAYOUT.startswith(layout) else layout
+    dtype = short_dtype(str(info.get("Precision", edge["dtype"])))
+    edge["dtype"] = "" if dtype == "f32" else dtype
     if "Data" in info:
         edge["buffer"] = edge["details"]["Data"]
+
+
+class _ModelPicture:
+    """Holds what is to be drawn of a model, with a vertex for each layer."""
+
+    def __init__(self, model: Any) -> None:
+        nodes = model.get_ordered_ops()
+        self.data_map: DataMap = {}
+        self._layers = read_layers(nodes)
+        self._tensor_names = unique_tensor_names(self._layers)
+        self._vertices = {
+            position: _layer_vertex(position, layer) for position, layer in enumerate(self._layers)
+        }
+        self._tensor_info: dict[str, dict[str, Any]] = {}
+        """This has the runtime info of each tensor."""
+        for position, node in enumerate(nodes):
+            self._read_body(position, node)
+            self._read_tensor_info(position, node)
+
+    def _read_body(self, position: int, node: Any) -> None:
+        layer = self._layers[position]
+        if "body" not in layer.info:
+            return
+        body = runtime_info(node)["body"]
+        if is_model(body):
+            self.data_map[layer.name] = body
+            self._vertices[position]["details"]["body"] = f"\n{generate_str(body)}"
+
+    def _read_tensor_info(self, position: int, node: Any) -> None:
+        for name, output in zip(self._tensor_names[position], node.outputs(), strict=True):
+            info = runtime_info(output)
+            self._tensor_info[name] = info
+            if isinstance(info.get("Data"), int | str):
+                self.data_map.setdefault(info["Data"], []).append({"name": name, **info})
+
+    def dot_statements(self, font_size: int, detailed: bool) -> list[str]:
+        """Lays the vertices out, and returns the statements of the body of a dot graph."""
+        vertices = self._vertices
+        scopes = {position: scope_of(layer.name) for position, layer in enumerate(self._layers)}
+        root = scope_tree(scopes, {position: position + 1 for position in vertices})
+        shown = unfold(root, {position: op["ms"] for position, op in vertices.items()}, _MAX_VERTICES)
+        if len(shown) < len(vertices):
+            # The warning points at the caller of `generate_graph`.
+            warnings.warn(
+                f"the model has {len(vertices):,} ops, so some scopes are drawn closed", stacklevel=3
+            )
+        graph = _graph_of_all_layers(self._layers, self._tensor_names)
+        rows, edges = arrange(graph, DefUse(graph), vertices, shown)
+        for edge in edges:
+            _annotate_edge(edge, self._tensor_info[edge["tensors"][0]])
+
+        timed = [op for op in vertices.values() if op["ms"]]
+        times_by_type = [
+            (f"{op['type']} {op['details'].get('kernel', '')}".strip(), op["ms"]) for op in timed
+        ]
+        times_by_node = [(f"{op['type']} {op['name']}", op["ms"]) for op in timed]
+        tables = {"type": summaries(times_by_type), "node": summaries(times_by_node)}
+        fills = {str(position): _fill_colour(layer) for position, layer in enumerate(self._layers)}
+        look = Look(font_size=font_size, detailed=detailed, fills=fills)
+        return list(statements(rows, edges, tables, sum(op["ms"] for op in timed), look))
 
 
 def generate_graph(
     model: Any, fontsize: int = 12, graph_name: str = "", detailed_label: bool = False
 ) -> tuple[Any, DataMap]:
-    """A `graphviz.Digraph`, and what a patched build adds: bodies by name, and tensors by buffer address."""
-    nodes = model.get_ordered_ops()
-    layers = read_layers(nodes)
-    names, ops = tensor_names(layers), {i: _vertex(i, layer) for i, layer in enumerate(layers)}
-    data: DataMap = {}
-    memory: dict[str, dict[str, Any]] = {}
-    for position, (node, layer) in enumerate(zip(nodes, layers, strict=True)):
-        if "body" in layer.info and is_model(body := runtime_info(node)["body"]):
-            data[layer.name], ops[position]["details"]["body"] = body, f"\n{generate_str(body)}"
-        for name, output in zip(names[position], node.outputs(), strict=True):
-            memory[name] = info = runtime_info(output)
-            if isinstance(info.get("Data"), int | str):
-                data.setdefault(info["Data"], []).append({"name": name, **info})
-
-    root = scope_tree({i: scope_of(layer.name) for i, layer in enumerate(layers)}, {i: i + 1 for i in ops})
-    graph, shown = _graph(layers, names), unfold(root, {i: op["ms"] for i, op in ops.items()}, _MOST_VERTICES)
-    if len(shown) < len(ops):
-        warnings.warn(f"the model has {len(ops):,} ops, so some scopes are drawn closed", stacklevel=2)
-    rows, edges = arrange(graph, DefUse(graph), ops, shown)
-    for edge in edges:
-        _describe(edge, memory[edge["tensors"][0]])
-    timed = [op for op in ops.values() if op["ms"]]
-    tables = {
-        "type": summaries(
-            (f"{op['type']} {op['details'].get('kernel', '')}".strip(), op["ms"]) for op in timed
-        ),
-        "node": summaries((f"{op['type']} {op['name']}", op["ms"]) for op in timed),
-    }
-    look = Look(fontsize, detailed_label, {str(i): _fill(layer) for i, layer in enumerate(layers)})
-    lines = statements(rows, edges, tables, sum(op["ms"] for op in timed), look)
-    return _Digraph(graphviz.escape(graph_name) or None, body=[f"\t{line}\n" for line in lines]), data
+    """Returns the model as a `graphviz.Digraph`, and its data map."""
+    picture = _ModelPicture(model)
+    body = [f"\t{statement}\n" for statement in picture.dot_statements(fontsize, detailed_label)]
+    return _Digraph(graphviz.escape(graph_name) or None, body=body), picture.data_map
 
 
 def visualize_model(
@@ -129,11 +191,13 @@ def visualize_model(
     detailed_label: bool = False,
 ) -> tuple[Any, DataMap] | None:
     """Writes SVG, or HTML by the name's end. With no name, returns a `graphviz.Source` and the data map."""
-    graph, data = generate_graph(model, fontsize, detailed_label=detailed_label)
+    graph, data_map = generate_graph(model, fontsize, detailed_label=detailed_label)
     if not filename:
-        return _Source(graph.source, format="svg"), data
-    path, drawn = Path(filename), svg(graph.source)
-    is_page = path.suffix.lower() in (".html", ".htm")
+        return _Source(graph.source, format="svg"), data_map
+    path = Path(filename)
+    text = svg(graph.source)
     target = Guard().check(path, OutputKind("picture", endings=(".svg", ".html", ".htm")))
-    write_whole(target, _PAGE.format(html.escape(model.get_friendly_name()), drawn) if is_page else drawn)
+    if path.suffix.lower() in (".html", ".htm"):
+        text = _PAGE_TEMPLATE.format(title=html.escape(model.get_friendly_name()), picture=text)
+    write_whole(target, text)
     return None

@@ -1,4 +1,4 @@
-"""OpenVINO, through its Python interface and its performance counters."""
+"""Drives OpenVINO through its Python interface, and reads its performance counters."""
 
 from typing import TYPE_CHECKING
 

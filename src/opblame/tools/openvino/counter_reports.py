@@ -1,99 +1,144 @@
-"""The counters of `benchmark_app`: its CSV and JSON reports, and what `-pc` prints."""
+"""Reads the counters of `benchmark_app`: its CSV and JSON reports, and what `-pc` prints."""
 
 import csv
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from statistics import fmean
 from typing import Any, NamedTuple
 
-_HEADER = re.compile(
-    r"^(?=.*layerName)(?=.*realTime).*?([;,\t]) *\"?execStatus.*$", re.MULTILINE | re.IGNORECASE
+REPORT_PATTERN = re.compile(
+    r'(?i:execStatus"? *[;,\t] *"?layerType)'  # The header of a table.
+    r'|"(?:avg|detailed|sorted)_performance"'  # A key of a JSON report.
+    r"|layerType: \S+ *(?:execType|real_?[tT]ime): "  # A line of `-pc`.
 )
-IS_REPORT = re.compile(
-    r'(?i:execStatus"? *[;,\t] *"?layerType)|"(?:avg|detailed|sorted)_performance"'
-    r"|layerType: \S+ *(?:execType|real_?[tT]ime): "
-)
-CUT = "..."
-"""It ends a name that `-pc` has shortened."""
+CUT_MARK = "..."
+"""This ends a name that `-pc` has shortened."""
 
-_PRINTED = re.compile(
-    r"(?:\[ INFO \] )?(.*?) *(?:(?:Layer)?Status\.)?(EXECUTED|NOT_RUN|OPTIMIZED_OUT) *layerType: (\S*?) *"
-    r"((?:execType|real_?[tT]ime)\b.*)"
+_TABLE_HEADER = re.compile(
+    r"^(?=.*layerName)(?=.*realTime).*?(?P<separator>[;,\t]) *\"?execStatus.*$", re.MULTILINE | re.IGNORECASE
 )
-_KERNEL = re.compile(r"execType: (\S*?) *(?:real_?[tT]ime|$| )")
-_TIME = re.compile(
-    r"real_?[tT]ime( \(ms\))?: *(?:(\d+):(\d\d):)?(\d+(?:[.,]\d+)?(?:e[-+]?\d+)?) *(?:cpu|$| )"
+_TABLE_COLUMNS = ("layername", "execstatus", "layertype", "exectype", "realtime (ms)")
+_JSON_KEYS = ("name", "status", "node_type", "exec_type", "real_time")
+"""Both list the fields in the order of the parameters of `_parse_counter`."""
+
+_PRINTED_LINE = re.compile(
+    r"(?:\[ INFO \] )?(?P<name>.*?) *"
+    r"(?:(?:Layer)?Status\.)?(?P<status>EXECUTED|NOT_RUN|OPTIMIZED_OUT) *"
+    r"layerType: (?P<type>\S*?) *"
+    r"(?P<rest>(?:execType|real_?[tT]ime)\b.*)"  # Releases differ in the order of the other fields.
 )
-_TOTAL = re.compile(r"(?:\[ INFO \] )?\s*Total time")
-_COLUMNS = ("layername", "execstatus", "layertype", "exectype", "realtime (ms)")
+_PRINTED_KERNEL = re.compile(r"execType: (?P<kernel>\S*?) *(?:real_?[tT]ime|$| )")
+_PRINTED_TIME = re.compile(
+    r"real_?[tT]ime(?P<in_ms> \(ms\))?: *"
+    r"(?:(?P<hours>\d+):(?P<minutes>\d\d):)?"
+    r"(?P<number>\d+(?:[.,]\d+)?(?:e[-+]?\d+)?) *(?:cpu|$| )"
+)
+_PRINTED_TOTAL = re.compile(r"(?:\[ INFO \] )?\s*Total time")
+
+_MAX_MS = 1e12
+"""A time that is not below this is damaged."""
+_MAX_HEADER_OFFSET = 1 << 16
+"""A table's header is looked for in this many characters at the start of a file."""
+_MAX_LINE_LENGTH = 4096
+"""Only this many characters of a printed line are parsed."""
 
 
 class Counter(NamedTuple):
+    """Is one layer's row in a report."""
+
     name: str
     ran: bool
     type: str
     kernel: str
     ms: float
-    """Its mean in an inference."""
+    """This is its mean time in an inference."""
 
 
-def _from_json(report: Any) -> Iterator[list[Counter]]:
+def _parse_decimal(text: str) -> float:
+    """Parses a number with a decimal point or a decimal comma."""
+    return float(text.replace(",", "."))
+
+
+def _parse_counter(name: str, status: str, layer_type: str, kernel: str, ms_text: str) -> Counter:
+    ms = _parse_decimal(ms_text)
+    if not 0 <= ms < _MAX_MS:
+        raise ValueError(f"{name} has the time {ms_text}")
+    return Counter(name, ran="EXECUTED" in status, type=layer_type, kernel=kernel, ms=ms)
+
+
+def _requests_in_json(report: Any) -> Iterator[list[Counter]]:
+    """Yields the counters of each inference request."""
     for key, value in report.items():
-        for request in (
-            (value if isinstance(value, list) else [value]) if key.endswith("_performance") else ()
-        ):
-            keys = ("name", "status", "node_type", "exec_type", "real_time")
-            yield [_counter(*(str(node[key]) for key in keys)) for node in request["nodes"]]
+        if not key.endswith("_performance"):
+            continue
+        requests = value if isinstance(value, list) else [value]
+        for request in requests:
+            yield [_parse_json_node(node) for node in request["nodes"]]
 
 
-def _counter(name: str, status: str, kind: str, kernel: str, ms: str) -> Counter:
-    if not 0 <= (time := float(ms.replace(",", "."))) < 1e12:
-        raise ValueError(f"{name} has the time {ms}")
-    return Counter(name, "EXECUTED" in status, kind, kernel, time)
+def _parse_json_node(node: Any) -> Counter:
+    fields = [str(node[key]) for key in _JSON_KEYS]
+    return _parse_counter(*fields)
 
 
-def _printed(line: str) -> Counter | None:
-    """Up to 2022.2 a time is in microseconds, or as Python prints a `timedelta`. Later ones say `(ms)`."""
-    if not (found := _PRINTED.match(line)):
+def _printed_ms(time: re.Match[str]) -> float:
+    """Converts a printed time to milliseconds.
+
+    Up to 2022.2 it is in microseconds, or as Python prints a `timedelta`. Later releases say `(ms)`.
+    """
+    number = _parse_decimal(time["number"])
+    if time["hours"]:
+        return 1000 * (3600 * int(time["hours"]) + 60 * int(time["minutes"]) + number)
+    return number if time["in_ms"] else number / 1000
+
+
+def _parse_printed_line(line: str) -> Counter | None:
+    fields = _PRINTED_LINE.match(line)
+    if not fields:
         return None
-    name, status, kind, rest = found.groups()
-    if not (time := _TIME.search(rest)):
-        raise ValueError(f"{name} has no time")
-    in_ms, hours, minutes, digits = time.groups()
-    ms = float(digits.replace(",", "."))
-    if hours:
-        ms = 1000 * (3600 * int(hours) + 60 * int(minutes) + ms)
-    elif not in_ms:
-        ms /= 1000
-    kernel = _KERNEL.search(rest)
-    return _counter(name.strip(), status, kind, kernel[1] if kernel else "", str(ms))
+    time = _PRINTED_TIME.search(fields["rest"])
+    if not time:
+        raise ValueError(f"{fields['name']} has no time")
+    kernel_match = _PRINTED_KERNEL.search(fields["rest"])
+    kernel = kernel_match["kernel"] if kernel_match else ""
+    return _parse_counter(
+        fields["name"].strip(), fields["status"], fields["type"], kernel, str(_printed_ms(time))
+    )
 
 
-def _rows(text: str) -> Iterator[Counter | None]:
-    """None for a total. A name in a table is not quoted, though it may hold the separator."""
-    if not (header := _HEADER.search(text[: 1 << 16])):
-        for line in text.split("\n"):
-            if "layerType:" in line and (counter := _printed(line[:4096])):
-                yield counter
-            elif _TOTAL.match(line):
-                yield None
-        return
-    titles, *rows = csv.reader(text[header.start() :].split("\n"), delimiter=header[1], skipinitialspace=True)
-    places = [[title.strip().lower() for title in titles].index(column) for column in _COLUMNS]
-    for row in (row for row in rows if any(row) and row != titles):
-        extra = max(0, len(row) - len(titles))
-        row = [header[1].join(row[: extra + 1]), *row[extra + 1 :]]
-        if row[0] == "Total" or row[0].startswith("Total time"):
+def _printed_rows(text: str) -> Iterator[Counter | None]:
+    """Yields the counters that `-pc` printed, and None for each total."""
+    for line in text.split("\n"):
+        counter = _parse_printed_line(line[:_MAX_LINE_LENGTH]) if "layerType:" in line else None
+        if counter:
+            yield counter
+        elif _PRINTED_TOTAL.match(line):
             yield None
-        elif len(row) == len(titles):
-            yield _counter(*(row[place] for place in places))
 
 
-def _from_lines(text: str) -> Iterator[list[Counter]]:
-    """Only a list that ends in its total is whole."""
+def _table_rows(table: str, separator: str) -> Iterator[Counter | None]:
+    """Yields the counters of a table that starts with its header, and None for each total."""
+    titles, *rows = csv.reader(table.split("\n"), delimiter=separator, skipinitialspace=True)
+    plain_titles = [title.strip().lower() for title in titles]
+    columns = [plain_titles.index(title) for title in _TABLE_COLUMNS]
+    for row in rows:
+        if not any(row) or row == titles:
+            continue
+        # A name is not quoted, though it may hold the separator. So any extra cells are parts of it.
+        name_cells = 1 + max(0, len(row) - len(titles))
+        name = separator.join(row[:name_cells])
+        cells = [name, *row[name_cells:]]
+        if name == "Total" or name.startswith("Total time"):
+            yield None
+        elif len(cells) == len(titles):
+            yield _parse_counter(*(cells[column] for column in columns))
+
+
+def _split_at_totals(rows: Iterable[Counter | None]) -> Iterator[list[Counter]]:
+    """Yields the counters of each inference request. Only a list that ends in its total is whole."""
     counters: list[Counter] = []
-    for row in _rows(text):
+    for row in rows:
         if row:
             counters.append(row)
         elif counters:
@@ -101,21 +146,43 @@ def _from_lines(text: str) -> Iterator[list[Counter]]:
             counters = []
 
 
+def _read_requests(text: str) -> Iterator[list[Counter]]:
+    """Returns the counters of each inference request, in whichever form the report has."""
+    if text.lstrip().startswith("{"):
+        return _requests_in_json(json.loads(text))
+    if header := _TABLE_HEADER.search(text[:_MAX_HEADER_OFFSET]):
+        return _split_at_totals(_table_rows(text[header.start() :], header["separator"]))
+    return _split_at_totals(_printed_rows(text))
+
+
+def _indexes_by_layer(counters: list[Counter]) -> list[int]:
+    """Returns the indexes of the counters in an order that does not depend on their times."""
+    layers = [(counter.name, counter.ran, counter.type, counter.kernel) for counter in counters]
+    return sorted(range(len(layers)), key=layers.__getitem__)
+
+
+def _mean_counters(requests: list[list[Counter]]) -> list[Counter]:
+    """Returns the first request's counters with the mean times of all, whose rows may be in other orders."""
+    orders = [_indexes_by_layer(request) for request in requests]
+    means = list(requests[0])
+    for indexes in zip(*orders, strict=True):  # These are one layer's, in each request.
+        ms = fmean(request[index].ms for request, index in zip(requests, indexes, strict=True))
+        means[indexes[0]] = means[indexes[0]]._replace(ms=ms)
+    return means
+
+
 def read_counters(text: str) -> list[Counter]:
-    """The mean over the requests that ran. Raises ValueError for a report that is not whole."""
+    """Returns the means over the requests that ran. Raises ValueError for a report that is not whole."""
     try:
-        lists = list(_from_json(json.loads(text)) if text.lstrip().startswith("{") else _from_lines(text))
+        requests = list(_read_requests(text))
     except (LookupError, TypeError, AttributeError, RecursionError, csv.Error) as error:
         raise ValueError("a layer lacks a field") from error
-    if not lists:
+    if not requests:
         raise ValueError("it has no whole list of layers")
-    if not (used := [each for each in lists if any(counter.ms for counter in each)]):
+    used_requests = [request for request in requests if any(counter.ms for counter in request)]
+    if not used_requests:
         return []
-    if len({tuple(sorted(counter.name for counter in each)) for each in used}) > 1:
+    layer_names = [sorted(counter.name for counter in request) for request in used_requests]
+    if any(names != layer_names[0] for names in layer_names):
         raise ValueError("its lists are of different layers")
-    by_name = [sorted(range(len(each)), key=lambda index: each[index][:4]) for each in used]
-    means = {
-        places[0]: fmean(each[place].ms for each, place in zip(used, places, strict=True))
-        for places in zip(*by_name, strict=True)
-    }
-    return [counter._replace(ms=means[index]) for index, counter in enumerate(used[0])]
+    return _mean_counters(used_requests)

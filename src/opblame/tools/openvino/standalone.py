@@ -1,4 +1,7 @@
-"""OpenVINO in a reproducer's script. See `script.py`. The workers make and read tensors as it does."""
+"""Runs OpenVINO in a reproducer's script. The workers make and read tensors with these functions too.
+
+`runtime/reproducer_script.py` copies this file from `load` on, so all that the script needs comes after that.
+"""
 
 import sys
 from pathlib import Path
@@ -10,6 +13,7 @@ from opblame.runtime.arrays import from_bytes, narrow_type, to_bytes
 
 
 def load(folder: Path, inputs: dict[str, Any], settings: dict[str, Any]) -> tuple[str, Any]:
+    """Returns the runtime's name and version, and a function that makes one inference."""
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
     import openvino as ov
 
@@ -19,12 +23,13 @@ def load(folder: Path, inputs: dict[str, Any], settings: dict[str, Any]) -> tupl
     compiled = core.compile_model(str(folder / settings["model"]), settings["device"], settings["config"])
     request = compiled.create_infer_request()
     for name, array in inputs.items():
-        request.set_tensor(name, tensor_of(array))
+        request.set_tensor(name, to_tensor(array))
 
     def infer() -> list[Any]:
         request.infer(share_outputs=True, decode_strings=False)
-        return list(map(array_of, request.output_tensors))
+        return list(map(to_array, request.output_tensors))
 
+    # The script calls this before each inference, for a model that keeps state.
     vars(infer)["restore"] = request.reset_state
     return f"OpenVINO {ov.get_version()}", infer
 
@@ -39,22 +44,24 @@ NARROW_TYPES = {
     "u4": "uint4",
     "u2": "uint2",
 }
+"""These are the types that numpy lacks, by OpenVINO's names for them."""
 
 
-def tensor_of(array: Any) -> Any:
+def to_tensor(array: Any) -> Any:
+    """Returns an array as an `openvino.Tensor`, even if numpy lacks its type."""
     import openvino as ov
 
     if not narrow_type(array):
         return ov.Tensor(array)
-    element = next(own for own, name in NARROW_TYPES.items() if name == narrow_type(array))
-    tensor = ov.Tensor(getattr(ov.Type, element), ov.Shape(list(array.shape)))
+    element_type = next(key for key, name in NARROW_TYPES.items() if name == narrow_type(array))
+    tensor = ov.Tensor(getattr(ov.Type, element_type), ov.Shape(list(array.shape)))
     tensor.data.reshape(-1).view(np.uint8)[:] = to_bytes(array)
     return tensor
 
 
-def array_of(tensor: Any) -> Any:
-    """`data` alone would pass the bits of a bfloat16 off as a float16."""
-    element = tensor.element_type.get_type_name()
-    if element in NARROW_TYPES:
-        return from_bytes(tensor.data.tobytes(), NARROW_TYPES[element], list(tensor.shape))
-    return tensor.str_data if element == "string" else tensor.data
+def to_array(tensor: Any) -> Any:
+    """Returns a tensor as an array. `data` alone would pass the bits of a bfloat16 off as a float16."""
+    element_type = tensor.element_type.get_type_name()
+    if element_type in NARROW_TYPES:
+        return from_bytes(tensor.data.tobytes(), NARROW_TYPES[element_type], list(tensor.shape))
+    return tensor.str_data if element_type == "string" else tensor.data

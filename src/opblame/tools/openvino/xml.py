@@ -1,4 +1,4 @@
-"""OpenVINO's XML: a model in its IR, a snapshot after a pass, or the graph that the runtime executes."""
+"""Reads OpenVINO's XML: a model in its IR, a snapshot after a pass, or the graph that it executes."""
 
 import re
 from pathlib import Path
@@ -15,28 +15,42 @@ from opblame.model.errors import OpblameError, unreadable
 from opblame.model.graph import Graph, Tensor
 from opblame.model.op_kinds import is_varying
 from opblame.model.privacy import MOST_VALUES
-from opblame.tools.openvino.layers import Layer, assemble, short_dtype
+from opblame.tools.openvino.layers import Layer, LayerOutput, build_graph, short_dtype
 
-_BODIES = ("body", "then_body", "else_body")
+_BODY_TAGS = ("body", "then_body", "else_body")
+_DECLARATION = re.compile(r"^\s*<\?xml[^>]*>")
+_CHARACTER_REFERENCE = re.compile(r"&#\d\d;")
+_UNESCAPED_COMMA = re.compile(r"(?<!\\),")
+_WEIGHT_RANGE = re.compile(r' offset="(\d+)" size="(\d+)"')
+_ORDER_DIGITS = 12
+"""`execOrder` is padded to this many digits, so that it sorts as text even where it is no number."""
+
 # OpenVINO writes and reads control characters in names, which XML forbids. Unicode's 32 noncharacters, which
 # are meant for such use, stand in for them while Python's parser runs.
-_CONTROLS = [code for code in range(1, 32) if chr(code) not in "\t\n\r"]
-_STAND_INS = {f"&#{code:02};": chr(0xFDD0 + code) for code in _CONTROLS}
-_RESTORED = {0xFDD0 + code: code for code in _CONTROLS}
+_FIRST_NONCHARACTER = 0xFDD0
+_CONTROL_REFERENCES = {code: f"&#{code:02};" for code in range(1, 32) if chr(code) not in "\t\n\r"}
+_STAND_INS = {reference: chr(_FIRST_NONCHARACTER + code) for code, reference in _CONTROL_REFERENCES.items()}
+_CONTROLS_BY_STAND_IN = {_FIRST_NONCHARACTER + code: code for code in _CONTROL_REFERENCES}
+
+_PortId = tuple[str | None, str | None]
+"""A port is known by the id of its layer and its own."""
 
 
 def parse_net(text: str) -> Element:
-    text = re.sub(r"^\s*<\?xml[^>]*>", "", text)
-    legal = re.sub(r"&#\d\d;", lambda found: _STAND_INS.get(found[0], found[0]), text)
-    net = ElementTree.fromstring(legal)
-    for element in net.iter() if legal != text else ():
-        element.attrib = {key: value.translate(_RESTORED) for key, value in element.items()}
+    """Parses the XML, even if its names hold control characters."""
+    text = _DECLARATION.sub("", text)
+    legal_text = _CHARACTER_REFERENCE.sub(lambda match: _STAND_INS.get(match[0], match[0]), text)
+    net = ElementTree.fromstring(legal_text)
+    if legal_text != text:
+        for element in net.iter():
+            element.attrib = {key: value.translate(_CONTROLS_BY_STAND_IN) for key, value in element.items()}
     return net
 
 
 def net_text(net: Element) -> str:
+    """Returns the text of an XML file, with control characters as OpenVINO writes them."""
     ElementTree.indent(net, "\t")
-    text = ElementTree.tostring(net, "unicode").translate({code: f"&#{code:02};" for code in _CONTROLS})
+    text = ElementTree.tostring(net, "unicode").translate(_CONTROL_REFERENCES)
     return f'<?xml version="1.0"?>\n{text}\n'
 
 
@@ -49,94 +63,112 @@ def numpy_dtype(name: str) -> str | None:
 
 
 def _tensor(port: Element) -> Tensor:
-    sizes = (dim.text or "" for dim in port)
-    shape = tuple(
-        int(size) if size.isdecimal() else None
-        for size, dim in zip(sizes, port, strict=True)
-        if dim.tag == "dim"
-    )
+    sizes = [child.text or "" for child in port if child.tag == "dim"]
+    shape = tuple(int(size) if size.isdecimal() else None for size in sizes)
     return Tensor(short_dtype(port.get("precision", "")), shape)
 
 
-def _values(data: dict[str, str], tensor: Tensor, weights: BinaryIO | None) -> str:
-    dtype, count = numpy_dtype(tensor.dtype), tensor.elements
-    if weights is None or dtype is None or count is None or count > INLINE_VALUES or "offset" not in data:
+def _tensor_names(port: Element) -> list[str]:
+    """Splits a port's list of names, in which a comma of a name is escaped."""
+    names = _UNESCAPED_COMMA.split(port.get("names", ""))
+    return [name.replace("\\,", ",") for name in names if name]
+
+
+def _constant_text(data: dict[str, str], tensor: Tensor, weights: BinaryIO | None) -> str:
+    """Returns the values of a small constant as text, or "" if it is large or cannot be read."""
+    if weights is None or "offset" not in data:
+        return ""
+    dtype = numpy_dtype(tensor.dtype)
+    count = tensor.elements
+    if dtype is None or count is None or count > INLINE_VALUES:
         return ""
     weights.seek(int(data["offset"]))
     size = count * np.dtype(dtype).itemsize
     raw = weights.read(size)
-    return (
-        values_text(np.frombuffer(raw, dtype).reshape(tensor.sizes or ()).tolist())
-        if len(raw) == size
-        else ""
-    )
+    if len(raw) != size:
+        return ""
+    return values_text(np.frombuffer(raw, dtype).reshape(tensor.sizes or ()).tolist())
 
 
-def _attribute(text: str) -> str:
-    if (count := text.count(",") + 1) > MOST_VALUES:
+def _attribute_text(text: str) -> str:
+    """Puts a list in brackets, and replaces a long one with its length."""
+    count = text.count(",") + 1
+    if count > MOST_VALUES:
         return f"[{count:,} values]"
-    return f"[{text.replace(' ', '')}]" if "," in text or not text else text
+    if count > 1 or not text:
+        return f"[{text.replace(' ', '')}]"
+    return text
 
 
-def _layer(element: Element, ports: list[Element], weights: BinaryIO | None) -> Layer:
-    found = element.find("data")
-    data = {} if found is None else found.attrib
-    names = [
-        [name.replace("\\,", ",") for name in re.split(r"(?<!\\),", port.get("names", "")) if name]
-        for port in ports
-    ]
-    layer = Layer(element.get("name", ""), element.get("type", ""), [], list(map(_tensor, ports)), names)
-    if "execOrder" in data:
+def _read_layer(element: Element, output_ports: list[Element], weights: BinaryIO | None) -> Layer:
+    """Returns a layer without its inputs, which only the edges give."""
+    data_element = element.find("data")
+    data = {} if data_element is None else data_element.attrib
+    layer = Layer(
+        name=element.get("name", ""),
+        type=element.get("type", ""),
+        inputs=[],
+        outputs=list(map(_tensor, output_ports)),
+        tensor_names=list(map(_tensor_names, output_ports)),
+    )
+    if "execOrder" in data:  # An execution graph has the runtime info in the place of the attributes.
         layer.info = dict(data)
-    elif layer.is_constant and ports:
-        layer.values = _values(data, layer.outputs[0], weights)
-    else:
-        layer.attributes = {key: _attribute(text) for key, text in data.items()}
-        for entry in element.findall("rt_info/attribute[@name='fused_names']"):
-            layer.info["fused_names"] = entry.get("value", "")
-        if layer.is_input and data.get("shape") == "...":
-            layer.outputs = [layer.outputs[0]._replace(shape=None)]
-        bodies = ((name, element.find(name)) for name in _BODIES)
-        layer.bodies = {name: _graph(body, weights) for name, body in bodies if body is not None}
+        return layer
+    if layer.is_constant and output_ports:
+        layer.values = _constant_text(data, layer.outputs[0], weights)
+        return layer
+    layer.attributes = {key: _attribute_text(text) for key, text in data.items()}
+    for entry in element.findall("rt_info/attribute[@name='fused_names']"):
+        layer.info["fused_names"] = entry.get("value", "")
+    if layer.is_input and data.get("shape") == "...":  # Its rank is dynamic.
+        layer.outputs = [layer.outputs[0]._replace(shape=None)]
+    for tag in _BODY_TAGS:
+        body = element.find(tag)
+        if body is not None:
+            layer.bodies[tag] = _read_graph(body, weights)
     return layer
 
 
 def read_layers(net: Element, weights: BinaryIO | None) -> list[Layer]:
+    """Returns the layers of a model or a body. Raises KeyError if its edges do not fit them."""
     layers: list[Layer] = []
-    outputs: dict[tuple[str | None, str | None], tuple[int, int]] = {}
+    outputs: dict[_PortId, LayerOutput] = {}
     elements = net.findall("layers/layer")
     for position, element in enumerate(elements):
-        ports = element.findall("output/port")
-        outputs |= {(element.get("id"), port.get("id")): (position, i) for i, port in enumerate(ports)}
-        layers.append(_layer(element, ports, weights))
-    fed = {
-        (edge.get("to-layer"), edge.get("to-port")): outputs[edge.get("from-layer"), edge.get("from-port")]
-        for edge in net.findall("edges/edge")
-    }
+        output_ports = element.findall("output/port")
+        for index, port in enumerate(output_ports):
+            outputs[element.get("id"), port.get("id")] = LayerOutput(position, index)
+        layers.append(_read_layer(element, output_ports, weights))
+
+    producers: dict[_PortId, LayerOutput] = {}
+    for edge in net.findall("edges/edge"):
+        producer = outputs[edge.get("from-layer"), edge.get("from-port")]
+        producers[edge.get("to-layer"), edge.get("to-port")] = producer
     for layer, element in zip(layers, elements, strict=True):
-        layer.inputs = [fed[element.get("id"), port.get("id")] for port in element.findall("input/port")]
+        layer.inputs = [
+            producers[element.get("id"), port.get("id")] for port in element.findall("input/port")
+        ]
     return layers
 
 
-def _graph(net: Element, weights: BinaryIO | None) -> Graph:
-    return assemble(read_layers(net, weights))
+def _read_graph(net: Element, weights: BinaryIO | None) -> Graph:
+    return build_graph(read_layers(net, weights))
 
 
-def weights_needed(xml: str) -> int:
-    """The size that the `.bin` file must have."""
-    return max(
-        (int(at) + int(size) for at, size in re.findall(r' offset="(\d+)" size="(\d+)"', xml)), default=0
-    )
+def weights_size(xml: str) -> int:
+    """Returns the size that the model's `.bin` file must have."""
+    ends = [int(offset) + int(size) for offset, size in _WEIGHT_RANGE.findall(xml)]
+    return max(ends, default=0)
 
 
 def read_xml(content: Path, shown: Path | None = None, weights: Path | None = None) -> Graph:
-    """With `weights`, the small constants have their values."""
+    """Returns the graph of a file. With `weights`, the small constants have their values."""
     try:
         net = parse_net(whole_text(content, shown or content))
         if weights is None:
-            return _graph(net, None)
+            return _read_graph(net, None)
         with weights.open("rb") as file:
-            return _graph(net, file)
+            return _read_graph(net, file)
     except OSError as error:
         raise unreadable(Path(error.filename or content), error) from error
     except (ElementTree.ParseError, LookupError, ValueError) as error:
@@ -148,13 +180,16 @@ def read_xml(content: Path, shown: Path | None = None, weights: Path | None = No
 
 
 def as_executed(graph: Graph) -> Graph:
-    """An execution graph in the order of running, with kernels that are named by their layers' types too."""
-    graph.ops.sort(key=lambda op: op.details.get("order", "").zfill(12))
-    constant = set(graph.constants)
+    """Sorts an execution graph into the order of running, and puts each layer's type before its kernel.
+
+    It changes the graph in place, and returns it.
+    """
+    graph.ops.sort(key=lambda op: op.details.get("order", "").zfill(_ORDER_DIGITS))
+    constants = set(graph.constants)
     for op in graph.ops:
         op.details["kernel"] = f"{op.type}/{op.details.get('kernel', '')}"
-        # Such as a weight's conversion to bfloat16: it has a time, but ran only once, while the model loaded.
-        if op.inputs and constant.issuperset(op.inputs) and not is_varying(op.type):
-            constant.update(op.outputs)
+        # An op on weights, such as a conversion to bfloat16, has a time but ran only while the model loaded.
+        if op.inputs and constants.issuperset(op.inputs) and not is_varying(op.type):
+            constants.update(op.outputs)
             op.details.pop("microseconds", None)
     return graph

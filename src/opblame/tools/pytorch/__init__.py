@@ -1,4 +1,4 @@
-"""PyTorch's profiler, and any other producer of Chrome traces."""
+"""Reads the traces of PyTorch's profiler, and of any other producer of Chrome traces."""
 
 from typing import TYPE_CHECKING
 

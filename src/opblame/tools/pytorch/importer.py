@@ -9,6 +9,7 @@ from opblame.tools.base.tool import Progress
 
 
 def import_files(files: ImportFiles, builder: CaptureBuilder, progress: Progress) -> Profile:
+    """Imports one trace, and names PyTorch as its setup if it has any of ATen's ops."""
     file = files.one(CHROME_TRACE, "traces")
     assert file
     profile, trace = import_trace(file, files, builder, progress)

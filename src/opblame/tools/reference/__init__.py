@@ -1,6 +1,7 @@
-"""Each op by its definition, with no runtime's kernels: `onnx.reference`, and our own for OpenVINO's IR.
+"""Computes each op by its definition, with no runtime's kernels.
 
-It is for `check`, and has no times.
+It uses `onnx.reference` for ONNX, and opblame's own interpreter for OpenVINO's IR. It is for `check`, and
+gives no times.
 """
 
 from typing import TYPE_CHECKING

@@ -1,6 +1,7 @@
-"""The ops of OpenVINO's IR that it cannot evaluate without a device's kernels, in numpy.
+"""Computes in numpy the ops of OpenVINO's IR that it cannot evaluate without a device's kernels.
 
 Each takes the op's attributes and its inputs, and returns its first result. Floats come as float32 or wider.
+It raises NotImplementedError for a form of the op that it lacks.
 See `host/server.py` for what this file may use.
 """
 
@@ -18,8 +19,17 @@ if TYPE_CHECKING:
     Attributes = dict[str, Any]
 
 
+def _dilations(attributes: Attributes) -> Sequence[int]:
+    return attributes.get("dilations") or [1] * len(attributes["strides"])
+
+
+def _dilated_kernel(attributes: Attributes, kernel: Sequence[int]) -> Any:
+    """Returns how many elements the kernel spans on each spatial axis."""
+    return (np.array(kernel) - 1) * _dilations(attributes) + 1
+
+
 def _pads(attributes: Attributes, sizes: Sequence[int], kernel: Sequence[int]) -> list[tuple[int, int]]:
-    """Before and after each spatial axis."""
+    """Returns the padding before and after each spatial axis."""
     mode = str(attributes.get("auto_pad", "explicit")).lower()
     if mode == "valid":
         return [(0, 0)] * len(sizes)
@@ -28,76 +38,112 @@ def _pads(attributes: Attributes, sizes: Sequence[int], kernel: Sequence[int]) -
     pads = []
     for axis, size in enumerate(sizes):
         stride = attributes["strides"][axis]
-        reach = (kernel[axis] - 1) * _dilations(attributes)[axis] + 1
-        total = max(0, (math.ceil(size / stride) - 1) * stride + reach - size)
-        small, large = total // 2, total - total // 2
-        pads.append((small, large) if mode == "same_upper" else (large, small))
+        window = (kernel[axis] - 1) * _dilations(attributes)[axis] + 1
+        output_size = math.ceil(size / stride)
+        total = max(0, (output_size - 1) * stride + window - size)
+        smaller = total // 2
+        larger = total - smaller
+        pads.append((smaller, larger) if mode == "same_upper" else (larger, smaller))
     return pads
 
 
-def _dilations(attributes: Attributes) -> Sequence[int]:
-    return attributes.get("dilations") or [1] * len(attributes["strides"])
+def _kernel_taps(
+    attributes: Attributes, kernel: Sequence[int], step_counts: Sequence[int]
+) -> Iterator[tuple[Any, Any]]:
+    """Yields two numpy indexes for each position in the kernel.
 
-
-def _taps(attributes: Attributes, kernel: Sequence[int], counts: Sequence[int]) -> Iterator[tuple[Any, Any]]:
-    """For each position in the kernel: its index, and the index of the `counts` elements that it meets."""
-    strides, dilations = attributes["strides"], _dilations(attributes)
+    The first selects that position in the weights. The second selects the elements that it meets while the
+    kernel takes `step_counts` steps along the spatial axes.
+    """
+    strides = attributes["strides"]
+    dilations = _dilations(attributes)
     for position in itertools.product(*map(range, kernel)):
-        met = []
+        slices = []
         for axis, offset in enumerate(position):
             first = offset * dilations[axis]
-            met.append(slice(first, first + (counts[axis] - 1) * strides[axis] + 1, strides[axis]))
-        yield (..., *position), (..., *met)
-
-
-def _reaches(attributes: Attributes, kernel: Sequence[int]) -> Any:
-    return (np.array(kernel) - 1) * _dilations(attributes) + 1
+            last = first + (step_counts[axis] - 1) * strides[axis]
+            slices.append(slice(first, last + 1, strides[axis]))
+        yield (..., *position), (..., *slices)
 
 
 def group_convolution(attributes: Attributes, x: Any, weights: Any) -> Any:
-    groups, outputs, inputs, *kernel = weights.shape
+    """Convolves by adding up one matrix product for each position in the kernel."""
+    groups, out_channels, in_channels, *kernel = weights.shape
+    batch = len(x)
     x = np.pad(x, [(0, 0), (0, 0), *_pads(attributes, x.shape[2:], kernel)])
-    counts = (np.array(x.shape[2:]) - _reaches(attributes, kernel)) // attributes["strides"] + 1
-    y = np.zeros((len(x), groups, outputs, counts.prod()), x.dtype)
-    for tap, met in _taps(attributes, kernel, counts):
-        y += weights[tap] @ x[met].reshape(len(x), groups, inputs, counts.prod())
-    return y.reshape(len(x), groups * outputs, *counts)
+    output_sizes = (np.array(x.shape[2:]) - _dilated_kernel(attributes, kernel)) // attributes["strides"] + 1
+    pixels = output_sizes.prod()
+    y = np.zeros((batch, groups, out_channels, pixels), x.dtype)
+    for tap, elements in _kernel_taps(attributes, kernel, output_sizes):
+        y += weights[tap] @ x[elements].reshape(batch, groups, in_channels, pixels)
+    return y.reshape(batch, groups * out_channels, *output_sizes)
 
 
-def group_convolution_backprop(attributes: Attributes, x: Any, weights: Any, *shape: Any) -> Any:
-    if shape:
+def convolution(attributes: Attributes, x: Any, weights: Any) -> Any:
+    """Convolves with one group."""
+    return group_convolution(attributes, x, weights[None])
+
+
+def group_convolution_backprop(attributes: Attributes, x: Any, weights: Any, *output_shape: Any) -> Any:
+    """Computes a transposed convolution, but not the form that is given its output's shape."""
+    if output_shape:
         raise NotImplementedError
-    groups, inputs, outputs, *kernel = weights.shape
-    sizes = (np.array(x.shape[2:]) - 1) * attributes["strides"] + _reaches(attributes, kernel)
+    groups, in_channels, out_channels, *kernel = weights.shape
+    batch, _, *input_sizes = x.shape
+    sizes = (np.array(input_sizes) - 1) * attributes["strides"] + _dilated_kernel(attributes, kernel)
     sizes = sizes + (attributes["output_padding"] or 0)
-    y = np.zeros((len(x), groups * outputs, *sizes), x.dtype)
-    for tap, met in _taps(attributes, kernel, x.shape[2:]):
-        part = weights[tap].swapaxes(1, 2) @ x.reshape(len(x), groups, inputs, -1)
-        y[met] += part.reshape(len(x), groups * outputs, *x.shape[2:])
+    y = np.zeros((batch, groups * out_channels, *sizes), x.dtype)
+    for tap, elements in _kernel_taps(attributes, kernel, input_sizes):
+        product = weights[tap].swapaxes(1, 2) @ x.reshape(batch, groups, in_channels, -1)
+        y[elements] += product.reshape(batch, groups * out_channels, *input_sizes)
     if str(attributes["auto_pad"]).lower() not in ("explicit", "notset"):
         return y
     pads = _pads(attributes, sizes, kernel)
-    kept = [slice(before, sizes[axis] - after) for axis, (before, after) in enumerate(pads)]
-    return y[(slice(None), slice(None), *kept)]
+    unpadded = [slice(before, sizes[axis] - after) for axis, (before, after) in enumerate(pads)]
+    return y[(slice(None), slice(None), *unpadded)]
+
+
+def convolution_backprop(attributes: Attributes, x: Any, weights: Any, *output_shape: Any) -> Any:
+    """Computes a transposed convolution with one group."""
+    return group_convolution_backprop(attributes, x, weights[None], *output_shape)
+
+
+def _pooled_sizes(attributes: Attributes, sizes: Sequence[int], pads: list[tuple[int, int]]) -> Any:
+    """Returns the number of windows along each spatial axis."""
+    strides = np.array(attributes["strides"])
+    padded_sizes = np.array(sizes) + [before + after for before, after in pads]
+    steps = (padded_sizes - _dilated_kernel(attributes, attributes["kernel"])) / strides
+    rounding = str(attributes["rounding_type"]).lower()
+    if rounding == "floor":
+        return np.floor(steps).astype(int) + 1
+    window_counts = np.ceil(steps).astype(int) + 1
+    if rounding != "ceil_torch":
+        return window_counts
+    # No window may start in the padding at the end.
+    last_starts = (window_counts - 1) * strides
+    data_ends = np.array(sizes) + [before for before, _ in pads]
+    return np.where(last_starts >= data_ends, window_counts - 1, window_counts)
 
 
 def average_pool(attributes: Attributes, x: Any) -> Any:
-    """A window that rounding up lets reach beyond the padding has fewer elements."""
-    kernel, strides = attributes["kernel"], np.array(attributes["strides"])
-    pads = _pads(attributes, x.shape[2:], kernel)
-    weight = np.pad(np.ones(x.shape[2:], x.dtype), pads, constant_values=not attributes["exclude-pad"])
-    steps = (np.array(weight.shape) - _reaches(attributes, kernel)) / strides
-    rounding = str(attributes["rounding_type"]).lower()
-    counts = (np.floor(steps) if rounding == "floor" else np.ceil(steps)).astype(int) + 1
-    if rounding == "ceil_torch":  # No window may start in the padding at the end.
-        counts -= (counts - 1) * strides >= np.array(x.shape[2:]) + [before for before, _ in pads]
-    weight = np.pad(weight, [(0, stride) for stride in strides])
-    x = np.pad(x, [(0, 0), (0, 0), *((pad[0], pad[1] + strides[axis]) for axis, pad in enumerate(pads))])
-    windows = [met for _, met in _taps(attributes, kernel, counts)]
-    return sum(x[met] for met in windows) / np.maximum(sum(weight[met] for met in windows), 1)
+    """Averages each window. One that rounding up lets reach beyond the padding has fewer elements."""
+    kernel = attributes["kernel"]
+    sizes = x.shape[2:]
+    pads = _pads(attributes, sizes, kernel)
+    output_sizes = _pooled_sizes(attributes, sizes, pads)
+    overhang = [(0, stride) for stride in attributes["strides"]]  # Rounding up reaches at most this far.
+    x = np.pad(np.pad(x, [(0, 0), (0, 0), *pads]), [(0, 0), (0, 0), *overhang])
+    # This is 1 for each element that counts in a window's divisor.
+    counted = np.pad(np.ones(sizes, x.dtype), pads, constant_values=0 if attributes["exclude-pad"] else 1)
+    counted = np.pad(counted, overhang)
+    taps = [elements for _, elements in _kernel_taps(attributes, kernel, output_sizes)]
+    sums = sum(x[elements] for elements in taps)
+    divisors = sum(counted[elements] for elements in taps)
+    return sums / np.maximum(divisors, 1)
 
 
 def matmul(attributes: Attributes, a: Any, b: Any) -> Any:
+    """Multiplies matrices. A vector is never transposed."""
     if attributes["transpose_a"] and a.ndim > 1:
         a = a.swapaxes(-1, -2)
     if attributes["transpose_b"] and b.ndim > 1:
@@ -106,38 +152,46 @@ def matmul(attributes: Attributes, a: Any, b: Any) -> Any:
 
 
 def _per_channel(values: Any, x: Any) -> Any:
+    """Shapes a vector so that it broadcasts along the second axis of `x`."""
     return values.reshape(-1, *[1] * (x.ndim - 2))
 
 
 def batch_norm(attributes: Attributes, x: Any, *statistics: Any) -> Any:
+    """Normalises each channel with a given scale, shift, mean and variance."""
     if x.ndim < 2:  # The op of the first opset has its data third.
         raise NotImplementedError
-    scale, shift, mean, variance = (_per_channel(each, x) for each in statistics)
+    scale, shift, mean, variance = (_per_channel(values, x) for values in statistics)
     return (x - mean) / np.sqrt(variance + attributes["epsilon"]) * scale + shift
 
 
 def group_norm(attributes: Attributes, x: Any, scale: Any, shift: Any) -> Any:
+    """Normalises each group of channels by its own mean and variance."""
     groups = x.reshape(len(x), attributes["num_groups"], -1)
     deviation = np.sqrt(groups.var(-1, keepdims=True) + attributes["epsilon"])
-    normal = ((groups - groups.mean(-1, keepdims=True)) / deviation).reshape(x.shape)
-    return normal * _per_channel(scale, x) + _per_channel(shift, x)
+    normalised = ((groups - groups.mean(-1, keepdims=True)) / deviation).reshape(x.shape)
+    return normalised * _per_channel(scale, x) + _per_channel(shift, x)
 
 
-def mean_variance_norm(attributes: Attributes, x: Any, *axes: Any) -> Any:
-    over = tuple(np.ravel(axes[0] if axes else attributes["reduction_axes"]))
-    centred = x - x.mean(over, keepdims=True)
+def mean_variance_norm(attributes: Attributes, x: Any, axes: Any = None) -> Any:
+    """Computes MVN, whose axes are an input or, in an older opset, an attribute."""
+    if axes is None:
+        axes = attributes["reduction_axes"]
+    axes = tuple(np.ravel(axes))
+    centred = x - x.mean(axes, keepdims=True)
     if not attributes["normalize_variance"]:
         return centred
-    variance = np.square(centred).mean(over, keepdims=True)
+    variance = np.square(centred).mean(axes, keepdims=True)
     if str(attributes.get("eps_mode", "inside_sqrt")).lower() == "inside_sqrt":
         return centred / np.sqrt(variance + attributes["eps"])
     return centred / (np.sqrt(variance) + attributes["eps"])
 
 
 def normalize_l2(attributes: Attributes, x: Any, axes: Any) -> Any:
+    """Divides by the Euclidean norm along the axes."""
     squares = np.square(x).sum(tuple(np.ravel(axes)), keepdims=True)
-    with_eps = np.add if str(attributes["eps_mode"]).lower() == "add" else np.maximum
-    return x / np.sqrt(with_eps(squares, attributes["eps"]))
+    if str(attributes["eps_mode"]).lower() == "add":
+        return x / np.sqrt(squares + attributes["eps"])
+    return x / np.sqrt(np.maximum(squares, attributes["eps"]))
 
 
 def _log_softmax(x: Any, axis: int) -> Any:
@@ -145,26 +199,39 @@ def _log_softmax(x: Any, axis: int) -> Any:
     return shifted - np.log(np.exp(shifted).sum(axis, keepdims=True))
 
 
-def attention(attributes: Attributes, query: Any, key: Any, value: Any, *rest: Any) -> Any:
-    if len(rest) > 2:
+def attention(
+    attributes: Attributes,
+    query: Any,
+    key: Any,
+    value: Any,
+    mask: Any = None,
+    scale: Any = None,
+    *unknown_inputs: Any,
+) -> Any:
+    """Computes scaled dot-product attention. A mask is of booleans, or is added to the scores."""
+    if unknown_inputs:
         raise NotImplementedError
-    scores = query @ key.swapaxes(-1, -2) * (rest[1] if len(rest) == 2 else query.shape[-1] ** -0.5)
+    if scale is None:
+        scale = query.shape[-1] ** -0.5
+    scores = query @ key.swapaxes(-1, -2) * scale
     if attributes["causal"]:
         scores = np.where(np.tri(*scores.shape[-2:]) > 0, scores, -np.inf)
-    elif rest and rest[0].dtype == bool:
-        scores = np.where(rest[0], scores, -np.inf)
-    elif rest:
-        scores = scores + rest[0]
+    elif mask is not None and mask.dtype == bool:
+        scores = np.where(mask, scores, -np.inf)
+    elif mask is not None:
+        scores = scores + mask
     return np.exp(_log_softmax(scores, -1)) @ value
 
 
 def gather_elements(attributes: Attributes, x: Any, indices: Any) -> Any:
-    where = list(np.indices(indices.shape))
-    where[attributes["axis"]] = indices
-    return x[tuple(where)]
+    """Picks one element along the axis for each of the indices."""
+    coordinates = list(np.indices(indices.shape))
+    coordinates[attributes["axis"]] = indices
+    return x[tuple(coordinates)]
 
 
 def prelu(attributes: Attributes, x: Any, slope: Any) -> Any:
+    """Scales the negative elements. A vector with a slope for each channel goes along the channels."""
     if slope.ndim == 1 and x.ndim > 1 and len(slope) == x.shape[1]:
         slope = _per_channel(slope, x)
     return np.where(x < 0, x * slope, x)
@@ -173,10 +240,8 @@ def prelu(attributes: Attributes, x: Any, slope: Any) -> Any:
 OPS: dict[str, Callable[..., Any]] = {
     "AvgPool": average_pool,
     "BatchNormInference": batch_norm,
-    "Convolution": lambda attributes, x, weights: group_convolution(attributes, x, weights[None]),
-    "ConvolutionBackpropData": lambda attributes, x, weights, *shape: group_convolution_backprop(
-        attributes, x, weights[None], *shape
-    ),
+    "Convolution": convolution,
+    "ConvolutionBackpropData": convolution_backprop,
     "Einsum": lambda attributes, *arrays: np.einsum(attributes["equation"], *arrays, optimize=True),
     "Elu": lambda attributes, x: np.where(x > 0, x, attributes["alpha"] * np.expm1(x)),
     "GatherElements": gather_elements,

@@ -1,4 +1,4 @@
-"""A model on the reference of its format, behind the backends' protocol."""
+"""Runs a model on the reference of its format."""
 
 from pathlib import Path
 
@@ -12,18 +12,18 @@ from opblame.runtime.runner import HostedRunner, ProfiledRunner, Runner
 from opblame.tools.base.graph_session import VERBOSE_VARIABLES
 from opblame.tools.base.session import Job, Session
 
-_FOR_ONNX = Hosted("onnx.reference", "onnx", Path(__file__).with_name("hosted.py"))
-_FOR_IR = Hosted("the reference for OpenVINO IR", "openvino", Path(__file__).with_name("ir_hosted.py"))
+_ONNX_REFERENCE = Hosted("onnx.reference", "onnx", Path(__file__).with_name("hosted.py"))
+_IR_REFERENCE = Hosted("the reference for OpenVINO IR", "openvino", Path(__file__).with_name("ir_hosted.py"))
 
 
-def _no_times() -> OpblameError:
+def _no_times_error() -> OpblameError:
     return OpblameError(
         "the reference gives results, and no times", "opblame check MODEL --against reference"
     )
 
 
 class _IrRunner(HostedRunner):
-    """Says with its outputs which ops it had to leave to OpenVINO's own kernels."""
+    """Runs the reference for OpenVINO's IR."""
 
     def __init__(self, host: Host, op_types: set[str], builder: CaptureBuilder) -> None:
         super().__init__(host)
@@ -31,52 +31,65 @@ class _IrRunner(HostedRunner):
         self._builder = builder
 
     def outputs(self) -> list[Array]:
-        if shared := self.host.call("say what it compiled", "compiled_types"):
-            text = f"THE REFERENCE SHARES KERNELS: it runs {', '.join(shared)} on OpenVINO's own"
-            self._builder.note(Unmeasured(text) if self._op_types.issubset(shared) else Alarm(text))
+        """Returns the outputs, and notes which ops had to be left to OpenVINO's own kernels."""
+        compiled_types = self.host.call("say what it compiled", "compiled_types")
+        if compiled_types:
+            text = f"THE REFERENCE SHARES KERNELS: it runs {', '.join(compiled_types)} on OpenVINO's own"
+            shares_all_kernels = self._op_types.issubset(compiled_types)
+            self._builder.note(Unmeasured(text) if shares_all_kernels else Alarm(text))
         return super().outputs()
 
 
 class ReferenceSession(Session):
+    """Drives one model in one worker. It refuses any job that needs times."""
+
     def __init__(self, job: Job) -> None:
         if job.profiled:
-            raise _no_times()
+            raise _no_times_error()
         super().__init__(job)
         self._is_ir = peek_format(job.model) == "openvino"
         job.setup.allow(("python", "library") if self._is_ir else ("python",))
-        self._hosted = _FOR_IR if self._is_ir else _FOR_ONNX
+        self._hosted = _IR_REFERENCE if self._is_ir else _ONNX_REFERENCE
         self._host = Host(job.processes, job.setup, self._hosted, unset=VERBOSE_VARIABLES)
         self._op_types: set[str] = set()
 
     def compile(self) -> None:
+        """Makes the inputs, and has the worker load the model."""
         content, _ = self.job.content()
         arguments = self._read_ir(content) if self._is_ir else self._read_onnx(content)
-        about, worker = self.builder.about, self._host.about()
+        worker = self._host.about()
+        about = self.builder.about
         about.inputs = describe_inputs(self.inputs)
         about.versions |= {"python": worker["python"], self._hosted.package: worker["version"]}
         self._host.call(f"load {self.job.model}", "load", **arguments)
         self._host.send_inputs(self.inputs)
 
     def _read_onnx(self, content: Path) -> dict[str, object]:
+        """Makes the inputs of an ONNX model, and returns the arguments of the worker's `load`."""
         from opblame.tools.base.onnx_input import load_onnx, usable_file  # Slow to import.
 
-        self.inputs = load_onnx(self.job, content)[1]
+        _, self.inputs = load_onnx(self.job, content)
         return {"model": usable_file(self.job, content)}
 
     def _read_ir(self, content: Path) -> dict[str, object]:
+        """Makes the inputs of a model in the IR, and returns the arguments of the worker's `load`."""
         from opblame.tools.openvino.ir_input import load_ir
 
         model = load_ir(self.job, content)
-        self.inputs, self._op_types = model.inputs, {op.type for op in model.source.ops}
+        self.inputs = model.inputs
+        self._op_types = {op.type for op in model.source.ops}
         return {"model": model.file, "weights": model.weights, "libraries": self.job.setup.libraries()}
 
     def start(self) -> Runner:
+        """Returns a runner for the loaded model."""
         if self._is_ir:
             return _IrRunner(self._host, self._op_types, self.builder)
         return HostedRunner(self._host)
 
     def start_profiled(self, *, fresh: bool = False) -> ProfiledRunner:
-        raise _no_times()
+        """Raises an error, since the reference has no profiler."""
+        raise _no_times_error()
 
     def close(self) -> None:
+        """Ends the worker."""
         self._host.close()
