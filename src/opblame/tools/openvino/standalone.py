@@ -3,6 +3,8 @@
 `runtime/reproducer_script.py` copies this file from `load` on, so all that the script needs comes after that.
 """
 
+from __future__ import annotations
+
 import sys
 from pathlib import Path
 from typing import Any
