@@ -21,7 +21,7 @@ from opblame.model.dtypes import (
     with_short_sign,
 )
 from opblame.model.graph import Tensor
-from opblame.tools.iree.benchmark_tool import _element
+from opblame.tools.iree.tensor_files import element_name
 from opblame.tools.tensorflow.dialect.module import Type, element_type
 
 NUMBERS = [dtype for dtype in DTYPES if dtype != STRING]
@@ -107,7 +107,7 @@ def test_a_quantised_torch_tensor_keeps_its_type():
     [("bool", "i1"), ("uint16", "i16"), ("uint4", "i4"), ("int2", "i2"), ("complex64", "cf32")],
 )
 def test_the_type_of_an_input_of_iree(name, element):
-    assert _element(numpy_type(name)) == element
+    assert element_name(numpy_type(name)) == element
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""IREE on the CPU: compiled phase by phase, run by IREE's own benchmark tool."""
+"""The IREE backend for the CPU. It compiles phase by phase, and runs with IREE's own benchmark tool."""
 
 from typing import TYPE_CHECKING
 

@@ -1,19 +1,13 @@
 """Runs a compiled module with `iree-benchmark-module`, the one tool of IREE's that gives launch events."""
 
 import json
-import math
 import re
+import signal
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
-from opblame.formats.mlir.source_nodes import tensor_spec
-from opblame.model.dtypes import BY_NUMPY, COMPLEX64, COMPLEX128, is_narrow
 from opblame.model.errors import RunError
-from opblame.model.tensors import Dimension, TensorSpec
-from opblame.runtime.arrays import bits_of, from_bytes, tagged, to_bytes, untagged
 from opblame.runtime.inputs import Array
 from opblame.runtime.processes import Child, Processes
 from opblame.runtime.sampler import Sampler
@@ -21,121 +15,101 @@ from opblame.tools.iree.entry import Entry
 from opblame.tools.iree.installation import runtime_tool
 from opblame.tools.iree.options import Options
 from opblame.tools.iree.submissions import Submission, read_inferences
+from opblame.tools.iree.tensor_files import OutputFile, write_input
 
-_MILLISECONDS = {"ns": 1e-6, "us": 1e-3, "ms": 1.0, "s": 1e3}
-_COMPLEX = {COMPLEX64: "cf32", COMPLEX128: "cf64"}
-_STATUS = re.compile(r"\b[A-Z][A-Z_]{5,}; .*|UNKNOWN.*|[Ff]lag.*")
-
-
-def _element(numpy_type: np.dtype[np.generic]) -> str:
-    """Returns the type's name in `--input`. It is MLIR's, but the runtime's integers have no sign."""
-    dtype = BY_NUMPY.get(numpy_type.name)
-    if dtype is None or dtype.mlir is None:
-        return f"{'f' if numpy_type.kind == 'f' else 'i'}{numpy_type.itemsize * 8}"
-    if dtype.kind == "int":
-        return f"i{dtype.bits}"
-    return _COMPLEX.get(dtype, dtype.mlir)
+_MS_PER_UNIT = {"ns": 1e-6, "us": 1e-3, "ms": 1.0, "s": 1e3}
+_ERROR_STATUS = re.compile(r"\b[A-Z][A-Z_]{5,}; .*|UNKNOWN.*|[Ff]lag.*")
+"""Matches a status such as `INVALID_ARGUMENT; ...`, or a complaint about a flag."""
+_WORKER_GROUPS = re.compile(r"(\d+) worker groups")
+_MAX_REASON_LENGTH = 400
 
 
-class _Output(NamedTuple):
-    """IREE cannot write every element type as .npy; those come back as flat bytes."""
+class ProfiledInference(NamedTuple):
+    """One inference's wall time, and the work that it submitted to the device."""
 
-    path: Path
-    spec: TensorSpec | None
-
-    @classmethod
-    def of(cls, folder: Path, index: int, type_text: str) -> "_Output":
-        spec = tensor_spec("", type_text)
-        ending = "bin" if spec is None or not BY_NUMPY[spec.dtype].in_numpy else "npy"
-        return cls(folder / f"output-{index}.{ending}", spec)
-
-    def read(self) -> Array:
-        if self.spec is None:
-            return np.fromfile(self.path, np.uint8)
-        name = self.spec.dtype
-        if BY_NUMPY[name].in_numpy:
-            array: Array = np.load(self.path)
-            # The runtime's integers have no sign.
-            return array.view(name) if name.startswith("uint") and array.dtype.kind == "i" else array
-        content, declared = self.path.read_bytes(), self.spec.shape
-        sizes = [size for size in declared or () if isinstance(size, int)]
-        if declared is None or len(sizes) < len(declared):
-            sizes = _fitted(declared, len(content) * 8 // bits_of(name))
-        return np.asarray(untagged(from_bytes(content, name, sizes)))
-
-
-def _fitted(declared: Sequence[Dimension] | None, count: int) -> list[int]:
-    """The shape of `count` values. It is flat unless just one size is unknown."""
-    known = [size for size in declared or () if isinstance(size, int)]
-    if declared is None or len(declared) - len(known) > 1 or 0 in known:
-        return [count]
-    return [size if isinstance(size, int) else count // math.prod(known) for size in declared]
+    ms: float
+    submissions: list[Submission]
 
 
 class BenchmarkTool:
+    """Runs one function of a module on fixed inputs. Each measurement starts a new process."""
+
     def __init__(self, processes: Processes, options: Options, module: Path, entry: Entry) -> None:
-        self._processes, self._options = processes, options
-        folder = processes.folder
+        self._processes = processes
+        self._options = options
+        self._outputs = [
+            OutputFile.for_result(processes.folder, index, type_text)
+            for index, type_text in enumerate(entry.result_types)
+        ]
         self._flags = [f"--module={module}", f"--function={entry.function}", *options.run_flags]
         if entry.parameters and entry.parameters.exists():
             self._flags.append(f"--parameters=model={entry.parameters}")
-        for index, (array, is_tensor) in enumerate(zip(entry.inputs.values(), entry.tensors, strict=True)):
-            if is_tensor:
-                path = folder / f"input-{index}.bin"
-                path.write_bytes(
-                    to_bytes(tagged(array)).tobytes() if is_narrow(array.dtype) else array.tobytes()
-                )
-                shape = "x".join([*map(str, array.shape), _element(array.dtype)])
-                self._flags.append(f"--input={shape}=@{path}")
-            else:
-                self._flags.append(f"--input={array.item() * 1}")
-        self._outputs = [_Output.of(folder, *each) for each in enumerate(entry.result_types)]
-        self._flags += ["--enable_output_processing", *(f"--output=@{each.path}" for each in self._outputs)]
+        inputs = zip(entry.inputs.values(), entry.input_is_tensor, strict=True)
+        for index, (array, is_tensor) in enumerate(inputs):
+            self._flags.append(f"--input={write_input(processes.folder, index, array, is_tensor)}")
+        self._flags.append("--enable_output_processing")
+        self._flags += [f"--output=@{output.path}" for output in self._outputs]
 
     def threads(self) -> int | None:
-        if self._options.threads or self._options.device == "local-sync":
-            return self._options.threads or 1
+        """Returns how many threads the runtime computes on, or None if it does not say."""
+        if self._options.threads:
+            return self._options.threads
+        if self._options.device == "local-sync":
+            return 1
         child = self._run("iree-run-module", [*self._options.run_flags, "--dump_task_topologies"])
-        return sum(map(int, re.findall(r"(\d+) worker groups", child.output()))) or None
+        return sum(int(groups) for groups in _WORKER_GROUPS.findall(child.output())) or None
 
-    def time(self, count: int, flags: list[str] | None = None, sampler: Sampler | None = None) -> list[float]:
-        """The wall time of each of `count` inferences of a fresh process, in milliseconds."""
+    def time(
+        self, count: int, extra_flags: Sequence[str] = (), sampler: Sampler | None = None
+    ) -> list[float]:
+        """Returns the wall time of each of `count` inferences, in milliseconds."""
         report = self._processes.folder / "times.json"
-        own = ["--benchmark_min_time=1x", f"--benchmark_repetitions={count}", f"--benchmark_out={report}"]
-        self._run("iree-benchmark-module", [*self._flags, *own, *(flags or ())], sampler)
-        rows = json.loads(report.read_bytes())["benchmarks"]
-        return [
-            row["real_time"] * _MILLISECONDS[row["time_unit"]]
-            for row in rows
-            if row["run_type"] == "iteration"
+        timing_flags = [
+            "--benchmark_min_time=1x",
+            f"--benchmark_repetitions={count}",
+            f"--benchmark_out={report}",
         ]
+        self._run("iree-benchmark-module", [*self._flags, *timing_flags, *extra_flags], sampler)
+        rows = json.loads(report.read_bytes())["benchmarks"]
+        iterations = [row for row in rows if row["run_type"] == "iteration"]
+        return [row["real_time"] * _MS_PER_UNIT[row["time_unit"]] for row in iterations]
 
-    def profile(self, count: int, sampler: Sampler | None) -> list[tuple[float, list[Submission]]]:
-        profile, export = (self._processes.folder / name for name in ("run.ireeprof", "run.jsonl"))
+    def profile(self, count: int, sampler: Sampler | None) -> list[ProfiledInference]:
+        """Makes `count` inferences with the device's profiler on."""
+        profile = self._processes.folder / "run.ireeprof"
         flags = ["--device_profiling_mode=host-execution", f"--device_profiling_output={profile}"]
         times = self.time(count, flags, sampler)
+
+        export = self._processes.folder / "run.jsonl"
         self._run("iree-profile", ["export", "--format=ireeperf-jsonl", f"--output={export}", str(profile)])
         with export.open(encoding="utf-8", errors="replace") as rows:
-            return list(zip(times, read_inferences(rows, count), strict=True))
+            inferences = read_inferences(rows, count)
+        return [ProfiledInference(ms, submissions) for ms, submissions in zip(times, inferences, strict=True)]
 
     def outputs(self) -> list[Array]:
-        return [each.read() for each in self._outputs]
+        """Returns the results of the last inference."""
+        return [output.read() for output in self._outputs]
 
     def _run(self, tool: str, flags: list[str], sampler: Sampler | None = None) -> Child:
-        # The runtime would delete its copy of the kernels, which is what says whose the samples are.
-        keep = {"IREE_PRESERVE_DYLIB_TEMP_FILES": "1"} if sampler else {}
+        """Runs one of the runtime's programs to its end, and raises its reason if it fails."""
+        environment = {}
+        if sampler:
+            # The runtime would delete its copy of the kernels, which says what binary a sample lies in.
+            environment["IREE_PRESERVE_DYLIB_TEMP_FILES"] = "1"
         command: list[str | Path] = [runtime_tool(tool, self._options.root), *flags]
-        child = self._processes.start("IREE's runtime", command, sampler=sampler, environment=keep)
+        child = self._processes.start("IREE's runtime", command, sampler=sampler, environment=environment)
         try:
             if self._processes.wait(child, sampler):
                 return child
         except RunError:
-            # The benchmark tool aborts on an error status, which is a refusal and no crash.
-            if child.process.returncode != -6 or not _STATUS.search(child.output()):
+            # The benchmark tool aborts on an error status, which is a refusal and not a crash.
+            has_aborted = child.process.returncode == -signal.SIGABRT
+            if not (has_aborted and _ERROR_STATUS.search(child.output())):
                 raise
         output = self._processes.without_folder(child.output()).strip()
-        reason = found[0] if (found := _STATUS.search(output)) else output.rpartition("\n")[2]
+        status = _ERROR_STATUS.search(output)
+        reason = status[0] if status else output.rpartition("\n")[2]
         raise RunError(
-            f"IREE's runtime cannot run the model: {reason[:400]}",
+            f"IREE's runtime cannot run the model: {reason[:_MAX_REASON_LENGTH]}",
             "check the inputs (--shape, --inputs) and the setup; run_flag= passes flags to the runtime",
         )

@@ -1,4 +1,4 @@
-"""What the front ends hand to the runner."""
+"""The entry point of a module, as a front end hands it to the session."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -14,11 +14,13 @@ class Entry(NamedTuple):
     function: str
     inputs: dict[str, Array]
     input_types: list[str]
+    """The types are spelled as in MLIR, such as `tensor<2xf32>`."""
     result_types: list[str]
-    cutter: Callable[[], Cutter]
+    make_cutter: Callable[[], Cutter]
     parameters: Path | None = None
+    """The parameter archive with the weights. The file is missing if the importer wrote none."""
 
     @property
-    def tensors(self) -> list[bool]:
-        """Whether each input is a tensor, and no scalar."""
-        return ["tensor<" in text for text in self.input_types]
+    def input_is_tensor(self) -> list[bool]:
+        """Says of each input whether it is a tensor, and not a scalar."""
+        return ["tensor<" in type_text for type_text in self.input_types]

@@ -1,6 +1,8 @@
-"""Reads the launches from the stream phase, and follows each back to the body that was its own."""
+"""Reads the launches from the stream phase, and follows each back to its body before kernels were merged.
 
-import re
+A launch's site is the line of its command in the stream phase.
+"""
+
 from collections import Counter
 from dataclasses import dataclass
 from itertools import groupby
@@ -10,212 +12,251 @@ from opblame.build.launches import make_launch, unmatched_launch
 from opblame.formats.mlir.op_roles import Role, is_function, role
 from opblame.formats.mlir.syntax import symbols
 from opblame.model.compilation import Basis, Launch, Listing, Node, Place, group_name
-from opblame.tools.iree.options import DISPATCHES, FLOW, STREAM
-
-_DISPATCH = "stream.cmd.dispatch"
-_MEMORY = {"stream.cmd.fill": "Fill", "stream.cmd.copy": "Copy"}
-_MOVES = (
-    *(("unpack", "Unpack"), ("unset_encoding", "Unpack"), ("pack", "Pack"), ("encod", "Pack")),
-    *(("linalg.fill", "Fill"), ("linalg.", "Relayout")),
+from opblame.tools.iree.host_code import (
+    COMMANDS,
+    COPY,
+    DISPATCH,
+    EXECUTE,
+    FILL,
+    MODULE_LINE,
+    functions_run_by,
+    kernel_name,
+    lines_in_loops,
 )
-_LABEL = re.compile(r"\^\w+")
+from opblame.tools.iree.options import DISPATCH_CREATION, FLOW, STREAM
+
+_TYPE_OF_COMMAND = {FILL: "Fill", COPY: "Copy"}
+_TYPE_OF_MOVE = {
+    "unpack": "Unpack",
+    "unset_encoding": "Unpack",
+    "pack": "Pack",
+    "encod": "Pack",
+    "linalg.fill": "Fill",
+    "linalg.": "Relayout",
+}
+"""A dispatch that only moves data gets the type of the first of these that is part of an op's name in it."""
 
 
 @dataclass
 class Region:
-    """One `stream.cmd.execute`: launches that are submitted together."""
+    """One `stream.cmd.execute`, whose launches are submitted together."""
 
     function: int
+    """The line of the host function that holds it."""
     in_loop: bool
     launches: list[int]
 
 
 class Schedule(NamedTuple):
+    """All the launches of an entry point, and the regions that they belong to."""
+
     launches: list[Launch]
     regions: list[Region]
 
 
-def functions_run_by(listing: Listing, entry: str) -> list[int]:
-    """The lines of the host functions that a call of `entry` can reach."""
-    lines = {
-        symbols(line.text)[0]: number
-        for number, line in listing
-        if line.parent == 1 and line.op.endswith(".func")
-    }
-    reached = [lines[entry]] if entry in lines else []
-    for function in reached:
-        for line in (listing[number] for number in listing.inside(function)):
-            callee = lines.get(symbols(line.text)[0]) if line.op.endswith("call") else None
-            if callee and callee not in reached:
-                reached.append(callee)
-    return sorted(reached)
+class _Body(NamedTuple):
+    """The lines that show what a dispatch computes."""
 
-
-def _looped(listing: Listing, function: int) -> set[int]:
-    """The lines of a function that can run more than once in a call."""
-    labels: dict[str, int] = {}
-    looped: set[int] = set()
-    for number in listing.inside(function):
-        line = listing[number]
-        if line.op in ("scf.for", "scf.while"):
-            looped.update(listing.inside(number))
-        elif line.op.startswith("cf."):
-            for target in labels.keys() & _LABEL.findall(line.text):
-                looped.update(range(labels[target], number))
-        elif line.parent == function and (label := _LABEL.match(line.text.lstrip())):
-            labels[label[0]] = number
-    return looped
-
-
-class _Reader:
-    def __init__(self, listings: dict[str, Listing], nodes: list[Node]) -> None:
-        self.bodies, self.flow, self.stream = (listings[name] for name in (DISPATCHES, FLOW, STREAM))
-        self.listings, self.nodes = listings, nodes
-        self.mentioned: dict[int, tuple[int, ...]] = {}
-        """By site: every node that a location in the dispatch names."""
-        self.kernels = {
-            symbols(line.text)[0]: number
-            for number, line in self.stream
-            if is_function(line.op) and line.parent != 1
-        }
-        self.uses = Counter(symbols(line.text)[1] for line in self.stream.lines if line.op == _DISPATCH)
-        self.moves: dict[int, str] = {}
-        """By site: what a dispatch that only moves data does."""
-        self._served: set[tuple[tuple[int, ...], int]] = set()
-
-    def dispatch(self, number: int) -> Launch:
-        line = self.stream[number]
-        kernel = symbols(line.text)[1]
-        own = [site for origin in line.origins for site in self.flow[origin].origins]
-        own = [site for site in own if self.bodies[site].op == "flow.dispatch.workgroups"]
-        shared = self.stream.inside(self.kernels[kernel]) if kernel in self.kernels else range(0)
-        stage, listing, body = (
-            (DISPATCHES, self.bodies, self.bodies.inside(own[0])) if own else (STREAM, self.stream, shared)
-        )
-        work = [n for n in body if listing[n].op and role(listing[n].op) >= Role.HELPER]
-        ops = [listing[n].op for n in work]
-        if all(role(op) < Role.COMPUTE or op == "linalg.generic" for op in ops):
-            self.moves[number] = next(
-                (kind for part, kind in _MOVES if any(part in op for op in ops)), "Copy"
-            )
-        # A kernel that IREE made later on has the locations of whichever launch needed it first.
-        lead = listing.leading(n for n in work if listing[n].nodes) if own or self.uses[kernel] == 1 else 0
-        if not lead:
-            return self._launch(kernel, line.nodes, line.basis, number, Place(STREAM, number))
-        members = [n for n in work if role(listing[n].op) > Role.HELPER and ".dispatch." not in listing[n].op]
-        nodes = (
-            *self._own_nodes(stage, lead),
-            *sorted(n for m in members for n in self._own_nodes(stage, m)),
-        )
-        self.mentioned[number] = listing.nodes_of(members)
-        basis: Basis = "exact" if line.basis == listing[lead].basis == "exact" else "inferred"
-        return self._launch(kernel, nodes, basis, number, Place(stage, lead))
-
-    def _own_nodes(self, stage: str, number: int) -> tuple[int, ...]:
-        """A merged location can also name an op that was folded in, whose own work is in another launch."""
-        names = list(self.listings)
-        for level in range(names.index(stage), 0, -1):
-            line, base = self.listings[names[level]][number], self.listings[names[level - 1]]
-            origins = [
-                origin for origin in line.origins if not set(line.nodes).isdisjoint(base[origin].nodes)
-            ]
-            if len(line.nodes) < 2 or not origins:
-                return line.nodes
-            number = base.leading(origins)
-        return self.listings[names[0]][number].nodes
-
-    def memory(self, numbers: list[int], later: list[Launch]) -> Launch:
-        """Fills and copies that follow each other. IREE times only the gap that they leave."""
-        nodes = [node for number in numbers for node in self._serves(number, later)]
-        launch = self._launch(None, tuple(nodes), "inferred", numbers[0], Place(STREAM, numbers[0]))
-        return as_inserted(launch, _MEMORY[self.stream[numbers[0]].op], self.nodes)
-
-    def _serves(self, number: int, later: list[Launch]) -> tuple[int, ...]:
-        """Equal fills were one op once, so each goes to the next user of that op that has none yet."""
-        line = self.stream[number]
-        if len(line.nodes) > 1:
-            for launch in later:
-                assert launch.site
-                turn = (line.origins, launch.site.line)
-                users = set(line.nodes).intersection(self.stream[launch.site.line].nodes)
-                if users and turn not in self._served:
-                    self._served.add(turn)
-                    return tuple(sorted(users))
-        return line.nodes
-
-    def _launch(
-        self, kernel: str | None, nodes: tuple[int, ...], basis: Basis | None, site: int, lead: Place
-    ) -> Launch:
-        nodes = tuple(dict.fromkeys(nodes))
-        if not nodes:
-            return unowned_launch(kernel)._replace(site=Place(STREAM, site), lead=lead)
-        return make_launch(
-            self.nodes, nodes, basis, op_type="", kernel=kernel, site=Place(STREAM, site), lead=lead
-        )
-
-
-def unowned_launch(kernel: str | None) -> Launch:
-    return unmatched_launch(kernel or "fill or copy", "unknown", kernel)
-
-
-def as_inserted(launch: Launch, kind: str, nodes: list[Node]) -> Launch:
-    """Returns the launch as one that moves data, in the way that `kind` says, for the sake of its nodes."""
-    return make_launch(
-        nodes,
-        launch.nodes,
-        launch.basis,
-        op_type=kind,
-        kernel=launch.kernel,
-        inserted=True,
-        site=launch.site,
-        lead=launch.lead,
-        name=None if launch.nodes else kind,
-    )
+    stage: str
+    lines: range
+    is_shared: bool
+    """Whether other dispatches run the same lines."""
 
 
 def read_schedule(listings: dict[str, Listing], nodes: list[Node], entry: str) -> Schedule:
-    reader = _Reader(listings, nodes)
-    stream = reader.stream
-    schedule = Schedule([], [])
+    """Returns the launches that a call of `entry` can make, in the order of the program."""
+    stream = listings[STREAM]
+    reader = _LaunchReader(listings, nodes)
+    launches: list[Launch] = []
+    regions: list[Region] = []
     for function in functions_run_by(stream, entry):
-        looped = _looped(stream, function)
-        for execute in (n for n in stream.inside(function) if stream[n].op == "stream.cmd.execute"):
-            commands = [n for n in stream.inside(execute) if stream[n].op in (_DISPATCH, *_MEMORY)]
-            dispatches = {n: reader.dispatch(n) for n in commands if stream[n].op == _DISPATCH}
-            first = len(schedule.launches)
-            for is_dispatch, run in groupby(commands, key=dispatches.__contains__):
-                numbers = list(run)
-                if is_dispatch:
-                    schedule.launches.extend(dispatches[n] for n in numbers)
-                else:
-                    later = [launch for n, launch in dispatches.items() if n > numbers[0]]
-                    schedule.launches.append(reader.memory(numbers, later))
-            launches = list(range(first, len(schedule.launches)))
-            schedule.regions.append(Region(function, execute in looped, launches))
-    _add_absorbed(schedule.launches, reader)
-    _mark_inserted(schedule.launches, reader)
-    return schedule
+        in_loops = lines_in_loops(stream, function)
+        for number in stream.inside(function):
+            if stream[number].op == EXECUTE:
+                first = len(launches)
+                launches += reader.read_region(number)
+                regions.append(Region(function, number in in_loops, list(range(first, len(launches)))))
+    reader.add_absorbed_nodes(launches)
+    reader.mark_inserted(launches)
+    return Schedule(launches, regions)
 
 
-def _add_absorbed(launches: list[Launch], reader: _Reader) -> None:
-    """A node that lives on only in a merged location was absorbed by the launch that has it."""
-    placed = {node for launch in launches for node in launch.nodes}
-    for index, launch in enumerate(launches):
-        mentioned = reader.mentioned.get(launch.site.line, ()) if launch.site else ()
-        if absorbed := [node for node in mentioned if node not in placed]:
-            nodes = (*launch.nodes, *absorbed)
-            launches[index] = launch._replace(name=group_name([reader.nodes[n] for n in nodes]), nodes=nodes)
+def launch_without_nodes(kernel: str | None) -> Launch:
+    """Returns a launch that cannot be matched to any node. A fill or a copy has no `kernel`."""
+    return unmatched_launch(kernel or "fill or copy", "unknown", kernel)
 
 
-def _mark_inserted(launches: list[Launch], reader: _Reader) -> None:
-    """Moving data is a node's own work, as for a Concat, unless that node computes in another launch."""
-    kinds = [reader.moves.get(launch.site.line) if launch.site else None for launch in launches]
-    computing = {
-        node
-        for launch, kind in zip(launches, kinds, strict=True)
-        if launch.kernel and not kind
-        for node in launch.nodes
-    }
-    for index, (launch, kind) in enumerate(zip(launches, kinds, strict=True)):
-        if kind and computing.issuperset(launch.nodes):
-            launches[index] = as_inserted(launch, kind, reader.nodes)
+def _move_type(ops: list[str]) -> str | None:
+    """Returns the type of a dispatch with these ops if it only moves data, and None if it computes."""
+    if any(role(op) >= Role.COMPUTE and op != "linalg.generic" for op in ops):
+        return None
+    for name_part, move_type in _TYPE_OF_MOVE.items():
+        if any(name_part in op for op in ops):
+            return move_type
+    return "Copy"
+
+
+def _site_line(launch: Launch) -> int:
+    assert launch.site
+    return launch.site.line
+
+
+class _LaunchReader:
+    """Makes a launch of each command, and then corrects those that depend on all the others."""
+
+    def __init__(self, listings: dict[str, Listing], nodes: list[Node]) -> None:
+        self._listings = listings
+        self._nodes = nodes
+        self._stream = listings[STREAM]
+        self._kernel_lines = {
+            symbols(line.text)[0]: number
+            for number, line in self._stream
+            if is_function(line.op) and line.parent != MODULE_LINE
+        }
+        self._dispatch_counts = Counter(
+            kernel_name(line.text) for line in self._stream.lines if line.op == DISPATCH
+        )
+        self._mentioned_nodes: dict[int, tuple[int, ...]] = {}
+        """Every node that a location in a dispatch names, by site."""
+        self._move_types: dict[int, str] = {}
+        """The type of each dispatch that only moves data, by site."""
+        self._served: set[tuple[tuple[int, ...], int]] = set()
+        """The origins of a fill or copy, paired with the site of each dispatch that has been given one."""
+
+    def read_region(self, execute: int) -> list[Launch]:
+        """Returns the launches of the execution region on this line."""
+        stream = self._stream
+        commands = [number for number in stream.inside(execute) if stream[number].op in COMMANDS]
+        dispatches = {site: self._read_dispatch(site) for site in commands if stream[site].op == DISPATCH}
+        launches: list[Launch] = []
+        for is_dispatch, run in groupby(commands, key=lambda site: site in dispatches):
+            sites = list(run)
+            if is_dispatch:
+                launches += [dispatches[site] for site in sites]
+            else:
+                later_dispatches = [site for site in dispatches if site > sites[0]]
+                launches.append(self._read_fills_and_copies(sites, later_dispatches))
+        return launches
+
+    def add_absorbed_nodes(self, launches: list[Launch]) -> None:
+        """Gives a node that lives on only in a merged location to the launches that have that location."""
+        placed = {node for launch in launches for node in launch.nodes}
+        for index, launch in enumerate(launches):
+            mentioned = self._mentioned_nodes.get(_site_line(launch), ())
+            absorbed = [node for node in mentioned if node not in placed]
+            if absorbed:
+                node_ids = (*launch.nodes, *absorbed)
+                name = group_name([self._nodes[node] for node in node_ids])
+                launches[index] = launch._replace(name=name, nodes=node_ids)
+
+    def mark_inserted(self, launches: list[Launch]) -> None:
+        """Marks a dispatch that only moves data as inserted, if its nodes compute in other launches.
+
+        Otherwise moving data is the node's own work, as for a Concat.
+        """
+        computing_nodes: set[int] = set()
+        for launch in launches:
+            if launch.kernel and _site_line(launch) not in self._move_types:
+                computing_nodes.update(launch.nodes)
+        for index, launch in enumerate(launches):
+            move_type = self._move_types.get(_site_line(launch))
+            if move_type and computing_nodes.issuperset(launch.nodes):
+                launches[index] = self._as_inserted(launch, move_type)
+
+    def _read_dispatch(self, site: int) -> Launch:
+        command = self._stream[site]
+        kernel = kernel_name(command.text)
+        body = self._find_body(site, kernel)
+        listing = self._listings[body.stage]
+        work = [
+            number for number in body.lines if listing[number].op and role(listing[number].op) >= Role.HELPER
+        ]
+        if move_type := _move_type([listing[number].op for number in work]):
+            self._move_types[site] = move_type
+
+        # A shared kernel that IREE made later on has the locations of whichever launch needed it first.
+        lead = 0 if body.is_shared else listing.leading(number for number in work if listing[number].nodes)
+        if not lead:
+            return self._make_launch(kernel, command.nodes, command.basis, site, Place(STREAM, site))
+
+        members = [number for number in work if _is_member(listing[number].op)]
+        self._mentioned_nodes[site] = listing.nodes_of(members)
+        member_nodes = sorted(node for member in members for node in self._computed_nodes(body.stage, member))
+        node_ids = (*self._computed_nodes(body.stage, lead), *member_nodes)
+        basis: Basis = "exact" if command.basis == listing[lead].basis == "exact" else "inferred"
+        return self._make_launch(kernel, node_ids, basis, site, Place(body.stage, lead))
+
+    def _find_body(self, site: int, kernel: str) -> _Body:
+        """Returns the body that the dispatch had when it was created, or else that of its kernel."""
+        created = self._listings[DISPATCH_CREATION]
+        for flow_line in self._stream[site].origins:
+            for origin in self._listings[FLOW][flow_line].origins:
+                if created[origin].op == "flow.dispatch.workgroups":
+                    return _Body(DISPATCH_CREATION, created.inside(origin), is_shared=False)
+        lines = self._stream.inside(self._kernel_lines[kernel]) if kernel in self._kernel_lines else range(0)
+        return _Body(STREAM, lines, is_shared=self._dispatch_counts[kernel] != 1)
+
+    def _computed_nodes(self, stage: str, number: int) -> tuple[int, ...]:
+        """Returns the nodes that a line computes, by following its leading origin back until one is left.
+
+        A merged location can also name an op that was folded in, whose own work is in another launch.
+        """
+        stages = list(self._listings)
+        for level in range(stages.index(stage), 0, -1):
+            line = self._listings[stages[level]][number]
+            base = self._listings[stages[level - 1]]
+            line_nodes = set(line.nodes)
+            origins = [origin for origin in line.origins if not line_nodes.isdisjoint(base[origin].nodes)]
+            if len(line.nodes) < 2 or not origins:
+                return line.nodes
+            number = base.leading(origins)
+        return self._listings[stages[0]][number].nodes
+
+    def _read_fills_and_copies(self, sites: list[int], later_dispatches: list[int]) -> Launch:
+        """Makes one launch of consecutive fills and copies, since IREE times only the gap that they leave."""
+        node_ids = tuple(node for site in sites for node in self._served_nodes(site, later_dispatches))
+        first = sites[0]
+        launch = self._make_launch(None, node_ids, "inferred", first, Place(STREAM, first))
+        return self._as_inserted(launch, _TYPE_OF_COMMAND[self._stream[first].op])
+
+    def _served_nodes(self, site: int, later_dispatches: list[int]) -> tuple[int, ...]:
+        """Returns the nodes that a fill or copy works for.
+
+        Equal fills were one op once, so each goes to the next consumer of that op that has none yet.
+        """
+        command = self._stream[site]
+        if len(command.nodes) > 1:
+            for dispatch in later_dispatches:
+                consumers = set(command.nodes).intersection(self._stream[dispatch].nodes)
+                if consumers and (command.origins, dispatch) not in self._served:
+                    self._served.add((command.origins, dispatch))
+                    return tuple(sorted(consumers))
+        return command.nodes
+
+    def _make_launch(
+        self, kernel: str | None, node_ids: tuple[int, ...], basis: Basis | None, site: int, lead: Place
+    ) -> Launch:
+        node_ids = tuple(dict.fromkeys(node_ids))
+        place = Place(STREAM, site)
+        if not node_ids:
+            return launch_without_nodes(kernel)._replace(site=place, lead=lead)
+        return make_launch(self._nodes, node_ids, basis, op_type="", kernel=kernel, site=place, lead=lead)
+
+    def _as_inserted(self, launch: Launch, move_type: str) -> Launch:
+        """Returns the launch as one that only moves data for the sake of its nodes."""
+        return make_launch(
+            self._nodes,
+            launch.nodes,
+            launch.basis,
+            op_type=move_type,
+            kernel=launch.kernel,
+            inserted=True,
+            site=launch.site,
+            lead=launch.lead,
+            name=None if launch.nodes else move_type,
+        )
+
+
+def _is_member(op: str) -> bool:
+    """Says whether an op in a body does a node's work, unlike a helper or a dispatch's load or store."""
+    return role(op) > Role.HELPER and ".dispatch." not in op

@@ -5,17 +5,23 @@ schedule in order, so its sequence of kernels says which region it was.
 """
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from opblame.model.errors import RunError
 from opblame.model.timing import Span
-from opblame.tools.iree.schedule import Region, Schedule, unowned_launch
+from opblame.tools.iree.schedule import Region, Schedule, launch_without_nodes
+
+Kernels = tuple[str, ...]
+"""The kernels of a submission or a region, in their order."""
 
 
 class Dispatch(NamedTuple):
+    """One run of a kernel. Its times are in nanoseconds."""
+
     position: int
+    """Its index among the commands of its command buffer."""
     start: int
     end: int
     kernel: str
@@ -23,45 +29,62 @@ class Dispatch(NamedTuple):
 
 @dataclass
 class Submission:
-    buffer: int
-    """Its command buffer, which a region keeps from one execution to the next."""
+    """One execution of a command buffer. Its times are in nanoseconds."""
+
+    command_buffer: int
+    """A region keeps the same one from one execution to the next."""
     start: int
     end: int
     dispatches: list[Dispatch] = field(default_factory=list)
 
     @property
-    def kernels(self) -> tuple[str, ...]:
+    def kernels(self) -> Kernels:
+        """The kernels that it ran."""
         return tuple(dispatch.kernel for dispatch in self.dispatches)
 
 
 def read_inferences(rows: Iterable[str], count: int) -> list[list[Submission]]:
-    """From `iree-profile export`, the submissions of each of `count` inferences."""
+    """Reads the output of `iree-profile export`, and returns the submissions of each inference."""
     submissions: dict[int, Submission] = {}
-    flushes: dict[int, dict[int, None]] = {}
-    for row in rows:
-        if '"host_execution_event"' not in row:
-            continue
-        event = json.loads(row)
-        if event.get("op") not in ("dispatch", "execute", "copy", "fill"):
-            continue
-        start, end, number = event["start_host_time_ns"], event["end_host_time_ns"], event["submission_id"]
-        if number not in submissions:
-            submissions[number] = Submission(event["command_buffer_id"], start, end)
-            flushes.setdefault(event["source_record_index"], {})[number] = None
-        submission = submissions[number]
-        submission.start, submission.end = min(start, submission.start), max(end, submission.end)
+    ids_by_flush: dict[int, list[int]] = {}
+    for event in _execution_events(rows):
+        start = event["start_host_time_ns"]
+        end = event["end_host_time_ns"]
+        submission_id = event["submission_id"]
+        if submission_id not in submissions:
+            submissions[submission_id] = Submission(event["command_buffer_id"], start, end)
+            ids_by_flush.setdefault(event["source_record_index"], []).append(submission_id)
+        submission = submissions[submission_id]
+        submission.start = min(start, submission.start)
+        submission.end = max(end, submission.end)
         if event["op"] == "dispatch":
             submission.dispatches.append(Dispatch(event["command_index"], start, end, event["key"]))
     for submission in submissions.values():
         submission.dispatches.sort()
 
+    def in_order(ids: Iterable[int]) -> list[Submission]:
+        return [submissions[submission_id] for submission_id in sorted(ids)]
+
     # The profile is flushed after each inference, but a flush can come in several pieces.
-    if len(flushes) == count:
-        return [[submissions[number] for number in sorted(flush)] for flush in flushes.values()]
-    ordered = [submissions[number] for number in sorted(submissions)]
-    size = len(ordered) // count
-    inferences = [ordered[index * size : (index + 1) * size] for index in range(count)]
-    if len(ordered) % count or len({tuple(s.kernels for s in found) for found in inferences}) > 1:
+    if len(ids_by_flush) == count:
+        return [in_order(ids) for ids in ids_by_flush.values()]
+    return _split_evenly(in_order(submissions), count)
+
+
+def _execution_events(rows: Iterable[str]) -> Iterator[dict[str, Any]]:
+    for row in rows:
+        if '"host_execution_event"' in row:  # This spares the parsing of all other rows.
+            event = json.loads(row)
+            if event.get("op") in ("dispatch", "execute", "copy", "fill"):
+                yield event
+
+
+def _split_evenly(submissions: list[Submission], count: int) -> list[list[Submission]]:
+    """Splits the submissions into `count` inferences, which must all run the same kernels."""
+    size, left_over = divmod(len(submissions), count)
+    inferences = [submissions[index * size : (index + 1) * size] for index in range(count)]
+    sequences = {tuple(submission.kernels for submission in inference) for inference in inferences}
+    if left_over or len(sequences) > 1:
         raise RunError(
             f"IREE's profile does not divide into {count} inferences; it may have dropped events",
             "record a smaller input, or fewer iterations of the model's loop",
@@ -70,17 +93,24 @@ def read_inferences(rows: Iterable[str], count: int) -> list[list[Submission]]:
 
 
 class Matcher:
+    """Turns submissions into spans.
+
+    Where it cannot tell which region ran, it appends a launch without nodes to the schedule's list.
+    """
+
     def __init__(self, schedule: Schedule) -> None:
         self._launches = schedule.launches
-        self._regions: dict[tuple[str, ...], list[Region]] = {}
+        self._regions: dict[Kernels, list[Region]] = {}
         for region in schedule.regions:
-            kernels = (schedule.launches[index].kernel for index in region.launches)
+            kernels = [schedule.launches[index].kernel for index in region.launches]
             self._regions.setdefault(tuple(filter(None, kernels)), []).append(region)
-        self._unowned: dict[str | None, int] = {}
+        self._unmatched_launches: dict[str | None, int] = {}
+        """The launches that have been appended, by kernel. None stands for fills and copies."""
 
     @property
     def notes(self) -> list[str]:
-        kernels = [kernel for kernel in self._unowned if kernel]
+        """What the capture must say about the kernels that could not be matched so far."""
+        kernels = [kernel for kernel in self._unmatched_launches if kernel]
         if not kernels:
             return []
         return [
@@ -89,48 +119,61 @@ class Matcher:
         ]
 
     def spans(self, inference: list[Submission]) -> list[Span]:
-        alike: dict[tuple[str, ...], list[Submission]] = {}
+        """Returns a span for each launch that ran in one inference."""
+        by_kernels: dict[Kernels, list[Submission]] = {}
         for submission in inference:
-            alike.setdefault(submission.kernels, []).append(submission)
+            by_kernels.setdefault(submission.kernels, []).append(submission)
         spans = []
-        for kernels, submissions in alike.items():
-            regions = _assign(submissions, self._regions.get(kernels, []))
+        for kernels, submissions in by_kernels.items():
+            regions = _match_regions(submissions, self._regions.get(kernels, []))
             for submission, region in zip(submissions, regions, strict=True):
-                launches = region.launches if region else list(map(self._unowned_launch, kernels or [None]))
+                if region:
+                    launches = region.launches
+                elif kernels:
+                    launches = [self._unmatched_launch(kernel) for kernel in kernels]
+                else:
+                    launches = [self._unmatched_launch(None)]
                 spans += self._spans_of(submission, launches)
         return spans
 
-    def _unowned_launch(self, kernel: str | None) -> int:
-        if kernel not in self._unowned:
-            self._unowned[kernel] = len(self._launches)
-            self._launches.append(unowned_launch(kernel))
-        return self._unowned[kernel]
+    def _unmatched_launch(self, kernel: str | None) -> int:
+        if kernel not in self._unmatched_launches:
+            self._unmatched_launches[kernel] = len(self._launches)
+            self._launches.append(launch_without_nodes(kernel))
+        return self._unmatched_launches[kernel]
 
     def _spans_of(self, submission: Submission, launches: list[int]) -> list[Span]:
-        """Fills and copies have no events: they get the gap between the dispatches around them."""
+        """Times the launches. Fills and copies have no events, and get the gap between the dispatches."""
         spans = []
-        done, position = submission.start, 0
+        busy_until = submission.start
+        next_dispatch = 0
         for launch in launches:
             if self._launches[launch].kernel:
-                dispatch = submission.dispatches[position]
+                dispatch = submission.dispatches[next_dispatch]
                 spans.append(Span(launch, dispatch.start, dispatch.end))
-                done, position = max(done, dispatch.end), position + 1
+                busy_until = max(busy_until, dispatch.end)
+                next_dispatch += 1
             else:
-                resumed = min((d.start for d in submission.dispatches[position:]), default=submission.end)
-                spans.append(Span(launch, done, max(done, resumed)))
+                remaining = submission.dispatches[next_dispatch:]
+                gap_end = min((dispatch.start for dispatch in remaining), default=submission.end)
+                spans.append(Span(launch, busy_until, max(busy_until, gap_end)))
         return spans
 
 
-def _assign(submissions: list[Submission], regions: list[Region]) -> list[Region | None]:
-    """Of regions that run the same kernels, the one behind each submission, where order proves it."""
+def _match_regions(submissions: list[Submission], regions: list[Region]) -> list[Region | None]:
+    """Returns the region behind each submission, or None unless their order proves it.
+
+    All the submissions and all the regions run the same kernels.
+    """
     if len(regions) == 1:
         return [regions[0]] * len(submissions)
-    looped = sum(region.in_loop for region in regions)
-    if len({region.function for region in regions}) == 1:
-        if not looped and len(submissions) == len(regions):
+    are_in_one_function = len({region.function for region in regions}) == 1
+    if are_in_one_function:
+        regions_in_loops = sum(region.in_loop for region in regions)
+        if not regions_in_loops and len(submissions) == len(regions):
             return list(regions)
-        buffers = list(dict.fromkeys(submission.buffer for submission in submissions))
+        buffers = list(dict.fromkeys(submission.command_buffer for submission in submissions))
         # Two regions in loops could be branches, which run in any order.
-        if looped == 1 and len(buffers) == len(regions) < len(submissions):
-            return [regions[buffers.index(submission.buffer)] for submission in submissions]
+        if regions_in_loops == 1 and len(buffers) == len(regions) < len(submissions):
+            return [regions[buffers.index(submission.command_buffer)] for submission in submissions]
     return [None] * len(submissions)

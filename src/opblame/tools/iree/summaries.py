@@ -1,4 +1,4 @@
-"""`graph` and `schedule`: the host code of the flow and stream phases, cut down to a line for each launch."""
+"""Makes `graph` and `schedule`: the host code of the flow and stream phases, with a line for each launch."""
 
 import re
 from collections.abc import Callable
@@ -8,91 +8,136 @@ from opblame.build.builder import CaptureBuilder
 from opblame.build.program import Program
 from opblame.formats.mlir.dataflow import read_dataflow
 from opblame.formats.mlir.op_roles import Role, role
-from opblame.formats.mlir.syntax import VALUE, symbols
+from opblame.formats.mlir.syntax import VALUE
 from opblame.model.compilation import GRAPH, SCHEDULE, Launch, Line, Listing
 from opblame.model.graph import Graph
+from opblame.tools.iree.host_code import DISPATCH, EXECUTE, captured_values, functions_run_by, kernel_name
 from opblame.tools.iree.options import FLOW, STREAM
-from opblame.tools.iree.schedule import functions_run_by
 
-_NUMBER = re.compile(r"%c(-?\d+)(?:_\w+)?\b")
-_DEVICE = re.compile(r" on\(#[^)]*\)| attributes \{.*\}(?= \{$)")
-_CAPTURE = re.compile(rf"({VALUE.pattern}(?:#\d+)?) as ({VALUE.pattern})")
-_DISPATCH = re.compile(r"(.*?)flow\.dispatch @\S+?::@[^\[(]+(?:\[[^\]]*\])?(\(.*?\)) .*-> (.*)")
-_PLAN = ("stream.cmd.", "stream.resource.", "stream.tensor.", "cf.", "scf.", "util.call", "util.func")
+_NAMED_NUMBER = re.compile(r"%c(-?\d+)(?:_\w+)?\b")
+"""Matches a constant that is named after its value, such as `%c64` or `%c0_i32`."""
+_DEVICE_OR_ATTRIBUTES = re.compile(r" on\(#[^)]*\)| attributes \{.*\}(?= \{$)")
+_FLOW_DISPATCH = re.compile(
+    r"(?P<results>.*?)flow\.dispatch "
+    r"@\S+?::@[^\[(]+"  # The executable and its kernel.
+    r"(?:\[[^\]]*\])?"  # The workload.
+    r"(?P<operands>\(.*?\)) .*-> (?P<result_types>.*)"
+)
+_SCHEDULE_OP_PREFIXES = (
+    "stream.cmd.",
+    "stream.resource.",
+    "stream.tensor.",
+    "cf.",
+    "scf.",
+    "util.call",
+    "util.func",
+)
+_MODULE_INDENT = 2
 
+_Shorten = Callable[[Listing, int], str | None]
+"""Gives the text in a summary for one line of a phase, or None to leave the line out."""
 
-def _graph_text(flow: Listing, number: int) -> str | None:
-    line = flow[number]
-    if call := line.op == "flow.dispatch" and _DISPATCH.match(line.text):
-        return f"{call[1]}{symbols(line.text)[1]}{call[2]} -> {call[3]}"
-    return None if line.op and (role(line.op) is Role.CONSTANT or ".global." in line.op) else line.text
-
-
-@lru_cache(maxsize=1)
-def _outer_names(execute: str) -> dict[str, str]:
-    """Inside a region, buffers go by names such as `%arg7`."""
-    return {inner: outer for outer, inner in _CAPTURE.findall(execute)}
-
-
-def _schedule_text(stream: Listing, number: int) -> str | None:
-    line = stream[number]
-    owner = line if line.op else stream[line.parent]
-    if not owner.op.startswith(_PLAN) or (not line.op and owner.op == "stream.cmd.dispatch"):
-        return None
-    text = line.text
-    if line.op == "stream.cmd.execute":
-        return text.partition(" with(")[0].removesuffix(" =>") + " {"
-    if line.op == "stream.cmd.dispatch":
-        buffers = (stream[n].text.strip().partition(" : ")[0] for n in stream.inside(number)[:-1])
-        text = f"{text.partition('stream.')[0]}{symbols(text)[1]}({', '.join(buffers)})"
-    elif line.op.startswith("stream.cmd."):
-        text = text.partition(" : ")[0]
-    regions = [stream[n].text for n in stream.ancestors(number) if stream[n].op == "stream.cmd.execute"]
-    names = _outer_names(regions[0]) if regions else {}
-    return _NUMBER.sub(r"\1", VALUE.sub(lambda value: names.get(value[0], value[0]), text))
-
-
-def _summary(
-    base: Listing, entry: str, shorten: Callable[[Listing, int], str | None], launches: dict[int, Launch]
-) -> Listing:
-    lines: list[Line] = []
-    kept: dict[int, int] = {}
-    for function in functions_run_by(base, entry):
-        for number in (function, *base.inside(function)):
-            if (text := shorten(base, number)) is None:
-                continue
-            line, launch = base[number], launches.get(number)
-            text = _DEVICE.sub("", text[2:]) + (f"  // {launch.name}" if launch else "")
-            origins = (number,) if line.op else ()
-            nodes = launch.nodes if launch else line.nodes
-            parent = kept.get(line.parent, 0)
-            lines.append(Line(text, line.op, parent, 0, origins, "exact" if line.op else None, nodes))
-            kept[number] = len(lines)
-    return Listing(lines)
-
-
-def _dataflow(flow: Listing, entry: str, summary: Listing, launches: dict[int, Launch]) -> Graph:
-    """Read from the phase, which still has every type, and numbered like its summary."""
-    graph, lines = read_dataflow(flow, functions_run_by(flow, entry)), summary.by_origin()
-    for op in graph.ops:
-        if op.line in launches:
-            op.details["kernel"] = launches[op.line].kernel or ""
-        op.line = lines.get(op.line, [0])[0]
-    return graph
+_captured_values = lru_cache(maxsize=1)(captured_values)
+"""All the lines of a region ask for the same captures, one after another."""
 
 
 def add_summaries(builder: CaptureBuilder, entry: str) -> Listing:
     """Adds `graph` and `schedule`, once the builder has the launches. Returns the schedule."""
-    listings, launches = builder.listings, builder.launches
-    in_stream = {launch.site.line: launch for launch in launches if launch.site}
-    in_flow = {
-        origin: launch
-        for site, launch in in_stream.items()
-        for origin in listings[STREAM][site].origins
-        if launch.kernel
-    }
-    flow = _summary(listings[FLOW], entry, _graph_text, in_flow)
-    builder.add_summary(GRAPH, Program(flow, _dataflow(listings[FLOW], entry, flow, in_flow)), FLOW)
-    schedule = _summary(listings[STREAM], entry, _schedule_text, in_stream)
+    flow = builder.listings[FLOW]
+    stream = builder.listings[STREAM]
+    by_stream_line = {launch.site.line: launch for launch in builder.launches if launch.site}
+    by_flow_line: dict[int, Launch] = {}
+    for site, launch in by_stream_line.items():
+        if launch.kernel:
+            by_flow_line.update(dict.fromkeys(stream[site].origins, launch))
+
+    graph = _summarise(flow, entry, _graph_text, by_flow_line)
+    builder.add_summary(GRAPH, Program(graph, _dataflow(flow, entry, graph, by_flow_line)), FLOW)
+    schedule = _summarise(stream, entry, _schedule_text, by_stream_line)
     builder.add_summary(SCHEDULE, Program(schedule), STREAM)
     return schedule
+
+
+def _summarise(phase: Listing, entry: str, shorten: _Shorten, launches: dict[int, Launch]) -> Listing:
+    """Returns the shortened lines of the functions that `entry` runs. `launches` are by line of `phase`."""
+    lines: list[Line] = []
+    summary_line_of: dict[int, int] = {}
+    for function in functions_run_by(phase, entry):
+        for number in (function, *phase.inside(function)):
+            text = shorten(phase, number)
+            if text is None:
+                continue
+            text = _DEVICE_OR_ATTRIBUTES.sub("", text[_MODULE_INDENT:])
+            original = phase[number]
+            nodes = original.nodes
+            if launch := launches.get(number):
+                text += f"  // {launch.name}"
+                nodes = launch.nodes
+            line = Line(text, original.op, parent=summary_line_of.get(original.parent, 0), nodes=nodes)
+            if original.op:
+                line = line._replace(origins=(number,), basis="exact")
+            lines.append(line)
+            summary_line_of[number] = len(lines)
+    return Listing(lines)
+
+
+def _graph_text(flow: Listing, number: int) -> str | None:
+    """Writes a dispatch as a call of its kernel, and leaves out constants and globals."""
+    line = flow[number]
+    if line.op == "flow.dispatch" and (call := _FLOW_DISPATCH.match(line.text)):
+        return f"{call['results']}{kernel_name(line.text)}{call['operands']} -> {call['result_types']}"
+    if line.op and (role(line.op) is Role.CONSTANT or ".global." in line.op):
+        return None
+    return line.text
+
+
+def _schedule_text(stream: Listing, number: int) -> str | None:
+    """Keeps commands, allocations and control flow, with the commands' types left out."""
+    line = stream[number]
+    op = line.op or stream[line.parent].op  # A line that starts no op continues its parent.
+    is_binding = not line.op and op == DISPATCH
+    if is_binding or not op.startswith(_SCHEDULE_OP_PREFIXES):
+        return None
+    if line.op == EXECUTE:
+        return line.text.partition(" with(")[0].removesuffix(" =>") + " {"
+
+    text = line.text
+    if line.op == DISPATCH:
+        text = _dispatch_as_call(stream, number)
+    elif line.op.startswith("stream.cmd."):
+        text = _without_type(text)
+    outer_names = _outer_names(stream, number)
+    text = VALUE.sub(lambda value: outer_names.get(value[0], value[0]), text)
+    return _NAMED_NUMBER.sub(r"\1", text)
+
+
+def _dispatch_as_call(stream: Listing, number: int) -> str:
+    """Returns `kernel(binding, ...)` for a dispatch whose bindings each have a line."""
+    text = stream[number].text
+    indent = text.partition("stream.")[0]
+    binding_lines = stream.inside(number)[:-1]  # The last one is the closing brace.
+    bindings = [_without_type(stream[line].text.strip()) for line in binding_lines]
+    return f"{indent}{kernel_name(text)}({', '.join(bindings)})"
+
+
+def _without_type(text: str) -> str:
+    return text.partition(" : ")[0]
+
+
+def _outer_names(stream: Listing, number: int) -> dict[str, str]:
+    """Returns what the buffers of the execution region around a line are called outside it."""
+    for ancestor in stream.ancestors(number):
+        if stream[ancestor].op == EXECUTE:
+            return _captured_values(stream[ancestor].text)
+    return {}
+
+
+def _dataflow(flow: Listing, entry: str, summary: Listing, launches: dict[int, Launch]) -> Graph:
+    """Reads the graph from the phase, which still has every type, and numbers its lines like the summary."""
+    graph = read_dataflow(flow, functions_run_by(flow, entry))
+    summary_lines = summary.by_origin()
+    for op in graph.ops:
+        if op.line in launches:
+            op.details["kernel"] = launches[op.line].kernel or ""
+        op.line = summary_lines[op.line][0] if op.line in summary_lines else 0
+    return graph
