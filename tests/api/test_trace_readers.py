@@ -268,7 +268,7 @@ def test_xlas_events_belong_to_a_module(tmp_path):
     assert times(top(path)) == {"jit_f/fusion": 1, "jit_g/fusion": 3}
     result = top(path, dump(tmp_path / "dump", "jit_idle", "jit_f", "jit_g"))
     assert (result["total_ms"], result["alarms"]) == (1, [])
-    assert "25% of XLA's time; not jit_g 3.000 ms" in result["notes"][0]
+    assert "25% of XLA's time; the rest is in jit_g 3.000 ms" in result["notes"][0]
 
 
 def test_two_compilations_of_one_function_are_told_by_their_numbers_or_raise_an_alarm(tmp_path):

@@ -1,4 +1,4 @@
-"""XLA on the CPU, as TensorFlow drives it."""
+"""The backend for XLA on the CPU, as TensorFlow drives it, and the importer of XLA's dumps."""
 
 from typing import TYPE_CHECKING
 

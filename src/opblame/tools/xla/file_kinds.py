@@ -1,4 +1,4 @@
-"""How XLA's dumps are told from other files."""
+"""Tells XLA's dumps from other files."""
 
 import re
 

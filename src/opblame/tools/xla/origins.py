@@ -1,79 +1,123 @@
-"""Ties each line of an HLO module to the lines of the source that it came from."""
+"""Matches each line of an HLO module to the lines of the source that it came from."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 from opblame.formats.mlir.op_roles import Role, role
 from opblame.model.compilation import Basis, Line, Listing
-from opblame.tools.xla.hlo import Computation, Hlo, Instruction
+from opblame.tools.xla.hlo import FORWARDING_OPCODES, NO_WORK_OPCODES, Computation, HloModule, Instruction
 
-PLUMBING = ("parameter", "tuple", "get-tuple-element")
-_NO_WORK = (*PLUMBING, "constant")
+SourceLineOf = Callable[[str], int]
+"""Gives the line of the source for an `op_name` of the metadata, or 0 if it has none."""
 
-
-def is_one_kernel(instruction: Instruction) -> bool:
-    """Whether its body is compiled into it. XLA does that to a small loop too."""
-    return instruction.opcode == "fusion" or "xla_cpu_small_call" in instruction.attributes
+_WEIGHT_PER_RANK = 100
 
 
-def bodies(instruction: Instruction) -> dict[str, str]:
-    """The computations whose instructions run as launches of their own."""
-    runs_them = instruction.opcode in ("while", "conditional", "call") and not is_one_kernel(instruction)
-    return instruction.called if runs_them else {}
+class _Origins(NamedTuple):
+    lines: tuple[int, ...]
+    """The lines of the source, with the leading one first."""
+    basis: Basis | None
 
 
-def scheduled(hlo: Hlo, computation: Computation | None = None) -> Iterator[Instruction]:
-    """All but those inside a fusion or a reducer."""
-    for instruction in (computation or hlo.entry).instructions:
-        yield instruction
-        for name in bodies(instruction).values():
-            yield from scheduled(hlo, hlo.computations[name])
+class _NamedInstruction(NamedTuple):
+    """An instruction whose metadata names a line of the source."""
+
+    instruction: Instruction
+    source_line: int
 
 
-def members(hlo: Hlo, instruction: Instruction) -> Iterator[Instruction]:
-    for name in instruction.called.values():
-        for member in hlo.computations[name].instructions if name in hlo.computations else ():
-            yield member
-            yield from members(hlo, member)
+_NO_ORIGINS = _Origins((), None)
 
 
-def _rank(instruction: Instruction) -> int:
-    return Role.STRUCTURE if instruction.opcode in PLUMBING else role(f"hlo.{instruction.opcode}")
-
-
-def hlo_listing(hlo: Hlo, source: Listing, line_of: Callable[[str], int]) -> Listing:
-    """`line_of` reads an op's name. A fusion's own names one member only, so its body is read instead."""
+def hlo_listing(hlo: HloModule, source: Listing, source_line_of: SourceLineOf) -> Listing:
+    """Returns the module's lines, each instruction with its origins in `source`."""
     lines = [Line(text) for text in hlo.texts]
     for computation in hlo.computations.values():
-        found: dict[str, tuple[tuple[int, ...], Basis]] = {}
-        for each in computation.instructions:
-            inner = [m for m in members(hlo, each) if m.opcode not in _NO_WORK] if is_one_kernel(each) else []
-            named = [(m, line) for m in inner or [each] if 0 < (line := line_of(m.op_name)) <= len(source)]
-            named = named or [(each, line) for line in [line_of(each.op_name)] if 0 < line <= len(source)]
-            if named:
-                ordered = sorted(named, key=lambda pair: (-_rank(pair[0]), -source[pair[1]].weight))
-                found[each.name] = (
-                    tuple(dict.fromkeys([ordered[0][1], *sorted(line for _, line in named)])),
-                    "exact",
-                )
-        _infer(computation, found)
-        for each in computation.instructions:
-            origins, basis = found.get(each.name, ((), None))
-            nodes = tuple(dict.fromkeys(node for origin in origins for node in source[origin].nodes))
-            rank = max(map(_rank, members(hlo, each)), default=0) if is_one_kernel(each) else _rank(each)
-            lines[each.line - 1] = Line(
-                hlo.texts[each.line - 1], each.opcode, computation.line, rank * 100, origins, basis, nodes
+        origins_by_name: dict[str, _Origins] = {}
+        for instruction in computation.instructions:
+            if stated := _stated_origins(hlo, instruction, source, source_line_of):
+                origins_by_name[instruction.name] = _Origins(stated, "exact")
+        _infer_from_consumers(computation, origins_by_name)
+        _infer_from_operands(computation, origins_by_name)
+
+        for instruction in computation.instructions:
+            origins = origins_by_name.get(instruction.name, _NO_ORIGINS)
+            nodes = [node for origin in origins.lines for node in source[origin].nodes]
+            lines[instruction.line - 1] = Line(
+                text=hlo.texts[instruction.line - 1],
+                op=instruction.opcode,
+                parent=computation.line,
+                weight=_weight(hlo, instruction),
+                origins=origins.lines,
+                basis=origins.basis,
+                nodes=tuple(dict.fromkeys(nodes)),
             )
     return Listing(lines)
 
 
-def _infer(computation: Computation, found: dict[str, tuple[tuple[int, ...], Basis]]) -> None:
-    """An instruction that has no name goes to the first that uses it, or else to its operand."""
-    wanted: dict[str, tuple[int, ...]] = {}
-    for each in reversed(computation.instructions):
-        if each.name not in found and each.name in wanted and each.opcode != "parameter":
-            found[each.name] = wanted[each.name], "inferred"
-        if each.name in found:
-            wanted |= dict.fromkeys(each.operands, found[each.name][0][:1])
-    for each in computation.instructions:
-        if each.name not in found and (known := next((found[n] for n in each.operands if n in found), None)):
-            found[each.name] = known[0][:1], "inferred"
+def _rank(instruction: Instruction) -> int:
+    """Returns how heavy the instruction's kind of work is."""
+    if instruction.opcode in FORWARDING_OPCODES:
+        return Role.STRUCTURE
+    return role(f"hlo.{instruction.opcode}")
+
+
+def _weight(hlo: HloModule, instruction: Instruction) -> int:
+    """Returns the weight of the instruction's line. A fusion weighs as much as its heaviest member."""
+    if instruction.is_one_kernel:
+        return _WEIGHT_PER_RANK * max(map(_rank, hlo.members(instruction)), default=0)
+    return _WEIGHT_PER_RANK * _rank(instruction)
+
+
+def _stated_origins(
+    hlo: HloModule, instruction: Instruction, source: Listing, source_line_of: SourceLineOf
+) -> tuple[int, ...]:
+    """Returns the lines that the metadata names, with that of the heaviest work first.
+
+    A fusion's own metadata names only one of its members, so its body is read instead.
+    """
+    named: list[_NamedInstruction] = []
+    if instruction.is_one_kernel:
+        working = [member for member in hlo.members(instruction) if member.opcode not in NO_WORK_OPCODES]
+        named = _with_source_lines(working, source, source_line_of)
+    if not named:
+        named = _with_source_lines([instruction], source, source_line_of)
+    if not named:
+        return ()
+    heaviest = max(named, key=lambda part: (_rank(part.instruction), source[part.source_line].weight))
+    source_lines = sorted(part.source_line for part in named)
+    return tuple(dict.fromkeys([heaviest.source_line, *source_lines]))
+
+
+def _with_source_lines(
+    instructions: Iterable[Instruction], source: Listing, source_line_of: SourceLineOf
+) -> list[_NamedInstruction]:
+    named = []
+    for instruction in instructions:
+        line = source_line_of(instruction.op_name)
+        if 0 < line <= len(source):
+            named.append(_NamedInstruction(instruction, line))
+    return named
+
+
+def _infer_from_consumers(computation: Computation, origins: dict[str, _Origins]) -> None:
+    """Gives an instruction without origins the leading one of its first consumer that has any."""
+    consumer_lines: dict[str, int] = {}
+    for instruction in reversed(computation.instructions):
+        name = instruction.name
+        if name not in origins and name in consumer_lines and instruction.opcode != "parameter":
+            origins[name] = _Origins((consumer_lines[name],), "inferred")
+        if name in origins:
+            for operand in instruction.operands:
+                consumer_lines[operand] = origins[name].lines[0]
+
+
+def _infer_from_operands(computation: Computation, origins: dict[str, _Origins]) -> None:
+    """Gives an instruction without origins the leading one of its first operand that has any."""
+    for instruction in computation.instructions:
+        if instruction.name in origins:
+            continue
+        for operand in instruction.operands:
+            if operand in origins:
+                origins[instruction.name] = _Origins(origins[operand].lines[:1], "inferred")
+                break

@@ -1,8 +1,10 @@
-"""The `xla` backend: its dumps become stages, and its thunks launches."""
+"""Runs one model on XLA through TensorFlow. XLA's dumps become stages, and its thunks become launches."""
 
 import os
 from functools import partial
+from pathlib import Path
 
+from opblame.model.compilation import SOURCE, Fate
 from opblame.model.errors import OpblameError
 from opblame.tools.base.session import Job
 from opblame.tools.tensorflow.dialect.dataflow import Shapes
@@ -11,37 +13,45 @@ from opblame.tools.tensorflow.session import TfSession
 from opblame.tools.xla.dump import Dump
 
 
+def _xla_flags(job: Job, dump_folder: Path) -> str:
+    """Returns the user's `XLA_FLAGS`, with the flags added that make XLA dump its modules."""
+    user_flags = (os.environ | job.setup.environment).get("XLA_FLAGS", "")
+    if "--xla_dump" in user_flags:
+        raise OpblameError("XLA_FLAGS has an --xla_dump flag, and opblame sets those itself", "leave it out")
+    flags = [user_flags, f"--xla_dump_to='{dump_folder}'"]
+    if job.passes:
+        flags.append("--xla_dump_hlo_pass_re=.*")
+    return " ".join(flags)
+
+
 class XlaSession(TfSession):
+    """XLA compiles during the first inference, and its dumps are read after that."""
+
     jit = True
 
     def __init__(self, job: Job) -> None:
-        self._dumps = job.processes.folder / "xla"
-        given = (os.environ | job.setup.environment).get("XLA_FLAGS", "")
-        if "--xla_dump" in given:
-            raise OpblameError(
-                "XLA_FLAGS has an --xla_dump flag, and opblame sets those itself", "leave it out"
-            )
-        flags = [given, f"--xla_dump_to='{self._dumps}'", *["--xla_dump_hlo_pass_re=.*"] * job.passes]
-        super().__init__(job, {"XLA_FLAGS": " ".join(flags)} if job.profiled else None)
+        self._dump_folder = job.processes.folder / "xla"
+        self._launch_of_instruction: dict[str, int] = {}
+        flags = _xla_flags(job, self._dump_folder)
+        super().__init__(job, {"XLA_FLAGS": flags} if job.profiled else None)
 
     def _add_stages(self, shapes: Shapes, hoisted: set[int]) -> None:
-        job, source, builder = self.job, self._source.listing, self.builder
-        dump = Dump(
-            {path.name: partial(path.read_text, errors="replace") for path in self._dumps.glob("*.txt")}
-        )
-        progress = job.progress if job.passes else None
-        compiled = dump.add_stages(builder, marked_line, progress)
-        self._by_name = compiled.positions
-        running = {node for launch in builder.launches for node in launch.nodes}
-        builder.add_fates(
-            {
-                n: "constant"
-                for _, line in source
-                if line.op in CONSTANTS
-                for n in line.nodes
-                if n not in running
-            }
-        )
+        paths = self._dump_folder.glob("*.txt")
+        dump = Dump({path.name: partial(path.read_text, errors="replace") for path in paths})
+        if self.job.passes:
+            dump.add_passes(self.builder, marked_line, self.job.progress)
+        module = dump.add_optimised_module(self.builder, marked_line)
+        self._launch_of_instruction = module.launch_of_instruction
+        self._mark_constant_nodes()
+
+    def _mark_constant_nodes(self) -> None:
+        """Gives the model's constants their fate, unless a launch has them."""
+        running = {node for launch in self.builder.launches for node in launch.nodes}
+        fates: dict[int, Fate] = {}
+        for line in self.builder.listings[SOURCE].lines:
+            if line.op in CONSTANTS:
+                fates.update({node: "constant" for node in line.nodes if node not in running})
+        self.builder.add_fates(fates)
 
     def _launch_of(self, event: str) -> int | None:
-        return self._by_name.get(event)
+        return self._launch_of_instruction.get(event)
