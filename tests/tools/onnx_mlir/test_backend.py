@@ -157,7 +157,7 @@ def test_other_types_and_a_scalar(tmp_path, dtype):
     ("on", "words"),
     [
         ("onnx-mlir", "needs onnx-mlir\n  build it, and put it on PATH or name it"),
-        ("onnx-mlir,compiler=nowhere", "compiler=nowhere is no program"),
+        ("onnx-mlir,compiler=nowhere", "compiler=nowhere is not a program"),
         ("onnx-mlir,compiler=/bin/true", "/bin/true is not onnx-mlir"),
         ("onnx-mlir,compiler=/bin/true,flag=--EmitLLVMIR", "one that opblame sets itself"),
         ("onnx-mlir==0.5.1", "has no package"),

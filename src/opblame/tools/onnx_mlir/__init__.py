@@ -1,4 +1,4 @@
-"""onnx-mlir, as the user has built it. The model that it compiles is called through its C interface."""
+"""The backend for the user's own build of onnx-mlir. It calls a compiled model through its C interface."""
 
 from typing import TYPE_CHECKING
 

@@ -1,11 +1,9 @@
-"""One model on onnx-mlir, which builds it twice.
+"""Compiles and runs one model on onnx-mlir, which builds it twice.
 
-The plain build is what the user's own command would give, and has the latency. The other has a timer around
-each op, and a line table; it is the one that is profiled and listed.
+The plain build is what the user's own command would give, and has the latency. The timed build has a timer
+around each op, and a line table; it is the one that is profiled and listed.
 """
 
-import secrets
-from collections.abc import Sequence
 from pathlib import Path
 
 from opblame.build.mlir.line_table import add_instructions
@@ -13,162 +11,145 @@ from opblame.formats.machine_code.elf import Binary, read_binary
 from opblame.formats.onnx.graph_reader import typed_graph
 from opblame.formats.pseudocode import read_source
 from opblame.model.compilation import SOURCE
-from opblame.model.errors import RunError
 from opblame.model.piece import Cutter
 from opblame.model.privacy import without_folders
-from opblame.model.timing import Inference, Span
-from opblame.runtime.host import Host, Hosted, Timed
 from opblame.runtime.inputs import describe_inputs
 from opblame.runtime.reproducer_script import Script
-from opblame.runtime.runner import HostedRunner, ProfiledHostedRunner, ProfiledRunner, Runner
+from opblame.runtime.runner import HostedRunner, ProfiledRunner, Runner
 from opblame.runtime.sampler import Hit
 from opblame.tools.base.onnx_input import fit_to_inputs, load_onnx, onnx_cutter, usable_file
 from opblame.tools.base.session import Job, Session
-from opblame.tools.onnx_mlir.compiler import LOCATED, ONLY_CHANGES, WITHOUT_WEIGHTS, Compiler
-from opblame.tools.onnx_mlir.reports import Reports, Tick
+from opblame.tools.onnx_mlir.compiler import ELIDE_WEIGHTS, PRINT_LOCATIONS, Build, Compiler, dump_flags
+from opblame.tools.onnx_mlir.runners import CompiledModel, TimedRunner
 from opblame.tools.onnx_mlir.stages import LOOPS, Stages
-from opblame.tools.onnx_mlir.timed_loops import without_locations
+from opblame.tools.onnx_mlir.timed_loops import write_without_locations
 
-_HOSTED = Hosted("the compiled model", "numpy", Path(__file__).with_name("hosted.py"))
-_SILENCERS = [f"ONNX_MLIR_{name}" for name in ("INSTRUMENT_FILE", "NO_INSTRUMENT", "NO_INSTRUMENT_TIME")]
-
-
-def _inferences(report: Path, windows: Sequence[Timed]) -> list[Inference]:
-    """The last inferences in the report. Its clock starts with each."""
-    reports = Reports()
-    reports.read(report.read_text(errors="replace"))
-    launches = [int(name) for _, name in reports.timers]
-    runs = [list[Tick]()] * (len(windows) - len(reports.inferences)) + reports.inferences[-len(windows) :]
-    return [
-        Inference(
-            nanoseconds / 1e6,
-            [Span(launches[timer], zero + 1000 * start, zero + 1000 * end) for timer, start, end in ticks],
-        )
-        for (zero, nanoseconds, _), ticks in zip(windows, runs, strict=True)
-    ]
-
-
-class _TimedRunner(ProfiledHostedRunner):
-    """Runs the build that has a timer around each op."""
-
-    def __init__(self, session: "OnnxMlirSession") -> None:
-        super().__init__(session.new_host())
-        self._session = session
-        self._report = session.load(self.host, is_timed=True)
-
-    def profile(self) -> list[Inference]:
-        return _inferences(self._report, self.windows)
-
-    def without_profiler(self) -> Runner:
-        self._session.load(self.host, is_timed=False)
-        return super().without_profiler()
+_LOWER_WITH_TIMERS = ("--EmitMLIR", "--profile-ir=Onnx")
 
 
 class OnnxMlirSession(Session):
+    """Runs several builds at once where none needs another's output."""
+
     def __init__(self, job: Job) -> None:
         super().__init__(job)
         self._compiler = Compiler(job.setup, job.processes)
+        self._environment: dict[str, str] = {}
         threads = self._compiler.threads
-        self._environment = {"OMP_NUM_THREADS": str(threads)} if threads and threads > 1 else {}
-        self._libraries: dict[bool, Path] = {}
-        """The plain and the timed build, by whether it is timed."""
-        self._binary: Binary | None = None
+        if threads and threads > 1:
+            self._environment["OMP_NUM_THREADS"] = str(threads)
         self._runners: list[Runner] = []
+        # `compile` sets these.
+        self._model: CompiledModel | None = None
+        self._timed_binary: Binary | None = None
 
     def compile(self) -> None:
-        job, compiler, builder, about = self.job, self._compiler, self.builder, self.builder.about
-        about.versions["onnx-mlir"], about.threads = compiler.version(), compiler.threads
-        about.settings = {"compile_flags": " ".join(map(without_folders, compiler.flags))}
-        content, _ = job.content()
-        model, self.inputs = load_onnx(job, content)
-        about.inputs = describe_inputs(self.inputs)
-        if compiler.static_shapes:
+        about = self.builder.about
+        about.versions["onnx-mlir"] = self._compiler.version()
+        about.threads = self._compiler.threads
+        about.settings = {"compile_flags": " ".join(map(without_folders, self._compiler.flags))}
+        stages = Stages(self.builder, self.job)
+        onnx_file = self._add_source(stages)
+
+        self.job.progress("compiling")
+        plain = self._compiler.start(onnx_file, "plain")
+        timed_library = None
+        if self.job.profiled:
+            lowered = self._lower_to_loops(onnx_file, stages)
+            timed_library = self._compile_loops(onnx_file, lowered, stages)
+            self._add_machine_code(timed_library, stages)
+        self._finish(plain)
+        self._model = CompiledModel(
+            job=self.job,
+            inputs=self.inputs,
+            environment=self._environment,
+            plain_library=plain.library,
+            timed_library=timed_library,
+        )
+
+    def _add_source(self, stages: Stages) -> Path:
+        """Chooses the inputs and adds `source`. Returns the model's file, with every node named."""
+        content, _ = self.job.content()
+        model, self.inputs = load_onnx(self.job, content)
+        self.builder.about.inputs = describe_inputs(self.inputs)
+        if self._compiler.static_shapes:
             fit_to_inputs(model, self.inputs)
-            shapes = [
-                f"{i}:{'x'.join(map(str, a.shape))}" for i, a in enumerate(self.inputs.values()) if a.ndim
-            ]
-            if shapes and not any("shapeInformation=" in flag for flag in compiler.flags):
-                compiler.flags.append(f"--shapeInformation={','.join(shapes)}")
-        graph, stages = typed_graph(model), Stages(builder, job)
-        stages.start(SOURCE, *read_source(graph), graph)
-        named = usable_file(job, content, [node.name for node in builder.nodes])
+            self._compiler.fix_input_shapes(list(self.inputs.values()))
+        graph = typed_graph(model)
+        nodes, listing = read_source(graph)
+        stages.start(SOURCE, nodes, listing, graph)
+        return usable_file(self.job, content, [node.name for node in nodes])
 
-        job.progress("compiling")
-        plain, stem = compiler.start(named, "plain", ())
-        if job.profiled:
-            self._build_timed(named, stages)
-        compiler.finish(plain, job.model, builder.nodes)
-        self._libraries[False] = stem.with_suffix(".so")
+    def _lower_to_loops(self, onnx_file: Path, stages: Stages) -> Build:
+        """Lowers each op to loops with a timer around them, and returns that build once it has finished.
 
-    def _build_timed(self, model: Path, stages: Stages) -> None:
-        """A printer's flags hold for the files too, so the dumps and the weights need a run each."""
-        job, compiler, builder = self.job, self._compiler, self.builder
-        lowering = ["--EmitMLIR", "--profile-ir=Onnx"]
-        remarks = "--opt-report=" + ("Parallel" if "--parallel" in compiler.flags else "Simd")
-        remarks_flags = [remarks] * (not any("opt-report" in flag for flag in compiler.flags))
-        lowered, stem = compiler.start(model, "lowered", [*lowering, LOCATED, *remarks_flags])
-        if job.passes:
-            dumps, tree = compiler.dumping("ops")
+        The printer's flags hold for the output file too. That must keep the weights, and the dumps must
+        not, so the dumps need a run of their own.
+        """
+        compiler = self._compiler
+        flags = [*_LOWER_WITH_TIMERS, PRINT_LOCATIONS, *compiler.remark_flags()]
+        lowered = compiler.start(onnx_file, "lowered", flags)
+        if self.job.passes:
+            dump_folder = self.job.processes.folder / "passes-ops"
             try:
-                job.processes.wait(compiler.start(model, "dumped", [*lowering, *dumps])[0])
+                dumped = compiler.start(onnx_file, "dumped", [*_LOWER_WITH_TIMERS, *dump_flags(dump_folder)])
+                self.job.processes.wait(dumped.child)  # If this fails, `lowered` does too, and says why.
             finally:
-                stages.add_tree(tree)
-        compiler.finish(lowered, job.model, builder.nodes)
+                stages.add_pass_dumps(dump_folder)
+        self._finish(lowered)
+        return lowered
 
-        bare = job.processes.folder / f"{LOOPS}.mlir"
-        document = without_locations(stem.with_suffix(".onnx.mlir"), bare)
-        dumps, tree = compiler.dumping("loops")
-        timed, library = compiler.start(
-            bare, "timed", ["--enable-debug-info", *[*dumps, ONLY_CHANGES] * job.passes]
-        )
-        optimising, optimised = compiler.start(model, "optimised", ["--EmitONNXIR", WITHOUT_WEIGHTS])
-        stages.add_loops(document, bare.name, lowered.log)
-        job.progress("compiling the loops")
+    def _compile_loops(self, onnx_file: Path, lowered: Build, stages: Stages) -> Path:
+        """Compiles the lowered module with a line table, and adds its stages. Returns the library."""
+        folder = self.job.processes.folder
+        loops_file = folder / f"{LOOPS}.mlir"
+        loops = write_without_locations(lowered.module, loops_file)
+
+        dump_folder = folder / "passes-loops"
+        flags = ["--enable-debug-info"]
+        if self.job.passes:
+            flags += [*dump_flags(dump_folder), "--mlir-print-ir-after-change"]
+        timed = self._compiler.start(loops_file, "timed", flags)
+        optimised = self._compiler.start(onnx_file, "optimised", ["--EmitONNXIR", ELIDE_WEIGHTS])
+
+        stages.add_loops(loops, loops_file.name, lowered.child.log)
+        self.job.progress("compiling the loops")
         try:
-            compiler.finish(timed, job.model, builder.nodes)
+            self._finish(timed)
         finally:
-            stages.add_tree(tree)
-        compiler.finish(optimising, job.model, builder.nodes)
-        stages.add_summaries(optimised.with_suffix(".onnx.mlir"))
-        self._libraries[True] = library.with_suffix(".so").resolve()
-        self._binary = read_binary(self._libraries[True])
-        if self._binary:
-            add_instructions(stages, self._binary, "the compiled model")
+            stages.add_pass_dumps(dump_folder)
+        self._finish(optimised)
+        stages.add_summaries(optimised.module)
+        return timed.library.resolve()  # A sample names its file by the real path.
+
+    def _add_machine_code(self, library: Path, stages: Stages) -> None:
+        self._timed_binary = read_binary(library)
+        if self._timed_binary:
+            add_instructions(stages, self._timed_binary, "the compiled model")
         else:
-            builder.note("there is no `asm`: the model is not ELF code for x86-64 or AArch64")
+            self.builder.note("there is no `asm`: the model is not ELF code for x86-64 or AArch64")
 
-    def new_host(self) -> Host:
-        return Host(self.job.processes, self.job.setup, _HOSTED, self._environment, _SILENCERS)
-
-    def load(self, host: Host, is_timed: bool) -> Path:
-        """Returns the file to which a timed one reports."""
-        library, report = (
-            self._libraries[is_timed],
-            self.job.processes.folder / f"report-{secrets.token_hex(4)}",
-        )
-        if not library.exists():
-            raise RunError(
-                "onnx-mlir wrote no shared library", "leave out any flag that changes what it writes"
-            )
-        host.send("load", library=library, report=report if is_timed else None)
-        host.send_inputs(self.inputs)
-        return report
+    def _finish(self, build: Build) -> None:
+        self._compiler.finish(build, self.job.model, self.builder.nodes)
 
     def start(self) -> Runner:
-        host = self.new_host()
-        self._runners.append(HostedRunner(host))
-        self.load(host, is_timed=False)
-        return self._runners[-1]
+        assert self._model
+        runner = HostedRunner(self._model.start_worker())
+        self._runners.append(runner)
+        self._model.load_plain(runner.host)
+        return runner
 
     def start_profiled(self, *, fresh: bool = False) -> ProfiledRunner:
-        runner = _TimedRunner(self)
+        assert self._model
+        runner = TimedRunner(self._model)
         if not fresh:
             self._runners.append(runner)
         return runner
 
     def address_of(self, hit: Hit) -> int | None:
-        is_ours = self._binary and hit.file == str(self._libraries[True])
-        return self._binary.address_at(hit.offset) if self._binary and is_ours else None
+        assert self._model
+        if self._timed_binary and hit.file == str(self._model.timed_library):
+            return self._timed_binary.address_at(hit.offset)
+        return None
 
     def cutter(self) -> Cutter:
         return onnx_cutter(self.job)

@@ -1,4 +1,9 @@
-"""onnx-mlir in a reproducer's script. See `script.py`. The worker calls a model through `bound` too."""
+"""Runs onnx-mlir in a reproducer's script. The worker calls a model through `Caller` too.
+
+`runtime/reproducer_script.py` copies everything from `load` on, so all that it needs must stand below it.
+"""
+
+from __future__ import annotations
 
 import os
 from pathlib import Path
@@ -8,72 +13,116 @@ import numpy as np
 
 
 def load(folder: Path, inputs: dict[str, Any], settings: dict[str, Any]) -> tuple[str, Any]:
-    """The compiler is `onnx-mlir` on PATH, or the one that $ONNX_MLIR names."""
+    """Compiles the model. Returns the compiler's version, and a function that makes one inference.
+
+    The compiler is `onnx-mlir` on PATH, or the one that $ONNX_MLIR names.
+    """
     import subprocess
     import tempfile
 
     compiler = os.environ.get("ONNX_MLIR", "onnx-mlir")
     os.environ.update(settings["environment"])
     with tempfile.TemporaryDirectory() as built:
-        words = [compiler, *settings["flags"], str(folder / settings["model"]), "-o", f"{built}/model"]
-        subprocess.run(words, check=True, stdout=subprocess.DEVNULL)
-        infer, read = bound(opened(f"{built}/model.so"), inputs)
+        command = [compiler, *settings["flags"], str(folder / settings["model"]), "-o", f"{built}/model"]
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+        library = open_library(f"{built}/model.so")
+        infer = Caller(library, inputs)
     version = subprocess.check_output([compiler, "--version"], text=True).partition("\n")[0]
-    return version, lambda: read(infer())
+    return version, lambda: read_outputs(library, infer())
 
 
-def opened(path: str) -> Any:
+ONNX_DTYPES = {
+    1: "float32",
+    2: "uint8",
+    3: "int8",
+    4: "uint16",
+    5: "int16",
+    6: "int32",
+    7: "int64",
+    9: "bool",
+    10: "float16",
+    11: "float64",
+    12: "uint32",
+    13: "uint64",
+}
+"""The element types that can be passed, by ONNX's numbers for them. Number 8 is for strings."""
+
+
+def open_library(path: str) -> Any:
+    """Loads a compiled model, which looks for its file of constants beside itself."""
     import ctypes
 
     os.environ["OM_CONSTANT_PATH"] = str(Path(path).parent)
     return ctypes.CDLL(path, use_errno=True)
 
 
-def bound(library: Any, inputs: dict[str, Any]) -> tuple[Any, Any]:
-    """A function that makes one inference, and one that copies the arrays out of its latest result."""
+def c_function(library: Any, name: str, result_type: Any, *argument_types: Any) -> Any:
+    """Returns a function of the library's C interface."""
     import ctypes
 
-    pointer, number = ctypes.c_void_p, ctypes.c_int64
-    # By ONNX's numbers for them.
-    types = dict(enumerate(["f4", "u1", "i1", "u2", "i2", "i4", "i8", "", "?", "f2", "f8", "u4", "u8"], 1))
-    codes = {np.dtype(name): code for code, name in types.items() if name}
+    return ctypes.CFUNCTYPE(result_type, *argument_types, use_errno=True)((name, library))
 
-    def function(name: str, result: Any, *arguments: Any) -> Any:
-        return ctypes.CFUNCTYPE(result, *arguments, use_errno=True)((name, library))
 
-    def of_tensor(name: str, result: Any, tensor: int) -> Any:
-        return function(f"omTensorGet{name}", result, pointer)(tensor)
+class Caller:
+    """Makes one inference on fixed inputs each time it is called.
 
-    arrays = [np.require(array, requirements=["C", "A"]) for array in inputs.values()]
-    if odd := [array.dtype for array in arrays if array.dtype not in codes]:
-        raise TypeError(f"an input of the type {odd[0]} cannot be passed")
-    create = function("omTensorCreate", pointer, pointer, pointer, number, ctypes.c_int)
-    tensors = [create(a.ctypes.data, (number * a.ndim)(*a.shape), a.ndim, codes[a.dtype]) for a in arrays]
-    table = (pointer * len(tensors))(*tensors)
-    given = function("omTensorListCreate", pointer, pointer, number)(table, len(tensors))
-    run, destroy = (
-        function("run_main_graph", pointer, pointer),
-        function("omTensorListDestroy", None, pointer),
-    )
-    held: list[Any] = [None, arrays, table]  # The library only borrows the last two.
+    A call returns an `OMTensorList` for `read_outputs`, which is valid until the next call.
+    """
 
-    def infer() -> Any:
-        destroy(held[0])
-        held[0] = run(given)
-        if not held[0]:
-            raise RuntimeError(f"the model refused its inputs: {os.strerror(ctypes.get_errno())}")
-        return held[0]
+    def __init__(self, library: Any, inputs: dict[str, Any]) -> None:
+        from ctypes import c_int64, c_void_p
 
-    def read(result: Any) -> list[Any]:
-        found = []
-        for index in range(function("omTensorListGetSize", number, pointer)(result)):
-            tensor = function("omTensorListGetOmtByIndex", pointer, pointer, number)(result, index)
-            if not (name := types.get(code := of_tensor("DataType", ctypes.c_int, tensor))):
-                raise TypeError(f"result {index} has ONNX's type {code}, which cannot be read")
-            shape = of_tensor("Shape", ctypes.POINTER(number), tensor)[: of_tensor("Rank", number, tensor)]
-            array = np.empty(shape, name)
-            ctypes.memmove(array.ctypes.data, of_tensor("DataPtr", pointer, tensor), array.nbytes)
-            found.append(array)
-        return found
+        # The library only borrows the arrays and the table of tensors, so they are kept here.
+        self._arrays = [np.require(array, requirements=["C", "A"]) for array in inputs.values()]
+        tensors = [create_tensor(library, array) for array in self._arrays]
+        self._table = (c_void_p * len(tensors))(*tensors)
+        create_list = c_function(library, "omTensorListCreate", c_void_p, c_void_p, c_int64)
+        self._inputs = create_list(self._table, len(tensors))
+        self._run = c_function(library, "run_main_graph", c_void_p, c_void_p)
+        self._destroy_list = c_function(library, "omTensorListDestroy", None, c_void_p)
+        self._outputs = None
 
-    return infer, read
+    def __call__(self) -> Any:
+        self._destroy_list(self._outputs)
+        self._outputs = self._run(self._inputs)
+        if not self._outputs:
+            from ctypes import get_errno
+
+            raise RuntimeError(f"the model refused its inputs: {os.strerror(get_errno())}")
+        return self._outputs
+
+
+def create_tensor(library: Any, array: Any) -> Any:
+    """Returns an `OMTensor` that points at the data of a contiguous array."""
+    from ctypes import c_int, c_int64, c_void_p
+
+    type_numbers = {np.dtype(name): number for number, name in ONNX_DTYPES.items()}
+    if array.dtype not in type_numbers:
+        raise TypeError(f"an input of the type {array.dtype} cannot be passed")
+    create = c_function(library, "omTensorCreate", c_void_p, c_void_p, c_void_p, c_int64, c_int)
+    shape = (c_int64 * array.ndim)(*array.shape)
+    return create(array.ctypes.data, shape, array.ndim, type_numbers[array.dtype])
+
+
+def read_outputs(library: Any, tensor_list: Any) -> list[Any]:
+    """Copies the arrays out of an `OMTensorList`."""
+    from ctypes import POINTER, c_int, c_int64, c_void_p, memmove
+
+    get_size = c_function(library, "omTensorListGetSize", c_int64, c_void_p)
+    get_tensor = c_function(library, "omTensorListGetOmtByIndex", c_void_p, c_void_p, c_int64)
+    get_type = c_function(library, "omTensorGetDataType", c_int, c_void_p)
+    get_shape = c_function(library, "omTensorGetShape", POINTER(c_int64), c_void_p)
+    get_rank = c_function(library, "omTensorGetRank", c_int64, c_void_p)
+    get_data = c_function(library, "omTensorGetDataPtr", c_void_p, c_void_p)
+
+    arrays = []
+    for index in range(get_size(tensor_list)):
+        tensor = get_tensor(tensor_list, index)
+        type_number = get_type(tensor)
+        if type_number not in ONNX_DTYPES:
+            raise TypeError(f"result {index} has ONNX's type {type_number}, which cannot be read")
+        shape = get_shape(tensor)[: get_rank(tensor)]
+        array = np.empty(shape, ONNX_DTYPES[type_number])
+        memmove(array.ctypes.data, get_data(tensor), array.nbytes)
+        arrays.append(array)
+    return arrays
