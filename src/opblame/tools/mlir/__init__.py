@@ -1,4 +1,4 @@
-"""Any MLIR compiler's files: modules, pass logs, its binary, and perf's samples in that."""
+"""The importer of any MLIR compiler's files: modules, pass logs, its binary, and perf's samples in that."""
 
 from typing import TYPE_CHECKING
 

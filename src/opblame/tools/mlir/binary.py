@@ -1,4 +1,4 @@
-"""The binary of an import, and the samples in it."""
+"""Reads the binary of an import, and the samples in it."""
 
 from typing import NamedTuple
 
@@ -18,87 +18,119 @@ from opblame.tools.mlir.file_kinds import BINARY, OBJDUMP, PERF_DATA, PERF_SCRIP
 from opblame.tools.mlir.perf_data import read_perf_data
 from opblame.tools.onnx_mlir.markers import MARKER
 
+_DAMAGED_ELF_ERRORS = (ELFError, DWARFError, LookupError, ValueError, AssertionError, OverflowError, OSError)
+"""pyelftools raises whatever a damaged file makes it run into."""
 
-class Native(NamedTuple):
+
+class NativeCode(NamedTuple):
+    """A compiled binary, with perf's samples in it if there are any."""
+
     binary: Binary
     name: str
-    """The binary's own."""
-    holder: str
-    """The file that it was read from."""
-    by_labels: bool
-    """Whether its lines are only those of a listing's labels."""
+    """The name of the binary itself."""
+    read_from: str
+    """The name of the file that it was read from, which may be objdump's listing."""
+    lines_from_labels: bool
+    """Whether its source lines come only from the labels in a listing, and not from a line table."""
     samples: list[Sample]
     ms_per_sample: float = 0.0
 
 
-def _elf(files: ImportFiles, file: InputFile) -> Binary:
-    try:
-        binary = read_binary(files.plain(file), MARKER)
-    except (ELFError, DWARFError, LookupError, ValueError, AssertionError, OverflowError, OSError) as error:
-        raise OpblameError(
-            f"{file} is an ELF file that is cut off or damaged ({error})", "copy it again"
-        ) from error
-    if binary is None or not binary.functions:
-        what = "has no symbol of a function" if binary else "has no code for x86-64 or AArch64"
-        raise OpblameError(
-            f"{file} {what}", "give the output of objdump -dl and --dwarf=decodedline in its place"
-        )
-    return binary
-
-
-def _binary(files: ImportFiles, notes: list[str]) -> Native | None:
-    reader = ObjdumpReader()
-    for text in files.of(OBJDUMP):
-        reader.read(str(text), text.lines())
-        notes += text.damage_notes()
-    listed, file = reader.binary(), files.one(BINARY, "binaries")
-    notes += reader.notes
-    if file:
-        binary = _elf(files, file)
-        own = {item.address: item.encoding for each in binary.functions for item in each.instructions}
-        items = (item for each in (listed.functions if listed else ()) for item in each.instructions)
-        if other := next(
-            (item for item in items if own.get(item.address, item.encoding) != item.encoding), None
-        ):
-            raise OpblameError(
-                f"{reader.graphs['listing']} does not list {file}: they differ at {other.address:#x}",
-                ONE_BUILD,
-            )
-        notes += [
-            f"the code and its lines are read from {file.name} itself, and not from objdump's text"
-        ] * bool(reader.graphs)
-        return Native(binary, file.name, file.name, False, [])
-    if listed:
-        holder = next(text.name for text in files.of(OBJDUMP) if str(text) == reader.graphs["listing"])
-        return Native(listed, reader.name, holder, "line table" not in reader.graphs, [])
-    if needy := files.of(PERF_DATA, PERF_SCRIPT, OBJDUMP):
-        raise OpblameError(
-            f"{needy[0]} holds addresses, and there is no code that they could be in",
-            "add the binary, or the output of objdump -dl on it",
-        )
-    return None
-
-
-def read_native(files: ImportFiles, about: About, progress: Progress) -> Native | None:
-    native, profiles = _binary(files, about.notes), files.of(PERF_DATA, PERF_SCRIPT)
-    if native is None or not profiles:
-        return native
-    reader = PerfReader()
-    for file in profiles:
-        progress(f"reading {file.name}")
-        if file in files.of(PERF_DATA):
-            read_perf_data(reader, files.plain(file), file.shown)
-        else:
-            reader.read(file.name, file.lines())
-            reader.notes += file.damage_notes()
-    if not reader.samples:
+def read_native_code(files: ImportFiles, about: About, progress: Progress) -> NativeCode | None:
+    """Returns the binary and its samples, or None if the files have no machine code."""
+    code = _read_code(files, about.notes)
+    profiles = files.of(PERF_DATA, PERF_SCRIPT)
+    if code is None or not profiles:
+        return code
+    perf = _read_profiles(files, progress)
+    if not perf.samples:
         raise OpblameError(
             f"{profiles[0]} has no sample with an address and a file",
             "record for longer; or print it again: "
             "perf script --header --show-mmap-events --show-lost-events -F time,ip,sym,symoff,dso",
         )
-    samples, notes = place_samples(reader, str(profiles[0]), native.binary, native.name, native.holder)
-    ms = reader.ms_per_sample()
-    about.notes += [*reader.alarms(), *reader.notes, *notes]
-    about.sampler = f"perf at {1000 / ms:.0f} Hz"
-    return native._replace(samples=samples, ms_per_sample=ms)
+    samples, notes = place_samples(perf, str(profiles[0]), code.binary, code.name, code.read_from)
+    ms_per_sample = perf.ms_per_sample()
+    about.notes += [*perf.alarms(), *perf.notes, *notes]
+    about.sampler = f"perf at {1000 / ms_per_sample:.0f} Hz"
+    return code._replace(samples=samples, ms_per_sample=ms_per_sample)
+
+
+def _read_code(files: ImportFiles, notes: list[str]) -> NativeCode | None:
+    """Reads the ELF file if there is one, and otherwise objdump's text."""
+    objdump = ObjdumpReader()
+    for text in files.of(OBJDUMP):
+        objdump.read(str(text), text.lines())
+        notes += text.damage_notes()
+    listed = objdump.binary()
+    elf_file = files.one(BINARY, "binaries")
+    notes += objdump.notes
+    file_of_part = objdump.graphs
+
+    if elf_file:
+        binary = _read_elf(files, elf_file)
+        if listed and (address := _first_difference(binary, listed)) is not None:
+            raise OpblameError(
+                f"{file_of_part['listing']} does not list {elf_file}: they differ at {address:#x}", ONE_BUILD
+            )
+        if file_of_part:
+            notes.append(
+                f"the code and its lines are read from {elf_file.name} itself, and not from objdump's text"
+            )
+        return NativeCode(binary, elf_file.name, read_from=elf_file.name, lines_from_labels=False, samples=[])
+    if listed:
+        listing_file = next(text for text in files.of(OBJDUMP) if str(text) == file_of_part["listing"])
+        return NativeCode(
+            listed,
+            objdump.name,
+            read_from=listing_file.name,
+            lines_from_labels="line table" not in file_of_part,
+            samples=[],
+        )
+    if with_addresses := files.of(PERF_DATA, PERF_SCRIPT, OBJDUMP):
+        raise OpblameError(
+            f"{with_addresses[0]} holds addresses, but no file has the code at those addresses",
+            "add the binary, or the output of objdump -dl on it",
+        )
+    return None
+
+
+def _read_elf(files: ImportFiles, file: InputFile) -> Binary:
+    try:
+        binary = read_binary(files.plain(file), MARKER)
+    except _DAMAGED_ELF_ERRORS as error:
+        raise OpblameError(
+            f"{file} is an ELF file that is cut off or damaged ({error})", "copy it again"
+        ) from error
+    hint = "give the output of objdump -dl and --dwarf=decodedline in its place"
+    if binary is None:
+        raise OpblameError(f"{file} has no code for x86-64 or AArch64", hint)
+    if not binary.functions:
+        raise OpblameError(f"{file} has no function symbols", hint)
+    return binary
+
+
+def _first_difference(binary: Binary, listed: Binary) -> int | None:
+    """Returns the first address at which both have an instruction, with different bytes."""
+    encodings = {
+        instruction.address: instruction.encoding
+        for function in binary.functions
+        for instruction in function.instructions
+    }
+    for function in listed.functions:
+        for instruction in function.instructions:
+            if instruction.address in encodings and encodings[instruction.address] != instruction.encoding:
+                return instruction.address
+    return None
+
+
+def _read_profiles(files: ImportFiles, progress: Progress) -> PerfReader:
+    perf = PerfReader()
+    for file in files.of(PERF_DATA, PERF_SCRIPT):
+        progress(f"reading {file.name}")
+        if file in files.of(PERF_DATA):
+            read_perf_data(perf, files.plain(file), file.shown)
+        else:
+            perf.read(file.name, file.lines())
+            perf.notes += file.damage_notes()
+    return perf

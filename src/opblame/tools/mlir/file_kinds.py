@@ -1,4 +1,4 @@
-"""How the files of an MLIR compiler, of binutils and of perf are told from others."""
+"""Tells the files of an MLIR compiler, of binutils and of perf from other files."""
 
 import re
 
@@ -8,12 +8,17 @@ from opblame.tools.base.file_kinds import Evidence, FileHead, FileKind
 from opblame.tools.onnx_mlir.reports import REPORT
 
 _OBJDUMP_LINE = re.compile(
-    r"^(?:Disassembly of section \S+:|[0-9a-f]{8,16} <.*>:|File name +Line number +Starting address.*"
+    r"^(?:Disassembly of section \S+:"
+    r"|[0-9a-f]{8,16} <.*>:"  # A function's label.
+    r"|File name +Line number +Starting address.*"  # The head of a decoded line table.
     r"|Program Headers:) *$",
     re.MULTILINE,
 )
 _PERF_SCRIPT_LINE = re.compile(
-    r"PERF_RECORD_MMAP|^.*\d\.\d{6,9}: +(?:\d+ +)?[\w:/.=,-]+: *(?:[0-9a-f]+ .*)?$"
+    r"PERF_RECORD_MMAP"
+    # A time, perhaps a period, an event's name, and perhaps an address.
+    r"|^.*\d\.\d{6,9}: +(?:\d+ +)?[\w:/.=,-]+: *(?:[0-9a-f]+ .*)?$"
+    # Perhaps a time, then an address, perhaps a symbol, and a file in parentheses.
     r"|^(?:.*\d\.\d{6,9}:)?[ \t]+[0-9a-f]{4,16} (?:.+ )?\((?:[/.\[].*|\S+\.so\S*)\)$",
     re.MULTILINE,
 )
@@ -23,8 +28,9 @@ _MAX_LINE_LENGTH = 400
 
 def _has_dumps_or_reports(text: str) -> bool:
     # The plain searches are far quicker than the patterns.
-    has_dump = "IR Dump " in text and BANNER.search(text)
-    return bool(has_dump or ("-REPORT==" in text and REPORT.search(text)))
+    if "IR Dump " in text and BANNER.search(text):
+        return True
+    return "-REPORT==" in text and REPORT.search(text) is not None
 
 
 def _is_perf_script(head: FileHead) -> bool:
