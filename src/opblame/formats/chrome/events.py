@@ -48,7 +48,7 @@ def _repair_event(text: str, decode: _Decode) -> Event | None:
     return event if isinstance(event, dict) else None
 
 
-def _parse_in_bulk(text: str, decode: _Decode) -> tuple[list[Any], int]:
+def _parse_in_bulk(text: str, decode: Callable[[str], Any]) -> tuple[list[Any], int]:
     """Parses all events up to the last boundary in one call, which is far quicker than one by one.
 
     Returns the events and the position after them, or no events and 0 if the text cannot be cut so.
@@ -59,13 +59,10 @@ def _parse_in_bulk(text: str, decode: _Decode) -> tuple[list[Any], int]:
         if not boundaries:
             continue
         end = boundaries[-1].start() + 1
-        as_list = f"[{text[:end]}]"
         try:
-            events, parsed_length = decode(as_list)
+            return decode(f"[{text[:end]}]"), end
         except (ValueError, RecursionError):
             continue
-        if parsed_length == len(as_list):
-            return events, end
     return [], 0
 
 
@@ -74,7 +71,12 @@ class EventReader:
 
     def __init__(self, file: InputFile, *, exact: bool = False) -> None:
         """With `exact`, a number with a fraction stays a string, from which `interval` reads every digit."""
-        self._decode = json.JSONDecoder(strict=False, parse_float=str if exact else None).raw_decode
+        import msgspec  # Telling a file's kind needs only `IS_TRACE`, and does not wait for it.
+
+        parse_float = str if exact else None
+        self._decode_in_bulk = msgspec.json.Decoder(float_hook=parse_float).decode
+        """It is twice as fast as `json`, but takes only a whole text of strict JSON."""
+        self._decode = json.JSONDecoder(strict=False, parse_float=parse_float).raw_decode
         self._file = file
         self._skipped = 0
         self._is_closed = False
@@ -110,7 +112,7 @@ class EventReader:
     def _parse(self, text: str, is_last: bool) -> tuple[list[Event], str]:
         """Returns the whole events at the start of the text, and the text that is left."""
         text = text.lstrip(", \t\n")
-        values, position = _parse_in_bulk(text, self._decode)
+        values, position = _parse_in_bulk(text, self._decode_in_bulk)
         position = self._parse_one_by_one(text, position, values, is_last)
         if len(text) - position > _MAX_EVENT_CHARACTERS:
             raise OpblameError(
