@@ -1,8 +1,11 @@
-"""Values as they pass between processes, and into a reproducer's script.
+"""Converts values as they pass between processes, and into a reproducer's script.
 
 It needs only numpy, which lacks bfloat16, the floats of 8 bits and the integers of 4. An array of such a
 narrow type travels *tagged*: as records of one unsigned field, which is named after the type and holds the
 bits of one value. A sequence is a list.
+
+The functions above `save_values` are copied into each reproducer's script. So they may use only each other,
+`re` and numpy, and no constant of this module.
 """
 
 from __future__ import annotations
@@ -14,44 +17,51 @@ import numpy as np
 
 
 def narrow_type(array: Any) -> str | None:
-    """The name of a tagged array's type; None for any other value."""
-    names = getattr(getattr(array, "dtype", None), "names", None)
-    return str(names[0]) if names else None
+    """Returns the name of a tagged array's type, and None for any other value."""
+    dtype = getattr(array, "dtype", None)
+    field_names = getattr(dtype, "names", None)
+    return str(field_names[0]) if field_names else None
 
 
 def bits_of(name: str) -> int:
-    """The width of a narrow type, such as 8 for `float8_e5m2`."""
+    """Returns the width of a narrow type, such as 8 for `float8_e5m2`."""
     return int(re.findall(r"\d+", name)[0])
 
 
 def to_bytes(array: Any) -> Any:
-    """A tagged array as a runtime keeps it: values of under 8 bits share a byte, low bits first."""
-    raw, bits = np.frombuffer(array.tobytes(), np.uint8), bits_of(array.dtype.names[0])
-    if bits >= 8:
+    """Returns a tagged array as a runtime keeps it: values of under 8 bits share a byte, low bits first."""
+    raw = np.frombuffer(array.tobytes(), np.uint8)
+    width = bits_of(array.dtype.names[0])
+    if width >= 8:
         return raw
-    return np.packbits(np.unpackbits(raw[:, None], axis=1, count=bits, bitorder="little"), bitorder="little")
+    bits = np.unpackbits(raw[:, None], axis=1, count=width, bitorder="little")
+    return np.packbits(bits, bitorder="little")
 
 
 def from_bytes(content: bytes, name: str, shape: Any) -> Any:
-    """The inverse of `to_bytes`."""
-    raw, bits = np.frombuffer(content, np.uint8), bits_of(name)
-    if bits < 8:
-        flags = np.unpackbits(raw, count=bits * int(np.prod(shape)), bitorder="little")
-        raw = np.packbits(flags.reshape(-1, bits), axis=1, bitorder="little")
-    return raw.ravel().view([(name, f"u{(bits + 7) // 8}")]).reshape(shape)
+    """Returns a runtime's bytes as a tagged array of the type `name`. It is the inverse of `to_bytes`."""
+    raw = np.frombuffer(content, np.uint8)
+    width = bits_of(name)
+    if width < 8:
+        bits = np.unpackbits(raw, count=width * int(np.prod(shape)), bitorder="little")
+        raw = np.packbits(bits.reshape(-1, width), axis=1, bitorder="little")
+    bytes_per_value = (width + 7) // 8
+    return raw.ravel().view([(name, f"u{bytes_per_value}")]).reshape(shape)
 
 
 def tagged(array: Any) -> Any:
-    """The inverse of `untagged`."""
+    """Returns an array of one of ml_dtypes' types as a tagged array, and any other array as it is."""
     if array.dtype.type.__module__ != "ml_dtypes":
         return array
     return array.view([(array.dtype.name, f"u{array.dtype.itemsize}")])
 
 
 def untagged(array: Any) -> Any:
-    """With a type that numpy can compute in. Only a tagged array needs the package ml_dtypes for that."""
+    """Returns an array in a type that numpy can compute in. Only a tagged one needs the package ml_dtypes."""
     name = narrow_type(array)
-    return array.view(getattr(__import__("ml_dtypes"), name)) if name else array
+    if not name:
+        return array
+    return array.view(getattr(__import__("ml_dtypes"), name))
 
 
 def load_values(file: Any) -> dict[str, Any]:
@@ -59,13 +69,13 @@ def load_values(file: Any) -> dict[str, Any]:
     values: dict[str, Any] = {}
     with np.load(file) as arrays:
         for key in arrays.files:
-            element = re.fullmatch(r"(.*)\[(\d*)\]", key)
+            element = re.fullmatch(r"(?P<sequence>.*)\[(?P<index>\d*)\]", key)
             if element is None:
                 values[key] = arrays[key]
-            elif element[2]:
-                values.setdefault(element[1], []).append(arrays[key])
+            elif element["index"]:
+                values.setdefault(element["sequence"], []).append(arrays[key])
             else:
-                values[element[1]] = []
+                values[element["sequence"]] = []
     return values
 
 
@@ -76,14 +86,16 @@ def save_values(file: Any, values: dict[str, Any], compressed: bool = False) -> 
         if not isinstance(value, list):
             arrays[name] = _storable(value)
         elif value:
-            arrays.update({f"{name}[{index}]": _storable(each) for index, each in enumerate(value)})
+            for index, element in enumerate(value):
+                arrays[f"{name}[{index}]"] = _storable(element)
         else:
             arrays[f"{name}[]"] = np.zeros(0)
-    (np.savez_compressed if compressed else np.savez)(file, **arrays)
+    save = np.savez_compressed if compressed else np.savez
+    save(file, **arrays)
 
 
 def _storable(value: Any) -> Any:
-    """A map stands as its values, and an optional that is absent as no values."""
+    """Returns an array that needs no pickling. A map becomes its values, and an absent optional no values."""
     if value is None:
         return np.zeros(0)
     if isinstance(value, dict):
@@ -91,9 +103,9 @@ def _storable(value: Any) -> Any:
         if value.dtype == np.float64:  # ZipMap's are float32, which Python's floats have widened.
             value = value.astype(np.float32)
     array = np.asarray(value)
-    if array.dtype.kind in "OS":
+    if array.dtype.kind in "OS":  # Runtimes give text as objects or as bytes.
         texts = [
-            each.decode(errors="backslashreplace") if isinstance(each, bytes) else each for each in array.flat
+            text.decode(errors="backslashreplace") if isinstance(text, bytes) else text for text in array.flat
         ]
         return np.array(texts, str).reshape(array.shape)
     return tagged(array)

@@ -12,39 +12,11 @@ from opblame.model.errors import OpblameError
 from opblame.model.setup import Setup
 from opblame.runtime.processes import Processes
 
+_POSIX_PYTHON = "bin/python"
+_WINDOWS_PYTHON = "Scripts/python.exe"
 _RELEASES_SHOWN = 12
-
-
-def _home() -> Path:
-    if given := os.environ.get("OPBLAME_CACHE"):
-        return Path(given).absolute()
-    base = os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA")
-    return Path(base or Path.home() / ".cache", "opblame").absolute()
-
-
-def _refusal(wanted: str, output: str) -> OpblameError:
-    listed = re.search(r"\(from versions: (.*)\)", output)
-    errors = re.findall(r"^(?:ERROR|Error): (.*)", output, re.MULTILINE)
-    reason = errors[-1] if errors else output.strip().rpartition("\n")[2]
-    hint = "check pip's access to its index, or make the environment yourself and name it with python="
-    if listed and listed[1] != "none":
-        hint = f"the latest releases for this Python: {', '.join(listed[1].split(', ')[-_RELEASES_SHOWN:])}"
-    return OpblameError(f"cannot install {wanted}: {reason[:300]}", hint)
-
-
-def _build(folder: Path, wanted: str, requirements: list[str], timeout: float | None) -> None:
-    python = folder / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python")
-    # Only wheels, so that no package's build script runs.
-    install = ["install", "--only-binary=:all:", "--no-input", "--disable-pip-version-check", *requirements]
-    commands: list[list[str | Path]] = [
-        [sys.executable, "-Im", "venv", folder],
-        [python, "-Im", "pip", *install],
-    ]
-    with Processes({}, timeout) as processes:
-        for command in commands:
-            child = processes.start(f"the installation of {wanted}", command)
-            if not processes.wait(child):
-                raise _refusal(wanted, child.output())
+"""The error for a release that does not exist lists this many that do."""
+_MAX_REASON_CHARACTERS = 300
 
 
 def with_environment(
@@ -53,24 +25,75 @@ def with_environment(
     timeout: float | None,
     progress: Callable[[str], None],
 ) -> Setup:
-    """The setup with `python=` in place of its version. `requirements` gives pip's for a version."""
+    """Returns the setup with `python=` in place of its version, and installs that release if need be.
+
+    `requirements` returns what pip must install for a version.
+    """
     if setup.version is None:
         return setup
-    wanted, python = f"{setup.backend}=={setup.version}", "{}.{}".format(*sys.version_info)
-    folder = _home() / "environments" / f"{setup.backend}-{setup.version}-python{python}"
-    # The link to the interpreter breaks when that Python is removed.
-    if not any((folder / name).exists() for name in ("bin/python", "Scripts/python.exe")):
-        progress(f"installing {wanted} into {folder}")
-        try:
-            shutil.rmtree(folder, ignore_errors=True)
-            folder.parent.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(prefix=".draft-", dir=folder.parent) as draft:
-                _build(Path(draft, "venv"), wanted, requirements(setup.version), timeout)
-                Path(draft, "venv").rename(folder)
-        except OSError as error:
-            if not folder.is_dir():  # Otherwise another process was quicker.
-                raise OpblameError(
-                    f"cannot keep {wanted} in {folder.parent}: {error.strerror}",
-                    "set OPBLAME_CACHE to a folder that you can write",
-                ) from error
+    release = f"{setup.backend}=={setup.version}"
+    python_version = f"{sys.version_info.major}.{sys.version_info.minor}"
+    folder = _cache_folder() / "environments" / f"{setup.backend}-{setup.version}-python{python_version}"
+    if not _has_interpreter(folder):
+        progress(f"installing {release} into {folder}")
+        _install(folder, release, requirements(setup.version), timeout)
     return Setup(setup.backend, (*setup.options, ("python", str(folder))))
+
+
+def _cache_folder() -> Path:
+    if chosen := os.environ.get("OPBLAME_CACHE"):
+        return Path(chosen).absolute()
+    caches = os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA") or Path.home() / ".cache"
+    return Path(caches, "opblame").absolute()
+
+
+def _has_interpreter(folder: Path) -> bool:
+    """Says whether an environment is usable. Its link to the interpreter breaks if that Python is removed."""
+    return (folder / _POSIX_PYTHON).exists() or (folder / _WINDOWS_PYTHON).exists()
+
+
+def _install(folder: Path, release: str, requirements: list[str], timeout: float | None) -> None:
+    """Builds the environment beside `folder` and then renames it, so that none is ever half built."""
+    try:
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".draft-", dir=folder.parent) as scratch:
+            draft = Path(scratch, "venv")
+            _build_environment(draft, release, requirements, timeout)
+            draft.rename(folder)
+    except OSError as error:
+        if not folder.is_dir():  # Otherwise another process was quicker.
+            raise OpblameError(
+                f"cannot keep {release} in {folder.parent}: {error.strerror}",
+                "set OPBLAME_CACHE to a folder that you can write",
+            ) from error
+
+
+def _build_environment(folder: Path, release: str, requirements: list[str], timeout: float | None) -> None:
+    python = folder / (_WINDOWS_PYTHON if sys.platform == "win32" else _POSIX_PYTHON)
+    # Only wheels are installed, so that no package's build script runs.
+    pip_options = ["--only-binary=:all:", "--no-input", "--disable-pip-version-check"]
+    commands: list[list[str | Path]] = [
+        [sys.executable, "-Im", "venv", folder],
+        [python, "-Im", "pip", "install", *pip_options, *requirements],
+    ]
+    with Processes({}, timeout) as processes:
+        for command in commands:
+            child = processes.start(f"the installation of {release}", command)
+            if not processes.wait(child):
+                raise _installation_error(release, child.output())
+
+
+def _installation_error(release: str, output: str) -> OpblameError:
+    """Words the error from what venv or pip printed."""
+    errors = re.findall(r"^(?:ERROR|Error): (.*)", output, re.MULTILINE)
+    last_line = output.strip().rpartition("\n")[2]
+    reason = errors[-1] if errors else last_line
+
+    available = re.search(r"\(from versions: (?P<versions>.*)\)", output)
+    if available and available["versions"] != "none":
+        latest = available["versions"].split(", ")[-_RELEASES_SHOWN:]
+        hint = f"the latest releases for this Python: {', '.join(latest)}"
+    else:
+        hint = "check pip's access to its index, or make the environment yourself and name it with python="
+    return OpblameError(f"cannot install {release}: {reason[:_MAX_REASON_CHARACTERS]}", hint)

@@ -22,53 +22,54 @@ from opblame.model.errors import OpblameError, RunError, disk_full
 from opblame.runtime.sampler import Sampler
 
 _PR_SET_PDEATHSIG = 1
-_NO_ROOM = ("No space left on device", "out of disk space", "Disk quota exceeded", "File too large")
-_ALMOST_FULL = 1 << 20
-_LOG_BYTES = 1 << 20
-_LAST_WORDS = re.compile(r"^Stack dump:$", re.MULTILINE)
-"""How the crash handler of LLVM's tools begins."""
-_LOOK_SECONDS = 2.0
+"""This option of `prctl` names the signal that a process gets when its parent dies."""
+
+_DISK_FULL_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_DISK_FULL_MESSAGES = (
+    "No space left on device",
+    "out of disk space",
+    "Disk quota exceeded",
+    "File too large",
+)
+_MIN_FREE_BYTES = 1 << 20
+"""A disk with less room than this counts as full."""
+
+_MAX_LOG_BYTES = 1 << 20
+_MAX_CRASH_LINE_CHARACTERS = 300
+_CRASH_HANDLER_START = re.compile(r"^Stack dump:$", re.MULTILINE)
+"""The crash handler of LLVM's tools prints this first."""
+_HANG_CHECK_SECONDS = 2.0
+"""A child's log is searched for that line this often, and the handler then gets this long to finish."""
 
 
 @dataclass
 class Child:
+    """A process that we started."""
+
     what: str
-    """What it does, as the subject of a sentence."""
+    """This names its work as the subject of a sentence, such as `the compiler`."""
     process: subprocess.Popen[bytes]
     log: Path
 
     def output(self) -> str:
+        """Returns the start of what it has printed."""
         with self.log.open("rb") as file:
-            return file.read(_LOG_BYTES).decode(errors="replace")
+            return file.read(_MAX_LOG_BYTES).decode(errors="replace")
 
     def kill(self) -> None:
-        """With all that it started, since it may be only a launcher."""
-        if self.process.returncode is None:
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                if sys.platform == "win32":
-                    self.process.kill()
-                else:
-                    os.killpg(self.process.pid, signal.SIGKILL)
+        """Kills it and all that it started, since it may be only a launcher."""
+        if self.process.returncode is not None:
+            return
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            if sys.platform == "win32":
+                self.process.kill()
+            else:
+                os.killpg(self.process.pid, signal.SIGKILL)
 
-
-def _die_with_parent() -> Callable[[], None] | None:
-    if sys.platform != "linux":
-        return None
-    prctl = ctypes.CDLL(None).prctl
-    return lambda: prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL))
-
-
-def _name(number: int) -> str:
-    return signal.Signals(number).name if number in set(signal.Signals) else f"signal {number}"
-
-
-def _end_if_stuck(child: Child, ended: threading.Event, stuck: threading.Event) -> None:
-    """LLVM's crash handler allocates, so after a crash inside the allocator it waits for itself for ever."""
-    with contextlib.suppress(OSError):
-        while not ended.wait(_LOOK_SECONDS):
-            if _LAST_WORDS.search(child.output()) and not ended.wait(_LOOK_SECONDS):
-                stuck.set()
-                child.kill()
+    def reap(self) -> None:
+        """Closes its pipes, and waits until it has ended."""
+        with contextlib.suppress(OSError):
+            self.process.__exit__(None, None, None)
 
 
 class Processes:
@@ -78,11 +79,13 @@ class Processes:
         self._environment = dict(environment)
         self._timeout = timeout
         self._children: list[Child] = []
-        self.expired = self._stopped = False
+        self._is_stopped = False
         self._watchdog = threading.Timer(min(timeout or 0, threading.TIMEOUT_MAX), self._expire)
+        self.expired = False
+        """This becomes true when the timeout stops the children."""
+        self.folder = new_scratch()
 
     def __enter__(self) -> Self:
-        self.folder = new_scratch()
         if self._timeout:
             self._watchdog.start()
         return self
@@ -93,49 +96,54 @@ class Processes:
         self._watchdog.cancel()
         self.stop()
         for child in self._children:
-            with contextlib.suppress(OSError):
-                child.process.__exit__(None, None, None)
+            child.reap()
         shutil.rmtree(self.folder, ignore_errors=True)
-        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            raise self._full() from error
+        if isinstance(error, OSError) and error.errno in _DISK_FULL_ERRORS:
+            raise self._disk_full_error() from error
 
     def start(
         self,
         what: str,
         command: Sequence[str | Path],
         *,
-        talk: bool = False,
+        with_pipes: bool = False,
         sampler: Sampler | None = None,
         environment: Mapping[str, str] | None = None,
     ) -> Child:
-        """With `talk`, its standard input and output are pipes. All else that it prints goes to its log."""
-        self._check_clock(what)
+        """Starts a compiler, a runtime or a worker. `what` names its work in an error.
+
+        `with_pipes` makes its standard input and output pipes. All else that it prints goes to its log.
+        """
+        self._check_timeout(what)
         log = self.folder / f"log-{len(self._children)}.txt"
         if sampler:
             # The shell holds the process until the sampler is attached, so that no thread is missed.
             command = ["/bin/sh", "-c", 'read go && exec "$@"', "sh", *command]
-        temporary = dict.fromkeys(("TMPDIR", "TMP", "TEMP"), str(self.folder))
-        with log.open("wb") as file:
+        temporary_folders = dict.fromkeys(("TMPDIR", "TMP", "TEMP"), str(self.folder))
+        with log.open("wb") as log_file:
             process = subprocess.Popen(
                 command,
-                stdin=subprocess.PIPE if talk or sampler else subprocess.DEVNULL,
-                stdout=subprocess.PIPE if talk else file,
-                stderr=file,
-                env={**os.environ, **temporary, **self._environment, **(environment or {})},
+                stdin=subprocess.PIPE if with_pipes or sampler else subprocess.DEVNULL,
+                stdout=subprocess.PIPE if with_pipes else log_file,
+                stderr=log_file,
+                env={**os.environ, **temporary_folders, **self._environment, **(environment or {})},
                 start_new_session=True,
                 preexec_fn=_die_with_parent(),
             )
         child = Child(what, process, log)
         self._children.append(child)
-        if self._stopped:
+        if self._is_stopped:
             self.stop()
         elif sampler and process.stdin:
             sampler.attach(process.pid)
-            os.write(process.stdin.fileno(), b"\n")
+            os.write(process.stdin.fileno(), b"\n")  # This ends the shell's `read`.
         return child
 
     def start_program(self, what: str, command: Sequence[str], environment: Mapping[str, str]) -> Child:
-        """The user's own: it keeps our input, error output and temporary folder. Its output is a pipe."""
+        """Starts a program of the user's.
+
+        It keeps our standard input, error output and temporary folder. Its standard output is a pipe.
+        """
         process = subprocess.Popen(
             command,
             stdout=subprocess.PIPE,
@@ -143,59 +151,69 @@ class Processes:
             start_new_session=True,
             preexec_fn=_die_with_parent(),
         )
-        self._children.append(child := Child(what, process, Path(os.devnull)))
-        if self._stopped:
+        child = Child(what, process, log=Path(os.devnull))
+        self._children.append(child)
+        if self._is_stopped:
             self.stop()
         return child
 
     def wait(self, child: Child, sampler: Sampler | None = None) -> bool:
-        """Whether it succeeded. A hang, a crash or a full disk raises; a refusal is the caller's to word."""
+        """Waits until a child ends, and says whether it succeeded.
+
+        A timeout, a crash or a full disk raises. Any other failure is the caller's to put into words.
+        """
         if sampler:
-            try:
-                while child.process.poll() is None:
-                    sampler.collect()
-                    time.sleep(sampler.pause)
-            finally:
-                sampler.detach()
-        ended, stuck = threading.Event(), threading.Event()
-        threading.Thread(target=_end_if_stuck, args=[child, ended, stuck], daemon=True).start()
-        try:
+            _sample_until_exit(child, sampler)
+        with _CrashHandlerWatch(child) as watch:
             status = child.process.wait()
-        finally:
-            ended.set()
         if status == 0:
             self.check_room()
             return True
-        self._check_clock(child.what)
+        self._check_timeout(child.what)
         self.check_room(child.output())
         if status < 0:
-            raise self._crash(child, "and hung in its crash handler" if stuck.is_set() else _name(-status))
+            cause = "and hung in its crash handler" if watch.has_hung else _signal_name(-status)
+            raise self._crash_error(child, cause)
         return False
 
+    def stop(self) -> None:
+        """Kills every child, and any that another thread is about to start."""
+        self._is_stopped = True
+        for child in self._children:
+            child.kill()
+
     def check_room(self, output: str = "") -> None:
-        """Some tools go on after a failed write, so a disk that is full counts as a failure by itself."""
-        if any(words in output for words in _NO_ROOM) or shutil.disk_usage(self.folder).free < _ALMOST_FULL:
-            raise self._full()
+        """Raises if the disk is full, or if a tool's `output` says that it was.
+
+        Some tools go on after a failed write, so a full disk counts as a failure by itself.
+        """
+        is_reported = any(message in output for message in _DISK_FULL_MESSAGES)
+        if is_reported or shutil.disk_usage(self.folder).free < _MIN_FREE_BYTES:
+            raise self._disk_full_error()
 
     def without_folder(self, text: str) -> str:
+        """Takes the temporary folder out of the paths in a tool's message."""
         return text.replace(f"{self.folder}{os.sep}", "")
 
-    def _crash(self, child: Child, name: str) -> OpblameError:
-        if name == "SIGXFSZ":
-            return self._full()
-        if name == "SIGKILL":
+    def _crash_error(self, child: Child, cause: str) -> OpblameError:
+        """Words the error for a child that a signal ended. `cause` is usually the signal's name."""
+        if cause == "SIGXFSZ":  # A file outgrew its limit.
+            return self._disk_full_error()
+        if cause == "SIGKILL":
             return RunError(f"{child.what} was killed (SIGKILL)", "the usual cause is too little memory")
-        said = next((line for line in child.output().splitlines() if "ERROR" in line or "ssert" in line), "")
+        message = f"{child.what} crashed ({cause})"
+        if error_line := _first_error_line(child.output()):
+            message += f": {self.without_folder(error_line)[:_MAX_CRASH_LINE_CHARACTERS]}"
         return RunError(
-            f"{child.what} crashed ({name})" + (f": {self.without_folder(said)[:300]}" if said else ""),
-            "that is a fault in the compiler or runtime: try other flags, and report it to its makers",
+            message,
+            "that is a fault in the compiler or runtime: try other flags, and report it to that project",
         )
 
-    def _full(self) -> OpblameError:
-        hint = "free some, set TMPDIR to a folder with more, or use --no-passes"
+    def _disk_full_error(self) -> OpblameError:
+        hint = "free some space, set TMPDIR to a folder with more room, or use --no-passes"
         return disk_full(self.folder.parent, hint)
 
-    def _check_clock(self, what: str) -> None:
+    def _check_timeout(self, what: str) -> None:
         if self.expired:
             raise RunError(
                 f"{what} was stopped: the whole run took more than {self._timeout:g} s",
@@ -206,8 +224,61 @@ class Processes:
         self.expired = True
         self.stop()
 
-    def stop(self) -> None:
-        """Kills every child, and any that another thread is about to start."""
-        self._stopped = True
-        for child in self._children:
-            child.kill()
+
+class _CrashHandlerWatch:
+    """Kills a child that hangs in its crash handler while the block runs.
+
+    LLVM's crash handler allocates, so after a crash inside the allocator it waits for itself for ever.
+    """
+
+    def __init__(self, child: Child) -> None:
+        self._child = child
+        self._ended = threading.Event()
+        self.has_hung = False
+
+    def __enter__(self) -> Self:
+        threading.Thread(target=self._watch, daemon=True).start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._ended.set()
+
+    def _watch(self) -> None:
+        with contextlib.suppress(OSError):
+            while not self._ended.wait(_HANG_CHECK_SECONDS):
+                has_crashed = _CRASH_HANDLER_START.search(self._child.output())
+                if has_crashed and not self._ended.wait(_HANG_CHECK_SECONDS):
+                    self.has_hung = True
+                    self._child.kill()
+
+
+def _sample_until_exit(child: Child, sampler: Sampler) -> None:
+    try:
+        while child.process.poll() is None:
+            sampler.collect()
+            time.sleep(sampler.pause)
+    finally:
+        sampler.detach()
+
+
+def _die_with_parent() -> Callable[[], None] | None:
+    """Returns a `preexec_fn` that has Linux kill the child if we die first."""
+    if sys.platform != "linux":
+        return None
+    prctl = ctypes.CDLL(None).prctl
+    return lambda: prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL))
+
+
+def _signal_name(number: int) -> str:
+    try:
+        return signal.Signals(number).name
+    except ValueError:
+        return f"signal {number}"
+
+
+def _first_error_line(output: str) -> str:
+    """Returns the first line that reports an error or a failed assertion, or an empty string."""
+    for line in output.splitlines():
+        if "ERROR" in line or "ssert" in line:  # The latter matches `Assert` and `assert`.
+            return line
+    return ""

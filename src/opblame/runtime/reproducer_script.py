@@ -1,7 +1,7 @@
-"""A script that times a model with nothing but its runtime and numpy.
+"""Puts together a script that times a model with nothing but its runtime and numpy.
 
-It is `script_template.py`, with the functions of a backend's `standalone.py` in the place of `load`, and
-with those of `arrays.py` that read.
+The script is `script_template.py`, with the functions of a backend's `standalone.py` in the place of `load`,
+and with the functions of `arrays.py` that read values.
 """
 
 from collections.abc import Mapping
@@ -11,51 +11,54 @@ from typing import NamedTuple
 
 from opblame.model.privacy import shareable_value
 
-_LOAD, _MAIN = "\ndef load(", "\ndef main("
-
-
-def _shareable(key: str, setting: object) -> object:
-    """A setting without secrets and folders, at any depth."""
-    if isinstance(setting, Mapping):
-        return {name: _shareable(name, value) for name, value in setting.items()}
-    if isinstance(setting, list):
-        return [_shareable(key, value) for value in setting]
-    return shareable_value(key, setting) if isinstance(setting, str) else setting
+_LINE_WIDTH = 100
 
 
 class Script(NamedTuple):
+    """A backend's part of a reproducer's script."""
+
     file: Path
-    """The backend's `standalone.py`."""
+    """This is the backend's `standalone.py`."""
     settings: Mapping[str, object]
-    """What its `load` is given."""
+    """Its `load` is given these."""
 
     def text(self, inputs: str, names: list[str], environment: Mapping[str, str], expected: str) -> str:
-        """`inputs` and `expected` name files of arrays. All values stand as Python's own literals."""
-        frame = Path(__file__).with_name("script_template.py").read_text(encoding="utf-8")
-        values = {
-            "ENVIRONMENT": {
-                name: value
-                for name, value in environment.items()
-                if shareable_value(f"env.{name}", value) == value
-            },
+        """Returns the whole script. `inputs` and `expected` name .npz files, and `names` the inputs."""
+        constants = {
+            "ENVIRONMENT": _shareable_environment(environment),
             "INPUTS": inputs,
             "EXPECTED": expected,
             "NAMES": names,
-            "SETTINGS": _shareable("", self.settings),
+            "SETTINGS": _shareable_setting("", self.settings),
         }
-        arrays = Path(__file__).with_name("arrays.py").read_text(encoding="utf-8")
-        own = self.file.read_text(encoding="utf-8")
-        return "".join(
-            [
-                frame[: frame.index("\nfrom opblame")],
-                *(
-                    f"\n{name} = {pformat(value, width=100, sort_dicts=False)}"
-                    for name, value in values.items()
-                ),
-                "\n\n",
-                own[own.index(_LOAD) :],
-                "\n",
-                arrays[arrays.index("\ndef ") : arrays.index("\ndef save_values(")],
-                frame[frame.index(_MAIN) :],
-            ]
+        assignments = "".join(
+            f"\n{name} = {pformat(value, width=_LINE_WIDTH, sort_dicts=False)}"
+            for name, value in constants.items()
         )
+
+        template = Path(__file__).with_name("script_template.py").read_text(encoding="utf-8")
+        imports = template[: template.index("\nfrom opblame")]
+        main = template[template.index("\ndef main(") :]
+        standalone = self.file.read_text(encoding="utf-8")
+        backend_functions = standalone[standalone.index("\ndef load(") :]
+        arrays = Path(__file__).with_name("arrays.py").read_text(encoding="utf-8")
+        array_functions = arrays[arrays.index("\ndef ") : arrays.index("\ndef save_values(")]
+        return f"{imports}{assignments}\n\n{backend_functions}\n{array_functions}{main}"
+
+
+def _shareable_environment(environment: Mapping[str, str]) -> dict[str, str]:
+    """Leaves out each variable that holds a secret or a folder."""
+    return {
+        name: value for name, value in environment.items() if shareable_value(f"env.{name}", value) == value
+    }
+
+
+def _shareable_setting(key: str, setting: object) -> object:
+    """Returns a setting without secrets and folders, at any depth."""
+    if isinstance(setting, Mapping):
+        return {name: _shareable_setting(name, value) for name, value in setting.items()}
+    if isinstance(setting, list):
+        return [_shareable_setting(key, value) for value in setting]
+    if isinstance(setting, str):
+        return shareable_value(key, setting)
+    return setting

@@ -1,4 +1,4 @@
-"""The one way to run a compiled model: for a recording, a round of a comparison, a check or a load test."""
+"""Defines the one way to run a compiled model, for a recording, a comparison, a check or a load test."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ class Runner(ABC):
 
     @abstractmethod
     def outputs(self) -> list[Array]:
-        """Returns those of the last inference."""
+        """Returns the outputs of the last inference."""
 
     def pause(self) -> None:  # noqa: B027  (a runner that keeps no process has nothing to stop)
         """Stops the process until its next call, since a runtime's idle threads spin and slow others."""
@@ -39,7 +39,7 @@ class ProfiledRunner(Runner):
     """A runner whose profiler is on. A profiler gives its events only when it ends."""
 
     turn_ms = USUAL_TURN_MS
-    """The least that a turn in a comparison should last."""
+    """A turn in a comparison should last at least this long."""
     round_seconds = USUAL_ROUND_SECONDS
     """After this long, the turns of a round should end."""
 
@@ -49,7 +49,7 @@ class ProfiledRunner(Runner):
 
     @abstractmethod
     def without_profiler(self) -> Runner:
-        """After `profile`: returns a plain runner. If it can, it uses this process, which is loaded."""
+        """Returns a plain runner once `profile` has been called. If it can, it reuses this process."""
 
 
 class HostedRunner(Runner):
@@ -80,13 +80,13 @@ class ProfiledHostedRunner(HostedRunner, ProfiledRunner):
     def __init__(self, host: Host) -> None:
         super().__init__(host)
         self.timed: list[Timed] = []
-        """Every inference so far, as the profiler has them too."""
+        """This lists every inference so far, as the profiler does too."""
         self.warm_up = 0
-        """How many of those were the warm-up, which must come first."""
+        """This many of those were the warm-up, which must come first."""
 
     @property
     def windows(self) -> list[Timed]:
-        """The inferences that count."""
+        """Returns the inferences after the warm-up."""
         return self.timed[self.warm_up :]
 
     def run(self, count: int, *, warm_up: int = 0, sampler: Sampler | None = None) -> list[float]:

@@ -21,41 +21,58 @@ SETTINGS: dict[str, Any] = {}
 
 
 def load(folder: Path, inputs: dict[str, Any], settings: dict[str, Any]) -> tuple[str, Any]:
-    """The runtime's name and version, and a function that makes one inference. See `script.py`."""
+    """Returns the runtime's name and version, and a function that makes one inference.
+
+    `reproducer_script.py` replaces this function with a backend's own.
+    """
     raise NotImplementedError
 
 
 def main() -> None:
+    """Loads the model, compares its results with the expected ones if there are any, and times it."""
     os.environ.update(ENVIRONMENT)
     folder = Path(__file__).resolve().parent
-    given = load_values(folder / INPUTS)
-    runtime, infer = load(folder, {name: given[name] for name in NAMES}, SETTINGS)
-    restore = getattr(infer, "restore", lambda: None)  # Of a model that keeps state.
-    restore()
+    values = load_values(folder / INPUTS)
+    runtime, infer = load(folder, {name: values[name] for name in NAMES}, SETTINGS)
+    restore_state = getattr(infer, "restore", lambda: None)  # Only a model that keeps state has it.
+
+    restore_state()
     result = infer()
     if EXPECTED:
         results = result if isinstance(result, (list, tuple)) else [result]
-        for index, right in enumerate(load_values(folder / EXPECTED).values()):
-            actual, expected = untagged(np.asarray(results[index])), untagged(right)
-            if actual.shape != expected.shape:
-                print(f"result {index} has the shape {actual.shape}, and should have {expected.shape}")
-            elif actual.size:
-                is_text = expected.dtype.kind == "U"
-                errors = (
-                    actual != expected
-                    if is_text
-                    else np.abs(actual.astype(complex) - expected.astype(complex))
-                )
-                at = np.argmax(errors)
-                print(f"result {index} at its worst: {actual.flat[at]}, and should be {expected.flat[at]}")
+        for index, expected in enumerate(load_values(folder / EXPECTED).values()):
+            print_largest_error(index, untagged(np.asarray(results[index])), untagged(expected))
+
+    seconds = float(sys.argv[1]) if len(sys.argv) > 1 else 3
+    times = time_inferences(infer, restore_state, seconds)
+    print(f"{runtime}: median {np.median(times):.4f} ms, fastest {min(times):.4f} ms, {len(times)} runs")
+
+
+def print_largest_error(index: int, actual: Any, expected: Any) -> None:
+    """Prints the element of a result that is furthest from the expected one."""
+    if actual.shape != expected.shape:
+        print(f"result {index} has the shape {actual.shape}, and should have {expected.shape}")
+        return
+    if not actual.size:
+        return
+    if expected.dtype.kind == "U":  # Text is either equal or not.
+        errors = actual != expected
+    else:
+        errors = np.abs(actual.astype(complex) - expected.astype(complex))
+    worst = np.argmax(errors)
+    print(f"result {index} at its worst: {actual.flat[worst]}, and should be {expected.flat[worst]}")
+
+
+def time_inferences(infer: Any, restore_state: Any, seconds: float, min_runs: int = 5) -> list[float]:
+    """Makes inferences for that many seconds, and returns the milliseconds of each."""
     times: list[float] = []
-    end = time.perf_counter() + (float(sys.argv[1]) if sys.argv[1:] else 3)
-    while len(times) < 5 or time.perf_counter() < end:
-        restore()
+    end = time.perf_counter() + seconds
+    while len(times) < min_runs or time.perf_counter() < end:
+        restore_state()
         start = time.perf_counter()
         infer()
         times.append((time.perf_counter() - start) * 1e3)
-    print(f"{runtime}: median {np.median(times):.4f} ms, fastest {min(times):.4f} ms, {len(times)} runs")
+    return times
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The .npz files of inputs and outputs: ours, and the user's."""
+"""Reads and writes .npz files of inputs and outputs: those of our workers, and those of the user."""
 
 import io
 import re
@@ -19,48 +19,64 @@ from opblame.runtime.arrays import load_values, save_values, untagged
 Array = NDArray[Any]
 
 _HOW_TO_WRITE = "write it with numpy.savez(FILE, NAME=array, ...)"
+_NPY_MAGIC = b"\x93NUMPY"
 _HEADER_BYTES = 128
+"""This much of an .npy file is read to learn its dtype, which comes first in the header."""
+_OBJECT_DTYPE = re.compile(rb"'descr': '\|O'")
+_FLOAT8_E5M2 = b"'<f1'"
+"""numpy writes float8_e5m2 under this name, which it cannot read."""
+_ONE_RAW_BYTE = b"'|V1'"
 
 
 def write_values(path: Path, values: Mapping[str, Array], *, compressed: bool = False) -> None:
+    """Writes tensors and sequences for a worker or for a reproducer's script."""
     listed = {name: list(array) if is_sequence(array) else array for name, array in values.items()}
     save_values(path, listed, compressed)
 
 
 def read_values(path: Path) -> dict[str, Array]:
-    return {
-        name: as_sequence(list(map(untagged, value))) if isinstance(value, list) else untagged(value)
-        for name, value in load_values(path).items()
-    }
+    """Reads the tensors and sequences that a worker saved."""
+    values = {}
+    for name, value in load_values(path).items():
+        if isinstance(value, list):
+            values[name] = as_sequence([untagged(element) for element in value])
+        else:
+            values[name] = untagged(value)
+    return values
 
 
-def _member(archive: zipfile.ZipFile, name: str, path: Path) -> Array:
+def read_user_arrays(path: Path) -> dict[str, Array]:
+    """Returns the arrays of the user's file by their keys. A narrow type may come as raw bytes."""
+    try:
+        with path.open("rb") as file:
+            if file.read(len(_NPY_MAGIC)) == _NPY_MAGIC:
+                raise OpblameError(f"{path} holds one array without a name", _HOW_TO_WRITE)
+            return _read_archive(zipfile.ZipFile(file), path)
+    except OSError as error:
+        raise unreadable(path, error) from error
+    except (ValueError, MemoryError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise OpblameError(f"{path} is not an .npz file of numbers, or is cut off", _HOW_TO_WRITE) from error
+
+
+def _read_archive(archive: zipfile.ZipFile, path: Path) -> dict[str, Array]:
+    unpacked_bytes = sum(member.file_size for member in archive.infolist())
+    if unpacks_too_far(path.stat().st_size, unpacked_bytes):
+        raise OpblameError(
+            f"{path} unpacks to more than the limit", "write it with numpy.savez, not compressed"
+        )
+    return {name.removesuffix(".npy"): _read_member(archive, name, path) for name in archive.namelist()}
+
+
+def _read_member(archive: zipfile.ZipFile, name: str, path: Path) -> Array:
     with archive.open(name) as file:
         header = file.read(_HEADER_BYTES)
-    if re.search(rb"'descr': '\|O'", header):
+    if _OBJECT_DTYPE.search(header):
         raise OpblameError(
             f"{path} is not an .npz file of numbers or text: '{name.removesuffix('.npy')}' is pickled",
             "save text as numpy.array(texts, dtype=str), and a sequence x as x[0], x[1] and so on",
         )
     with archive.open(name) as file:
-        if b"'<f1'" in header:  # numpy writes float8_e5m2 under a name that it cannot read.
-            return np.lib.format.read_array(io.BytesIO(file.read().replace(b"'<f1'", b"'|V1'", 1)))
+        if _FLOAT8_E5M2 in header:
+            as_raw_bytes = file.read().replace(_FLOAT8_E5M2, _ONE_RAW_BYTE, 1)
+            return np.lib.format.read_array(io.BytesIO(as_raw_bytes))
         return np.lib.format.read_array(file)
-
-
-def read_user_arrays(path: Path) -> dict[str, Array]:
-    """By their keys. A narrow type may come as raw bytes."""
-    try:
-        with path.open("rb") as file:
-            if file.read(6) == b"\x93NUMPY":
-                raise OpblameError(f"{path} holds one array without a name", _HOW_TO_WRITE)
-            archive = zipfile.ZipFile(file)
-            if unpacks_too_far(path.stat().st_size, sum(each.file_size for each in archive.infolist())):
-                raise OpblameError(
-                    f"{path} unpacks to more than the limit", "write it with numpy.savez, not compressed"
-                )
-            return {name.removesuffix(".npy"): _member(archive, name, path) for name in archive.namelist()}
-    except OSError as error:
-        raise unreadable(path, error) from error
-    except (ValueError, MemoryError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-        raise OpblameError(f"{path} is not an .npz file of numbers, or is cut off", _HOW_TO_WRITE) from error

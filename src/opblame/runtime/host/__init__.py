@@ -1,7 +1,6 @@
-"""A runtime with a Python interface, held in a worker: of our own environment, or of `python=`."""
+"""Holds a runtime with a Python interface in a worker, in our own environment or in that of `python=`."""
 
 import os
-import re
 import secrets
 import shutil
 import sys
@@ -16,55 +15,65 @@ from numpy.typing import NDArray
 from opblame.model.errors import OpblameError, RunError
 from opblame.model.setup import Setup
 from opblame.runtime.host import server
+from opblame.runtime.host.failure_text import shortened_failure
 from opblame.runtime.inputs import Array
 from opblame.runtime.processes import Processes
 from opblame.runtime.sampler import Sampler
 from opblame.runtime.value_files import read_values, write_values
 from opblame.runtime.worker import Failure, Worker
 
-_NOISE = re.compile(
-    r"Exception from \S+|Check '.*?' failed at \S+|\[ONNXRuntimeError\] : \d+ : (?:FAIL : )?|Fatal error:"
-    r"|Load model from .*? failed:"
-    r"|\S*/\S+\.(?:cc|cpp|hpp|h):\d+:? (?:[\w:<>*&]+ ){0,3}?[\w:<>~]+\(.*?\)(?: const)?(?: \[with .*?\])?"
-)
-_LONGEST_REASON = 500
-
 
 class Hosted(NamedTuple):
+    """Describes a runtime that a worker can hold."""
+
     title: str
+    """Messages call the runtime by this name."""
     package: str
+    """pip installs the runtime under this name."""
     file: Path
-    """The backend's `hosted.py`."""
+    """This is the backend's `hosted.py`."""
 
 
 class Timed(NamedTuple):
+    """One inference, as the worker timed it."""
+
     start: int
+    """It is in nanoseconds on the monotonic clock, which the samples use too."""
     nanoseconds: int
     counters: Any
+    """The runtime's `counters` returned this after an observed inference. It is None after any other."""
 
 
 class LoadTest(NamedTuple):
-    ms: NDArray[np.float64]
+    """What the worker measured in one load test."""
+
+    latencies_ms: NDArray[np.float64]
     seconds: float
-    cpu: float
-    """The seconds of processor time that the worker used meanwhile."""
+    cpu_seconds: float
+    """The worker used this much processor time meanwhile."""
 
 
 def interpreter(setup: Setup) -> str:
-    if (given := setup.get("python")) is None:
+    """Returns the Python that `python=` names, as a program or as a virtual environment, or else our own."""
+    named = setup.get("python")
+    if named is None:
         return sys.executable
-    path = os.path.expanduser(given)  # noqa: PTH111  (Path.expanduser raises on an unknown user)
-    choices = (path, f"{path}/bin/python", f"{path}/Scripts/python.exe") if path else ()
-    if found := next(filter(None, map(shutil.which, choices)), None):
-        return found
+    path = os.path.expanduser(named)  # noqa: PTH111  (Path.expanduser raises on an unknown user)
+    if path:
+        for candidate in (path, f"{path}/bin/python", f"{path}/Scripts/python.exe"):
+            if program := shutil.which(candidate):
+                return program
     raise OpblameError(
-        f"setup: python={given} is no program and no virtual environment",
+        f"setup: python={named} is no program and no virtual environment",
         "name an environment's interpreter, as in python=old-venv/bin/python",
     )
 
 
 class Host:
-    """It starts at once, so that the runtime's import overlaps with whatever the caller does next."""
+    """A worker that holds one runtime. The other end is `server.Server`.
+
+    It starts at once, so that the runtime's import overlaps with whatever the caller does next.
+    """
 
     def __init__(
         self,
@@ -74,19 +83,24 @@ class Host:
         environment: Mapping[str, str] | None = None,
         unset: Sequence[str] = (),
     ) -> None:
-        self._processes, self._hosted, self._python = processes, hosted, interpreter(setup)
+        self._processes = processes
+        self._hosted = hosted
+        self._python = interpreter(setup)
+        self._about: dict[str, Any] | None = None
+        self._is_paused = False
         self._worker = Worker(processes, [self._python, server.__file__], environment)
         self._worker.send("start", file=hosted.file, unset=list(unset))
-        self._about: dict[str, Any] | None = None
-        self._held = False
 
     @property
     def pid(self) -> int:
-        """The worker says which it is: the process that we start may be only a launcher, as in a venv of
-        Windows."""
+        """Returns the process id that the worker reports.
+
+        The process that we start may be only a launcher, as in a virtual environment on Windows.
+        """
         return int(self.about()["pid"])
 
     def about(self) -> dict[str, Any]:
+        """Waits until the runtime is imported, and returns its versions and what else it says of itself."""
         if self._about is None:
             try:
                 self._about = self._worker.wait(f"the worker for {self._hosted.title}")
@@ -98,12 +112,16 @@ class Host:
         return self._about
 
     def send(self, method: str, **arguments: Any) -> None:
-        self.about()
-        self._hold(False)
+        """Starts a call, and does not wait for it."""
+        self.about()  # A failed import has an error of its own.
+        self._set_paused(False)
         self._worker.send(method, **arguments)
 
     def wait(self, doing: str, meanwhile: Callable[[], None] | None = None, pause: float = 0.01) -> Any:
-        """The result of the last call that was sent. `doing` follows the words `X cannot`."""
+        """Returns the result of the last call that was sent.
+
+        `doing` completes "the runtime cannot ..." in an error. `meanwhile` is called every `pause` seconds.
+        """
         try:
             return self._worker.wait(self._hosted.title, meanwhile, pause)
         except Failure as failure:
@@ -114,62 +132,72 @@ class Host:
             ) from failure
 
     def call(self, doing: str, method: str, **arguments: Any) -> Any:
+        """Makes a call and returns its result. `doing` is as for `wait`."""
         self.send(method, **arguments)
         return self.wait(doing)
 
     def send_inputs(self, inputs: Mapping[str, Array]) -> None:
-        """Once the model is loaded, or its loading is sent."""
-        file = self._file()
+        """Gives the worker the model's inputs. The call that loads the model must have been sent."""
+        file = self._new_file()
         write_values(file, {f"input{index}": array for index, array in enumerate(inputs.values())})
         self.send("bind", file=file, names=list(inputs))
 
     def time(self, count: int, *, observe: bool = False, sampler: Sampler | None = None) -> list[Timed]:
+        """Makes and times `count` inferences. With `observe`, the runtime's counters are read after each."""
         if sampler:
-            self._hold(False)
+            self._set_paused(False)
             sampler.attach(self.pid)
         try:
             self.send("time", count=count, observe=observe)
-            rows = self.wait("run the model", *((sampler.collect, sampler.pause) if sampler else ()))
+            if sampler:
+                rows = self.wait("run the model", meanwhile=sampler.collect, pause=sampler.pause)
+            else:
+                rows = self.wait("run the model")
         finally:
             if sampler:
                 sampler.detach()
-        return list(map(Timed._make, rows))
+        return [Timed(*row) for row in rows]
 
     def pause(self) -> None:
         """Stops the worker until its next call."""
-        self._hold(True)
-
-    def _hold(self, held: bool) -> None:
-        if held != self._held:
-            import psutil
-
-            with suppress(psutil.Error):  # The next call says why it is gone.
-                (psutil.Process.suspend if held else psutil.Process.resume)(psutil.Process(self.pid))
-            self._held = held
+        self._set_paused(True)
 
     def outputs(self) -> list[Array]:
-        file = self._file()
+        """Returns the outputs of the last inference."""
+        file = self._new_file()
         self.call("give the outputs", "save_outputs", file=file)
         arrays = list(read_values(file).values())
         file.unlink()
         return arrays
 
     def load_test(self, requests: int, seconds: float | None, count: int | None) -> LoadTest:
-        file = self._file()
-        times = self.call(
+        """Keeps `requests` in flight, until `seconds` have passed or `count` inferences have started."""
+        file = self._new_file()
+        wall_seconds, cpu_seconds = self.call(
             "run the model", "load_test", requests=requests, seconds=seconds, count=count, file=file
         )
-        return LoadTest(np.fromfile(file), *times)
+        return LoadTest(np.fromfile(file), wall_seconds, cpu_seconds)
 
     def close(self) -> None:
-        self._hold(False)
+        """Ends the worker's process."""
+        self._set_paused(False)
         self._worker.close()
 
-    def _file(self) -> Path:
+    def _set_paused(self, is_paused: bool) -> None:
+        if is_paused == self._is_paused:
+            return
+        import psutil
+
+        with suppress(psutil.Error):  # The next call says why the process is gone.
+            process = psutil.Process(self.pid)
+            if is_paused:
+                process.suspend()
+            else:
+                process.resume()
+        self._is_paused = is_paused
+
+    def _new_file(self) -> Path:
         return self._processes.folder / f"arrays-{secrets.token_hex(4)}.npz"
 
     def _reason(self, failure: Failure) -> str:
-        """Without the places in the runtime's source. Of a long one the end says most."""
-        text = " ".join(_NOISE.sub(" ", self._processes.without_folder(failure.reason)).split())
-        half = _LONGEST_REASON // 2
-        return text if len(text) <= _LONGEST_REASON else f"{text[:half]} ... {text[-half:]}"
+        return shortened_failure(self._processes.without_folder(failure.reason))

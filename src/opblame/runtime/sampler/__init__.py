@@ -11,6 +11,7 @@ from opblame.runtime.sampler.ptrace import PtraceSampler
 __all__ = ["ANONYMOUS", "HOW_TO_SAMPLE", "Hit", "Sampler", "choose_sampler"]
 
 _SAMPLERS: dict[str, type[Sampler]] = {"perf": PerfSampler, "ptrace": PtraceSampler}
+"""The better one comes first."""
 
 HOW_TO_SAMPLE = (
     "on Linux, allow perf_event_open (sysctl kernel.perf_event_paranoid=2; docker run --cap-add PERFMON) "
@@ -19,7 +20,7 @@ HOW_TO_SAMPLE = (
 
 
 def choose_sampler(wanted: str) -> tuple[Sampler | None, list[str]]:
-    """The sampler, if one works, and why each better one does not."""
+    """Returns the sampler, or None if none works, and the reason why each better one does not."""
     if wanted not in ("auto", "none", *_SAMPLERS):
         raise OpblameError(f"there is no sampler '{wanted}'", "use one of: auto, perf, ptrace, none")
     if wanted == "none":
@@ -27,11 +28,11 @@ def choose_sampler(wanted: str) -> tuple[Sampler | None, list[str]]:
     if sys.platform != "linux" or platform.machine() not in ("x86_64", "aarch64"):
         return None, ["sampling needs Linux on x86-64 or AArch64"]
     reasons: list[str] = []
-    for name, kind in _SAMPLERS.items():
+    for name, sampler_class in _SAMPLERS.items():
         if wanted in ("auto", name):
             try:
-                kind.probe()
-                return kind(), reasons
+                sampler_class.probe()
+                return sampler_class(), reasons
             except Unavailable as error:
                 reasons.append(str(error))
     return None, reasons

@@ -1,4 +1,4 @@
-"""What the samplers share: the samples, and the files that the process had mapped when each was taken."""
+"""Holds what the samplers share: the samples, and the files that the process had mapped at each."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 ANONYMOUS = "//anon"
-"""The kernel's name for memory without a file. Offsets count from the start of its mapping."""
+"""The kernel gives this name to memory without a file. Offsets count from the start of its mapping."""
 
 
 class Unavailable(Exception):
@@ -14,23 +14,50 @@ class Unavailable(Exception):
 
 
 class Mapping(NamedTuple):
+    """A range of a process's addresses that holds code from a file."""
+
     start: int
     end: int
     offset: int
+    """The range begins at this offset in the file."""
     file: str
+
+    def offset_of(self, address: int) -> int:
+        """Returns the offset in the file of an address in this range."""
+        if self.file == ANONYMOUS:
+            return address - self.start
+        return address - self.start + self.offset
+
+
+class TimedMapping(NamedTuple):
+    """A mapping, with the time from which it holds."""
+
+    time: int
+    mapping: Mapping
+
+
+class RawSample(NamedTuple):
+    """A sample whose address has not yet been looked up in the mappings."""
+
+    time: int
+    thread: int
+    address: int
 
 
 class Hit(NamedTuple):
+    """A sample, with the file that its address lay in and the offset there."""
+
     time: int
-    """Nanoseconds on CLOCK_MONOTONIC."""
+    """It is in nanoseconds on CLOCK_MONOTONIC."""
     thread: int
     file: str
-    """Empty where no mapping is known."""
+    """It is empty where no mapping is known."""
     offset: int
     address: int
 
 
 def threads_of(pid: int) -> list[int]:
+    """Returns the ids of a process's threads, and none if it has ended."""
     try:
         return [int(task.name) for task in Path(f"/proc/{pid}/task").iterdir()]
     except OSError:
@@ -38,59 +65,81 @@ def threads_of(pid: int) -> list[int]:
 
 
 class Sampler(ABC):
-    """`attach`, then `collect` every `pause` seconds while the process runs, then `detach`."""
+    """Samples one process at a time: call `attach`, then `collect` while it runs, and then `detach`."""
 
     name: str
     rate: int
-    """Samples per second of each running thread. A prime, so that it keeps step with no loop."""
+    """Each running thread is sampled this often a second. It is prime, so that it keeps step with no loop."""
     pause: float
+    """The caller waits this many seconds between two calls of `collect`."""
 
     def __init__(self) -> None:
         self.lost = 0
+        """The kernel dropped this many samples."""
         self.failure: str | None = None
-        self._raw: list[tuple[int, int, int]] = []
-        self._mappings: list[tuple[int, Mapping]] = []
+        """This says why some threads could not be sampled, if any could not."""
+        self._samples: list[RawSample] = []
+        self._mappings: list[TimedMapping] = []
 
     @classmethod
     @abstractmethod
     def probe(cls) -> None:
-        """Raises `Unavailable`."""
+        """Raises `Unavailable` if the machine forbids this sampler."""
 
     @abstractmethod
-    def attach(self, pid: int) -> None: ...
+    def attach(self, pid: int) -> None:
+        """Starts to sample the threads of a process."""
 
     @abstractmethod
-    def collect(self) -> None: ...
+    def collect(self) -> None:
+        """Takes samples, or fetches those that the kernel has taken since the last call."""
 
     @abstractmethod
-    def detach(self) -> None: ...
+    def detach(self) -> None:
+        """Stops sampling. The samples are kept."""
 
     def hits(self) -> Iterator[Hit]:
-        """In order of time. An address can be mapped again, so the latest mapping before a sample holds."""
-        pending = sorted(self._mappings, reverse=True)
-        live: list[Mapping] = []
-        for time, thread, address in sorted(self._raw):
-            while pending and pending[-1][0] <= time:
-                live.insert(0, pending.pop()[1])
-            found = next((mapping for mapping in live if mapping.start <= address < mapping.end), None)
-            if found:
-                offset = 0 if found.file == ANONYMOUS else found.offset
-                yield Hit(time, thread, found.file, address - found.start + offset, address)
-            else:
-                yield Hit(time, thread, "", address, address)
+        """Yields all samples in order of time.
 
-    def _read_maps(self, pid: int, time: int) -> list[Mapping]:
-        """Takes in the code that the process has mapped now."""
-        try:
-            rows = Path(f"/proc/{pid}/maps").read_text(errors="surrogateescape").splitlines()
-        except OSError:
-            return []
-        found = []
-        for extent, mode, offset, _, _, *file in (row.split(maxsplit=5) for row in rows):
-            if "x" in mode:
-                start, end = (int(edge, 16) for edge in extent.split("-"))
-                name = "".join(file).removesuffix(" (deleted)") or ANONYMOUS
-                found.append(Mapping(start, end, int(offset, 16), name))
-        known = {mapping for _, mapping in self._mappings}
-        self._mappings += [(time, mapping) for mapping in found if mapping not in known]
-        return found
+        An address can be mapped again, so the latest mapping before a sample holds.
+        """
+        future_mappings = sorted(self._mappings, reverse=True)
+        latest_first: list[Mapping] = []
+        for time, thread, address in sorted(self._samples):
+            while future_mappings and future_mappings[-1].time <= time:
+                latest_first.insert(0, future_mappings.pop().mapping)
+            mapping = mapping_at(address, latest_first)
+            if mapping:
+                yield Hit(time, thread, mapping.file, mapping.offset_of(address), address)
+            else:
+                yield Hit(time, thread, file="", offset=address, address=address)
+
+    def _note_current_mappings(self, pid: int, time: int) -> list[Mapping]:
+        """Returns the code that the process has mapped now. What is new holds from `time` on."""
+        current = _executable_mappings(pid)
+        known = {timed.mapping for timed in self._mappings}
+        self._mappings += [TimedMapping(time, mapping) for mapping in current if mapping not in known]
+        return current
+
+
+def mapping_at(address: int, mappings: list[Mapping]) -> Mapping | None:
+    """Returns the first of the mappings that holds an address."""
+    for mapping in mappings:
+        if mapping.start <= address < mapping.end:
+            return mapping
+    return None
+
+
+def _executable_mappings(pid: int) -> list[Mapping]:
+    try:
+        lines = Path(f"/proc/{pid}/maps").read_text(errors="surrogateescape").splitlines()
+    except OSError:
+        return []
+    mappings = []
+    for line in lines:
+        addresses, permissions, offset, _device, _inode, *path = line.split(maxsplit=5)
+        if "x" in permissions:
+            start, end = addresses.split("-")
+            file = "".join(path).removesuffix(" (deleted)") or ANONYMOUS
+            mappings.append(Mapping(int(start, 16), int(end, 16), int(offset, 16), file))
+    return mappings

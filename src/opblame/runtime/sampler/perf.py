@@ -1,7 +1,7 @@
-"""Sampling through `perf_event_open`: the software CPU clock, user space only.
+"""Samples through `perf_event_open`, with the software CPU clock and in user space only.
 
 That needs neither root nor hardware counters. The kernel lets new threads inherit an event that has
-a ring buffer only if it is tied to one CPU, so there is an event for each thread and CPU, and a ring
+a ring buffer only if it is bound to one CPU, so there is an event for each thread and CPU, and a ring
 for each CPU. Where so many descriptors are not allowed, each thread gets one event and one ring, and
 new threads are looked for at each collection.
 """
@@ -14,51 +14,54 @@ import struct
 import time
 from pathlib import Path
 
-from opblame.runtime.sampler.base import Mapping, Sampler, Unavailable, threads_of
+from opblame.runtime.sampler.base import Mapping, RawSample, Sampler, TimedMapping, Unavailable, threads_of
 
-_SYSCALL = {"x86_64": 298, "aarch64": 241}
-_TYPE_SOFTWARE, _CPU_CLOCK = 1, 0
-_SAMPLE_IP_TID_TIME = 0b111
-_INHERIT, _EXCLUDE_KERNEL, _EXCLUDE_HYPERVISOR = 1 << 1, 1 << 5, 1 << 6
-_MMAP, _SAMPLE_ID_ALL, _USE_CLOCK = 1 << 8, 1 << 18, 1 << 25
-_CLOSE_ON_EXEC, _SET_OUTPUT = 8, 0x2405
-_RECORD_MMAP, _RECORD_LOST, _RECORD_SAMPLE = 1, 2, 9
-_ATTR_SIZE, _CLOCK_OFFSET, _HEAD_OFFSET, _TAIL_OFFSET = 112, 92, 1024, 1032
-_RING_BYTES = 128 << 10
-"""Four seconds of one CPU's samples, and well under what a user may lock by default."""
-_THREAD_RING_BYTES = max(32 << 10, mmap.PAGESIZE)
+_SYSCALL_NUMBERS = {"x86_64": 298, "aarch64": 241}
+
+# These constants and layouts are those of <linux/perf_event.h>.
+_PERF_TYPE_SOFTWARE = 1
+_PERF_COUNT_SW_CPU_CLOCK = 0
+_PERF_SAMPLE_IP_TID_TIME = 0b111
+_PERF_FLAG_FD_CLOEXEC = 8
+_PERF_EVENT_IOC_SET_OUTPUT = 0x2405
+_PERF_RECORD_MMAP = 1
+_PERF_RECORD_LOST = 2
+_PERF_RECORD_SAMPLE = 9
 _ANY_CPU = -1
+_NO_GROUP = -1
+_THIS_THREAD = 0
+
+# `perf_event_attr` starts with type, size, config, sample_period, sample_type, read_format and flags.
+_ATTR_START = struct.Struct("IIQQQQQ")
+_ATTR_BYTES = 112
+_ATTR_CLOCK_ID_OFFSET = 92
+_FLAG_INHERIT = 1 << 1
+_FLAG_EXCLUDE_KERNEL = 1 << 5
+_FLAG_EXCLUDE_HYPERVISOR = 1 << 6
+_FLAG_MMAP = 1 << 8
+_FLAG_SAMPLE_ID_ALL = 1 << 18
+_FLAG_USE_CLOCK_ID = 1 << 25
+
+# A ring's first page is a `perf_event_mmap_page`. The records follow it.
+_DATA_HEAD_OFFSET = 1024
+_DATA_TAIL_OFFSET = 1032
+
+_U64 = struct.Struct("Q")
+_RECORD_HEADER = struct.Struct("IHH")  # type, misc, size
+_SAMPLE_BODY = struct.Struct("QIIQ")  # ip, pid, tid, time
+_MMAP_BODY_START = struct.Struct("IIQQQ")  # pid, tid, addr, len, pgoff. The file follows; the time is last.
+_LOST_BODY_START = struct.Struct("QQ")  # id, lost
+
+_CPU_RING_BYTES = 128 << 10
+"""This holds four seconds of one CPU's samples, and is well under what a user may lock by default."""
+_THREAD_RING_BYTES = max(32 << 10, mmap.PAGESIZE)
 _SPARE_DESCRIPTORS = 16
-
-
-def _make_room_for(count: int) -> bool:
-    """Raises the soft limit on open files, often 1,024, and says whether `count` more fit."""
-    import resource  # Windows has no such module.
-
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    needed = len(list(Path("/proc/self/fd").iterdir())) + count + _SPARE_DESCRIPTORS
-    if needed > soft:
-        resource.setrlimit(resource.RLIMIT_NOFILE, (min(needed, hard), hard))
-    return needed <= hard
-
-
-def _open(thread: int, cpu: int, rate: int) -> int:
-    flags = _EXCLUDE_KERNEL | _EXCLUDE_HYPERVISOR | _MMAP | _SAMPLE_ID_ALL | _USE_CLOCK
-    if cpu != _ANY_CPU:
-        flags |= _INHERIT
-    attr = ctypes.create_string_buffer(_ATTR_SIZE)
-    fields = (_TYPE_SOFTWARE, _ATTR_SIZE, _CPU_CLOCK, 10**9 // rate, _SAMPLE_IP_TID_TIME, 0, flags)
-    struct.pack_into("IIQQQQQ", attr, 0, *fields)
-    struct.pack_into("i", attr, _CLOCK_OFFSET, time.CLOCK_MONOTONIC)
-    syscall = ctypes.CDLL(None, use_errno=True).syscall
-    arguments = map(ctypes.c_long, (thread, cpu, -1, _CLOSE_ON_EXEC))
-    descriptor: int = syscall(ctypes.c_long(_SYSCALL[platform.machine()]), attr, *arguments)
-    if descriptor < 0:
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-    return descriptor
+"""This many descriptors are left for other files."""
 
 
 class PerfSampler(Sampler):
+    """Has the kernel take the samples, and reads them from its ring buffers."""
+
     name = "perf_event_open"
     rate = 997
     pause = 0.05
@@ -67,47 +70,64 @@ class PerfSampler(Sampler):
         super().__init__()
         self._descriptors: list[int] = []
         self._rings: list[mmap.mmap] = []
-        self._watched = 0
-        """The process whose new threads we must look for, since they inherit no event; or 0."""
-        self._seen: set[int] = set()
+        self._polled_pid: int | None = None
+        """If this is set, that process's new threads inherit no event, and we must look for them."""
+        self._known_threads: set[int] = set()
 
     @classmethod
     def probe(cls) -> None:
         try:
-            descriptor = _open(0, min(os.sched_getaffinity(0)), cls.rate)
+            descriptor = _open_event(_THIS_THREAD, min(os.sched_getaffinity(0)), cls.rate)
             try:
-                mmap.mmap(descriptor, mmap.PAGESIZE + _RING_BYTES).close()
+                mmap.mmap(descriptor, mmap.PAGESIZE + _CPU_RING_BYTES).close()
             finally:
                 os.close(descriptor)
         except OSError as error:
             raise Unavailable(f"perf_event_open is refused ({error.strerror})") from error
 
     def attach(self, pid: int) -> None:
-        self._read_maps(pid, 0)
+        self._note_current_mappings(pid, time=0)
         threads = threads_of(pid)
-        # Not only the CPUs that we may use: a runtime can pin its threads to others.
+        # These are not only the CPUs that we may use: a runtime can pin its threads to others.
         cpus = sorted(os.sched_getaffinity(0) | set(range(os.cpu_count() or 1)))
-        # Python's mmap holds a descriptor of its own for each ring.
-        if _make_room_for((len(threads) + 1) * len(cpus)):
+        descriptors_per_cpu = len(threads) + 1  # Python's mmap holds one of its own for each ring.
+        if _allow_descriptors(descriptors_per_cpu * len(cpus)):
             for cpu in cpus:
                 self._open_ring(threads, cpu)
         else:
-            self._watched, self._seen = pid, set()
-            self._open_new_threads()
+            self._polled_pid = pid
+            self._known_threads = set()
+            self._open_new_threads(pid)
+
+    def collect(self) -> None:
+        if self._polled_pid is not None:
+            self._open_new_threads(self._polled_pid)
+        for ring in self._rings:
+            self._parse_records(_drain(ring))
+
+    def detach(self) -> None:
+        self._polled_pid = None
+        self.collect()
+        while self._rings:
+            self._rings.pop().close()
+        while self._descriptors:
+            os.close(self._descriptors.pop())
 
     def _open_ring(self, threads: list[int], cpu: int) -> None:
         """Opens an event for each thread, all of which write into one ring."""
         import fcntl  # Windows has no such module, and must be able to import this one.
 
-        ring_bytes = _THREAD_RING_BYTES if cpu == _ANY_CPU else _RING_BYTES
-        first = len(self._descriptors)
+        ring_bytes = _THREAD_RING_BYTES if cpu == _ANY_CPU else _CPU_RING_BYTES
+        ring_descriptor = None
         for thread in threads:
             try:
-                self._descriptors.append(_open(thread, cpu, self.rate))
-                if len(self._descriptors) == first + 1:
-                    self._rings.append(mmap.mmap(self._descriptors[first], mmap.PAGESIZE + ring_bytes))
+                descriptor = _open_event(thread, cpu, self.rate)
+                self._descriptors.append(descriptor)
+                if ring_descriptor is None:
+                    ring_descriptor = descriptor
+                    self._rings.append(mmap.mmap(descriptor, mmap.PAGESIZE + ring_bytes))
                 else:
-                    fcntl.ioctl(self._descriptors[-1], _SET_OUTPUT, self._descriptors[first])
+                    fcntl.ioctl(descriptor, _PERF_EVENT_IOC_SET_OUTPUT, ring_descriptor)
             except ProcessLookupError:
                 continue  # The thread has ended.
             except OSError as error:
@@ -115,43 +135,85 @@ class PerfSampler(Sampler):
                     self.failure = f"perf_event_open failed for a thread ({error.strerror})"
                 return
 
-    def _open_new_threads(self) -> None:
-        for thread in set(threads_of(self._watched)) - self._seen:
-            self._seen.add(thread)
+    def _open_new_threads(self, pid: int) -> None:
+        for thread in set(threads_of(pid)) - self._known_threads:
+            self._known_threads.add(thread)
             self._open_ring([thread], _ANY_CPU)
 
-    def collect(self) -> None:
-        if self._watched:
-            self._open_new_threads()
-        for ring in self._rings:
-            head, tail = struct.unpack_from("QQ", ring, _HEAD_OFFSET)
-            start = mmap.PAGESIZE + tail % (len(ring) - mmap.PAGESIZE)
-            data = ring[start : start + head - tail]
-            data += ring[mmap.PAGESIZE : mmap.PAGESIZE + head - tail - len(data)]
-            struct.pack_into("Q", ring, _TAIL_OFFSET, head)
-            self._parse(data)
-
-    def detach(self) -> None:
-        self._watched = 0
-        self.collect()
-        while self._rings:
-            self._rings.pop().close()
-        while self._descriptors:
-            os.close(self._descriptors.pop())
-
-    def _parse(self, data: bytes) -> None:
+    def _parse_records(self, data: bytes) -> None:
         position = 0
         while position < len(data):
-            kind, _, size = struct.unpack_from("IHH", data, position)
-            body = data[position + 8 : position + size]
+            record_type, _misc, size = _RECORD_HEADER.unpack_from(data, position)
+            body = data[position + _RECORD_HEADER.size : position + size]
             position += size
-            if kind == _RECORD_SAMPLE:
-                address, _, thread, when = struct.unpack("QIIQ", body)
-                self._raw.append((when, thread, address))
-            elif kind == _RECORD_MMAP:
-                start, length, offset = struct.unpack_from("QQQ", body, 8)
-                file = os.fsdecode(body[32:].partition(b"\0")[0]).removesuffix(" (deleted)")
-                (when,) = struct.unpack("Q", body[-8:])
-                self._mappings.append((when, Mapping(start, start + length, offset, file)))
-            elif kind == _RECORD_LOST:
-                self.lost += struct.unpack_from("Q", body, 8)[0]
+            if record_type == _PERF_RECORD_SAMPLE:
+                address, _pid, thread, when = _SAMPLE_BODY.unpack(body)
+                self._samples.append(RawSample(when, thread, address))
+            elif record_type == _PERF_RECORD_MMAP:
+                self._mappings.append(_parse_mapping(body))
+            elif record_type == _PERF_RECORD_LOST:
+                _event, lost = _LOST_BODY_START.unpack_from(body)
+                self.lost += lost
+
+
+def _allow_descriptors(count: int) -> bool:
+    """Raises the soft limit on open files, often 1,024, and says whether `count` more fit."""
+    import resource  # Windows has no such module.
+
+    soft_limit, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
+    already_open = len(list(Path("/proc/self/fd").iterdir()))
+    needed = already_open + count + _SPARE_DESCRIPTORS
+    if needed > soft_limit:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(needed, hard_limit), hard_limit))
+    return needed <= hard_limit
+
+
+def _open_event(thread: int, cpu: int, rate: int) -> int:
+    """Calls `perf_event_open`, and returns the event's descriptor."""
+    flags = _FLAG_EXCLUDE_KERNEL | _FLAG_EXCLUDE_HYPERVISOR
+    flags |= _FLAG_MMAP | _FLAG_SAMPLE_ID_ALL | _FLAG_USE_CLOCK_ID
+    if cpu != _ANY_CPU:
+        flags |= _FLAG_INHERIT
+    period_ns = 10**9 // rate
+    read_format = 0
+    attr = ctypes.create_string_buffer(_ATTR_BYTES)
+    _ATTR_START.pack_into(
+        attr,
+        0,
+        _PERF_TYPE_SOFTWARE,
+        _ATTR_BYTES,
+        _PERF_COUNT_SW_CPU_CLOCK,
+        period_ns,
+        _PERF_SAMPLE_IP_TID_TIME,
+        read_format,
+        flags,
+    )
+    struct.pack_into("i", attr, _ATTR_CLOCK_ID_OFFSET, time.CLOCK_MONOTONIC)
+
+    syscall = ctypes.CDLL(None, use_errno=True).syscall
+    number = ctypes.c_long(_SYSCALL_NUMBERS[platform.machine()])
+    arguments = map(ctypes.c_long, (thread, cpu, _NO_GROUP, _PERF_FLAG_FD_CLOEXEC))
+    descriptor: int = syscall(number, attr, *arguments)
+    if descriptor < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return descriptor
+
+
+def _drain(ring: mmap.mmap) -> bytes:
+    """Returns the unread records of a ring, and tells the kernel that it may overwrite them."""
+    head, tail = struct.unpack_from("QQ", ring, _DATA_HEAD_OFFSET)
+    unread_bytes = head - tail
+    data_start = mmap.PAGESIZE
+    start = data_start + tail % (len(ring) - data_start)
+    before_wrap = ring[start : start + unread_bytes]
+    after_wrap = ring[data_start : data_start + unread_bytes - len(before_wrap)]
+    _U64.pack_into(ring, _DATA_TAIL_OFFSET, head)
+    return before_wrap + after_wrap
+
+
+def _parse_mapping(body: bytes) -> TimedMapping:
+    _pid, _thread, start, length, offset = _MMAP_BODY_START.unpack_from(body)
+    name = body[_MMAP_BODY_START.size :].partition(b"\0")[0]
+    file = os.fsdecode(name).removesuffix(" (deleted)")
+    (when,) = _U64.unpack(body[-_U64.size :])
+    return TimedMapping(when, Mapping(start, start + length, offset, file))

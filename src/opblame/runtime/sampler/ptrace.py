@@ -1,4 +1,4 @@
-"""Sampling through `ptrace`, which a parent may do to its child where `perf_event_open` is blocked.
+"""Samples through `ptrace`, which a parent may use on its child where `perf_event_open` is blocked.
 
 Each sample seizes a running thread, stops it, reads its registers and lets go again. So nothing stays
 traced between samples, and the child's signals and its exit status reach their usual owners.
@@ -11,30 +11,32 @@ import subprocess
 import time
 from pathlib import Path
 
-from opblame.runtime.sampler.base import Mapping, Sampler, Unavailable, threads_of
+from opblame.runtime.sampler.base import Mapping, RawSample, Sampler, Unavailable, mapping_at, threads_of
 
-_DETACH, _GETREGSET, _SEIZE, _INTERRUPT = 17, 0x4204, 0x4206, 0x4207
-_GENERAL_REGISTERS = 1
+_PTRACE_DETACH = 17
+_PTRACE_GETREGSET = 0x4204
+_PTRACE_SEIZE = 0x4206
+_PTRACE_INTERRUPT = 0x4207
+_NT_PRSTATUS = 1
+"""This register set holds the general registers."""
+_MAX_REGISTERS = 64
+_PROGRAM_COUNTER_INDEX = {"x86_64": 16, "aarch64": 32}
 _WAIT_FOR_THREADS = 0x40000000
-_PROGRAM_COUNTER = {"x86_64": 16, "aarch64": 32}
-
-
-def _is_running(pid: int, thread: int) -> bool:
-    try:
-        return Path(f"/proc/{pid}/task/{thread}/stat").read_bytes().rpartition(b") ")[2][:1] == b"R"
-    except OSError:
-        return False
+"""This is Linux's `__WALL`."""
 
 
 class PtraceSampler(Sampler):
+    """Takes one sample of each running thread at each call of `collect`."""
+
     name = "ptrace"
     rate = 251
     pause = 1 / rate
 
     def __init__(self) -> None:
         super().__init__()
-        self._pid = self._held = 0
-        self._code: list[Mapping] = []
+        self._pid = 0
+        self._seized_thread: int | None = None
+        self._current_mappings: list[Mapping] = []
         self._ptrace = ctypes.CDLL(None, use_errno=True).ptrace
         self._ptrace.argtypes = [ctypes.c_long] * 4
         self._ptrace.restype = ctypes.c_long
@@ -44,7 +46,7 @@ class PtraceSampler(Sampler):
         with subprocess.Popen(["/bin/sh", "-c", "read stop"], stdin=subprocess.PIPE) as child:
             sampler = cls()
             sampler.attach(child.pid)
-            if sampler._peek(child.pid) is None:
+            if sampler._take_sample(child.pid) is None:
                 raise Unavailable(f"ptrace is refused ({os.strerror(ctypes.get_errno())})")
 
     def attach(self, pid: int) -> None:
@@ -52,41 +54,64 @@ class PtraceSampler(Sampler):
 
     def collect(self) -> None:
         for thread in threads_of(self._pid):
-            if _is_running(self._pid, thread) and (seen := self._peek(thread)):
-                when, address = seen
-                self._raw.append((when, thread, address))
-                if not any(mapping.start <= address < mapping.end for mapping in self._code):
-                    self._code = self._read_maps(self._pid, when)
+            if not _is_running(self._pid, thread):
+                continue
+            sample = self._take_sample(thread)
+            if sample is None:
+                continue
+            self._samples.append(sample)
+            if mapping_at(sample.address, self._current_mappings) is None:
+                self._current_mappings = self._note_current_mappings(self._pid, sample.time)
 
     def detach(self) -> None:
-        if self._held:  # Ctrl-C came in the middle of a sample.
-            self._read_and_release(self._held)
-        self._code = []
+        if self._seized_thread is not None:  # Ctrl-C came in the middle of a sample.
+            self._sample_and_release(self._seized_thread)
+        self._current_mappings = []
 
-    def _peek(self, thread: int) -> tuple[int, int] | None:
-        """When the thread stopped, and at which address."""
-        self._held = thread
-        seen = self._read_and_release(thread) if self._ptrace(_SEIZE, thread, 0, 0) == 0 else None
-        self._held = 0
-        return seen
+    def _take_sample(self, thread: int) -> RawSample | None:
+        """Returns None if the thread may not be traced, or has ended."""
+        sample = None
+        self._seized_thread = thread
+        if self._ptrace(_PTRACE_SEIZE, thread, 0, 0) == 0:
+            sample = self._sample_and_release(thread)
+        self._seized_thread = None
+        return sample
 
-    def _read_and_release(self, thread: int) -> tuple[int, int] | None:
-        if self._ptrace(_INTERRUPT, thread, 0, 0) < 0 and thread == self._pid:
+    def _sample_and_release(self, thread: int) -> RawSample | None:
+        """Stops a seized thread, reads where it is, and lets it go on."""
+        is_main_thread = thread == self._pid
+        if self._ptrace(_PTRACE_INTERRUPT, thread, 0, 0) < 0 and is_main_thread:
             return None
         try:
             event = os.waitid(os.P_PID, thread, os.WEXITED | os.WSTOPPED | os.WNOWAIT | _WAIT_FOR_THREADS)
         except ChildProcessError:
             return None
-        when = time.monotonic_ns()
+        stop_time = time.monotonic_ns()
         if event and event.si_code == os.CLD_TRAPPED:
-            registers = (ctypes.c_uint64 * 64)()
-            vector = (ctypes.c_size_t * 2)(ctypes.addressof(registers), ctypes.sizeof(registers))
-            read = self._ptrace(_GETREGSET, thread, _GENERAL_REGISTERS, ctypes.addressof(vector)) == 0
+            address = self._program_counter(thread)
             # Our own stop has an event number in its high byte. Any other is a signal on its way in.
-            signal = 0 if event.si_status >> 8 else event.si_status
-            if self._ptrace(_DETACH, thread, 0, signal) == 0:
-                return (when, registers[_PROGRAM_COUNTER[platform.machine()]]) if read else None
-        if thread != self._pid:
+            is_our_stop = event.si_status >> 8 != 0
+            signal_to_deliver = 0 if is_our_stop else event.si_status
+            if self._ptrace(_PTRACE_DETACH, thread, 0, signal_to_deliver) == 0:
+                return None if address is None else RawSample(stop_time, thread, address)
+        if not is_main_thread:
             # It died while traced, and the process cannot end until its tracer has seen that.
             os.waitpid(thread, _WAIT_FOR_THREADS)
         return None
+
+    def _program_counter(self, thread: int) -> int | None:
+        registers = (ctypes.c_uint64 * _MAX_REGISTERS)()
+        iovec = (ctypes.c_size_t * 2)(ctypes.addressof(registers), ctypes.sizeof(registers))
+        if self._ptrace(_PTRACE_GETREGSET, thread, _NT_PRSTATUS, ctypes.addressof(iovec)) != 0:
+            return None
+        return int(registers[_PROGRAM_COUNTER_INDEX[platform.machine()]])
+
+
+def _is_running(pid: int, thread: int) -> bool:
+    try:
+        status = Path(f"/proc/{pid}/task/{thread}/stat").read_bytes()
+    except OSError:
+        return False
+    # The line is `ID (NAME) STATE ...`, and the name may hold parentheses.
+    after_name = status.rpartition(b") ")[2]
+    return after_name.startswith(b"R")

@@ -10,23 +10,36 @@ from opblame.runtime.sampler import ANONYMOUS, Hit
 
 
 def placed_in(region: Region, start: int, hits: Iterable[Hit]) -> dict[Hit, int]:
-    """The addresses of those hits of a file that lie in a segment of it, which begins at offset `start`."""
-    return {
-        hit: region.address + hit.offset - start for hit in hits if 0 <= hit.offset - start < len(region.code)
-    }
+    """Returns the address of each hit that lies in a segment, which begins at offset `start` of its file."""
+    addresses = {}
+    for hit in hits:
+        offset_in_segment = hit.offset - start
+        if 0 <= offset_in_segment < len(region.code):
+            addresses[hit] = region.address + offset_in_segment
+    return addresses
 
 
 def waiting_hits(hits: Sequence[Hit]) -> set[Hit]:
-    by_file: dict[str, list[Hit]] = {}
+    """Returns the hits that lie in a spin loop."""
+    hits_by_file: dict[str, list[Hit]] = {}
     for hit in hits:
         if hit.file not in ("", ANONYMOUS):
-            by_file.setdefault(hit.file, []).append(hit)
+            hits_by_file.setdefault(hit.file, []).append(hit)
     waiting: set[Hit] = set()
-    for file, own in by_file.items():
-        if found := code_segment(Path(file), own[0].offset):
-            placed = placed_in(*found, own)
-            addresses = set(placed.values())
-            stretches = spinning_stretches(found[0], placed.values())
-            spinning = {at for at in addresses if any(start <= at < end for start, end in stretches)}
-            waiting.update(hit for hit, address in placed.items() if address in spinning)
+    for file, file_hits in hits_by_file.items():
+        waiting.update(_spinning_hits(Path(file), file_hits))
     return waiting
+
+
+def _spinning_hits(file: Path, hits: Sequence[Hit]) -> list[Hit]:
+    segment = code_segment(file, hits[0].offset)
+    if not segment:
+        return []
+    region, start_in_file = segment
+    addresses = placed_in(region, start_in_file, hits)
+    stretches = spinning_stretches(region, addresses.values())
+    spinning = set()
+    for address in set(addresses.values()):
+        if any(start <= address < end for start, end in stretches):
+            spinning.add(address)
+    return [hit for hit, address in addresses.items() if address in spinning]
