@@ -57,14 +57,21 @@ __all__ = [
 ]
 __version__ = VERSION
 
-# Imported on first use, so that `--help` and the views do not wait for numpy.
-_HOMES = {
-    **{name: "model.errors" for name in __all__ if name.endswith("Error")},
+_DEFINING_MODULES = {
+    "ArgumentError": "model.errors",
     "Executor": "tools.tensorflow.executor",
-    "check": "api.check",
+    "ExecutorError": "model.errors",
+    "KernelError": "model.errors",
+    "OpblameError": "model.errors",
+    "ParseError": "model.errors",
     "Picture": "api.picture",
+    "Report": "api.report",
     "Run": "api.run",
+    "RunError": "model.errors",
+    "UnknownFunctionError": "model.errors",
+    "UnsupportedOpError": "model.errors",
     "bench": "api.bench",
+    "check": "api.check",
     "compare": "api.compare",
     "demo": "api.demo",
     "diff": "api.diff",
@@ -72,16 +79,17 @@ _HOMES = {
     "import_files": "api.importing",
     "open": "api.run",
     "record": "api.record",
-    "Report": "api.report",
     "report": "api.report",
     "repro": "api.repro",
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    """Imports a public name on its first use, so that `--help` and the views do not wait for numpy."""
+    if name not in _DEFINING_MODULES:
         raise AttributeError(f"module 'opblame' has no attribute '{name}'")
-    return getattr(import_module(f"opblame.{_HOMES[name]}"), name)
+    module = import_module(f"opblame.{_DEFINING_MODULES[name]}")
+    return getattr(module, name)
 
 
 def __dir__() -> list[str]:

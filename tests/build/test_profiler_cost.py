@@ -10,7 +10,7 @@ import pytest
 from support import assert_conserved, cli, node
 
 import opblame
-from opblame.api.run import contents
+from opblame.api.run import file_of
 from opblame.build.profiler_cost import Cost, measured_cost, without_cost
 from opblame.formats.machine_code.disassembly import Region
 from opblame.formats.machine_code.spinning import spinning_stretches
@@ -48,7 +48,7 @@ def test_a_slow_machine_is_not_taken_for_the_profiler():
 def test_no_launch_on_onnx_runtime_is_left_with_less_than_an_empty_one(tmp_path):
     model = cases.big_and_tiny(tmp_path / "m.onnx", tiny=500)
     with opblame.record(model, "ort,threads=1", tmp_path / "m.opb", runs=6, passes=False) as run:
-        capture = contents(run)
+        capture = file_of(run).contents
         empty_ms, times = capture.about.empty_launch_ms, capture.launch_times
     assert empty_ms > 0
     for time in times:

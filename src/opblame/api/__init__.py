@@ -1,1 +1,1 @@
-"""The public functions. Each puts backends, store and analysis together for one job."""
+"""Holds the public functions. They are thin: each checks its arguments and calls the layers below."""

@@ -1,4 +1,4 @@
-"""Records a built-in model, so that there is something to look at without having one."""
+"""Defines `opblame.demo`, which gives a newcomer something to look at without a model of their own."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -21,24 +21,26 @@ def demo(
     force: bool = False,
     progress: Callable[[str], None] | None = None,
 ) -> Run:
-    """Records a small residual network, by default on one thread of the best backend installed, and writes
-    its report beside `output`."""
-    Guard(force=force).check(page_of(Path(output)), PAGE)
+    """Records a small residual network, and writes its report beside `output`.
+
+    By default it runs on one thread of the best backend that is installed.
+    """
+    page = page_beside(Path(output))
+    Guard(force=force).check(page, PAGE)
     with scratch_folder() as folder:
         model = Path(folder, "demo.onnx")
         model.write_bytes(residual_network().SerializeToString())
-        # Those that tell most about passes and instructions are the last in line for a user's own model.
-        packaged = [name for name in readers_of("onnx") if BACKENDS[name].packages]
-        run = record(
-            model,
-            on or f"{first_installed(reversed(packaged))},threads=1",
-            output,
-            force=force,
-            progress=progress,
-        )
-    report(run, progress=progress).save(page_of(Path(output)), force=force)
+        run = record(model, on or f"{_best_backend()},threads=1", output, force=force, progress=progress)
+    report(run, progress=progress).save(page, force=force)
     return run
 
 
-def page_of(capture: Path) -> Path:
+def page_beside(capture: Path) -> Path:
+    """Returns the path of the report that the demo writes for this capture."""
     return capture.with_name(f"{capture.name.removesuffix('.opb')}.html")
+
+
+def _best_backend() -> str:
+    # Those that tell most about passes and instructions are the last in line for a user's own model.
+    installable = [name for name in readers_of("onnx") if BACKENDS[name].packages]
+    return first_installed(reversed(installable))

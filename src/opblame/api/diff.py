@@ -1,4 +1,4 @@
-"""Two existing runs or logs, set against each other."""
+"""Defines `opblame.diff`, which sets two existing runs or logs against each other."""
 
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -11,41 +11,16 @@ from opblame.analysis.memory.peak import peak_change
 from opblame.analysis.onednn.batches import batch_files
 from opblame.analysis.onednn.operation_pairs import OperationPair, pair_operations
 from opblame.analysis.results.changes import Diff
-from opblame.api.run import Run, as_paths, contents, guard_of
+from opblame.api.run import Run, file_of
+from opblame.api.run_file import RunFile, guard_of, run_paths
 from opblame.io.files import StrPath
 from opblame.model.errors import OpblameError
 from opblame.model.gc_pause import collector_paused
-from opblame.model.library_log import Log
+from opblame.model.library_log import Log, Operation
 from opblame.store.reader import CaptureFile
 from opblame.views.onednn.batch_files import write_batches
 
 Side = Run | StrPath | Sequence[Run | StrPath]
-
-
-def _opened(side: Side, stack: ExitStack) -> list[Run]:
-    given = side if isinstance(side, Sequence) and not isinstance(side, str) else [side]
-    if not given:
-        raise OpblameError("a side of the comparison is empty", "give one run or log, or more, for each")
-    runs: list[Run] = []
-    for each in given:
-        runs += (
-            [each] if isinstance(each, Run) else [stack.enter_context(Run(path)) for path in as_paths(each)]
-        )
-    return runs
-
-
-def _timed(run: Run) -> Log | CaptureFile:
-    found = contents(run)
-    if isinstance(found, CaptureFile) and found.plan and not found.about.total_ms:
-        return found
-    if not (found.lines.get("exec") if isinstance(found, Log) else found.about.total_ms):
-        raise OpblameError(f"{run.path} has no times to compare", "`opblame top` on it says why")
-    if scaled := found if isinstance(found, Log) else found.per_inference():
-        return scaled
-    raise OpblameError(
-        f"{run.path} has the samples of an unknown number of inferences, which compare with no others",
-        "use `opblame compare`, or logs with PERF-REPORT times",
-    )
 
 
 def diff(
@@ -59,48 +34,97 @@ def diff(
     onednn_version: str | None = None,
     force: bool = False,
 ) -> Diff:
-    """What takes longer in `b` than in `a`, and why. Each is a capture, a log, or several runs.
+    """Finds what takes longer in `b` than in `a`, and why. Each is a capture, a log, or several runs.
 
     The keywords are the options of `opblame diff`. A gate that fails fills `failures`, and raises nothing.
     """
     check_percentage(fail_above)
     with ExitStack() as stack, collector_paused():
-        first, second = _opened(a, stack), _opened(b, stack)
-        found = [_timed(run) for run in (*first, *second)]
-        logs = [each for each in found if isinstance(each, Log)]
-        captures = [each for each in found if isinstance(each, CaptureFile)]
-        if logs and captures:
-            raise OpblameError(
-                "a log has no nodes, and cannot be compared with the recording of a model",
-                "give two of one kind",
-            )
-        if captures and (benchdnn or any_type):
+        files_a = _open_side(a, stack)
+        files_b = _open_side(b, stack)
+        logs_a, captures_a = _logs_and_captures(files_a)
+        logs_b, captures_b = _logs_and_captures(files_b)
+        if logs_a or logs_b:
+            if captures_a or captures_b:
+                raise OpblameError(
+                    "a log has no nodes, and cannot be compared with the recording of a model",
+                    "give two logs, or two recordings of models",
+                )
+            sides = pair_operations(logs_a, logs_b, any_type)
+            result = tabulate(sides, [log.about for log in logs_a], [log.about for log in logs_b], fail_above)
+            result["peak"] = None
+            if benchdnn:
+                batches = batch_files(logs_b[0], _slower_or_added_operations(sides), onednn_version)
+                guard = guard_of([*files_a, *files_b], force)
+                result["benchdnn"] = write_batches(batches, Path(benchdnn), guard)
+        elif benchdnn or any_type:
             raise OpblameError("--benchdnn and --any-type are for oneDNN logs", "leave them out")
-        cut = len(first)
-        abouts, peak = (
-            [each.about for each in found],
-            peak_change(captures[0], captures[cut]) if captures else None,
-        )
-        if logs:
-            sides = pair_operations(logs[:cut], logs[cut:], any_type)
-        elif all(about.total_ms for about in abouts):
-            sides = pair_launches(captures[:cut], captures[cut:])
-        elif peak and fail_above is None:
-            sides = Sides([], [], alarms(captures))
         else:
-            untimed = next(each for each in captures if not each.about.total_ms)
-            raise OpblameError(f"{untimed.path} has no times to compare", "import a profile along with it")
-        result = tabulate(sides, abouts[:cut], abouts[cut:], fail_above)
-        result["peak"] = peak
-    if benchdnn:
-        worse = [p for p in sides.pairs if p.verdict in ("slower", "added") and isinstance(p, OperationPair)]
-        operations = sorted(
-            (each for pair in worse for each in pair.operations[1]), key=lambda each: -each.ms
-        )
-        result["benchdnn"] = write_batches(
-            batch_files(logs[cut], operations, onednn_version),
-            Path(benchdnn),
-            guard_of([*first, *second], force),
-        )
+            result = _diff_captures(captures_a, captures_b, fail_above)
     cut_rows(result["rows"], result["notes"], limit)
     return result
+
+
+def _open_side(side: Side, stack: ExitStack) -> list[RunFile]:
+    """Returns the runs of a side. Those that it opens itself last as long as `stack`."""
+    members = side if isinstance(side, Sequence) and not isinstance(side, str) else [side]
+    if not members:
+        raise OpblameError("a side of the comparison is empty", "give one run or log, or more, for each")
+    runs = []
+    for member in members:
+        if isinstance(member, Run):
+            runs.append(member)
+        else:
+            runs += [stack.enter_context(Run(path)) for path in run_paths(member)]
+    return [file_of(run) for run in runs]
+
+
+def _logs_and_captures(files: Sequence[RunFile]) -> tuple[list[Log], list[CaptureFile]]:
+    """Sorts runs by their kind, and scales each capture to one inference. A run without times raises."""
+    logs = []
+    captures = []
+    for file in files:
+        contents = file.contents
+        if isinstance(contents, Log) and contents.lines.get("exec"):
+            logs.append(contents)
+        elif isinstance(contents, CaptureFile) and contents.about.total_ms:
+            captures.append(_scaled_to_one_inference(contents, file.path))
+        elif isinstance(contents, CaptureFile) and contents.plan:  # Its memory can still be compared.
+            captures.append(contents)
+        else:
+            raise OpblameError(f"{file.path} has no times to compare", "`opblame top` on it says why")
+    return logs, captures
+
+
+def _scaled_to_one_inference(capture: CaptureFile, path: Path) -> CaptureFile:
+    if scaled := capture.per_inference():
+        return scaled
+    raise OpblameError(
+        f"{path} has samples of an unknown number of inferences, so its times cannot be compared",
+        "use `opblame compare`, or logs with PERF-REPORT times",
+    )
+
+
+def _diff_captures(a: list[CaptureFile], b: list[CaptureFile], fail_above: float | None) -> Diff:
+    """Compares times and the peak of memory. Without times and without a gate, the peak alone will do."""
+    peak = peak_change(a[0], b[0])
+    untimed = [capture for capture in (*a, *b) if not capture.about.total_ms]
+    if not untimed:
+        sides = pair_launches(a, b)
+    elif peak and fail_above is None:
+        sides = Sides([], [], alarms([*a, *b]))
+    else:
+        raise OpblameError(f"{untimed[0].path} has no times to compare", "import a profile along with it")
+    result = tabulate(sides, [capture.about for capture in a], [capture.about for capture in b], fail_above)
+    result["peak"] = peak
+    return result
+
+
+def _slower_or_added_operations(sides: Sides) -> list[Operation]:
+    """Returns such operations of side B, with the one that takes longest first."""
+    operations: list[Operation] = []
+    for pair in sides.pairs:
+        if isinstance(pair, OperationPair) and pair.verdict in ("slower", "added"):
+            _, operations_b = pair.operations
+            operations += operations_b
+    return sorted(operations, key=lambda operation: -operation.ms)

@@ -1,22 +1,16 @@
-"""The public function."""
+"""Defines `opblame.import_files`."""
 
-import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from opblame.api.destination import CAPTURE
-from opblame.api.import_capture import import_guard, write_capture
 from opblame.api.run import Run
+from opblame.api.run_file import as_paths
+from opblame.experiment.destination import CAPTURE
+from opblame.experiment.import_capture import import_guard, write_capture
 from opblame.io.files import STDIN, StrPath
 from opblame.io.folders import scratch_folder
 from opblame.io.limits import within_limits
-from opblame.model.errors import OpblameError
 from opblame.tools.sorting import sort_files
-
-
-def _default_name(first: Path) -> str:
-    name = first.absolute().name.removesuffix(".gz").removesuffix(".zst")
-    return "log" if first == STDIN else name if first.is_dir() else Path(name).stem
 
 
 def import_files(
@@ -26,12 +20,22 @@ def import_files(
     force: bool = False,
     progress: Callable[[str], None] | None = None,
 ) -> Run:
-    """Joins the files, known by their content, in `output`: by default `<the first one's name>.opb` here."""
-    paths = [Path(each) for each in ([files] if isinstance(files, str | os.PathLike) else files)]
-    if not paths:
-        raise OpblameError("no file is given", "name one or more")
-    with scratch_folder() as folder, within_limits(paths[0] if len(paths) == 1 else "one of the files"):
-        found = sort_files(paths, folder)
-        target = import_guard(found, force).check(Path(output or f"{_default_name(paths[0])}.opb"), CAPTURE)
-        write_capture(found, target, progress or (lambda step: None))
+    """Makes one capture of other tools' files, each of which is known by its content.
+
+    `output` is by default `<the first file's name>.opb` in this folder.
+    """
+    paths = as_paths(files)
+    name_in_errors = paths[0] if len(paths) == 1 else "one of the files"
+    with scratch_folder() as folder, within_limits(name_in_errors):
+        sorted_files = sort_files(paths, folder)
+        output_path = Path(output or f"{_default_stem(paths[0])}.opb")
+        target = import_guard(sorted_files, force).check(output_path, CAPTURE)
+        write_capture(sorted_files, target, progress or (lambda step: None))
     return Run(target)
+
+
+def _default_stem(first: Path) -> str:
+    if first == STDIN:
+        return "log"
+    name = first.absolute().name.removesuffix(".gz").removesuffix(".zst")
+    return name if first.is_dir() else Path(name).stem

@@ -1,4 +1,4 @@
-"""A drawn graph, for a file or a notebook."""
+"""Defines `opblame.Picture`: a drawn graph, for a file or a notebook."""
 
 import os
 from dataclasses import replace
@@ -11,6 +11,7 @@ from opblame.model.errors import OpblameError
 from opblame.views.dot import dot
 from opblame.views.svg import svg
 
+# Each pattern matches the start of a picture that opblame wrote, which another one may replace.
 _SVG = OutputKind(
     "picture", starts_like(rb"<svg [^>]*>\s*<g [^>]*>\s*<title>model</title>.{,3000}>stage \w+")
 )
@@ -18,9 +19,13 @@ _DOT = OutputKind("picture", starts_like(rb"digraph model \{\n  labelloc=t label
 
 
 def picture_kind(path: Path) -> OutputKind:
-    if (suffix := path.suffix.lower()) not in (".svg", ".dot", ".gv"):
-        raise OpblameError(f"cannot tell the format of {path} from its name", "end it in .svg or .dot")
-    return _SVG if suffix == ".svg" else _DOT
+    """Returns the format that the end of a file's name asks for."""
+    suffix = path.suffix.lower()
+    if suffix == ".svg":
+        return _SVG
+    if suffix in (".dot", ".gv"):
+        return _DOT
+    raise OpblameError(f"cannot tell the format of {path} from its name", "end it in .svg or .dot")
 
 
 class Picture:
@@ -29,7 +34,7 @@ class Picture:
     def __init__(self, data: Drawing, guard: Guard) -> None:
         self._guard = guard
         self.data = data
-        """The object that `graph --json` prints."""
+        """This is the object that `graph --json` prints."""
 
     def __repr__(self) -> str:
         return f"<opblame.Picture of {self.data['model']}, stage {self.data['stage']}>"
@@ -38,13 +43,15 @@ class Picture:
         return self.svg()
 
     def dot(self) -> str:
+        """Returns the graph in Graphviz's language."""
         return dot(self.data)
 
     def svg(self) -> str:
+        """Lays the graph out, and returns it as SVG."""
         return svg(self.dot())
 
     def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
-        """As SVG or dot, by the end of the name."""
+        """Writes the picture as SVG or as dot, according to the end of the name."""
         kind = picture_kind(Path(path))
         target = replace(self._guard, force=force).check(Path(path), kind)
         write_whole(target, self.svg() if kind is _SVG else self.dot())

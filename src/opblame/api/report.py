@@ -1,4 +1,4 @@
-"""One offline page of a run, or of two."""
+"""Defines `opblame.report` and `opblame.Report`: one offline page of a run, or of two."""
 
 import html
 from collections.abc import Callable
@@ -8,9 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from opblame.analysis.results.base import new_result
+from opblame.analysis.results.changes import Comparison
 from opblame.analysis.results.exports import Reported
 from opblame.api.diff import diff
-from opblame.api.run import Run, contents, guard_of
+from opblame.api.run import Run, file_of
+from opblame.api.run_file import guard_of
 from opblame.io.files import StrPath, write_whole
 from opblame.io.outputs import Guard
 from opblame.model.errors import OpblameError
@@ -23,73 +25,91 @@ from opblame.views.page.html_file import PAGE, Document
 from opblame.views.page.run import run_part
 
 _PASS_LINES = 480_000
-"""They take about 4 MB and 4 s."""
+"""A page holds at most this many lines of passes. They take about 4 MB and 4 s."""
 
 
 class Report:
     """Comes from `opblame.report`. A notebook shows it as it is."""
 
     def __init__(self, text: str, data: Reported, guard: Guard) -> None:
-        self._text, self._guard = text, guard
+        self._text = text
+        self._guard = guard
         self.data = data
-        """The object that `report --json` prints."""
+        """This is the object that `report --json` prints."""
 
     def __repr__(self) -> str:
         return f"<opblame.Report of {self.data['title']}>"
 
     def _repr_html_(self) -> str:
-        """In a frame, which keeps the page's style and keys apart from the notebook's."""
+        """Puts the page in a frame, which keeps its style and its keys apart from the notebook's."""
         style = "width: 100%; height: 720px; border: 1px solid #8884; border-radius: 6px"
-        frame = f'title="opblame" sandbox="allow-scripts" style="{style}"'
-        return f'<iframe {frame} srcdoc="{html.escape(self._text)}"></iframe>'
+        attributes = f'title="opblame" sandbox="allow-scripts" style="{style}"'
+        return f'<iframe {attributes} srcdoc="{html.escape(self._text)}"></iframe>'
 
     def html(self) -> str:
+        """Returns the text of the page."""
         return self._text
 
     def save(self, path: StrPath, *, force: bool = False) -> None:
-        write_whole(replace(self._guard, force=force).check(Path(path), PAGE), self._text)
-
-
-def _views(runs: list[dict[str, Any]]) -> list[str]:
-    present = {
-        "changes": len(runs) > 1,
-        "overview": True,
-        "graph": any(run["graphs"] for run in runs),
-        "lineage": any(stage["part"] is not None for run in runs for stage in run["stages"]),
-        "memory": any(run["memory"] is not None for run in runs),
-    }
-    return [view for view, is_there in present.items() if is_there]
+        """Writes the page. With `force`, it replaces a file that is no page of opblame's."""
+        target = replace(self._guard, force=force).check(Path(path), PAGE)
+        write_whole(target, self._text)
 
 
 def report(
     run: Run | StrPath, run_b: Run | StrPath | None = None, *, progress: Callable[[str], None] | None = None
 ) -> Report:
-    """The page of one run; of two, with what `diff` finds; or of a comparison that `compare` kept."""
-    given = [run] if run_b is None else [run, run_b]
-    paths = [each.path if isinstance(each, Run) else Path(each) for each in given]
-    kept = None
-    if is_comparison(paths[0]):
+    """Makes the page of one run; of two, with what `diff` finds; or of a comparison that `compare` kept."""
+    progress = progress or (lambda step: None)
+    sources = [run] if run_b is None else [run, run_b]
+    first_path = run.path if isinstance(run, Run) else Path(run)
+    comparison = None
+    if is_comparison(first_path):
         if run_b is not None:
-            raise OpblameError(f"{paths[0]} is a comparison, which has both sides", "leave the second out")
-        kept, given = read_result(paths[0]), [f"{paths[0]}:{side}" for side in SIDES]
+            raise OpblameError(f"{first_path} is a comparison, which has both sides", "leave the second out")
+        comparison = read_result(first_path)
+        sources = [f"{first_path}:{side}" for side in SIDES]
+
     with ExitStack() as stack, collector_paused(), Document() as document:
-        runs = [each if isinstance(each, Run) else stack.enter_context(Run(each)) for each in given]
-        sides, changes = list(map(contents, runs)), None
-        if len(runs) > 1:
-            result = kept or diff(runs[0], runs[1])
-            page = comparison_page(kept) if kept else diff_page(result)
-            changes = changes_part(page, result["rows"], result["pooled"], sides)
-        say = progress or (lambda step: None)
-        parts = [run_part(document, side, _PASS_LINES // len(sides), say) for side in sides]
-        title = " against ".join(part["title"] for part in parts)
-        document.add({"runs": parts, "changes": changes})
+        runs = [source if isinstance(source, Run) else stack.enter_context(Run(source)) for source in sources]
+        files = [file_of(opened) for opened in runs]
+        changes = _changes_between(runs, comparison) if len(runs) > 1 else None
+        run_parts = [run_part(document, file.contents, _PASS_LINES // len(files), progress) for file in files]
+        title = " against ".join(part["title"] for part in run_parts)
+        document.add({"runs": run_parts, "changes": changes})
         text = document.text(f"{title} - opblame")
-    notes = [note for part in (*parts, changes) if part for note in part["left_out"]]
-    notes += changes["alarms"] if changes else parts[0]["alarms"]
     data: Reported = {
-        **new_result(notes),
+        **new_result(_notes(run_parts, changes)),
         "title": title,
-        "views": _views(parts),
+        "views": _views_with_content(run_parts),
         "bytes": len(text.encode()),
     }
-    return Report(text, data, guard_of(runs))
+    return Report(text, data, guard_of(files))
+
+
+def _changes_between(runs: list[Run], comparison: Comparison | None) -> dict[str, Any]:
+    """Returns the page's part on what changed: from the kept comparison, or else from `diff`."""
+    sides = [file_of(run).contents for run in runs]
+    if comparison:
+        return changes_part(comparison_page(comparison), comparison["rows"], comparison["pooled"], sides)
+    result = diff(runs[0], runs[1])
+    return changes_part(diff_page(result), result["rows"], result["pooled"], sides)
+
+
+def _notes(run_parts: list[dict[str, Any]], changes: dict[str, Any] | None) -> list[str]:
+    """Returns what the page leaves out, and then its alarms."""
+    left_out = [note for part in run_parts for note in part["left_out"]]
+    if changes:
+        return [*left_out, *changes["left_out"], *changes["alarms"]]
+    return [*left_out, *run_parts[0]["alarms"]]
+
+
+def _views_with_content(run_parts: list[dict[str, Any]]) -> list[str]:
+    has_content = {
+        "changes": len(run_parts) > 1,
+        "overview": True,
+        "graph": any(run["graphs"] for run in run_parts),
+        "lineage": any(stage["part"] is not None for run in run_parts for stage in run["stages"]),
+        "memory": any(run["memory"] is not None for run in run_parts),
+    }
+    return [view for view in has_content if has_content[view]]

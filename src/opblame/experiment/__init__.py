@@ -1,1 +1,1 @@
-"""Everything that runs a model: a recording, rounds of a comparison, and pieces of a model."""
+"""Runs models: for a recording, a comparison, a check, a load test or a reproducer. It also runs imports."""

@@ -1,4 +1,4 @@
-"""The last step of every capture that has times, recorded or imported."""
+"""Takes the last step of every capture that has times, recorded or imported."""
 
 from opblame.analysis.time.efficiency import efficiency
 from opblame.build.builder import CaptureBuilder

@@ -15,6 +15,9 @@ _MAX_SIZE_RATIO = 10
 """Outputs that vary from run to run still agree in their size, within this factor."""
 _TINY = 1e-30
 """It gives outputs that are empty or all zeros a size above 0."""
+_TEXT_KINDS = "SU"
+_OBJECT_KIND = "O"
+"""These are values of numpy's `dtype.kind`."""
 
 
 def _same(a: Array, b: Array) -> bool:
@@ -24,7 +27,7 @@ def _same(a: Array, b: Array) -> bool:
         return False
     if a.tobytes() == b.tobytes():
         return True
-    if a.dtype.kind in "SU":
+    if a.dtype.kind in _TEXT_KINDS:
         return False
     return np.allclose(a.astype(complex), b.astype(complex), _RTOL, _ATOL, equal_nan=True)
 
@@ -35,9 +38,11 @@ def _all_same(a: list[Array], b: list[Array]) -> bool:
 
 def _size(arrays: list[Array]) -> float:
     """Returns the root of the mean square of the numbers in them."""
-    numbers = [np.abs(array.astype(complex)).ravel() for array in arrays if array.dtype.kind not in "SUO"]
+    numeric = [array for array in arrays if array.dtype.kind not in _TEXT_KINDS + _OBJECT_KIND]
+    numbers = [np.abs(array.astype(complex)).ravel() for array in numeric]
+    magnitudes = np.concatenate([np.array([_TINY]), *numbers])
     with np.errstate(all="ignore"):
-        return float(np.sqrt(np.mean(np.square(np.concatenate([np.array([_TINY]), *numbers])))))
+        return float(np.sqrt(np.mean(np.square(magnitudes))))
 
 
 def output_notes(expected: list[Array], profiled: list[Array], plain: Runner) -> list[str]:
@@ -48,9 +53,12 @@ def output_notes(expected: list[Array], profiled: list[Array], plain: Runner) ->
     again = next(further)
     sizes = [_size(expected), _size(again)]
     varies = not _all_same(expected, again) and not _all_same(profiled, again)
-    if not varies and (other := next((each for each in further if not _all_same(again, each)), None)):
-        varies = True
-        sizes.append(_size(other))
+    if not varies:
+        for later in further:
+            if not _all_same(again, later):
+                varies = True
+                sizes.append(_size(later))
+                break
     if varies and min(sizes) / _MAX_SIZE_RATIO < _size(profiled) < max(sizes) * _MAX_SIZE_RATIO:
         return [
             "the outputs vary between plain runs too, so those of the profiled run are checked only by size"

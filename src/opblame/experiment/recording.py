@@ -37,12 +37,14 @@ class Recorded(NamedTuple):
     """What a recording leaves beside its capture."""
 
     runner: Runner
-    """The plain runner, which can still be used."""
+    """This is the plain runner, which can still be used."""
     timing_notes: list[str]
-    """Those of the capture's notes that are only about how well the times and the samples are known."""
+    """These of the capture's notes are only about how well the times and the samples are known."""
 
 
 class _Measured(NamedTuple):
+    """The inferences of one recording."""
+
     plain_ms: list[float]
     profiled: list[Inference]
 
@@ -61,9 +63,10 @@ class _Recorder:
         self._latency_ms = math.inf
 
     def runs_that_last(self, total_ms: float) -> int:
+        """Returns how many inferences take about that long, within the limits of a recording."""
         self._probe_latency()
-        most = min(_MAX_RUNS, _MAX_SPANS // max(1, self._session.expected_launches()))
-        return max(_MIN_RUNS, min(most, math.ceil(total_ms / self._latency_ms)))
+        max_runs = min(_MAX_RUNS, _MAX_SPANS // max(1, self._session.expected_launches()))
+        return max(_MIN_RUNS, min(max_runs, math.ceil(total_ms / self._latency_ms)))
 
     def in_turns(self, runs: int) -> _Measured:
         """Alternates the runners, so that both meet the same machine and differ only by the profiler."""
@@ -90,7 +93,8 @@ class _Recorder:
 
     def plain_around_profile(self, runs: int) -> _Measured:
         """Times half before and half after, so that the machine's drift is not taken for profiler cost."""
-        before, after = runs - runs // 2, max(1, runs // 2)
+        before = runs - runs // 2
+        after = max(1, runs // 2)
         plain_ms = self.plain.run(before, warm_up=_usual_warm_up(before))
         expected = self.plain.outputs()
 
@@ -137,10 +141,12 @@ def _samples(session: Session, sampler: Sampler | None, profiled: Sequence[Infer
 
 def _add_times(session: Session, measured: _Measured, sampling: Sampling) -> list[str]:
     """Takes the profiler's cost out of the launches, and finishes the capture. Returns notes."""
-    builder, about, sampler = session.builder, session.builder.about, sampling.sampler
+    builder = session.builder
+    about = builder.about
+    sampler = sampling.sampler
     plain_ms, profiled = measured
-    counts = undisturbed([inference.ms for inference in profiled])
-    kept = list(compress(profiled, counts))
+    is_undisturbed = undisturbed([inference.ms for inference in profiled])
+    kept = list(compress(profiled, is_undisturbed))
     about.latency_ms = median(plain_ms)
     about.total_ms = fmean(inference.ms for inference in kept)
     about.sampler = f"{sampler.name} at {sampler.rate} Hz" if sampler else None
@@ -158,7 +164,7 @@ def _add_times(session: Session, measured: _Measured, sampling: Sampling) -> lis
         total_ms=about.total_ms,
         totals=times,
         inferences=profiled,
-        disturbed={index for index, does_count in enumerate(counts) if not does_count},
+        disturbed={index for index, is_kept in enumerate(is_undisturbed) if not is_kept},
         plain_inferences=[Inference(ms, []) for ms in plain_ms],
         samples=samples,
         timeline=session.timeline,
@@ -180,7 +186,7 @@ def record_session(
     runs = runs or recorder.runs_that_last(profiled_ms)
     progress(f"timing and profiling {runs} inferences")
     measured = recorder.in_turns(runs) if session.takes_turns else recorder.plain_around_profile(runs)
-    progress("tracing time to lines")
+    progress("attributing time to lines")
     notes = _add_times(session, measured, sampling)
     session.builder.about.notes += notes
     return Recorded(recorder.plain, notes)

@@ -1,4 +1,4 @@
-"""What a recording says about how well its times and its samples are known."""
+"""Words what a recording says about how well its times and its samples are known."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -10,6 +10,7 @@ from opblame.runtime.sampler import HOW_TO_SAMPLE, Sampler
 _NOTABLE_GAP = 0.10
 """The profiler's cost, or a gap between plain and profiled inferences, is noted from this share on."""
 _NOTABLE_ASTRAY_SHARE = 0.01
+"""Samples in a kernel that was not running are noted beyond this share of all."""
 
 
 class Sampling(NamedTuple):
@@ -17,7 +18,7 @@ class Sampling(NamedTuple):
 
     sampler: Sampler | None
     obstacles: list[str]
-    """Why there is no better one."""
+    """These say why there is no better one."""
 
 
 def _no_samples_note(sampling: Sampling) -> str:
@@ -31,7 +32,7 @@ def _no_samples_note(sampling: Sampling) -> str:
 
 
 def sampling_notes(sampling: Sampling, samples: Sequence[Sample], astray: int) -> list[str]:
-    """`astray` of the samples lay in a kernel that, by the clock, was not running."""
+    """Returns notes on the samples, `astray` of which lay in a kernel that by the clock was not running."""
     sampler, obstacles = sampling
     if sampler is None or (sampler.failure and not samples):
         return [_no_samples_note(sampling)]
@@ -41,7 +42,7 @@ def sampling_notes(sampling: Sampling, samples: Sequence[Sample], astray: int) -
     if sampler.failure:
         notes.append(f"{sampler.failure}, so some samples are missing")
     if sampler.lost:
-        notes.append(f"the kernel dropped {sampler.lost} samples")
+        notes.append(f"the operating system dropped {sampler.lost} samples")
     if astray > _NOTABLE_ASTRAY_SHARE * len(samples):
         notes.append(
             f"{astray} of {len(samples)} samples lay in a kernel that was not running, and are unused"
@@ -52,7 +53,7 @@ def sampling_notes(sampling: Sampling, samples: Sequence[Sample], astray: int) -
 
 
 def timing_notes(about: About, times: Sequence[LaunchTime], left_out: int, runs: int) -> list[str]:
-    """`left_out` of the `runs` profiled inferences were disturbed."""
+    """Returns notes on the times. `left_out` of the `runs` profiled inferences were disturbed."""
     notes = []
     if left_out:
         notes.append(f"{left_out} of {runs} profiled inferences were disturbed and are left out")

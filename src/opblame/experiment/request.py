@@ -1,4 +1,4 @@
-"""What every command that runs a model starts with: the checked request, and the opened session."""
+"""Checks what a command was asked to run, and opens a session for it."""
 
 import platform
 from collections.abc import Iterator, Mapping, Sequence
@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import NamedTuple
 
 from opblame.build.builder import CaptureBuilder
 from opblame.formats.model_formats import peek_format, saved_model, sha256
@@ -34,22 +35,21 @@ _FORMAT_NAMES = {
     "savedmodel": "a SavedModel",
     "keras": "a Keras model",
 }
+"""Each name completes "the model is ..."."""
 
 Shapes = Mapping[str, int | Sequence[int]]
+"""Each key names an input or a symbolic dimension."""
 
 
-def check_positive(options: Mapping[str, float | None]) -> None:
-    for name, value in options.items():
-        if value is not None and not value > 0:
-            raise OpblameError(f"{name} is {value}", "give a number above 0, or leave it out")
+class EffectiveSettings(NamedTuple):
+    """All that can make the results of one setup differ from another's, except the number of threads."""
 
-
-def _shapes(shapes: Shapes) -> dict[str, tuple[int, ...]]:
-    found = {name: (sizes,) if isinstance(sizes, int) else tuple(sizes) for name, sizes in shapes.items()}
-    for name, sizes in found.items():
-        if any(size < 0 for size in sizes):
-            raise OpblameError(f"the shape of '{name}' has a size below 0", "give sizes of 0 or more")
-    return found
+    backend: str
+    package_versions: list[str | None]
+    settings: dict[str, list[str]]
+    """The runtime says that it uses these. Each value is split into sorted words."""
+    options: set[tuple[str, str]]
+    """These are the setup's options that the settings do not reflect."""
 
 
 class Request:
@@ -65,69 +65,81 @@ class Request:
         timeout: float | None = None,
         progress: Progress | None = None,
     ) -> None:
-        self.model, self._timeout = Path(model), timeout
+        self.model = Path(model)
         self.progress: Progress = progress or (lambda step: None)
-        self.setup = Setup.parse(on or readers_of(peek_format(self.model))[0])
+        self.setup = Setup.parse(on or _default_backend(peek_format(self.model)))
         self._backend = backend_for(self.setup)
-        self.inputs = InputRequest(_shapes(shapes or {}), Path(inputs) if inputs else None, seed)
+        self._timeout = timeout
+        self.inputs = InputRequest(
+            shapes=_checked_shapes(shapes or {}), file=Path(inputs) if inputs else None, seed=seed
+        )
         check_positive({"--timeout": timeout})
         if seed < 0:
             raise OpblameError(f"--seed is {seed}", "give 0 or more")
         self.about = About(
-            (saved_model(self.model.absolute()) or self.model).name,
-            sha256(self.model),
-            self._backend.name,
-            self.setup.shareable(),
-            datetime.now(UTC).isoformat(timespec="seconds"),
-            describe_machine(),
-            {"opblame": VERSION, "python": platform.python_version(), **self._backend.versions()},
+            model=(saved_model(self.model.absolute()) or self.model).name,
+            model_sha256=sha256(self.model),
+            backend=self._backend.name,
+            setup=self.setup.shareable(),
+            created=datetime.now(UTC).isoformat(timespec="seconds"),
+            machine=describe_machine(),
+            versions={"opblame": VERSION, "python": platform.python_version(), **self._backend.versions()},
             inputs_from=self.inputs.describe(),
         )
 
     def guard(self, force: bool) -> Guard:
-        """For the outputs of a command that runs this."""
-        inputs = [self.inputs.file] if self.inputs.file else []
-        return guard_with_models([*inputs, *self.setup.files], [self.model], force)
+        """Returns the guard for the outputs of a command that runs this request."""
+        input_files = [self.inputs.file] if self.inputs.file else []
+        return guard_with_models([*input_files, *self.setup.files], [self.model], force)
 
-    def on_file(self, model: Path, inputs: Path | Mapping[str, Array], on: str | None = None) -> "Request":
-        """The same for a piece of the model, with all of its inputs."""
+    def for_piece(self, model: Path, inputs: Path | Mapping[str, Array], on: str | None = None) -> "Request":
+        """Returns a request for a piece of the model, by default on this setup. `inputs` has all of its."""
         request = Request(model, on or str(self.setup), timeout=self._timeout, progress=self.progress)
-        request.inputs = (
-            InputRequest(file=inputs) if isinstance(inputs, Path) else InputRequest(shared=inputs)
-        )
+        if isinstance(inputs, Path):
+            request.inputs = InputRequest(file=inputs)
+        else:
+            request.inputs = InputRequest(shared=inputs)
         return request
 
-    def reference(self) -> str:
-        """The setup that computes the model most plainly. It has this one's function and custom ops."""
-        kind = peek_format(self.model)
-        if kind not in REFERENCES:
-            return str(self.setup)
-        plain = Setup.parse(REFERENCES[kind])
-        needed = ["function"]
-        if self.setup.backend == readers_of(kind)[0]:
-            needed.append("library")
-        own = [(key, value) for key, value in self.setup.options if key in needed]
-        return str(replace(plain, options=(*plain.options, *own)))
+    def share_inputs(self, inputs: Mapping[str, Array]) -> None:
+        """Makes this request run on another session's inputs."""
+        self.inputs = replace(self.inputs, shared=inputs)
 
-    def effective_settings(self) -> tuple[object, ...]:
-        """After a run: all that can make its results differ from another setup's, but for the threads."""
-        about, stated = self.about, ("threads", "function", *self._backend.stated_options)
-        options = {(key, value) for key, value in self.setup.options if key not in stated}
-        settings = {key: sorted(value.split()) for key, value in about.settings.items()}
-        return about.backend, [about.versions.get(name) for name in self._backend.packages], settings, options
+    def has_reference(self) -> bool:
+        """Says whether the model's format has a setup that `check` compares with by default."""
+        return peek_format(self.model) in REFERENCES
+
+    def reference_setup(self) -> str:
+        """Returns the setup that computes the model most plainly, with this one's function and custom ops.
+
+        For a format that has no reference, it returns this setup.
+        """
+        model_format = peek_format(self.model)
+        if model_format not in REFERENCES:
+            return str(self.setup)
+        reference = Setup.parse(REFERENCES[model_format])
+        inherited_keys = ["function"]
+        if self.setup.backend == _default_backend(model_format):
+            inherited_keys.append("library")
+        inherited = [(key, value) for key, value in self.setup.options if key in inherited_keys]
+        return str(replace(reference, options=(*reference.options, *inherited)))
+
+    def effective_settings(self) -> EffectiveSettings:
+        """Returns how the model really ran. That is known only after a run."""
+        about = self.about
+        reflected_keys = ("threads", "function", *self._backend.stated_options)
+        return EffectiveSettings(
+            backend=about.backend,
+            package_versions=[about.versions.get(name) for name in self._backend.packages],
+            settings={key: sorted(value.split()) for key, value in about.settings.items()},
+            options={(key, value) for key, value in self.setup.options if key not in reflected_keys},
+        )
 
     def requirements(self) -> list[str]:
-        """After a run: what pip would install to repeat it."""
+        """Returns what pip would install to repeat a run. The versions are known only after one."""
         packages = self._backend.packages
-        return self._backend.requirements(self.about.versions[packages[0]] if packages else "")
-
-    def _check_format(self) -> None:
-        found = peek_format(self.model)
-        if found not in self._backend.formats:
-            raise OpblameError(
-                f"{self.model} is {_FORMAT_NAMES[found]}, which {self._backend.title} does not read",
-                f"use --on {readers_of(found)[0]}",
-            )
+        version = self.about.versions[packages[0]] if packages else ""
+        return self._backend.requirements(version)
 
     @contextmanager
     def compiled(
@@ -144,5 +156,39 @@ class Request:
                 yield session
 
     def compiled_for_results(self) -> AbstractContextManager[Session]:
-        """Is `compiled` for plain runs, of which no capture is made."""
+        """Compiles the model for plain runs, of which no capture is made."""
         return self.compiled(CaptureBuilder(Discard(self.about)), profiled=False)
+
+    def _check_format(self) -> None:
+        model_format = peek_format(self.model)
+        if model_format not in self._backend.formats:
+            raise OpblameError(
+                f"{self.model} is {_FORMAT_NAMES[model_format]}, which {self._backend.title} does not read",
+                f"use --on {_default_backend(model_format)}",
+            )
+
+
+def check_positive(options: Mapping[str, float | None]) -> None:
+    """Raises unless each value is None or above 0. The keys are the options' names on the command line."""
+    for name, value in options.items():
+        if value is not None and not value > 0:  # Written so, it refuses NaN too.
+            raise OpblameError(f"{name} is {value}", "give a number above 0, or leave it out")
+
+
+def prefixed_progress(progress: Progress, prefix: str) -> Progress:
+    """Returns a function that reports each step as `PREFIX: STEP`."""
+    return lambda step: progress(f"{prefix}: {step}")
+
+
+def _default_backend(model_format: str) -> str:
+    return readers_of(model_format)[0]
+
+
+def _checked_shapes(shapes: Shapes) -> dict[str, tuple[int, ...]]:
+    checked = {}
+    for name, sizes in shapes.items():
+        shape = (sizes,) if isinstance(sizes, int) else tuple(sizes)
+        if any(size < 0 for size in shape):
+            raise OpblameError(f"the shape of '{name}' has a size below 0", "give sizes of 0 or more")
+        checked[name] = shape
+    return checked

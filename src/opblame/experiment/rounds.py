@@ -1,4 +1,4 @@
-"""Rounds in which fresh processes of any number of sides take turns. See docs/compare.md for the reasons."""
+"""Runs rounds in which fresh processes of any number of sides take turns. docs/compare.md says why."""
 
 import math
 import random
@@ -30,11 +30,11 @@ _TURNS_SHARE = 0.25
 
 
 class Limit(NamedTuple):
-    """When the rounds end. With neither, they do after `DEFAULT_ROUNDS`."""
+    """Says when the rounds end. With neither field, they do after `DEFAULT_ROUNDS`."""
 
     rounds: int | None = None
     deadline: float | None = None
-    """On `time.monotonic`."""
+    """It is on `time.monotonic`."""
 
 
 class _Round:
@@ -47,10 +47,11 @@ class _Round:
         self._latency_ms = max(side.capture.about.latency_ms or _MIN_LATENCY_MS for side in sides)
 
     def run(self) -> dict[Side, Turns]:
+        """Returns what the round measured of each side."""
         with ExitStack() as stack:
             profiled: dict[Side, ProfiledRunner] = {}
             for side in self._sides:
-                with self._blamed(side):
+                with self._named_in_errors(side):
                     profiled[side] = stack.enter_context(closing(side.session.start_profiled(fresh=True)))
             turn_ms = max(runner.turn_ms for runner in profiled.values())
             seconds = max(runner.round_seconds for runner in profiled.values())
@@ -59,7 +60,7 @@ class _Round:
             profiles: dict[Side, list[Inference]] = {}
             plain: dict[Side, Runner] = {}
             for side, runner in profiled.items():
-                with self._blamed(side):
+                with self._named_in_errors(side):
                     profiles[side] = runner.profile()
                     plain[side] = stack.enter_context(closing(runner.without_profiler()))
             plain_ms = self._take_turns(plain, _PLAIN_TURNS, USUAL_TURN_MS, USUAL_ROUND_SECONDS)
@@ -72,7 +73,7 @@ class _Round:
         times: dict[Side, list[float]] = {side: [] for side in runners}
 
         def take_turn(side: Side, count: int, warm_up: int = 0) -> None:
-            with self._blamed(side):
+            with self._named_in_errors(side):
                 times[side] += runners[side].run(count, warm_up=warm_up)
                 runners[side].pause()
 
@@ -95,11 +96,11 @@ class _Round:
     def _runs_in_a_turn(self, turn_ms: float) -> int:
         """A short inference is repeated within its turn, or it would only ever run on another's caches."""
         spans = max(len(side.capture.launches) + 1 for side in self._sides)
-        most = min(_MAX_RUNS_IN_A_TURN, _MAX_SPANS_IN_A_TURN // spans)
-        return max(1, min(math.ceil(turn_ms / self._latency_ms), most))
+        max_runs = min(_MAX_RUNS_IN_A_TURN, _MAX_SPANS_IN_A_TURN // spans)
+        return max(1, min(math.ceil(turn_ms / self._latency_ms), max_runs))
 
-    def _blamed(self, side: Side) -> AbstractContextManager[None]:
-        return side.blamed(f"failed in round {self._number}")
+    def _named_in_errors(self, side: Side) -> AbstractContextManager[None]:
+        return side.named_in_errors(f"failed in round {self._number}")
 
 
 def run_rounds(sides: Sequence[Side], limit: Limit, progress: Progress) -> Iterator[tuple[Turns, ...]]:
@@ -110,16 +111,17 @@ def run_rounds(sides: Sequence[Side], limit: Limit, progress: Progress) -> Itera
     start = time.monotonic()
     deadline = limit.deadline or math.inf
     is_open_ended = limit.deadline is not None and limit.rounds is None
-    most = _MAX_ROUNDS if is_open_ended else limit.rounds or DEFAULT_ROUNDS
-    seconds = _TURNS_SHARE * (deadline - start) / (limit.rounds or DEFAULT_ROUNDS)
-    for done in range(most):
+    planned_rounds = limit.rounds or DEFAULT_ROUNDS
+    max_rounds = _MAX_ROUNDS if is_open_ended else planned_rounds
+    seconds = _TURNS_SHARE * (deadline - start) / planned_rounds
+    for done in range(max_rounds):
         now = time.monotonic()
         seconds_per_round = (now - start) / max(done, 1)
         if done >= MIN_ROUNDS and now + seconds_per_round > deadline:
             return
-        step = f"round {done + 1}" if is_open_ended else f"round {done + 1} of {most}"
+        step = f"round {done + 1}" if is_open_ended else f"round {done + 1} of {max_rounds}"
         if done:
-            seconds_left = min(seconds_per_round * (most - done), deadline - now)
+            seconds_left = min(seconds_per_round * (max_rounds - done), deadline - now)
             step += f", about {max(seconds_left, 1):.0f} s to go"
         progress(step)
         turns = _Round(sides, done + 1, seconds).run()

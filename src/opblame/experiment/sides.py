@@ -1,8 +1,8 @@
-"""The sides of an experiment: each is one model on one setup, compiled and recorded."""
+"""Compiles and records the sides of an experiment. Each side is one model on one setup."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
-from dataclasses import replace
+from dataclasses import dataclass
 from pathlib import Path
 from string import ascii_uppercase
 
@@ -16,6 +16,7 @@ from opblame.experiment.recording_notes import Sampling
 from opblame.experiment.request import Request
 from opblame.experiment.variation import varying_outputs
 from opblame.formats.model_parts import weight_files
+from opblame.io.folders import scratch_folder
 from opblame.model.compilation import SOURCE
 from opblame.model.errors import OpblameError
 from opblame.model.graph import Graph
@@ -24,108 +25,157 @@ from opblame.runtime.runner import Runner
 from opblame.runtime.sampler import choose_sampler
 from opblame.store.reader import CaptureFile
 from opblame.store.writer import CaptureWriter
+from opblame.tools.base.session import Session
 
 SAMPLED_MS = 1200.0
-"""A side's recording lasts this long, if its machine code is wanted."""
+"""A side's recording lasts this long if its machine code is wanted."""
 _UNSAMPLED_MS = 200.0
+"""Any other side's recording lasts this long."""
 
 
+@dataclass(eq=False, kw_only=True)
 class Side:
-    """One model on one setup, compiled. Its processes and its files last as long as `stack`."""
+    """One model on one setup, compiled and recorded once. The times of that recording decide no verdict."""
 
+    label: str
+    """It is `A`, `B` and so on, or empty for a side that stands alone."""
+    request: Request
+    session: Session
+    path: Path
+    """This is the capture's file."""
     capture: CaptureFile
     outputs: dict[str, Array]
     is_repeatable: bool
-    """Whether another inference gives the same outputs. `record` sets these three."""
+    """This says whether another inference gives the same outputs."""
+    notes: list[str]
+    """These say how the model ran. Notes on the quality of the recording's times are left out."""
 
-    def __init__(self, label: str, request: Request, folder: Path, stack: ExitStack, passes: bool) -> None:
-        self.label = label
-        """`A`, `B` and so on; empty for a side that stands alone."""
-        self.request = request
-        self.path = folder / f"{label or 'run'}.opb"
-        self.notes: list[str] = []
-        """After `record`: what its backend says of how the model ran."""
-        self._stack = stack
-        self._writer = stack.enter_context(CaptureWriter(self.path, request.about))
-        with self.blamed("does not load"):
-            self.session = stack.enter_context(request.compiled(CaptureBuilder(self._writer), passes=passes))
-
-    def blamed(self, what: str) -> AbstractContextManager[None]:
-        """Makes an error in the block say that this side did `what`."""
-        about = self.request.about
-        return blamed(self.label and f"side {self.label}", f"{about.model} on {about.setup}", what)
-
-    def record(self, sampled_ms: float = 0.0, *, runs: int | None = None) -> None:
-        """Learns its launches and outputs, and with samples its code. These times decide no verdict."""
-        with self.blamed("failed in its first run"):
-            sampling = Sampling(*choose_sampler("auto" if sampled_ms else "none"))
-            recorded = record_session(self.session, sampling, runs, sampled_ms or _UNSAMPLED_MS)
-            self.notes = [note for note in self.request.about.notes if note not in recorded.timing_notes]
-            self._writer.finish(self.path)
-            self.capture = self._stack.enter_context(closing(CaptureFile.open(self.path)))
-            self.capture.about = self.request.about  # Rounds may add notes.
-            self.outputs = self._named_outputs(recorded.runner)
-            self.is_repeatable = self._repeats(recorded.runner)
-            self.session.close()
-
-    def _repeats(self, runner: Runner) -> bool:
-        if random_ops(self.capture.graph(SOURCE) or Graph()):
-            return not varying_outputs(runner, self.outputs)
-        runner.run(1)
-        return outputs_agree(self.outputs, self._named_outputs(runner))
+    def named_in_errors(self, failure: str) -> AbstractContextManager[None]:
+        """Makes an error in the block begin with this side and with `failure`, such as `does not load`."""
+        return _side_named_in_errors(self.label, self.request, failure)
 
     def tolerance(self, rtol: float | None = None, atol: float | None = None) -> Tolerance:
-        """For its outputs."""
+        """Returns the tolerance for its outputs, which knows those of them that are probabilities."""
         graph = self.capture.graph(SOURCE) or Graph()
-        made = probabilities_in(graph)
-        names = [name for name, tensor in zip(self.outputs, graph.outputs, strict=False) if tensor in made]
-        return Tolerance(rtol, atol, names)
-
-    def _named_outputs(self, runner: Runner) -> dict[str, Array]:
-        arrays, graph = runner.outputs(), self.capture.graph(SOURCE)
-        names = [name for name in dict.fromkeys(graph.outputs) if name[0] != "%"] if graph else []
-        names = names if len(names) == len(arrays) else [f"result{i}" for i in range(len(arrays))]
-        return dict(zip(names, arrays, strict=True))
+        probability_tensors = probabilities_in(graph)
+        named_tensors = zip(self.outputs, graph.outputs, strict=False)
+        return Tolerance(
+            rtol, atol, [name for name, tensor in named_tensors if tensor in probability_tensors]
+        )
 
 
-@contextmanager
-def blamed(label: str, run: str, what: str) -> Iterator[None]:
-    """Makes an error say which side it is of."""
-    try:
-        yield
-    except OpblameError as error:
-        if label:
-            error.message = f"{label} ({run}) {what}: {error.message}"
-        raise
+class _CompiledSide:
+    """A side that is yet to be recorded. Its processes and its files last as long as `stack`."""
+
+    def __init__(self, label: str, request: Request, folder: Path, stack: ExitStack, passes: bool) -> None:
+        self._label = label
+        self._request = request
+        self._stack = stack
+        self._path = folder / f"{label or 'run'}.opb"
+        self._writer = stack.enter_context(CaptureWriter(self._path, request.about))
+        with _side_named_in_errors(label, request, "does not load"):
+            self.session = stack.enter_context(request.compiled(CaptureBuilder(self._writer), passes=passes))
+
+    def record(self, sampled_ms: float = 0.0, runs: int | None = None) -> Side:
+        """Runs the model to learn its launches and its outputs, and with samples its machine code."""
+        about = self._request.about
+        with _side_named_in_errors(self._label, self._request, "failed in its first run"):
+            sampling = Sampling(*choose_sampler("auto" if sampled_ms else "none"))
+            recorded = record_session(self.session, sampling, runs, sampled_ms or _UNSAMPLED_MS)
+            notes = [note for note in about.notes if note not in recorded.timing_notes]
+            self._writer.finish(self._path)
+            capture = self._stack.enter_context(closing(CaptureFile.open(self._path)))
+            capture.about = about  # Rounds may add notes.
+
+            graph = capture.graph(SOURCE) or Graph()
+            outputs = _named_outputs(recorded.runner, graph)
+            is_repeatable = _repeats_outputs(recorded.runner, graph, outputs)
+            self.session.close()
+        return Side(
+            label=self._label,
+            request=self._request,
+            session=self.session,
+            path=self._path,
+            capture=capture,
+            outputs=outputs,
+            is_repeatable=is_repeatable,
+            notes=notes,
+        )
 
 
-def recorded_sides(
-    requests: Sequence[Request], folder: Path, stack: ExitStack, sampled_ms: float = 0.0, passes: bool = False
+def record_alone(request: Request, stack: ExitStack, runs: int | None = None) -> Side:
+    """Returns a side that stands alone, without passes or samples. It lasts as long as `stack`."""
+    folder = stack.enter_context(scratch_folder())
+    return _CompiledSide("", request, folder, stack, passes=False).record(runs=runs)
+
+
+def record_sides(
+    requests: Sequence[Request], stack: ExitStack, sampled_ms: float = 0.0, passes: bool = False
 ) -> list[Side]:
-    """Returns a side for each request, labelled from A on.
+    """Returns a side for each request, labelled from A on. They last as long as `stack`.
 
     All are compiled before any is run, so that one that fails does so early. Each gets the inputs of the
     first, unless it has a file of its own.
     """
-    sides: list[Side] = []
+    folder = stack.enter_context(scratch_folder())
+    compiled: list[_CompiledSide] = []
     for index, request in enumerate(requests):
-        if sides and request.inputs.file == requests[0].inputs.file:
-            request.inputs = replace(request.inputs, shared=sides[0].session.inputs)
-        sides.append(Side(_label(index), request, folder, stack, passes))
-    for side in sides:
-        side.record(sampled_ms)
-    return sides
+        if compiled and request.inputs.file == requests[0].inputs.file:
+            request.share_inputs(compiled[0].session.inputs)
+        compiled.append(_CompiledSide(_label(index), request, folder, stack, passes))
+    return [side.record(sampled_ms) for side in compiled]
+
+
+def compare_side_outputs(a: Side, b: Side) -> Outputs:
+    """Says whether two sides compute the same, and from which files two models both read weights."""
+    verdict = outputs_verdict(a.outputs, b.outputs, a.is_repeatable and b.is_repeatable, a.tolerance())
+    if not a.request.model.samefile(b.request.model):
+        verdict["shared_weights"] = _shared_weight_files(a.request.model, b.request.model)
+    return verdict
+
+
+@contextmanager
+def named_in_errors(role: str, run: str, failure: str) -> Iterator[None]:
+    """Makes an error in the block begin like `side B (model.onnx on ort) does not load`."""
+    try:
+        yield
+    except OpblameError as error:
+        if role:
+            error.message = f"{role} ({run}) {failure}: {error.message}"
+        raise
+
+
+def _side_named_in_errors(label: str, request: Request, failure: str) -> AbstractContextManager[None]:
+    """The errors of a side that stands alone stay as they are."""
+    role = f"side {label}" if label else ""
+    return named_in_errors(role, f"{request.about.model} on {request.about.setup}", failure)
 
 
 def _label(index: int) -> str:
     """Counts as a spreadsheet's columns do: A to Z, then AA."""
-    before, letter = divmod(index, len(ascii_uppercase))
-    return (_label(before - 1) if before else "") + ascii_uppercase[letter]
+    cycles, letter = divmod(index, len(ascii_uppercase))
+    prefix = _label(cycles - 1) if cycles else ""
+    return prefix + ascii_uppercase[letter]
 
 
-def outputs_of(a: Side, b: Side) -> Outputs:
-    outputs = outputs_verdict(a.outputs, b.outputs, a.is_repeatable and b.is_repeatable, a.tolerance())
-    if not a.request.model.samefile(b.request.model):
-        first, second = ([p for p in weight_files(side.request.model) if p.exists()] for side in (a, b))
-        outputs["shared_weights"] = [path.name for path in first if any(map(path.samefile, second))]
-    return outputs
+def _named_outputs(runner: Runner, graph: Graph) -> dict[str, Array]:
+    """Returns the last outputs under the model's names, or by number if it has only SSA names like `%3`."""
+    arrays = runner.outputs()
+    names = [name for name in dict.fromkeys(graph.outputs) if not name.startswith("%")]
+    if len(names) != len(arrays):
+        names = [f"result{index}" for index in range(len(arrays))]
+    return dict(zip(names, arrays, strict=True))
+
+
+def _repeats_outputs(runner: Runner, graph: Graph, outputs: dict[str, Array]) -> bool:
+    """Says whether further inferences give the same outputs. One is enough unless an op may be random."""
+    if random_ops(graph):
+        return not varying_outputs(runner, outputs)
+    runner.run(1)
+    return outputs_agree(outputs, _named_outputs(runner, graph))
+
+
+def _shared_weight_files(model_a: Path, model_b: Path) -> list[str]:
+    files_a = [path for path in weight_files(model_a) if path.exists()]
+    files_b = [path for path in weight_files(model_b) if path.exists()]
+    return [path.name for path in files_a if any(path.samefile(other) for other in files_b)]

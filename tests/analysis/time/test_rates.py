@@ -9,7 +9,7 @@ from ort_profiles import as_of_another_release, evened, ort_profile
 from support import model, node, record, saved, tensor, weight
 
 import opblame
-from opblame.api.run import contents
+from opblame.api.run import file_of
 from opblame.build.operation_counts import operations
 from opblame.model.graph import Op, Tensor
 
@@ -167,6 +167,7 @@ def test_a_recorded_loop_whose_shapes_grow(tmp_path):
         [loop], [tensor("x", [8, 64])], [tensor("y", [None, 64])], [weight("w", 64, 64), *constants]
     )
     with record(saved(proto, tmp_path / "m.onnx"), "ort,threads=1", runs=3, sampler="none") as run:
-        capture = contents(run)  # So short a launch may be nearly all the profiler's, and then shows no rate.
+        # So short a launch may be nearly all the profiler's, and then shows no rate.
+        capture = file_of(run).contents
         flops = {launch.type: work.flops for launch, work in zip(capture.launches, capture.work, strict=True)}
     assert (flops["MatMul"], flops["Loop"]) == (2 * 30 * 64 * 64, None)

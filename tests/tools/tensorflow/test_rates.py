@@ -3,7 +3,7 @@
 import pytest
 
 import opblame
-from opblame.api.run import contents
+from opblame.api.run import file_of
 from opblame.build.operation_counts import operations
 from opblame.model.graph import Op, Tensor
 
@@ -72,7 +72,7 @@ def recorded_counts(folder, backend):
     path = folder / "net.mlir"
     path.write_text(NET)
     with opblame.record(path, backend, folder / "run.opb", runs=3, sampler="none") as run:
-        capture = contents(run)
+        capture = file_of(run).contents
         counted = zip(capture.launches, capture.work, strict=True)
         return {capture.nodes[launch.nodes[0]].name: work.flops for launch, work in counted if work.flops}
 

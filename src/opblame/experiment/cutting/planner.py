@@ -1,4 +1,4 @@
-"""Chooses the part of a model that a reproducer needs."""
+"""Chooses the part of a model that a reproducer or a search needs."""
 
 from collections.abc import Callable, Collection, Iterable
 
@@ -7,89 +7,129 @@ from opblame.model.def_use import DefUse
 from opblame.model.op_kinds import Kind
 from opblame.model.piece import Cutter, Piece
 
-_WIDELY_SHARED = 4
-"""A node in more launches than this was copied into each, and does not make them one."""
+_MAX_LAUNCHES_OF_A_NODE = 4
+"""A node in more launches than this was copied into each. It then brings along only those that it leads."""
 
 
-def with_their_launches(capture: Capture, names: Iterable[str]) -> set[str]:
-    """These nodes, and those that run as one with them: alone, a node would get another kernel."""
-    groups: dict[str, list[list[str]]] = {}
+def with_fused_nodes(capture: Capture, names: Iterable[str]) -> set[str]:
+    """Returns these nodes and those that share a launch with them. Alone, a node would get another kernel."""
+    launches_by_node: dict[str, list[list[str]]] = {}
     for launch in capture.launches:
-        members = [] if launch.inserted else [capture.nodes[node].name for node in launch.nodes]
+        if launch.inserted:
+            continue
+        members = [capture.nodes[node].name for node in launch.nodes]
         for name in members:
-            groups.setdefault(name, []).append(members)
-    found = set(names)
-    for name in list(found):
-        own = groups.get(name, [])
-        found.update(*(g for g in own if len(own) <= _WIDELY_SHARED or g[0] == name))
-    return found
+            launches_by_node.setdefault(name, []).append(members)
+
+    chosen = set(names)
+    fused = set()
+    for name in chosen:
+        launches = launches_by_node.get(name, [])
+        was_copied = len(launches) > _MAX_LAUNCHES_OF_A_NODE
+        for members in launches:
+            if not was_copied or members[0] == name:
+                fused.update(members)
+    return chosen | fused
 
 
 class Planner:
+    """Chooses pieces of one model. An op is known by its position in the cutter's graph."""
+
     def __init__(self, cutter: Cutter) -> None:
-        self._graph, self._opaque = cutter.graph, cutter.opaque
-        self._nodes_by_op = cutter.nodes_by_op
         self.def_use = DefUse(cutter.graph)
-        self._constant = self.def_use.foldable()
-        self._from_shapes = self.def_use.foldable((Kind.SHAPE,)) - self._constant
+        self._graph = cutter.graph
+        self._non_tensors = cutter.opaque
+        self._nodes_by_op = cutter.nodes_by_op
+        self._constant_ops = self.def_use.foldable()
+        self._shape_ops = self.def_use.foldable((Kind.SHAPE,)) - self._constant_ops
+        """The results of these follow from shapes and constants alone."""
 
     def ops_of(self, names: Collection[str]) -> set[int]:
-        return {
-            index for index, nodes in enumerate(self._nodes_by_op) if any(name in names for name in nodes)
-        }
+        """Returns the ops that are these nodes, or hold one of them in a body."""
+        return {op for op, nodes in enumerate(self._nodes_by_op) if any(node in names for node in nodes)}
 
     def names_of(self, ops: Iterable[int]) -> list[str]:
-        return list(dict.fromkeys(name for index in ops for name in self._nodes_by_op[index]))
+        """Returns the nodes of these ops, with those in their bodies."""
+        return list(dict.fromkeys(name for op in ops for name in self._nodes_by_op[op]))
 
-    def computed(self) -> list[int]:
-        """The ops that depend on the inputs, in an order in which they can run."""
-        return [index for index in self.def_use.topological_order if index not in self._constant]
+    def computed_ops(self) -> list[int]:
+        """Returns the ops that depend on the inputs, in an order in which they can run."""
+        return [op for op in self.def_use.topological_order if op not in self._constant_ops]
 
-    def grown(self, names: Collection[str]) -> set[str]:
-        """With the nodes that feed them or that they feed."""
-        ops, def_use = self.ops_of(names) - self._constant - self._from_shapes, self.def_use
-        near = {
-            other for index in ops for other in (*def_use.predecessors[index], *def_use.successors[index])
-        }
-        return {*names, *self.names_of(near - self._constant - self._from_shapes)}
+    def grown(self, capture: Capture, names: Collection[str]) -> set[str]:
+        """Returns these nodes, their producers and consumers, and all that is fused with any of them."""
+        foldable = self._constant_ops | self._shape_ops
+        neighbours: set[int] = set()
+        for op in self.ops_of(names) - foldable:
+            neighbours.update(self.def_use.predecessors[op], self.def_use.successors[op])
+        return with_fused_nodes(capture, [*names, *self.names_of(neighbours - foldable)])
 
     def piece(self, names: Collection[str]) -> Piece:
-        """What makes its weights comes along, so that a runtime sees the pattern that it saw in the model."""
-        own = self.ops_of(names)
-        ops = self._closed(own, lambda tensor, producer: producer in self._constant or tensor in self._opaque)
-        def_use, graph = self.def_use, self._graph
-        read = list(dict.fromkeys(name for index in sorted(ops) for name in graph.ops[index].inputs))
-        fed = [name for name in read if name not in graph.constants and def_use.producer(name) not in ops]
-        outputs = [
-            name
-            for index in sorted(own - self._constant)
-            for name in graph.ops[index].outputs
-            if (name in graph.outputs or not ops.issuperset(def_use.consumers(name)))
-            and name not in self._opaque
-        ]
-        fixed = [name for name in fed if def_use.producer(name) in self._from_shapes]
-        fixed = fixed if len(fixed) < len(fed) else []
-        inputs = [name for name in fed if name not in fixed]
-        return Piece([index for index in def_use.topological_order if index in ops], inputs, outputs, fixed)
+        """Returns the piece that computes these nodes.
 
-    def up_to(self, tensors: Iterable[str]) -> Piece:
-        """The model from its inputs to these tensors, which are its outputs."""
-        producers = {name: op for name in tensors if (op := self.def_use.producer(name)) is not None}
-        outputs = list(producers)
-        ops = self._closed(set(producers.values()), lambda tensor, producer: True)
+        The ops that make its weights come along, so that a runtime sees the pattern that it saw in the model.
+        """
+
+        def comes_along(tensor: str, producer: int) -> bool:
+            return producer in self._constant_ops or tensor in self._non_tensors
+
+        chosen_ops = self.ops_of(names)
+        ops = self._with_producers(chosen_ops, comes_along)
+        live_in = self._live_in(ops)
+        fixed = [tensor for tensor in live_in if self.def_use.producer(tensor) in self._shape_ops]
+        if len(fixed) == len(live_in):  # The piece would be left without an input.
+            fixed = []
         return Piece(
-            [index for index in self.def_use.topological_order if index in ops],
-            self._graph.inputs,
-            outputs,
-            [],
+            ops=self._in_running_order(ops),
+            inputs=[tensor for tensor in live_in if tensor not in fixed],
+            outputs=self._live_out(chosen_ops - self._constant_ops, ops),
+            fixed=fixed,
         )
 
-    def _closed(self, start: set[int], follows: Callable[[str, int], bool]) -> set[int]:
-        ops, pending = set(start), list(start)
+    def up_to(self, tensors: Iterable[str]) -> Piece:
+        """Returns the model from its inputs to these tensors. Those that an op produces are its outputs."""
+        producers = {}
+        for tensor in tensors:
+            producer = self.def_use.producer(tensor)
+            if producer is not None:
+                producers[tensor] = producer
+        ops = self._with_producers(set(producers.values()), lambda tensor, producer: True)
+        return Piece(self._in_running_order(ops), self._graph.inputs, outputs=list(producers), fixed=[])
+
+    def tensors_up_to(self, tensors: Iterable[str]) -> set[str]:
+        """Returns the results of all ops that are needed to compute these tensors."""
+        return {tensor for op in self.up_to(tensors).ops for tensor in self._graph.ops[op].outputs}
+
+    def _live_in(self, ops: set[int]) -> list[str]:
+        """Returns the tensors that these ops read from outside, but for constants."""
+        operands = dict.fromkeys(tensor for op in sorted(ops) for tensor in self._graph.ops[op].inputs)
+        return [
+            tensor
+            for tensor in operands
+            if tensor not in self._graph.constants and self.def_use.producer(tensor) not in ops
+        ]
+
+    def _live_out(self, producers: set[int], piece_ops: set[int]) -> list[str]:
+        """Returns the results of `producers` that are outputs of the model, or are read outside the piece."""
+        tensors = []
+        for op in sorted(producers):
+            for tensor in self._graph.ops[op].outputs:
+                is_read_outside = not piece_ops.issuperset(self.def_use.consumers(tensor))
+                if (tensor in self._graph.outputs or is_read_outside) and tensor not in self._non_tensors:
+                    tensors.append(tensor)
+        return tensors
+
+    def _in_running_order(self, ops: set[int]) -> list[int]:
+        return [op for op in self.def_use.topological_order if op in ops]
+
+    def _with_producers(self, start: set[int], is_wanted: Callable[[str, int], bool]) -> set[int]:
+        """Adds, transitively, the producer of each operand for which `is_wanted(tensor, producer)` holds."""
+        ops = set(start)
+        pending = list(start)
         while pending:
             for tensor in self._graph.ops[pending.pop()].inputs:
                 producer = self.def_use.producer(tensor)
-                if producer is not None and producer not in ops and follows(tensor, producer):
+                if producer is not None and producer not in ops and is_wanted(tensor, producer):
                     ops.add(producer)
                     pending.append(producer)
         return ops

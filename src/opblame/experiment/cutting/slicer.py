@@ -1,4 +1,4 @@
-"""Cuts a piece out of a model, with the tensors that really reach it, and writes it as a folder."""
+"""Cuts a piece out of a model, with the tensors that really reach it, and runs or saves that piece."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -14,124 +14,149 @@ from opblame.formats.seeded_values import seeded_like
 from opblame.io.folders import scratch_folder
 from opblame.model.errors import OpblameError, RunError
 from opblame.model.piece import Piece
-from opblame.model.privacy import shareable_value
 from opblame.runtime.inputs import Array
 from opblame.runtime.runner import Runner
 from opblame.runtime.value_files import write_values
 from opblame.tools.base.session import Session
 
-GROWTH = (0, 1, 2, 5)
-"""How many layers of neighbours each attempt at a reproducer adds."""
+_MAX_STEM_CHARACTERS = 60
+_NODES_NAMED_IN_AN_ERROR = 3
 
 
 class Cut(NamedTuple):
+    """A piece that was saved as a model, with a file of its inputs."""
+
     model: Path
     inputs: Path
     nodes: list[str]
     expected: list[Array]
+    """The piece's outputs had these values in the whole model."""
+
+
+def tensors_fed_to(piece: Piece) -> list[str]:
+    """Returns the tensors whose values a piece needs: its inputs, and those that become constants."""
+    return [*piece.inputs, *piece.fixed]
 
 
 class Slicer:
-    """The pieces of one prepared model."""
+    """Writes and runs pieces of one compiled model. Each `on` is a setup, by default the model's own."""
 
     def __init__(self, request: Request, session: Session) -> None:
-        self._request, self._cutter = request, session.cutter()
+        self._request = request
+        self._cutter = session.cutter()
         self.planner = Planner(self._cutter)
         self.graph = self._cutter.graph
         self.inputs = dict(zip(self.graph.inputs, session.inputs.values(), strict=True))
 
     def is_tensor(self, name: str) -> bool:
+        """Says whether a value is a tensor, and so can be an input or an output of a piece."""
         return name not in self._cutter.opaque
 
     @contextmanager
-    def written(self, piece: Piece, values: Mapping[str, Array], on: str | None = None) -> Iterator[Request]:
-        """The piece as a temporary model, on the model's own setup unless `on` is given."""
+    def temporary_model(
+        self, piece: Piece, values: Mapping[str, Array], on: str | None = None
+    ) -> Iterator[Request]:
+        """Writes a piece as a model that lasts for the block, and yields a request to run it on `values`."""
         with scratch_folder() as folder:
-            path = folder / f"{self._request.model.stem[:60]}{self._cutter.suffix}"
-            fed = self._cutter.write(piece, values, path)
-            arrays = (values[name] for name in (*piece.inputs, *piece.fixed))
-            yield self._request.on_file(path, dict(zip(fed, arrays, strict=False)), on)
+            path = folder / f"{self._request.model.stem[:_MAX_STEM_CHARACTERS]}{self._cutter.suffix}"
+            inputs = self._write_model(piece, values, path)
+            yield self._request.for_piece(path, inputs, on)
 
-    def named(self, piece: Piece, arrays: list[Array]) -> dict[str, Array]:
+    def name_outputs(self, piece: Piece, arrays: list[Array]) -> dict[str, Array]:
+        """Returns what a run of the piece gave, under the names of the model's tensors."""
         if len(arrays) != len(piece.outputs):
             raise RunError(
                 f"{self._request.model} cannot be cut at a sequence or a map", "choose another node"
             )
         return dict(zip(piece.outputs, arrays, strict=True))
 
-    @contextmanager
-    def _started(self, piece: Piece, values: Mapping[str, Array], on: str | None) -> Iterator[Runner]:
-        with (
-            self.written(piece, values, on) as request,
-            request.compiled_for_results() as session,
-        ):
-            yield session.start()
-
     def run(self, piece: Piece, values: Mapping[str, Array], on: str | None = None) -> dict[str, Array]:
+        """Runs a piece once on `values`, and returns its outputs."""
         with self._started(piece, values, on) as runner:
             runner.run(1)
-            return self.named(piece, runner.outputs())
+            return self.name_outputs(piece, runner.outputs())
 
-    def varying(self, piece: Piece, values: Mapping[str, Array], on: str) -> set[str]:
-        """The piece's outputs in which further runs do not repeat `values`."""
+    def varying_outputs(self, piece: Piece, values: Mapping[str, Array], on: str) -> set[str]:
+        """Returns the piece's outputs in which further runs do not repeat `values`."""
         with self._started(piece, values, on) as runner:
             return varying_outputs(runner, {name: values[name] for name in piece.outputs})
 
-    def tensors(
+    def compute_tensors(
         self, names: Sequence[str], on: str | None = None, like: Mapping[str, Array] | None = None
     ) -> dict[str, Array]:
-        """Their values on the model's own inputs. `like` gives their types, which a compiler may need."""
+        """Returns the model's inputs, and the values that these tensors have on them.
+
+        `like` gives the tensors' types, which a compiler may need.
+        """
         piece = self.planner.up_to(names)
-        return self.inputs | (self.run(piece, {**(like or {}), **self.inputs}, on) if piece.outputs else {})
+        if not piece.outputs:
+            return dict(self.inputs)
+        return self.inputs | self.run(piece, {**(like or {}), **self.inputs}, on)
 
     def cut(
-        self, names: Collection[str], folder: Path, stem: str, seeded: bool, on: str | None = None
+        self, names: Collection[str], folder: Path, *, seeded: bool, tag: str = "", on: str | None = None
     ) -> Cut:
-        """`on` computes the tensors that reach it; by default the plainest setup that can."""
+        """Saves the piece of these nodes in `folder` as `model` and `inputs`, with `tag` after both names.
+
+        `on` computes the tensors that reach the piece; by default the plainest setup that can.
+        With `seeded`, the weights and the inputs are made up.
+        """
         piece = self.planner.piece(names)
         if not piece.outputs:
-            shown = ", ".join(sorted(names)[:3])
-            made = (name for op in self.graph.ops if op.name in names for name in op.outputs)
-            if not all(map(self.is_tensor, made)):
-                raise OpblameError(
-                    f"{self._request.model} cannot be cut at {shown}, whose result is no tensor",
-                    "choose the node that takes a tensor out of it, or one before it",
-                )
-            raise OpblameError(
-                f"{shown} is constant, unused, or inside a called function",
-                "choose a node that `opblame top` lists, or the call",
-            )
-        self._request.progress("computing the tensors that reach it")
-        needed = [*piece.inputs, *piece.fixed, *piece.outputs]
-        try:
-            values = self.tensors(needed, on or self._request.reference())
-        except RunError:
-            if on:
-                raise
-            values = self.tensors(needed)
-        seed = self._request.inputs.seed if seeded else None
-        if seeded:  # They were computed from the weights.
+            raise self._no_outputs_error(names)
+        self._request.progress("computing the piece's inputs")
+        values = self._values_at_boundary(piece, on)
+        seed = None
+        if seeded:
+            seed = self._request.inputs.seed
             random = np.random.default_rng(seed)
-            values |= {name: seeded_like(values[name], random) for name in piece.inputs}
-        model, inputs = (
-            folder / f"{stem}{self._cutter.suffix}",
-            folder / f"{stem.replace('model', 'inputs')}.npz",
+            for name in piece.inputs:  # The real ones were computed from the weights.
+                values[name] = seeded_like(values[name], random)
+
+        model_path = folder / f"model{tag}{self._cutter.suffix}"
+        inputs_path = folder / f"inputs{tag}.npz"
+        inputs = self._write_model(piece, values, model_path, seed)
+        write_values(inputs_path, inputs, compressed=True)
+        return Cut(
+            model=model_path,
+            inputs=inputs_path,
+            nodes=self.planner.names_of(piece.ops),
+            expected=[values[name] for name in piece.outputs],
         )
-        fed = self._cutter.write(piece, values, model, seed)
-        arrays = (values[name] for name in (*piece.inputs, *piece.fixed))
-        write_values(inputs, dict(zip(fed, arrays, strict=False)), compressed=True)
-        return Cut(model, inputs, self.planner.names_of(piece.ops), [values[name] for name in piece.outputs])
 
+    def _write_model(
+        self, piece: Piece, values: Mapping[str, Array], path: Path, seed: int | None = None
+    ) -> dict[str, Array]:
+        """Writes a piece as a model, and returns its inputs under the names that they have there."""
+        input_names = self._cutter.write(piece, values, path, seed)
+        # A cutter may or may not keep the fixed tensors as inputs. They come last.
+        pairs = zip(input_names, tensors_fed_to(piece), strict=False)
+        return {input_name: values[tensor] for input_name, tensor in pairs}
 
-def write_script(path: Path, cut: Cut, request: Request, session: Session, expected: str = "") -> list[str]:
-    """`request` and `session` are those of the piece. `expected` names a file with its right results.
+    @contextmanager
+    def _started(self, piece: Piece, values: Mapping[str, Array], on: str | None) -> Iterator[Runner]:
+        with self.temporary_model(piece, values, on) as request, request.compiled_for_results() as session:
+            yield session.start()
 
-    Returns notes on the settings that the script lacks.
-    """
-    script = session.script(path.parent, cut.model.name)
-    text = script.text(cut.inputs.name, list(session.inputs), request.setup.environment, expected)
-    path.write_text(text, encoding="utf-8")
-    withheld = [key for key, value in request.setup.options if shareable_value(key, value) != value]
-    if withheld := [key for key in dict.fromkeys(withheld) if key not in ("python", "compiler")]:
-        return [f"{path.name} lacks the secret or the folder in {', '.join(withheld)}; set that before a run"]
-    return []
+    def _values_at_boundary(self, piece: Piece, on: str | None) -> dict[str, Array]:
+        """Computes what goes into and out of a piece: on `on`, or else on the reference if that can."""
+        tensors = [*tensors_fed_to(piece), *piece.outputs]
+        if on:
+            return self.compute_tensors(tensors, on)
+        try:
+            return self.compute_tensors(tensors, self._request.reference_setup())
+        except RunError:
+            return self.compute_tensors(tensors)
+
+    def _no_outputs_error(self, names: Collection[str]) -> OpblameError:
+        shown = ", ".join(sorted(names)[:_NODES_NAMED_IN_AN_ERROR])
+        results = [value for op in self.graph.ops if op.name in names for value in op.outputs]
+        if not all(self.is_tensor(value) for value in results):
+            return OpblameError(
+                f"{self._request.model} cannot be cut at {shown}, whose result is no tensor",
+                "choose the node that takes a tensor out of it, or one before it",
+            )
+        return OpblameError(
+            f"{shown} is constant, unused, or inside a called function",
+            "choose a node that `opblame top` lists, or the call",
+        )

@@ -7,284 +7,299 @@ launch gets a verdict too, since a wrong one may follow.
 """
 
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import ExitStack
+from typing import NamedTuple
 
-from opblame.analysis.accuracy.agreement import compare_arrays
-from opblame.analysis.accuracy.mismatch import (
-    between_launches,
-    fusions,
-    independent_sets,
-    random_ops,
-    refused_fusions,
-    tensors_behind,
-)
-from opblame.analysis.accuracy.tolerances import Tolerance, probabilities_in
-from opblame.analysis.results.runs import Checked, FirstBad, OutputRow
-from opblame.experiment.cutting.slicer import Slicer
-from opblame.experiment.request import Request
-from opblame.experiment.sides import Side
+from opblame.analysis.accuracy.mismatch import independent_sets
+from opblame.analysis.results.runs import Checked, FirstBad
+from opblame.experiment.cutting.slicer import tensors_fed_to
+from opblame.experiment.wrong_node.probe import Probe, Values
 from opblame.experiment.wrong_node.verdicts import Judge, Verdict
-from opblame.io.folders import scratch_folder
 from opblame.model.errors import OpblameError
-from opblame.model.graph import UNKNOWN
 from opblame.model.piece import Piece
 from opblame.model.text import some
-from opblame.runtime.inputs import Array
 
-_BYTES_AT_ONCE = 1 << 30
-
-Arrays = dict[str, Array]
+_FUSED_NODES_NAMED = 4
+"""A note names this many nodes of a fusion."""
 
 
-class Search:
-    def __init__(self, tested: Side, reference: Request, tolerance: Tolerance) -> None:
-        self.tested, self.reference = tested, str(reference.setup)
-        self.slicer = Slicer(tested.request, tested.session)
-        self.graph, self._planner = self.slicer.graph, self.slicer.planner
-        self.tolerance = tolerance._replace(probabilities=probabilities_in(self.graph))
-        self._def_use = self._planner.def_use
-        self.fused = fusions(tested.capture)
-        order = self._planner.computed()
-        self.boundaries = [
-            n for n in between_launches(self._def_use, order, self.fused) if self.slicer.is_tensor(n)
-        ]
-        self._refused: list[str] = []
-        self._random_ops = random_ops(self.graph)
-        self._maybe_random = tensors_behind(self._random_ops, self.graph)
-        self._judge = Judge(self.slicer, tested.capture, self.reference, self.tolerance)
+class _Mismatch(NamedTuple):
+    """A tensor that is beyond tolerance, with the runs that showed it."""
 
-    def look(self, names: Sequence[str], watch: bool = False) -> tuple[Arrays, Arrays]:
-        """From the reference and from the tested setup. `watch` notes any fusion that this changes."""
-        self.tested.request.progress(f"comparing {len(names)} tensors")
-        expected = self.slicer.tensors(names, self.reference)
-        piece = self._planner.up_to(names)
-        if not watch or not piece.outputs:
-            return expected, self.slicer.tensors(names, like=expected)
-        with ExitStack() as stack:
-            request = stack.enter_context(self.slicer.written(piece, expected))
-            side = Side("", request, stack.enter_context(scratch_folder()), stack, passes=False)
-            side.record(runs=1)
-            present = set(self._planner.names_of(piece.ops))
-            self._refused += refused_fusions(self.fused, fusions(side.capture), present)
-            return expected, self.slicer.inputs | self.slicer.named(piece, list(side.outputs.values()))
+    tensor: str
+    values: Values
 
-    def _first_bad(self, names: Sequence[str], expected: Arrays, actual: Arrays) -> OutputRow | None:
-        rows = (compare_arrays(name, expected[name], actual[name], self.tolerance) for name in names)
-        drawn: set[str] | None = None
-        for row in (row for row in rows if not row["ok"]):
-            if row["name"] not in self._maybe_random:
-                return row
-            if drawn is None:
-                drawn = self._drawn(names, expected)
-            if row["name"] not in drawn:
-                return row
-        return None
 
-    def _drawn(self, names: Sequence[str], expected: Arrays) -> set[str]:
-        """The tensors in which the reference differs from itself, and which so cannot be judged."""
-        piece = self._planner.up_to([name for name in names if name in self._maybe_random])
-        return self.slicer.varying(piece, {**expected, **self.slicer.inputs}, self.reference)
+def locate_wrong_node(probe: Probe, result: Checked, output_count: int) -> None:
+    """Fills in the result's `first_bad_node`, `cause` and `first_bad`, or notes why no node can be named.
 
-    def batches(self, names: Sequence[str]) -> list[list[str]]:
-        batches: list[list[str]] = [[]]
-        held = 0
-        for name in names:
-            size = self.graph.tensors.get(name, UNKNOWN).bytes or 0
-            if batches[-1] and held + size > _BYTES_AT_ONCE:
-                batches, held = [*batches, []], 0
-            batches[-1].append(name)
-            held += size
-        return batches
+    `output_count` says how many outputs the reference gave.
+    """
+    notes = result["notes"]
+    suspects = _tensors_before_wrong_outputs(probe, result, output_count)
+    try:
+        bad = _Search(probe, notes).first_bad_node(suspects)
+    except OpblameError as error:
+        notes.append(f"no node can be named, since the model does not run in pieces: {error.message}")
+        return
+    if bad is None:
+        return
+    result["first_bad_node"] = bad["node"]
+    result["cause"] = bad["cause"]
+    result["first_bad"] = bad
+    if not probe.tested.is_repeatable:
+        notes.append("the tested setup's outputs also differ from run to run, which suggests a race")
+    elif bad["cause"] == "rounding":
+        result["only_rounding"] = not probe.tolerance.is_given
 
-    def _sweep(self, names: Sequence[str]) -> tuple[OutputRow, Arrays, Arrays] | None:
-        for batch in self.batches(names):
-            expected, actual = self.look(batch, watch=True)
-            if row := self._first_bad(batch, expected, actual):
-                return row, expected, actual
-        return None
 
-    def _bisect(self, names: Sequence[str]) -> tuple[OutputRow, Arrays, Arrays] | None:
-        """Only what leads to a wrong tensor is kept, so that a branch that is right cannot mislead."""
-        found, pending = None, list(names)
-        while pending:
-            name = pending[len(pending) // 2]
-            before = {
-                out for index in self._planner.up_to([name]).ops for out in self.graph.ops[index].outputs
-            }
-            expected, actual = self.look([name])
-            if row := self._first_bad([name], expected, actual):
-                found, pending = (row, expected, actual), [n for n in pending if n in before and n != name]
-            else:
-                pending = [n for n in pending if n not in before]
-        return found
+def _tensors_before_wrong_outputs(probe: Probe, result: Checked, output_count: int) -> list[str]:
+    """Returns the tensors between launches on which a wrong output depends."""
+    outputs = probe.graph.outputs
+    if len(outputs) == output_count:  # Otherwise the rows cannot be matched to the graph's outputs.
+        outputs = [tensor for tensor, row in zip(outputs, result["rows"], strict=False) if not row["ok"]]
+    upstream = probe.slicer.planner.tensors_up_to(outputs)
+    return [tensor for tensor in probe.tensors_between_launches if tensor in upstream]
 
-    def locate(self, result: Checked, outputs: Mapping[str, Array]) -> None:
-        """Fills in the result's `first_bad_node`, `cause` and `first_bad`."""
-        wrong = [name for name, row in zip(self.graph.outputs, result["rows"], strict=False) if not row["ok"]]
-        wrong = wrong if len(self.graph.outputs) == len(outputs) else self.graph.outputs
-        leading = {name for index in self._planner.up_to(wrong).ops for name in self.graph.ops[index].outputs}
-        names, notes = [name for name in self.boundaries if name in leading], result["notes"]
-        try:
-            found = self._sweep(names) if names else None
-            if self._refused:
-                notes.append(
-                    f"exposing tensors changed the fusion of {some(list(dict.fromkeys(self._refused)))}"
-                )
-            if found is None and (found := self._bisect(names)):
-                notes.append("exposing all tensors hid the mismatch, so each was looked at alone")
-            if found is None:
-                notes.append("no node can be named: the mismatch is gone as soon as the model is cut")
-                return
-            bad = self._open(*found, notes)
-            if bad and bad["cause"] == "rounding":
-                bad = self._wrong_behind(bad, names, notes) or bad
-        except OpblameError as error:
-            notes.append(f"no node can be named, since the model does not run in pieces: {error.message}")
-            return
+
+class _Search:
+    """One search for the first bad node. It adds to `notes` what it had to do on the way."""
+
+    def __init__(self, probe: Probe, notes: list[str]) -> None:
+        self._probe = probe
+        self._notes = notes
+        self._planner = probe.slicer.planner
+        self._capture = probe.tested.capture
+        self._judge = Judge(probe.slicer, self._capture, probe.reference, probe.tolerance)
+
+    def first_bad_node(self, suspects: Sequence[str]) -> FirstBad | None:
+        """Returns None, and notes why, if no node can be named. `suspects` are in the model's order."""
+        mismatch = self._first_mismatch(suspects)
+        if mismatch is None:
+            self._notes.append("no node can be named: the mismatch is gone as soon as the model is cut")
+            return None
+        bad = self._examine_launch(mismatch)
         if bad is None:
-            notes.append("no node can be named: each is right as soon as its inputs can be seen")
-            return
-        result["first_bad_node"], result["cause"], result["first_bad"] = bad["node"], bad["cause"], bad
-        if not self.tested.is_repeatable:
-            notes.append("the tested setup's outputs also differ from run to run, which suggests a race")
-        elif bad["cause"] == "rounding":
-            result["only_rounding"] = not self.tolerance.is_given
+            self._notes.append("no node can be named: each is right once its inputs are exposed")
+            return None
+        if bad["cause"] == "rounding":
+            return self._first_wrong_launch(suspects, rounding=bad) or bad
+        return bad
 
-    def _producer(self, tensor: str) -> int:
-        index = self._def_use.producer(tensor)
-        assert index is not None, "the search looks only at the results of ops"
-        return index
+    def _first_mismatch(self, tensors: Sequence[str]) -> _Mismatch | None:
+        if not tensors:
+            return None
+        mismatch = self._expose_all(tensors)
+        if refused := list(dict.fromkeys(self._probe.refused_nodes)):
+            self._notes.append(f"exposing tensors changed the fusion of {some(refused)}")
+        if mismatch is None:
+            mismatch = self._bisect(tensors)
+            if mismatch:
+                self._notes.append("exposing all tensors hid the mismatch, so each was looked at alone")
+        return mismatch
 
-    def node_of(self, tensor: str) -> str:
-        """Returns the name of the node that produces a tensor."""
-        return self._def_use.ops[self._producer(tensor)].name
+    def _expose_all(self, tensors: Sequence[str]) -> _Mismatch | None:
+        """Finds the first mismatch with as many tensors exposed at a time as fit into memory."""
+        for batch in self._probe.batches(tensors):
+            values = self._probe.compute_watching_fusions(batch)
+            tensor = self._probe.first_mismatch(batch, values)
+            if tensor is not None:
+                return _Mismatch(tensor, values)
+        return None
 
-    def _launch_behind(self, tensor: str) -> frozenset[str]:
-        """The nodes of the launch that makes a tensor, as far as they lead to it."""
-        last, ops = self._producer(tensor), self._def_use.ops
-        group = self.fused.get(ops[last].name, frozenset())
-        found, pending = {ops[last].name}, [last]
-        while pending:
-            for earlier in self._def_use.predecessors[pending.pop()]:
-                name = ops[earlier].name
-                if name in group and name not in found:
-                    found.add(name)
-                    pending.append(earlier)
-        return frozenset(found)
+    def _bisect(self, tensors: Sequence[str]) -> _Mismatch | None:
+        """Finds the first mismatch with one tensor exposed at a time.
 
-    def _wrong_behind(self, first: FirstBad, names: Sequence[str], notes: list[str]) -> FirstBad | None:
-        """The first launch that is wrong on its own inputs, where errors of rounding would hide it."""
-        for batch in self.batches([name for name in names if name != first["tensor"]["name"]]):
-            groups = {name: self._launch_behind(name) for name in batch}
-            pieces = []
-            for members in independent_sets(list(dict.fromkeys(groups.values())), self._def_use):
-                outputs = [name for name, group in groups.items() if group in members]
-                pieces.append(self._planner.piece(frozenset().union(*members))._replace(outputs=outputs))
-            if not pieces:
-                continue
-            expected, actual = self.look(
-                [*batch, *(n for each in pieces for n in (*each.inputs, *each.fixed))]
-            )
-            verdicts: dict[str, Verdict] = {}
-            for piece in pieces:
-                verdicts |= self._judge.verdicts(piece, groups, actual, expected)
-            wrong = [name for name in batch if verdicts[name].rounding is None]
-            drawing = [name for name in wrong if groups[name] & self._random_ops]
-            drawn = self._drawn(drawing, expected) if drawing else set()
-            for name in (name for name in wrong if name not in drawn):
-                bad = self._explained(self._lead(name), groups[name], name, expected, actual, verdicts[name])
-                if len(groups[name]) > 1:
-                    bad = self._wrong_inside(name) or bad
-                notes.append(f"rounding alone takes {first['node']} beyond tolerance, before that node")
+        Only what leads to a wrong tensor is kept, so that a branch that is right cannot mislead.
+        """
+        earliest = None
+        candidates = list(tensors)
+        while candidates:
+            middle = candidates[len(candidates) // 2]
+            upstream = self._planner.tensors_up_to([middle])
+            values = self._probe.compute([middle])
+            if self._is_mismatch(middle, values):
+                earliest = _Mismatch(middle, values)
+                candidates = [tensor for tensor in candidates if tensor in upstream and tensor != middle]
+            else:
+                candidates = [tensor for tensor in candidates if tensor not in upstream]
+        return earliest
+
+    def _examine_launch(self, mismatch: _Mismatch) -> FirstBad | None:
+        """Judges the launch that produces a bad tensor: first node by node, and then as a whole.
+
+        It returns None if no run shows that launch go wrong.
+        """
+        tensor, values = mismatch
+        piece = self._launch_piece(tensor)
+        inner_tensors = self._tensors_inside(piece, tensor)
+        exposed = [*tensors_fed_to(piece), *inner_tensors]
+        unfused_values = values if values.has_all(exposed) else self._probe.compute(exposed)
+
+        bad_when_unfused = None
+        inner_mismatch = self._probe.first_mismatch(inner_tensors, unfused_values)
+        if inner_mismatch is None:
+            self._notes.append("exposing its tensors changed the fusion, and the result is then right")
+        else:
+            bad_when_unfused = self._judge_node(inner_mismatch, unfused_values)
+            if len(inner_tensors) == 1:
+                return bad_when_unfused
+            fused_nodes = some(self._in_model_order(self._launch_nodes(tensor)), _FUSED_NODES_NAMED)
+            self._notes.append(f"the fusion of {fused_nodes} was undone, to check its nodes one by one")
+            if bad_when_unfused["cause"] != "rounding":
+                return bad_when_unfused
+
+        bad_when_fused = self._judge_whole_launch(piece, mismatch)
+        if bad_when_fused is None or (bad_when_unfused and bad_when_fused["cause"] == "rounding"):
+            return bad_when_unfused
+        return bad_when_fused
+
+    def _judge_whole_launch(self, piece: Piece, mismatch: _Mismatch) -> FirstBad | None:
+        """Returns None if no run that shows the launch's inputs also shows its result go wrong."""
+        tensor, values = mismatch
+        inputs = tensors_fed_to(piece)
+        # The launch's result must never be paired with the inputs of another run.
+        if not values.has_all(inputs):
+            values = self._probe.compute([*inputs, tensor])
+        if not self._is_mismatch(tensor, values):
+            fed = {name: values.actual[name] for name in inputs}
+            fed[tensor] = values.expected[tensor]  # A compiler may need the result's type.
+            result_alone = self._probe.slicer.run(piece, fed)
+            values = values._replace(actual=values.actual | result_alone)
+            if not self._is_mismatch(tensor, values):
+                return None
+        nodes = self._launch_nodes(tensor)
+        verdict = self._judge.verdicts(piece, {tensor: nodes}, values)[tensor]
+        return self._describe(self._leading_node(tensor), nodes, tensor, values, verdict)
+
+    def _judge_node(self, tensor: str, values: Values) -> FirstBad:
+        """Judges the one node that produces a tensor, on a run that shows both its inputs and its result."""
+        node = self._probe.node_of(tensor)
+        piece = self._planner.piece({node})._replace(outputs=[tensor])
+        if not values.has_all(tensors_fed_to(piece)):
+            values = self._probe.compute([*tensors_fed_to(piece), tensor])
+        verdict = self._judge.verdicts(piece, {tensor: {node}}, values)[tensor]
+        return self._describe(node, {node}, tensor, values, verdict)
+
+    def _first_wrong_launch(self, tensors: Sequence[str], rounding: FirstBad) -> FirstBad | None:
+        """Returns the first launch that is wrong on its own inputs, which the earlier `rounding` may hide."""
+        others = [tensor for tensor in tensors if tensor != rounding["tensor"]["name"]]
+        for batch in self._probe.batches(others):
+            if bad := self._first_wrong_launch_in(batch):
+                self._notes.append(
+                    f"an earlier node, {rounding['node']}, is beyond tolerance too, but only from rounding"
+                )
                 return bad
         return None
 
-    def _inside(self, tensor: str) -> tuple[Piece, list[str]]:
-        """The launch that makes a tensor, and the tensors in it up to that one."""
-        group = self._launch_behind(tensor)
-        piece = self._planner.piece(group)._replace(outputs=[tensor])
-        ops = [op for op in map(self.graph.ops.__getitem__, piece.ops) if op.name in group]
-        read = {tensor, *(name for op in ops for name in op.inputs)}
-        computed = {self.graph.ops[index].name for index in self._planner.computed()}
-        made = (name for op in ops if op.name in computed for name in op.outputs)
-        return piece, [name for name in made if name in read and self.slicer.is_tensor(name)]
+    def _first_wrong_launch_in(self, batch: Sequence[str]) -> FirstBad | None:
+        nodes_by_tensor = {tensor: self._launch_nodes(tensor) for tensor in batch}
+        pieces = self._independent_pieces(nodes_by_tensor)
+        if not pieces:
+            return None
+        piece_inputs = [tensor for piece in pieces for tensor in tensors_fed_to(piece)]
+        values = self._probe.compute([*batch, *piece_inputs])
+        verdicts: dict[str, Verdict] = {}
+        for piece in pieces:
+            verdicts.update(self._judge.verdicts(piece, nodes_by_tensor, values))
 
-    def _wrong_inside(self, tensor: str) -> FirstBad | None:
-        """The node of a wrong launch that is also wrong when the launch's nodes run apart."""
-        piece, inner = self._inside(tensor)
-        expected, actual = self.look([*piece.inputs, *piece.fixed, *inner])
-        judged = (self._judged(name, expected, actual) for name in inner)
-        return next((bad for bad in judged if bad["cause"] != "rounding"), None)
+        wrong = [tensor for tensor in batch if verdicts[tensor].rounding is None]
+        maybe_random = [tensor for tensor in wrong if nodes_by_tensor[tensor] & self._probe.random_nodes]
+        if maybe_random:
+            random_tensors = self._probe.random_tensors(maybe_random, values)
+            wrong = [tensor for tensor in wrong if tensor not in random_tensors]
+        if not wrong:
+            return None
 
-    def _judged(self, tensor: str, expected: Arrays, actual: Arrays) -> FirstBad:
-        """Of the one node that makes a tensor. `actual` is of one run, and has that node's inputs."""
-        node = self.node_of(tensor)
-        piece = self._planner.piece({node})._replace(outputs=[tensor])
-        if any(name not in actual for name in (*piece.inputs, *piece.fixed)):
-            expected, actual = self.look([*piece.inputs, *piece.fixed, tensor])
-        verdict = self._judge.verdicts(piece, {tensor: {node}}, actual, expected)[tensor]
-        return self._explained(node, {node}, tensor, expected, actual, verdict)
+        first = wrong[0]
+        nodes = nodes_by_tensor[first]
+        if len(nodes) > 1 and (wrong_node := self._wrong_node_when_unfused(first)):
+            return wrong_node
+        return self._describe(self._leading_node(first), nodes, first, values, verdicts[first])
 
-    def _open(self, row: OutputRow, expected: Arrays, actual: Arrays, notes: list[str]) -> FirstBad | None:
-        """Looks inside the launch that makes the bad tensor. None if no run shows it go wrong."""
-        tensor, group = row["name"], self._launch_behind(row["name"])
-        piece, inner = self._inside(tensor)
-        fed = [*piece.inputs, *piece.fixed]
-        opened = self.look([*fed, *inner]) if {*fed, *inner} - actual.keys() else (expected, actual)
-        apart = None
-        if first := self._first_bad(inner, *opened):
-            apart = self._judged(first["name"], *opened)
-            if len(inner) > 1:
-                notes.append(f"to look inside, the fusion of {some(self._in_order(group), 4)} was undone")
-            if len(inner) == 1 or apart["cause"] != "rounding":
-                return apart
-        else:
-            notes.append("exposing its tensors changed the fusion, and the result is then right")
+    def _independent_pieces(self, nodes_by_tensor: Mapping[str, frozenset[str]]) -> list[Piece]:
+        """Packs launches into a few pieces, in each of which no launch feeds another."""
+        launches = list(dict.fromkeys(nodes_by_tensor.values()))
+        pieces = []
+        for independent in independent_sets(launches, self._planner.def_use):
+            nodes = {node for launch in independent for node in launch}
+            outputs = [tensor for tensor, launch in nodes_by_tensor.items() if launch in independent]
+            pieces.append(self._planner.piece(nodes)._replace(outputs=outputs))
+        return pieces
 
-        # The launch as a whole. Its result must never be paired with the inputs of another run.
-        if set(fed) - actual.keys():
-            expected, actual = self.look([*fed, tensor])
-        if self._first_bad([tensor], expected, actual) is None:
-            actual = actual | self.slicer.run(
-                piece, {name: actual[name] for name in fed} | {tensor: expected[tensor]}
-            )
-            if self._first_bad([tensor], expected, actual) is None:
-                return apart
-        verdict = self._judge.verdicts(piece, {tensor: group}, actual, expected)[tensor]
-        if apart and verdict.rounding:
-            return apart
-        return self._explained(self._lead(tensor), group, tensor, expected, actual, verdict)
+    def _wrong_node_when_unfused(self, tensor: str) -> FirstBad | None:
+        """Returns the node of a wrong launch that is also wrong when the launch's nodes run apart."""
+        piece = self._launch_piece(tensor)
+        inner_tensors = self._tensors_inside(piece, tensor)
+        values = self._probe.compute([*tensors_fed_to(piece), *inner_tensors])
+        for inner_tensor in inner_tensors:
+            bad = self._judge_node(inner_tensor, values)
+            if bad["cause"] != "rounding":
+                return bad
+        return None
 
-    def _in_order(self, names: Collection[str]) -> list[str]:
-        return [node.name for node in self.tested.capture.nodes if node.name in names]
+    def _is_mismatch(self, tensor: str, values: Values) -> bool:
+        return self._probe.first_mismatch([tensor], values) is not None
 
-    def _lead(self, tensor: str) -> str:
-        """The leading node of the launch that makes a tensor."""
-        capture, group = self.tested.capture, self._launch_behind(tensor)
-        leads = (capture.nodes[launch.nodes[0]].name for launch in capture.launches if launch.nodes)
-        return next((name for name in leads if name in group), self.node_of(tensor))
+    def _launch_nodes(self, tensor: str) -> frozenset[str]:
+        """Returns the nodes of the launch that produces a tensor, as far as they lead to it."""
+        def_use = self._planner.def_use
+        last_node = self._probe.node_of(tensor)
+        fused_nodes = self._probe.fusions.get(last_node, frozenset())
+        nodes = {last_node}
+        pending = [self._probe.producer_of(tensor)]
+        while pending:
+            for producer in def_use.predecessors[pending.pop()]:
+                node = def_use.ops[producer].name
+                if node in fused_nodes and node not in nodes:
+                    nodes.add(node)
+                    pending.append(producer)
+        return frozenset(nodes)
 
-    def _explained(
-        self,
-        node: str,
-        suspects: Collection[str],
-        tensor: str,
-        expected: Arrays,
-        actual: Arrays,
-        verdict: Verdict,
+    def _launch_piece(self, tensor: str) -> Piece:
+        """Returns the launch that produces a tensor, as a piece with only that output."""
+        return self._planner.piece(self._launch_nodes(tensor))._replace(outputs=[tensor])
+
+    def _tensors_inside(self, piece: Piece, tensor: str) -> list[str]:
+        """Returns the tensors that a launch's nodes compute on the way to its result, and that result."""
+        graph = self._probe.graph
+        nodes = self._launch_nodes(tensor)
+        ops = [graph.ops[index] for index in piece.ops if graph.ops[index].name in nodes]
+        used = {tensor, *(operand for op in ops for operand in op.inputs)}
+        computed_nodes = {graph.ops[index].name for index in self._planner.computed_ops()}
+        results = [value for op in ops if op.name in computed_nodes for value in op.outputs]
+        return [value for value in results if value in used and self._probe.slicer.is_tensor(value)]
+
+    def _leading_node(self, tensor: str) -> str:
+        """Returns the node that names the launch that produces a tensor."""
+        nodes = self._launch_nodes(tensor)
+        for launch in self._capture.launches:
+            if not launch.nodes:
+                continue
+            leader = self._capture.nodes[launch.nodes[0]].name
+            if leader in nodes:
+                return leader
+        return self._probe.node_of(tensor)
+
+    def _in_model_order(self, names: Collection[str]) -> list[str]:
+        return [node.name for node in self._capture.nodes if node.name in names]
+
+    def _describe(
+        self, name: str, judged_nodes: Collection[str], tensor: str, values: Values, verdict: Verdict
     ) -> FirstBad:
+        """Returns the answer that blames the node `name`. The verdict is on `judged_nodes` as a whole."""
         if verdict.rounding:
-            cause, why = "rounding", verdict.rounding
+            cause = "rounding"
+            why = verdict.rounding
         else:
-            cause = "wrong fusion" if len(suspects) > 1 else "wrong op"
+            cause = "wrong fusion" if len(judged_nodes) > 1 else "wrong op"
             why = f"against the reference on the very same inputs, {verdict.row['problem']}"
-        launch = self.fused.get(node, frozenset([node]))
+        launch_nodes = self._probe.fusions.get(name, frozenset([name]))
         return {
-            "node": node,
-            "type": next((each.type for each in self.tested.capture.nodes if each.name == node), ""),
-            "nodes": self._in_order(launch) or [node],
+            "node": name,
+            "type": next((node.type for node in self._capture.nodes if node.name == name), ""),
+            "nodes": self._in_model_order(launch_nodes) or [name],
             "cause": cause,
             "why": why,
-            "tensor": compare_arrays(tensor, expected[tensor], actual[tensor], self.tolerance),
+            "tensor": self._probe.compare(tensor, values),
             "on_equal_inputs": verdict.row,
         }

@@ -1,4 +1,4 @@
-"""Whether an op that differs from the reference is wrong, or only rounds in another way.
+"""Says whether an op that differs from the reference is wrong, or only rounds in another way.
 
 The tested side's inputs and result of each op come from one run. The reference then computes the op from
 those very inputs, and again from inputs whose last digits are changed.
@@ -19,64 +19,92 @@ from opblame.analysis.accuracy.mismatch import (
 )
 from opblame.analysis.accuracy.tolerances import Array, Tolerance
 from opblame.analysis.results.runs import OutputRow
-from opblame.experiment.cutting.slicer import Slicer
+from opblame.experiment.cutting.slicer import Slicer, tensors_fed_to
+from opblame.experiment.wrong_node.probe import Values
 from opblame.model.capture import Capture
 from opblame.model.dtypes import is_sequence
 from opblame.model.piece import Piece
 
 
 class Verdict(NamedTuple):
+    """What was found out about one tensor."""
+
     row: OutputRow
-    """The tested side's result, against that of the reference on the same inputs."""
+    """This compares the tested side's result with the reference's on the same inputs."""
     rounding: str | None
-    """Why rounding explains it. None if it is wrong."""
+    """This says how rounding explains the tensor. It is None if the tensor is wrong."""
 
 
 class Judge:
+    """Gives verdicts on pieces of one model."""
+
     def __init__(self, slicer: Slicer, capture: Capture, reference: str, tolerance: Tolerance) -> None:
-        self._slicer, self._capture, self._reference, self._tolerance = slicer, capture, reference, tolerance
+        self._slicer = slicer
+        self._capture = capture
+        self._reference = reference
+        self._tolerance = tolerance
 
     def verdicts(
-        self,
-        piece: Piece,
-        makers: Mapping[str, Collection[str]],
-        actual: Mapping[str, Array],
-        like: Mapping[str, Array],
+        self, piece: Piece, producers: Mapping[str, Collection[str]], values: Values
     ) -> dict[str, Verdict]:
-        """`makers` has the nodes behind each output of the piece. `like` gives the reference's types."""
-        fed = {
-            name: actual[name] if is_sequence(actual[name]) else _typed_like(actual[name], like[name])
-            for name in (*piece.inputs, *piece.fixed)
+        """Returns a verdict for each output of the piece. `producers` has the nodes that compute each."""
+        inputs = {
+            tensor: _in_dtype_of(values.actual[tensor], values.expected[tensor])
+            for tensor in tensors_fed_to(piece)
         }
-        redone = self._slicer.run(piece, fed, self._reference)
-        narrow = {name: narrow_type(self._capture, makers[name], redone[name]) for name in piece.outputs}
+        recomputed = self._slicer.run(piece, inputs, self._reference)
+
         verdicts = {}
-        for name in piece.outputs:
-            row = compare_arrays(name, redone[name], actual[name], self._tolerance)
-            why = self._plain_rounding(row, redone[name], actual[name], makers[name], narrow[name])
-            verdicts[name] = Verdict(row, why)
-        doubtful = [name for name, verdict in verdicts.items() if verdict.rounding is None]
-        if doubtful:
-            random, coarsest = np.random.default_rng(0), next(filter(None, map(narrow.get, doubtful)), None)
-            shaken = fed | {name: nudged(fed[name], random, coarsest) for name in piece.inputs}
-            moved = self._slicer.run(piece, shaken, self._reference)
-            for name in doubtful:
-                if is_ill_conditioned(verdicts[name].row, redone[name], moved[name], self._tolerance):
+        narrow_types = {}
+        for tensor in piece.outputs:
+            actual = values.actual[tensor]
+            narrow_types[tensor] = narrow_type(self._capture, producers[tensor], recomputed[tensor])
+            row = compare_arrays(tensor, recomputed[tensor], actual, self._tolerance)
+            why = self._evident_rounding(
+                row, recomputed[tensor], actual, producers[tensor], narrow_types[tensor]
+            )
+            verdicts[tensor] = Verdict(row, why)
+
+        unexplained = [tensor for tensor, verdict in verdicts.items() if verdict.rounding is None]
+        if unexplained:
+            precision = next((narrow_types[tensor] for tensor in unexplained if narrow_types[tensor]), None)
+            perturbed = self._run_on_perturbed_inputs(piece, inputs, precision)
+            for tensor in unexplained:
+                row = verdicts[tensor].row
+                if is_ill_conditioned(row, recomputed[tensor], perturbed[tensor], self._tolerance):
                     why = "the reference's own result moves as far if the inputs' last digits change"
-                    verdicts[name] = verdicts[name]._replace(rounding=why)
+                    verdicts[tensor] = Verdict(row, why)
         return verdicts
 
-    def _plain_rounding(
-        self, row: OutputRow, redone: Array, actual: Array, nodes: Collection[str], narrow: str | None
+    def _evident_rounding(
+        self, row: OutputRow, recomputed: Array, actual: Array, nodes: Collection[str], narrow: str | None
     ) -> str | None:
+        """Says how rounding explains a result, if that shows without another run.
+
+        `narrow` names the narrow float in which the tested setup computes the nodes, if it uses one.
+        """
         if row["ok"]:
             return "the reference does the same with its inputs"
-        if narrow and is_right_in(narrow, redone, actual):
+        if narrow and is_right_in(narrow, recomputed, actual):
             return f"the setup computes in {narrow}, and is right to that precision"
-        if is_rounded_level(row, actual, [node.type for node in self._capture.nodes if node.name in nodes]):
+        op_types = [node.type for node in self._capture.nodes if node.name in nodes]
+        if is_rounded_level(row, actual, op_types):
             return "a few values lie so near the middle of two levels that they round to the other"
         return None
 
+    def _run_on_perturbed_inputs(
+        self, piece: Piece, inputs: Mapping[str, Array], precision: str | None
+    ) -> dict[str, Array]:
+        """Runs the reference with the inputs' last digits changed: in `precision`, or in their own dtype."""
+        random = np.random.default_rng(0)
+        perturbed = dict(inputs)
+        for tensor in piece.inputs:
+            perturbed[tensor] = nudged(inputs[tensor], random, precision)
+        return self._slicer.run(piece, perturbed, self._reference)
 
-def _typed_like(array: Array, like: Array) -> Array:
-    return array if array.dtype.kind == "U" else array.astype(like.dtype)
+
+def _in_dtype_of(array: Array, other: Array) -> Array:
+    """Casts a tensor of numbers to another's dtype. Sequences and text stay as they are."""
+    if is_sequence(array) or array.dtype.kind == "U":
+        return array
+    return array.astype(other.dtype)

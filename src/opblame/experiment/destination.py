@@ -1,4 +1,4 @@
-"""Where a capture or a comparison is written, also one that stopped early."""
+"""Says where a capture or a comparison is written, also one that stopped early."""
 
 import itertools
 import os
@@ -16,19 +16,23 @@ COMPARISON = OutputKind("comparison", is_comparison, may_be_pipe=False)
 
 
 def failed_path(path: Path, kind: OutputKind, guard: Guard) -> Path:
-    """What stopped early takes the place of no file but an earlier one that stopped too."""
+    """Returns the place for an output that stopped early: `path` if that is free, else `NAME.failed.opb`.
+
+    Such an output replaces no file but an earlier one that stopped too, even with `--force`.
+    """
     if not os.path.exists(path):  # noqa: PTH110
         return path
     unforced = replace(guard, force=False)
     for number in itertools.count(1):
         serial = f"-{number}" if number > 1 else ""
-        beside = path.with_name(f"{path.stem}.failed{serial}{path.suffix}")
-        if not os.path.exists(beside) or unforced.allows(beside, kind):  # noqa: PTH110
+        candidate = path.with_name(f"{path.stem}.failed{serial}{path.suffix}")
+        if not os.path.exists(candidate) or unforced.allows(candidate, kind):  # noqa: PTH110
             break
-    return beside
+    return candidate
 
 
-def keep_failed(writer: CaptureWriter, path: Path, guard: Guard, error: RunError) -> None:
+def keep_failed_capture(writer: CaptureWriter, path: Path, guard: Guard, error: RunError) -> None:
+    """Finishes a capture with what it has so far, and names its file in the error."""
     error.capture = failed_path(path, CAPTURE, guard)
     writer.about.failure = error.message
     writer.finish(error.capture)

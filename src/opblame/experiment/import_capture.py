@@ -18,23 +18,23 @@ from opblame.tools.base.tool import Progress
 from opblame.tools.sorting import SortedFiles
 
 
-def import_guard(found: SortedFiles, force: bool = False) -> Guard:
+def import_guard(sorted_files: SortedFiles, force: bool = False) -> Guard:
     """Returns the guard for the outputs of a command that reads these files."""
-    models = [file.shown for file in found.files.of(*GRAPH_MODELS) if file.shown.is_file()]
-    return guard_with_models(found.files.paths, models, force)
+    models = [file.shown for file in sorted_files.files.of(*GRAPH_MODELS) if file.shown.is_file()]
+    return guard_with_models(sorted_files.files.paths, models, force)
 
 
-def read_log(found: SortedFiles, progress: Progress) -> Log | None:
-    """Returns None unless the files are a library's logs, which can be used without a capture."""
-    if found.importer.read_log is None:
+def read_log(sorted_files: SortedFiles, progress: Progress) -> Log | None:
+    """Reads a library's logs, which can be used without a capture. It returns None for any other files."""
+    if sorted_files.importer.read_log is None:
         return None
-    return found.importer.read_log(found.files.of(*found.importer.kinds), progress)
+    return sorted_files.importer.read_log(sorted_files.files.of(*sorted_files.importer.kinds), progress)
 
 
-def write_capture(found: SortedFiles, target: Path, progress: Progress) -> None:
+def write_capture(sorted_files: SortedFiles, target: Path, progress: Progress) -> None:
     """Has the files' tool read them, and writes the capture."""
-    if log := read_log(found, progress):
-        log.about.notes += found.notes()
+    if log := read_log(sorted_files, progress):
+        log.about.notes += sorted_files.notes()
         with CaptureWriter(target, log.about) as writer:
             writer.add_log(log)
             writer.finish(target)
@@ -44,7 +44,7 @@ def write_capture(found: SortedFiles, target: Path, progress: Progress) -> None:
     from opblame.build.builder import CaptureBuilder
     from opblame.experiment.finishing import finish_capture
 
-    assert found.importer.import_files
+    assert sorted_files.importer.import_files
     about = About(
         model="",
         model_sha256="",
@@ -52,17 +52,17 @@ def write_capture(found: SortedFiles, target: Path, progress: Progress) -> None:
         setup="",
         created=datetime.now(UTC).isoformat(timespec="seconds"),
         versions={"opblame": VERSION},
-        notes=found.notes(),
+        notes=sorted_files.notes(),
     )
     with CaptureWriter(target, about) as writer, collector_paused():
         builder = CaptureBuilder(writer)
-        if profile := found.importer.import_files(found.files, builder, progress):
+        if profile := sorted_files.importer.import_files(sorted_files.files, builder, progress):
             finish_capture(builder, profile)
         about.model_sha256 = about.model_sha256 or _digest(builder.capture().nodes)
         writer.finish(target)
 
 
 def _digest(nodes: Sequence[Node]) -> str:
-    """Stands for the checksum of a model that was not among the files."""
+    """Returns a stand-in for the checksum of a model that was not among the files."""
     names_and_types = repr([(node.name, node.type) for node in nodes])
     return hashlib.sha256(names_and_types.encode(errors="replace")).hexdigest()
