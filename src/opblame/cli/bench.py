@@ -1,31 +1,39 @@
+"""Defines `opblame bench`."""
+
 from pathlib import Path
 from typing import Any
 
 import click
 
 import opblame
-from opblame.cli.common import PATH, answer, json_option, model_options, progress, seed_option, timeout_option
+from opblame.cli.options import PATH, json_option, model_options, seed_option, timeout_option
+from opblame.cli.printing import print_answer
+from opblame.cli.progress import showing_progress
 
 
 @click.command()
 @click.argument("model", type=PATH)
 @model_options
 @click.option(
-    "--requests", type=int, multiple=True, metavar="N", help="Also with N requests in flight; repeatable."
+    "--requests",
+    type=int,
+    multiple=True,
+    metavar="N",
+    help="Also test with N requests in flight; repeatable.",
 )
-@click.option("--seconds", type=float, metavar="S", help="The limit for each test; by default 5.")
-@click.option("--count", type=int, metavar="N", help="The limit for each test, in inferences.")
+@click.option("--seconds", type=float, metavar="S", help="End each test after S seconds; by default 5.")
+@click.option("--count", type=int, metavar="N", help="End each test after N inferences.")
 @seed_option
 @timeout_option
 @json_option
 def bench(model: Path, as_json: bool, **options: Any) -> None:
-    """Latency, throughput, CPU use and memory, with no profiler.
+    """Measure latency, throughput, CPU use and memory, with no profiler.
 
     \b
     Example: opblame bench model.onnx --on openvino,streams=2 --requests 2
     """
     from opblame.views.bench import draw_bench
 
-    with progress() as report:
-        result = opblame.bench(model, progress=report, **options)
-    answer(result, as_json, draw_bench)
+    with showing_progress() as progress:
+        result = opblame.bench(model, progress=progress, **options)
+    print_answer(result, as_json, draw_bench)

@@ -1,9 +1,13 @@
+"""Defines `opblame blame`."""
+
 from pathlib import Path
 from typing import Any
 
 import click
 
-from opblame.cli.common import PATH, answer, json_option, model_options, opened
+from opblame.cli.options import PATH, json_option, model_options
+from opblame.cli.printing import print_answer
+from opblame.cli.run_argument import opened_run
 
 
 @click.command()
@@ -12,7 +16,7 @@ from opblame.cli.common import PATH, answer, json_option, model_options, opened
 @json_option
 @model_options
 def blame(path: Path, what: str, as_json: bool, **model: Any) -> None:
-    """Follow a node, launch, line or address both ways.
+    """Follow a node, launch, line or address through every stage.
 
     WHAT is a node's name, an id from `top`, a part of a kernel's name, STAGE:LINE or 0xADDRESS.
 
@@ -20,5 +24,5 @@ def blame(path: Path, what: str, as_json: bool, **model: Any) -> None:
     """
     from opblame.views.blame import draw_blame
 
-    with opened(path, model) as run:
-        answer(run.blame(what), as_json, draw_blame)
+    with opened_run(path, model) as run:
+        print_answer(run.blame(what), as_json, draw_blame)

@@ -1,3 +1,5 @@
+"""Defines `opblame check`."""
+
 import sys
 from pathlib import Path
 from typing import Any
@@ -5,35 +7,44 @@ from typing import Any
 import click
 
 import opblame
-from opblame.cli.common import (
-    PATH,
-    answer,
-    force_option,
-    json_option,
-    model_options,
-    progress,
-    seed_option,
-    timeout_option,
-)
+from opblame.cli import exit_status
+from opblame.cli.options import PATH, force_option, json_option, model_options, seed_option, timeout_option
+from opblame.cli.printing import print_answer
+from opblame.cli.progress import showing_progress
 
 
 @click.command()
 @click.argument("model", type=PATH)
 @model_options
 @click.option(
-    "--against", metavar="SETUP", help="Another reference; `reference` shares no kernel with any runtime."
+    "--against",
+    metavar="SETUP",
+    help="The setup to compare with. `reference` shares no kernel with any runtime.",
 )
-@click.option("--rtol", type=float, metavar="R", help="By default it suits the data type.")
-@click.option("--atol", type=float, metavar="A", help="By default it suits the type and the values.")
+@click.option(
+    "--rtol", type=float, metavar="R", help="The relative tolerance; by default it suits the data type."
+)
+@click.option(
+    "--atol",
+    type=float,
+    metavar="A",
+    help="The absolute tolerance; by default it suits the type and the values.",
+)
 @click.option("--dump", type=PATH, metavar="DIR", help="Save intermediate tensors of both sides as .npy.")
-@click.option("--node", "nodes", multiple=True, metavar="NAME", help="For --dump: a node, tensor or pattern.")
+@click.option(
+    "--node",
+    "nodes",
+    multiple=True,
+    metavar="NAME",
+    help="What --dump saves: a node, a tensor or a pattern; repeatable.",
+)
 @click.option("--repro", type=PATH, metavar="DIR", help="On a mismatch, write a reproducer.")
 @seed_option
 @timeout_option
 @force_option
 @json_option
 def check(model: Path, as_json: bool, **options: Any) -> None:
-    """Whether a setup computes what the reference does; if not, the first node that goes wrong.
+    """Check a setup against a reference, and find the first wrong node.
 
     \b
     Example: opblame check model.onnx --on iree,flag=--iree-opt-level=O3
@@ -41,9 +52,9 @@ def check(model: Path, as_json: bool, **options: Any) -> None:
     from opblame.views.check import draw_check
     from opblame.views.screen import command
 
-    with progress() as report:
-        result = opblame.check(model, progress=report, **options)
-    again = command(*sys.argv[1:], "--repro", "bug")
-    answer(result, as_json, lambda screen, checked: draw_check(screen, checked, again))
+    with showing_progress() as progress:
+        result = opblame.check(model, progress=progress, **options)
+    repro_command = command(*sys.argv[1:], "--repro", "bug")
+    print_answer(result, as_json, lambda screen, checked: draw_check(screen, checked, repro_command))
     if not result["ok"]:
-        sys.exit(3 if result["only_rounding"] else 1)
+        sys.exit(exit_status.ONLY_ROUNDING if result["only_rounding"] else exit_status.FAILED)

@@ -1,3 +1,5 @@
+"""Defines `opblame compare`."""
+
 import sys
 from pathlib import Path
 from typing import Any
@@ -5,22 +7,22 @@ from typing import Any
 import click
 
 import opblame
-from opblame.cli.common import (
+from opblame.cli.exit_status import gate_status
+from opblame.cli.options import (
     PATH,
     complete_backend,
     fail_above_option,
     force_option,
     format_option,
-    gate_status,
     input_options,
     json_option,
     max_option,
-    print_changes,
-    progress,
     seed_option,
     seeded_weights_option,
     timeout_option,
 )
+from opblame.cli.printing import print_changes
+from opblame.cli.progress import showing_progress
 
 
 @click.command()
@@ -31,11 +33,11 @@ from opblame.cli.common import (
     multiple=True,
     metavar="SETUP",
     shell_complete=complete_backend,
-    help="Side A's, then side B's; or one for both.",
+    help="Side A's setup, then side B's; or one setup for both.",
 )
 @input_options
-@click.option("--rounds", type=int, metavar="N", help="Each has fresh processes; by default 10.")
-@click.option("--budget", type=float, metavar="SECONDS", help="As many rounds as fit into this time.")
+@click.option("--rounds", type=int, metavar="N", help="Run N rounds, each in fresh processes; by default 10.")
+@click.option("--budget", type=float, metavar="SECONDS", help="Run as many rounds as fit into this time.")
 @click.option(
     "--no-passes", is_flag=True, help="Do not look for the first pass that differs, which is quicker."
 )
@@ -50,9 +52,9 @@ from opblame.cli.common import (
 @force_option
 @json_option
 def compare(
-    model: Path, no_passes: bool, form: str, limit: int | None, as_json: bool, **options: Any
+    model: Path, no_passes: bool, output_format: str, limit: int | None, as_json: bool, **options: Any
 ) -> None:
-    """Run two setups or two models in turns: what got slower, and why.
+    """Run two setups or two models in turns, to find what got slower and why.
 
     ort==1.20.1 as a setup installs that release. Given a file that -o wrote, it prints that result again.
 
@@ -63,18 +65,18 @@ def compare(
     from opblame.views.changes import as_csv
     from opblame.views.comparison import CSV_KEYS, comparison_page
 
-    def show(result: Any) -> None:
+    def print_result(result: Any) -> None:
         page = comparison_page(result, limit is not None)
-        print_changes(page, "json" if as_json else form, lambda: as_csv(result["rows"], CSV_KEYS))
+        print_changes(page, "json" if as_json else output_format, lambda: as_csv(result["rows"], CSV_KEYS))
 
     try:
-        with progress() as report:
+        with showing_progress() as progress:
             result = opblame.compare(
-                model, passes=not no_passes, limit=limit or None, progress=report, **options
+                model, passes=not no_passes, limit=limit or None, progress=progress, **options
             )
     except opblame.RunError as error:
-        if error.result:
-            show(error.result)
+        if error.result:  # Some rounds finished before the failure.
+            print_result(error.result)
         raise
-    show(result)
+    print_result(result)
     sys.exit(gate_status(result))

@@ -1,4 +1,7 @@
+"""Defines `opblame diff`."""
+
 import sys
+from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -6,81 +9,88 @@ from typing import Any
 import click
 
 import opblame
-from opblame.cli.common import (
+from opblame.cli.exit_status import gate_status
+from opblame.cli.options import (
     PATH,
     fail_above_option,
     force_option,
     format_option,
-    gate_status,
     json_option,
     max_option,
     model_options,
-    opened,
-    print_changes,
-    say,
-    version_option,
+    onednn_version_option,
 )
+from opblame.cli.printing import print_changes, print_notes
+from opblame.cli.run_argument import opened_run
 from opblame.model.errors import OpblameError
 
 _VERSUS = "\0vs"
-"""No path has a NUL."""
+"""This stands for `--vs` among the arguments. No path can equal it, since none has a NUL."""
 
 
-class _TwoSides(click.Command):
+class _CommandWithVersus(click.Command):
+    """Keeps `--vs` in its place among the arguments, where click would take it for an option."""
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         return super().parse_args(ctx, [_VERSUS if word == "--vs" else word for word in args])
 
 
-def _sides(words: tuple[str, ...]) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    cut = words.index(_VERSUS) if _VERSUS in words else None
-    a, b = (words[:1], words[1:]) if cut is None else (words[:cut], words[cut + 1 :])
-    if not a or not b or _VERSUS in b or (cut is None and len(b) > 1):
-        raise OpblameError(
-            "diff takes two sides", "opblame diff A B, or with several runs: opblame diff A1 A2 --vs B1 B2"
-        )
-    return a, b
+def _split_sides(words: Sequence[str]) -> tuple[Sequence[str], Sequence[str]]:
+    """Returns the paths of side A and those of side B."""
+    if _VERSUS not in words and len(words) == 2:
+        return words[:1], words[1:]
+    if words.count(_VERSUS) == 1:
+        divider = words.index(_VERSUS)
+        paths_a, paths_b = words[:divider], words[divider + 1 :]
+        if paths_a and paths_b:
+            return paths_a, paths_b
+    raise OpblameError(
+        "diff takes two sides", "opblame diff A B, or with several runs: opblame diff A1 A2 --vs B1 B2"
+    )
 
 
-@click.command(cls=_TwoSides)
+@click.command(cls=_CommandWithVersus)
 @click.argument("words", metavar="A B | A... --vs B...", nargs=-1)
 @click.option("--any-type", is_flag=True, help="Match a log's operations across data types.")
 @fail_above_option
 @format_option
 @click.option("--benchdnn", type=PATH, metavar="DIR", help="Write batch files for what is slower or added.")
-@version_option
+@onednn_version_option
 @max_option
 @force_option
 @json_option
 @model_options
-def diff(words: tuple[str, ...], form: str, limit: int | None, as_json: bool, **options: Any) -> None:
-    """What takes longer in B than in A, and why.
+def diff(
+    words: tuple[str, ...], output_format: str, limit: int | None, as_json: bool, **options: Any
+) -> None:
+    """Find what takes longer in B than in A, and why.
 
     A and B are captures or oneDNN verbose logs. A folder stands for the runs in it.
 
     Example: opblame diff old.log new.log --fail-above 10
     """
-    from opblame.api.run import as_paths
+    from opblame.api.run_file import run_paths
     from opblame.views.changes import DIFF_CSV_KEYS, as_csv, diff_page
     from opblame.views.onednn.batch_files import draw_batches, left_out_lines
     from opblame.views.screen import Screen
 
+    if as_json:
+        output_format = "json"
     model = {name: options.pop(name) for name in ("on", "shapes", "inputs")}
+    paths_a, paths_b = _split_sides(words)
     with ExitStack() as stack:
-        a, b = (
-            [stack.enter_context(opened(path, model, passes=False)) for path in as_paths(side)]
-            for side in _sides(words)
-        )
+        a = [stack.enter_context(opened_run(path, model, passes=False)) for path in run_paths(paths_a)]
+        b = [stack.enter_context(opened_run(path, model, passes=False)) for path in run_paths(paths_b)]
         result = opblame.diff(a, b, limit=limit or None, **options)
+    batches = result["benchdnn"]
 
-    def draw_more(screen: Screen) -> None:
-        if result["benchdnn"]:
+    def draw_footer(screen: Screen) -> None:
+        if batches:
             screen.line()
-            draw_batches(screen, result["benchdnn"], Path(options["benchdnn"]))
+            draw_batches(screen, batches, Path(options["benchdnn"]))
 
-    form = "json" if as_json else form
-    print_changes(
-        diff_page(result, limit is not None), form, lambda: as_csv(result["rows"], DIFF_CSV_KEYS), draw_more
-    )
-    if result["benchdnn"] and form in ("csv", "markdown"):
-        say([*left_out_lines(result["benchdnn"]), *result["benchdnn"]["notes"]])
+    page = diff_page(result, limit is not None)
+    print_changes(page, output_format, lambda: as_csv(result["rows"], DIFF_CSV_KEYS), draw_footer)
+    if batches and output_format in ("csv", "markdown"):
+        print_notes([*left_out_lines(batches), *batches["notes"]])
     sys.exit(gate_status(result))

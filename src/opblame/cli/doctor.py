@@ -1,16 +1,19 @@
+"""Defines `opblame doctor`."""
+
 import click
 
 import opblame
-from opblame.cli.common import answer, json_option
+from opblame.cli.options import json_option
+from opblame.cli.printing import print_answer
 
 
 @click.command()
 @json_option
 def doctor(as_json: bool) -> None:
-    """What works on this machine, and how to get the rest.
+    """Show what works on this machine, and how to get the rest.
 
     Example: opblame doctor
     """
     from opblame.views.doctor import draw_doctor
 
-    answer(opblame.doctor(), as_json, draw_doctor)
+    print_answer(opblame.doctor(), as_json, draw_doctor)

@@ -1,10 +1,14 @@
+"""Defines `opblame export`."""
+
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
-from opblame.cli.common import PATH, answer, force_option, json_option, model_options, opened, version_option
+from opblame.cli.options import PATH, force_option, json_option, model_options, onednn_version_option
+from opblame.cli.printing import print_answer
+from opblame.cli.run_argument import opened_run
 
 _FORMATS = ("chrome", "pprof", "speedscope", "collapsed", "model-explorer", "csv", "parquet", "benchdnn")
 
@@ -15,7 +19,7 @@ _FORMATS = ("chrome", "pprof", "speedscope", "collapsed", "model-explorer", "csv
 @click.option(
     "-o", "--output", type=PATH, default=".", metavar="PATH", help="A file, or a folder; by default this one."
 )
-@version_option
+@onednn_version_option
 @force_option
 @json_option
 @model_options
@@ -29,6 +33,9 @@ def export(
     from opblame.views.onednn.batch_files import draw_batches
     from opblame.views.written import draw_exported
 
-    with opened(path, model, passes=False) as run:
+    with opened_run(path, model, passes=False) as run:
         result: Any = run.export(to, output, onednn_version=onednn_version, force=force)
-    answer(result, as_json, partial(draw_batches, folder=output) if to == "benchdnn" else draw_exported)
+    if to == "benchdnn":
+        print_answer(result, as_json, partial(draw_batches, folder=output))
+    else:
+        print_answer(result, as_json, draw_exported)

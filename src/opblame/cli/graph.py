@@ -1,18 +1,26 @@
+"""Defines `opblame graph`."""
+
 from pathlib import Path
 from typing import Any
 
 import click
 
-from opblame.cli.common import PATH, answer, force_option, json_option, model_guard, model_options, opened
+from opblame.cli.options import PATH, force_option, json_option, model_options
+from opblame.cli.printing import print_answer
+from opblame.cli.run_argument import argument_guard, opened_run
 
 
 @click.command()
 @click.argument("path", metavar="RUN", type=PATH)
 @click.option("-o", "--output", type=PATH, metavar="FILE", help="F.svg or F.dot; by default RUN.svg here.")
-@click.option("--stage", metavar="STAGE", help="graph, as it runs, or source.")
-@click.option("--scope", metavar="NAME", help="Only the ops in this scope.")
+@click.option("--stage", metavar="STAGE", help="The stage to draw: graph, which is what runs, or source.")
+@click.option("--scope", metavar="NAME", help="Draw only the ops in this scope.")
 @click.option(
-    "--max", "limit", type=click.IntRange(0), metavar="N", help="Close scopes beyond N boxes; 0 for none."
+    "--max",
+    "limit",
+    type=click.IntRange(0),
+    metavar="N",
+    help="Collapse scopes to stay within N boxes; 0 collapses none.",
 )
 @force_option
 @json_option
@@ -27,7 +35,7 @@ def graph(
     as_json: bool,
     **model: Any,
 ) -> None:
-    """A picture of the graph, coloured by time.
+    """Draw the graph, coloured by time.
 
     Example: opblame graph model.opb -o model.svg
     """
@@ -35,11 +43,11 @@ def graph(
     from opblame.views.picture import draw_pictured
 
     file = output or Path(f"{path.absolute().stem}.svg")
-    is_written = output or not as_json
-    if is_written:  # Before a model is recorded, which can take minutes.
-        model_guard(path, model, force).check(file, picture_kind(file))
-    with opened(path, model, passes=False) as run:
+    writes_file = output is not None or not as_json
+    if writes_file:  # The output is checked before a model is recorded, which can take minutes.
+        argument_guard(path, model, force).check(file, picture_kind(file))
+    with opened_run(path, model, passes=False) as run:
         picture = run.graph(stage, scope=scope, limit=limit)
-    if is_written:
+    if writes_file:
         picture.save(file, force=force)
-    answer(picture.data, as_json, lambda screen, drawing: draw_pictured(screen, drawing, file))
+    print_answer(picture.data, as_json, lambda screen, drawing: draw_pictured(screen, drawing, file))

@@ -1,11 +1,15 @@
+"""Defines `opblame import`."""
+
 from pathlib import Path
 
 import click
 
 import opblame
-from opblame.cli.common import PATH, answer, force_option, json_option, progress
+from opblame.cli.options import PATH, force_option, json_option
+from opblame.cli.printing import print_answer
+from opblame.cli.progress import showing_progress
 
-_ROWS = 10
+_SUMMARY_ROWS = 10
 
 
 @click.command("import")
@@ -23,11 +27,8 @@ def import_files(files: tuple[Path, ...], output: Path | None, force: bool, as_j
     """
     from opblame.views.top import draw_recorded
 
-    with progress() as report:
-        run = opblame.import_files(files, output, force=force, progress=report)
+    with showing_progress() as progress:
+        run = opblame.import_files(files, output, force=force, progress=progress)
     with run:
-        answer(
-            run.top(limit=None if as_json else _ROWS),
-            as_json,
-            lambda screen, top: draw_recorded(screen, top, run.path),
-        )
+        result = run.top(limit=None if as_json else _SUMMARY_ROWS)
+        print_answer(result, as_json, lambda screen, top: draw_recorded(screen, top, run.path))

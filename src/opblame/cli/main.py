@@ -1,4 +1,4 @@
-"""The command line, and the one place where errors become messages."""
+"""Runs the command line. This is the one place where errors become messages."""
 
 import os
 import signal
@@ -16,6 +16,7 @@ from opblame.cli import (
     demo,
     diff,
     doctor,
+    exit_status,
     export,
     graph,
     importing,
@@ -32,31 +33,43 @@ from opblame.io.limits import within_limits
 from opblame.model.errors import OpblameError
 from opblame.model.gc_pause import collector_paused
 
+_COMMANDS = [
+    demo.demo,
+    record.record,
+    importing.import_files,
+    top.top,
+    blame.blame,
+    passes.passes,
+    show.show,
+    graph.graph,
+    memory.memory,
+    report.report,
+    diff.diff,
+    compare.compare,
+    repro.repro,
+    check.check,
+    bench.bench,
+    onednn.onednn,
+    export.export,
+    doctor.doctor,
+]
+"""They are in the order in which a newcomer needs them."""
+
 _STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+_BEFORE_HINT = "\n  "
+"""This stands between an error's message and its hint."""
 
 
-class _Commands(click.Group):
+class _UnsortedGroup(click.Group):
+    """Lists its commands in their own order, and not by the alphabet."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
-        """In the order in which a newcomer needs them."""
         return list(self.commands)
 
 
 @click.group(
-    cls=_Commands,
-    commands=[
-        *(demo.demo, record.record, importing.import_files, top.top, blame.blame, passes.passes, show.show),
-        *(
-            graph.graph,
-            memory.memory,
-            report.report,
-            diff.diff,
-            compare.compare,
-            repro.repro,
-            check.check,
-            bench.bench,
-        ),
-        *(onednn.onednn, export.export, doctor.doctor),
-    ],
+    cls=_UnsortedGroup,
+    commands=_COMMANDS,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(opblame.__version__, message="%(prog)s %(version)s")
@@ -68,26 +81,15 @@ def app() -> None:
 class _Stopped(BaseException):
     """A signal asked us to stop. Raising lets every `with` block clean up on the way out."""
 
-
-def _stop(number: int, _: object) -> NoReturn:
-    for name in _STOP_SIGNALS:
-        signal.signal(name, signal.SIG_IGN)  # A second Ctrl-C must not cut the clean-up short.
-    raise _Stopped(number)
-
-
-def _fail(message: str, status: int = 2) -> NoReturn:
-    from opblame.model.text import printable
-
-    print("error: " + "\n  ".join(map(printable, message.split("\n  "))), file=sys.stderr)
-    sys.exit(status)
+    def __init__(self, signal_number: int) -> None:
+        super().__init__(signal_number)
+        self.signal_number = signal_number
 
 
 def main() -> None:
-    # --debug is taken anywhere before `--`, since people add it to the end of the command that failed.
-    arguments = sys.argv[1:]
-    options = arguments[: arguments.index("--")] if "--" in arguments else arguments
-    if debug := "--debug" in options:
-        arguments = [word for word in options if word != "--debug"] + arguments[len(options) :]
+    """Runs the command that `sys.argv` names, and exits with its status."""
+    arguments = _without_debug_flag(sys.argv[1:])
+    is_debugging = arguments != sys.argv[1:]
     for number in _STOP_SIGNALS:
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, _stop)
@@ -95,15 +97,39 @@ def main() -> None:
         with collector_paused(), within_limits("the input"):
             app(arguments, prog_name="opblame")
     except _Stopped as stopped:
-        _fail("interrupted; no file is left half-written", 128 + stopped.args[0])
+        status = exit_status.SIGNAL_BASE + stopped.signal_number
+        _exit_with_error("interrupted; no file is left half-written", status)
     except Exception as error:
-        if debug:
+        if is_debugging:
             raise
-        if isinstance(error, OpblameError):
-            _fail(str(error))
-        if isinstance(error, OSError):
-            where = f"{os.fsdecode(error.filename)}: " if error.filename else ""
-            _fail(f"{where}{error.strerror or error}\n  check the path, its permissions and the free space")
-        _fail(
-            f"opblame has a bug: {type(error).__name__}: {error}\n  run it again with --debug, and report it"
-        )
+        _exit_with_error(_error_message(error), exit_status.ERROR)
+
+
+def _without_debug_flag(arguments: list[str]) -> list[str]:
+    """Takes out `--debug` anywhere before `--`, since people add it to the end of the command that failed."""
+    end_of_options = arguments.index("--") if "--" in arguments else len(arguments)
+    options = [word for word in arguments[:end_of_options] if word != "--debug"]
+    return options + arguments[end_of_options:]
+
+
+def _stop(signal_number: int, _frame: object) -> NoReturn:
+    for number in _STOP_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)  # A second Ctrl-C must not cut the clean-up short.
+    raise _Stopped(signal_number)
+
+
+def _error_message(error: Exception) -> str:
+    if isinstance(error, OpblameError):
+        return str(error)
+    if isinstance(error, OSError):
+        where = f"{os.fsdecode(error.filename)}: " if error.filename else ""
+        return f"{where}{error.strerror or error}\n  check the path, its permissions and the free space"
+    return f"opblame has a bug: {type(error).__name__}: {error}\n  run it again with --debug, and report it"
+
+
+def _exit_with_error(message: str, status: int) -> NoReturn:
+    from opblame.model.text import printable
+
+    lines = [printable(line) for line in message.split(_BEFORE_HINT)]
+    print(f"error: {_BEFORE_HINT.join(lines)}", file=sys.stderr)
+    sys.exit(status)

@@ -1,3 +1,5 @@
+"""Defines `opblame record`."""
+
 import sys
 from contextlib import redirect_stdout
 from typing import Any
@@ -5,18 +7,11 @@ from typing import Any
 import click
 
 import opblame
-from opblame.cli.common import (
-    PATH,
-    answer,
-    force_option,
-    json_option,
-    model_options,
-    progress,
-    seed_option,
-    timeout_option,
-)
+from opblame.cli.options import PATH, force_option, json_option, model_options, seed_option, timeout_option
+from opblame.cli.printing import print_answer
+from opblame.cli.progress import showing_progress
 
-_ROWS = 10
+_SUMMARY_ROWS = 10
 
 
 @click.command()
@@ -28,7 +23,7 @@ _ROWS = 10
     "--runs", type=int, metavar="N", help="Inferences to profile; by default 3 s of them, at least 5."
 )
 @click.option("--no-passes", is_flag=True, help="Keep no stage for each pass, which is quicker.")
-@click.option("--sampler", default="auto", metavar="NAME", help="auto, perf, ptrace or none.")
+@click.option("--sampler", default="auto", metavar="NAME", help="How to sample: auto, perf, ptrace or none.")
 @timeout_option
 @force_option
 @json_option
@@ -42,8 +37,8 @@ def record(words: tuple[str, ...], no_passes: bool, as_json: bool, **options: An
     from opblame.views.top import draw_recorded
 
     # A program's own output must not get into the JSON.
-    with progress() as report, redirect_stdout(sys.stderr if as_json else sys.stdout):
-        run = opblame.record(words, passes=not no_passes, progress=report, **options)
+    with showing_progress() as progress, redirect_stdout(sys.stderr if as_json else sys.stdout):
+        run = opblame.record(words, passes=not no_passes, progress=progress, **options)
     with run:
-        result = run.top(limit=None if as_json else _ROWS)
-        answer(result, as_json, lambda screen, top: draw_recorded(screen, top, run.path))
+        result = run.top(limit=None if as_json else _SUMMARY_ROWS)
+        print_answer(result, as_json, lambda screen, top: draw_recorded(screen, top, run.path))

@@ -1,3 +1,5 @@
+"""Defines `opblame report`."""
+
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -5,16 +7,10 @@ from typing import Any
 import click
 
 import opblame
-from opblame.cli.common import (
-    PATH,
-    answer,
-    force_option,
-    json_option,
-    model_guard,
-    model_options,
-    opened,
-    progress,
-)
+from opblame.cli.options import PATH, force_option, json_option, model_options
+from opblame.cli.printing import print_answer
+from opblame.cli.progress import showing_progress
+from opblame.cli.run_argument import argument_guard, opened_run
 
 
 @click.command()
@@ -27,7 +23,7 @@ from opblame.cli.common import (
 def report(
     path: Path, other: Path | None, output: Path | None, force: bool, as_json: bool, **model: Any
 ) -> None:
-    """One page that works offline: overview, graph, passes, instructions, memory.
+    """Write one offline page: overview, graph, passes, instructions and memory.
 
     With RUN_B, or a comparison from `compare -o`, it leads with what changed.
 
@@ -38,14 +34,15 @@ def report(
     from opblame.views.written import draw_reported
 
     file = output or Path(f"{path.absolute().stem}.html")
-    for each in filter(None, (path, other)):  # Before a model is recorded, which can take minutes.
-        model_guard(each, model, force).check(file, PAGE)
+    sources = [path, other] if other else [path]
+    for source in sources:  # The output is checked before a model is recorded, which can take minutes.
+        argument_guard(source, model, force).check(file, PAGE)
     with ExitStack() as stack:
         runs = [
-            each if is_comparison(each) else stack.enter_context(opened(each, model))
-            for each in filter(None, (path, other))
+            source if is_comparison(source) else stack.enter_context(opened_run(source, model))
+            for source in sources
         ]
-        with progress() as say:
-            page = opblame.report(*runs, progress=say)
+        with showing_progress() as progress:
+            page = opblame.report(*runs, progress=progress)
     page.save(file, force=force)
-    answer(page.data, as_json, lambda screen, result: draw_reported(screen, result, file))
+    print_answer(page.data, as_json, lambda screen, result: draw_reported(screen, result, file))

@@ -1,28 +1,37 @@
+"""Defines `opblame repro`."""
+
 from pathlib import Path
 from typing import Any
 
 import click
 
 import opblame
-from opblame.cli.common import (
+from opblame.cli.options import (
     PATH,
-    answer,
     force_option,
     json_option,
     model_options,
-    progress,
     seed_option,
     seeded_weights_option,
     timeout_option,
 )
+from opblame.cli.printing import print_answer
+from opblame.cli.progress import showing_progress
 
 
 @click.command()
 @click.argument("model", type=PATH)
 @click.argument("node")
-@click.option("-o", "--output", type=PATH, default="repro", metavar="DIR", help="By default repro, here.")
+@click.option(
+    "-o",
+    "--output",
+    type=PATH,
+    default="repro",
+    metavar="DIR",
+    help="The folder to write; by default repro here.",
+)
 @model_options
-@click.option("--grow", default=0, metavar="N", help="Add N layers of neighbours.")
+@click.option("--grow", default=0, metavar="N", help="Add N layers of neighbouring nodes.")
 @seeded_weights_option
 @seed_option
 @timeout_option
@@ -36,6 +45,6 @@ def repro(model: Path, as_json: bool, **options: Any) -> None:
     """
     from opblame.views.reproducer import draw_repro
 
-    with progress() as report:
-        result = opblame.repro(model, progress=report, **options)
-    answer(result, as_json, draw_repro)
+    with showing_progress() as progress:
+        result = opblame.repro(model, progress=progress, **options)
+    print_answer(result, as_json, draw_repro)

@@ -1,23 +1,33 @@
+"""Defines `opblame show`."""
+
 from pathlib import Path
 from typing import Any
 
 import click
 
-from opblame.cli.common import PATH, answer, force_option, json_option, max_option, model_options, opened
+from opblame.cli.options import PATH, force_option, json_option, max_option, model_options
+from opblame.cli.printing import print_answer
+from opblame.cli.run_argument import opened_run
 from opblame.model.errors import OpblameError
+
+_FILTERS = ("node", "diff", "hot", "ir", "details", "limit")
+_FILTERS_BESIDE = {"node", "limit"}
+"""Only these filters go with `--with`."""
 
 
 @click.command()
 @click.argument("path", metavar="RUN", type=PATH)
 @click.argument("stage", required=False)
 @click.option("--with", "other", metavar="schedule", help="Set the schedule beside graph or source.")
-@click.option("--node", metavar="NAME", help="Only this node's or launch's lines.")
-@click.option("--diff", is_flag=True, help="Only what the stage changed.")
-@click.option("--hot", is_flag=True, help="Only the lines that hold time.")
+@click.option("--node", metavar="NAME", help="Show only this node's or launch's lines.")
+@click.option("--diff", is_flag=True, help="Show only what the stage changed.")
+@click.option("--hot", is_flag=True, help="Show only the lines that took time.")
 @click.option("--ir", metavar="PHASE", help="The IR to set between the lines of asm.")
-@click.option("--details", is_flag=True, help="Each op's kernel, layout and precision, in source or graph.")
+@click.option(
+    "--details", is_flag=True, help="Add each op's kernel, layout and precision, in source or graph."
+)
 @click.option("--wide", is_flag=True, help="Do not cut lines to the terminal's width.")
-@click.option("--all", "every", is_flag=True, help="Write every stage as a file; needs -o.")
+@click.option("--all", "all_stages", is_flag=True, help="Write every stage as a file; needs -o.")
 @click.option("-o", "--output", type=PATH, metavar="DIR", help="The folder for --all.")
 @max_option
 @force_option
@@ -28,13 +38,13 @@ def show(
     stage: str | None,
     other: str | None,
     wide: bool,
-    every: bool,
+    all_stages: bool,
     output: Path | None,
     force: bool,
     as_json: bool,
-    **model: Any,
+    **options: Any,
 ) -> None:
-    """A stage, with the time beside each line.
+    """Print a stage, with the time beside each line.
 
     STAGE is source, graph, schedule, asm, or a name or number from `passes`.
 
@@ -43,27 +53,25 @@ def show(
     from opblame.views.levels import draw_levels
     from opblame.views.listing import draw_show, draw_written
 
-    filters = {
-        name: value
-        for name in ("node", "diff", "hot", "ir", "details", "limit")
-        if (value := model.pop(name))
-    }
-    if every != bool(output) or every == bool(stage) or (every and (filters or other)):
+    filters = {name: value for name, value in options.items() if name in _FILTERS and value}
+    model = {name: value for name, value in options.items() if name not in _FILTERS}
+    shows_one_stage = stage and not all_stages and not output
+    writes_all_stages = all_stages and output and not (stage or filters or other)
+    if not (shows_one_stage or writes_all_stages):
         raise OpblameError(
             "show takes either one stage, or --all with -o DIR and no filter",
             "opblame show RUN source; opblame show RUN --all -o DIR; `opblame passes RUN` lists the stages",
         )
-    if other and filters.keys() - {"node", "limit"}:
+    if other and not _FILTERS_BESIDE.issuperset(filters):
         raise OpblameError("--with takes no filter but --node and --max", "leave the others out")
-    with opened(path, model, passes=not other) as run:
+
+    with opened_run(path, model, passes=not other) as run:
         if output:
-            answer(
-                run.write_stages(output, force=force),
-                as_json,
-                lambda screen, index: draw_written(screen, index, output),
-            )
+            index = run.write_stages(output, force=force)
+            print_answer(index, as_json, lambda screen, result: draw_written(screen, result, output))
         elif stage and other:
-            both = run.beside(stage, other, **filters)
-            answer(both, as_json, lambda screen, shown: draw_levels(screen, shown, wide))
+            levels = run.beside(stage, other, **filters)
+            print_answer(levels, as_json, lambda screen, result: draw_levels(screen, result, wide))
         elif stage:
-            answer(run.show(stage, **filters), as_json, lambda screen, shown: draw_show(screen, shown, wide))
+            listing = run.show(stage, **filters)
+            print_answer(listing, as_json, lambda screen, result: draw_show(screen, result, wide))

@@ -1,11 +1,15 @@
+"""Defines `opblame top`."""
+
 from pathlib import Path
 from typing import Any
 
 import click
 
-from opblame.cli.common import PATH, answer, json_option, max_option, model_options, opened
+from opblame.cli.options import PATH, json_option, max_option, model_options, row_limit
+from opblame.cli.printing import print_answer
+from opblame.cli.run_argument import opened_run
 
-_ROWS = 25
+_DEFAULT_ROWS = 25
 
 
 @click.command()
@@ -14,14 +18,14 @@ _ROWS = 25
     "--by",
     default="launch",
     metavar="GROUP",
-    help="launch, node, kernel, type or scope; for a log, operation, primitive or implementation.",
+    help="Group by launch, node, kernel, type or scope; a log by operation, primitive or implementation.",
 )
 @click.option("--depth", type=click.IntRange(1), metavar="N", help="Cut scopes to N levels.")
 @max_option
 @json_option
 @model_options
 def top(path: Path, by: str, depth: int | None, limit: int | None, as_json: bool, **model: Any) -> None:
-    """Where the time goes.
+    """Show where the time goes.
 
     RUN is a capture, a oneDNN verbose log, or a model to record first.
 
@@ -29,6 +33,6 @@ def top(path: Path, by: str, depth: int | None, limit: int | None, as_json: bool
     """
     from opblame.views.top import draw_top
 
-    rows = _ROWS if limit is None and not as_json else limit or None
-    with opened(path, model, passes=False) as run:
-        answer(run.top(by, depth=depth, limit=rows), as_json, draw_top)
+    max_rows = row_limit(limit, as_json, _DEFAULT_ROWS)
+    with opened_run(path, model, passes=False) as run:
+        print_answer(run.top(by, depth=depth, limit=max_rows), as_json, draw_top)

@@ -1,0 +1,103 @@
+"""Defines the options that several commands share."""
+
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+import click
+
+from opblame.model.errors import OpblameError
+
+Command = TypeVar("Command", bound=Callable[..., None])
+
+PATH = click.Path(path_type=Path, readable=False)
+"""click does not check such a path, so that a bad one gets the same message as through the API."""
+
+_SIZES = re.compile(r"[0-9]{1,18}([xX,][0-9]{1,18})*")
+"""It matches `1x128` and `1,128`. A size of 18 digits still fits into 64 bits."""
+
+
+def _parse_shapes(_context: object, _option: object, words: Sequence[str]) -> dict[str, tuple[int, ...]]:
+    shapes = {}
+    for word in words:
+        name, _, sizes = word.rpartition("=")
+        if not name or not _SIZES.fullmatch(sizes):
+            raise OpblameError(f"--shape {word} is not NAME=SIZES", "write it as --shape input_ids=1x128")
+        shapes[name] = tuple(int(size) for size in re.findall(r"\d+", sizes))
+    return shapes
+
+
+def complete_backend(_context: object, _option: object, typed: str) -> list[str]:
+    """Returns the backends that a shell should offer for what was typed so far."""
+    from opblame.tools.registry import BACKENDS
+
+    return [name for name in BACKENDS if name.startswith(typed)]
+
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+force_option = click.option(
+    "--force", is_flag=True, help="Replace an existing file that opblame did not write, but never an input."
+)
+max_option = click.option(
+    "--max", "limit", type=click.IntRange(0), metavar="N", help="Print at most N rows; 0 prints all."
+)
+seed_option = click.option(
+    "--seed", default=0, metavar="N", help="The seed of the random inputs that --inputs does not give."
+)
+timeout_option = click.option("--timeout", type=float, metavar="SECONDS", help="Give up after this long.")
+onednn_version_option = click.option(
+    "--onednn-version", metavar="X.Y", help="The version of benchdnn to write for; by default the log's."
+)
+on_option = click.option(
+    "--on",
+    metavar="SETUP",
+    shell_complete=complete_backend,
+    help="Where to run a model, such as ort,threads=1.",
+)
+fail_above_option = click.option(
+    "--fail-above",
+    type=float,
+    metavar="PCT",
+    help="Exit with 1 if a slow-down is beyond noise and more than PCT percent.",
+)
+format_option = click.option(
+    "--format",
+    "output_format",
+    type=click.Choice(["table", "json", "csv", "markdown"]),
+    default="table",
+    help="How to print the result.",
+)
+seeded_weights_option = click.option(
+    "--seeded-weights",
+    is_flag=True,
+    help="Make up the reproducer's weights and inputs, to keep them private.",
+)
+_shape_option = click.option(
+    "--shape",
+    "shapes",
+    multiple=True,
+    callback=_parse_shapes,
+    metavar="NAME=1x128",
+    help="An input's shape, or a symbolic dimension's size.",
+)
+_inputs_option = click.option(
+    "--inputs", type=PATH, metavar="F.npz", help="A file of input values; other inputs are seeded."
+)
+
+
+def input_options(command: Command) -> Command:
+    """Adds `--shape` and `--inputs`, which the command gets as `shapes` and `inputs`."""
+    return _shape_option(_inputs_option(command))
+
+
+def model_options(command: Command) -> Command:
+    """Adds `--on`, `--shape` and `--inputs`, which the command gets as `opblame.record` takes them."""
+    return on_option(input_options(command))
+
+
+def row_limit(max_rows: int | None, as_json: bool, default: int) -> int | None:
+    """Returns how many rows to print, or None for all. Without `--max`, only a table is cut to `default`."""
+    if max_rows is None:
+        return None if as_json else default
+    return max_rows or None
