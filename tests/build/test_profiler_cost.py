@@ -71,13 +71,13 @@ def test_a_large_op_keeps_its_share_beside_thousands_of_tiny_ones(tmp_path, monk
     """The true share moves by 20 points within seconds on a shared core, so it is taken between the turns."""
     model = cases.big_and_tiny(tmp_path / "m.onnx")
     whole, alone = bare_timer(model), bare_timer(cases.big_and_tiny(tmp_path / "big.onnx", 0))
-    truths, errors, take_turn = [], [], Host.turn
+    truths, errors, take_turn = [], [], Host.time
 
     def turn_after_the_truth(*arguments, **options):
         truths.append(alone() / whole())
         return take_turn(*arguments, **options)
 
-    monkeypatch.setattr(Host, "turn", turn_after_the_truth)
+    monkeypatch.setattr(Host, "time", turn_after_the_truth)
     for _ in range(7):
         truths.clear()
         with opblame.record(model, "ort,threads=1", tmp_path / "m.opb", passes=False) as run:
