@@ -1,4 +1,7 @@
-"""The two faces of a capture: the builder fills a `Sink`, and analysis reads a `Capture`."""
+"""Defines the interfaces of a capture, which holds all that is known of one run of one model.
+
+The builder fills a `Sink`, and analysis reads a `Capture`. `store` implements both.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,62 +14,77 @@ from opblame.model.profile import Profile
 from opblame.model.timing import Finding, Inference, Landmark, LaunchTime, LineTime, Work
 
 IMPORTED = "import"
-"""In the place of a backend's name."""
+"""This stands in the place of a backend's name in a capture that was made of another tool's files."""
 
 
 @dataclass
 class About:
-    """What was run, where and how, and the headline times."""
+    """This says what was run, where and how, and holds the headline times."""
 
     model: str
+    """This is the name of the model's file, or of the imported file."""
     model_sha256: str
+    """This hash tells whether two captures have the same model. It is empty if there is no model."""
     backend: str
+    """This backend ran the model. It is `IMPORTED` if opblame ran nothing."""
     setup: str
+    """This is the whole setup as text, without secrets and folders."""
     created: str
+    """The capture was made at this date and time."""
     machine: dict[str, str] = field(default_factory=dict)
+    """These facts describe the machine, such as its processor."""
     versions: dict[str, str] = field(default_factory=dict)
+    """These are the releases of the software that took part."""
     settings: dict[str, str] = field(default_factory=dict)
+    """The runtime ran with these settings."""
     inputs: dict[str, str] = field(default_factory=dict)
-    """Each input's type and shape."""
+    """Each input had this type and shape."""
     inputs_from: str = ""
-    """`seed N`, or `sha256 HASH` of the user's file."""
+    """The inputs' values came from `seed N`, or from the user's file with `sha256 HASH`."""
     threads: int | None = None
+    """The runtime used this many threads, if that is known."""
     latency_ms: float | None = None
+    """An inference takes this long without a profiler. It is None if that was not measured."""
     total_ms: float = 0.0
+    """Views account for this time. It is that of a profiled inference, or a sum if `is_sum` says so."""
     call_overhead_ms: float | None = None
-    """Of a call that computes nothing, where the backend measures it. It is a part of the latency."""
+    """A call that computes nothing takes this long, if the backend measures it. The latency includes it."""
     empty_launch_ms: float = 0.0
-    """Of a launch that does no work, with no profiler, where the backend measures it."""
+    """A launch that does no work takes this long without a profiler, if the backend measures it."""
     profiler_ms: float = 0.0
-    """The part of `total_ms` that the profiler added. It is in no launch's time."""
+    """The profiler added this part of `total_ms`. It is in no launch's time."""
     wall_ms: float | None = None
-    """Of the whole program, where only a library inside it was seen."""
+    """The whole program took this long, where only a library inside it was seen."""
     first_ms: float | None = None
-    """Of an imported profile's cold first inference, which is set apart: it is not in `total_ms`."""
+    """An imported profile's cold first inference took this long. It is set apart, and not in `total_ms`."""
     are_means: bool = False
-    """Whether its one imported inference is another tool's mean over many, and so no cold first call."""
+    """This says that the one imported inference is another tool's mean over many, and so is not cold."""
     sampler: str | None = None
+    """This sampler took the samples, if any were taken."""
     failure: str | None = None
-    """Why the recording stopped early, if it did."""
+    """This says why the recording stopped early, if it did."""
     notes: list[str] = field(default_factory=list)
+    """Views show these notes and alarms with every answer about the capture."""
 
     @property
     def is_imported(self) -> bool:
-        """Whether it was made of another tool's files."""
+        """Says whether the capture was made of another tool's files."""
         return self.backend == IMPORTED
 
     @property
     def is_sum(self) -> bool:
-        """Whether its times are sums over another tool's file, and not those of one inference."""
+        """Says whether its times are sums over another tool's file, and not those of one inference."""
         return self.latency_ms is None and self.total_ms > 0
 
 
 class Sink(Protocol):
-    """Where `CaptureBuilder` puts a capture's parts."""
+    """A sink takes the parts of a capture from `CaptureBuilder`."""
 
     about: About
+    """The builder and the tool fill this in as they go."""
 
-    def add_nodes(self, nodes: Sequence[Node]) -> None: ...
+    def add_nodes(self, nodes: Sequence[Node]) -> None:
+        """Adds all the nodes of the model."""
 
     def add_stage(
         self,
@@ -74,37 +92,45 @@ class Sink(Protocol):
         listing: Listing,
         edits: Sequence[Edit] = (),
         changes: Mapping[int, NodeChange] | None = None,
-    ) -> None: ...
+    ) -> None:
+        """Adds the next stage, with what it changed in the text and what it did to each node."""
 
     def add_graph(self, stage: str, graph: Graph) -> None:
-        """The dataflow behind a stage's lines. It replaces any that was given before."""
+        """Adds the dataflow behind a stage's lines, in place of any that was given before."""
 
-    def add_fates(self, fates: Mapping[int, Fate]) -> None: ...
+    def add_fates(self, fates: Mapping[int, Fate]) -> None:
+        """Says of some nodes why they are in no launch."""
 
-    def add_code(self, code: Code) -> None: ...
+    def add_code(self, code: Code) -> None:
+        """Adds the addresses, the bytes and the kernels of `asm`."""
 
-    def add_remarks(self, remarks: Sequence[Remark]) -> None: ...
+    def add_remarks(self, remarks: Sequence[Remark]) -> None:
+        """Adds what the compiler said about the nodes."""
 
-    def add_plan(self, plan: Plan) -> None: ...
+    def add_plan(self, plan: Plan) -> None:
+        """Adds the compiler's own plan of its buffers."""
 
-    def add_profile(self, launches: Sequence[Launch], profile: Profile) -> None: ...
+    def add_profile(self, launches: Sequence[Launch], profile: Profile) -> None:
+        """Adds all the launches, with what was measured of them."""
 
-    def add_times(self, stage: str, times: Iterable[LineTime], landmarks: Mapping[int, Landmark]) -> None: ...
+    def add_times(self, stage: str, times: Iterable[LineTime], landmarks: Mapping[int, Landmark]) -> None:
+        """Adds the times of a stage's lines, and the lines that stand for each launch there."""
 
-    def add_efficiency(self, work: Sequence[Work], findings: Sequence[Finding]) -> None: ...
+    def add_efficiency(self, work: Sequence[Work], findings: Sequence[Finding]) -> None:
+        """Adds the work of each launch, and the findings."""
 
     def so_far(self) -> "Capture":
         """Returns what it has been given, to be read back."""
 
 
 class Discard:
-    """The sink of a run that makes no capture."""
+    """This is the sink of a run that makes no capture. It keeps only `about`."""
 
     def __init__(self, about: About) -> None:
         self.about = about
 
     def _drop(self, *_: object, **__: object) -> None:
-        """Only `about` is kept."""
+        """Ignores whatever it is given."""
 
     add_nodes = add_stage = add_graph = add_fates = add_code = add_remarks = add_plan = _drop
     add_profile = add_times = add_efficiency = _drop
@@ -114,63 +140,76 @@ class Discard:
 
 
 class Capture(Protocol):
+    """This is a capture as analysis reads it. Stages go by their names, nodes and launches by position."""
+
     about: About
+    """This says what was run, where and how."""
 
     @property
-    def nodes(self) -> list[Node]: ...
+    def nodes(self) -> list[Node]:
+        """Gives the nodes of the model."""
 
     @property
     def stages(self) -> dict[str, Stage]:
-        """By name, in the order in which the compiler made them."""
+        """Gives the stages by name, in the order in which the compiler made them."""
 
     @property
-    def launches(self) -> list[Launch]: ...
+    def launches(self) -> list[Launch]:
+        """Gives the launches, including any that never ran."""
 
     @property
-    def launch_times(self) -> list[LaunchTime]: ...
+    def launch_times(self) -> list[LaunchTime]:
+        """Gives the time of each launch."""
 
     @property
-    def code(self) -> Code | None: ...
+    def code(self) -> Code | None:
+        """Gives the addresses and the kernels of `asm`, if there is such a stage."""
 
     @property
     def work(self) -> list[Work]:
-        """By launch."""
+        """Gives the work of each launch."""
 
     @property
-    def findings(self) -> list[Finding]: ...
+    def findings(self) -> list[Finding]:
+        """Gives what analysis found when the capture was made."""
 
     @property
-    def remarks(self) -> list[Remark]: ...
+    def remarks(self) -> list[Remark]:
+        """Gives what the compiler said about the nodes."""
 
     @property
     def plan(self) -> Plan | None:
-        """The compiler's own."""
+        """Gives the compiler's own plan of its buffers, if it stated one."""
 
     def launch_series(self) -> dict[int, list[float]]:
-        """By launch, the ms of its spans in each inference that counts and in which it ran."""
+        """Returns, by launch, the ms of its spans in each inference that counts and in which it ran."""
 
     def inferences(self) -> list[Inference]:
-        """The profiled ones that count."""
+        """Returns the profiled inferences that count."""
 
     def inference_lengths(self) -> list[float]:
-        """The ms of those, without the cost of reading their spans."""
+        """Returns the ms of those inferences, without the cost of reading their spans."""
 
-    def graph(self, stage: str) -> Graph | None: ...
+    def graph(self, stage: str) -> Graph | None:
+        """Returns the dataflow behind a stage's lines, if it was stored."""
 
-    def listing(self, stage: str) -> Listing: ...
+    def listing(self, stage: str) -> Listing:
+        """Returns all the lines of a stage."""
 
     def lines(self, stage: str, numbers: Sequence[int]) -> list[Line]:
-        """Quicker than `listing` for a part of a stage."""
+        """Returns some lines of a stage. For a few, this is quicker than `listing`."""
 
     def texts(self, stage: str) -> list[str]:
-        """Quicker still, for its text alone."""
+        """Returns only the text of each of a stage's lines, which is quicker still."""
 
-    def edits(self, stage: str) -> list[Edit]: ...
+    def edits(self, stage: str) -> list[Edit]:
+        """Returns the functions or modules that a stage changed."""
 
-    def history(self, node: int) -> list[NodeChange]: ...
+    def history(self, node: int) -> list[NodeChange]:
+        """Returns what the stages did to a node, in their order."""
 
     def line_times(self, stage: str) -> list[LineTime]:
-        """Stored for `source`, the phases and `asm`; the other stages derive theirs."""
+        """Returns the times of a stage's lines. Only `source`, the phases and `asm` have them stored."""
 
     def landmarks(self, stage: str) -> dict[int, Landmark]:
-        """By launch."""
+        """Returns, by launch, the lines that stand for it in a stage."""

@@ -8,14 +8,16 @@ COLD_RATIO = 2
 
 
 def is_cold(lengths: Sequence[float]) -> bool:
-    """`lengths` are the times of the inferences, in their order and in any one unit."""
+    """Says whether the first inference was cold. `lengths` are all their times, in any one unit."""
     if len(lengths) < 2:
         return False
     first, *later = lengths
-    return first > COLD_RATIO * median(later) > 0
+    typical = median(later)
+    return typical > 0 and first > COLD_RATIO * typical
 
 
 def cold_note(first_ms: float, later_ms: float, file: str = "") -> str:
+    """Returns the note which says that a cold first inference was left out."""
     which = f"the first inference of {file}" if file else "the first inference"
     return (
         f"{which} was cold, and does not count: it took {first_ms:,.3f} ms, "

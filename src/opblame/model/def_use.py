@@ -13,6 +13,10 @@ _MAX_VISITED_OPS = 200
 """One search visits at most this many ops. A fusion is far smaller, and the limit keeps matching linear."""
 
 
+def _ops_among(definitions: Iterable[Definition]) -> list[int]:
+    return [definition for definition in definitions if isinstance(definition, int)]
+
+
 class DefUse:
     """This index numbers the ops of a graph and of its bodies, and holds the edges between them.
 
@@ -22,6 +26,7 @@ class DefUse:
 
     def __init__(self, graph: Graph) -> None:
         self.ops: list[Op] = []
+        """These are the ops of the graph and of all its bodies."""
         self.graphs: list[Graph] = []
         """The op is in this graph or body."""
         self.parents: list[int | None] = []
@@ -32,72 +37,83 @@ class DefUse:
         """These define the op's inputs, in the order of the inputs."""
         self.predecessors: list[list[int]] = []
         """These ops produce the op's inputs and, for a loop or branch, the results of its bodies."""
-        self._outermost = self._definitions(graph)
+        self._outermost = self._scope_of(graph)
         self._consumers: dict[str, list[int]] | None = None
         self.output_producers = set(self._add(graph, None, "", [self._outermost]))
         """These ops produce the outputs of the outermost graph."""
         self.kinds = [kind_of_op(op.type) for op in self.ops]
+        """The op does this kind of work."""
         self.successors: list[list[int]] = [[] for _ in self.ops]
         """These ops have the op in their `predecessors`. One that reads it twice is listed twice."""
-        for index, earlier in enumerate(self.predecessors):
-            for other in earlier:
-                self.successors[other].append(index)
-        self.topological_order = self._sorted()
+        for index, producers in enumerate(self.predecessors):
+            for producer in producers:
+                self.successors[producer].append(index)
+        self.topological_order = self._sort_topologically()
         """This is a topological order of the ops, which not every file has."""
 
-    def _definitions(self, graph: Graph) -> dict[str, Definition]:
+    def _scope_of(self, graph: Graph) -> dict[str, Definition]:
         """Returns what defines each of a graph's own tensors. Its ops must be the next to be added."""
-        defined: dict[str, Definition] = {
-            **dict.fromkeys(graph.constants),
-            **{key: key for key in graph.inputs},
-        }
+        scope: dict[str, Definition] = dict.fromkeys(graph.constants)
+        for name in graph.inputs:
+            scope[name] = name
         index = len(self.ops)
         for op in graph.ops:
-            defined |= dict.fromkeys(filter(None, op.outputs), index)
-            index += 1 + sum(1 for body in op.bodies.values() for _ in body.walk())
-        return defined
+            for name in op.outputs:
+                if name:
+                    scope[name] = index
+            index += 1
+            for body in op.bodies.values():
+                index += len(list(body.walk()))
+        return scope
 
     def _add(
-        self, graph: Graph, parent: int | None, name: str, scopes: list[dict[str, Definition]]
+        self, graph: Graph, parent: int | None, body_name: str, scopes: list[dict[str, Definition]]
     ) -> list[int]:
         """Adds a graph's ops, and returns the producers of its outputs. Its own scope is the first."""
 
-        def feed(tensor: str) -> Definition:
+        def definition_of(tensor: str) -> Definition:
             for scope in scopes:
                 if tensor in scope:
                     return scope[tensor]
             return None
 
         for op in graph.ops:
+            definitions = [definition_of(tensor) for tensor in op.inputs]
             index = len(self.ops)
             self.ops.append(op)
             self.graphs.append(graph)
             self.parents.append(parent)
-            self.body_names.append(name)
-            self.definitions.append([feed(tensor) for tensor in op.inputs])
-            self.predecessors.append([found for found in self.definitions[index] if isinstance(found, int)])
-            for key, body in op.bodies.items():
-                self.predecessors[index] += self._add(body, index, key, [self._definitions(body), *scopes])
-        return [found for found in map(feed, graph.outputs) if isinstance(found, int)]
+            self.body_names.append(body_name)
+            self.definitions.append(definitions)
+            self.predecessors.append(_ops_among(definitions))
+            for name, body in op.bodies.items():
+                self.predecessors[index] += self._add(body, index, name, [self._scope_of(body), *scopes])
+        return _ops_among(definition_of(tensor) for tensor in graph.outputs)
 
-    def _sorted(self) -> list[int]:
+    def _sort_topologically(self) -> list[int]:
+        """Returns the ops in the post-order of a depth-first search, which needs no recursion."""
         order: list[int] = []
         seen = [False] * len(self.ops)
         for root in range(len(self.ops)):
-            stack = [] if seen[root] else [(root, iter(self.predecessors[root]))]
+            if seen[root]:
+                continue
             seen[root] = True
+            stack = [(root, iter(self.predecessors[root]))]
             while stack:
-                if (earlier := next(stack[-1][1], None)) is None:
-                    order.append(stack.pop()[0])
-                elif not seen[earlier]:
-                    seen[earlier] = True
-                    stack.append((earlier, iter(self.predecessors[earlier])))
+                index, producers = stack[-1]
+                producer = next(producers, None)
+                if producer is None:
+                    stack.pop()
+                    order.append(index)
+                elif not seen[producer]:
+                    seen[producer] = True
+                    stack.append((producer, iter(self.predecessors[producer])))
         return order
 
     def producer(self, tensor: str) -> int | None:
         """Returns the op of the outermost graph that writes the tensor, or None if none does."""
-        feed = self._outermost.get(tensor)
-        return feed if isinstance(feed, int) else None
+        definition = self._outermost.get(tensor)
+        return definition if isinstance(definition, int) else None
 
     def consumers(self, tensor: str) -> Sequence[int]:
         """Returns the ops that read a tensor of this name, in any body, each once and in rising order."""
@@ -129,20 +145,21 @@ class DefUse:
         queue = deque(dict.fromkeys(starts))
         seen = set(queue)
         while queue and len(seen) < _MAX_VISITED_OPS:
-            yield (index := queue.popleft())
-            for earlier in self.predecessors[index]:
-                if earlier not in seen and passable(earlier):
-                    seen.add(earlier)
-                    queue.append(earlier)
+            index = queue.popleft()
+            yield index
+            for producer in self.predecessors[index]:
+                if producer not in seen and passable(producer):
+                    seen.add(producer)
+                    queue.append(producer)
 
     def foldable(self, roots: tuple[Kind, ...] = ()) -> set[int]:
         """Returns the ops of the kinds in `roots`, and the ops that depend only on those and on weights."""
-        found: set[int] = set()
+        foldable: set[int] = set()
         for index in self.topological_order:
-            if self.kinds[index] in roots or (
-                not is_varying(self.ops[index].type)
-                and not any(isinstance(feed, str) for feed in self.definitions[index])
-                and found.issuperset(self.predecessors[index])
-            ):
-                found.add(index)
-        return found
+            if self.kinds[index] in roots:
+                foldable.add(index)
+            elif foldable.issuperset(self.predecessors[index]) and not is_varying(self.ops[index].type):
+                reads_graph_input = any(isinstance(definition, str) for definition in self.definitions[index])
+                if not reads_graph_input:
+                    foldable.add(index)
+        return foldable

@@ -1,4 +1,4 @@
-"""The one table of data types, and what can be asked about the type of an array.
+"""Holds the one table of data types, and answers questions about the type of an array.
 
 Importing this module loads no numpy, because every view imports it and must start fast.
 """
@@ -15,21 +15,22 @@ if TYPE_CHECKING:
 
 
 class DType(NamedTuple):
-    """A type of element, with its name in each format that several tools share."""
+    """This is a type of element, with its name in each format that several tools share."""
 
     name: str
-    """The short name, as in `Tensor.dtype`."""
+    """This is the short name, as in `Tensor.dtype`."""
     numpy: str
-    """The name in numpy, or else in ml_dtypes."""
+    """This is the name in numpy, or else in ml_dtypes."""
     bits: int | None
-    """The width of one packed element. Text has none."""
+    """One packed element is this wide. Text has none."""
     kind: Literal["float", "int", "bool", "complex", "text"]
+    """An element holds this kind of value."""
     onnx: str | None
-    """The name in `TensorProto.DataType`, in lower case."""
+    """This is the name in `TensorProto.DataType`, in lower case."""
     mlir: str | None
-    """The builtin type."""
+    """This is the name of MLIR's builtin type."""
     in_numpy: bool = True
-    """Whether numpy has the type without ml_dtypes."""
+    """This says whether numpy has the type without ml_dtypes."""
 
 
 BOOL = DType("bool", "bool", 8, "bool", "bool", "i1")
@@ -109,7 +110,8 @@ def element_bits(name: str, default: int) -> int | None:
     """
     if name in _WITHOUT_WIDTH:
         return None
-    if dtype := BY_NAME.get(name) or _STORED_AS.get(name):
+    dtype = BY_NAME.get(name) or _STORED_AS.get(name)
+    if dtype:
         return dtype.bits
     number = re.search(r"\d+", name)
     return int(number[0]) if number else default
@@ -128,9 +130,11 @@ def short_name_of_onnx(name: str) -> str:
 
 def with_short_sign(name: str) -> str:
     """Respells an integer of any width: `si8` and `s8` give `i8`, and `ui8` gives `u8`. Other names stay."""
-    if integer := re.fullmatch(r"(si|s|ui)(\d+)", name):
-        return ("u" if integer[1] == "ui" else "i") + integer[2]
-    return name
+    integer = re.fullmatch(r"(?P<sign>si|s|ui)(?P<bits>\d+)", name)
+    if not integer:
+        return name
+    sign = "u" if integer["sign"] == "ui" else "i"
+    return sign + integer["bits"]
 
 
 def dtype_named(name: str) -> "np.dtype[Any]":
@@ -143,22 +147,22 @@ def dtype_named(name: str) -> "np.dtype[Any]":
 
 
 def is_narrow(dtype: "np.dtype[Any]") -> bool:
-    """Whether it is one of those that numpy lacks. Their `kind` says nothing."""
+    """Says whether it is a type of ml_dtypes, which numpy lacks. The `kind` of those says nothing."""
     return bool(dtype.type.__module__ == "ml_dtypes")
 
 
 def is_whole(dtype: "np.dtype[Any]") -> bool:
-    """Whether it holds integers of any width, or booleans."""
+    """Says whether it holds integers of any width, or booleans."""
     return dtype.name.startswith(("int", "uint", "bool"))
 
 
 def is_text(dtype: "np.dtype[Any]") -> bool:
-    """Whether it holds strings or bytes."""
+    """Says whether it holds strings or bytes."""
     return dtype.kind in "SU"
 
 
 def as_sequence(tensors: "Sequence[NDArray[Any]]") -> "NDArray[Any]":
-    """A sequence of tensors is held as a vector of objects, so that it can stand wherever an array can."""
+    """Packs a sequence of tensors as a vector of objects, so that it can stand wherever an array can."""
     import numpy as np
 
     sequence = np.empty(len(tensors), object)
@@ -168,7 +172,7 @@ def as_sequence(tensors: "Sequence[NDArray[Any]]") -> "NDArray[Any]":
 
 
 def is_sequence(array: "NDArray[Any]") -> bool:
-    """Whether it is a sequence of tensors, as `as_sequence` makes them."""
+    """Says whether it is a sequence of tensors, as `as_sequence` makes them."""
     return array.dtype.kind == "O"
 
 

@@ -1,14 +1,15 @@
-"""The errors that a user can act on. Anything else that escapes is a bug of ours."""
+"""Defines the errors that a user can act on. Anything else that escapes is a bug of ours."""
 
 import shlex
 from pathlib import Path
 from typing import Any
 
 ONE_BUILD = "import the files of one build at a time"
+"""This is the hint for files that do not belong together."""
 
 
 class OpblameError(Exception):
-    """What went wrong and where, with the next step in `hint`."""
+    """Says in `message` what went wrong and where, and in `hint` what to do next."""
 
     def __init__(self, message: str, hint: str = "") -> None:
         super().__init__(message)
@@ -20,35 +21,36 @@ class OpblameError(Exception):
 
 
 class RunError(OpblameError):
-    """A compiler or runtime refused the model, crashed or hung.
-
-    `capture` is the file that holds what was gathered before that, if there was anything. After `compare`,
-    `result` is the answer of the rounds that finished.
-    """
+    """A compiler or runtime refused the model, crashed or hung."""
 
     capture: Path | None = None
+    """This file holds what was gathered before the failure, if there was anything."""
     result: Any = None
-    kept = "the stages", "passes"
-    """What that holds, and the command that shows it."""
+    """After `compare`, this is the answer of the rounds that finished."""
+    kept = ("the stages", "passes")
+    """These are words for what `capture` holds, and the command that shows it."""
 
     def __str__(self) -> str:
         if self.capture is None:
             return super().__str__()
-        command = f"opblame {self.kept[1]} {shlex.quote(str(self.capture))}"
-        return f"{super().__str__()}\n  {self.kept[0]} up to there are kept: {command}"
+        contents, subcommand = self.kept
+        command = f"opblame {subcommand} {shlex.quote(str(self.capture))}"
+        return f"{super().__str__()}\n  {contents} up to there are kept: {command}"
 
 
 def install_extra(extra: str | None) -> str:
-    """By its path: the name `opblame` is not ours in any registry."""
+    """Returns the hint on how to install an extra. It goes by path: no registry has `opblame` as ours."""
     suffix = f"[{extra}]" if extra else ""
     return f'in opblame\'s source folder: pip install ".{suffix}"'
 
 
 def disk_full(folder: Path, hint: str) -> OpblameError:
+    """Returns the error for a folder whose disk is full."""
     return OpblameError(f"no space left to write in {folder}", hint)
 
 
 def unreadable(path: Path, error: OSError) -> OpblameError:
+    """Returns the error for a file that could not be read, with a hint that suits the cause."""
     if isinstance(error, FileNotFoundError):
         return OpblameError(f"{path}: no such file", "check the path")
     if isinstance(error, IsADirectoryError):
@@ -57,17 +59,18 @@ def unreadable(path: Path, error: OSError) -> OpblameError:
 
 
 class ExecutorError(OpblameError):
-    """From `Executor`, which stays usable. `line` and `column` are in the module's text, if known."""
+    """`Executor` failed, and stays usable. `line` and `column` are in the module's text, if known."""
 
     def __init__(
         self, message: str, hint: str = "", line: int | None = None, column: int | None = None
     ) -> None:
         super().__init__(message, hint)
-        self.line, self.column = line, column
+        self.line = line
+        self.column = column
 
 
 class ParseError(ExecutorError):
-    """The text is no valid module."""
+    """The text is not a valid module."""
 
 
 class UnknownFunctionError(ExecutorError):

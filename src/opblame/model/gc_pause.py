@@ -1,4 +1,4 @@
-"""Listings are made of millions of small objects that form no cycles."""
+"""Pauses the garbage collector while listings are made: millions of small objects that form no cycles."""
 
 import gc
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """Python's cycle collector would spend as long on those objects as it takes to make them."""
+    """Turns off the cycle collector, which would spend as long on new lines as it takes to make them."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

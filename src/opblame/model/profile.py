@@ -1,4 +1,4 @@
-"""All that was measured of one model, whether opblame recorded it or another tool did."""
+"""Holds all that was measured of one model, whether opblame recorded it or another tool did."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -9,19 +9,24 @@ from opblame.model.timing import Inference, LaunchTime, Sample
 
 @dataclass(frozen=True)
 class Profile:
-    """A recording's times are means per inference. An import's are sums over the other tool's file."""
+    """A profile is the set of times that the builder carries back to the model.
+
+    A recording's times are means per inference. An import's are sums over the other tool's file.
+    """
 
     total_ms: float
+    """This is all the time that is to be accounted for."""
     totals: Sequence[LaunchTime]
-    """The time of each launch. Together they are at most `total_ms`."""
+    """Each launch took this long. Together they take at most `total_ms`."""
     inferences: Sequence[Inference] = ()
-    """The profiled ones. In an import, some or all may lack their spans."""
+    """These inferences were profiled. In an import, some or all may lack their spans."""
     disturbed: Collection[int] = ()
-    """The positions of those inferences that do not count."""
+    """The profiled inferences at these positions do not count."""
     plain_inferences: Sequence[Inference] = ()
-    """The unprofiled ones, which give the latency."""
+    """These inferences ran without a profiler, and give the latency."""
     samples: Sequence[Sample] = ()
+    """These samples divide a launch's time among its instructions."""
     timeline: Basis = "exact"
-    """How surely a sample is its launch's. It is `exact` if the start of each span was measured."""
+    """This says how surely a sample is its launch's. It is `exact` if each span's start was measured."""
     totals_are_samples: bool = False
-    """Whether nothing was timed, and `totals` only count the samples."""
+    """This says that nothing was timed, and `totals` only count the samples."""

@@ -1,39 +1,67 @@
-"""Names, numbers and lists as text. Notes, messages and views all spell them the same way."""
+"""Formats names, numbers and lists, so that notes, messages and views all spell them the same way."""
 
 import re
 from collections.abc import Sequence
 
-_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_UNSAFE = re.compile(
+    "["
+    "\x00-\x1f\x7f-\x9f"  # Control characters.
+    "\u2028\u2029"  # Separators of lines and of paragraphs.
+    "\u202a-\u202e\u2066-\u2069"  # Changes of the direction of writing.
+    "\ud800-\udfff"  # Surrogates, which cannot be encoded.
+    "]"
+)
+_SIZE_UNITS = ("B", "kB", "MB", "GB", "TB")
 
 
 def printable(text: str) -> str:
-    """Control and direction characters as escapes, so that none can move the cursor or fake a line."""
+    """Escapes control and direction characters, so that none can move the cursor or fake a line."""
     if text.isprintable():
         return text
-    return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+    return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 def milliseconds(ms: float) -> str:
-    """Three figures or more, and never an exponent."""
-    digits = 0 if ms >= 100 else 1 if ms >= 10 else 2 if ms >= 1 else 3 if ms >= 0.01 or not ms else 4
-    return f"{ms:,.{digits}f}"
+    """Formats a time with more decimals the shorter it is, and never with an exponent."""
+    if ms >= 100:
+        decimals = 0
+    elif ms >= 10:
+        decimals = 1
+    elif ms >= 1:
+        decimals = 2
+    elif ms >= 0.01 or ms == 0:
+        decimals = 3
+    else:
+        decimals = 4
+    return f"{ms:,.{decimals}f}"
 
 
 def size(count: int) -> str:
-    power = min(max(len(str(count)) - 1, 0) // 3, 4)
-    digits = 0 if not power or count >= 100 * 1000**power else 1
-    return f"{count / 1000**power:.{digits}f} {('B', 'kB', 'MB', 'GB', 'TB')[power]}"
+    """Formats a number of bytes in decimal units, such as `512 B`, `1.5 MB` or `120 MB`."""
+    power = min((len(str(count)) - 1) // 3, len(_SIZE_UNITS) - 1)
+    unit_bytes = 1000**power
+    decimals = 0 if power == 0 or count >= 100 * unit_bytes else 1
+    return f"{count / unit_bytes:.{decimals}f} {_SIZE_UNITS[power]}"
 
 
 def share(ms: float, total: float) -> str:
+    """Formats a part of a total as a percentage, or as `-` if the total is 0."""
     return f"{ms / total:.1%}" if total else "-"
 
 
 def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" + ("" if count == 1 else "es" if noun.endswith(("ch", "ss")) else "s")
+    """Returns a count with its noun, such as `1 launch` or `2 launches`."""
+    if count == 1:
+        ending = ""
+    elif noun.endswith(("ch", "ss")):
+        ending = "es"
+    else:
+        ending = "s"
+    return f"{count:,} {noun}{ending}"
 
 
 def cell_width(text: str) -> int:
+    """Returns how many columns of a terminal the text takes."""
     if text.isascii():
         return len(text)
     from rich.cells import cell_len
@@ -42,21 +70,35 @@ def cell_width(text: str) -> int:
 
 
 def cut_to_width(text: str, width: int, keep_end: bool = False) -> str:
-    """With `keep_end`, the cut is in the middle: a long name differs from its neighbours at either end."""
+    """Cuts a text down to `width` columns, and marks the cut with `…`.
+
+    With `keep_end`, the cut is in the middle: a long name may differ from its neighbours at either end.
+    """
     if cell_width(text) <= width:
         return text
+    room = width - 1  # The mark takes one column.
     if text.isascii() and not keep_end:
-        return f"{text[: width - 1]}…"
-    tail = text[len(text) - (width - 1) * 2 // 3 :] if keep_end else ""
-    head = text[: max(0, width - 1 - len(tail))]
+        return f"{text[:room]}…"
+    tail_length = room * 2 // 3 if keep_end else 0
+    tail = text[len(text) - tail_length :]
+    head = text[: max(0, room - len(tail))]
+    # A wide character takes two columns, so the right number of characters may still be too wide.
     while (head or tail) and cell_width(f"{head}…{tail}") > width:
-        head, tail = head[:-1], tail if head else tail[1:]
+        if head:
+            head = head[:-1]
+        else:
+            tail = tail[1:]
     return f"{head}…{tail}"
 
 
 def shortened(text: str, width: int) -> str:
+    """Cuts the middle out of a name that is wider than `width` columns."""
     return cut_to_width(text, width, keep_end=True)
 
 
-def some(names: Sequence[str], most: int = 3) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+def some(names: Sequence[str], limit: int = 3) -> str:
+    """Lists the first few names and counts the rest, as in `a, b, c and 2 more`."""
+    listed = ", ".join(names[:limit])
+    if len(names) > limit:
+        return f"{listed} and {len(names) - limit} more"
+    return listed

@@ -1,3 +1,3 @@
-"""The release of opblame, which every capture and export states."""
+"""Names the release of opblame, which every capture and export states."""
 
 VERSION = "0.1.0"

@@ -1,4 +1,4 @@
-"""What an op's type says about its work. Each dialect has a module with its table.
+"""Tells from an op's type what work it does. Each dialect has a module with its table.
 
 The tables are here and not with the tools, because a stored capture has only an op's type, and one tool's
 dialect shows in the files of others. A type with a prefix, such as `tf.Conv2D`, is looked up in that dialect
@@ -35,6 +35,7 @@ _BY_PREFIX = {
 _WITHOUT_PREFIX = (onnx.ONNX, openvino.OPENVINO, tensorflow.BARE_TENSORFLOW, hlo.HLO)
 _SOUNDS_RANDOM = re.compile("Random|Multinomial|Bernoulli|TruncatedNormal|Dropout")
 _OTHER_VIEWS = ("collapse_shape", "expand_shape", "ExpandDims", "get-tuple-element")
+"""These are views too, though no table lists them without a prefix."""
 
 
 def _dialects(op_type: str) -> tuple[tuple[Dialect, ...], str]:
@@ -64,7 +65,7 @@ def draws_random_numbers(op_type: str) -> bool:
 
 
 def may_draw_random_numbers(op_type: str) -> bool:
-    """Also returns True for a dropout, which draws only in training, and for an op that is named so."""
+    """Returns whether the op may draw random numbers, as a dropout does in training, going by its name."""
     return draws_random_numbers(op_type) or bool(_SOUNDS_RANDOM.search(op_type))
 
 
@@ -83,5 +84,5 @@ def is_varying(op_type: str) -> bool:
 @cache
 def is_view(op: str) -> bool:
     """Returns whether the op's result is its operand's bytes, in any dialect."""
-    last = op.rpartition(".")[2]
-    return last in _OTHER_VIEWS or kind_of_op(last) in (Kind.VIEW, Kind.IDENTITY)
+    name = op.rpartition(".")[2]
+    return name in _OTHER_VIEWS or kind_of_op(name) in (Kind.VIEW, Kind.IDENTITY)

@@ -1,4 +1,4 @@
-"""PyTorch's ATen ops, without the `aten::` that its profiler puts before them.
+"""Classifies PyTorch's ATen ops, without the `aten::` that its profiler puts before them.
 
 `to` and `copy_` have no kind, since one name stands for a cast, for a move to a device, and for nothing.
 """

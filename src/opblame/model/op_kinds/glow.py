@@ -1,4 +1,4 @@
-"""Glow's nodes and instructions, and the ONNX ops that it loads as them.
+"""Classifies Glow's nodes and instructions, and the ONNX ops that it loads as them.
 
 An instruction is spelled as its node in lower case, so the table is in lower case. Such common words mean
 other things in other dialects, and so `kind_of_op` does not try this table: Glow's reader asks for it.

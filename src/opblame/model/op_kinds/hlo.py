@@ -1,4 +1,4 @@
-"""The opcodes of XLA's HLO that contract or only move data. StableHLO and MHLO put a prefix before them."""
+"""Classifies the opcodes of XLA's HLO that contract or only move data. StableHLO and MHLO add a prefix."""
 
 from opblame.model.op_kinds.kind import Dialect, Kind
 

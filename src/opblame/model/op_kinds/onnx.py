@@ -1,4 +1,4 @@
-"""The ops of ONNX, and ONNX Runtime's contrib ops, which mostly add a prefix such as `Fused` to a name."""
+"""Classifies the ops of ONNX, and ONNX Runtime's contrib ops, which mostly add a prefix such as `Fused`."""
 
 from opblame.model.op_kinds.kind import Dialect, Kind
 

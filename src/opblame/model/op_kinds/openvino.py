@@ -1,4 +1,4 @@
-"""The ops of OpenVINO's opsets and the layers of its CPU plugin, where ONNX does not spell them the same."""
+"""Classifies OpenVINO's ops and the layers of its CPU plugin, where ONNX does not spell them the same."""
 
 from opblame.model.op_kinds.kind import Dialect, Kind
 

@@ -1,4 +1,4 @@
-"""TensorFlow's ops, without the `tf.` that MLIR puts before them."""
+"""Classifies TensorFlow's ops, without the `tf.` that MLIR puts before them."""
 
 from opblame.model.op_kinds.kind import Dialect, Kind
 
