@@ -10,7 +10,8 @@ from support import assert_conserved_everywhere, assert_plan_is_sound
 
 import opblame
 from opblame.model.compilation import Line, Listing
-from opblame.store.schema import FORMAT_VERSION, pack_listing, unpack_lines
+from opblame.store.packing import pack_listing, unpack_lines
+from opblame.store.schema import FORMAT_VERSION
 
 numbers = st.lists(st.integers(1, 50), max_size=3).map(tuple)
 texts = st.text(max_size=5).filter(lambda text: "\n" not in text)

@@ -1,1 +1,1 @@
-"""The capture file: SQLite, described in docs/capture.md."""
+"""Reads and writes the capture file, an SQLite database that docs/capture.md describes."""

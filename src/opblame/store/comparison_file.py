@@ -1,4 +1,4 @@
-"""The file of a comparison: its answer, every time that it measured, and the capture of each side."""
+"""Reads and writes the file of a comparison: its answer, all its times, and the capture of each side."""
 
 import json
 import sqlite3
@@ -13,13 +13,12 @@ from opblame.io.files import write_whole
 from opblame.model.errors import OpblameError
 from opblame.model.notes import alarms_in, unmeasured_in
 from opblame.model.privacy import shareable_message, without_folders
+from opblame.store.packing import compress, decompress
 from opblame.store.schema import (
     COMPARISON_ID,
     COMPARISON_TABLES,
     COMPARISON_VERSION,
     as_json,
-    compress,
-    decompress,
     has_application_id,
     stored_notes,
 )
@@ -29,48 +28,51 @@ SIDES = ("A", "B")
 
 
 def is_comparison(path: Path) -> bool:
+    """Says whether the path is a comparison's file."""
     return has_application_id(path, COMPARISON_ID)
 
 
 def named_side(path: Path) -> tuple[Path, str] | None:
-    """`change.opb:B` stands for that side's capture."""
+    """Returns the file and the side that a path like `change.opb:B` stands for, or None for another path."""
     name, _, side = path.name.rpartition(":")
-    if name and side.upper() in SIDES and not path.exists() and is_comparison(path.parent / name):
-        return path.parent / name, side.upper()
-    return None
+    if not name or side.upper() not in SIDES or path.exists():
+        return None
+    comparison = path.parent / name
+    return (comparison, side.upper()) if is_comparison(comparison) else None
 
 
 def _shareable(result: Mapping[str, Any]) -> dict[str, Any]:
-    """The result without this machine's folders. Its names come from captures, which have none."""
-    kept = dict(result)
+    """Returns the result without this machine's folders. Its names come from captures, which have none."""
+    shareable = dict(result)
     for key in ("notes", "alarms", "unmeasured"):
-        kept[key] = list(map(shareable_message, result[key]))
+        shareable[key] = [shareable_message(note) for note in result[key]]
     if result["stopped"]:
-        kept["stopped"] = shareable_message(result["stopped"])
+        shareable["stopped"] = shareable_message(result["stopped"])
     if repro := result["repro"]:
-        kept["repro"] = repro | {"folder": without_folders(repro["folder"])}
-    return kept
+        shareable["repro"] = repro | {"folder": without_folders(repro["folder"])}
+    return shareable
 
 
 def write_comparison(
     path: Path, result: Mapping[str, object], captures: Sequence[Path], inferences: Iterable[Sequence[object]]
 ) -> None:
+    """Writes a comparison. `captures` are the files of its sides, and `inferences` the rows of that table."""
+    packed_result = compress(as_json(_shareable(result)).encode())
     with closing(sqlite3.connect(":memory:")) as db:
         db.executescript(
             f"{COMPARISON_TABLES} PRAGMA application_id = {COMPARISON_ID};"
             f"PRAGMA user_version = {COMPARISON_VERSION};"
         )
-        db.execute("INSERT INTO result (json) VALUES (?)", [compress(as_json(_shareable(result)).encode())])
-        db.executemany(
-            "INSERT INTO sides (side, capture) VALUES (?, ?)",
-            zip(SIDES, map(Path.read_bytes, captures), strict=True),
-        )
+        db.execute("INSERT INTO result (json) VALUES (?)", [packed_result])
+        for side, capture in zip(SIDES, captures, strict=True):
+            db.execute("INSERT INTO sides (side, capture) VALUES (?, ?)", (side, capture.read_bytes()))
         db.executemany("INSERT INTO inferences (round, side, ms, launches) VALUES (?, ?, ?, ?)", inferences)
         db.commit()
         write_whole(path, db.serialize())
 
 
-def _value(path: Path, query: str, *values: str) -> bytes:
+def _read_blob(path: Path, query: str, *values: str) -> bytes:
+    """Returns the one value that the query selects, after checking the file's format."""
     with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro&immutable=1", uri=True)) as db:
         try:
             [(version,)] = db.execute("PRAGMA user_version")
@@ -87,8 +89,9 @@ def _value(path: Path, query: str, *values: str) -> bytes:
 
 
 def read_result(path: Path) -> Any:
+    """Returns a comparison's answer, in the form of its JSON."""
     try:
-        result = json.loads(decompress(_value(path, "SELECT json FROM result")))
+        result = json.loads(decompress(_read_blob(path, "SELECT json FROM result")))
         notes = stored_notes(result)
     except (zstandard.ZstdError, ValueError, KeyError, AttributeError) as error:
         raise damaged(path, error) from error
@@ -96,7 +99,9 @@ def read_result(path: Path) -> Any:
 
 
 def read_side(path: Path, side: str) -> sqlite3.Connection:
-    check_seal(data := _value(path, "SELECT capture FROM sides WHERE side = ?", side), path)
+    """Returns the capture of one side, as a database in memory."""
+    data = _read_blob(path, "SELECT capture FROM sides WHERE side = ?", side)
+    check_seal(data, path)
     connection = sqlite3.connect(":memory:")
     connection.deserialize(data)
     return connection

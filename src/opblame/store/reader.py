@@ -45,32 +45,82 @@ from opblame.model.timing import (
     Work,
 )
 from opblame.store.comparison_file import is_comparison, named_side, read_side
-from opblame.store.schema import (
-    APPLICATION_ID,
-    FORMAT_VERSION,
-    OPERATION_COLUMNS,
-    decompress,
-    stored_notes,
-    unpack_graph,
-    unpack_lines,
-)
+from opblame.store.packing import decompress, unpack_graph, unpack_lines
+from opblame.store.schema import APPLICATION_ID, FORMAT_VERSION, OPERATION_COLUMNS, stored_notes
 from opblame.store.seal import check_seal, damaged
 
-_SQLITE = b"SQLite format 3\0"
-_LISTINGS_KEPT = 4
-_STRAY_NODE = "SELECT 1 FROM launches, json_each(nodes) WHERE value NOT IN (SELECT id FROM nodes)"
-_STAGE = "(SELECT id FROM stages WHERE name = ?)"
+_SQLITE_MAGIC = b"SQLite format 3\0"
+_MAX_CACHED_LISTINGS = 4
+"""A listing can have a million lines, so only the latest few stay in memory."""
+_SELECT_MISSING_NODES = "SELECT 1 FROM launches, json_each(nodes) WHERE value NOT IN (SELECT id FROM nodes)"
+_STAGE_ID = "(SELECT id FROM stages WHERE name = ?)"
+_MAKE_A_CAPTURE = "make one: opblame record MODEL -o RUN.opb"
 
 
 def is_database(path: Path) -> bool:
+    """Says whether the file is an SQLite database of any kind."""
     try:
         with path.open("rb") as file:
-            return file.read(len(_SQLITE)) == _SQLITE
+            return file.read(len(_SQLITE_MAGIC)) == _SQLITE_MAGIC
     except OSError as error:
         raise unreadable(path, error) from error
 
 
+def is_capture(path: Path) -> bool:
+    """Says whether the path is meant as a capture, so that `CaptureFile.open` should read or refuse it."""
+    if is_stream(path) or path.is_dir():
+        return False
+    return named_side(path) is not None or is_database(path) or path.suffix == ".opb"
+
+
+def _place(packed: str | None) -> Place | None:
+    return Place(*json.loads(packed)) if packed else None
+
+
+def _int_or_none(count: float | None) -> int | None:
+    return None if count is None else int(count)
+
+
+def _launch(row: Sequence[Any]) -> Launch:
+    name, launch_type, kernel, nodes, basis, inserted, site, lead, within = row
+    return Launch(
+        name=name,
+        type=launch_type,
+        kernel=kernel,
+        nodes=tuple(json.loads(nodes)),
+        basis=basis,
+        inserted=bool(inserted),
+        site=_place(site),
+        lead=_place(lead),
+        within=within,
+    )
+
+
+def _buffer(row: Sequence[Any]) -> Buffer:
+    name, size, first, last, writers, readers, views, arena, offset = row
+    return Buffer(
+        name=name,
+        bytes=size,
+        first=first,
+        last=last,
+        writers=tuple(json.loads(writers)),
+        readers=tuple(json.loads(readers)),
+        views=tuple(json.loads(views)),
+        arena=arena,
+        offset=offset,
+    )
+
+
+def _operation(row: Sequence[Any]) -> Operation:
+    """Reads a row that has the `OPERATION_COLUMNS`."""
+    call = Call._make(row[: len(Call._fields)])
+    *times, passed_over = row[len(Call._fields) :]
+    return Operation._make((call, *times, tuple(json.loads(passed_over))))
+
+
 class CaptureFile:
+    """This is a `Capture` that is read from SQLite. That protocol says what each of its parts is."""
+
     def __init__(
         self,
         path: Path,
@@ -78,6 +128,7 @@ class CaptureFile:
         about: About | None = None,
         graphs: dict[str, Graph] | None = None,
     ) -> None:
+        """A writer passes `about` and `graphs`, which are not in its database until it finishes."""
         self.path = path
         self._db = connection
         self._graphs = {} if graphs is None else graphs
@@ -86,6 +137,7 @@ class CaptureFile:
 
     @classmethod
     def open(cls, path: Path) -> "CaptureFile":
+        """Opens a capture's file, or one side of a comparison such as `change.opb:B`."""
         if side := named_side(path):
             return cls(path, read_side(*side))
         if is_comparison(path):
@@ -94,7 +146,7 @@ class CaptureFile:
                 f"name one, as {path}:A or {path}:B; `opblame compare` on it prints its result",
             )
         if not is_database(path):
-            raise OpblameError(f"{path} is not a capture", "make one: opblame record MODEL -o RUN.opb")
+            raise OpblameError(f"{path} is not a capture", _MAKE_A_CAPTURE)
         check_seal(path.read_bytes(), path)
         # A capture is replaced whole and never changed, so it needs no locks, nor a folder to put them in.
         connection = sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro&immutable=1", uri=True)
@@ -106,13 +158,16 @@ class CaptureFile:
 
     @classmethod
     def copied(cls, path: Path, shown: Path) -> "CaptureFile":
-        """In memory, so that the file can go."""
+        """Reads a capture into memory, so that its file can be deleted. Messages call it `shown`."""
         connection = sqlite3.connect(":memory:")
         connection.deserialize(path.read_bytes())
         return cls(shown, connection)
 
     def per_inference(self) -> "CaptureFile | None":
-        """The same, with the launches' times of one inference. None for sums of no known number of those."""
+        """Returns the capture with the launches' times of one inference.
+
+        It returns None if the times are sums over an unknown number of inferences.
+        """
         if not self.about.is_sum:
             return self
         [(count,)] = self._rows("SELECT count(*) FROM inferences")
@@ -120,19 +175,19 @@ class CaptureFile:
             return None
         scaled = CaptureFile(self.path, self._db, replace(self.about, total_ms=self.about.total_ms / count))
         scaled.launch_times = [
-            LaunchTime(t.ms / count, t.calls / count, t.samples) for t in self.launch_times
+            LaunchTime(ms=time.ms / count, calls=time.calls / count, samples=time.samples)
+            for time in self.launch_times
         ]
         return scaled
 
     def close(self) -> None:
+        """Closes the database. Parts that have not been read cannot be read after this."""
         self._db.close()
 
     @cached_property
     def nodes(self) -> list[Node]:
-        return [
-            Node(*row)
-            for row in self._rows("SELECT name, type, line, scope, place, fate FROM nodes ORDER BY id")
-        ]
+        rows = self._rows("SELECT name, type, line, scope, place, fate FROM nodes ORDER BY id")
+        return [Node(*row) for row in rows]
 
     @cached_property
     def stages(self) -> dict[str, Stage]:
@@ -141,8 +196,10 @@ class CaptureFile:
         with self._reading():
             for stage in stages:
                 stage.whole = bool(stage.whole)
-                stage.removed, stage.added = json.loads(str(stage.removed)), json.loads(str(stage.added))
-            TopologicalSorter({stage.name: [stage.base] for stage in stages}).prepare()  # Refuses a cycle.
+                stage.removed = json.loads(str(stage.removed))
+                stage.added = json.loads(str(stage.added))
+            # This raises `ValueError` if the bases form a cycle.
+            TopologicalSorter({stage.name: [stage.base] for stage in stages}).prepare()
         return {stage.name: stage for stage in stages}
 
     @cached_property
@@ -151,25 +208,12 @@ class CaptureFile:
             "SELECT name, type, kernel, nodes, basis, inserted, site, lead, within FROM launches ORDER BY id"
         )
         with self._reading():
-            return [
-                Launch(
-                    name,
-                    kind,
-                    kernel,
-                    tuple(json.loads(nodes)),
-                    basis,
-                    bool(added),
-                    _place(at),
-                    _place(lead),
-                    within,
-                )
-                for name, kind, kernel, nodes, basis, added, at, lead, within in rows
-            ]
+            return [_launch(row) for row in rows]
 
     @cached_property
     def launch_times(self) -> list[LaunchTime]:
         query = "SELECT ms, calls, samples FROM launches ORDER BY id"
-        if self._has("overheads"):
+        if self._has_table("overheads"):
             query = (
                 "SELECT ms, calls, samples, coalesce(profiler_ms, 0.0), coalesce(waiting_ms, 0.0) "
                 "FROM launches LEFT JOIN overheads ON launch = id ORDER BY id"
@@ -178,65 +222,67 @@ class CaptureFile:
 
     @cached_property
     def code(self) -> Code | None:
-        for architecture, blob in self._rows("SELECT architecture, instructions FROM code"):
-            kernels = [
-                Kernel(*row)
-                for row in self._rows("SELECT name, first_line, last_line FROM kernels ORDER BY first_line")
-            ]
-            with self._reading():
-                instructions = json.loads(self._blob(blob))
-                return Code(architecture, instructions["addresses"], instructions["bytes"], kernels)
-        return None
+        rows = self._rows("SELECT architecture, instructions FROM code")
+        if not rows:
+            return None
+        architecture, blob = rows[0]
+        kernel_rows = self._rows("SELECT name, first_line, last_line FROM kernels ORDER BY first_line")
+        kernels = [Kernel(*row) for row in kernel_rows]
+        with self._reading():
+            instructions = json.loads(self._blob(blob))
+            return Code(architecture, instructions["addresses"], instructions["bytes"], kernels)
 
     @cached_property
     def work(self) -> list[Work]:
         rows = self._rows("SELECT flops, bytes FROM launches ORDER BY id")
-        return [Work(*(None if count is None else int(count) for count in row)) for row in rows]
+        return [Work(_int_or_none(flops), _int_or_none(size)) for flops, size in rows]
 
     @cached_property
     def findings(self) -> list[Finding]:
+        rows = self._rows("SELECT kind, text, ms, launches, evidence FROM findings ORDER BY rowid")
         with self._reading():
-            rows = self._rows("SELECT kind, text, ms, launches, evidence FROM findings ORDER BY rowid")
-            return [Finding(kind, text, ms, json.loads(ids), why) for kind, text, ms, ids, why in rows]
+            return [
+                Finding(kind, text, ms, json.loads(launches), evidence)
+                for kind, text, ms, launches, evidence in rows
+            ]
 
     @cached_property
     def remarks(self) -> list[Remark]:
-        if not self._has("remarks"):
+        if not self._has_table("remarks"):
             return []
         rows = self._rows("SELECT node, kind, applied, text FROM remarks ORDER BY rowid")
         return [Remark(node, kind, bool(applied), text) for node, kind, applied, text in rows]
 
     @cached_property
     def plan(self) -> Plan | None:
-        for stage, arenas, source in (
-            self._rows("SELECT stage, arenas, source FROM plan") if self._has("plan") else ()
-        ):
-            with self._reading():
-                buffers = [
-                    Buffer._make((*row[:4], *(tuple(json.loads(lines)) for lines in row[4:7]), *row[7:]))
-                    for row in self._rows(
-                        "SELECT name, bytes, first_line, last_line, writers, readers, views, arena, offset "
-                        "FROM buffers ORDER BY rowid"
-                    )
-                ]
-                return Plan(stage, buffers, json.loads(arenas), source)
-        return None
+        if not self._has_table("plan"):
+            return None
+        rows = self._rows("SELECT stage, arenas, source FROM plan")
+        if not rows:
+            return None
+        stage, arenas, source = rows[0]
+        buffer_rows = self._rows(
+            "SELECT name, bytes, first_line, last_line, writers, readers, views, arena, offset "
+            "FROM buffers ORDER BY rowid"
+        )
+        with self._reading():
+            return Plan(stage, [_buffer(row) for row in buffer_rows], json.loads(arenas), source)
 
     @cached_property
     def log(self) -> Log | None:
-        """If that is what it was made from."""
-        for lines, skipped in self._rows("SELECT lines, skipped FROM log"):
-            with self._reading():
-                operations = [
-                    Operation._make((Call._make(row[1:9]), *row[9:-1], tuple(json.loads(row[-1]))))
-                    for row in self._rows(
-                        f"SELECT id, {', '.join(OPERATION_COLUMNS)} FROM operations ORDER BY id"
-                    )
-                ]
-                return Log(
-                    self.about, operations, json.loads(lines), list(map(Skipped._make, json.loads(skipped)))
-                )
-        return None
+        """Gives the library's log, if the capture was made from one."""
+        rows = self._rows("SELECT lines, skipped FROM log")
+        if not rows:
+            return None
+        lines, skipped = rows[0]
+        operation_rows = self._rows(f"SELECT {', '.join(OPERATION_COLUMNS)} FROM operations ORDER BY id")
+        with self._reading():
+            return Log(
+                self.about,
+                operations=[_operation(row) for row in operation_rows],
+                lines=json.loads(lines),
+                skipped=[Skipped._make(entry) for entry in json.loads(skipped)],
+            )
 
     def launch_series(self) -> dict[int, list[float]]:
         series: dict[int, list[float]] = {}
@@ -248,11 +294,9 @@ class CaptureFile:
         return series
 
     def inferences(self) -> list[Inference]:
-        found = {
-            i: Inference(ms, [])
-            for i, ms in self._rows("SELECT id, ms FROM inferences WHERE profiled AND counted")
-        }
-        if self._has("tracks"):
+        rows = self._rows("SELECT id, ms FROM inferences WHERE profiled AND counted")
+        inferences = {index: Inference(ms, []) for index, ms in rows}
+        if self._has_table("tracks"):
             rows = self._rows("SELECT id, kind, number FROM tracks")
             tracks = {index: Track(kind, number) for index, kind, number in rows}
             query = "SELECT inference, launch, start_ns, end_ns, track FROM spans"
@@ -261,9 +305,9 @@ class CaptureFile:
             query = "SELECT inference, launch, start_ns, end_ns, 0 FROM spans"
         with self._reading():
             for inference, launch, start, end, track in self._rows(query):
-                if inference in found:
-                    found[inference].spans.append(Span(launch, start, end, tracks[track]))
-        return list(found.values())
+                if inference in inferences:
+                    inferences[inference].spans.append(Span(launch, start, end, tracks[track]))
+        return list(inferences.values())
 
     def inference_lengths(self) -> list[float]:
         return [ms for (ms,) in self._rows("SELECT ms FROM inferences WHERE profiled AND counted")]
@@ -277,8 +321,9 @@ class CaptureFile:
 
     def listing(self, stage: str) -> Listing:
         if stage not in self._listings:
-            if len(self._listings) >= _LISTINGS_KEPT:
-                del self._listings[next(iter(self._listings))]
+            if len(self._listings) >= _MAX_CACHED_LISTINGS:
+                oldest = next(iter(self._listings))
+                del self._listings[oldest]
             self._listings[stage] = Listing(self.lines(stage, None))
         return self._listings[stage]
 
@@ -300,41 +345,44 @@ class CaptureFile:
     def history(self, node: int) -> list[NodeChange]:
         with self._reading():
             [(blob,)] = self._rows("SELECT history FROM nodes WHERE id = ?", node)
-            return [NodeChange(*row) for row in json.loads(self._blob(blob))] if blob else []
+            if not blob:
+                return []
+            return [NodeChange(*row) for row in json.loads(self._blob(blob))]
 
     def line_times(self, stage: str) -> list[LineTime]:
-        query = f"SELECT launch, line, node, ms, samples, basis FROM line_times WHERE stage = {_STAGE}"
+        query = f"SELECT launch, line, node, ms, samples, basis FROM line_times WHERE stage = {_STAGE_ID}"
         return list(map(LineTime._make, self._rows(query, stage)))
 
     def landmarks(self, stage: str) -> dict[int, Landmark]:
-        rows = self._rows(f"SELECT launch, site, lead FROM landmarks WHERE stage = {_STAGE}", stage)
+        rows = self._rows(f"SELECT launch, site, lead FROM landmarks WHERE stage = {_STAGE_ID}", stage)
         return {launch: Landmark(site, lead) for launch, site, lead in rows}
 
-    def _read_about(self) -> About:
+    def _check_format(self) -> None:
+        """Refuses a database that is no capture, is of a later format, or refers to nodes that it lacks."""
         [(application,)] = self._rows("PRAGMA application_id")
         [(version,)] = self._rows("PRAGMA user_version")
         if application != APPLICATION_ID:
-            raise OpblameError(
-                f"{self.path} is a database, but not a capture", "make one: opblame record MODEL -o RUN.opb"
-            )
+            raise OpblameError(f"{self.path} is a database, but not a capture", _MAKE_A_CAPTURE)
         if version > FORMAT_VERSION:
             raise OpblameError(
                 f"{self.path} has capture format {version}, and this opblame reads up to {FORMAT_VERSION}",
                 "upgrade opblame",
             )
-        if self._rows(_STRAY_NODE):
+        if self._rows(_SELECT_MISSING_NODES):
             raise damaged(self.path, "a launch names a node that is not there")
+
+    def _read_about(self) -> About:
+        self._check_format()
         with self._reading():
             stored = {key: json.loads(value) for key, value in self._rows("SELECT key, value FROM about")}
             stored["notes"] = stored_notes(stored)
             if "env." in stored["setup"]:  # The file may hold a secret, which no report must repeat.
                 stored["setup"] = Setup.parse(stored["setup"]).shareable()
-            return About(
-                **{field.name: stored[field.name] for field in fields(About) if field.name in stored}
-            )
+            known_keys = [field.name for field in fields(About) if field.name in stored]
+            return About(**{key: stored[key] for key in known_keys})
 
-    def _has(self, table: str) -> bool:
-        """A capture of an earlier release lacks some."""
+    def _has_table(self, table: str) -> bool:
+        """Says whether the table exists. A capture of an earlier release lacks some."""
         return bool(self._rows("SELECT 1 FROM sqlite_master WHERE name = ?", table))
 
     def _rows(self, query: str, *values: Any) -> list[Any]:
@@ -348,21 +396,10 @@ class CaptureFile:
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
+        """Reports any failure to make sense of the stored data as damage to the file."""
         try:
             yield
-        except sqlite3.ProgrammingError:
+        except sqlite3.ProgrammingError:  # This is a bug of ours, such as reading after `close`.
             raise
         except (sqlite3.DatabaseError, zstandard.ZstdError, LookupError, ValueError, TypeError) as error:
             raise damaged(self.path, error) from error
-
-
-def _place(packed: str | None) -> Place | None:
-    return Place(*json.loads(packed)) if packed else None
-
-
-def is_capture(path: Path) -> bool:
-    return (
-        not is_stream(path)
-        and not path.is_dir()
-        and (bool(named_side(path)) or is_database(path) or path.suffix == ".opb")
-    )

@@ -1,7 +1,9 @@
-"""A checksum of a capture, inside it. SQLite has none, so a flipped bit would be read as another time.
+"""Puts a checksum of a capture inside it. SQLite has none, so a flipped bit would be read as another time.
 
-The seal names the checksum of the file's header too. SQLite changes that header whenever it writes, so
-a capture that someone has edited with SQL counts as unsealed, like one of an earlier release.
+The seal is a value in the `about` table. It has two parts: a label, which is `crc32:` and the checksum of
+the file's header, and then the checksum of all the rest of the file. SQLite changes the header whenever it
+writes. So the label of a capture that someone has edited with SQL is not found, and the file counts as
+unsealed, like one of an earlier release.
 """
 
 import os
@@ -10,17 +12,23 @@ from pathlib import Path
 
 from opblame.model.errors import OpblameError
 
-_MARK, _HEADER, _DIGITS = b"crc32:", 100, 8
-BLANK = _MARK.decode() + "-" * 2 * _DIGITS
+_PREFIX = b"crc32:"
+_SQLITE_HEADER_BYTES = 100
+_CHECKSUM_DIGITS = 8
+
+BLANK = _PREFIX.decode() + "-" * (2 * _CHECKSUM_DIGITS)
+"""The writer stores this in the place of the seal. It has room for both checksums."""
 
 
-def _label(data: bytes) -> bytes:
-    return b"%b%08x" % (_MARK, zlib.crc32(data[:_HEADER]))
+def _label(data: bytes | bytearray) -> bytes:
+    return _PREFIX + b"%08x" % zlib.crc32(data[:_SQLITE_HEADER_BYTES])
 
 
-def _checksum(data: bytes | bytearray, own_place: int) -> bytes:
+def _checksum(data: bytes | bytearray, checksum_offset: int) -> bytes:
+    """Returns the checksum of the whole file, without the digits that hold that checksum."""
     view = memoryview(data)
-    return b"%08x" % zlib.crc32(view[own_place + _DIGITS :], zlib.crc32(view[:own_place]))
+    before = zlib.crc32(view[:checksum_offset])
+    return b"%08x" % zlib.crc32(view[checksum_offset + _CHECKSUM_DIGITS :], before)
 
 
 def seal(path: Path) -> None:
@@ -28,20 +36,28 @@ def seal(path: Path) -> None:
     with path.open("r+b") as file:
         data = bytearray(path.stat().st_size)
         file.readinto(data)
-        start, label = data.rfind(BLANK.encode()), _label(bytes(data[:_HEADER]))
-        data[start : start + len(label)] = label
-        file.seek(start)
-        file.write(label + _checksum(data, start + len(label)))
+        label = _label(data)
+        label_offset = data.rfind(BLANK.encode())
+        checksum_offset = label_offset + len(label)
+        data[label_offset:checksum_offset] = label
+        file.seek(label_offset)
+        file.write(label + _checksum(data, checksum_offset))
         file.flush()
         os.fsync(file.fileno())
 
 
 def check_seal(data: bytes, shown: Path) -> None:
-    if (start := data.find(label := _label(data))) >= 0:
-        place = start + len(label)
-        if data[place : place + _DIGITS] != _checksum(data, place):
-            raise damaged(shown, "its checksum is wrong")
+    """Refuses a capture whose seal does not fit its bytes. One without a seal passes."""
+    label = _label(data)
+    label_offset = data.find(label)
+    if label_offset < 0:
+        return
+    checksum_offset = label_offset + len(label)
+    stored = data[checksum_offset : checksum_offset + _CHECKSUM_DIGITS]
+    if stored != _checksum(data, checksum_offset):
+        raise damaged(shown, "its checksum is wrong")
 
 
 def damaged(path: Path, why: object) -> OpblameError:
+    """Returns the error for a capture or a comparison that cannot be read."""
     return OpblameError(f"{path} is cut off or damaged ({why})", "copy it again, or make it again")

@@ -33,28 +33,23 @@ from opblame.model.notes import alarms_in, unmeasured_in
 from opblame.model.privacy import shareable_message, without_file_folders
 from opblame.model.profile import Profile
 from opblame.model.timing import Finding, Landmark, LaunchTime, LineTime, Track, Work
+from opblame.store.packing import compress, pack_graph, pack_listing
 from opblame.store.reader import CaptureFile
-from opblame.store.schema import (
-    APPLICATION_ID,
-    FORMAT_VERSION,
-    OPERATION_COLUMNS,
-    TABLES,
-    as_json,
-    compress,
-    pack_graph,
-    pack_listing,
-)
+from opblame.store.schema import APPLICATION_ID, FORMAT_VERSION, OPERATION_COLUMNS, TABLES, as_json
 from opblame.store.seal import BLANK, seal
 
 _TABLES_WITHOUT_NAMES = ("blobs", "inferences", "spans", "samples", "line_times", "landmarks", "operations")
 """These are the long tables, in which no path can stand."""
 
 _Row = dict[str, Any]
-"""A row's values by the names of their columns."""
+"""A row has its values by the names of their columns."""
 
 
 def _without_paths(nodes: Sequence[Node]) -> Iterator[Node]:
-    """Two files of one name in different folders must still make two names."""
+    """Yields the nodes without the folders of any paths in their names.
+
+    Two files of one name in different folders must still make two names, so the second gets a `'`.
+    """
     taken = {node.name for node in nodes}
     for node in nodes:
         name = without_file_folders(node.name)
@@ -64,9 +59,16 @@ def _without_paths(nodes: Sequence[Node]) -> Iterator[Node]:
         while name in taken:
             name += "'"
         taken.add(name)
-        yield node._replace(
-            name=name, scope=scope_of(name) if node.scope == scope_of(node.name) else node.scope
-        )
+        is_scope_from_name = node.scope == scope_of(node.name)
+        yield node._replace(name=name, scope=scope_of(name) if is_scope_from_name else node.scope)
+
+
+def _row_without_paths(row: Sequence[Any]) -> list[Any]:
+    return [without_file_folders(value) if isinstance(value, str) else value for value in row]
+
+
+def _cannot_write(path: Path, error: OSError) -> OpblameError:
+    return OpblameError(f"cannot write {path}: {error.strerror}", "choose another place with -o")
 
 
 def _json_or_null(value: object) -> str | None:
@@ -74,7 +76,7 @@ def _json_or_null(value: object) -> str | None:
 
 
 def _float_or_null(count: int | None) -> float | None:
-    """A count of operations can be too large for SQLite's integers."""
+    """Returns a count as a float, since a count of operations can be too large for SQLite's integers."""
     return None if count is None else float(count)
 
 
@@ -133,24 +135,31 @@ def _finding_row(finding: Finding) -> _Row:
 
 
 class CaptureWriter:
-    """Leaving the block without `finish` leaves no file behind."""
+    """This is the `Sink` that writes a capture's file. That protocol says what each of its parts is.
+
+    Use it in a `with` block. Leaving the block without `finish` leaves no file behind.
+    """
+
+    _db: sqlite3.Connection
+    """The database is open only inside the block, so that making a writer creates no file."""
 
     def __init__(self, path: Path, about: About | None = None) -> None:
-        self.about = about or About("", "", "", "", "")
+        self.about = about or About(model="", model_sha256="", backend="", setup="", created="")
         self.stages: dict[str, int] = {}
+        """These are the ids of the stages that have been written."""
         self._path = path
         self._temporary = path.with_name(f".opblame-{secrets.token_hex(6)}.tmp")
+        self._blob_ids: dict[bytes, int] = {}
+        """Equal blobs are stored once. These are their ids, by the hash of their bytes."""
+        # Graphs may still be replaced, and histories still grow, so both are written at the end.
         self._graphs: dict[str, Graph] = {}
-        self._blobs: dict[bytes, int] = {}
         self._histories: dict[int, list[str]] = {}
 
     def __enter__(self) -> Self:
         try:
             self._temporary.touch(exist_ok=False)
         except OSError as error:
-            raise OpblameError(
-                f"cannot write {self._path}: {error.strerror}", "choose another place with -o"
-            ) from error
+            raise _cannot_write(self._path, error) from error
         self._db = sqlite3.connect(self._temporary)
         try:
             self._db.executescript(
@@ -167,11 +176,10 @@ class CaptureWriter:
     ) -> None:
         self._db.close()
         self._temporary.unlink(missing_ok=True)
-        name = getattr(error, "sqlite_errorname", "")
-        if name == "SQLITE_FULL" or name.startswith("SQLITE_IOERR"):
-            raise disk_full(
-                self._path.absolute().parent, "free some, or choose another place with -o"
-            ) from error
+        sqlite_error = getattr(error, "sqlite_errorname", "")
+        if sqlite_error == "SQLITE_FULL" or sqlite_error.startswith("SQLITE_IOERR"):
+            folder = self._path.absolute().parent
+            raise disk_full(folder, "free some space, or choose another place with -o") from error
 
     def so_far(self) -> CaptureFile:
         return CaptureFile(self._path, self._db, self.about, self._graphs)
@@ -217,7 +225,7 @@ class CaptureWriter:
 
     def add_efficiency(self, work: Sequence[Work], findings: Sequence[Finding]) -> None:
         rows = (
-            (_float_or_null(own.flops), _float_or_null(own.bytes), index) for index, own in enumerate(work)
+            (_float_or_null(flops), _float_or_null(size), launch) for launch, (flops, size) in enumerate(work)
         )
         self._db.executemany("UPDATE launches SET flops = ?, bytes = ? WHERE id = ?", rows)
         self._insert("findings", [_finding_row(finding) for finding in findings])
@@ -237,17 +245,19 @@ class CaptureWriter:
     def add_profile(self, launches: Sequence[Launch], profile: Profile) -> None:
         self._add_inferences(profile)
         self._add_spans_and_samples(profile)
-        timed = list(enumerate(zip(launches, profile.totals, strict=True)))
-        self._insert("launches", [_launch_row(index, launch, time) for index, (launch, time) in timed])
-        overheads = [
-            {"launch": index, "profiler_ms": time.profiler_ms, "waiting_ms": time.waiting_ms}
-            for index, time in enumerate(profile.totals)
-            if time.profiler_ms or time.waiting_ms
-        ]
-        self._insert("overheads", overheads)
+        launch_rows = []
+        overhead_rows = []
+        for index, (launch, time) in enumerate(zip(launches, profile.totals, strict=True)):
+            launch_rows.append(_launch_row(index, launch, time))
+            if time.profiler_ms or time.waiting_ms:
+                overhead_rows.append(
+                    {"launch": index, "profiler_ms": time.profiler_ms, "waiting_ms": time.waiting_ms}
+                )
+        self._insert("launches", launch_rows)
+        self._insert("overheads", overhead_rows)
 
     def _add_inferences(self, profile: Profile) -> None:
-        """A profiled inference has its position as its id, by which spans refer to it."""
+        """Writes the inferences. A profiled one has its position as its id, by which spans refer to it."""
         columns = ("id", "profiled", "counted", "ms")
         profiled = (
             (index, True, index not in profile.disturbed, inference.ms)
@@ -258,43 +268,42 @@ class CaptureWriter:
         self._insert_tuples("inferences", columns, plain)
 
     def _add_spans_and_samples(self, profile: Profile) -> None:
-        """Times are stored from the first launch on, since the clock's own zero is the machine's boot."""
+        """Writes both with times from the first launch on, since the clock's zero is the machine's boot."""
         zero = min((span.start for inference in profile.inferences for span in inference.spans), default=0)
-        tracks: dict[Track, int] = {}
-        spans = (
-            (
-                index,
-                span.launch,
-                span.start - zero,
-                span.end - zero,
-                tracks.setdefault(span.track, len(tracks)),
-            )
-            for index, inference in enumerate(profile.inferences)
-            for span in inference.spans
+        track_ids: dict[Track, int] = {}
+
+        def span_rows() -> Iterator[tuple[int, ...]]:
+            for index, inference in enumerate(profile.inferences):
+                for span in inference.spans:
+                    track_id = track_ids.setdefault(span.track, len(track_ids))
+                    yield index, span.launch, span.start - zero, span.end - zero, track_id
+
+        self._insert_tuples("spans", ("inference", "launch", "start_ns", "end_ns", "track"), span_rows())
+        track_rows = [(track_id, track.kind, track.number) for track, track_id in track_ids.items()]
+        self._insert_tuples("tracks", ("id", "kind", "number"), track_rows)
+        sample_rows = (
+            (sample.time - zero, sample.thread, sample.address, sample.launch) for sample in profile.samples
         )
-        self._insert_tuples("spans", ("inference", "launch", "start_ns", "end_ns", "track"), spans)
-        rows = [{"id": index, "kind": track.kind, "number": track.number} for track, index in tracks.items()]
-        self._insert("tracks", rows)
-        samples = ((each.time - zero, each.thread, each.address, each.launch) for each in profile.samples)
-        self._insert_tuples("samples", ("time_ns", "thread", "address", "launch"), samples)
+        self._insert_tuples("samples", ("time_ns", "thread", "address", "launch"), sample_rows)
 
     def add_times(self, stage: str, times: Iterable[LineTime], landmarks: Mapping[int, Landmark]) -> None:
-        number = self.stages[stage]
+        stage_id = self.stages[stage]
         self._insert_tuples(
             "line_times",
             ("stage", "launch", "line", "node", "ms", "samples", "basis"),
             (
-                (number, time.launch, time.line, time.node, time.ms, time.samples, time.basis)
+                (stage_id, time.launch, time.line, time.node, time.ms, time.samples, time.basis)
                 for time in times
             ),
         )
         self._insert_tuples(
             "landmarks",
             ("stage", "launch", "site", "lead"),
-            ((number, launch, landmark.site, landmark.lead) for launch, landmark in landmarks.items()),
+            ((stage_id, launch, landmark.site, landmark.lead) for launch, landmark in landmarks.items()),
         )
 
     def add_log(self, log: Log) -> None:
+        """Adds a library's log, which such a capture has in the place of a model."""
         rows = (
             (index, *call, *times, as_json(passed_over))
             for index, (call, *times, passed_over) in enumerate(log.operations)
@@ -303,47 +312,54 @@ class CaptureWriter:
         self._insert("log", [{"lines": as_json(log.lines), "skipped": as_json(log.skipped)}])
 
     def finish(self, path: Path) -> None:
-        for node, changes in self._histories.items():
-            blob = self._blob(f"[{','.join(changes)}]")
-            self._db.execute("UPDATE nodes SET history = ? WHERE id = ?", (blob, node))
+        """Writes what is left, seals the file, and moves it to `path`."""
+        self._write_histories()
         for stage, graph in self._graphs.items():
             self._insert("graphs", [{"stage": stage, "graph": self._blob(as_json(pack_graph(graph)))}])
-        notes = [type(note)(shareable_message(note)) for note in self.about.notes]
-        about = asdict(self.about) | {
-            "failure": self.about.failure and shareable_message(self.about.failure),
-            "notes": notes,
-            "alarms": alarms_in(notes),
-            "unmeasured": unmeasured_in(notes),
-        }
-        self._insert("about", [{"key": key, "value": as_json(value)} for key, value in about.items()])
-        self._insert("about", [{"key": "seal", "value": as_json(BLANK)}])
+        self._write_about()
         self._db.commit()
         self._db.close()
         try:
             seal(self._temporary)
             self._temporary.replace(path)
         except OSError as error:
-            raise OpblameError(
-                f"cannot write {path}: {error.strerror}", "choose another place with -o"
-            ) from error
+            raise _cannot_write(path, error) from error
+
+    def _write_histories(self) -> None:
+        for node, changes in self._histories.items():
+            blob = self._blob(f"[{','.join(changes)}]")  # Each change is JSON already.
+            self._db.execute("UPDATE nodes SET history = ? WHERE id = ?", (blob, node))
+
+    def _write_about(self) -> None:
+        about = asdict(self.about)
+        if self.about.failure:
+            about["failure"] = shareable_message(self.about.failure)
+        # JSON loses the type of a note, so the alarms are also listed apart.
+        notes = [type(note)(shareable_message(note)) for note in self.about.notes]
+        about["notes"] = notes
+        about["alarms"] = alarms_in(notes)
+        about["unmeasured"] = unmeasured_in(notes)
+        about["seal"] = BLANK
+        self._insert("about", [{"key": key, "value": as_json(value)} for key, value in about.items()])
 
     def _blob(self, text: str) -> int:
+        """Stores a text as a compressed blob, unless an equal one is there, and returns its id."""
         data = without_file_folders(text).encode(errors="replace")
         digest = hashlib.blake2b(data, digest_size=16).digest()
-        if digest not in self._blobs:
-            self._blobs[digest] = len(self._blobs) + 1
-            self._insert("blobs", [{"id": self._blobs[digest], "data": compress(data)}])
-        return self._blobs[digest]
+        if digest not in self._blob_ids:
+            self._blob_ids[digest] = len(self._blob_ids) + 1
+            self._insert("blobs", [{"id": self._blob_ids[digest], "data": compress(data)}])
+        return self._blob_ids[digest]
 
     def _insert(self, table: str, rows: Sequence[_Row]) -> None:
-        """All the rows must have the same columns."""
+        """Inserts rows, which must all have the same columns."""
         if rows:
             columns = list(rows[0])
             self._insert_tuples(table, columns, ([row[column] for column in columns] for row in rows))
 
     def _insert_tuples(self, table: str, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-        """Is quicker than `_insert`, for the tables that can have a million rows."""
+        """Inserts rows of bare values. For a table with a million rows, that is quicker than `_insert`."""
         if table not in _TABLES_WITHOUT_NAMES:
-            rows = ([without_file_folders(v) if isinstance(v, str) else v for v in row] for row in rows)
+            rows = map(_row_without_paths, rows)
         placeholders = ", ".join("?" for _ in columns)
         self._db.executemany(f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({placeholders})", rows)
