@@ -53,7 +53,7 @@ class CaptureBuilder:
         """A span refers to its launch by the position in this list."""
         self.stages: dict[str, Stage] = {}
         self.listings: dict[str, Listing] = {}
-        """Of `source` and the phases, which later stages point into. A pass's is not kept in memory."""
+        """These are `source` and the phases, which later stages point into. Passes are not kept in memory."""
         self._sink = sink
         self._history: History = GraphHistory([])
         self._last_listing = Listing([])
@@ -62,6 +62,7 @@ class CaptureBuilder:
 
     @property
     def about(self) -> About:
+        """Gives the description of the run, which a tool may add to."""
         return self._sink.about
 
     def note(self, text: str) -> None:
@@ -85,7 +86,8 @@ class CaptureBuilder:
         self._add_unchanged(stage, program)
         self._history = history or GraphHistory([node.type for node in nodes])
         self._history.start(stage, program)
-        self._last_listing = self.listings[SOURCE] = program.listing
+        self._last_listing = program.listing
+        self.listings[SOURCE] = program.listing
 
     def add_pass(
         self, title: str, program: Program, base: str = SOURCE, *, label: str = "", whole: bool = True
@@ -111,8 +113,10 @@ class CaptureBuilder:
             self.listings[stage.name] = program.listing
 
     def add_pass_if_changed(self, title: str, program: Program, base: str = SOURCE) -> None:
-        """Is `add_pass` for a compiler that prints the whole program after each pass, changed or not."""
-        if [line.text for line in program.listing.lines] != [line.text for line in self._last_listing.lines]:
+        """Adds a pass unless its text is that of the last stage. Some compilers print after every pass."""
+        old_texts = [line.text for line in self._last_listing.lines]
+        new_texts = [line.text for line in program.listing.lines]
+        if new_texts != old_texts:
             self.add_pass(title, program, base)
 
     def add_summary(self, name: str, program: Program, base: str) -> None:
@@ -132,11 +136,11 @@ class CaptureBuilder:
         """Adds a binary's functions as `asm`. They come by address, with a line for each instruction."""
         lines: list[Line] = []
         code = Code(architecture, addresses=[], encodings=[], kernels=[])
-        for function, own_lines in functions:
-            code.kernels.append(Kernel(function.name, len(lines) + 1, len(lines) + len(own_lines)))
+        for function, function_lines in functions:
+            code.kernels.append(Kernel(function.name, len(lines) + 1, len(lines) + len(function_lines)))
             code.addresses.extend(instruction.address for instruction in function.instructions)
             code.encodings.extend(instruction.encoding.hex() for instruction in function.instructions)
-            lines += own_lines
+            lines += function_lines
         return self.add_asm(base, code, Listing(lines))
 
     def _add_unchanged(self, stage: Stage, program: Program) -> None:
@@ -184,7 +188,8 @@ class CaptureBuilder:
         self.add_summary(SCHEDULE, Program(matched.schedule(program.listing, self.launches, order)), GRAPH)
 
     def _match(self, graph: Graph) -> MatchedGraph:
-        self._matcher = self._matcher or Matcher(self._source_graph)
+        if self._matcher is None:
+            self._matcher = Matcher(self._source_graph)
         share_types(self._source_graph, graph)
         return MatchedGraph(graph, self._matcher.match(graph), self.nodes)
 
@@ -199,12 +204,15 @@ class CaptureBuilder:
         self._sink.add_fates(fates)
 
     def add_remarks(self, remarks: Sequence[Remark]) -> None:
+        """Adds what the compiler said about the nodes."""
         self._sink.add_remarks(remarks)
 
     def add_plan(self, plan: Plan) -> None:
+        """Adds the compiler's own plan of its buffers."""
         self._sink.add_plan(plan)
 
     def add_launches(self, launches: Iterable[Launch]) -> None:
+        """Adds launches after those that there are. `finish` writes them."""
         self.launches.extend(launches)
 
     # The times.
@@ -218,5 +226,5 @@ class CaptureBuilder:
             self._sink.add_times(*stage_times)
 
     def add_efficiency(self, work: Sequence[Work], findings: Sequence[Finding]) -> None:
-        """After `finish`: adds what analysis worked out from the shapes, which a capture does not keep."""
+        """Adds, after `finish`, what analysis worked out from the shapes, which a capture does not keep."""
         self._sink.add_efficiency(work, findings)

@@ -13,14 +13,14 @@ from opblame.model.compilation import Edit, Listing, NodeChange, Stage
 
 
 class Changes(NamedTuple):
-    """What one stage did to the text and to each node."""
+    """This is what one stage did to the text and to each node."""
 
     edits: list[Edit]
     by_node: dict[int, NodeChange]
 
 
 class History(Protocol):
-    """Is shown `source`, and then each pass and phase in order."""
+    """A history is shown `source`, and then each pass and phase in order."""
 
     def start(self, stage: Stage, program: Program) -> None:
         """Takes in the `source` stage."""
@@ -30,11 +30,11 @@ class History(Protocol):
 
 
 class _Computation(NamedTuple):
-    """How one stage computes one node."""
+    """This is how one stage computes one node."""
 
     op_types: tuple[str, ...] = ()
     fused_nodes: frozenset[int] = frozenset()
-    """All the nodes of those ops, the node itself included."""
+    """These are all the nodes of those ops, the node itself included."""
 
 
 def _count_ops(listing: Listing) -> Counter[str]:
@@ -46,7 +46,7 @@ def _ops_without_origin(stage: Stage) -> int:
 
 
 class GraphHistory:
-    """The history of a program that is listed whole at every stage."""
+    """Follows a program that is listed whole at every stage."""
 
     def __init__(self, node_types: list[str]) -> None:
         self._computations = [
@@ -102,7 +102,7 @@ class GraphHistory:
 
 
 class DumpHistory:
-    """The history of an MLIR compiler's own files and pass dumps, which may lack locations."""
+    """Follows an MLIR compiler's own files and pass dumps, which may lack locations."""
 
     def __init__(self) -> None:
         self._units = UnitHistory(merges_fuse=True)

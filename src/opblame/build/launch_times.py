@@ -1,4 +1,4 @@
-"""From inferences and samples to the time of each launch."""
+"""Works out the time of each launch from the spans of inferences, and gives each sample to a launch."""
 
 from bisect import bisect_right
 from collections import Counter
@@ -9,42 +9,67 @@ from typing import NamedTuple
 from opblame.model.compilation import Code, Launch
 from opblame.model.timing import Inference, LaunchTime, Sample, Span
 
+_MIN_INFERENCES_TO_JUDGE = 4
+"""Among fewer inferences, none counts as disturbed."""
+_MIN_EXCESS_SHARE = 0.25
+"""A disturbed inference exceeds the median by more than this share of the median."""
+_MIN_EXCESS_DEVIATIONS = 6
+"""It also exceeds the median by more than this many median absolute deviations."""
+
 
 class Joined(NamedTuple):
+    """These are the samples of a run, after each has been given to a launch."""
+
     samples: list[Sample]
-    """Those taken during the inferences, with the launch that was running, if any."""
+    """These were taken during the inferences. Each has the launch that was running, if any was."""
     astray: int
-    """How many lay in a kernel that, by the clock, was not running. They have no launch."""
+    """This many lay in a kernel that, by the clock, was not running. They have no launch."""
+
+
+class _Interval(NamedTuple):
+    """During an interval, the same launches are running."""
+
+    start: int
+    end: int
+    launches: list[int]
+    """The one that started first comes first."""
 
 
 def undisturbed(times: Sequence[float]) -> list[bool]:
-    """False for an inference that is far slower than the median, and than the spread explains."""
-    if len(times) < 4:
+    """Says of each inference whether it counts: it is not far slower than the median and the spread allow."""
+    if len(times) < _MIN_INFERENCES_TO_JUDGE:
         return [True] * len(times)
-    middle = median(times)
-    limit = middle + max(0.25 * middle, 6 * median(abs(ms - middle) for ms in times))
+    typical = median(times)
+    deviation = median(abs(ms - typical) for ms in times)
+    limit = typical + max(_MIN_EXCESS_SHARE * typical, _MIN_EXCESS_DEVIATIONS * deviation)
     return [ms <= limit for ms in times]
 
 
-def _stretches(spans: Iterable[Span], launches: Sequence[Launch]) -> Iterator[tuple[int, int, list[int]]]:
-    """Each stretch of time in which the same launches run, with those launches, oldest first.
+def _all_spans(inferences: Sequence[Inference]) -> list[Span]:
+    return [span for inference in inferences for span in inference.spans]
+
+
+def _intervals(spans: Iterable[Span], launches: Sequence[Launch]) -> Iterator[_Interval]:
+    """Yields, in order of time, the intervals in which any launch is running.
 
     A loop or a branch does not count as running while a launch of its body does.
     """
-    edges = [
-        edge
-        for span in spans
-        if span.end > span.start
-        for edge in ((span.start, True, span.launch), (span.end, False, span.launch))
-    ]
+    # These are plain tuples, as there can be millions. At equal times, an end sorts before a start.
+    events = []
+    for span in spans:
+        if span.end > span.start:
+            events.append((span.start, True, span.launch))
+            events.append((span.end, False, span.launch))
+    events.sort()
+
     running: list[int] = []
-    since = 0
-    for time, starts, launch in sorted(edges):
-        if running and time > since:
-            outer = {launches[index].within for index in running}
-            yield since, time, [index for index in running if index not in outer]
-        since = time
-        if starts:
+    last_time = 0
+    for time, is_start, launch in events:
+        if running and time > last_time:
+            enclosing = {launches[index].within for index in running}
+            yield _Interval(last_time, time, [index for index in running if index not in enclosing])
+        last_time = time
+        if is_start:
             running.append(launch)
         else:
             running.remove(launch)
@@ -53,48 +78,72 @@ def _stretches(spans: Iterable[Span], launches: Sequence[Launch]) -> Iterator[tu
 def launch_times(
     inferences: Sequence[Inference], launches: Sequence[Launch], samples: Iterable[Sample]
 ) -> list[LaunchTime]:
-    """Means per inference, for each launch. Launches that overlap share the overlap equally."""
-    spans = [span for inference in inferences for span in inference.spans]
-    count = len(launches)
-    nanoseconds = [0.0] * count
-    for start, end, running in _stretches(spans, launches):
+    """Returns each launch's mean time per inference. Launches that overlap share the overlap equally."""
+    spans = _all_spans(inferences)
+    nanoseconds = [0.0] * len(launches)
+    for start, end, running in _intervals(spans, launches):
         for launch in running:
             nanoseconds[launch] += (end - start) / len(running)
-    calls, hits = Counter(span.launch for span in spans), Counter(sample.launch for sample in samples)
+
+    calls = Counter(span.launch for span in spans)
+    sample_counts = Counter(sample.launch for sample in samples)
     runs = len(inferences) or 1
-    return [LaunchTime(nanoseconds[i] / runs / 1e6, calls[i] / runs, hits[i]) for i in range(count)]
+    return [
+        LaunchTime(ms=total / runs / 1e6, calls=calls[launch] / runs, samples=sample_counts[launch])
+        for launch, total in enumerate(nanoseconds)
+    ]
 
 
 def with_waiting(times: Sequence[LaunchTime], samples: Iterable[Sample]) -> list[LaunchTime]:
     """Gives each launch the part of its time that its samples of waiting threads stand for."""
-    waiting = Counter(sample.launch for sample in samples if sample.is_waiting)
-    return [
-        time._replace(waiting_ms=time.ms * waiting[index] / time.samples) if waiting[index] else time
-        for index, time in enumerate(times)
-    ]
+    waiting_counts = Counter(sample.launch for sample in samples if sample.is_waiting)
+    completed = []
+    for launch, time in enumerate(times):
+        if waiting_counts[launch]:
+            time = time._replace(waiting_ms=time.ms * waiting_counts[launch] / time.samples)
+        completed.append(time)
+    return completed
+
+
+def _kernels_by_address(launches: Sequence[Launch], code: Code | None) -> dict[int, str]:
+    """Returns the kernel of each instruction, for the kernels that some launch runs."""
+    if code is None:
+        return {}
+    launched = {launch.kernel for launch in launches}
+    kernel_at = {}
+    for kernel in code.kernels:
+        if kernel.name in launched:
+            for address in code.addresses[kernel.first - 1 : kernel.last]:
+                kernel_at[address] = kernel.name
+    return kernel_at
+
+
+def _launch_of_kernel(running: list[int], kernel: str | None, launches: Sequence[Launch]) -> int | None:
+    """Returns the first of the running launches that runs the kernel. Any does, if no kernel is known."""
+    for launch in running:
+        if kernel is None or launches[launch].kernel == kernel:
+            return launch
+    return None
 
 
 def join_samples(
     samples: Iterable[Sample], inferences: Sequence[Inference], launches: Sequence[Launch], code: Code | None
 ) -> Joined:
     """Gives each sample to the launch that was running, since its address names only the kernel."""
-    stretches = list(_stretches((span for run in inferences for span in run.spans), launches))
-    starts = [start for start, _, _ in stretches]
-    launched = {launch.kernel for launch in launches}
-    kernel_at = {
-        code.addresses[line - 1]: kernel.name
-        for kernel in (code.kernels if code else ())
-        if code and kernel.name in launched
-        for line in range(kernel.first, kernel.last + 1)
-    }
-    joined, astray = [], 0
+    intervals = list(_intervals(_all_spans(inferences), launches))
+    starts = [interval.start for interval in intervals]
+    kernel_at = _kernels_by_address(launches, code)
+    joined = []
+    astray = 0
     for sample in samples:
-        index = bisect_right(starts, sample.time) - 1
-        if index < 0 or sample.time > stretches[-1][1]:
+        position = bisect_right(starts, sample.time) - 1
+        if position < 0 or sample.time > intervals[-1].end:
             continue
-        running = stretches[index][2] if sample.time <= stretches[index][1] else []
-        kernel = kernel_at.get(sample.address or -1)
-        owner = next((i for i in running if kernel is None or launches[i].kernel == kernel), None)
-        astray += bool(running) and owner is None
-        joined.append(sample._replace(launch=owner))
+        interval = intervals[position]
+        running = interval.launches if sample.time <= interval.end else []
+        kernel = kernel_at.get(sample.address) if sample.address else None
+        launch = _launch_of_kernel(running, kernel, launches)
+        if running and launch is None:
+            astray += 1
+        joined.append(sample._replace(launch=launch))
     return Joined(joined, astray)

@@ -31,15 +31,15 @@ def make_launch(
     `nodes` are positions in `model_nodes`, with the leading one first. A launch that computes nodes has the
     type and the name of those. Any other has the op's own type. `name` overrides the name.
     """
-    members = [model_nodes[node] for node in nodes]
+    launch_nodes = [model_nodes[node] for node in nodes]
     launch_type = op_type
-    if not members:
+    if not launch_nodes:
         usual_name = f"{op_type} {op_name}"
     elif inserted:
-        usual_name = _inserted_name(op_type, members)
+        usual_name = _inserted_name(op_type, launch_nodes)
     else:
-        usual_name = group_name(members)
-        launch_type = members[0].type
+        usual_name = group_name(launch_nodes)
+        launch_type = launch_nodes[0].type
     return Launch(
         name=usual_name if name is None else name,
         type=launch_type,

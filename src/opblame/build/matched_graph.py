@@ -1,4 +1,4 @@
-"""A runtime's graph with the nodes that the matcher found for its ops: its listing, launches and schedule."""
+"""Makes the listing, the launches and the schedule of a runtime's graph whose ops have been matched."""
 
 from collections.abc import Sequence
 
@@ -16,18 +16,22 @@ def share_types(source: Graph, graph: Graph) -> None:
     """Gives each graph the tensor types that only the other knows. A runtime has seen the real shapes."""
     results = (name for op in graph.ops for name in op.outputs)
     for tensor in (*graph.inputs, *results):
-        own = graph.tensors.get(tensor, UNKNOWN)
-        if own.layout:  # The shape of a blocked layout is not the model's.
+        runtime_type = graph.tensors.get(tensor, UNKNOWN)
+        if runtime_type.layout:  # The shape of a blocked layout is not the model's.
             continue
         for name in graph.names_of(tensor):
-            if own.sizes is not None and source.tensors.get(name, UNKNOWN).sizes is None:
-                source.tensors[name] = own._replace(dtype=source.tensors.get(name, own).dtype)
-            elif own.sizes is None and name in source.tensors and graph.known_as is None:
-                graph.tensors[tensor] = source.tensors[name]
+            model_type = source.tensors.get(name)
+            if runtime_type.sizes is None:
+                if model_type is not None and graph.known_as is None:
+                    graph.tensors[tensor] = model_type
+            elif model_type is None:
+                source.tensors[name] = runtime_type
+            elif model_type.sizes is None:
+                source.tensors[name] = runtime_type._replace(dtype=model_type.dtype)
 
 
 class MatchedGraph:
-    """Ops are counted as `Graph.walk` yields them."""
+    """This is a runtime's graph with the nodes of each op. Ops are counted as `Graph.walk` yields them."""
 
     def __init__(self, graph: Graph, matching: Matching, nodes: Sequence[Node]) -> None:
         self.graph = graph
@@ -36,16 +40,16 @@ class MatchedGraph:
 
     @classmethod
     def as_source(cls, graph: Graph, nodes: Sequence[Node]) -> "MatchedGraph":
-        """For a graph whose own ops are the nodes, because there is no model."""
+        """Matches each op to itself, for a graph whose own ops are the nodes because there is no model."""
         matches = [Match((index,), "exact") for index, _ in enumerate(graph.walk())]
         return cls(graph, Matching(DefUse(graph), matches, {}), nodes)
 
     def program(self) -> Program:
         """Prints the graph, which gives each op its line."""
-        def_use, matches = self.matching.def_use, self.matching.matches
+        def_use = self.matching.def_use
         links = []
         computing_ops = []
-        for op, kind, match in zip(def_use.ops, def_use.kinds, matches, strict=True):
+        for op, kind, match in zip(def_use.ops, def_use.kinds, self.matching.matches, strict=True):
             origins = tuple(self._nodes[node].line for node in match.nodes)
             weight = 0 if match.inserted else kind
             links.append(Line("", weight=weight, origins=origins, basis=match.basis, nodes=match.nodes))
@@ -86,7 +90,8 @@ class MatchedGraph:
         line_of_op: dict[int | None, int] = {}
         body_indent: dict[int | None, str] = {}
         for index in order:
-            op, launch = self.matching.def_use.ops[index], launches[index]
+            op = self.matching.def_use.ops[index]
+            launch = launches[index]
             indent = body_indent.get(launch.within, "")
             text = f"{indent}{self._call_text(index, launch)}  # {plain(launch.name)}"
             parent = line_of_op.get(launch.within, 0)
@@ -96,13 +101,13 @@ class MatchedGraph:
         return Listing(lines)
 
     def _call_text(self, index: int, launch: Launch) -> str:
-        """Weights are left out of the arguments."""
+        """Returns an op as `kernel(arguments) -> results`. Weights are left out of the arguments."""
         def_use = self.matching.def_use
         op = def_use.ops[index]
         arguments = [
             plain(name)
-            for name, feed in zip(op.inputs, def_use.definitions[index], strict=True)
-            if feed is not None
+            for name, definition in zip(op.inputs, def_use.definitions[index], strict=True)
+            if definition is not None
         ]
         results = [
             plain(f"{name}: {tensor} {tensor.layout}".rstrip(": "))

@@ -1,4 +1,4 @@
-"""The arithmetic of one op, counted from the shapes of one call. A multiply-add counts as two operations.
+"""Counts the arithmetic of one op from the shapes of one call. A multiply-add counts as two operations.
 
 A count is right or absent. So only the types that are listed here have one, and their shapes must agree with
 each other: most graphs do not state an op's transposes or its layout.
@@ -29,16 +29,29 @@ _CONVOLUTIONS = (
 )
 _ONNX_TRANSPOSED = ("ConvTranspose", "ConvTransposeWithDynamicPads")
 _OPENVINO_TRANSPOSED = ("Deconvolution", "ConvolutionBackpropData", "GroupConvolutionBackpropData")
+_SINGLE_CONTRACTIONS = (
+    *_PRODUCTS,
+    *_PACKED_PRODUCTS,
+    *_CONVOLUTIONS,
+    *_ONNX_TRANSPOSED,
+    *_OPENVINO_TRANSPOSED,
+    "FullyConnected",
+)
 _FOURTH_IS_WEIGHTS = ("QLinearConv", "QLinearMatMul", "QGemm")
+"""Their first input is followed by its scale and its zero point."""
 _KNOWN_DOMAINS = re.compile(r"|com\.microsoft(\.nchwc)?|com\.ms\.internal\.nhwc")
-_EQUATION = re.compile(r"([a-zA-Z.]*),([a-zA-Z.]*)(?:->([a-zA-Z.]*))?")
+"""These are ONNX's own domain, whose name is empty, and those of ONNX Runtime."""
+_EQUATION = re.compile(r"(?P<left>[a-zA-Z.]*),(?P<right>[a-zA-Z.]*)(?:->(?P<result>[a-zA-Z.]*))?")
+"""This matches the equation of an Einsum with two operands, such as `bij,bjk->bik`."""
+_MIN_CONVOLUTION_RANK = 3
+"""A convolution's tensors have at least one spatial dimension, beside two for batch and channels."""
 _ELLIPSIS = "..."
 _RESULT = -1
 """This position stands for an op's result, in a list of its inputs that ends with that."""
 
 
 class _TensorFlowConvolution(NamedTuple):
-    """The positions of two tensors of the forward convolution, which its gradients have elsewhere."""
+    """These are the positions at which an op has two tensors of the forward convolution."""
 
     filter: int
     output: int
@@ -64,14 +77,13 @@ _TENSORFLOW_CONVOLUTIONS = {
 
 
 def is_foreign(op: Op) -> bool:
-    """Whether it is a model's own function or a custom op, whose type says nothing certain of its work."""
+    """Says whether the op is a model's own function or a custom op, whose type does not tell its work."""
     return not _KNOWN_DOMAINS.fullmatch(op.details.get("domain", ""))
 
 
 def is_one_contraction(op_type: str) -> bool:
-    """Whether an op of this type is a single product or convolution, whatever it does to the result."""
-    listed = (*_PRODUCTS, *_PACKED_PRODUCTS, *_CONVOLUTIONS, *_ONNX_TRANSPOSED, *_OPENVINO_TRANSPOSED)
-    return op_type in listed or op_type == "FullyConnected" or is_matmul(op_type)
+    """Says whether an op of this type is a single product or convolution, whatever it does to the result."""
+    return op_type in _SINGLE_CONTRACTIONS or is_matmul(op_type)
 
 
 def weights_position(op_type: str) -> int:
@@ -80,13 +92,15 @@ def weights_position(op_type: str) -> int:
 
 
 def weights_of(op_type: str, inputs: Sequence[Tensor]) -> Tensor:
+    """Returns the right side of a contraction, or `UNKNOWN` for another op or a missing input."""
     position = weights_position(op_type)
     return inputs[position] if is_one_contraction(op_type) and position < len(inputs) else UNKNOWN
 
 
 def _broadcasts(batch: Sizes, result: Sizes) -> bool:
+    """Says whether these batch dimensions broadcast to those of the result."""
     pairs = zip(reversed(batch), reversed(result), strict=False)
-    return len(batch) <= len(result) and all(own in (1, whole) for own, whole in pairs)
+    return len(batch) <= len(result) and all(size in (1, result_size) for size, result_size in pairs)
 
 
 def _depth(left: Sizes, right: Sizes | None, result: Sizes) -> int | None:
@@ -107,6 +121,8 @@ def _depth(left: Sizes, right: Sizes | None, result: Sizes) -> int | None:
 
 
 def _product(op: Op, left: Sizes, right: Sizes | None, result: Sizes) -> int | None:
+    """Counts a matrix product. Each element of its result takes one multiply-add per step of the depth."""
+    transposes_batch = "1" in (op.attributes.get("transBatchA"), op.attributes.get("transBatchB"))
     if op.type in _PACKED_PRODUCTS:
         depth = left[-1] if left[:-1] == result[:-1] else None
     elif op.type == "FullyConnected":
@@ -114,7 +130,7 @@ def _product(op: Op, left: Sizes, right: Sizes | None, result: Sizes) -> int | N
         depth = math.prod(left) // math.prod(result[:-1])
         if not right or math.prod(right) != depth * result[-1]:
             depth = None
-    elif "1" in (op.attributes.get("transBatchA"), op.attributes.get("transBatchB")):
+    elif transposes_batch:
         depth = math.prod(left) // math.prod(result[:-1]) if len(left) == len(result) else None
     else:
         depth = _depth(left, right, result)
@@ -122,7 +138,7 @@ def _product(op: Op, left: Sizes, right: Sizes | None, result: Sizes) -> int | N
 
 
 def _convolution(weights: Sizes, result: Sizes) -> int | None:
-    """Each weight is used once at each place of the result, wherever that has its channels."""
+    """Counts a convolution. It uses each weight once at each place of the result, in NCHW or NHWC."""
     is_grouped = len(weights) == len(result) + 1
     channels = weights[0] * weights[1] if is_grouped else weights[0]
     if len(weights) - len(result) not in (0, 1) or channels not in (result[1], result[-1]):
@@ -131,11 +147,12 @@ def _convolution(weights: Sizes, result: Sizes) -> int | None:
 
 
 def _transposed_convolution(op: Op, left: Sizes, weights: Sizes, result: Sizes) -> int | None:
-    """Each weight is used once at each place of the input."""
+    """Counts a transposed convolution. It uses each weight once at each place of the input."""
     channels = left[1]
     if op.type in _ONNX_TRANSPOSED:
         # Glow has the same name for an op whose channels come last, in its weights too.
-        may_be_glows = (weights[0], weights[-1]) == (result[-1], left[-1]) and left[-1] != weights[0]
+        fits_channels_last = weights[0] == result[-1] and weights[-1] == left[-1]
+        may_be_glows = fits_channels_last and left[-1] != weights[0]
         if may_be_glows or weights[0] not in (left[1], left[-1]):
             return None
         channels = weights[0]
@@ -143,17 +160,18 @@ def _transposed_convolution(op: Op, left: Sizes, weights: Sizes, result: Sizes) 
 
 
 def _tensorflow_convolution(op_type: str, inputs: Sequence[Tensor], result: Sizes) -> int | None:
-    """Each weight is used once at each place of the forward output, whether that is NHWC or NCHW.
+    """Counts a convolution or its gradient. It uses each weight once at each place of the forward output.
 
-    A filter ends with the input channels of one group and the output channels. A depthwise one ends with the
-    input channels and their multiplier.
+    That may be NHWC or NCHW. A filter ends with the input channels of one group and the output channels.
+    A depthwise one ends with the input channels and their multiplier.
     """
     positions = _TENSORFLOW_CONVOLUTIONS[op_type]
     if max(positions) >= len(inputs):
         return None
     shapes = [*(tensor.sizes for tensor in inputs), result]
-    weights, output = shapes[positions.filter], shapes[positions.output]
-    if not weights or not output or not 3 <= len(weights) <= len(output):
+    weights = shapes[positions.filter]
+    output = shapes[positions.output]
+    if not weights or not output or not _MIN_CONVOLUTION_RANK <= len(weights) <= len(output):
         return None
     if 0 in (*weights, *output):
         return 0
@@ -164,20 +182,28 @@ def _tensorflow_convolution(op_type: str, inputs: Sequence[Tensor], result: Size
     return 2 * math.prod(output) // channels * math.prod(weights)
 
 
+def _sizes_by_label(labels: str, operand: Tensor) -> dict[str, int] | None:
+    """Returns the size of each label of an Einsum's operand, or None if it is unknown or a label repeats."""
+    leading, _, trailing = labels.partition(_ELLIPSIS)
+    has_repeats = len(set(leading + trailing)) != len(leading + trailing)
+    if operand.sizes is None or has_repeats:
+        return None
+    sizes = dict(zip(leading, operand.sizes, strict=False))
+    sizes.update(zip(reversed(trailing), reversed(operand.sizes), strict=False))
+    return sizes
+
+
 def _einsum(equation: str, inputs: Sequence[Tensor], result: Sizes) -> int | None:
     """Counts only a product of two operands, since a runtime chooses the order of more."""
-    parts = _EQUATION.fullmatch(equation.strip('"').replace(" ", ""))
-    if not parts or len(inputs) != 2:
+    labels = _EQUATION.fullmatch(equation.strip('"').replace(" ", ""))
+    if not labels or len(inputs) != 2:
         return None
-    sides: list[dict[str, int]] = []
-    for labels, tensor in zip(parts.groups()[:2], inputs, strict=True):
-        before, _, after = labels.partition(_ELLIPSIS)
-        if tensor.sizes is None or len(set(before + after)) != len(before + after):
-            return None
-        sides.append(dict(zip(before, tensor.sizes, strict=False)))
-        sides[-1] |= zip(reversed(after), reversed(tensor.sizes), strict=False)
-    left, right = sides
-    kept = left.keys() ^ right.keys() if parts[3] is None else set(parts[3])
+    left = _sizes_by_label(labels["left"], inputs[0])
+    right = _sizes_by_label(labels["right"], inputs[1])
+    if left is None or right is None:
+        return None
+    # An equation without a result keeps the labels that only one operand has.
+    kept = left.keys() ^ right.keys() if labels["result"] is None else set(labels["result"])
     summed = (left.keys() | right.keys()) - kept
     if not summed or any(left.get(label) != right.get(label) for label in summed):
         return None
@@ -197,7 +223,7 @@ def _contraction(op: Op, inputs: Sequence[Tensor], result: Sizes) -> int | None:
         return 0
     if kind_of_op(op.type) is not Kind.CONV:
         return _product(op, left, weights, result)
-    if not weights or min(len(left), len(weights), len(result)) < 3:
+    if not weights or min(len(left), len(weights), len(result)) < _MIN_CONVOLUTION_RANK:
         return None
     if op.type not in _CONVOLUTIONS:
         return _transposed_convolution(op, left, weights, result)
@@ -208,6 +234,7 @@ def _contraction(op: Op, inputs: Sequence[Tensor], result: Sizes) -> int | None:
 
 
 def _pooling(op: Op, inputs: Sequence[Tensor], result: Tensor) -> int | None:
+    """Counts one operation for each element in each window."""
     if "Global" in op.type:
         return inputs[0].elements if inputs else None
     window = re.findall(r"\d+", op.attributes.get("kernel_shape") or op.attributes.get("kernel", ""))
@@ -217,8 +244,12 @@ def _pooling(op: Op, inputs: Sequence[Tensor], result: Tensor) -> int | None:
 
 
 def operations(op: Op, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> int | None:
-    """Returns 0 for an op that only moves data, and None where the type or the shapes do not tell."""
-    kind, result = kind_of_op(op.type), outputs[0] if outputs else UNKNOWN
+    """Returns how many arithmetic operations one call of the op does.
+
+    That is 0 for an op that only moves data, and None where the type or the shapes do not tell.
+    """
+    kind = kind_of_op(op.type)
+    result = outputs[0] if outputs else UNKNOWN
     if is_foreign(op):
         return None
     if kind in CONTRACTIONS or is_matmul(op.type):

@@ -1,4 +1,4 @@
-"""What a profiler adds to an inference, and how much of that lies inside the launches that it times.
+"""Estimates what a profiler adds to an inference, and how much of that lies inside the launches.
 
 The cost is measured on the model itself: it is what a profiled inference takes longer than a plain one. A
 profiler's work for an event lies partly between two events and partly inside one. So the cost comes first out
@@ -13,29 +13,32 @@ from typing import NamedTuple
 
 from opblame.model.timing import LaunchTime
 
-_MOST_MS_PER_EVENT = 0.02
+_MAX_MS_PER_EVENT = 0.02
 """No profiler adds more inside an event. Beyond that, a difference between two runs is the machine's."""
-_OF_THE_SHORTEST = 3
-"""The cost is in every event, so it cannot be many times the shortest one."""
-_LEAST_SHARE = 0.02
+_MAX_MULTIPLE_OF_SHORTEST = 3
+"""The cost is in every event, so it cannot be more than this many times the shortest one."""
+_MIN_COST_SHARE = 0.02
 """A cost that cannot reach this share of an inference cannot be told from noise, and changes no answer."""
-_LEFT = 0.02
+_MIN_KEPT_SHARE = 0.02
 """A launch keeps at least this share of its measured time."""
-_STEPS = 40
+_BISECTION_STEPS = 40
 
 
 class Cost(NamedTuple):
+    """This is the time that a profiler adds."""
+
     outside_ms: float
-    """Of one inference, between its launches."""
+    """It adds this to each inference, between the launches."""
     per_event_ms: float
-    """Inside each execution of a launch, as far as the launch has that much to give."""
+    """It adds this inside each execution of a launch, as far as the launch has that much to give."""
     empty_launch_ms: float = 0.0
-    """What each execution of a launch keeps at least."""
+    """Each execution of a launch keeps at least this much."""
 
     def inside(self, time: LaunchTime) -> float:
-        """The milliseconds of a launch's time that are the profiler's."""
-        kept = max(_LEFT * time.ms, self.empty_launch_ms * time.calls)
-        return min(self.per_event_ms * time.calls, max(0.0, time.ms - kept))
+        """Returns the milliseconds of a launch's time that are the profiler's."""
+        min_kept_ms = max(_MIN_KEPT_SHARE * time.ms, self.empty_launch_ms * time.calls)
+        available_ms = max(0.0, time.ms - min_kept_ms)
+        return min(self.per_event_ms * time.calls, available_ms)
 
 
 def measured_cost(
@@ -45,29 +48,41 @@ def measured_cost(
     call_overhead_ms: float = 0.0,
     empty_launch_ms: float = 0.0,
 ) -> Cost:
-    """`call_overhead_ms` is what a plain inference is known to spend outside launches."""
-    excess = max(0.0, profiled_ms - plain_ms)
-    between = max(0.0, profiled_ms - sum(time.ms for time in times) - call_overhead_ms)
-    outside, ran = min(excess, between), [time for time in times if time.calls and time.ms]
-    if not ran or excess == outside:
-        return Cost(outside, 0.0)
+    """Returns the cost that explains why a profiled inference takes longer than a plain one.
 
-    def inside_launches(per_event_ms: float) -> float:
-        return sum(map(Cost(outside, per_event_ms, empty_launch_ms).inside, ran))
+    `call_overhead_ms` is what a plain inference is known to spend outside launches.
+    """
+    excess_ms = max(0.0, profiled_ms - plain_ms)
+    between_launches_ms = max(0.0, profiled_ms - sum(time.ms for time in times) - call_overhead_ms)
+    outside_ms = min(excess_ms, between_launches_ms)
+    inside_ms = excess_ms - outside_ms
+    executed = [time for time in times if time.calls and time.ms]
+    if not executed or not inside_ms:
+        return Cost(outside_ms, per_event_ms=0.0)
 
-    low, high = 0.0, min(_MOST_MS_PER_EVENT, _OF_THE_SHORTEST * min(time.ms / time.calls for time in ran))
-    if inside_launches(high) < _LEAST_SHARE * profiled_ms:
-        return Cost(outside, 0.0)
-    for _ in range(_STEPS):
+    def total_inside_ms(per_event_ms: float) -> float:
+        cost = Cost(outside_ms, per_event_ms, empty_launch_ms)
+        return sum(cost.inside(time) for time in executed)
+
+    shortest_event_ms = min(time.ms / time.calls for time in executed)
+    max_per_event_ms = min(_MAX_MS_PER_EVENT, _MAX_MULTIPLE_OF_SHORTEST * shortest_event_ms)
+    if total_inside_ms(max_per_event_ms) < _MIN_COST_SHARE * profiled_ms:
+        return Cost(outside_ms, per_event_ms=0.0)
+
+    # The total grows with the cost per event, so bisection finds the largest cost that the excess covers.
+    low = 0.0
+    high = max_per_event_ms
+    for _ in range(_BISECTION_STEPS):
         middle = (low + high) / 2
-        if inside_launches(middle) > excess - outside:
+        if total_inside_ms(middle) > inside_ms:
             high = middle
         else:
             low = middle
-    return Cost(outside, low, empty_launch_ms)
+    return Cost(outside_ms, per_event_ms=low, empty_launch_ms=empty_launch_ms)
 
 
 def without_cost(times: Sequence[LaunchTime], cost: Cost) -> list[LaunchTime]:
+    """Returns the times with the profiler's part moved from `ms` to `profiler_ms`."""
     corrected = []
     for time in times:
         profiler_ms = cost.inside(time)

@@ -1,4 +1,4 @@
-"""What a tool hands to the builder for one stage."""
+"""Defines what a tool hands to the builder for one stage."""
 
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
@@ -9,23 +9,23 @@ from opblame.model.graph import Graph
 
 
 class ComputingOp(NamedTuple):
-    """An op that computes some of the model's nodes."""
+    """This is an op that computes some of the model's nodes."""
 
     type: str
     nodes: tuple[int, ...]
 
 
 class Program(NamedTuple):
-    """The program at one stage. Each op of its listing already has its origins and its nodes."""
+    """This is the program at one stage. Each op of its listing already has its origins and its nodes."""
 
     listing: Listing
     graph: Graph | None = None
-    """The dataflow behind the listing, if it is to be stored."""
+    """This is the dataflow behind the listing, if it is to be stored."""
 
     ops: Sequence[ComputingOp] = ()
-    """For a `GraphHistory`: the ops from which it tells what became of each node."""
+    """A `GraphHistory` tells from these ops what became of each node."""
     unplaced_nodes: Collection[int] = ()
-    """For a `GraphHistory`: nodes that no op is known to compute, and that are not known to be gone."""
+    """No op is known to compute these nodes, nor are they known to be gone. A `GraphHistory` skips them."""
 
     parts: Sequence[Part] = ()
-    """For a history of MLIR: the functions or modules that were printed, in the order of the listing."""
+    """A history of MLIR follows these functions or modules, which are in the order of the listing."""

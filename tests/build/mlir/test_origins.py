@@ -93,7 +93,7 @@ def test_ops_that_are_named_after_their_results(tmp_path, fits):
     (tmp_path / "origin.mlir").write_text(ORIGIN)
     with imported(tmp_path, "net.onnx", "origin.mlir") as capture:
         found = [row["nodes"] for row in capture.show("origin")["rows"] if '"top.' in row["text"]]
-        is_noted = any("lead back to none" in note for note in capture.passes()["notes"])
+        is_noted = any("cannot be traced back to the model" in note for note in capture.passes()["notes"])
     assert (found, is_noted) == (([["stem"], ["act"], ["soft"]], False) if fits else ([[], [], []], True))
 
 

@@ -322,7 +322,7 @@ def test_the_line_table_of_the_same_code_from_another_file_is_refused(imported):
     ["profile/run.log", "plain/tiny.input.mlir", "passes/after-all.log", "locations/tiny.llvm.mlir"],
 )
 def test_the_files_of_another_model(imported, tmp_path, name):
-    with pytest.raises(opblame.OpblameError, match=r"is not of other\.onnx: that has no node"):
+    with pytest.raises(opblame.OpblameError, match=r"does not match other\.onnx: most of the nodes"):
         imported(matmul_model(tmp_path / "other.onnx", 4), name)
 
 

@@ -1,178 +1,169 @@
-"""The nodes that a runtime's own words tie to an op: tensor names, op names, and lists of fused names."""
+"""Matches ops to nodes by the runtime's own words: tensor names, op names, and lists of fused names.
 
-from collections.abc import Iterator, Sequence
+Such a match is called an anchor, because the search by structure starts from it.
+"""
 
+from opblame.build.matching.claims import Claims, first_predecessor
 from opblame.build.matching.hints import hints_of
-from opblame.model.compilation import Basis
-from opblame.model.def_use import DefUse
-from opblame.model.graph import Graph
-from opblame.model.op_kinds import CONTRACTIONS, HELPERS, Kind, is_varying
+from opblame.build.matching.source_index import name_key
+from opblame.model.op_kinds import CONTRACTIONS, HELPERS, Kind
+
+_BODY_NAME_LENGTH = 4
+"""Only this many letters of a body's name are compared, so that `then_branch` equals `then_body`."""
+_NAME_SEPARATORS = "/_"
 
 
-def name_key(name: str) -> str:
-    """Lists of names are cut at commas and padded with spaces, even where a comma is part of a name."""
-    return ",".join(part.strip() for part in name.split(",")) if "," in name else name.strip()
+def claim_anchors(claims: Claims) -> None:
+    """Makes all the claims that names support, the surest first."""
+    forwarding_ops = _claim_stated_nodes(claims)
+    _claim_forwarded_results(claims, forwarding_ops)
+    _guess_from_tensor_hints(claims)
+    _guess_from_parts_of_names(claims)
+    _release_idle_nodes(claims)
 
 
-class Source:
-    """What is worked out once about the model, for all the graphs that are matched against it."""
+def _producers_of(claims: Claims, op: int, tensor: str) -> list[int]:
+    """Returns the nodes that write a tensor of the model, as its name is understood where the op stands.
 
-    def __init__(self, graph: Graph) -> None:
-        self.def_use = def_use = DefUse(graph)
-        self.constants = def_use.foldable()
-        self.shapes = def_use.foldable((Kind.SHAPE,)) - self.constants
-        self.names: dict[str, tuple[int, ...]] = {}
-        self.writers: dict[str, list[int]] = {}
-        self._commas = 0
-        for node, op in enumerate(def_use.ops):
-            self.add_name(name_key(op.name), (node,))
-            for name in (name for out in op.outputs for name in def_use.graphs[node].names_of(out) if name):
-                self.writers.setdefault(name, []).append(node)
-        self.equals = self._equal_nodes()
-
-    def add_name(self, key: str, nodes: tuple[int, ...]) -> None:
-        self.names[key] = nodes
-        self._commas = max(self._commas, key.count(","))
-
-    def named(self, parts: Sequence[str]) -> Iterator[int]:
-        start = 0
-        while start < len(parts):
-            for end in range(min(len(parts), start + 1 + self._commas), start, -1):
-                if nodes := self.names.get(name_key(",".join(parts[start:end]))):
-                    yield from nodes
-                    start = end - 1
-                    break
-            start += 1
-
-    def _equal_nodes(self) -> list[list[int]]:
-        """Groups of nodes that compute the same value, of which a runtime keeps one."""
-        def_use = self.def_use
-        groups: dict[object, list[int]] = {}
-        values: dict[tuple[int, str], object] = {}
-        for node in def_use.topological_order:
-            op, constants = def_use.ops[node], def_use.graphs[node].constants
-            inputs = tuple(
-                values.get((feed, name)) if isinstance(feed, int) else constants.get(name) or (name,)
-                for name, feed in zip(op.inputs, def_use.definitions[node], strict=True)
-            )
-            # A large tensor in an attribute stands there only as its type.
-            unknown = op.bodies or is_varying(op.type) or op.attributes.get("value", "0")[:1] in "fiub"
-            key = node if unknown else (op.type, *op.attributes.items(), inputs, id(def_use.graphs[node]))
-            group = groups.setdefault(key, [])
-            group.append(node)
-            values |= {(node, name): (group[0], index) for index, name in enumerate(op.outputs)}
-        return [group for group in groups.values() if len(group) > 1]
+    The two branches of an If, and the bodies of two loops, may use one name.
+    """
+    producers = claims.index.producers.get(tensor, [])
+    if len(producers) < 2:
+        return producers
+    source = claims.source
+    parent_op = claims.target.parents[op]
+    parent_nodes = {None} if parent_op is None else set(claims.nodes_of[parent_op])
+    body = claims.target.body_names[op][:_BODY_NAME_LENGTH]
+    return [
+        node
+        for node in producers
+        if source.parents[node] in parent_nodes and source.body_names[node][:_BODY_NAME_LENGTH] == body
+    ]
 
 
-class Claims:
-    """A matching in the making."""
-
-    def __init__(self, source: Source, target: DefUse) -> None:
-        self.source, self.target = source, target
-        self.members: list[dict[int, Basis]] = [{} for _ in target.ops]
-        self.owners: list[list[int]] = [[] for _ in source.def_use.ops]
-        self.closed: set[int] = set()
-        """Ops that write a tensor of the model, and so compute nothing that comes after it."""
-        self.serves: dict[int, list[int]] = {}
-        """Ops that compute no node, and are known to work for these."""
-        self.twins: dict[int, int] = {}
-        """Nodes that were dropped for an equal one."""
-        self.hinted: set[int] = set()
-        """Ops that got a node by a guess from their name."""
-
-    def claim(self, op: int, node: int, basis: Basis) -> None:
-        if node not in self.members[op]:
-            self.members[op][node] = basis
-            self.owners[node].append(op)
-
-    def release(self, op: int, node: int) -> None:
-        del self.members[op][node]
-        self.owners[node].remove(op)
-
-    def is_free(self, node: int) -> bool:
-        return not self.owners[node] and node not in self.source.constants and node not in self.twins
-
-    def writers(self, op: int, tensor: str) -> list[int]:
-        """The two branches of an If, and the bodies of two loops, may use one name."""
-        found, def_use, target = self.source.writers.get(tensor, []), self.source.def_use, self.target
-        if len(found) < 2:
-            return found
-        outer, body = target.parents[op], target.body_names[op][:4]
-        around = {None} if outer is None else set(self.members[outer])
-        return [
-            node for node in found if def_use.parents[node] in around and def_use.body_names[node][:4] == body
-        ]
+def _result_nodes(claims: Claims, op: int) -> list[int]:
+    """Returns the nodes whose results the op writes."""
+    target = claims.target
+    nodes = []
+    for output in target.ops[op].outputs:
+        for name in target.graphs[op].names_of(output):
+            nodes += _producers_of(claims, op, name)
+    return nodes
 
 
-def _stated(claims: Claims, op: int, ends: list[int]) -> list[int]:
-    source, found = claims.source, claims.target.ops[op]
-    named = source.names.get(name_key(found.name), ())
-    if ends and named and set(named).isdisjoint(ends):
-        # An op may be called after a tensor, and another node may have that name.
-        near = source.def_use.upstream(ends, lambda node: node not in source.constants or node in named)
-        named = named if any(node in named for node in near) else ()
-    return [*named, *source.named(hints_of(found).made_from)]
+def _named_nodes(claims: Claims, op: int, result_nodes: list[int]) -> list[int]:
+    """Returns the nodes that the op is named after, and those that it lists as fused into it."""
+    index = claims.index
+    target_op = claims.target.ops[op]
+    fused_names = hints_of(target_op).made_from
+    if claims.target.kinds[op] is Kind.REORDER and not fused_names:
+        return []
+
+    namesakes = index.nodes_by_name.get(name_key(target_op.name), ())
+    if result_nodes and namesakes and set(namesakes).isdisjoint(result_nodes):
+        # An op may be called after a tensor, and an unrelated node may have that name. So a node of that
+        # name counts only if it leads to the op's result.
+        def is_passable(node: int) -> bool:
+            return node not in index.constant_nodes or node in namesakes
+
+        if not any(node in namesakes for node in claims.source.upstream(result_nodes, is_passable)):
+            namesakes = ()
+    return [*namesakes, *index.nodes_in_list(fused_names)]
 
 
-def _by_part_of_name(claims: Claims, op: int) -> Iterator[int]:
-    """A fusion adds to a node's name, and an inlined body puts something before it."""
-    source, name = claims.source, claims.target.ops[op].name
-    cuts = [index for index, character in enumerate(name) if character in "/_"]
-    for cut in reversed(cuts):
-        if nodes := source.names.get(name[:cut]):
-            yield from filter(claims.is_free, nodes)
-            break
-    for cut in cuts:
-        if nodes := source.names.get(name[cut + 1 :]):
-            yield from (node for node in nodes if source.def_use.parents[node] is not None)
-            break
+def _claim_stated_nodes(claims: Claims) -> dict[int, list[int]]:
+    """Gives each op the nodes that it names, and those whose results it writes.
 
-
-def anchor(claims: Claims) -> None:
-    source, target, kinds = claims.source, claims.target, claims.source.def_use.kinds
-    handed_on: dict[int, list[int]] = {}
-    for op, found in enumerate(target.ops):
-        names = (name for out in found.outputs for name in target.graphs[op].names_of(out))
-        ends = [node for name in names for node in claims.writers(op, name)]
-        kind = target.kinds[op]
-        stated = [] if kind is Kind.REORDER and not hints_of(found).made_from else _stated(claims, op, ends)
-        if kind in HELPERS and ends and not stated and all(kinds[node] is not kind for node in ends):
-            handed_on[op] = ends
+    A reorder or a cast that writes the result of another kind of node only forwards it. Such ops claim
+    nothing here, and are returned with the nodes whose results they write.
+    """
+    node_kinds = claims.source.kinds
+    forwarding_ops = {}
+    for op, op_kind in enumerate(claims.target.kinds):
+        result_nodes = _result_nodes(claims, op)
+        named_nodes = _named_nodes(claims, op, result_nodes)
+        may_forward = op_kind in HELPERS and result_nodes and not named_nodes
+        if may_forward and all(node_kinds[node] is not op_kind for node in result_nodes):
+            forwarding_ops[op] = result_nodes
             continue
         # An op that is no loop or branch, and has the result of one, comes from a body that was inlined.
-        for node in (*stated, *ends):
-            if kinds[node] is not Kind.CONTROL or kind in (Kind.CONTROL, Kind.OTHER):
+        may_be_control = op_kind in (Kind.CONTROL, Kind.OTHER)
+        for node in (*named_nodes, *result_nodes):
+            if may_be_control or node_kinds[node] is not Kind.CONTROL:
                 claims.claim(op, node, "exact")
-        if ends:
-            claims.closed.add(op)
+        if result_nodes:
+            claims.closed_ops.add(op)
+    return forwarding_ops
 
-    # A reorder or cast that writes a node's result only hands on what the op before it computed.
-    for op, ends in handed_on.items():
-        maker = next(iter(target.predecessors[op]), None)
-        if maker is None or (maker in claims.closed and target.kinds[op] is not Kind.REORDER):
-            maker = op
+
+def _claim_forwarded_results(claims: Claims, forwarding_ops: dict[int, list[int]]) -> None:
+    """Gives a node whose result a reorder or a cast writes to the op before that, which computed it."""
+    target = claims.target
+    producers = []
+    for op, result_nodes in forwarding_ops.items():
+        producer = first_predecessor(target, op)
+        if producer is None or (producer in claims.closed_ops and target.kinds[op] is not Kind.REORDER):
+            computing_op = op  # No earlier op can have computed the nodes.
         else:
-            claims.serves[op] = ends
-        for node in ends:
-            if kinds[node] is not Kind.CONTROL:
-                claims.claim(maker, node, "inferred")
-    claims.closed.update(
-        handed_on, (op for helper in claims.serves for op in target.predecessors[helper][:1])
-    )
+            computing_op = producer
+            claims.served_nodes[op] = result_nodes
+            producers.append(producer)
+        for node in result_nodes:
+            if claims.source.kinds[node] is not Kind.CONTROL:
+                claims.claim(computing_op, node, "inferred")
+    claims.closed_ops.update(forwarding_ops, producers)
 
-    for op, found in enumerate(target.ops):
-        for node in claims.writers(op, hints_of(found).named_after):
-            claims.claim(op, node, "guessed")
-            claims.hinted.add(op)
-    for op in range(len(target.ops)):
-        if not claims.members[op] and op not in claims.serves and target.kinds[op] not in HELPERS:
-            for node in list(_by_part_of_name(claims, op)):
-                if (kinds[node] in CONTRACTIONS) <= (target.kinds[op] in (*CONTRACTIONS, Kind.OTHER)):
-                    claims.claim(op, node, "guessed")
-                    claims.hinted.add(op)
 
-    # Runtimes list the constants and the Identity nodes that went into an op, though it runs none of them.
-    for op, members in enumerate(claims.members):
-        idle = [node for node in members if node in source.constants or kinds[node] is Kind.IDENTITY]
-        for node in idle if len(idle) < len(members) else ():
-            claims.release(op, node)
+def _guess(claims: Claims, op: int, node: int) -> None:
+    claims.claim(op, node, "guessed")
+    claims.ops_guessed_by_name.add(op)
+
+
+def _guess_from_tensor_hints(claims: Claims) -> None:
+    """Gives an op that seems to be named after a tensor of the model the node that writes that tensor."""
+    for op, target_op in enumerate(claims.target.ops):
+        for node in _producers_of(claims, op, hints_of(target_op).named_after):
+            _guess(claims, op, node)
+
+
+def _nodes_named_in(claims: Claims, name: str) -> list[int]:
+    """Returns the nodes whose name is the longest known start, or the longest known end, of this name."""
+    nodes_by_name = claims.index.nodes_by_name
+    cuts = [position for position, character in enumerate(name) if character in _NAME_SEPARATORS]
+    nodes = []
+    # A fusion appends to a node's name.
+    for cut in reversed(cuts):
+        if namesakes := nodes_by_name.get(name[:cut]):
+            nodes += [node for node in namesakes if claims.is_free(node)]
+            break
+    # Inlining puts a prefix before the name of a node in a body.
+    for cut in cuts:
+        if namesakes := nodes_by_name.get(name[cut + 1 :]):
+            nodes += [node for node in namesakes if claims.source.parents[node] is not None]
+            break
+    return nodes
+
+
+def _guess_from_parts_of_names(claims: Claims) -> None:
+    """Gives an op that has no node yet those nodes whose names are a part of its own."""
+    target = claims.target
+    for op, op_kind in enumerate(target.kinds):
+        if claims.nodes_of[op] or op in claims.served_nodes or op_kind in HELPERS:
+            continue
+        may_contract = op_kind in (*CONTRACTIONS, Kind.OTHER)
+        for node in _nodes_named_in(claims, target.ops[op].name):
+            if may_contract or claims.source.kinds[node] not in CONTRACTIONS:
+                _guess(claims, op, node)
+
+
+def _release_idle_nodes(claims: Claims) -> None:
+    """Takes constant nodes and Identity nodes away from each op that has other nodes too.
+
+    Runtimes list those among the nodes that went into an op, though the op runs none of them.
+    """
+    constants = claims.index.constant_nodes
+    for op, nodes in enumerate(claims.nodes_of):
+        idle = [node for node in nodes if node in constants or claims.source.kinds[node] is Kind.IDENTITY]
+        if len(idle) < len(nodes):
+            for node in idle:
+                claims.release(op, node)

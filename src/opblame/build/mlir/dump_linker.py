@@ -4,18 +4,13 @@ import re
 import tempfile
 from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import NamedTuple
 
 from opblame.build.builder import CaptureBuilder
 from opblame.build.history import DumpHistory
 from opblame.build.mlir.fusions import Fusions
-from opblame.build.mlir.linking import (
-    keys_of,
-    keys_of_results,
-    linked,
-    misplaced,
-    moved_function,
-    unknown_names,
-)
+from opblame.build.mlir.linking import keys_of, keys_of_results, link_document
+from opblame.build.mlir.mismatch import foreign_node_names, why_functions_do_not_fit, why_places_do_not_fit
 from opblame.build.mlir.source_stage import source_of_document
 from opblame.build.program import Program
 from opblame.formats.mlir.dataflow import read_dataflow
@@ -32,6 +27,7 @@ from opblame.model.compilation import (
     GRAPH,
     SCHEDULE,
     SOURCE,
+    Basis,
     Line,
     Listing,
     Node,
@@ -44,6 +40,19 @@ from opblame.model.graph import Graph
 
 _MAX_LABEL_LENGTH = 100
 """A pass's title may hold all its options, and its label becomes the name of a file."""
+_ONNX_DIALECTS = ("onnx.", "zhigh.")
+"""onnx-mlir's timers and remarks name ops of these dialects."""
+
+
+class _Linked(NamedTuple):
+    """This is a listing, with the phase that its origins point into."""
+
+    base: str
+    listing: Listing
+
+
+def _has_locations(document: Document) -> bool:
+    return any(document.locations.values())
 
 
 class DumpLinker:
@@ -51,18 +60,26 @@ class DumpLinker:
 
     def __init__(self, builder: CaptureBuilder) -> None:
         self.builder = builder
-        self._history = DumpHistory()
         self.graph = Graph()
+        """This is the dataflow of `source`."""
         self.phases: dict[str, Index] = {}
-        """`source` comes first."""
+        """Later locations may point into these stages. `source` comes first."""
         self.stated: dict[Timer, Found] = {}
-        """The lines of `source` behind each op that onnx-mlir has named."""
+        """These lines of `source` are behind each op that onnx-mlir has named."""
         self.has_locations = False
-        """Whether any op of a pass had one."""
+        """This says whether any op of a pass had a location."""
         self.module_labels: dict[str, list[str] | None] = {}
-        """By phase: each line's module, where it has several."""
+        """For each phase that has several modules, this gives the module of each line."""
+        self._history = DumpHistory()
         self._fusions: dict[str, Fusions] = {}
-        self._last_whole: tuple[str, Listing] | None = None
+        self._last_whole_dump: _Linked | None = None
+        """This is the latest pass, if it printed the whole module."""
+
+    def title(self, stage: str) -> str:
+        """Returns the name that messages use for a stage, which is usually that of its file."""
+        return self.builder.stages[stage].title
+
+    # The source.
 
     def start(
         self,
@@ -72,66 +89,97 @@ class DumpLinker:
         graph: Graph | None = None,
         keys: Iterable[tuple[Key, int]] = (),
     ) -> None:
-        """With a source that is no MLIR. `keys` are what else a location may call its lines."""
-        self._start(title, nodes, Program(listing), graph or Graph())
-        own = [*keys_of(listing, nodes, None), *keys_of_results(self.graph)]
-        self.phases[SOURCE] = Index(listing, [*own, *keys])
+        """Adds a source that is no MLIR. `keys` are further names and places that refer to its lines."""
+        self._add_source(title, nodes, Program(listing), graph or Graph())
+        all_keys = [*keys_of(listing, nodes, None), *keys_of_results(self.graph), *keys]
+        self.phases[SOURCE] = Index(listing, all_keys)
 
-    def _start(self, title: str, nodes: list[Node], program: Program, graph: Graph) -> None:
+    def _start_from_module(
+        self, title: str, document: Document, dumps: list[Dumped], file: str | None
+    ) -> None:
+        nodes, listing = source_of_document(document)
+        functions = [number for number, line in listing if is_function(line.op)]
+        program = Program(listing, parts=[dump.part for dump in dumps])
+        self._add_source(title, nodes, program, read_dataflow(listing, functions))
+        self.phases[SOURCE] = Index(listing, keys_of(listing, nodes, document), file)
+        self.module_labels[SOURCE] = module_labels(document.outline)
+
+    def _add_source(self, title: str, nodes: list[Node], program: Program, graph: Graph) -> None:
         self.graph = graph
         self._fusions[SOURCE] = Fusions(program.listing, graph)
         if graph.ops:
             program = program._replace(graph=graph)
         self.builder.add_source(nodes, program, title=title, history=self._history)
 
-    def title(self, stage: str) -> str:
-        return self.builder.stages[stage].title
+    # The phase that a file points into.
 
     def base_for(self, files: set[str]) -> str | None:
-        """The phase that is one of these files, or else whose own ops are located in one."""
-        latest = list(reversed(self.phases.items()))
-        own = (name for name, index in latest if index.file in files)
-        return next(own, None) or next((name for name, index in latest if index.files & files), None)
-
-    def check_places(self, base: str, places: set[FilePlace], shown: str, why: str | None = None) -> None:
-        if why := why or misplaced(self.phases[base], places):
-            raise OpblameError(f"{shown} points into another version of {self.title(base)}: {why}", ONE_BUILD)
-
-    def stranger(self, shown: str, name: str) -> OpblameError:
-        why = f"that has no node '{name}', nor most of the others"
-        return OpblameError(f"{shown} is not of {self.title(SOURCE)}: {why}", ONE_BUILD)
+        """Returns the latest phase that is one of these files, or else whose own ops are located in one."""
+        latest_first = list(reversed(self.phases.items()))
+        for name, phase in latest_first:
+            if phase.file in files:
+                return name
+        for name, phase in latest_first:
+            if phase.files & files:
+                return name
+        return None
 
     def _base_of(self, document: Document) -> str:
-        return self.base_for({place.file for place in document.places()}) or next(reversed(self.phases))
+        """Returns the phase that the document's locations point into, or else the latest phase."""
+        files = {place.file for place in document.places()}
+        return self.base_for(files) or next(reversed(self.phases))
 
-    def _check(self, base: str, document: Document, shown: str) -> None:
-        self.check_places(base, set(document.places()), shown, moved_function(document, self.phases[base]))
-        if names := unknown_names(document, self.phases[base]):
+    def check_places(self, base: str, places: set[FilePlace], shown: str) -> None:
+        """Refuses places that cannot be in this version of the phase. `shown` says where they come from."""
+        if reason := why_places_do_not_fit(self.phases[base], places):
+            raise self._version_error(base, shown, reason)
+
+    def _check_document(self, base: str, document: Document, shown: str) -> None:
+        """Refuses a document that was made from another version of the phase, or from another model."""
+        if reason := why_functions_do_not_fit(self.phases[base], document):
+            raise self._version_error(base, shown, reason)
+        self.check_places(base, set(document.places()), shown)
+        if names := foreign_node_names(self.phases[base], document):
             raise self.stranger(shown, names[0])
+
+    def _version_error(self, base: str, shown: str, reason: str) -> OpblameError:
+        return OpblameError(f"{shown} points into another version of {self.title(base)}: {reason}", ONE_BUILD)
+
+    def stranger(self, shown: str, name: str) -> OpblameError:
+        """Returns the error for a file that names nodes which the model lacks, such as `name`."""
+        reason = f"most of the nodes that it names are not in the model, such as '{name}'"
+        return OpblameError(f"{shown} does not match {self.title(SOURCE)}: {reason}", ONE_BUILD)
+
+    def _link(self, document: Document, base: str) -> Listing:
+        return link_document(document, self.phases[base], self._fusions[base], self.module_labels.get(base))
+
+    # Whole modules.
 
     def add_module(
         self, name: str, title: str, dumps: list[Dumped], kind: StageKind, file: str | None = None
     ) -> None:
-        """The first one is the source. `file` is the name by which a location may point at its lines."""
-        document, parts = joined([dump.document for dump in dumps]), [dump.part for dump in dumps]
+        """Adds a module as a stage, or as the source if there is none yet.
+
+        `file` is the name by which a location may point at its lines.
+        """
+        document = joined([dump.document for dump in dumps])
         if not self.phases:
-            nodes, listing = source_of_document(document)
-            functions = [number for number, line in listing if is_function(line.op)]
-            self._start(title, nodes, Program(listing, parts=parts), read_dataflow(listing, functions))
-            self.phases[SOURCE] = Index(listing, keys_of(listing, nodes, document), file)
-            self.module_labels[SOURCE] = module_labels(document.outline)
+            self._start_from_module(title, document, dumps, file)
             return
         base = self._base_of(document)
-        self._check(base, document, title)
-        base, listing = self._as_last_dump(document) or (base, self._linked(document, base))
-        if any(document.locations.values()) and not any(line.nodes for line in listing.lines):
+        self._check_document(base, document, title)
+        if repeated := self._link_like_last_dump(document):
+            base, listing = repeated
+        else:
+            listing = self._link(document, base)
+        if _has_locations(document) and not any(line.nodes for line in listing.lines):
             self.builder.note(
-                f"no location in {title} is the name or the place of a node of {self.title(SOURCE)}, "
-                "so its ops lead back to none"
+                f"no location in {title} names or points to a node of {self.title(SOURCE)}, "
+                "so its ops cannot be traced back to the model"
             )
-        while name in self.builder.stages or name in (GRAPH, SCHEDULE, ASM) or name.isdecimal():
-            name += "-mlir"
-        program = Program(listing, parts=parts)
+
+        name = self._unused_stage_name(name)
+        program = Program(listing, parts=[dump.part for dump in dumps])
         self.builder.add_stage(Stage(name, title, kind, base), program)
         self._remember_onnx_ops(program, base)
         if kind == "phase":
@@ -139,59 +187,67 @@ class DumpLinker:
             self._fusions[name] = Fusions(listing)
             self.module_labels[name] = module_labels(document.outline)
 
-    def _linked(self, document: Document, base: str) -> Listing:
-        return linked(document, self.phases[base], self._fusions[base], self.module_labels.get(base))
+    def _unused_stage_name(self, name: str) -> str:
+        """Returns a name that no other stage has or will get, and that is not the number of a pass."""
+        while name in self.builder.stages or name in (GRAPH, SCHEDULE, ASM) or name.isdecimal():
+            name += "-mlir"
+        return name
 
-    def _as_last_dump(self, document: Document) -> tuple[str, Listing] | None:
-        """A file that was written without locations takes those of the dump that it repeats."""
-        if not self._last_whole or any(document.locations.values()):
+    def _link_like_last_dump(self, document: Document) -> _Linked | None:
+        """Gives a file without locations the origins of the last dump, if it repeats that."""
+        if self._last_whole_dump is None or _has_locations(document):
             return None
-        base, dumped = self._last_whole
-        ops = [line for line in dumped.lines if line.op]
-        if [line.op for line in ops] != list(filter(None, document.outline.ops)):
+        base, dump_listing = self._last_whole_dump
+        dump_lines = [line for line in dump_listing.lines if line.op]
+        if [line.op for line in dump_lines] != [op for op in document.outline.ops if op]:
             return None
-        rest = iter(ops)
-        return base, relinked(
-            document.outline, [next(rest) if op else Line("") for op in document.outline.ops]
-        )
+        remaining = iter(dump_lines)
+        links = [next(remaining) if op else Line("") for op in document.outline.ops]
+        return _Linked(base, relinked(document.outline, links))
+
+    # Passes.
 
     def add_passes(
         self, shown: str, dumps: Iterable[LoggedDump], folder: Path, progress: Callable[[str], None]
     ) -> Passes:
+        """Adds a stage for each pass of a log that changed anything. `folder` takes a temporary file."""
         with tempfile.TemporaryFile(dir=folder) as spool:
-            passes, is_checked = Passes(spool), False
-            for title, found in passes.of(dumps):
-                if not is_checked:
-                    self._check(self._base_of(found[0].document), found[0].document, shown)
-                    is_checked = True
-                self.has_locations |= any(any(dump.document.locations.values()) for dump in found)
-                if changed := [dump for dump in found if self._history.differs(dump.part)]:
+            passes = Passes(spool)
+            for position, (title, pass_dumps) in enumerate(passes.of(dumps)):
+                if position == 0:
+                    first = pass_dumps[0].document
+                    self._check_document(self._base_of(first), first, shown)
+                if any(_has_locations(dump.document) for dump in pass_dumps):
+                    self.has_locations = True
+                changed = [dump for dump in pass_dumps if self._history.differs(dump.part)]
+                if changed:
                     progress(f"reading dump {passes.count:,} of {shown}")
                     self._add_pass(title, changed)
         return passes
 
     def _add_pass(self, title: str, dumps: list[Dumped]) -> None:
         document = joined([dump.document for dump in dumps])
-        base, whole = self._base_of(document), not dumps[0].part.path
-        listing = self._linked(document, base)
+        base = self._base_of(document)
+        listing = self._link(document, base)
         program = Program(listing, parts=[dump.part for dump in dumps])
         label = re.sub(r"[^A-Za-z0-9_.]+", "-", title)[:_MAX_LABEL_LENGTH]
-        self.builder.add_pass(title, program, base, label=label, whole=whole)
+        is_whole_module = not dumps[0].part.path
+        self.builder.add_pass(title, program, base, label=label, whole=is_whole_module)
         self._remember_onnx_ops(program, base)
-        self._last_whole = (base, listing) if whole else None
+        self._last_whole_dump = _Linked(base, listing) if is_whole_module else None
 
     def _remember_onnx_ops(self, program: Program, base: str) -> None:
         """Notes the nodes of each op of the ONNX dialect, since timers and remarks name those ops."""
         op_names = {op for part in program.parts for op in set(part.outline.ops)}
-        if not any(op.startswith(("onnx.", "zhigh.")) for op in op_names):
+        if not any(op.startswith(_ONNX_DIALECTS) for op in op_names):
             return
         base_listing = self.phases[base].listing
         for line in program.listing.lines:
-            if line.nodes and line.basis and (name := stated_name(line.text)) is not None:
-                basis = weakest(
-                    line.basis, *(base_listing[origin].basis or "inferred" for origin in line.origins)
-                )
-                self.stated[line.op, name] = (
-                    tuple(self.builder.nodes[node].line for node in line.nodes),
-                    basis,
-                )
+            if not line.nodes or not line.basis:
+                continue
+            name = stated_name(line.text)
+            if name is None:
+                continue
+            source_lines = tuple(self.builder.nodes[node].line for node in line.nodes)
+            origin_bases: list[Basis] = [base_listing[origin].basis or "inferred" for origin in line.origins]
+            self.stated[line.op, name] = (source_lines, weakest(line.basis, *origin_bases))

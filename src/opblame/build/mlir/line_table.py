@@ -1,6 +1,10 @@
-"""Ties a binary's instructions to the lines that its line table names. Line 0 is given to no neighbour."""
+"""Matches a binary's instructions to the lines of IR that its line table names.
+
+An instruction at line 0 has no origin. It is not given the line of a neighbour.
+"""
 
 from collections.abc import Collection, Mapping
+from typing import NamedTuple
 
 from opblame.build.mlir.dump_linker import DumpLinker
 from opblame.build.mlir.source_stage import source_of_names
@@ -13,68 +17,139 @@ from opblame.model.errors import OpblameError
 from opblame.model.notes import Alarm
 
 _MARKERS_FILE = "onnx-mlir-instrument.mlir"
+"""onnx-mlir locates the markers of its timers in a file of this name, which is none of the stages."""
 
 
-def _place(item: Instruction) -> FilePlace:
-    return FilePlace(item.file, item.line, item.column)
+class _ListedFunction(NamedTuple):
+    """This is a function of the binary, with a line of `asm` for each of its instructions."""
+
+    function: Function
+    lines: list[Line]
 
 
-def _has_line(item: Instruction) -> bool:
-    """MLIR 19 puts the prologue of every function on line 1."""
-    return bool(item.line) and not (item.line == 1 and not item.column and item.file.endswith(".mlir"))
+def _place(instruction: Instruction) -> FilePlace:
+    return FilePlace(instruction.file, instruction.line, instruction.column)
+
+
+def _has_line(instruction: Instruction) -> bool:
+    """Says whether the line table has a real line for it. MLIR 19 puts every prologue on line 1."""
+    is_prologue = instruction.line == 1 and not instruction.column and instruction.file.endswith(".mlir")
+    return bool(instruction.line) and not is_prologue
 
 
 def places_in(binary: Binary) -> set[FilePlace]:
-    items = (item for function in binary.functions for item in function.instructions)
-    return {_place(item) for item in items if _has_line(item) and item.file != _MARKERS_FILE}
+    """Returns all the places that the binary's line table points to."""
+    return {
+        _place(instruction)
+        for function in binary.functions
+        for instruction in function.instructions
+        if _has_line(instruction) and instruction.file != _MARKERS_FILE
+    }
 
 
-def start_from_binary(stages: DumpLinker, binary: Binary, title: str) -> None:
-    """With no IR, the nodes are the lines that the line table names; or with no table, the functions."""
-    places = {FilePlace(place.file, place.line) for place in places_in(binary)}
-    wanted = sorted({place for place in places if place.file.endswith(".mlir")} or places)
-    types = {f"{place.file}:{place.line}": "line" for place in wanted}
-    types = types or dict.fromkeys((function.name for function in binary.functions), "function")
-    stages.start(title, *source_of_names(types), keys=zip(wanted, range(1, len(wanted) + 1), strict=True))
+def start_from_binary(linker: DumpLinker, binary: Binary, title: str) -> None:
+    """Makes the `source` stage of an import that has no IR.
+
+    Its nodes are the lines that the line table names, or the functions if there is no line table.
+    """
+    all_places = {FilePlace(place.file, place.line) for place in places_in(binary)}
+    mlir_places = {place for place in all_places if place.file.endswith(".mlir")}
+    places = sorted(mlir_places or all_places)
+    if places:
+        node_types = {f"{place.file}:{place.line}": "line" for place in places}
+    else:
+        node_types = {function.name: "function" for function in binary.functions}
+    nodes, listing = source_of_names(node_types)
+    linker.start(title, nodes, listing, keys=[(place, number) for number, place in enumerate(places, 1)])
 
 
-class _Lines:
-    def __init__(self, index: Index, by_labels: bool, timed: Mapping[int, Found]) -> None:
-        self._index, self._by_labels, self._timed = index, by_labels, timed
-        self._of_node: dict[tuple[int, ...], int] = {}
+class _InstructionLinker:
+    """Finds the origins of instructions among the lines of one phase."""
 
-    def _stated(self, item: Instruction) -> tuple[int, ...]:
-        lines, listing = self._index.lines(_place(item)) if _has_line(item) else (), self._index.listing
+    def __init__(self, base: Index, by_labels: bool, timed: Mapping[int, Found]) -> None:
+        self._base = base
+        self._by_labels = by_labels
+        self._timed = timed
+        self._leading_lines: dict[tuple[int, ...], int] = {}
+
+    def lines_of(self, function: Function) -> list[Line]:
+        """Returns a line of `asm` for each of the function's instructions."""
+        # Where the nodes are the binary's functions, an instruction belongs to its function's node.
+        namesakes = self._base.lines(function.name)
+        function_lines = tuple(number for number in namesakes if self._base.listing[number].op == "function")
+        return [self._line(instruction, function_lines) for instruction in function.instructions]
+
+    def _line(self, instruction: Instruction, function_lines: tuple[int, ...]) -> Line:
+        origins = self._stated_origins(instruction) or function_lines
+        nodes = self._base.listing.nodes_of(origins)
+        basis: Basis = "guessed" if self._by_labels else "exact"
+        # A timer is weaker evidence than a line table, and stronger than a label.
+        if instruction.address in self._timed and (self._by_labels or not nodes):
+            timed_nodes, timer_basis = self._timed[instruction.address]
+            if timed_nodes:
+                origins = self._origins_of_nodes(timed_nodes)
+                nodes = timed_nodes
+                basis = "guessed" if timer_basis == "guessed" else "inferred"
+        if not origins:
+            return Line(instruction.text, instruction.mnemonic)
+        return Line(instruction.text, instruction.mnemonic, origins=origins, basis=basis, nodes=nodes)
+
+    def _stated_origins(self, instruction: Instruction) -> tuple[int, ...]:
+        if not _has_line(instruction):
+            return ()
+        origins = self._base.lines(_place(instruction))
+        listing = self._base.listing
         # A label that was left standing is often that of a function or a return, which do no work.
-        return () if self._by_labels and any(role(listing[n].op) is Role.STRUCTURE for n in lines) else lines
+        if self._by_labels and any(role(listing[origin].op) is Role.STRUCTURE for origin in origins):
+            return ()
+        return origins
 
-    def _by_timer(self, nodes: tuple[int, ...]) -> tuple[int, ...]:
-        if nodes not in self._of_node:
-            listing = self._index.listing
-            own = (number for number, line in listing if line.op and not set(nodes).isdisjoint(line.nodes))
-            self._of_node[nodes] = listing.leading(own)
-        return (self._of_node[nodes],) if self._of_node[nodes] else ()
+    def _origins_of_nodes(self, nodes: tuple[int, ...]) -> tuple[int, ...]:
+        """Returns the heaviest line that computes any of the nodes, or nothing if no line does."""
+        if nodes not in self._leading_lines:
+            listing = self._base.listing
+            wanted = set(nodes)
+            numbers = [number for number, line in listing if line.op and not wanted.isdisjoint(line.nodes)]
+            self._leading_lines[nodes] = listing.leading(numbers)
+        leading_line = self._leading_lines[nodes]
+        return (leading_line,) if leading_line else ()
 
-    def of(self, function: Function) -> list[Line]:
-        listing, lines = self._index.listing, []
-        whole = tuple(n for n in self._index.lines(function.name) if listing[n].op == "function")
-        for item in function.instructions:
-            origins = self._stated(item) or whole
-            basis: Basis = "guessed" if self._by_labels else "exact"
-            nodes, (timed, how) = listing.nodes_of(origins), self._timed.get(item.address, ((), None))
-            if timed and (not nodes or self._by_labels):
-                origins, nodes, basis = (
-                    self._by_timer(timed),
-                    timed,
-                    "guessed" if how == "guessed" else "inferred",
-                )
-            found = basis if origins else None
-            lines.append(Line(item.text, item.mnemonic, 0, 0, origins, found, nodes if origins else ()))
-        return lines
+
+def _base_phase(linker: DumpLinker, places: set[FilePlace], shown: str, has_timers: bool) -> str:
+    """Returns the phase that the line table points into, or else the last phase."""
+    files = {place.file for place in places}
+    if base := linker.base_for(files):
+        linker.check_places(base, places, f"the line table of {shown}")
+        return base
+    missing_files = sorted(file for file in files if file.endswith(".mlir"))
+    if missing_files and not has_timers:
+        raise OpblameError(
+            f"the line table of {shown} points into {missing_files[0]}, which is not among the files",
+            "add that file, under that name; or a pass log whose locations point into it",
+        )
+    return next(reversed(linker.phases), SOURCE)
+
+
+def _functions_by_address(binary: Binary) -> list[Function]:
+    """Returns the functions in order of address, without any that overlaps an earlier one.
+
+    Each section of an object file starts at 0, and an address must name one instruction.
+    """
+    functions: list[Function] = []
+    for function in sorted(binary.functions, key=lambda function: function.instructions[0].address):
+        if not functions or function.instructions[0].address > functions[-1].instructions[-1].address:
+            functions.append(function)
+    return functions
+
+
+def _is_of_interest(listed: _ListedFunction, sampled_addresses: set[int | None]) -> bool:
+    if any(line.origins for line in listed.lines):
+        return True
+    return any(instruction.address in sampled_addresses for instruction in listed.function.instructions)
 
 
 def add_instructions(
-    stages: DumpLinker,
+    linker: DumpLinker,
     binary: Binary,
     shown: str,
     *,
@@ -82,35 +157,28 @@ def add_instructions(
     timed: Mapping[int, Found] | None = None,
     by_labels: bool = False,
 ) -> int:
-    """Lists the functions that have an origin or a sample; if none has, all. Returns how many it left out.
+    """Adds the `asm` stage, and returns how many of the binary's functions it left out.
 
-    `timed` has, by address, the nodes whose timer runs there. With `by_labels` there is no line table, and
-    each line is only the last one that a listing named.
+    The stage lists the functions that have an origin or a sample, or all of them if none has. `shown` is the
+    binary's name in messages. `sampled` has the addresses of the samples. `timed` has, by address, the nodes
+    whose timer runs there. With `by_labels` there is no line table, and each instruction's line is only the
+    last one that a disassembly named.
     """
     places = places_in(binary)
-    files = {place.file for place in places}
-    if base := stages.base_for(files):
-        stages.check_places(base, places, f"the line table of {shown}")
-    elif not timed and (wanted := sorted(file for file in files if file.endswith(".mlir"))):
-        raise OpblameError(
-            f"the line table of {shown} points into {wanted[0]}, which is not among the files",
-            "add that file, under that name; or a pass log whose locations point into it",
-        )
-    base = base or next(reversed(stages.phases), SOURCE)
-    maker, hot = _Lines(stages.phases[base], by_labels, timed or {}), set(sampled)
-    listed: list[tuple[Function, list[Line]]] = []
-    for function in sorted(binary.functions, key=lambda each: each.instructions[0].address):
-        # Each section of an object file starts at 0, and an address must name one instruction.
-        if not listed or function.instructions[0].address > listed[-1][0].instructions[-1].address:
-            listed.append((function, maker.of(function)))
-    wanted_functions = [
-        (function, lines)
-        for function, lines in listed
-        if any(line.origins for line in lines) or any(item.address in hot for item in function.instructions)
+    base = _base_phase(linker, places, shown, has_timers=bool(timed))
+    instruction_linker = _InstructionLinker(linker.phases[base], by_labels, timed or {})
+    functions = [
+        _ListedFunction(function, instruction_linker.lines_of(function))
+        for function in _functions_by_address(binary)
     ]
-    stage = stages.builder.add_functions(base, binary.architecture, wanted_functions or listed)
-    notes = stages.builder.about.notes
-    if not stage.ops_with_origin + stage.ops_inferred or not (places or timed):
+    sampled_addresses = set(sampled)
+    of_interest = [listed for listed in functions if _is_of_interest(listed, sampled_addresses)]
+    kept = of_interest or functions
+    stage = linker.builder.add_functions(base, binary.architecture, kept)
+
+    notes = linker.builder.about.notes
+    has_origins = stage.ops_with_origin + stage.ops_inferred > 0
+    if not has_origins or (not places and not timed):
         notes.append(
             f"{shown} has no line table for the IR; onnx-mlir makes one with --enable-debug-info "
             "--preserveMLIR, and mlir-opt with --ensure-debug-info-scope-on-llvm-func"
@@ -122,4 +190,4 @@ def add_instructions(
                 "the line before it. Add the binary, or the output of objdump --dwarf=decodedline"
             )
         )
-    return len(binary.functions) - len(wanted_functions or listed)
+    return len(binary.functions) - len(kept)
