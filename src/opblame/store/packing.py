@@ -16,6 +16,7 @@ wherever it can be.
 import json
 from collections.abc import Sequence
 from itertools import accumulate
+from operator import sub
 from typing import Any
 
 import zstandard
@@ -53,7 +54,12 @@ def pack_listing(listing: Listing) -> tuple[str, str]:
     kinds: dict[tuple[Any, ...], int] = {}
     kind_by_group = {}
     for group, line in line_by_group.items():
-        kind = (line.op, line.weight, _offsets(line.origins), line.basis, line.nodes)
+        line_origins = line.origins
+        if len(line_origins) == 1:  # Most lines have one origin, and are spared the comprehension.
+            offsets: tuple[int, ...] = (0,)
+        else:
+            offsets = tuple([origin - line_origins[0] for origin in line_origins])
+        kind = (line.op, line.weight, offsets, line.basis, line.nodes)
         kind_by_group[group] = kinds.setdefault(kind, len(kinds))
 
     links = {
@@ -65,22 +71,12 @@ def pack_listing(listing: Listing) -> tuple[str, str]:
     return _join_texts(texts), as_json(links)
 
 
-def _offsets(origins: tuple[int, ...]) -> tuple[int, ...]:
-    """Returns how far each origin is from the first."""
-    if len(origins) == 1:
-        return (0,)
-    return tuple([origin - origins[0] for origin in origins])
-
-
 def _steps(origins_by_line: Sequence[tuple[int, ...]]) -> list[int]:
     """Returns how far each line's first origin is from the one before. A line without origins has 0."""
-    steps = []
-    previous = 0
-    for origins in origins_by_line:
-        first = origins[0] if origins else previous
-        steps.append(first - previous)
-        previous = first
-    return steps
+    # `first` carries over to the lines that have no origins.
+    first = 0
+    first_origins = [first := origins[0] if origins else first for origins in origins_by_line]
+    return list(map(sub, first_origins, [0, *first_origins]))
 
 
 def _join_texts(texts: Sequence[str]) -> str:
