@@ -27,5 +27,5 @@ def test_consumers_are_found_in_bodies_and_listed_once():
 
 def test_a_loop_comes_after_its_body_and_what_that_reads():
     index = def_use()
-    assert index.before == [[], [2], [0], [0, 1, 0]]
-    assert index.order == [0, 2, 1, 3]
+    assert index.predecessors == [[], [2], [0], [0, 1, 0]]
+    assert index.topological_order == [0, 2, 1, 3]
