@@ -44,16 +44,15 @@ def decompress(data: bytes) -> str:
 
 def pack_listing(listing: Listing) -> tuple[str, str]:
     """Returns the listing's text, and its links as JSON."""
-    columns = zip(*listing.lines, strict=True) if listing.lines else [()] * len(Line._fields)
+    columns = list(zip(*listing.lines, strict=True)) if listing.lines else [()] * len(Line._fields)
     texts, ops, parents, weights, origins, bases, nodes = columns
 
     # Lines share their tuples of origins and of nodes, which can be long. So lines are first grouped by the
     # identity of those, and only one line of each group is looked at.
     groups = list(zip(ops, weights, map(id, origins), bases, map(id, nodes), strict=True))
-    line_by_group = dict(zip(groups, listing.lines, strict=True))
     kinds: dict[tuple[Any, ...], int] = {}
     kind_by_group = {}
-    for group, line in line_by_group.items():
+    for group, line in dict(zip(groups, listing.lines, strict=True)).items():
         line_origins = line.origins
         if len(line_origins) == 1:  # Most lines have one origin, and are spared the comprehension.
             offsets: tuple[int, ...] = (0,)
