@@ -1,4 +1,4 @@
-"""What Glow dumps: graphs, low-level IR, the compilation log and the trace."""
+"""Imports what Glow dumps: graphs, low-level IR, the compilation log and the trace."""
 
 from typing import TYPE_CHECKING
 

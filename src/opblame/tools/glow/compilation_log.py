@@ -6,9 +6,14 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from opblame.model.graph import Graph
-from opblame.tools.glow.graphs import STORAGE, Record, assemble, result_name
+from opblame.tools.glow.graphs import STORAGE, Record, assemble_graph
+from opblame.tools.glow.types import result_name
 
-_DEEPEST = 64
+_MAX_SCOPE_DEPTH = 64
+"""A log whose scopes nest deeper than this is taken to be damaged."""
+_MAX_RESULT_NUMBER = 64
+"""This limits how many results a damaged log can give to one node."""
+_LOWERING_SCOPE = re.compile(r"lower\w+Node")
 
 
 class LoggedGraph(NamedTuple):
@@ -17,77 +22,116 @@ class LoggedGraph(NamedTuple):
     title: str
     graph: Graph
     replaced: dict[str, str]
-    """For a node that took over the users of another, the name of that one."""
+    """This maps a node that took over the users of another to the name of that other node."""
 
 
-def _value(text: str) -> str:
+class CompilationLog(NamedTuple):
+    """What one log says."""
+
+    graphs: list[LoggedGraph]
+    """These are the graph as it was imported, and after each pass that changed it."""
+    commit: str
+    """Glow was built from this commit."""
+
+
+def _value_name(text: str) -> str:
+    """Returns our name for a value that the log calls `NODE:NUMBER`."""
     node, _, number = text.rpartition(":")
     return result_name(node, int(number))
 
 
+def _node_of(value: str) -> str:
+    return value.partition(":")[0]
+
+
+def _is_change(entry: dict[str, Any]) -> bool:
+    """Tells a change to a node from a scope, whose only key is its name."""
+    return len(entry) > 1
+
+
 class _Replay:
+    """Keeps the graph's current nodes while the log's changes are applied in order."""
+
     def __init__(self) -> None:
         self._kinds: dict[str, str] = {}
         self._inputs: dict[str, list[str]] = {}
         self._replaced: dict[str, str] = {}
         self._is_changed = False
 
-    def graphs(self, title: str, items: list[Any], depth: int = 0) -> Iterator[LoggedGraph]:
-        """After each stretch of changes. What stands in no scope before the first is the import."""
-        if depth > _DEEPEST:
+    def replay_scope(self, title: str, entries: list[Any], depth: int = 0) -> Iterator[LoggedGraph]:
+        """Yields the graph after each run of changes. The changes before the first scope are the import."""
+        if depth > _MAX_SCOPE_DEPTH:
             raise ValueError("its scopes nest too deeply")
-        for item in items:
-            if len(item) > 1:
-                self._apply(item)
+        for entry in entries:
+            if _is_change(entry):
+                self._apply(entry)
                 continue
-            [(scope, inner)] = item.items()
-            if re.fullmatch(r"lower\w+Node", scope) and all(len(each) > 1 for each in inner):
-                for each in inner:  # There is one for each node, and together they are one pass.
-                    self._apply(each)
+            [(scope, inner_entries)] = entry.items()
+            if _LOWERING_SCOPE.fullmatch(scope) and all(map(_is_change, inner_entries)):
+                # There is such a scope for each node, and together they are one pass.
+                for change in inner_entries:
+                    self._apply(change)
                 continue
-            yield from self._changed(title)
-            yield from self.graphs(scope.rpartition("::")[2], inner, depth + 1)
-            title = title if depth else "compile"
-        yield from self._changed(title)
+            yield from self._snapshot_if_changed(title)
+            yield from self.replay_scope(scope.rpartition("::")[2], inner_entries, depth + 1)
+            if depth == 0:
+                title = "compile"
+        yield from self._snapshot_if_changed(title)
 
-    def _apply(self, item: dict[str, Any]) -> None:
-        if "create" in item:
-            self._kinds[item["create"]] = str(item["kind"])
-            self._inputs[item["create"]] = list(map(_value, item["inputs"]))
-            self._replaced.pop(item["create"], None)
-        elif "delete" in item:
-            self._kinds.pop(item["delete"], None)
-        elif (inputs := self._inputs.get(item["input_change"])) and item["after"] != "NONE":
-            before, after = _value(item["before"]), _value(item["after"])
-            if before in inputs:
-                inputs[inputs.index(before)] = after
-            self._replaced.setdefault(after.partition(":")[0], before.partition(":")[0])
-        self._is_changed |= item["kind"] not in STORAGE and "delete" not in item
+    def _apply(self, change: dict[str, Any]) -> None:
+        if "create" in change:
+            node = change["create"]
+            self._kinds[node] = str(change["kind"])
+            self._inputs[node] = [_value_name(value) for value in change["inputs"]]
+            self._replaced.pop(node, None)
+        elif "delete" in change:
+            self._kinds.pop(change["delete"], None)
+        else:
+            self._change_input(change)
+        if change["kind"] not in STORAGE and "delete" not in change:
+            self._is_changed = True
 
-    def _changed(self, title: str) -> Iterator[LoggedGraph]:
+    def _change_input(self, change: dict[str, Any]) -> None:
+        inputs = self._inputs.get(change["input_change"])
+        if not inputs or change["after"] == "NONE":
+            return
+        before = _value_name(change["before"])
+        after = _value_name(change["after"])
+        if before in inputs:
+            inputs[inputs.index(before)] = after
+        self._replaced.setdefault(_node_of(after), _node_of(before))
+
+    def _result_counts(self) -> dict[str, int]:
+        """Infers each node's number of results from their uses, since the log does not state it."""
+        counts = dict.fromkeys(self._kinds, 1)
+        for consumer in self._kinds:
+            for value in self._inputs[consumer]:
+                producer, _, number = value.partition(":")
+                needed = min(int(number or 0), _MAX_RESULT_NUMBER) + 1
+                counts[producer] = max(counts.get(producer, 1), needed)
+        return counts
+
+    def _snapshot_if_changed(self, title: str) -> Iterator[LoggedGraph]:
         if not self._is_changed:
             return
         self._is_changed = False
-        counts = dict.fromkeys(self._kinds, 1)
-        for node, _, number in (value.partition(":") for name in self._kinds for value in self._inputs[name]):
-            counts[node] = max(counts.get(node, 1), min(int(number or 0), _DEEPEST) + 1)
-        records = [
-            Record(kind, name, dict.fromkeys(slots, ""), slots)
-            for name, kind in self._kinds.items()
-            for slots in [list(map(str, range(counts[name])))]
-        ]
-        graph = assemble(records, {name: list(self._inputs[name]) for name in self._kinds})
+        result_counts = self._result_counts()
+        records = []
+        for name, kind in self._kinds.items():
+            results = [str(number) for number in range(result_counts[name])]
+            records.append(Record(kind, name, fields=dict.fromkeys(results, ""), results=results))
+        graph = assemble_graph(records, {name: list(self._inputs[name]) for name in self._kinds})
         for op in graph.ops:
-            op.attributes = {}
+            op.attributes = {}  # The untyped results above were taken for attributes.
         replaced = {op.name: self._replaced[op.name] for op in graph.ops if op.name in self._replaced}
         yield LoggedGraph(title, graph, replaced)
 
 
-def read_log(text: str) -> tuple[list[LoggedGraph], str]:
-    """The graph as it was imported and after each pass that changed it, and Glow's commit.
-    Raises ValueError for a log that is not whole."""
+def read_log(text: str) -> CompilationLog:
+    """Replays a whole log. Raises ValueError for one that is cut off or damaged."""
     try:
         log = json.loads(text)
-        return list(_Replay().graphs("import", log["passes"])), str(log.get("commitHash", ""))
+        graphs = list(_Replay().replay_scope("import", log["passes"]))
+        return CompilationLog(graphs, commit=str(log.get("commitHash", "")))
     except (LookupError, TypeError, AttributeError, RecursionError) as error:
         raise ValueError("an entry lacks a field") from error

@@ -1,5 +1,4 @@
-"""Puts the files of one compilation in their order: the graphs, the IR after each pass, and the last of
-both."""
+"""Reads the files of one compilation, and puts their dumps of the graph and of the IR in order."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -10,23 +9,41 @@ from opblame.io.streams import InputFile
 from opblame.model.errors import ONE_BUILD, OpblameError
 from opblame.model.graph import Graph, Op
 from opblame.tools.glow.compilation_log import read_log
-from opblame.tools.glow.console_output import Moment, Output, read_output
+from opblame.tools.glow.console_output import ConsoleOutput, FunctionDump, PassBanner, read_output
 from opblame.tools.glow.graphs import read_dot
 from opblame.tools.glow.ir import Function
-from opblame.tools.glow.types import stem
+from opblame.tools.glow.types import without_serial_number
+
+_MAX_FILE_NAME_LENGTH = 255
+"""File systems refuse to look up a longer name."""
 
 
-class Dumped(NamedTuple):
+class GraphDump(NamedTuple):
+    """One state of the graph."""
+
     title: str
-    """The pass that left it so."""
+    """This names the pass that left the graph so. It is empty for a dump that is not of a pass."""
     graph: Graph
     file: str
     replaced: dict[str, str] | None = None
     """Only the log says which node took the place of which."""
 
 
+class IrPass(NamedTuple):
+    """The IR as one pass left it."""
+
+    title: str
+    function: Function
+
+
+class _OutputFile(NamedTuple):
+    file: InputFile
+    output: ConsoleOutput
+
+
 @contextmanager
-def _reading(file: InputFile) -> Iterator[None]:
+def _reporting_damage(file: InputFile) -> Iterator[None]:
+    """Turns a reader's ValueError into an error that names the file."""
     try:
         yield
     except ValueError as error:
@@ -34,193 +51,258 @@ def _reading(file: InputFile) -> Iterator[None]:
         raise OpblameError(f"{file} is one of Glow's files, but {why}", "copy it again") from error
 
 
-def _names(graph: Graph) -> frozenset[tuple[str, str]]:
+def _read_dot_file(file: InputFile) -> Graph:
+    with _reporting_damage(file):
+        return read_dot(file.text())
+
+
+def _fingerprint(graph: Graph) -> frozenset[tuple[str, str]]:
+    """Returns the names and types of the ops, which all dumps of one graph share."""
     return frozenset((op.name, op.type) for op in graph.ops)
 
 
-def _titles(moments: Sequence[Moment | None]) -> Iterator[str]:
-    """A dump after a pass shows that pass's work alone only if the one before it is there too.
-    Under `-after-all-passes` it is that of the pass before."""
-    afters = [each for each in moments if each and each.is_after]
-    are_all = len(afters) > len(list(filter(None, moments))) - len(afters)
-    for before, moment in zip([None, *moments], moments, strict=False):
-        if moment is None or not moment.is_after:
-            yield f"before-{moment.title}" if moment else ""
+def _stage_titles(banners: Sequence[PassBanner | None]) -> list[str]:
+    """Returns a title for each dump, which is empty for one without a banner.
+
+    A dump after a pass shows that pass's work alone only if the state before the pass was dumped too.
+    Under `-after-all-passes`, the dump after the previous pass is that state.
+    """
+    after_count = sum(1 for banner in banners if banner and banner.is_after)
+    before_count = sum(1 for banner in banners if banner and not banner.is_after)
+    is_after_all_passes = after_count > before_count
+    titles = []
+    previous = None
+    for banner in banners:
+        if banner is None:
+            titles.append("")
+        elif not banner.is_after:
+            titles.append(f"before-{banner.pass_name}")
+        elif previous and (is_after_all_passes or previous.pass_name == banner.pass_name):
+            titles.append(banner.pass_name)
         else:
-            yield (
-                moment.title
-                if before and (are_all or before.title == moment.title)
-                else f"up-to-{moment.title}"
-            )
+            titles.append(f"up-to-{banner.pass_name}")
+        previous = banner
+    return titles
 
 
-def _descent(later: Graph, earlier: Graph) -> int:
-    """How many of its new names grew out of the other's."""
-    old = {op.name for op in earlier.ops}
-    return sum(op.name not in old and stem(op.name) in old for op in later.ops)
+def _count_derived_names(later: GraphDump, earlier: GraphDump) -> int:
+    """Counts the new names in `later` that are a name of `earlier` with a serial number."""
+    old_names = {op.name for op in earlier.graph.ops}
+    new_names = [op.name for op in later.graph.ops if op.name not in old_names]
+    return sum(without_serial_number(name) in old_names for name in new_names)
 
 
-class Build:
+def _earlier_and_later(first: GraphDump, second: GraphDump) -> tuple[GraphDump, GraphDump]:
+    """Orders two graphs by which one has names that derive from the other's."""
+    forward = _count_derived_names(second, first)
+    backward = _count_derived_names(first, second)
+    if forward == backward or min(forward, backward) > max(forward, backward) / 2:
+        raise OpblameError(
+            f"neither of {first.file} and {second.file} was compiled from the other", ONE_BUILD
+        )
+    return (first, second) if forward > backward else (second, first)
+
+
+def _order_by_names(standalone: list[GraphDump], pass_dumps: list[GraphDump]) -> list[GraphDump]:
+    """Puts the graphs from before and after compilation around the dumps of the passes."""
+    if not standalone:
+        return pass_dumps
+    if len(standalone) > 2:
+        files = ", ".join(dump.file for dump in standalone)
+        raise OpblameError(f"{files} have more graphs than one before compilation and one after", ONE_BUILD)
+    if len(standalone) == 2:
+        earlier, later = _earlier_and_later(*standalone)
+        return [earlier, *pass_dumps, later]
+    [dump] = standalone
+    if pass_dumps and _count_derived_names(pass_dumps[-1], dump) > _count_derived_names(dump, pass_dumps[0]):
+        return [dump, *pass_dumps]
+    return [*pass_dumps, dump]
+
+
+def _copy_types_and_attributes(source: Graph, target: Graph) -> None:
+    target.tensors |= {name: tensor for name, tensor in source.tensors.items() if tensor.dtype}
+    attributes = {op.name: op.attributes for op in source.ops}
+    for op in target.ops:
+        op.attributes = attributes[op.name]
+
+
+class Compilation:
+    """Holds the dumps of one run of the compiler, in the order in which it made them."""
+
     def __init__(
         self,
-        texts: Sequence[InputFile],
-        dots: Sequence[InputFile],
+        output_files: Sequence[InputFile],
+        dot_files: Sequence[InputFile],
         log: InputFile | None,
         progress: Callable[[str], None],
     ) -> None:
         self.notes: list[str] = []
-        self.commit, self.is_logged, self.ir_file = "", bool(log), ""
-        self.graphs: list[Dumped] = []
-        """The first is as near to the model as there is one."""
-        self.lowered: list[tuple[str, Function]] = []
+        self.has_log = bool(log)
+        self.commit = ""
+        """Glow was built from this commit. Only the log says so."""
+        self.graphs: list[GraphDump] = []
+        """The first of these is the nearest to the model."""
+        self.ir_passes: list[IrPass] = []
         self.function: Function | None = None
+        """This is the final IR, or else the last dump of it."""
+        self.ir_file = ""
+        """This file has the final IR. The name is empty if there are only dumps of passes."""
         self.other_functions: set[str] = set()
-        self._dots = {file.name.removesuffix(".gz").removesuffix(".zst"): file for file in dots}
+        """The files also have IR of these functions, which is not read."""
+        self._unplaced_dot_files = {
+            file.name.removesuffix(".gz").removesuffix(".zst"): file for file in dot_files
+        }
+
         outputs = []
-        for file in texts:
+        for file in output_files:
             progress(f"reading {file.name}")
-            with _reading(file):
-                outputs.append((file, read_output(file.short_text().removesuffix("\n").split("\n"))))
-            self._note(file, outputs[-1][1])
-        self._add_functions(outputs)
-        by_pass = [dumped for file, output in outputs for dumped in self._pass_graphs(file, output)]
-        whole = self._whole_graphs(outputs)
-        self.graphs = self._with_log(log, [*whole, *by_pass]) if log else self._in_order(whole, by_pass)
-        if not self.graphs and not self.function:
-            self._add_names(outputs)
-
-    def _note(self, file: InputFile, output: Output) -> None:
-        self.notes += file.damage_notes()
-        if output.cut and not any(graph.ops for graph in output.graphs) and not output.functions:
-            raise OpblameError(
-                f"{file} is one of Glow's files, but is cut off in its first dump", "copy it again"
-            )
-        self.notes += [f"{file.name}: skipped dumps or nodes that are cut off: {output.cut}"] * bool(
-            output.cut
-        )
-        if runs := output.passes_run:
-            self.notes.append(f"{file.name} has no dump, and says only that {len(runs):,} passes ran")
-        if output.profiled:
-            self.notes.append(f"{file.name} has the value ranges for quantisation, which are not used")
-
-    def _add_names(self, outputs: list[tuple[InputFile, Output]]) -> None:
+            outputs.append(_OutputFile(file, self._read_output_file(file)))
         for file, output in outputs:
-            if ops := [Op(name, "unknown", [], []) for name in dict.fromkeys(output.profiled)]:
-                self.graphs = [Dumped("", Graph(ops=ops), file.name)]
+            self._add_functions(file, output.functions)
+        self._add_function_notes()
 
-    def _add_functions(self, outputs: list[tuple[InputFile, Output]]) -> None:
-        for file, output in (each for each in outputs if each[1].functions):
-            name = (self.function or output.functions[0][1]).name
-            self.other_functions |= {function.name for _, function in output.functions} - {name}
-            if not (own := [each for each in output.functions if each[1].name == name]):
-                continue
-            passes = [
-                (title, each[1])
-                for title, each in zip(_titles([m for m, _ in own]), own, strict=True)
-                if title
-            ]
-            final = next((function for moment, function in own if moment is None), None)
-            if (self.lowered and passes) or (
-                final and self.ir_file and self.function and final.texts != self.function.texts
-            ):
+        pass_dumps = []
+        for file, output in outputs:
+            pass_dumps += self._read_pass_graphs(file, output)
+        standalone = self._read_standalone_graphs(outputs)
+        if log:
+            self.graphs = self._read_logged_graphs(log, [*standalone, *pass_dumps])
+        else:
+            self.graphs = _order_by_names(standalone, pass_dumps)
+        if not self.graphs and not self.function:
+            self._add_profiled_nodes(outputs)
+
+    def _read_output_file(self, file: InputFile) -> ConsoleOutput:
+        """Reads a file of printed output, and notes what in it cannot be used."""
+        with _reporting_damage(file):
+            output = read_output(file.short_text().removesuffix("\n").split("\n"))
+        self.notes += file.damage_notes()
+        if output.truncated:
+            if not output.functions and not any(graph.ops for graph in output.graphs):
                 raise OpblameError(
-                    f"{self.ir_file or 'another file'} and {file} have different IR", ONE_BUILD
+                    f"{file} is one of Glow's files, but is cut off in its first dump", "copy it again"
                 )
-            self.lowered = self.lowered or passes
-            if final or not self.ir_file:
-                self.function = final or passes[-1][1]
-            self.ir_file = file.name if final else self.ir_file
+            self.notes.append(f"{file.name}: skipped dumps or nodes that are cut off: {output.truncated}")
+        if output.passes_run:
+            count = len(output.passes_run)
+            self.notes.append(f"{file.name} has no dump, and says only that {count:,} passes ran")
+        if output.profiled_nodes:
+            self.notes.append(f"{file.name} has the value ranges for quantisation, which are not used")
+        return output
+
+    def _add_profiled_nodes(self, outputs: list[_OutputFile]) -> None:
+        """Makes a graph of the bare names in a quantisation profile, for want of any other."""
+        for file, output in outputs:
+            ops = [Op(name, "unknown", [], []) for name in dict.fromkeys(output.profiled_nodes)]
+            if ops:
+                self.graphs = [GraphDump("", Graph(ops=ops), file.name)]
+
+    def _add_functions(self, file: InputFile, all_dumps: list[FunctionDump]) -> None:
+        """Takes in one file's dumps of the IR. Only the first function that was seen is followed."""
+        if not all_dumps:
+            return
+        name = (self.function or all_dumps[0].function).name
+        self.other_functions |= {dump.function.name for dump in all_dumps} - {name}
+        dumps = [dump for dump in all_dumps if dump.function.name == name]
+        if not dumps:
+            return
+        titles = _stage_titles([dump.banner for dump in dumps])
+        passes = [IrPass(title, dump.function) for title, dump in zip(titles, dumps, strict=True) if title]
+        final = next((dump.function for dump in dumps if dump.banner is None), None)
+
+        repeats_passes = self.ir_passes and passes
+        contradicts_final = final and self.ir_file and self.function and final.lines != self.function.lines
+        if repeats_passes or contradicts_final:
+            raise OpblameError(f"{self.ir_file or 'another file'} and {file} have different IR", ONE_BUILD)
+        if passes:
+            self.ir_passes = passes
+        if final:
+            self.function = final
+            self.ir_file = file.name
+        elif not self.ir_file:
+            self.function = passes[-1].function
+
+    def _add_function_notes(self) -> None:
         if self.function and not self.ir_file:
-            self.notes.append(
-                f"without -dump-ir, the last dump stands for the schedule: {self.lowered[-1][0]}"
-            )
+            last_title = self.ir_passes[-1].title
+            self.notes.append(f"without -dump-ir, the last dump stands for the schedule: {last_title}")
         if self.other_functions:
-            self.notes.append(
-                f"only the first function is read, and not {', '.join(sorted(self.other_functions))}"
-            )
+            names = ", ".join(sorted(self.other_functions))
+            self.notes.append(f"only the first function is read, and not {names}")
 
-    def _dot(self, file: InputFile) -> Graph:
-        with _reading(file):
-            return read_dot(file.text())
+    def _find_dot_file(self, name: str, output_file: InputFile) -> InputFile | None:
+        """Returns the file of this name that the user gave, or else the one beside the printed output."""
+        if name in self._unplaced_dot_files:
+            return self._unplaced_dot_files[name]
+        beside = output_file.shown.parent / name
+        if len(name) <= _MAX_FILE_NAME_LENGTH and beside.is_file():
+            return InputFile(beside)
+        return None
 
-    def _pass_graphs(self, file: InputFile, output: Output) -> list[Dumped]:
-        """A file's name says nothing of its place, and a later dump may have overwritten it."""
-        written = [(moment, name) for moment, name in output.dot_files if moment]
-        left, lost = Counter(name for _, name in written), Counter[str]()
-        kept: list[tuple[Moment | None, InputFile | None]] = []
-        for moment, name in written:
-            left[name] -= 1
-            beside = file.shown.parent / name
-            dot = self._dots.get(name) or (
-                InputFile(beside) if len(name) < 256 and beside.is_file() else None
-            )
-            why = "were overwritten by later ones" if left[name] else "" if dot else "are not beside it"
-            lost[why] += 1
-            kept.append((None, None) if why else (moment, dot))
-        self._dots = {name: dot for name, dot in self._dots.items() if name not in left}
-        self.notes += [
-            f"{count} of the {len(written)} dumps that {file.name} names {why}"
-            for why, count in lost.items()
-            if why
+    def _read_pass_graphs(self, file: InputFile, output: ConsoleOutput) -> list[GraphDump]:
+        """Reads the dot files of passes, in the order in which the printed output names them.
+
+        A file's name says nothing of its place, and a later dump may have overwritten it.
+        """
+        mentions = [mention for mention in output.dot_files if mention.banner]
+        last_mentions = {mention.name: index for index, mention in enumerate(mentions)}
+        missing = Counter[str]()
+        dot_files: list[InputFile | None] = []
+        banners: list[PassBanner | None] = []
+        for index, mention in enumerate(mentions):
+            dot_file = self._find_dot_file(mention.name, file)
+            if index != last_mentions[mention.name]:
+                missing["were overwritten by later ones"] += 1
+                dot_file = None
+            elif not dot_file:
+                missing["are not beside it"] += 1
+            dot_files.append(dot_file)
+            banners.append(mention.banner if dot_file else None)
+
+        for name in last_mentions:
+            self._unplaced_dot_files.pop(name, None)
+        for why, count in missing.items():
+            self.notes.append(f"{count} of the {len(mentions)} dumps that {file.name} names {why}")
+        return [
+            GraphDump(title, _read_dot_file(dot_file), dot_file.name)
+            for title, dot_file in zip(_stage_titles(banners), dot_files, strict=True)
+            if dot_file
         ]
-        titled = zip(_titles([moment for moment, _ in kept]), kept, strict=True)
-        return [Dumped(title, self._dot(dot), dot.name) for title, (_, dot) in titled if dot]
 
-    def _whole_graphs(self, outputs: list[tuple[InputFile, Output]]) -> list[Dumped]:
-        """Of dumps of one graph, that with edges."""
-        if len(strays := [name for name in self._dots if "_PrePass_" in name or "_PostPass_" in name]) > 1:
+    def _read_standalone_graphs(self, outputs: list[_OutputFile]) -> list[GraphDump]:
+        """Returns the distinct graphs that belong to no pass. A dot file is preferred, since it has edges."""
+        pass_files = [
+            name for name in self._unplaced_dot_files if "_PrePass_" in name or "_PostPass_" in name
+        ]
+        if len(pass_files) > 1:
             raise OpblameError(
-                f"nothing gives the order of {strays[0]} and the other dumps of passes: their counters do "
-                f"not",
+                f"the order of {pass_files[0]} and the other dumps of passes is unknown: "
+                "the counters in their names do not give it",
                 "add the standard output of that run",
             )
-        found = [Dumped("", self._dot(file), file.name) for file in self._dots.values()]
-        found += [
-            Dumped("", graph, file.name) for file, output in outputs for graph in output.graphs if graph.ops
-        ]
-        distinct: dict[frozenset[tuple[str, str]], Dumped] = {}
-        for dumped in found:
-            distinct.setdefault(_names(dumped.graph), dumped)
+        dumps = [GraphDump("", _read_dot_file(file), file.name) for file in self._unplaced_dot_files.values()]
+        for file, output in outputs:
+            dumps += [GraphDump("", graph, file.name) for graph in output.graphs if graph.ops]
+        distinct: dict[frozenset[tuple[str, str]], GraphDump] = {}
+        for dump in dumps:
+            distinct.setdefault(_fingerprint(dump.graph), dump)
         return list(distinct.values())
 
-    def _in_order(self, whole: list[Dumped], by_pass: list[Dumped]) -> list[Dumped]:
-        if len(whole) > 2:
-            files = ", ".join(dumped.file for dumped in whole)
-            raise OpblameError(
-                f"{files} have more graphs than one before compilation and one after", ONE_BUILD
-            )
-        if len(whole) == 2:
-            first, last = whole
-            forward, backward = _descent(last.graph, first.graph), _descent(first.graph, last.graph)
-            if forward == backward or min(forward, backward) > max(forward, backward) / 2:
-                raise OpblameError(
-                    f"neither of {first.file} and {last.file} was compiled from the other", ONE_BUILD
-                )
-            whole = whole if forward > backward else [last, first]
-        elif (
-            whole
-            and by_pass
-            and _descent(by_pass[-1].graph, whole[0].graph) > _descent(whole[0].graph, by_pass[0].graph)
-        ):
-            return [*whole, *by_pass]
-        return [*whole[:-1], *by_pass, *whole[-1:]]
+    def _read_logged_graphs(self, log: InputFile, other_dumps: list[GraphDump]) -> list[GraphDump]:
+        """Returns the log's graphs, which cover every pass.
 
-    def _with_log(self, log: InputFile, others: list[Dumped]) -> list[Dumped]:
-        """The log has every pass. Any other dump must be one of its graphs, and gives that its types."""
-        with _reading(log):
-            logged, self.commit = read_log(log.text())
-        graphs = [Dumped(each.title, each.graph, log.name, each.replaced) for each in logged]
-        states = [_names(dumped.graph) for dumped in graphs]
-        for dumped in others:
-            places = [index for index, names in enumerate(states) if names == _names(dumped.graph)]
-            if not places and not dumped.title:
-                raise OpblameError(f"the graph in {dumped.file} is at no time that of {log.name}", ONE_BUILD)
-            own = {op.name: op for op in dumped.graph.ops}
-            for index in (index for index in places if index in (0, len(graphs) - 1)):
-                graph = graphs[index].graph
-                graph.tensors |= {
-                    name: tensor for name, tensor in dumped.graph.tensors.items() if tensor.dtype
-                }
-                for op in graph.ops:
-                    op.attributes = own[op.name].attributes
+        A standalone dump must be one of them. The first and the last get their types from such a dump.
+        """
+        with _reporting_damage(log):
+            replayed = read_log(log.text())
+        self.commit = replayed.commit
+        graphs = [GraphDump(state.title, state.graph, log.name, state.replaced) for state in replayed.graphs]
+        fingerprints = [_fingerprint(state.graph) for state in graphs]
+        for dump in other_dumps:
+            fingerprint = _fingerprint(dump.graph)
+            if not dump.title and fingerprint not in fingerprints:
+                raise OpblameError(f"the graph in {dump.file} matches no graph in {log.name}", ONE_BUILD)
+            for index, state in enumerate(graphs):
+                if index in (0, len(graphs) - 1) and fingerprints[index] == fingerprint:
+                    _copy_types_and_attributes(dump.graph, state.graph)
         return graphs

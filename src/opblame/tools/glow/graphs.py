@@ -1,4 +1,4 @@
-"""Glow's graph, as `-dump-graph` prints it, without edges, and as its dot file has it, with them."""
+"""Reads Glow's graph from `-dump-graph`, which prints no edges, and from a dot file, which has them."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -7,131 +7,177 @@ from typing import NamedTuple
 
 from opblame.model.graph import UNKNOWN, Graph, Op
 from opblame.tools.glow.kinds import SAVE, matching_kind
-from opblame.tools.glow.types import read_type, without_values
+from opblame.tools.glow.types import read_type, result_name, without_values
 
-_FIELD = re.compile(r"([A-Za-z]\w*) : ?(.*)")
-_NAME = re.compile(r"[Nn]ame : ")
-_WRAP = 100
-_LABEL = re.compile(r'^[ \t]*label = "(.*)"$', re.MULTILINE)
-_RECORD = re.compile(r"\{(\w+\\l.*\\l)\}")
-_PORT = re.compile(r"(?<!\\)<(\w+)>")
-_EDGE = re.compile(r'^\s*"?([\w.]+)"?:(\w+) -> "?([\w.]+)"?:(\w+)', re.MULTILINE)
 STORAGE = ("Constant", "Placeholder", "Variable")
+"""Nodes of these kinds hold a tensor, and are not ops."""
+
+_FIELD = re.compile(r"(?P<key>[A-Za-z]\w*) : ?(?P<value>.*)")
+_NAME_FIELD = re.compile(r"[Nn]ame : ")
+_NAME_WRAP_WIDTH = 100
+"""Glow breaks a long name into lines of this length."""
+
+_DOT_LABEL = re.compile(r'^[ \t]*label = "(.*)"$', re.MULTILINE)
+# A node's label has its input ports, then its record with `\l` after each line, then its result ports.
+_DOT_RECORD = re.compile(r"\{(\w+\\l.*\\l)\}")
+_DOT_PORT = re.compile(r"(?<!\\)<(\w+)>")
+_DOT_EDGE = re.compile(
+    r'^\s*"?(?P<producer>[\w.]+)"?:(?P<result>\w+) -> "?(?P<consumer>[\w.]+)"?:(?P<port>\w+)', re.MULTILINE
+)
 
 
 class Record(NamedTuple):
+    """What Glow prints about one node."""
+
     kind: str
     name: str
     fields: dict[str, str]
     results: list[str]
-    """The fields that are its results."""
+    """These keys of `fields` are the node's results."""
 
 
-def result_name(node: str, number: int) -> str:
-    return f"{node}:{number}" if number else node
+def _result_keys(fields: dict[str, str], first_after_users: int) -> list[str]:
+    """Returns the typed fields after `Users`, except a list of inputs (`Inputs0`, `Inputs1`, ...)."""
+    typed = [key for key in list(fields)[first_after_users:] if read_type(fields[key]) is not UNKNOWN]
+
+    def is_list_item(key: str) -> bool:
+        return key[-1].isdigit() and key.rstrip("0123456789") + "0" in typed
+
+    return [key for key in typed if not is_list_item(key)]
 
 
-def _record(kind: str, lines: list[str]) -> Record | None:
-    """None if it is cut off."""
+def _read_record(kind: str, lines: list[str]) -> Record | None:
+    """Reads the lines after a node's kind. Returns None if the record is cut off."""
     fields: dict[str, str] = {}
-    name, after_users = "", None
+    name = ""
+    first_after_users = None
     for line in lines:
-        found = _FIELD.fullmatch(line)
-        if found and found[1].lower() == "name":
-            name = found[2].strip('"')
-        elif found and found[1].lower() == "users":
-            after_users = len(fields)
-        elif found:
-            fields[found[1]] = without_values(found[2])
-        elif not fields and name and len(name) % _WRAP == 0:
+        if match := _FIELD.fullmatch(line):
+            key, value = match.groups()
+            if key.lower() == "name":
+                name = value.strip('"')
+            elif key.lower() == "users":
+                first_after_users = len(fields)
+            else:
+                fields[key] = without_values(value)
+        elif not fields and name and len(name) % _NAME_WRAP_WIDTH == 0:
             name += line
-        elif after_users is not None:
+        elif first_after_users is not None:
             break  # Nothing ends a dump, so this is the tool's next output.
-    if after_users is None or not name:
+    if first_after_users is None or not name:
         return None
-    later = [key for key in list(fields)[after_users:] if read_type(fields[key]) is not UNKNOWN]
-    # A list of inputs comes after `Users` too.
-    results = [key for key in later if not (key[-1].isdigit() and f"{key.rstrip('0123456789')}0" in later)]
-    return Record(kind, name, fields, results)
+    return Record(kind, name, fields, _result_keys(fields, first_after_users))
 
 
 def read_records(lines: list[str]) -> Iterator[Record | None]:
-    """A record starts with a bare kind, and so does the rest of a long name; only a kind has a name next."""
-    starts = [index - 1 for index, line in enumerate(lines) if index and _NAME.match(line)]
-    for start, end in zip(starts, [*starts[1:], len(lines)], strict=False):
-        yield _record(lines[start].strip(), lines[start + 1 : end])
+    """Yields the record of each node in a printed graph, or None for one that is cut off.
+
+    A record starts with a bare kind. The rest of a long name looks the same, but only a kind has a name next.
+    """
+    starts = [index - 1 for index in range(1, len(lines)) if _NAME_FIELD.match(lines[index])]
+    ends = [*starts[1:], len(lines)]
+    for start, end in zip(starts, ends, strict=False):
+        yield _read_record(lines[start].strip(), lines[start + 1 : end])
 
 
-def in_order(graph: Graph) -> Graph:
-    """Without dead nodes, and each node after those that feed it, as a walk back from the results meets them.
-    Raises ValueError for a cycle."""
-    writers = {name: op for op in graph.ops for name in op.outputs}
-    feeders = {op.name: [writers[name].name for name in op.inputs if name in writers] for op in graph.ops}
+def sort_live_ops(graph: Graph) -> None:
+    """Drops dead ops, and puts the rest in the post-order of a depth-first walk back from the Saves.
+
+    Raises ValueError for a cycle.
+    """
+    producer_of = {value: op.name for op in graph.ops for value in op.outputs}
+    producers = {}
+    for op in graph.ops:
+        producers[op.name] = [producer_of[value] for value in op.inputs if value in producer_of]
     try:
-        TopologicalSorter(feeders).prepare()
+        TopologicalSorter(producers).prepare()
     except CycleError as error:
         raise ValueError("its edges form a cycle") from error
-    by_name, done = {op.name: op for op in graph.ops}, dict[str, Op]()
+
+    ops_by_name = {op.name: op for op in graph.ops}
     saves = sorted(op.name for op in graph.ops if matching_kind(op.type) is SAVE and op.inputs)
-    pending = (saves or list(by_name))[::-1]
-    while pending:
-        if waiting := [name for name in feeders[pending[-1]] if name not in done]:
-            pending += waiting[::-1]
+    roots = saves or list(ops_by_name)
+    visited: dict[str, Op] = {}
+    stack = list(reversed(roots))
+    while stack:
+        unvisited = [name for name in producers[stack[-1]] if name not in visited]
+        if unvisited:
+            stack += reversed(unvisited)
         else:
-            done.setdefault(pending[-1], by_name[pending.pop()])
-    graph.ops = list(done.values())
+            name = stack.pop()
+            visited.setdefault(name, ops_by_name[name])
+    graph.ops = list(visited.values())
+
+
+def _add_op(graph: Graph, record: Record, inputs: list[str]) -> None:
+    outputs = [result_name(record.name, number) for number in range(len(record.results))]
+    for output, key in zip(outputs, record.results, strict=True):
+        graph.tensors[output] = read_type(record.fields[key])
+    attributes = {key: text for key, text in record.fields.items() if read_type(text) is UNKNOWN}
+    if matching_kind(record.kind) is SAVE and len(inputs) == 2:
+        # Glow lists the placeholder that a Save writes to as its second input. It is the graph's output.
+        saved_value, placeholder = inputs
+        inputs = [saved_value]
+        outputs = [placeholder]
+        graph.outputs.append(placeholder)
+    graph.ops.append(Op(record.name, record.kind, inputs, outputs, attributes))
+
+
+def assemble_graph(records: Iterable[Record], inputs_by_node: dict[str, list[str]]) -> Graph:
+    """Makes a graph of the records of its nodes. `inputs_by_node` is empty for a dump without edges."""
+    graph = Graph()
+    placeholders = []
+    for record in records:
+        if record.kind not in STORAGE:
+            _add_op(graph, record, inputs_by_node.get(record.name, []))
+            continue
+        type_text = record.fields.get("Output", record.fields.get("output", ""))
+        graph.tensors[record.name] = read_type(type_text)
+        if record.kind == "Constant":
+            graph.constants[record.name] = ""
+        else:
+            placeholders.append(record.name)
+
+    graph.inputs = [name for name in placeholders if name not in graph.outputs]
+    used_values = {value for op in graph.ops for value in op.inputs}
+    if used_values:
+        graph.inputs = [name for name in graph.inputs if name in used_values]
+    sort_live_ops(graph)
     return graph
 
 
-def assemble(records: Iterable[Record], inputs: dict[str, list[str]]) -> Graph:
-    """`inputs` are by node. What a Save writes to is the graph's output, and no input."""
-    graph, placeholders = Graph(), []
-    for kind, name, fields, results in records:
-        if kind in STORAGE:
-            graph.tensors[name] = read_type(fields.get("Output", fields.get("output", "")))
-            if kind == "Constant":
-                graph.constants[name] = ""
-            else:
-                placeholders.append(name)
-            continue
-        outputs = [result_name(name, number) for number in range(len(results))]
-        graph.tensors |= {
-            output: read_type(fields[key]) for output, key in zip(outputs, results, strict=True)
-        }
-        members = {key: text for key, text in fields.items() if read_type(text) is UNKNOWN}
-        op = Op(name, kind, inputs.get(name, []), outputs, members)
-        if matching_kind(kind) is SAVE and len(op.inputs) == 2:
-            op.inputs, op.outputs = op.inputs[:1], op.inputs[1:]
-            graph.outputs += op.outputs
-        graph.ops.append(op)
-    read = {name for op in graph.ops for name in op.inputs}
-    graph.inputs = [name for name in placeholders if name not in graph.outputs and (name in read or not read)]
-    return in_order(graph)
+def _read_dot_edges(text: str, records: dict[str, Record]) -> dict[tuple[str, str], str]:
+    """Returns the value that arrives at each node and input port."""
+    values = {}
+    for producer, result, consumer, port in _DOT_EDGE.findall(text):
+        record = records[producer]
+        number = 0 if record.kind in STORAGE else record.results.index(result)
+        values[consumer, port] = result_name(producer, number)
+    return values
 
 
 def read_dot(text: str) -> Graph:
-    """Raises ValueError for one that is not whole."""
-    if not text.rstrip().endswith("}") or not (labels := _LABEL.findall(text)):
+    """Reads a dot file that Glow wrote. Raises ValueError for one that is cut off or damaged."""
+    labels = _DOT_LABEL.findall(text)
+    if not text.rstrip().endswith("}") or not labels:
         raise ValueError("it ends before the graph does")
     records: dict[str, Record] = {}
-    ports: dict[str, list[str]] = {}
+    input_ports: dict[str, list[str]] = {}
     for label in labels:
-        if not (found := _RECORD.search(label)):
-            continue  # That of a cluster.
-        kind, *lines = (re.sub(r"\\(.)", r"\1", line) for line in found[1].split("\\l"))
-        if not (record := _record(kind, lines)):
+        match = _DOT_RECORD.search(label)
+        if not match:
+            continue  # This is the label of a cluster.
+        kind, *lines = (re.sub(r"\\(.)", r"\1", escaped) for escaped in match[1].split("\\l"))
+        record = _read_record(kind, lines)
+        if not record:
             raise ValueError(f"a {kind} lacks its name or its users")
-        records[record.name] = record._replace(results=_PORT.findall(label, found.end()))
-        ports[record.name] = _PORT.findall(label, 0, found.start())
+        records[record.name] = record._replace(results=_DOT_PORT.findall(label, match.end()))
+        input_ports[record.name] = _DOT_PORT.findall(label, 0, match.start())
     try:
-        fed = {
-            (user, slot): result_name(
-                node, 0 if records[node].kind in STORAGE else records[node].results.index(result)
-            )
-            for node, result, user, slot in _EDGE.findall(text)
-        }
-        return assemble(
-            records.values(), {name: [fed[name, slot] for slot in slots] for name, slots in ports.items()}
-        )
+        values = _read_dot_edges(text, records)
+        inputs_by_node = {}
+        for node, ports in input_ports.items():
+            inputs_by_node[node] = [values[node, port] for port in ports]
+        return assemble_graph(records.values(), inputs_by_node)
     except KeyError as error:
         raise ValueError("its edges do not fit its nodes") from error

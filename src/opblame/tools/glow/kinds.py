@@ -1,4 +1,4 @@
-"""The kinds by which a model's node, a node of Glow and an instruction are matched as one piece of work."""
+"""Gives the kinds by which a model's node, a node of Glow and an instruction are matched with each other."""
 
 from functools import cache
 
@@ -6,8 +6,9 @@ from opblame.model.op_kinds import CONTRACTIONS, Kind
 from opblame.model.op_kinds.glow import GLOW
 
 SAVE = Kind.IDENTITY
-"""Only a Save has this kind here."""
+"""`matching_kind` gives this kind to a Save and to nothing else."""
 HEAVY = (*CONTRACTIONS, Kind.POOL, Kind.NORMALISE)
+"""Glow does not make an op of these kinds out of a lighter op."""
 HELPERS = (Kind.TRANSPOSE, Kind.VIEW, Kind.QUANTISE, Kind.EXPAND, Kind.REORDER)
 """Glow puts these around a node's own work, often under a neighbour's name."""
 
@@ -23,3 +24,8 @@ def matching_kind(op_type: str) -> Kind:
         return SAVE
     kind = GLOW.kind_of(name)
     return _MATCHED_AS.get(kind, kind)
+
+
+def is_compute(kind: Kind) -> bool:
+    """Says whether an op of this kind does the model's own work, which helpers and Saves do not."""
+    return kind not in HELPERS and kind is not SAVE
