@@ -1,4 +1,4 @@
-"""oneDNN inside any program of the user's, known by its verbose log."""
+"""Profiles oneDNN inside any program of the user's, through its verbose log."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING

@@ -1,4 +1,4 @@
-"""How oneDNN's verbose log is told from other files."""
+"""Tells oneDNN's verbose log from other files."""
 
 from opblame.tools.base.file_kinds import Evidence, FileKind
 from opblame.tools.onednn.blocks import has_marker

@@ -17,11 +17,14 @@ def read_logs(files: Sequence[InputFile], progress: Progress) -> Log:
     with collector_paused():
         for file in files:
             progress(f"reading {file.name}")
-            if not reader.read(file.name, file.blocks()):
-                why = f"{file.damage[0]}, and what is left " if file.damage else ""
+            verbose_lines = reader.read(file.name, file.blocks())
+            if not verbose_lines:
+                damage = f"{file.damage[0]}, and what is left " if file.damage else ""
                 raise OpblameError(
-                    f"{file} {why}has no oneDNN verbose line, and is no capture or model", HOW_TO_LOG
+                    f"{file} {damage}has no oneDNN verbose line, and is not a capture or a model", HOW_TO_LOG
                 )
             reader.notes += file.damage_notes()
-        more = f" and {len(files) - 1} more" * (len(files) > 1)
-        return finished_log(reader, files[0].name + more)
+        name = files[0].name
+        if len(files) > 1:
+            name += f" and {len(files) - 1} more"
+        return finished_log(reader, name)

@@ -1,13 +1,17 @@
 """Reads verbose logs of any size, parsing each distinct line once.
 
-Most blocks of a long log hold only plain timed lines. Those are split by one regular expression and booked
-without a loop in Python. A block with anything else, or whose order matters, is read line by line.
+Most blocks of a long log hold only plain timed lines. The fast path splits those with one regular expression
+and books them without a loop in Python. A block with anything else, or whose order matters, is read line by
+line.
+
+A *record* is the text after a line's marker. Its *key* is the record without its time stamp and its time.
 """
 
 import re
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from itertools import pairwise
+from typing import NamedTuple
 
 from opblame.io.plain_text import without_control_codes
 from opblame.model.library_log import Call, Skipped
@@ -15,206 +19,287 @@ from opblame.model.privacy import without_folders
 from opblame.tools.onednn.blocks import MARKER, whole_records, with_one_marker
 from opblame.tools.onednn.ledger import Ledger
 from opblame.tools.onednn.records import (
-    CUT,
+    CUT_OFF,
     GEMM_API,
     PARTITION,
-    Timed,
+    TimedLine,
     Unreadable,
     is_shape,
     read_timed,
     read_untimed,
 )
-from opblame.tools.onednn.wraps import NUMBER_LINE, continues_time, is_wrapped_at, rest_of_line
+from opblame.tools.onednn.wraps import (
+    NUMBER_LINE,
+    continues_time,
+    is_wrapped_at,
+    rejoined_records,
+    rest_of_line,
+)
 
-_QUICK = re.compile(rb"_verbose,[v0-9.,]*+(.*,|)(.*+)")
-"""Every marker ends alike, and a search for a literal is the quickest. Versions and stamps follow."""
-_STAMPED = re.compile(MARKER + rb"(?:v\d+,)?\d+\.\d+,")
-_MARKER = re.compile(MARKER.decode())
-_STAMP = re.compile(r"((?:v\d+,|graph,|mkl,)*)(\d+(?:[.,]\d+)?),")
-_TIME = re.compile(r""" *(\d+(?:\.\d*)?(?:e[-+]?\d\d\d?)?)[ \t`"'|)\]]*(?:<.*)?""")
-_END_OF_JSON = re.compile(r'(?:\\r)?\\n".*')
+_KEY_AND_TIME = re.compile(rb"_verbose,[v0-9.,]*+(.*,|)(.*+)")
+"""This skips a line's version and time stamp, and captures its key, with the last comma, and its time.
+
+Every marker ends in `_verbose,`, and a search for a literal is the quickest.
+"""
+_STAMPED_LINE = re.compile(MARKER + rb"(?:v\d+,)?\d+\.\d+,")
+_TEXT_MARKER = re.compile(MARKER.decode())
+_STAMP = re.compile(r"(?P<tags>(?:v\d+,|graph,|mkl,)*)(?P<stamp>\d+(?:[.,]\d+)?),")
+_TIME = re.compile(
+    r" *(?P<ms>\d+(?:\.\d*)?(?:e[-+]?\d\d\d?)?)"
+    r"""[ \t`"'|)\]]*(?:<.*)?"""  # A line that was pasted into a document may end in quotes or markup.
+)
+_END_OF_JSON_STRING = re.compile(r'(?:\\r)?\\n".*')
 """Docker's logs and notebooks hold each line as a string."""
-_TIME_END = re.compile(r"[\d.e+-]+")
-_UNTIMED = re.compile(r"\b(?:info|error|warning|\w+:(?:check|dispatch))(?:,|$)")
-_MOST_UNSETTLED, _MOST_PIECES, _LONGEST_MS = 200_000, 12, 1e10
+_NUMBER = re.compile(r"[\d.e+-]+")
+_UNTIMED_ACTION = re.compile(r"\b(?:info|error|warning|\w+:(?:check|dispatch))(?:,|$)")
+
+_MAX_PENDING_TIMES = 200_000
+"""The times are summed whenever there are more than this many, which bounds the memory."""
+_MAX_CACHED_LINES = 200_000
+_MAX_PIECES = 12
+"""A wrapped line is joined from at most this many lines."""
+_MAX_MS = 1e10
+"""A time of this length, about four months, is damaged."""
+_MAX_ACTION_END = 24
+"""A key has its action, such as `exec`, within this many bytes."""
+_MAX_QUOTED_CHARACTERS = 160
+
+
+class _FastBlock(NamedTuple):
+    """The key and the time of each line in a block that took the fast path."""
+
+    keys: list[bytes]
+    times: list[float]
 
 
 class LogReader:
+    """Reads one log after another into `ledger`, and counts the lines that it skips."""
+
     def __init__(self) -> None:
         self.ledger = Ledger()
         self.skipped: dict[str, Skipped] = {}
+        """This has the first skipped line and the count for each reason."""
         self.notes: list[str] = []
-        self._lists: dict[bytes, list[float]] = {}
-        self._heads: dict[str, tuple[str, Call]] = {}
-        self._last: tuple[list[bytes], list[float]] | None = None
+
+        self._time_lists: dict[bytes, list[float]] = {}
+        """The fast path appends the time of a line with this key to this list of a `Tally`."""
+        self._lines_by_prefix: dict[str, tuple[str, Call]] = {}
+        """This has the role and the call of a line, by its key without the shape."""
+        self._lines_by_key: dict[str, TimedLine] = {}
+        """The slow path keeps the lines that it has parsed here."""
+        self._last_fast_block: _FastBlock | None = None
         self._has_gemm = False
-        self._parsed: dict[str, Timed] = {}
-        self._name, self._number, self._wrap = "", 0, 0
-        self._longest = 0
-        """No line of a wrapped log is longer than its width."""
+
+        self._file_name = ""
+        self._lines_before_block = 0
+        self._wrap_width = 0
+        """The file is known to be wrapped at this width, if that is not 0."""
+        self._longest_line = 0
+        """No line of a wrapped log is longer than its width, so this is the likely width."""
 
     def read(self, name: str, blocks: Iterable[bytes]) -> int:
-        """Returns how many verbose lines it has."""
-        self._name, self._number, self._last, found = name, 0, None, 0
-        self._wrap = self._longest = 0
+        """Reads one file, and returns how many verbose lines it has."""
+        self._file_name = name
+        self._lines_before_block = 0
+        self._wrap_width = 0
+        self._longest_line = 0
+        self._last_fast_block = None
         self.ledger.next_process()
-        for raw in whole_records(blocks):
-            block = without_control_codes(raw)
-            count = self._read_quickly(block)
-            if count is None and (respelled := with_one_marker(block)) != block:
-                count = self._read_quickly(block := respelled)
-            found += self._read_in_order(block) if count is None else count
-            if self.ledger.unsettled > _MOST_UNSETTLED:
-                self.ledger.settle()
-        return found
+        verbose_lines = 0
+        for block in whole_records(blocks):
+            verbose_lines += self._read_block(without_control_codes(block))
+            if self.ledger.pending_times > _MAX_PENDING_TIMES:
+                self.ledger.flush()
+        return verbose_lines
 
-    def _read_quickly(self, block: bytes) -> int | None:
-        """None, with nothing booked, unless every verbose line is a plain timed one."""
+    def _read_block(self, block: bytes) -> int:
+        count = self._read_fast(block)
+        if count is not None:
+            return count
+        respelled = with_one_marker(block)
+        if respelled != block:
+            count = self._read_fast(respelled)
+        return self._read_line_by_line(respelled) if count is None else count
+
+    def _read_fast(self, block: bytes) -> int | None:
+        """Books a block whose verbose lines are all plain timed ones, and returns their number.
+
+        For any other block it books nothing, and returns None. This is the hot path: `split`, `map` and
+        slices do all the work for each line in C.
+        """
         if self.ledger.is_waiting() or not block.endswith(b"\n"):
             return None
-        parts = _QUICK.split(block)
-        keys, between = parts[1::3], b"".join(parts[::3])
+        # The parts are other text, a key, a time, other text, a key, a time, and so on.
+        parts = _KEY_AND_TIME.split(block)
+        other_text = b"".join(parts[::3])
+        keys = parts[1::3]
         try:
             times = list(map(float, parts[2::3]))
-            try:
-                lists = list(map(self._lists.__getitem__, keys))
-            except KeyError:
-                lists = [self._lists[key] if key in self._lists else self._new_list(key) for key in keys]
+            time_lists = self._time_lists_of(keys)
         except (ValueError, Unreadable):
             return None
-        if b"_primitive_" in between or (self._has_gemm and _STAMPED.search(block)):
-            return None  # ZenDNN's lines have no such marker, and a stamp may put a gemm inside a primitive.
-        if NUMBER_LINE.search(between) and self._may_be_wrapped(block):
+        if b"_primitive_" in other_text:  # ZenDNN's lines have no `_verbose` marker.
             return None
-        if times and not (min(times) >= 0 and sum(times) < _LONGEST_MS):
+        if self._has_gemm and _STAMPED_LINE.search(block):  # A stamp may put a gemm inside a primitive.
             return None
-        deque(map(list.append, lists, times), 0)
-        self.ledger.unsettled += len(times)
-        self._last = (keys, times) if keys else self._last
-        self._number += between.count(b"\n")
+        if NUMBER_LINE.search(other_text) and self._may_be_wrapped(block):
+            return None
+        if times and not (min(times) >= 0 and sum(times) < _MAX_MS):  # A NaN fails this too.
+            return None
+
+        # This appends each time to its list. A deque without room runs the `map` and keeps nothing.
+        deque(map(list.append, time_lists, times), maxlen=0)
+        self.ledger.pending_times += len(times)
+        if keys:
+            self._last_fast_block = _FastBlock(keys, times)
+        self._lines_before_block += other_text.count(b"\n")
         return len(times)
 
+    def _time_lists_of(self, keys: list[bytes]) -> list[list[float]]:
+        known = self._time_lists
+        try:
+            return list(map(known.__getitem__, keys))
+        except KeyError:
+            return [known[key] if key in known else self._add_time_list(key) for key in keys]
+
+    def _add_time_list(self, key: bytes) -> list[float]:
+        """Parses a key that is new to the fast path. Raises ValueError if its line is not a plain one."""
+        text = key[:-1].decode(errors="replace")
+        self._longest_line = max(self._longest_line, len(text))
+        prefix, _, shape = text.rpartition(",")
+        similar = self._lines_by_prefix.get(prefix)
+        if similar and is_shape(shape):
+            # Many lines differ only in their shape, which is a call's last field. `_replace` is slower.
+            role, similar_call = similar
+            call = Call._make((*similar_call[:-1], shape.strip()))
+        else:
+            role, call = self._lines_by_prefix[prefix] = _read_plain_line(text)
+            if call.kind == GEMM_API:
+                self._has_gemm = True
+        tally = self.ledger.tally(call)
+        time_list = tally.pending_runs if role == "exec" else tally.pending_creations
+        self._time_lists[key] = time_list
+        return time_list
+
     def _may_be_wrapped(self, block: bytes) -> bool:
-        """Whether a line of digits follows a line that may have the full width."""
+        """Says whether a line of digits follows a line that may have the full width."""
         lines = block.split(b"\n")
-        widths = (self._wrap, max(self._longest, *map(len, lines)))
+        widths = (self._wrap_width, max(self._longest_line, *map(len, lines)))
         return any(
-            len(line) in widths and NUMBER_LINE.match(b"\n%b\n" % following)
-            for line, following in pairwise(lines)
+            len(line) in widths and NUMBER_LINE.match(b"\n%b\n" % next_line)
+            for line, next_line in pairwise(lines)
         )
 
-    def _new_list(self, key: bytes) -> list[float]:
-        """Many lines differ only in their shape."""
-        text = key[:-1].decode(errors="replace")
-        self._longest = max(self._longest, len(text))
-        head, _, shape = text.rpartition(",")
-        if (known := self._heads.get(head)) and is_shape(shape):
-            role, call = known[0], Call._make((*known[1][:-1], shape.strip()))
-        else:
-            role, found, whole_ms = read_timed(text)
-            if not found or whole_ms or found.kind == PARTITION or "_verbose," in text or read_untimed(text):
-                raise ValueError(text)
-            role, call = self._heads[head] = role, found
-            self._has_gemm |= call.kind == GEMM_API
-        tally = self.ledger.tally(call)
-        return self._lists.setdefault(key, tally.runs if role == "exec" else tally.creates)
+    def _read_line_by_line(self, block: bytes) -> int:
+        """Books or skips each verbose line of a block in order, and returns their number."""
+        lines = block.decode(errors="replace").split("\n")
+        self._longest_line = max(self._longest_line, *map(len, lines))
+        if self._wrap_width != self._longest_line and is_wrapped_at(self._longest_line, lines):
+            self._wrap_width = self._longest_line
+        self._recall_last_fast_block()
 
-    def _read_in_order(self, block: bytes) -> int:
-        lines, count = block.decode(errors="replace").split("\n"), 0
-        self._longest = max(self._longest, *map(len, lines))
-        if self._wrap != self._longest and is_wrapped_at(self._longest, lines):
-            self._wrap = self._longest
-        if self._last:  # A partition here may hold primitives of the block before.
-            self.ledger.recall(
-                ("exec" if b"exec," in key[:24] else "create", ms)
-                for key, ms in zip(*self._last, strict=True)
-            )
-            self._last = None
+        last_index = len(lines) - 1
+        count = 0
         for index, line in enumerate(lines):
             if "_verbose," not in line:
                 continue
-            *broken, record = _MARKER.split(line)[1:] or [None]
-            if record is None:
+            records = _TEXT_MARKER.split(line)[1:]
+            if not records:
                 continue
-            count, record = count + 1 + len(broken), _END_OF_JSON.sub("", record)
-            for text in broken:
-                self._skip("are cut off by another verbose line", index, text)
+            count += len(records)
+            record = _END_OF_JSON_STRING.sub("", records.pop())
+            for interrupted in records:
+                self._skip("are cut off by another verbose line", index, interrupted)
             try:
-                self._book_joined(record, line, lines, index)
+                self._book_maybe_wrapped(record, len(line), lines, index)
             except Unreadable as problem:
                 self._skip(problem.args[0], index, record)
-            else:
-                if index == len(lines) - 1 and _TIME_END.fullmatch(record.rpartition(",")[2]):
-                    self.notes.append(
-                        f"{self._name} has no line end after its last time, which may be cut short"
-                    )
+                continue
+            if index == last_index and _NUMBER.fullmatch(record.rpartition(",")[2]):
+                self.notes.append(
+                    f"{self._file_name} has no line end after its last time, which may be cut short"
+                )
         if count and b":dispatch," not in block:
-            self.ledger.forget_reasons()
-        self._number += len(lines) - 1
+            self.ledger.drop_unassigned_reasons()
+        self._lines_before_block += last_index
         return count
 
-    def _book_joined(self, record: str, line: str, lines: list[str], index: int) -> None:
-        """A terminal or an editor may have wrapped it."""
-        if len(line) in (self._wrap, self._longest) and index + 1 < len(lines):
-            record += self._hidden_rest(record, len(line), lines, index)
+    def _recall_last_fast_block(self) -> None:
+        """Shows the ledger the block before, whose primitives may belong to a partition in this one."""
+        if block := self._last_fast_block:
+            roles = ("exec" if b"exec," in key[:_MAX_ACTION_END] else "create" for key in block.keys)
+            self.ledger.set_recent_lines(zip(roles, block.times, strict=True))
+            self._last_fast_block = None
+
+    def _book_maybe_wrapped(self, record: str, width: int, lines: list[str], index: int) -> None:
+        """Books the record of a line, with the next lines if a terminal or an editor has wrapped it."""
+        if width in (self._wrap_width, self._longest_line) and index + 1 < len(lines):
+            record += self._hidden_rest(record, width, lines, index)
         try:
             self._book(record)
         except Unreadable:
-            for joined in self._longer(record, len(line), lines[index + 1 : index + _MOST_PIECES]):
+            for joined in rejoined_records(record, width, lines[index + 1 : index + _MAX_PIECES]):
                 try:
                     self._book(joined)
                 except Unreadable:
                     continue
-                self._wrap = len(line)
+                self._wrap_width = width
                 return
             raise
 
     def _hidden_rest(self, record: str, width: int, lines: list[str], index: int) -> str:
         """Returns the rest of a line that reads as whole without it: that of a time, a header or a reason."""
-        if continues_time(record, lines[index + 1]):
-            if width != self._wrap:
+        next_line = lines[index + 1]
+        if continues_time(record, next_line):
+            if width != self._wrap_width:
                 self.notes.append(
-                    f"{self._name}:{self._number + index + 1} seems to be wrapped inside its time, "
+                    f"{self._location(index)} seems to be wrapped inside its time, "
                     "and is joined with the next line"
                 )
-                self._wrap = width
-            return lines[index + 1]
-        if width == self._wrap == self._longest and _UNTIMED.search(record):
-            return rest_of_line(width, lines[index + 1 : index + _MOST_PIECES])
+                self._wrap_width = width
+            return next_line
+        if width == self._wrap_width == self._longest_line and _UNTIMED_ACTION.search(record):
+            return rest_of_line(width, lines[index + 1 : index + _MAX_PIECES])
         return ""
 
-    def _longer(self, record: str, width: int, following: list[str]) -> Iterator[str]:
-        """A wrap is after a comma or between tensors, or else every piece but the last is equally long."""
-        full = True
-        for line, after in pairwise([*following, ""]):
-            at_gap = bool(re.search(r":f\d+(_mask\d+)?$", record) and re.match(r"\s*[a-z_]+\d*[:_]", line))
-            indented = line[:1].isspace() and record.rstrip().endswith(",")
-            if "_verbose," in line or not line.strip() or not (full or indented or at_gap):
-                return
-            record = record.rstrip() + " " * at_gap + line.strip() if indented or at_gap else record + line
-            full = len(line) == width
-            if ("," in line or not indented) and not (full and continues_time(record, after)):
-                yield record
-
     def _book(self, record: str) -> None:
+        """Enters one record in the ledger, or raises `Unreadable`."""
         stamp = None
-        if found := _STAMP.match(record):
-            record, stamp = found[1] + record[found.end() :], float(found[2].replace(",", "."))
-        key, _, time = record.rpartition(",")
-        if (line := self._parsed.get(key)) is None:
-            if remark := read_untimed(record):
-                self.ledger.add_remark(remark, record.startswith("graph,"))
+        if stamped := _STAMP.match(record):
+            tags, stamp_text = stamped.groups()
+            stamp = float(stamp_text.replace(",", "."))
+            record = tags + record[stamped.end() :]
+        key, _, time_text = record.rpartition(",")
+        line = self._lines_by_key.get(key)
+        if line is None:
+            if untimed := read_untimed(record):
+                self.ledger.add_untimed(untimed, is_of_graph_api=record.startswith("graph,"))
                 return
             line = read_timed(key)
-        found = _TIME.fullmatch(f"{line.whole_ms}.{time}" if line.whole_ms else time)
-        if not found or not (ms := float(found[1])) < _LONGEST_MS:
-            raise Unreadable("have no time, or a damaged one" if line.call or not time else CUT)
-        if len(self._parsed) < _MOST_UNSETTLED:
-            self._parsed[key] = line
+
+        time = _TIME.fullmatch(f"{line.whole_ms}.{time_text}" if line.whole_ms else time_text)
+        ms = float(time[1]) if time else _MAX_MS
+        if ms >= _MAX_MS:
+            raise Unreadable("have no time, or a damaged one" if line.call or not time_text else CUT_OFF)
+        if len(self._lines_by_key) < _MAX_CACHED_LINES:
+            self._lines_by_key[key] = line
         self.ledger.add_time(line, ms, stamp)
 
-    def _skip(self, reason: str, index: int, text: str) -> None:
-        first = self.skipped.get(reason) or Skipped(
-            reason, 0, f"{self._name}:{self._number + index + 1}", without_folders(text)[:160]
-        )
-        self.skipped[reason] = first._replace(lines=first.lines + 1)
+    def _location(self, index: int) -> str:
+        """Returns `FILE:LINE` for a line of the current block."""
+        return f"{self._file_name}:{self._lines_before_block + index + 1}"
+
+    def _skip(self, reason: str, index: int, record: str) -> None:
+        if earlier := self.skipped.get(reason):
+            self.skipped[reason] = earlier._replace(lines=earlier.lines + 1)
+        else:
+            quoted = without_folders(record)[:_MAX_QUOTED_CHARACTERS]
+            self.skipped[reason] = Skipped(reason, lines=1, where=self._location(index), text=quoted)
+
+
+def _read_plain_line(key: str) -> tuple[str, Call]:
+    """Returns a line's role and call. Raises ValueError for a line that only the slow path can book."""
+    role, call, whole_ms = read_timed(key)
+    if not call or whole_ms or call.kind == PARTITION or "_verbose," in key or read_untimed(key):
+        raise ValueError(key)
+    return role, call

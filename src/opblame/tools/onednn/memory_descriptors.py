@@ -1,14 +1,21 @@
-"""The tensors of a logged call, in each spelling that oneDNN has had."""
+"""Reads the tensors of a logged call, in each spelling that oneDNN has had."""
 
 import re
 from functools import lru_cache
 from typing import NamedTuple
 
 DTYPE = r"undef|f8_e\dm\d|f4_e\dm\d|e8m0|b?f\d+|tf32|[su]\d+|boolean|bin|nf4"
-_JOINED = re.compile(rf"(\w+?)_({DTYPE})")
-_TYPED = re.compile(rf"({DTYPE})_(\w+)")
-_OLDEST_NAMES = {"in": "src", "out": "dst"}
-_PLAIN = {
+"""This pattern matches the name of a data type."""
+
+_NAME_WITH_DTYPE = re.compile(rf"(?P<name>\w+?)_(?P<dtype>{DTYPE})")
+_DTYPE_WITH_TAG = re.compile(rf"(?P<dtype>{DTYPE})_(?P<tag>\w+)")
+_LOGICAL_TENSOR_NAME = re.compile(r"(in|out)\d+")
+_FLAGS = re.compile(r"f[\da-f]+(_mask\d+)?")
+_MIN_MODERN_FIELDS = 3
+"""After its name, a descriptor of oneDNN 1.0 or later has at least this many fields."""
+
+_MKLDNN_NAMES = {"in": "src", "out": "dst"}
+_MKLDNN_PLAIN_TAGS = {
     "x": "a",
     "nc": "ab",
     "oi": "ab",
@@ -18,72 +25,103 @@ _PLAIN = {
     "oiw": "abc",
     "tnc": "abc",
 }
-_AXES = (("ncdhw", "nchw", "ncw"), ("goidhw", "oidhw", "goihw", "oihw", "goiw", "oiw"))
+_MKLDNN_AXIS_ORDERS = ("ncdhw", "nchw", "ncw", "goidhw", "oidhw", "goihw", "oihw", "goiw", "oiw")
+"""These are the logical orders of the axes of data and of weights, which today are `a`, `b` and so on."""
 
 
 class Operand(NamedTuple):
+    """One tensor of a call."""
+
     name: str
     dtype: str
-    """Empty where the log does not say."""
+    """This is empty where the log does not say."""
     format: str = "blocked"
     tag: str = ""
     strides: str = ""
-    """Empty for a dense tensor."""
+    """This is empty for a dense tensor."""
     properties: str = ""
-    """With an `a` if the caller left the layout to the library."""
+    """This has an `a` if the caller left the layout to the library."""
     extra: str = ""
-    """From the flags on: `f8:zpm1`, `f0_mask2`."""
+    """This is the text from the flags on, such as `f8:zpm1` or `f0_mask2`."""
 
     @property
     def layout(self) -> str:
-        return (self.tag or self.format) + f" with strides {self.strides}" * bool(self.strides)
+        """Describes how the tensor lies in memory."""
+        layout = self.tag or self.format
+        return f"{layout} with strides {self.strides}" if self.strides else layout
 
 
 def _modern_tag(tag: str) -> str:
-    """`aBcd8b` for `nChw8c`."""
+    """Respells a layout of MKL-DNN, such as `nChw8c`, as today's, such as `aBcd8b`."""
     letters = set(re.findall("[a-z]", tag.lower()))
-    axes = next((axes for group in _AXES for axes in group if set(axes) == letters), None)
-    if axes is None:
-        return _PLAIN.get(tag, tag)
-    modern = "abcdef"[: len(axes)]
-    return tag.translate(str.maketrans(axes + axes.upper(), modern + modern.upper()))
+    for axes in _MKLDNN_AXIS_ORDERS:
+        if set(axes) == letters:
+            modern_axes = "abcdef"[: len(axes)]
+            return tag.translate(str.maketrans(axes + axes.upper(), modern_axes + modern_axes.upper()))
+    return _MKLDNN_PLAIN_TAGS.get(tag, tag)
 
 
-def _oldest(name: str, text: str) -> Operand:
-    """`fsrc:nChw8c`, or `in:f32_nchw`."""
-    dtype, tag = typed.groups() if (typed := _TYPED.fullmatch(text)) else ("", text)
-    name = _OLDEST_NAMES.get(name, name.removeprefix("f"))
-    return Operand(name, "undef" if tag == "undef" else dtype, tag=_modern_tag(tag))
+def _read_mkldnn_operand(name: str, text: str) -> Operand:
+    """Reads the two halves of `fsrc:nChw8c` or `in:f32_nchw`."""
+    dtype = ""
+    tag = text
+    if typed := _DTYPE_WITH_TAG.fullmatch(text):
+        dtype, tag = typed.groups()
+    if tag == "undef":
+        dtype = "undef"
+    return Operand(_MKLDNN_NAMES.get(name, name.removeprefix("f")), dtype, tag=_modern_tag(tag))
 
 
-def _operand(text: str) -> Operand:
-    name, *parts = text.split(":")
-    if joined := _JOINED.fullmatch(name):
-        name, dtype = joined.groups()
-    elif len(parts) < 3:
-        return _oldest(name, ":".join(parts))
+def _field(fields: list[str], index: int) -> str:
+    return fields[index] if index < len(fields) else ""
+
+
+def _read_memory_descriptor(name: str, dtype: str, fields: list[str]) -> Operand:
+    """Reads `properties:format:tag[:strides]:flags[:more]`."""
+    format_kind = _field(fields, 1)
+    rest = fields[2:]
+    # The first of the rest is the tag, even if it looks like flags.
+    flags_index = next((index for index in range(1, len(rest)) if _FLAGS.fullmatch(rest[index])), len(rest))
+    layout = rest[:flags_index]
+    if format_kind == "sparse":
+        tag = ":".join(part for part in layout if part)
+        strides = ""
     else:
-        dtype = parts.pop(0)
-    if re.fullmatch(r"(in|out)\d+", name):  # A graph's logical tensor: id, layout, property, sizes, strides.
-        return Operand(name, dtype, "".join(parts[1:2]), strides="".join(parts[4:5]))
-    properties, kind, *rest = [*parts, "", ""][: max(2, len(parts))]
-    flags = next(
-        (i for i, part in enumerate(rest) if re.fullmatch(r"f[\da-f]+(_mask\d+)?", part) and i), len(rest)
-    )
-    tag, *strides = rest[:flags] or [""]
-    if kind == "sparse":
-        tag, strides = ":".join(filter(None, rest[:flags])), []
-    return Operand(name, dtype, kind, tag, "".join(strides[:1]), properties, ":".join(rest[flags:]))
+        tag = _field(layout, 0)
+        strides = _field(layout, 1)
+    extra = ":".join(rest[flags_index:])
+    return Operand(name, dtype, format_kind, tag, strides, properties=_field(fields, 0), extra=extra)
+
+
+def _read_operand(text: str) -> Operand:
+    """Reads `src_f32:...`, today's `src:f32:...`, or a tensor of MKL-DNN."""
+    name, *fields = text.split(":")
+    if joined := _NAME_WITH_DTYPE.fullmatch(name):
+        name, dtype = joined.groups()
+    elif len(fields) < _MIN_MODERN_FIELDS:
+        return _read_mkldnn_operand(name, ":".join(fields))
+    else:
+        dtype = fields.pop(0)
+    if _LOGICAL_TENSOR_NAME.fullmatch(name):  # The graph API prints `id:layout:property:sizes:strides`.
+        return Operand(name, dtype, format=_field(fields, 1), strides=_field(fields, 4))
+    return _read_memory_descriptor(name, dtype, fields)
 
 
 @lru_cache(maxsize=4096)
 def operands(tensors: str) -> tuple[Operand, ...]:
-    """Without those that are absent."""
-    return tuple(operand for operand in map(_operand, tensors.split()) if operand.dtype != "undef")
+    """Reads a call's tensors, and leaves out the optional ones that it was not given."""
+    return tuple(operand for operand in map(_read_operand, tensors.split()) if operand.dtype != "undef")
 
 
 @lru_cache(maxsize=4096)
 def layouts(tensors: str) -> str:
-    """The same in every version: a bias has but one layout, and a workspace is the implementation's."""
-    found = [each for each in operands(tensors) if not each.name.startswith(("bia", "ws", "diff_bia"))]
-    return " ".join(f"{each.name.replace('data', 'src')}:{each.layout}" for each in found)
+    """Describes the layouts of a call's tensors, in the same words for every version.
+
+    It leaves out a bias, which has only one layout, and a workspace, which is the implementation's own.
+    """
+    descriptions = []
+    for operand in operands(tensors):
+        if not operand.name.startswith(("bia", "ws", "diff_bia")):
+            name = operand.name.replace("data", "src")
+            descriptions.append(f"{name}:{operand.layout}")
+    return " ".join(descriptions)

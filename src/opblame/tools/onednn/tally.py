@@ -1,55 +1,99 @@
-"""The times of one operation, in a space that does not grow with the log."""
+"""Sums the times of one operation, in a space that does not grow with the log."""
 
-import random
+from random import Random
 from statistics import median
 
 from opblame.model.library_log import Call, Operation
 
-_SAMPLE = 256
+_MAX_SAMPLE = 256
 """The median is exact for up to this many calls, and then that of a random sample of half as many or more."""
 
 
 class Tally:
+    """Holds the totals of one distinct call. The reader appends to the pending lists, which `flush` sums."""
+
     __slots__ = (
-        *("call", "calls", "ms", "first_calls", "first_ms", "fastest", "creations", "creation_ms"),
-        *("runs", "creates", "passed_over", "_sample", "_kept", "_process"),
+        "_last_process",
+        "_sample",
+        "_sampling_rate",
+        "call",
+        "calls",
+        "creation_ms",
+        "creations",
+        "fastest_ms",
+        "first_calls",
+        "first_ms",
+        "ms",
+        "passed_over",
+        "pending_creations",
+        "pending_runs",
     )
 
     def __init__(self, call: Call) -> None:
         self.call = call
-        self.runs: list[float] = []
-        self.creates: list[float] = []
-        """The reader appends to these two, and `settle` empties them."""
-        self.calls = self.first_calls = self.creations = 0
-        self.ms = self.first_ms = self.creation_ms = 0.0
-        self.fastest: float | None = None
+        self.pending_runs: list[float] = []
+        self.pending_creations: list[float] = []
+        self.calls = 0
+        self.ms = 0.0
+        self.first_calls = 0
+        """Each process has a first call, which counts for neither the fastest nor the median time."""
+        self.first_ms = 0.0
+        self.fastest_ms: float | None = None
+        self.creations = 0
+        self.creation_ms = 0.0
         self.passed_over: tuple[str, ...] = ()
+        """These are oneDNN's reasons for passing over other implementations."""
         self._sample: list[float] = []
-        self._kept, self._process = 1.0, -1
+        self._sampling_rate = 1.0
+        self._last_process = -1
 
-    def settle(self, process: int, chance: random.Random) -> None:
-        if self.creates:
-            self.creations += len(self.creates)
-            self.creation_ms += sum(self.creates)
-            self.creates.clear()
-        if not (runs := self.runs):
+    def flush(self, process: int, random: Random) -> None:
+        """Adds the pending times to the totals. It empties the lists in place, as the reader keeps them."""
+        if self.pending_creations:
+            self.creations += len(self.pending_creations)
+            self.creation_ms += sum(self.pending_creations)
+            self.pending_creations.clear()
+        runs = self.pending_runs
+        if not runs:
             return
         self.calls += len(runs)
         self.ms += sum(runs)
-        if process != self._process:
-            self._process, self.first_calls = process, self.first_calls + 1
+        if process != self._last_process:
+            self._last_process = process
+            self.first_calls += 1
             self.first_ms += runs.pop(0)
         if runs:
-            self.fastest = min(runs) if self.fastest is None else min(self.fastest, min(runs))
-            while len(self._sample) + len(runs) * self._kept > _SAMPLE:
-                self._sample, self._kept = sorted(self._sample)[chance.getrandbits(1) :: 2], self._kept / 2
-            wanted = len(runs) * self._kept
-            self._sample += runs if self._kept == 1 else chance.choices(runs, k=int(wanted + chance.random()))
+            fastest_ms = min(runs)
+            if self.fastest_ms is None or fastest_ms < self.fastest_ms:
+                self.fastest_ms = fastest_ms
+            self._add_to_sample(runs, random)
             runs.clear()
 
+    def _add_to_sample(self, runs: list[float], random: Random) -> None:
+        while len(self._sample) + len(runs) * self._sampling_rate > _MAX_SAMPLE:
+            # Keeping every second time in sorted order halves the sample, and hardly moves its median.
+            offset = random.getrandbits(1)
+            self._sample = sorted(self._sample)[offset::2]
+            self._sampling_rate /= 2
+        if self._sampling_rate == 1:
+            self._sample += runs
+        else:
+            count = int(len(runs) * self._sampling_rate + random.random())  # This rounds without a bias.
+            self._sample += random.choices(runs, k=count)
+
     def operation(self) -> Operation:
-        middle = median(self._sample) if len(self._sample) > 1 else self.fastest
-        counts = self.calls, self.ms, self.first_calls, self.first_ms
+        """Returns the totals as of the last `flush`."""
+        median_ms = median(self._sample) if len(self._sample) > 1 else self.fastest_ms
+        # A log may have very many distinct calls, and keywords would double the cost of this.
         return Operation(
-            self.call, *counts, self.fastest, middle, self.creations, self.creation_ms, self.passed_over
+            self.call,
+            self.calls,
+            self.ms,
+            self.first_calls,
+            self.first_ms,
+            self.fastest_ms,
+            median_ms,
+            self.creations,
+            self.creation_ms,
+            self.passed_over,
         )

@@ -1,8 +1,8 @@
-"""Runs a program with oneDNN's log on, reads the log as it comes, and hands on the rest of the output."""
+"""Runs a program with oneDNN's log on, reads the log as it comes, and passes the rest of the output on."""
 
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from opblame.model.errors import OpblameError
@@ -12,55 +12,68 @@ from opblame.tools.base.tool import UserCommand
 from opblame.tools.onednn.log_reader import LogReader
 from opblame.tools.onednn.summary import finished_log
 
-_LEVEL = "2,dispatch"
+_DEFAULT_LEVEL = "2,dispatch"
 """Versions before 3.2 read the number in front, and later ones all of it."""
-_VERBOSE = re.compile(rb"(?:one|mkl|zen)?dnnl?(?:_graph|_acl)?_verbose,.*\n")
-_MAY_BE_VERBOSE = re.compile(
-    rb"(?:one|mkl|zen)?dnnl?(?:_graph|_acl)?_verbose,|(?:one|mkl|zen|dnn)[a-z_]{0,18}$"
-)
+_READ_BYTES = 1 << 16
+
+_MARKER = rb"(?:one|mkl|zen)?dnnl?(?:_graph|_acl)?_verbose,"
+_VERBOSE_LINE = re.compile(_MARKER + rb".*\n")
+_START_OF_VERBOSE_LINE = re.compile(_MARKER + rb"|(?:one|mkl|zen|dnn)[a-z_]{0,18}$")
+"""This matches a marker, or the beginning of one at the end of the text."""
+_SCRIPT_NAME = re.compile(r"[^-].*\.\w{1,4}")
 
 
 def _environment(level: str) -> dict[str, str]:
-    stamps = dict.fromkeys(("ONEDNN_VERBOSE_TIMESTAMP", "DNNL_VERBOSE_TIMESTAMP"), "1")
-    # A pipe would make Python hold its own output back, and put it out in the middle of a verbose line.
-    levels = {
+    return {
         "ONEDNN_VERBOSE": level,
         "DNNL_VERBOSE": level,
         "MKLDNN_VERBOSE": "2",
         "ONEDNN_GRAPH_VERBOSE": "2",
+        "ONEDNN_VERBOSE_TIMESTAMP": "1",
+        "DNNL_VERBOSE_TIMESTAMP": "1",
+        # A pipe would make Python hold its own output back, and put it out in the middle of a verbose line.
+        "PYTHONUNBUFFERED": "1",
     }
-    return {**levels, **stamps, "PYTHONUNBUFFERED": "1"}
 
 
-def _tapped(descriptor: int, echo: Callable[[bytes], None]) -> Iterator[bytes]:
-    held = b""
-    while block := os.read(descriptor, 1 << 16):
-        held += block
-        unfinished = _MAY_BE_VERBOSE.search(held, held.rfind(b"\n") + 1)
-        end = unfinished.start() if unfinished else len(held)
-        if own := _VERBOSE.sub(b"", held[:end]):
-            echo(own)
-        held = held[end:]
+def _read_and_echo(descriptor: int, echo: Callable[[bytes], None]) -> Iterator[bytes]:
+    """Yields all that the program prints, and echoes the text that is not oneDNN's as soon as it comes."""
+    undecided = b""
+    while block := os.read(descriptor, _READ_BYTES):
+        undecided += block
+        last_line_start = undecided.rfind(b"\n") + 1
+        unfinished = _START_OF_VERBOSE_LINE.search(undecided, last_line_start)
+        end = unfinished.start() if unfinished else len(undecided)
+        if program_output := _VERBOSE_LINE.sub(b"", undecided[:end]):
+            echo(program_output)
+        undecided = undecided[end:]
         yield block
-    if held and b"_verbose," not in held:
-        echo(held)
+    if undecided and b"_verbose," not in undecided:
+        echo(undecided)
+
+
+def _program_name(words: Sequence[str]) -> str:
+    """Returns the name of the program, and of its script if it has one. Other arguments may be private."""
+    name = Path(words[0]).name
+    if len(words) > 1 and _SCRIPT_NAME.fullmatch(words[1]):
+        return f"{name} {Path(words[1]).name}"
+    return name
 
 
 def watch(program: UserCommand) -> tuple[Log, int]:
+    """Runs the program to its end, and returns its log and its exit status."""
     program.setup.allow(("verbose",))
-    words, reader = program.words, LogReader()
-    scripts = [word for word in words[1:2] if re.fullmatch(r"[^-].*\.\w{1,4}", word)]
-    name = " ".join(Path(word).name for word in (words[0], *scripts))  # Other arguments may be private.
+    name = _program_name(program.words)
+    environment = _environment(program.setup.get("verbose") or _DEFAULT_LEVEL)
     try:
-        child = program.processes.start_program(
-            name, words, _environment(program.setup.get("verbose") or _LEVEL)
-        )
+        child = program.processes.start_program(name, program.words, environment)
     except OSError as error:
         raise OpblameError(
-            f"cannot run {words[0]}: {error.strerror}", "check the command after --"
+            f"cannot run {program.words[0]}: {error.strerror}", "check the command after --"
         ) from error
     assert child.process.stdout
-    reader.read(name, _tapped(child.process.stdout.fileno(), program.echo))
+    reader = LogReader()
+    reader.read(name, _read_and_echo(child.process.stdout.fileno(), program.echo))
     status = child.process.wait()
     log = finished_log(reader, without_folders(name))
     log.about.setup = program.setup.shareable()

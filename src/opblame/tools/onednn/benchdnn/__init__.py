@@ -1,39 +1,49 @@
-"""From a logged call to a line of a batch file for benchdnn, oneDNN's own benchmark program."""
+"""Turns a logged call into a line of a batch file for benchdnn, oneDNN's own benchmark program."""
 
 from typing import NamedTuple
 
 from opblame.model.library_log import Call
 from opblame.tools.onednn.benchdnn.attributes import attribute_options
 from opblame.tools.onednn.benchdnn.drivers import DRIVERS, driver_options
-from opblame.tools.onednn.benchdnn.target import NEWEST, OLDEST, Inexpressible, Target, Version
+from opblame.tools.onednn.benchdnn.translation import NEWEST, OLDEST, Inexpressible, Translation, Version
 
 __all__ = ["DRIVERS", "NEWEST", "OLDEST", "BatchLine", "Inexpressible", "Version", "batch_line"]
 
-_NO_DRIVER = {
+_WHY_NO_DRIVER = {
     "gemm_api": "benchdnn has no driver for the gemm functions; a matmul of that shape may run other code",
     "partition": "benchdnn needs a partition's graph, which the log does not hold",
 }
 
 
 class BatchLine(NamedTuple):
+    """One problem for one of benchdnn's drivers."""
+
     driver: str
     text: str
-    """The options and the shape, to follow `--reset`."""
+    """This has the options and the shape, and is to follow `--reset`."""
     assumptions: list[str]
-    """What the line has that the log does not say."""
+    """These say what the line has that the log does not say."""
+
+
+def _engine_option(call: Call) -> str:
+    engine = "gpu" if "gpu" in call.engine else "cpu"
+    index = call.engine.partition(":")[2]
+    return f"--engine={engine}:{index}" if index else f"--engine={engine}"
 
 
 def batch_line(call: Call, version: Version) -> BatchLine:
-    """Raises `Inexpressible` rather than write another problem than the logged one."""
+    """Writes a call for this version. Raises `Inexpressible` rather than write another problem."""
     if call.kind not in DRIVERS:
-        raise Inexpressible(_NO_DRIVER.get(call.kind, f"benchdnn has no driver for {call.kind}"))
-    target = Target(call, version)
-    options = [*driver_options(target), *attribute_options(target)]
-    if not (target.used_strides or not any(each.strides for each in target.operands)):
-        raise Inexpressible(f"benchdnn's {DRIVERS[call.kind]} driver takes no strides")
-    engine = "gpu" if "gpu" in call.engine else "cpu"
-    index = call.engine.partition(":")[2]
-    words = [*["--allow-enum-tags-only=0"] * (version >= (1, 7)), f"--engine={engine}{index and f':{index}'}"]
-    return BatchLine(
-        DRIVERS[call.kind], " ".join([*words, *filter(None, options), target.shape]), target.assumptions
-    )
+        raise Inexpressible(_WHY_NO_DRIVER.get(call.kind, f"benchdnn has no driver for {call.kind}"))
+    driver = DRIVERS[call.kind]
+    translation = Translation(call, version)
+    words = []
+    if translation.since(1, 7):
+        words.append("--allow-enum-tags-only=0")
+    words.append(_engine_option(call))
+    words += driver_options(translation)
+    words += attribute_options(translation)
+    if translation.has_strides() and not translation.strides_are_handled:
+        raise Inexpressible(f"benchdnn's {driver} driver takes no strides")
+    words.append(translation.shape)
+    return BatchLine(driver, " ".join(words), translation.assumptions)

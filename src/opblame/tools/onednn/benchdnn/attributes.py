@@ -1,44 +1,76 @@
-"""The `--attr-` options of benchdnn. Their spelling changed in 2.1, 2.3, 2.7, 3.0, 3.3, 3.4 and 3.12."""
+"""Writes the `--attr-` options of benchdnn, whose spelling changed in 2.1, 2.3, 2.7, 3.0, 3.3, 3.4 and 3.12.
+
+The log has a *mask* with a bit for each dimension along which a value varies. Older versions of benchdnn
+take the name of a *policy* instead, such as `per_oc`.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
-from opblame.tools.onednn.attributes import Quantiser, attributes, number, quantiser
-from opblame.tools.onednn.benchdnn.target import Inexpressible, Target, Version
+from opblame.tools.onednn.attributes import (
+    Quantiser,
+    normalise_number,
+    read_attributes,
+    read_quantiser,
+    split_post_op,
+)
+from opblame.tools.onednn.benchdnn.translation import Inexpressible, Translation, Version
 from opblame.tools.onednn.problem import sizes
 
-_SIMPLE: dict[str, Version] = {
+
+class _Policy(NamedTuple):
+    name: str
+    since: Version
+
+
+_NEVER: Version = (99, 0)
+_ALL_ATTRIBUTES_SINCE: Version = (3, 5)
+"""From this version on, every driver takes every attribute."""
+
+_SIMPLE_ATTRIBUTES_SINCE: dict[str, Version] = {
     "scratchpad": (1, 7),
     "fpmath": (2, 7),
     "acc-mode": (3, 4),
     "deterministic": (3, 4),
 }
-_BY_DIMENSION: dict[int, tuple[str, Version]] = {
-    0: ("common", (1, 1)),
-    1: ("per_dim_0", (1, 1)),
-    2: ("per_dim_1", (1, 1)),
-    3: ("per_dim_01", (1, 1)),
-    4: ("per_dim_2", (2, 6)),
-    8: ("per_dim_3", (2, 6)),
+_POLICY_OF_MASK = {
+    0b0000: _Policy("common", (1, 1)),
+    0b0001: _Policy("per_dim_0", (1, 1)),
+    0b0010: _Policy("per_dim_1", (1, 1)),
+    0b0011: _Policy("per_dim_01", (1, 1)),
+    0b0100: _Policy("per_dim_2", (2, 6)),
+    0b1000: _Policy("per_dim_3", (2, 6)),
 }
-_UNTIL_3_3 = {13: "per_dim_023", 12: "per_dim_23", 9: "per_dim_03"}
-_MODES = {
-    "host_scalar": ("host_scalar", (3, 10)),
-    "dynamic_mx": ("mx", (3, 11)),
-    "dynamic_fp": ("dynamic_fp", (3, 11)),
+_POLICIES_FROM_2_6_TO_3_2 = {0b1101: "per_dim_023", 0b1100: "per_dim_23", 0b1001: "per_dim_03"}
+_POLICY_OF_MODE = {
+    "host_scalar": _Policy("host_scalar", (3, 10)),
+    "dynamic_mx": _Policy("mx", (3, 11)),
+    "dynamic_fp": _Policy("dynamic_fp", (3, 11)),
 }
-_MADE_UP = {"scales": "0.5", "oscale": "0.5", "zero-points": "1"}
-_WEIGHTED = ("convolution", "deconvolution", "inner_product")
-_CONTRACTIONS = (*_WEIGHTED, "matmul", "brgemm")
-_DRIVERS_SINCE: dict[str, dict[str, Version]] = {
+_SINGLE_VALUE_POLICIES = ("0", "common", "host_scalar")
+_PLACEHOLDER_VALUES = {"scales": "0.5", "oscale": "0.5", "zero-points": "1"}
+"""These stand in for the values that the log does not hold."""
+_AXIS_LETTER = re.compile(r"[A-La-l](?<!\d.)")
+"""This matches an axis in a tag. A letter after a number, as in `aBcd8b`, is an inner block."""
+
+_KINDS_WITH_CHANNELS = ("convolution", "deconvolution", "inner_product")
+_CONTRACTIONS = (*_KINDS_WITH_CHANNELS, "matmul", "brgemm")
+_ATTRIBUTE_ON_KIND_SINCE: dict[str, dict[str, Version]] = {
     "post-ops": {
         **dict.fromkeys((*_CONTRACTIONS, "binary", "batch_normalization", "reorder"), (1, 6)),
-        **{"eltwise": (1, 7), "pooling": (1, 7), "reduction": (2, 1), "resampling": (2, 2)},
-        **{"softmax": (3, 2), "group_normalization": (3, 3)},
+        "eltwise": (1, 7),
+        "pooling": (1, 7),
+        "reduction": (2, 1),
+        "resampling": (2, 2),
+        "softmax": (3, 2),
+        "group_normalization": (3, 3),
     },
     "scales": {
         **dict.fromkeys((*_CONTRACTIONS, "reorder", "softmax", "layer_normalization"), (3, 0)),
-        **{"binary": (1, 6), "concat": (2, 7), "group_normalization": (3, 3)},
+        "binary": (1, 6),
+        "concat": (2, 7),
+        "group_normalization": (3, 3),
     },
     "zero-points": {
         "matmul": (1, 6),
@@ -54,161 +86,210 @@ _DRIVERS_SINCE: dict[str, dict[str, Version]] = {
     },
     "acc-mode": {"convolution": (3, 4), "matmul": (3, 4)},
 }
-"""From 3.5 on, every driver takes every attribute."""
 
 
-def _has_no_effect(target: Target, name: str) -> bool:
-    """Frameworks set these two on everything, and older drivers do not all take them."""
-    kind = target.call.kind
+def _can_be_left_out(translation: Translation, name: str) -> bool:
+    """Says whether this driver lacks one of the two attributes that frameworks set on every call."""
+    kind = translation.call.kind
     if name == "scratchpad":
-        return not target.since(*((3, 4) if kind == "reduction" else (1, 7))) or kind == "zero_pad"
-    return name == "fpmath" and kind not in (*_CONTRACTIONS, "rnn") and not target.since(3, 5)
+        version = (3, 4) if kind == "reduction" else _SIMPLE_ATTRIBUTES_SINCE[name]
+        return kind == "zero_pad" or not translation.since(*version)
+    if name == "fpmath":
+        return kind not in (*_CONTRACTIONS, "rnn") and not translation.since(*_ALL_ATTRIBUTES_SINCE)
+    return False
 
 
-def _rank(target: Target) -> int:
-    return (
-        len(re.findall("[A-La-l](?<!\\d.)", target.operands[-1].tag))
-        or target.shape.partition(":")[0].count("x") + 1
-    )
+def _rank(translation: Translation) -> int:
+    """Returns the rank of the result, from its tag or else from the call's first shape."""
+    if axes := _AXIS_LETTER.findall(translation.operands[-1].tag):
+        return len(axes)
+    first_shape = translation.shape.partition(":")[0]
+    return first_shape.count("x") + 1
 
 
-def _by_dimension(target: Target, mask: int) -> str:
-    if mask in _BY_DIMENSION:
-        target.need(*_BY_DIMENSION[mask][1], f"mask {mask}")
-        return _BY_DIMENSION[mask][0]
-    if mask in _UNTIL_3_3 and (2, 6) <= target.version < (3, 3):
-        return _UNTIL_3_3[mask]
-    if ~mask & ((1 << _rank(target)) - 1) == 0:
+def _policy_of_mask(translation: Translation, mask: int) -> str:
+    if policy := _POLICY_OF_MASK.get(mask):
+        translation.require(*policy.since, f"mask {mask}")
+        return policy.name
+    if mask in _POLICIES_FROM_2_6_TO_3_2 and (2, 6) <= translation.version < (3, 3):
+        return _POLICIES_FROM_2_6_TO_3_2[mask]
+    all_dimensions = (1 << _rank(translation)) - 1
+    if mask & all_dimensions == all_dimensions:
         return "per_tensor"
-    raise Inexpressible(f"benchdnn {'.'.join(map(str, target.version))} has no policy for mask {mask}")
+    major, minor = translation.version
+    raise Inexpressible(f"benchdnn {major}.{minor} has no policy for mask {mask}")
 
 
-def _policy(target: Target, name: str, entry: Quantiser) -> str:
-    """What `per_oc` means depends on the primitive and the argument."""
-    if entry.mode:
-        word, since = _MODES.get(entry.mode, (entry.mode, (99, 0)))
-        target.need(*since, f"the mode {entry.mode}")
-        return word
-    mask, kind, last = int(entry.mask), target.call.kind, 1 << (_rank(target) - 1)
-    if target.since(3, 12):
-        return entry.mask
-    if mask and kind in _WEIGHTED and entry.argument == "wei":
-        if mask != (3 if "g" in sizes(target.shape) else 1):
+def _matmul_policy(translation: Translation, mask: int, rank: int) -> str:
+    last_dimension = 1 << (rank - 1)
+    last_two_dimensions = last_dimension | last_dimension >> 1
+    all_dimensions = (1 << rank) - 1
+    if mask == last_dimension:
+        return "per_oc"
+    if mask == last_two_dimensions:
+        translation.require(3, 4, f"mask {mask}")
+        return "per_ocic"
+    if mask != all_dimensions:
+        translation.require(3, 12, f"mask {mask} in a matmul")
+    return _policy_of_mask(translation, mask)
+
+
+def _quantiser_policy(translation: Translation, name: str, quantiser: Quantiser) -> str:
+    """Returns the policy of scales or zero points. `per_oc` depends on the primitive and the argument."""
+    if quantiser.mode:
+        policy = _POLICY_OF_MODE.get(quantiser.mode, _Policy(quantiser.mode, _NEVER))
+        translation.require(*policy.since, f"the mode {quantiser.mode}")
+        return policy.name
+    mask = int(quantiser.mask)
+    if translation.since(3, 12):
+        return quantiser.mask
+
+    kind = translation.call.kind
+    if mask and kind in _KINDS_WITH_CHANNELS and quantiser.argument == "wei":
+        output_channels = 0b11 if "g" in sizes(translation.shape) else 0b01
+        if mask != output_channels:
             raise Inexpressible(f"scales of weights with mask {mask} need benchdnn 3.12 or later")
         return "per_oc"
-    if mask and kind == "matmul" and (entry.argument in ("wei", "") or target.since(3, 4)):
-        if mask == last:
-            return "per_oc"
-        if mask == last | last >> 1:
-            target.need(3, 4, f"mask {mask}")
-            return "per_ocic"
-        if mask != 2 * last - 1:
-            target.need(3, 12, f"mask {mask} in a matmul")
-    return "per_oc" if mask == 2 and name == "oscale" and kind != "reorder" else _by_dimension(target, mask)
+    if mask and kind == "matmul" and (quantiser.argument in ("wei", "") or translation.since(3, 4)):
+        return _matmul_policy(translation, mask, _rank(translation))
+    if mask == 0b10 and name == "oscale" and kind != "reorder":
+        return "per_oc"
+    return _policy_of_mask(translation, mask)
 
 
-def _quantiser(target: Target, name: str, entry: Quantiser) -> str:
-    policy = _policy(target, name, entry)
-    is_single = policy in ("0", "common", "host_scalar")
-    value = number(entry.value) if entry.value not in ("", "*") else _MADE_UP.get(name, "")
-    if entry.value in ("", "*") and value:
-        target.assumptions.append("scales and zero points that the log does not hold are 0.5 and 1 here")
-    words = [entry.argument, "" if name == "zero-points" and not target.since(2, 1) else policy]
-    if not target.since(3, 4):
-        at_run_time = entry.value == "*" or target.since(3, 0) or (name == "zero-points" and not is_single)
-        words.append(value + "*" * at_run_time)
-    elif is_single:
-        words.append(value)
-    if entry.groups or entry.dtype not in ("", "s32" if name == "zero-points" else "f32"):
-        target.need(3, 4, f"{name} of another type, or in groups")
-        words += [entry.dtype, entry.groups]
-    return ":".join(filter(None, words))
+def _quantiser_value(translation: Translation, name: str, quantiser: Quantiser) -> str:
+    if quantiser.value not in ("", "*"):
+        return normalise_number(quantiser.value)
+    if name not in _PLACEHOLDER_VALUES:
+        return ""
+    translation.assume("scales and zero points that the log does not hold are 0.5 and 1 here")
+    return _PLACEHOLDER_VALUES[name]
 
 
-def _binary(target: Target, name: str, parts: Sequence[str]) -> list[str]:
-    target.need(1, 7, "a binary post-op")
-    dtype, mask, *layout = parts
-    if name == "select":
-        target.need(3, 9, "select as a post-op")
-        return [".".join([dtype, mask, *layout[:1]])]
+def _write_quantiser(translation: Translation, name: str, quantiser: Quantiser) -> str:
+    """Returns `argument:policy:value:dtype:groups`, with the parts that this version takes."""
+    policy = _quantiser_policy(translation, name, quantiser)
+    value = _quantiser_value(translation, name, quantiser)
+    is_zero_point = name == "zero-points"
+    is_single_value = policy in _SINGLE_VALUE_POLICIES
+
+    parts = [quantiser.argument]
+    if not is_zero_point or translation.since(2, 1):
+        parts.append(policy)
+    if not translation.since(3, 4):
+        is_given_at_run_time = (
+            quantiser.value == "*" or translation.since(3, 0) or (is_zero_point and not is_single_value)
+        )
+        parts.append(f"{value}*" if is_given_at_run_time else value)
+    elif is_single_value:
+        parts.append(value)
+    default_dtype = "s32" if is_zero_point else "f32"
+    if quantiser.groups or quantiser.dtype not in ("", default_dtype):
+        translation.require(3, 4, f"{name} of another type, or in groups")
+        parts += [quantiser.dtype, quantiser.groups]
+    return ":".join(part for part in parts if part)
+
+
+def _write_binary_post_op(translation: Translation, algorithm: str, parameters: Sequence[str]) -> str:
+    translation.require(1, 7, "a binary post-op")
+    dtype, mask, *layout = parameters  # The layout is nothing, a tag, or a tag and strides.
+    if algorithm == "select":
+        translation.require(3, 9, "select as a post-op")
+        return "select:" + ".".join([dtype, mask, *layout[:1]])
     if len(layout) > 1:
-        target.need(3, 12, "a post-op's tensor with strides")
-    if layout[:1] == ["any"] or not target.since(2, 4):
+        translation.require(3, 12, "a post-op's tensor with strides")
+    if layout[:1] == ["any"] or not translation.since(2, 4):
         layout = []
-    return [dtype, mask if target.since(3, 3) else _by_dimension(target, int(mask)), *layout]
+    if not translation.since(3, 3):
+        mask = _policy_of_mask(translation, int(mask))
+    return ":".join([algorithm, dtype, mask, *layout])
 
 
-def _post_op(target: Target, item: str) -> str:
-    full_name, *parts = item.replace("dw_k", "dw:k").split(":")
-    family, _, name = full_name.replace("_use_dst_for_bwd", "_dst").partition("_")
-    if family == "binary":
-        return ":".join([name, *_binary(target, name, parts)])
-    if family == "prelu":
-        target.need(2, 4, "prelu as a post-op")
-        mask = parts[0] if parts else "0"
-        return f"prelu:{mask if target.since(3, 12) else _by_dimension(target, int(mask))}"
-    if family == "dw":
-        if len(parts) > 2:
+def _write_post_op(translation: Translation, item: str) -> str:
+    full_name, *parameters = split_post_op(item)
+    kind, _, algorithm = full_name.replace("_use_dst_for_bwd", "_dst").partition("_")
+    if kind == "binary":
+        return _write_binary_post_op(translation, algorithm, parameters)
+    if kind == "prelu":
+        translation.require(2, 4, "prelu as a post-op")
+        mask = parameters[0] if parameters else "0"
+        if not translation.since(3, 12):
+            mask = _policy_of_mask(translation, int(mask))
+        return f"prelu:{mask}"
+    if kind == "dw":
+        if len(parameters) > 2:
             raise Inexpressible("its fused depthwise convolution has scales of its own")
-        return ("dw:" if target.since(2, 7) else "dw_") + ":".join(parts)
-    if family == "sum" and len(parts) > 1:
-        target.need(2, 4, "a sum with a zero point or a type")
-    if family == "eltwise" and len(parts) > 2 and target.since(3, 0):
-        raise Inexpressible("oneDNN 3.0 dropped the scale of an eltwise post-op")
-    if family not in ("sum", "eltwise"):
+        prefix = "dw:" if translation.since(2, 7) else "dw_"
+        return prefix + ":".join(parameters)
+    if kind not in ("sum", "eltwise"):
         raise Inexpressible(f"benchdnn has no post-op {full_name}")
-    return ":".join([name or family, *map(number, parts)])
+    if kind == "sum" and len(parameters) > 1:
+        translation.require(2, 4, "a sum with a zero point or a type")
+    if kind == "eltwise" and len(parameters) > 2 and translation.since(3, 0):
+        raise Inexpressible("oneDNN 3.0 dropped the scale of an eltwise post-op")
+    return ":".join([algorithm or kind, *map(normalise_number, parameters)])
 
 
-def _dropout(target: Target, text: str) -> str:
-    target.need(3, 6, "dropout")
-    target.assumptions.append(
-        "the probability and the seed of dropout are not logged, and here are 0.5 and 12345"
-    )
+def _write_dropout(translation: Translation, text: str) -> str:
+    translation.require(3, 6, "dropout")
+    translation.assume("the probability and the seed of dropout are not logged, and here are 0.5 and 12345")
     parts = text.split(":")
-    tag = parts[0] if len(parts) in (1, 4) and parts[0] else "any"
-    if "1" not in parts[-2:]:
-        return f"0.5:12345:{tag}"
-    target.need(3, 11, "dropout with an offset or host scalars")
-    return f"0.5:12345:{tag}:{parts[-2]}:{'true' if parts[-1] == '1' else 'false'}"
+    has_tag = len(parts) in (1, 4) and parts[0]
+    option = f"0.5:12345:{parts[0] if has_tag else 'any'}"
+    switches = parts[-2:]
+    if "1" not in switches:
+        return option
+    translation.require(3, 11, "dropout with an offset or host scalars")
+    offset, host_scalars = switches
+    return f"{option}:{offset}:{'true' if host_scalars == '1' else 'false'}"
 
 
-def _value(target: Target, name: str, items: Sequence[str]) -> str:
-    if name in _DRIVERS_SINCE:
-        target.need(*_DRIVERS_SINCE[name].get(target.call.kind, (3, 5)), f"{name} on {target.call.kind}")
-    if name in _SIMPLE:
-        target.need(*((3, 4) if items[0].endswith(":true") else _SIMPLE[name]), f"the attribute {name}")
+def _write_attribute(translation: Translation, name: str, items: Sequence[str]) -> str:
+    """Returns the value of one attribute's option."""
+    kind = translation.call.kind
+    if name in _ATTRIBUTE_ON_KIND_SINCE:
+        version = _ATTRIBUTE_ON_KIND_SINCE[name].get(kind, _ALL_ATTRIBUTES_SINCE)
+        translation.require(*version, f"{name} on {kind}")
+    if name in _SIMPLE_ATTRIBUTES_SINCE:
+        version = (3, 4) if items[0].endswith(":true") else _SIMPLE_ATTRIBUTES_SINCE[name]
+        translation.require(*version, f"the attribute {name}")
         return "true" if name == "deterministic" else items[0]
-    target.need(1, 6, "an attribute")
+
+    translation.require(1, 6, "an attribute")
     if name == "post-ops":
-        found = [_post_op(target, item) for item in items]
-        return "+".join(found) if target.since(2, 3) else f"'{';'.join(found)}'"
+        post_ops = [_write_post_op(translation, item) for item in items]
+        if translation.since(2, 3):
+            return "+".join(post_ops)
+        return f"'{';'.join(post_ops)}'"
     if name == "oscale":
-        if target.since(3, 0):
+        if translation.since(3, 0):
             raise Inexpressible(
                 "oneDNN 3.0 replaced the output's scales with each argument's; name a version before it"
             )
-        return _quantiser(target, name, quantiser(f":{items[0]}"))
+        return _write_quantiser(translation, name, read_quantiser(f":{items[0]}"))  # It names no argument.
     if name in ("scales", "zero-points", "precomputed-reductions"):
         if name == "precomputed-reductions":
-            target.need(3, 10, name)
-        return ("+" if target.since(2, 3) else "_").join(
-            _quantiser(target, name, entry) for entry in map(quantiser, items)
-        )
+            translation.require(3, 10, name)
+        separator = "+" if translation.since(2, 3) else "_"
+        return separator.join(_write_quantiser(translation, name, read_quantiser(item)) for item in items)
     if name == "rounding-mode":
-        target.need(3, 6, "a rounding mode")
+        translation.require(3, 6, "a rounding mode")
         return "+".join(items)
     if name == "dropout":
-        return _dropout(target, items[0])
+        return _write_dropout(translation, items[0])
     raise Inexpressible(f"benchdnn has no attribute {name}")
 
 
-def attribute_options(target: Target) -> Iterator[str]:
-    for name, items in attributes(target.call.attributes or "").items():
-        if _has_no_effect(target, name):
-            target.assumptions.append(f"this version's driver takes no attribute {name}, which is left out")
-        elif name != "rnn-data-qparams":  # The configuration of an 8-bit RNN brings its own.
-            try:
-                yield f"--attr-{name}={_value(target, name, items)}"
-            except (ValueError, IndexError) as error:
-                raise Inexpressible(f"its attribute {name} has a form that is not known") from error
+def attribute_options(translation: Translation) -> Iterator[str]:
+    """Yields an option for each of the call's attributes."""
+    for name, items in read_attributes(translation.call.attributes or "").items():
+        if name == "rnn-data-qparams":  # The configuration of an 8-bit RNN brings its own.
+            continue
+        if _can_be_left_out(translation, name):
+            translation.assume(f"this version's driver takes no attribute {name}, which is left out")
+            continue
+        try:
+            value = _write_attribute(translation, name, items)
+        except (ValueError, IndexError) as error:
+            raise Inexpressible(f"its attribute {name} has a form that is not known") from error
+        yield f"--attr-{name}={value}"

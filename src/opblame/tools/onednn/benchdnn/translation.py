@@ -1,4 +1,4 @@
-"""One call on its way to one version of benchdnn."""
+"""Holds one call while it is translated for one version of benchdnn."""
 
 import re
 
@@ -7,10 +7,11 @@ from opblame.tools.onednn.memory_descriptors import Operand, operands
 from opblame.tools.onednn.problem import auxiliary, plain_shape
 
 Version = tuple[int, int]
+"""A version is a major and a minor number."""
 OLDEST: Version = (1, 1)
 NEWEST: Version = (3, 13)
 
-_WORDS_SINCE: dict[Version, str] = {
+_WORDS_ADDED_IN: dict[Version, str] = {
     (1, 2): "eltwise_clip eltwise_log",
     (1, 3): "binary_max binary_min eltwise_gelu_erf eltwise_gelu_tanh eltwise_pow",
     (1, 6): "eltwise_round",
@@ -24,93 +25,135 @@ _WORDS_SINCE: dict[Version, str] = {
     (3, 7): "binary_select f4_e2m1 f4_e3m0",
     (3, 11): "s64",
 }
-"""The algorithms and the data types that oneDNN 1.1 lacks."""
-_SINCE = {word: version for version, words in _WORDS_SINCE.items() for word in words.split()}
-_CHANGED_IN_3 = {"eltwise_bounded_relu", "eltwise_gelu", "eltwise_logsigmoid", "eltwise_soft_relu_v2"}
-_PLAIN_TEXT = re.compile(r"[\w:.+*; '-]*")
+"""These are the algorithms and the data types that oneDNN 1.1 lacks."""
+_FIRST_VERSION_OF = {word: version for version, words in _WORDS_ADDED_IN.items() for word in words.split()}
+_DROPPED_IN_3 = {"eltwise_bounded_relu", "eltwise_gelu", "eltwise_logsigmoid", "eltwise_soft_relu_v2"}
+
+# Text from the log goes into a batch file, so it must not be able to add options of its own.
+_SAFE_OPTION_TEXT = re.compile(r"[\w:.+*; '-]*")
+_SAFE_SHAPE = re.compile(r"[\w:.*+-]+")
+_TAG = re.compile(r"[A-La-l\d]+")
+_FORMATS_WITHOUT_TAG = ("wino", "rnn_packed", "opaque", "any")
 
 
 class Inexpressible(Exception):
-    """Its argument says why."""
+    """Says why this version of benchdnn cannot run the logged problem."""
 
 
-class Target:
+class Translation:
+    """Gives the writers of options a call's parts, and collects what they had to assume."""
+
     def __init__(self, call: Call, version: Version) -> None:
-        self.call, self.version = call, version
-        self.operands, self.stated = operands(call.tensors), auxiliary(call.kind, call.auxiliary)
+        self.call = call
+        self.version = version
+        self.operands = operands(call.tensors)
+        self.auxiliary = auxiliary(call.kind, call.auxiliary)
         self.shape = plain_shape(call.kind, call.shape)
+        """A driver may put this into a notation of its own."""
         self.assumptions: list[str] = []
-        self.used_strides = False
-        if not _PLAIN_TEXT.fullmatch(f"{call.attributes or ''}{call.auxiliary}") or not re.fullmatch(
-            r"[\w:.*+-]+", self.shape
-        ):
+        self.strides_are_handled = False
+        """A driver sets this once it has dealt with the strides. Otherwise a call with strides is refused."""
+        self._check_text()
+        self._check_algorithms_and_types()
+        if call.attributes is None:
+            self.assume("the log's format has no attributes, so there are none")
+        self._check_offsets()
+
+    def _check_text(self) -> None:
+        option_text = (self.call.attributes or "") + self.call.auxiliary
+        if not _SAFE_OPTION_TEXT.fullmatch(option_text) or not _SAFE_SHAPE.fullmatch(self.shape):
             raise Inexpressible("its line has text that is no part of a problem")
         if "*" in self.shape:
             raise Inexpressible("a size is given at run time, and this version does not log it")
-        if not all(each.dtype for each in self.operands):
+
+    def _check_algorithms_and_types(self) -> None:
+        dtypes = [operand.dtype for operand in self.operands]
+        if not all(dtypes):
             raise Inexpressible("oneDNN 0.x does not log its data types")
-        words = re.findall(r"\w+", f"{call.attributes} {call.auxiliary}") + [
-            each.dtype for each in self.operands
-        ]
-        for word in words:
-            self.need(*_SINCE.get(word, OLDEST), word)
-            if word in _CHANGED_IN_3 and self.since(3, 0):
+        words = re.findall(r"\w+", f"{self.call.attributes} {self.call.auxiliary}")
+        for word in (*words, *dtypes):
+            self.require(*_FIRST_VERSION_OF.get(word, OLDEST), word)
+            if word in _DROPPED_IN_3 and self.since(3, 0):
                 raise Inexpressible(f"oneDNN 3.0 dropped {word}")
-        if call.attributes is None:
-            self.assumptions.append("the log's format has no attributes, so there are none")
-        for each in self.operands:
-            if "o" in each.properties:
+
+    def _check_offsets(self) -> None:
+        for operand in self.operands:
+            if "o" in operand.properties:
                 raise Inexpressible("a tensor has padded offsets")
-            if "0" in each.properties:
-                self.assumptions.append("a tensor starts at an offset that is not logged, and here at 0")
+            if "0" in operand.properties:
+                self.assume("a tensor starts at an offset that is not logged, and here at 0")
 
     def since(self, major: int, minor: int) -> bool:
+        """Says whether benchdnn has this version or a later one."""
         return self.version >= (major, minor)
 
-    def need(self, major: int, minor: int, what: str) -> None:
+    def require(self, major: int, minor: int, feature: str) -> None:
+        """Raises `Inexpressible` if benchdnn is older than the version that brought a feature."""
         if not self.since(major, minor):
-            raise Inexpressible(f"benchdnn has {what} only from {major}.{minor} on")
+            raise Inexpressible(f"benchdnn has {feature} only from {major}.{minor} on")
 
-    def find(self, *names: str) -> Operand | None:
-        """The first of `names` that it has."""
-        return next((each for name in names for each in self.operands if each.name == name), None)
+    def assume(self, assumption: str) -> None:
+        """Notes something that the line has and the log does not say."""
+        self.assumptions.append(assumption)
 
-    def get(self, *names: str) -> Operand:
-        if found := self.find(*names):
-            return found
+    def optional_operand(self, *names: str) -> Operand | None:
+        """Returns the tensor with the first of these names that the call has, or None."""
+        for name in names:
+            for operand in self.operands:
+                if operand.name == name:
+                    return operand
+        return None
+
+    def operand(self, *names: str) -> Operand:
+        """Returns the tensor with the first of these names that the call has, which must have one."""
+        if operand := self.optional_operand(*names):
+            return operand
         raise Inexpressible(f"its line has no tensor {names[0]}")
 
-    def value(self, name: str) -> str:
-        if name not in self.stated:
+    def parameter(self, name: str) -> str:
+        """Returns a value of the auxiliary field, which must have it."""
+        if name not in self.auxiliary:
             raise Inexpressible(f"this version does not log its {name}")
-        return self.stated[name]
+        return self.auxiliary[name]
 
-    def tag(self, operand: Operand, *, may_choose: bool = True) -> str:
-        """`any` where the library chose the layout, or where no tag can say all that it holds."""
-        special = operand.format in ("wino", "rnn_packed", "opaque", "any") or not re.match(
-            r"f0|$", operand.extra
-        )
-        if may_choose and ("a" in operand.properties or special):
+    def has_strides(self) -> bool:
+        """Says whether some tensor is not dense."""
+        return any(operand.strides for operand in self.operands)
+
+    def tag(self, operand: Operand, *, allow_any: bool = True) -> str:
+        """Returns a tensor's layout tag.
+
+        That is `any`, if allowed, where the library chose the layout or where no tag can describe it.
+        """
+        has_flags = operand.extra and not operand.extra.startswith("f0")
+        was_chosen = "a" in operand.properties
+        if allow_any and (was_chosen or has_flags or operand.format in _FORMATS_WITHOUT_TAG):
             return "any"
-        if operand.format != "blocked" or not re.fullmatch(r"[A-La-l\d]+", operand.tag):
+        if operand.format != "blocked" or not _TAG.fullmatch(operand.tag):
             raise Inexpressible(f"no tag stands for the layout {operand.tag or operand.format}")
         if not self.since(1, 7) and not operand.tag.isalpha():
-            self.assumptions.append(
-                "benchdnn before 1.7 takes only the blocked layouts that oneDNN has names for"
-            )
+            self.assume("benchdnn before 1.7 takes only the blocked layouts that oneDNN has names for")
         return operand.tag
 
-    def tags_or_strides(
-        self, since: Version, tensors: dict[str, Operand], *, may_choose: bool = True
+    def layout_options(
+        self, tensors: dict[str, Operand], *, strides_since: Version, allow_any: bool = True
     ) -> list[str]:
-        """`tensors` are by the name of their option. benchdnn takes either for a tensor, never both."""
-        tags = {option: self.tag(operand, may_choose=may_choose) for option, operand in tensors.items()}
-        strides = {option: "" if tags[option] == "any" else each.strides for option, each in tensors.items()}
-        self.used_strides = True
-        if any(strides[option] and not tags[option].islower() for option in tags):
-            raise Inexpressible("a tensor has both blocks and strides")
-        options = [f"--{option}={tag}" for option, tag in tags.items() if not strides[option]]
-        if any(strides.values()):
-            self.need(*since, "a tensor with strides")
-            options.append(f"--strides={':'.join(strides.values())}")
+        """Returns the options for the layouts of `tensors`, whose keys are the names of their tag options.
+
+        benchdnn takes either a tag or strides for a tensor, never both.
+        """
+        tags = {option: self.tag(operand, allow_any=allow_any) for option, operand in tensors.items()}
+        options = []
+        all_strides = []
+        for option, tag in tags.items():
+            strides = "" if tag == "any" else tensors[option].strides
+            all_strides.append(strides)
+            if not strides:
+                options.append(f"--{option}={tag}")
+            elif not tag.islower():
+                raise Inexpressible("a tensor has both blocks and strides")
+        if any(all_strides):
+            self.require(*strides_since, "a tensor with strides")
+            options.append(f"--strides={':'.join(all_strides)}")
+        self.strides_are_handled = True
         return options
