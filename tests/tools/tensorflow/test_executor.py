@@ -77,13 +77,13 @@ def assert_close(actual, expected):
 @needs_samples
 @pytest.mark.parametrize("name", tf_samples.NAMES)
 def test_a_sample_op_by_op_and_on_xla_against_numpy(executor, name):
-    from opblame.tools.tensorflow.executor.loaded_module import Program
+    from opblame.tools.tensorflow.executor.loaded_module import LoadedModule
     from opblame.tools.tensorflow.executor.reading import read_module
 
     path, function, arrays = tf_samples.sample(name)
     expected = IN_NUMPY[name](*(a.astype(float) if a.dtype.kind == "f" else a for a in arrays))
     assert_close(run(executor, path.read_text(), *arrays, function=function), expected)
-    compiled = Program(read_module(path.read_text())[1], 0, jit=True)
+    compiled = LoadedModule(read_module(path.read_text()).module, 0, jit=True)
     assert_close(compiled.function(function).call(arrays), expected)
     compiled.close()
 
@@ -94,7 +94,7 @@ def on_iree(text, function, arrays):
     from opblame.tools.tensorflow.executor.reading import read_module
     from opblame.tools.tensorflow.executor.stablehlo import lower
 
-    lowered, fixed = lower(read_module(text)[1], function, arrays, "lines")
+    lowered, fixed = lower(read_module(text).module, function, arrays, "lines")
     assert '"lines":' in lowered
     assert ".py" not in lowered
     flags = ["--iree-hal-target-backends=llvm-cpu", "--iree-llvmcpu-target-cpu=host"]
@@ -203,7 +203,7 @@ def test_ops_that_depend_on_no_argument_run_once_and_random_ones_each_time(execu
     from opblame.tools.tensorflow.executor.profiling import OpProfiler
 
     assert_close(run(executor, LAYER, X, X), [np.sin(X @ X) * math.sqrt(2) - X])
-    profiler = OpProfiler(executor._program.function("main"))
+    profiler = OpProfiler(executor._loaded.function("main"))
     profiler.call([X, X])
     assert [name for name, _, _ in profiler.finish()[0] if name[0] == "L"] == ["L5", "L6", "L7", "L8"]
     text = """func.func @main() -> tensor<4xf32> {
@@ -306,7 +306,7 @@ def unary(op, result="$F"):
         (
             unary('"tf.Nope"(%x)'),
             opblame.UnsupportedOpError,
-            "tf.Nope at line 2, column 8 is no op of",
+            "tf.Nope at line 2, column 8 is not an op of",
             (2, 8),
         ),
         (unary('"my.op"(%x)'), opblame.UnsupportedOpError, "line 2", None),

@@ -1,4 +1,4 @@
-"""TensorFlow's own kernels, op by op: the reference executor in a worker."""
+"""Declares the `tf` backend, which runs a model op by op on TensorFlow's own kernels, in a worker."""
 
 from typing import TYPE_CHECKING
 

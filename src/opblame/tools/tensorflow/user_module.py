@@ -1,4 +1,4 @@
-"""The user's TF-dialect MLIR or SavedModel, read by a worker: its nodes, its function and its inputs."""
+"""Has a worker read the user's TF-dialect MLIR or SavedModel, and gives its nodes, function and inputs."""
 
 from pathlib import Path
 from typing import Any
@@ -19,61 +19,82 @@ from opblame.tools.tensorflow.dialect.parser import parse
 
 HOSTED = Hosted("TensorFlow", "tensorflow", Path(__file__).with_name("hosted.py"))
 
-_INPUT_TYPES = ("string", "bool", "int", "uint", "float", "bfloat", "complex")
+_INPUT_DTYPE_PREFIXES = ("string", "bool", "int", "uint", "float", "bfloat", "complex")
 
 
-def _entry(job: Job, module: Module, wanted: str | None) -> Function:
+def _entry_function(job: Job, module: Module, name: str | None) -> Function:
+    """Returns the named function, or else the only public one, or else `main`."""
     public = [function.name for function in module.functions.values() if function.public]
-    name = wanted or (public[0] if len(public) == 1 else "main")
+    if not name:
+        name = public[0] if len(public) == 1 else "main"
     if name not in module.functions:
-        hint = (
-            f"choose one: --on {job.setup.backend},function=NAME, of {', '.join(public or module.functions)}"
+        choices = ", ".join(public or module.functions)
+        raise OpblameError(
+            f"{job.model} has no function '{name}'",
+            f"choose one: --on {job.setup.backend},function=NAME, of {choices}",
         )
-        raise OpblameError(f"{job.model} has no function '{name}'", hint)
     return module.functions[name]
 
 
+def _input_specs(job: Job, function: Function, names: list[str] | None) -> list[TensorSpec]:
+    specs = []
+    for index, declared in enumerate(function.body.arguments.values()):
+        name = names[index] if names else f"arg{index}"
+        if not declared.dtype.startswith(_INPUT_DTYPE_PREFIXES):
+            raise OpblameError(
+                f"{job.model}: input '{name}' is {declared.text}, which is not a tensor of numbers or text",
+                "give the part of the model that takes tensors; for one with variables, its SavedModel",
+            )
+        dtype = "str" if declared.dtype == "string" else declared.dtype
+        specs.append(TensorSpec(name, dtype, declared.shape))
+    return specs
+
+
 class TfSource:
+    """Holds the user's model in the normal form, which the worker writes to a file."""
+
     def __init__(self, job: Job, host: Host) -> None:
-        content, kind = job.content()
-        if kind == "tf-mlir":  # The worker has no library to decode it with.
-            content = InputFile(content, job.model).clean_path(job.processes.folder)
-        self._file, self._shown = job.processes.folder / "normal.mlir", str(job.model)
-        wanted, is_saved = job.setup.get("function"), kind != "tf-mlir"
-        host.send("extend", libraries=job.setup.libraries())
-        names = host.call(
+        self._normal_form_file = job.processes.folder / "normal.mlir"
+        self._file_name = str(job.model)
+        path, model_format = job.content()
+        is_mlir = model_format == "tf-mlir"
+        if is_mlir:  # The worker has no library to decode it with.
+            path = InputFile(path, job.model).clean_path(job.processes.folder)
+        requested_function = job.setup.get("function")
+        host.send("load_op_libraries", libraries=job.setup.libraries())
+        input_names = host.call(
             f"read {job.model}",
             "read",
-            path=content,
-            kind=kind,
-            shown=self._shown,
-            signature=wanted,
-            normal_form=self._file,
+            path=path,
+            model_format=model_format,
+            file_name=self._file_name,
+            signature=requested_function,
+            normal_form=self._normal_form_file,
         )
-        text = without_weights(self._file.read_text(encoding="utf-8"))
-        self.module = parse(text, self._shown)
-        self.function = _entry(job, self.module, None if is_saved else wanted)
+
+        text = without_weights(self._read_normal_form())
+        self.module = parse(text, self._file_name)
+        # For a saved model, the worker has already chosen the signature and called it `main`.
+        self.function = _entry_function(job, self.module, requested_function if is_mlir else None)
         self.nodes, self.listing = read_source(outline(text), self.function.name)
-        specs = []
-        for index, kind_of_argument in enumerate(self.function.body.arguments.values()):
-            name = names[index] if names else f"arg{index}"
-            if not kind_of_argument.dtype.startswith(_INPUT_TYPES):
-                raise OpblameError(
-                    f"{job.model}: input '{name}' is {kind_of_argument.text}, "
-                    "and no tensor of numbers or text",
-                    "give the part of the model that takes tensors; for one with variables, its SavedModel",
-                )
-            dtype = "str" if kind_of_argument.dtype == "string" else kind_of_argument.dtype
-            specs.append(TensorSpec(name, dtype, kind_of_argument.shape))
-        self.inputs = make_inputs(specs, job.inputs)
+        self.inputs = make_inputs(_input_specs(job, self.function, input_names), job.inputs)
+
+    def _read_normal_form(self) -> str:
+        return self._normal_form_file.read_text(encoding="utf-8")
 
     def arguments(self) -> dict[str, Any]:
-        """For the worker's `load` and `lower`."""
-        return {"normal_form": self._file, "shown": self._shown, "function": self.function.name}
+        """Returns the arguments that tell the worker's `load` and `lower` which function to take."""
+        return {
+            "normal_form": self._normal_form_file,
+            "file_name": self._file_name,
+            "function": self.function.name,
+        }
 
-    def graph(self, shapes: Shapes | None = None, folded: set[int] | None = None) -> Graph:
-        sizes = [array.shape for array in self.inputs.values()]
-        return read_dataflow(self.module, self.function, sizes, shapes or {}, folded or ())
+    def graph(self, shapes: Shapes | None = None, folded_lines: set[int] | None = None) -> Graph:
+        """Returns the function's dataflow, in which the ops on `folded_lines` count as constants."""
+        input_shapes = [array.shape for array in self.inputs.values()]
+        return read_dataflow(self.module, self.function, input_shapes, shapes or {}, folded_lines or ())
 
     def cutter(self) -> TfCutter:
-        return TfCutter(self._file.read_text(encoding="utf-8"), self.function.name, self.listing, self.nodes)
+        """Returns a cutter for the function, with its weights."""
+        return TfCutter(self._read_normal_form(), self.function.name, self.listing, self.nodes)

@@ -1,1 +1,1 @@
-"""MLIR in TensorFlow's dialect. Nothing here imports TensorFlow."""
+"""Reads and writes MLIR in TensorFlow's dialect. Nothing here imports TensorFlow."""

@@ -1,4 +1,4 @@
-"""The ops that a function can run, as a graph."""
+"""Turns the ops that a function can run into a graph."""
 
 from collections.abc import Collection, Mapping, Sequence
 
@@ -8,33 +8,37 @@ from opblame.model.tensors import Dimension
 from opblame.tools.tensorflow.dialect.module import CONSTANTS, Function, Module, Type
 
 Shapes = Mapping[int, Sequence[Sequence[Dimension] | None]]
-"""Of each op's results, by its line."""
+"""This gives the shapes of an op's results, by the op's line."""
 
 
-def _tensor(kind: Type, shape: Sequence[Dimension] | None = None) -> Tensor:
-    return Tensor(abbreviated(kind.dtype), kind.shape if shape is None else tuple(shape))
+def _tensor(declared: Type, shape: Sequence[Dimension] | None) -> Tensor:
+    return Tensor(abbreviated(declared.dtype), declared.shape if shape is None else tuple(shape))
 
 
 def read_dataflow(
     module: Module,
     entry: Function,
-    inputs: Sequence[Sequence[int]],
+    input_shapes: Sequence[Sequence[int]],
     shapes: Shapes,
-    folded: Collection[int] = (),
+    folded_lines: Collection[int] = (),
 ) -> Graph:
-    """The ops of bodies stand beside the others. Those on the lines `folded` count as constants."""
-    graph = Graph(list(entry.body.arguments), entry.body.returned)
-    for (name, kind), shape in zip(entry.body.arguments.items(), inputs, strict=True):
-        graph.tensors[name] = _tensor(kind, shape)
-    for index, function in enumerate([entry, *module.reached(entry.body.ops)]):
+    """Returns one flat graph, in which the ops of regions and of callees stand beside the others.
+
+    The ops on `folded_lines` count as constants.
+    """
+    graph = Graph(inputs=list(entry.body.arguments), outputs=entry.body.returned)
+    for (name, declared), input_shape in zip(entry.body.arguments.items(), input_shapes, strict=True):
+        graph.tensors[name] = _tensor(declared, input_shape)
+    for index, function in enumerate([entry, *module.called_functions(entry.body.ops)]):
         suffix = f"@{index}" if index else ""  # Each function numbers its values anew.
         for op in function.body.walk():
             outputs = [name + suffix for name in op.results]
-            known = shapes.get(op.line) or [None] * len(outputs)
-            graph.tensors |= dict(zip(outputs, map(_tensor, op.results.values(), known), strict=False))
-            if op.kind in CONSTANTS or op.line in folded:
+            result_shapes = shapes.get(op.line) or [None] * len(outputs)
+            for name, declared, shape in zip(outputs, op.results.values(), result_shapes, strict=False):
+                graph.tensors[name] = _tensor(declared, shape)
+            if op.kind in CONSTANTS or op.line in folded_lines:
                 graph.constants |= dict.fromkeys(outputs, "")
             else:
-                read = [name + suffix for name in op.reads()]
-                graph.ops.append(Op(op.name, op.kind, read, outputs, line=op.line))
+                inputs = [name + suffix for name in op.used_values()]
+                graph.ops.append(Op(op.name, op.kind, inputs, outputs, line=op.line))
     return graph

@@ -1,85 +1,134 @@
-"""The text on its way into TensorFlow's parser, and out of its printer.
+"""Rewrites a module's text on its way into TensorFlow's parser, and out of its printer.
 
 What comes out is the *normal form*, which all else reads: one op to a line, no blank lines, and each location
 either a name or a place in the user's text.
 """
 
 import re
+from typing import NamedTuple
 
 from opblame.formats.mlir.syntax import STRING, quote, split_locations, unquote
 
-_OLD = re.compile(
-    rf"{STRING}|//.*"
-    r"|(?<![\w.%@#!^$-])(?P<word>(?:builtin\.)?func(?=\s+(?:\w+\s+)?@)|(?:std\.)?constant(?=\s+dense)"
-    r"|std\.(?:return|call)\b)"
-    r"|(?P<sign>[!#])tf(?=\.)"
+_OLD_SPELLING = re.compile(
+    rf"{STRING}|//.*"  # Strings and comments are matched so that nothing inside them is.
+    r"|(?<![\w.%@#!^$-])(?P<op>"
+    r"(?:builtin\.)?func(?=\s+(?:\w+\s+)?@)"
+    r"|(?:std\.)?constant(?=\s+dense)"
+    r"|std\.(?:return|call)\b"
+    r")"
+    r"|(?P<sigil>[!#])tf(?=\.)"  # Types and attributes have moved to the dialect `tf_type`.
 )
-_NEW = {"func": "func.func", "constant": "arith.constant", "return": "func.return", "call": "func.call"}
-_ALIAS = re.compile(r"#loc\d*")
-_DEFINITION = re.compile(r"(#loc\d*) = loc\((.*)\)")
-_PART = re.compile(rf"({STRING})(:\d+:\d+)?|{_ALIAS.pattern}")
-_CALLS = re.compile(r"^(?:Func/)?(?:(?:Stateful)?PartitionedCall(?:_\d+)?/)+")
-_TRAILING = re.compile(r" loc\([^()]*\)$| loc\(" + STRING + r"\)$")
+_MODERN_OPS = {
+    "func": "func.func",
+    "constant": "arith.constant",
+    "return": "func.return",
+    "call": "func.call",
+}
+
+LOCATION_ALIAS = re.compile(r"#loc\d*")
+_ALIAS_DEFINITION = re.compile(r"(?P<alias>#loc\d*) = loc\((?P<location>.*)\)")
+_LOCATION_PART = re.compile(rf"(?P<string>{STRING})(?P<position>:\d+:\d+)?|{LOCATION_ALIAS.pattern}")
+_CALL_SCOPES = re.compile(r"^(?:Func/)?(?:(?:Stateful)?PartitionedCall(?:_\d+)?/)+")
+_TRAILING_LOCATION = re.compile(r" loc\([^()]*\)$| loc\(" + STRING + r"\)$")
+_MAX_LOCATION_LENGTH = 4096
+"""Only this much of a line's end is searched, since the line may hold a hundred megabytes of weights."""
 
 
-class Modernised:
-    """Old spellings in today's. No line moves."""
+class _Edit(NamedTuple):
+    """A respelled word ended at this offset of its line, and grew by this many characters."""
+
+    end: int
+    growth: int
+
+
+class ModernisedText:
+    """Holds a text with today's spellings in the place of old ones. No line moves, but columns do."""
 
     def __init__(self, text: str) -> None:
-        self._shifts: dict[int, list[tuple[int, int]]] = {}
-        self.text = "\n".join(self._line(*each) for each in enumerate(text.split("\n"), 1))
+        self._edits_by_line: dict[int, list[_Edit]] = {}
+        lines = [self._modernise(number, line) for number, line in enumerate(text.split("\n"), 1)]
+        self.text = "\n".join(lines)
 
-    def _line(self, number: int, line: str) -> str:
-        def replace(found: re.Match[str]) -> str:
-            if not found.lastgroup:
-                return found[0]
-            new = f"{found['sign']}tf_type" if found["sign"] else _NEW[found["word"].rpartition(".")[2]]
-            self._shifts.setdefault(number, []).append((found.end(), len(new) - len(found[0])))
-            return new
+    def _modernise(self, number: int, line: str) -> str:
+        def respell(match: re.Match[str]) -> str:
+            if match["sigil"]:
+                modern = f"{match['sigil']}tf_type"
+            elif match["op"]:
+                modern = _MODERN_OPS[match["op"].rpartition(".")[2]]
+            else:
+                return match[0]
+            self._edits_by_line.setdefault(number, []).append(_Edit(match.end(), len(modern) - len(match[0])))
+            return modern
 
-        return _OLD.sub(replace, line)
+        return _OLD_SPELLING.sub(respell, line)
 
-    def column(self, line: int, column: int) -> int:
-        """In the text as it was given."""
-        for end, longer in self._shifts.get(line, ()):
-            if column > end + longer:
-                column -= longer
+    def original_column(self, line: int, column: int) -> int:
+        """Maps a column of this text to the one in the text that the user gave."""
+        for edit in self._edits_by_line.get(line, ()):
+            if column > edit.end + edit.growth:
+                column -= edit.growth
         return column
 
 
-def _plain(location: str, aliases: dict[str, str], source: Modernised) -> str | None:
-    """TensorFlow's importer gives `fused["MatMul:", callsite("name"(file) at ...)]`."""
-    for part in _PART.finditer(location):
-        if not part[1]:
-            if found := _plain(aliases.get(part[0], ""), aliases, source):
-                return found
-        elif part[2] and part[1] == '"-"':
-            line, column = map(int, part[2][1:].split(":"))
-            return f'"-":{line}:{source.column(line, column)}'
-        elif not part[2] and not (name := unquote(part[1])).endswith(":"):
-            # Only its function tells it from another `Const`; the name of that may end in a serial number.
-            own, at, function = name.partition("@__inference_")
-            function = re.sub(r"(_\d+)+$", "", function) if "/" not in own and at else ""
-            return quote(f"{function}/{own}" if function else _CALLS.sub("", own))
+def _short_node_name(name: str) -> str:
+    """Shortens `StatefulPartitionedCall/dense/MatMul`, or `Const@__inference_f_12`."""
+    node, _, function = name.partition("@__inference_")
+    function = re.sub(r"(_\d+)+$", "", function)  # A function's name may end in serial numbers.
+    if function and "/" not in node:  # Only its function tells such a node from another `Const`.
+        return f"{function}/{node}"
+    return _CALL_SCOPES.sub("", node)
+
+
+def _simplify_location(location: str, aliases: dict[str, str], source: ModernisedText) -> str | None:
+    """Returns the first node name, or place in the user's text, that a location holds.
+
+    TensorFlow's importer gives locations such as `fused["MatMul:", callsite("name"(file) at ...)]`.
+    """
+    for part in _LOCATION_PART.finditer(location):
+        string = part["string"]
+        if not string:
+            if simplified := _simplify_location(aliases.get(part[0], ""), aliases, source):
+                return simplified
+        elif part["position"]:
+            if string == '"-"':  # The parser gives this name to the text that it was handed.
+                _, line, column = part["position"].split(":")
+                return f'"-":{int(line)}:{source.original_column(int(line), int(column))}'
+        else:
+            name = unquote(string)
+            is_op_type = name.endswith(":")
+            if not is_op_type:
+                return quote(_short_node_name(name))
     return None
 
 
-def normal_form(printed: str, source: Modernised) -> str:
-    lines = [line for line in printed.split("\n") if line]
-    aliases = {found[1]: found[2] for line in lines if (found := _DEFINITION.fullmatch(line))}
-    kept = []
-    for line in (line for line in lines if not _DEFINITION.fullmatch(line)):
-        text, mark, alias = line.rpartition(" loc(")
-        if not mark or not _ALIAS.fullmatch(alias[:-1]):
-            text, alias = line, ""
-        if line.lstrip().startswith(("func.func", "^")):
-            text = split_locations(text)[0]
-        kept.append(f"{text} loc({_plain(alias, aliases, source) or 'unknown'})" if alias else text)
-    return "\n".join(kept)
+def _normalise_line(line: str, aliases: dict[str, str], source: ModernisedText) -> str:
+    text, separator, rest = line.rpartition(" loc(")
+    alias = rest[:-1]
+    if separator and LOCATION_ALIAS.fullmatch(alias):
+        location = f" loc({_simplify_location(alias, aliases, source) or 'unknown'})"
+    else:
+        text = line
+        location = ""
+    if line.lstrip().startswith(("func.func", "^")):  # Each argument has a location too.
+        text = split_locations(text)[0]
+    return text + location
 
 
-def relocated(line: str, location: str) -> str:
-    """A line of the normal form with another location, if it has one."""
-    start = max(0, len(line) - 4096)  # It may hold a hundred megabytes of weights.
-    found = _TRAILING.search(line, start)
-    return f"{line[: found.start()]} loc({location})" if found else line
+def normal_form(printed: str, source: ModernisedText) -> str:
+    """Returns the normal form of what TensorFlow printed after it had parsed `source`."""
+    aliases = {}
+    lines = []
+    for line in printed.split("\n"):
+        if definition := _ALIAS_DEFINITION.fullmatch(line):
+            aliases[definition["alias"]] = definition["location"]
+        elif line:
+            lines.append(line)
+    return "\n".join(_normalise_line(line, aliases, source) for line in lines)
+
+
+def with_location(line: str, location: str) -> str:
+    """Returns a line of the normal form with another location, if it has one."""
+    old_location = _TRAILING_LOCATION.search(line, max(0, len(line) - _MAX_LOCATION_LENGTH))
+    if not old_location:
+        return line
+    return f"{line[: old_location.start()]} loc({location})"

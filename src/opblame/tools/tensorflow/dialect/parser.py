@@ -1,4 +1,4 @@
-"""Reads the normal form. TensorFlow has verified it, so only an op that we do not know can go wrong."""
+"""Parses the normal form. TensorFlow has verified it, so only an op that we do not know can go wrong."""
 
 import re
 import struct
@@ -14,226 +14,343 @@ from opblame.tools.tensorflow.dialect.module import (
     Module,
     Opaque,
     Operation,
+    Position,
     Shape,
     Symbol,
     Type,
-    sizes_of,
+    read_shape,
 )
 
 Item = TypeVar("Item")
 
-_TOKEN = re.compile(
-    rf"\s*({STRING}|{VALUE.pattern}(?:#\d+|:\d+)?|@{STRING}|->|-?0x[0-9A-Fa-f]+|-?\d+\.?\d*(?:[eE][-+]?\d+)?"
-    r"|[@#!^]?[\w$.]+(?:-[\w$.]+)*|\S|$)"
+_TOKEN_PATTERNS = (
+    STRING,
+    rf"{VALUE.pattern}(?:#\d+|:\d+)?",  # A value, one result of several (`%0#1`), or several (`%0:2`).
+    rf"@{STRING}",
+    "->",
+    r"-?0x[0-9A-Fa-f]+",
+    r"-?\d+\.?\d*(?:[eE][-+]?\d+)?",
+    r"[@#!^]?[\w$.]+(?:-[\w$.]+)*",  # A keyword, symbol, attribute, type or label.
+    r"\S",
+    "$",
 )
-_ANGLES = re.compile(rf"{STRING}|->|[<>]")
-_LOCATION = re.compile(rf' loc\((?:"-":(\d+):(\d+)|({STRING})|unknown)\)')
+_TOKEN = re.compile(rf"\s*({'|'.join(_TOKEN_PATTERNS)})")
+_ANGLE_BRACKET = re.compile(rf"{STRING}|->|[<>]")
+"""This matches strings and arrows too, so that a bracket inside one of them is not counted."""
+_LOCATION = re.compile(rf' loc\((?:"-":(?P<line>\d+):(?P<column>\d+)|(?P<name>{STRING})|unknown)\)')
+_INTEGER = re.compile(r"-?(0x\w+|\d+)")
 _TERMINATORS = ("return", "func.return", "tf.Yield", "tf_device.return")
+_STRUCT_FORMATS = {"f16": ">e", "f32": ">f", "f64": ">d"}
+_NO_TYPE = Type("")
 
 
-class _Parser:
-    def __init__(self, text: str, module: Module) -> None:
-        self._text, self._module = text, module
-        self._at = self._counted = 0
-        self._lines = 1
+class _Scanner:
+    """Hands out the tokens of a text, and counts its lines."""
 
-    def _next(self) -> re.Match[str]:
-        found = _TOKEN.match(self._text, self._at)
-        assert found
-        return found
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self._offset = 0
+        self._line = 1
+        self._line_offset = 0
+        """The lines are counted up to this offset."""
 
-    def _peek(self) -> str:
-        return self._next()[1]
+    def _match_token(self) -> re.Match[str]:
+        token = _TOKEN.match(self._text, self._offset)
+        assert token
+        return token
 
-    def _take(self) -> str:
-        found = self._next()
-        self._at = found.end()
-        if not found[1]:
+    def peek(self) -> str:
+        """Returns the next token, which is empty at the end of the text."""
+        return self._match_token()[1]
+
+    def take(self) -> str:
+        """Consumes the next token and returns it."""
+        token = self._match_token()
+        self._offset = token.end()
+        if not token[1]:
             raise UnsupportedOpError(
                 "the module has syntax that opblame cannot read", "report it, with the module"
             )
-        return found[1]
+        return token[1]
 
-    def _skip(self, token: str) -> bool:
-        return self._peek() == token and bool(self._take())
+    def accept(self, token: str) -> bool:
+        """Consumes the next token if it is this one, and says whether it was."""
+        if self.peek() != token:
+            return False
+        self.take()
+        return True
 
-    def _line(self, at: int) -> int:
-        self._lines += self._text.count("\n", self._counted, at)
-        self._counted = at
-        return self._lines
+    def take_angle_brackets(self) -> str:
+        """Consumes the angle brackets that follow at once, if any do, and returns them with their content."""
+        start = self._offset
+        if not self._text.startswith("<", start):
+            return ""
+        depth = 0
+        for match in _ANGLE_BRACKET.finditer(self._text, start):
+            first_character = self._text[match.start()]
+            if first_character == "<":
+                depth += 1
+            elif first_character == ">":
+                depth -= 1
+            if depth == 0:
+                self._offset = match.end()
+                break
+        return self._text[start : self._offset]
 
-    def _list(self, item: Callable[[], Item], end: str) -> list[Item]:
-        """After its opening bracket."""
+    def take_location(self) -> re.Match[str] | None:
+        """Consumes the location that follows at once, if one does."""
+        location = _LOCATION.match(self._text, self._offset)
+        if location:
+            self._offset = location.end()
+        return location
+
+    def skip_to_location(self) -> None:
+        """Skips all that comes before the next location."""
+        if location := _LOCATION.search(self._text, self._offset):
+            self._offset = location.start()
+
+    def current_line(self) -> int:
+        """Returns the line on which the last token ended."""
+        return self._line_at(self._offset)
+
+    def next_token_line(self) -> int:
+        """Returns the line on which the next token starts."""
+        return self._line_at(self._match_token().start(1))
+
+    def _line_at(self, offset: int) -> int:
+        self._line += self._text.count("\n", self._line_offset, offset)
+        self._line_offset = offset
+        return self._line
+
+
+class _Parser:
+    """Reads a module by recursive descent."""
+
+    def __init__(self, text: str, file_name: str) -> None:
+        self._tokens = _Scanner(text)
+        self._module = Module({}, file_name)
+
+    def parse_module(self) -> Module:
+        tokens = self._tokens
+        while tokens.peek() not in ("attributes", "{"):
+            tokens.take()
+        if tokens.accept("attributes"):
+            self._parse_dictionary()
+        tokens.accept("{")
+        self._parse_list(self._parse_top_level_op, "}")
+        return self._module
+
+    def _parse_top_level_op(self) -> None:
+        if self._tokens.peek() == "func.func":
+            self._parse_function()
+        else:
+            self._parse_operation()
+
+    def _parse_function(self) -> None:
+        """Adds a function to the module, unless it is only declared."""
+        tokens = self._tokens
+        line = tokens.next_token_line()
+        tokens.accept("func.func")
+        visibility = "public" if tokens.peek().startswith("@") else tokens.take()
+        name = unquote(tokens.take().removeprefix("@"))
+        arguments = self._parse_arguments()
+        if tokens.accept("->"):
+            self._parse_types()
+        if tokens.accept("attributes"):
+            self._parse_dictionary()
+        body = self._parse_block(arguments) if tokens.accept("{") else None
+        tokens.take_location()
+        if body:
+            self._module.functions[name] = Function(
+                name, public=visibility == "public", line=line, last_line=tokens.current_line(), body=body
+            )
+
+    def _parse_list(self, parse_item: Callable[[], Item], closing_bracket: str) -> list[Item]:
+        """Reads items, which commas may separate, from after the opening bracket."""
         items = []
-        while not self._skip(end):
-            items.append(item())
-            self._skip(",")
+        while not self._tokens.accept(closing_bracket):
+            items.append(parse_item())
+            self._tokens.accept(",")
         return items
 
-    def _angled(self) -> str:
-        """What stands in the angle brackets that follow at once, if any do."""
-        start, depth = self._at, 0
-        for found in _ANGLES.finditer(self._text, start) if self._text.startswith("<", start) else ():
-            depth += {"<": 1, ">": -1}.get(found[0][0], 0)
-            if not depth:
-                self._at = found.end()
-                break
-        return self._text[start : self._at]
+    def _parse_type(self) -> Type:
+        return Type(self._tokens.take() + self._tokens.take_angle_brackets())
 
-    def _type(self) -> Type:
-        return Type(self._take() + self._angled())
+    def _parse_type_and_skip_attributes(self) -> Type:
+        parsed = self._parse_type()
+        self._parse_dictionary()
+        return parsed
 
-    def _types(self) -> list[Type]:
-        def typed() -> Type:
-            found = self._type()
-            self._dictionary()
-            return found
+    def _parse_types(self) -> list[Type]:
+        """Reads one type, or a list of them in parentheses."""
+        if self._tokens.accept("("):
+            return self._parse_list(self._parse_type_and_skip_attributes, ")")
+        return [self._parse_type()]
 
-        return self._list(typed, ")") if self._skip("(") else [self._type()]
+    def _parse_dictionary(self) -> dict[str, Any]:
+        """Reads the attributes in the braces that follow, if any do."""
+        if not self._tokens.accept("{"):
+            return {}
+        return dict(self._parse_list(self._parse_dictionary_entry, "}"))
 
-    def _dictionary(self) -> dict[str, Any]:
-        def entry() -> tuple[str, Any]:
-            return unquote(self._take()), self._attribute() if self._skip("=") else True
+    def _parse_dictionary_entry(self) -> tuple[str, Any]:
+        key = unquote(self._tokens.take())
+        if self._tokens.accept("="):
+            return key, self._parse_attribute()
+        return key, True  # A bare key is a unit attribute.
 
-        return dict(self._list(entry, "}")) if self._skip("{") else {}
-
-    def _attribute(self) -> Any:
-        if self._peek() == "{":
-            return self._dictionary()
-        token = self._take()
+    def _parse_attribute(self) -> Any:
+        tokens = self._tokens
+        if tokens.peek() == "{":
+            return self._parse_dictionary()
+        token = tokens.take()
         if token == "[":
-            return self._list(self._attribute, "]")
-        if token[0] == "@":
+            return self._parse_list(self._parse_attribute, "]")
+        if token.startswith("@"):
             return Symbol(unquote(token[1:]))
-        inner = self._angled()
-        kind = self._type() if self._skip(":") else Type("")
-        if token[0] == '"':
-            return unescaped(token)
-        if token in ("true", "false", "unit"):
-            return token != "false"
-        if token[0] in "-0123456789":
-            return _number(token, kind)
-        if token == "dense":
-            return Dense(inner[1:-1], kind)
-        if token == "array":
-            return [_number(word, kind) for word in re.findall(r"[-+.\w]+", inner.partition(":")[2])]
-        if token == "#tf_type.shape":
-            return Shape(sizes_of(inner[1:-1]))
-        if token == "#tf_type.func":
-            return Symbol(unquote(inner[2:].partition(", {")[0]))
-        return Opaque(token + inner) if token[0] == "#" or kind.text else Type(token + inner)
+        brackets = tokens.take_angle_brackets()
+        stated_type = self._parse_type() if tokens.accept(":") else _NO_TYPE
+        return _attribute_value(token, brackets, stated_type)
 
-    def _arguments(self) -> dict[str, Type]:
-        def argument() -> tuple[str, Type]:
-            name = self._take() if self._peek()[0] == "%" else ""
-            self._skip(":")
-            kind = self._type()
-            self._dictionary()
-            return name, kind
+    def _parse_arguments(self) -> dict[str, Type]:
+        if not self._tokens.accept("("):
+            return {}
+        return dict(self._parse_list(self._parse_argument, ")"))
 
-        return dict(self._list(argument, ")")) if self._skip("(") else {}
+    def _parse_argument(self) -> tuple[str, Type]:
+        """Reads one argument. That of a declaration has no name."""
+        name = self._tokens.take() if self._tokens.peek().startswith("%") else ""
+        self._tokens.accept(":")
+        return name, self._parse_type_and_skip_attributes()
 
-    def _block(self, arguments: dict[str, Type]) -> Block:
-        """After its opening brace."""
-        if self._peek()[0] == "^":
-            self._take()
-            arguments = self._arguments()
-            self._skip(":")
-        ops = self._list(self._operation, "}")
-        return (
-            Block(arguments, ops[:-1], ops[-1].operands)
-            if ops and ops[-1].kind in _TERMINATORS
-            else Block(arguments, ops, [])
-        )
+    def _parse_block(self, arguments: dict[str, Type]) -> Block:
+        """Reads a block from after its opening brace. A label, `^bb0(...)`, brings its own arguments."""
+        if self._tokens.peek().startswith("^"):
+            self._tokens.take()
+            arguments = self._parse_arguments()
+            self._tokens.accept(":")
+        ops = self._parse_list(self._parse_operation, "}")
+        returned = []
+        if ops and ops[-1].kind in _TERMINATORS:
+            returned = ops.pop().operands
+        return Block(arguments, ops, returned)
 
-    def _region(self) -> Block:
-        self._skip("{")
-        return self._block({})
+    def _parse_region(self) -> Block:
+        self._tokens.accept("{")
+        return self._parse_block({})
 
-    def _values(self) -> list[str]:
-        found = []
-        while self._peek()[:1] == "%":
-            found.append(self._take())
-            self._skip(",")
-        return found
+    def _parse_values(self) -> list[str]:
+        values = []
+        while self._tokens.peek().startswith("%"):
+            values.append(self._tokens.take())
+            self._tokens.accept(",")
+        return values
 
-    def _operation(self) -> Operation:
-        line, names = self._line(self._next().start(1)), []
-        for name, _, count in (each.partition(":") for each in self._values()):
-            names += [f"{name}#{index}" for index in range(int(count))] if count else [name]
-        self._skip("=")
-        word = self._take()
-        op, types = Operation(unquote(word), line), []
-        if word == "arith.constant":
-            op.attributes = self._dictionary() | {"value": (value := self._attribute())}
-            types = [value.type if isinstance(value, Dense) else Type("")]
-        elif word[0] == '"' or word in ("call", "func.call"):
-            if word[0] != '"':
-                op.kind, op.attributes = "func.call", {"f": self._attribute()}
-            self._skip("(")
-            op.operands = self._list(self._take, ")")
-            if self._skip("<"):
-                op.attributes |= self._dictionary()
-                self._skip(">")
-            op.regions = self._list(self._region, ")") if self._skip("(") else []
-            op.attributes |= self._dictionary()
-            self._skip(":")
-            self._types()
-            self._skip("->")
-            types = self._types()
+    def _parse_result_names(self) -> list[str]:
+        """Reads up to an op's name. `%0:2` defines `%0#0` and `%0#1`."""
+        names = []
+        for value in self._parse_values():
+            name, _, count = value.partition(":")
+            if count:
+                names += [f"{name}#{index}" for index in range(int(count))]
+            else:
+                names.append(name)
+        self._tokens.accept("=")
+        return names
+
+    def _parse_operation(self) -> Operation:
+        tokens = self._tokens
+        line = tokens.next_token_line()
+        result_names = self._parse_result_names()
+        word = tokens.take()
+        op = Operation(unquote(word), line)
+        is_supported = True
+        if word.startswith('"'):
+            result_types = self._parse_generic_form(op)
+        elif word in ("call", "func.call"):
+            op.kind = "func.call"
+            op.attributes = {"f": self._parse_attribute()}
+            result_types = self._parse_generic_form(op)
+        elif word == "arith.constant":
+            op.attributes = self._parse_dictionary()
+            value = op.attributes["value"] = self._parse_attribute()
+            result_types = [value.type if isinstance(value, Dense) else _NO_TYPE]
         else:
-            op.operands = self._values()
-            found = _LOCATION.search(self._text, self._at)
-            self._at = found.start() if found else self._at
-        self._locate(op)
-        if word[0] != '"' and op.kind not in ("arith.constant", "func.call", *_TERMINATORS):
+            is_supported = op.kind in _TERMINATORS
+            op.operands = self._parse_values()
+            result_types = []
+            tokens.skip_to_location()
+
+        self._parse_location(op)
+        if not is_supported:
             raise UnsupportedOpError(
-                f"{self._module.where(op)} is no op of TensorFlow's, and cannot be run",
+                f"{self._module.describe(op)} is not a TensorFlow op, and cannot be run",
                 "give a module of tf ops, with tf.If and tf.While for control flow",
-                *op.place or (),
+                *(op.position or ()),
             )
-        op.results = dict(zip(names, types, strict=True))
+        op.results = dict(zip(result_names, result_types, strict=True))
         return op
 
-    def _locate(self, op: Operation) -> None:
-        if found := _LOCATION.match(self._text, self._at):
-            self._at = found.end()
-            op.name, op.place = unquote(found[3] or ""), (int(found[1]), int(found[2])) if found[1] else None
-        op.last_line = self._line(self._at)
+    def _parse_generic_form(self, op: Operation) -> list[Type]:
+        """Reads `(operands) <{properties}> (regions) {attributes} : inputs -> results`.
 
-    def _function(self) -> None:
-        marker = Operation("func.func", self._line(self._next().start(1)))
-        self._take()
-        public = self._peek()[0] == "@" or self._take() == "public"
-        name, arguments = unquote(self._take()[1:]), self._arguments()
-        if self._skip("->"):
-            self._types()
-        if self._skip("attributes"):
-            self._dictionary()
-        body = self._block(arguments) if self._skip("{") else None
-        self._locate(marker)
-        if body:
-            self._module.functions[name] = Function(name, public, marker.line, marker.last_line, body)
+        Returns the types of the results.
+        """
+        tokens = self._tokens
+        tokens.accept("(")
+        op.operands = self._parse_list(tokens.take, ")")
+        if tokens.accept("<"):
+            op.attributes |= self._parse_dictionary()
+            tokens.accept(">")
+        if tokens.accept("("):
+            op.regions = self._parse_list(self._parse_region, ")")
+        op.attributes |= self._parse_dictionary()
+        tokens.accept(":")
+        self._parse_types()
+        tokens.accept("->")
+        return self._parse_types()
 
-    def module(self) -> None:
-        while self._peek() not in ("attributes", "{"):
-            self._take()
-        if self._skip("attributes"):
-            self._dictionary()
-        self._skip("{")
-        self._list(lambda: self._function() if self._peek() == "func.func" else self._operation(), "}")
+    def _parse_location(self, op: Operation) -> None:
+        if location := self._tokens.take_location():
+            op.name = unquote(location["name"] or "")
+            if location["line"]:
+                op.position = Position(int(location["line"]), int(location["column"]))
+        op.last_line = self._tokens.current_line()
 
 
-def _number(token: str, kind: Type) -> int | float:
-    """A float that has no short decimal form is printed as its bits."""
-    if "0x" in token and (code := {"f16": "e", "f32": "f", "f64": "d"}.get(kind.text)):
-        return float(struct.unpack(f">{code}", int(token, 16).to_bytes(struct.calcsize(code), "big"))[0])
+def _attribute_value(token: str, brackets: str, stated_type: Type) -> Any:
+    """Returns the value of an attribute of the form `token<brackets> : type`, whose last two may be empty."""
+    if token.startswith('"'):
+        return unescaped(token)
+    if token in ("true", "false", "unit"):
+        return token != "false"
+    if token[0] in "-0123456789":
+        return _read_number(token, stated_type)
+    content = brackets[1:-1]
+    if token == "dense":
+        return Dense(content, stated_type)
+    if token == "array":  # An example is `array<i32: 1, 2>`.
+        words = re.findall(r"[-+.\w]+", content.partition(":")[2])
+        return [_read_number(word, stated_type) for word in words]
+    if token == "#tf_type.shape":
+        return Shape(read_shape(content))
+    if token == "#tf_type.func":  # An example is `#tf_type.func<@name, {}>`.
+        return Symbol(unquote(content.removeprefix("@").partition(", {")[0]))
+    if token.startswith("#") or stated_type.text:
+        return Opaque(token + brackets)
+    return Type(token + brackets)
+
+
+def _read_number(token: str, stated_type: Type) -> int | float:
+    struct_format = _STRUCT_FORMATS.get(stated_type.text)
+    if struct_format and "0x" in token:  # A float that has no short decimal form is printed as its bits.
+        bits = int(token, 16).to_bytes(struct.calcsize(struct_format), "big")
+        return float(struct.unpack(struct_format, bits)[0])
     if token in ("true", "false"):
         return token == "true"
-    return int(token, 0) if re.fullmatch(r"-?(0x\w+|\d+)", token) else float(token)
+    return int(token, 0) if _INTEGER.fullmatch(token) else float(token)
 
 
-def parse(normal_form: str, shown: str = "") -> Module:
-    module = Module({}, shown)
-    _Parser(normal_form, module).module()
-    return module
+def parse(normal_form: str, file_name: str = "") -> Module:
+    """Returns the module that a normal form describes. `file_name` is for messages."""
+    return _Parser(normal_form, file_name).parse_module()

@@ -13,11 +13,11 @@ from opblame.model.errors import ExecutorError, UnknownFunctionError
 from opblame.tools.tensorflow.executor.loading import import_tensorflow
 
 if TYPE_CHECKING:
-    from opblame.tools.tensorflow.executor.loaded_module import Program
+    from opblame.tools.tensorflow.executor.loaded_module import LoadedModule
 
 
 class Executor:
-    """The baseline for a compiled model: the same program with no graph optimisation, in this process.
+    """Runs a program in this process with no graph optimisation, as the baseline for a compiled model.
 
     With `threads=0` every op runs on the calling thread. Otherwise it has an inter-op and an intra-op pool of
     its own, each of that size. Every failure is an `ExecutorError`, and leaves it as it was.
@@ -30,40 +30,40 @@ class Executor:
             )
         import_tensorflow()
         self._threads = threads
-        self._program: Program | None = None
+        self._loaded: LoadedModule | None = None
 
     def prepare(self, mlir_text: str | bytes) -> None:
         """Parses a module, sets up its kernels, and runs the ops that depend on no argument.
 
         It takes the place of any earlier module, and of that one's variables.
         """
-        from opblame.tools.tensorflow.executor.loaded_module import Program
+        from opblame.tools.tensorflow.executor.loaded_module import LoadedModule
         from opblame.tools.tensorflow.executor.reading import read_module
 
-        program = Program(read_module(mlir_text)[1], self._threads)
+        loaded = LoadedModule(read_module(mlir_text).module, self._threads)
         try:
-            for function in program.module.functions.values():
+            for function in loaded.module.functions.values():
                 if function.public:
-                    program.function(function.name)
+                    loaded.function(function.name)
         except BaseException:
-            program.close()
+            loaded.close()
             raise
         self.close()
-        self._program = program
+        self._loaded = loaded
 
     def execute(self, function_name: str, arrays: Sequence[Any]) -> list[NDArray[Any]]:
-        """The function's results. Its stateful ops have finished, in the order in which they are written."""
-        if self._program is None:
+        """Returns the function's results, after its stateful ops have run in the order of the text."""
+        if self._loaded is None:
             raise UnknownFunctionError(
                 f"there is no function '{function_name}': no module is prepared", "call prepare"
             )
-        return self._program.function(function_name).call(arrays)
+        return self._loaded.function(function_name).call(arrays)
 
     def close(self) -> None:
         """Ends its threads and drops the module."""
-        if self._program:
-            self._program.close()
-        self._program = None
+        if self._loaded:
+            self._loaded.close()
+        self._loaded = None
 
     def __enter__(self) -> Self:
         return self

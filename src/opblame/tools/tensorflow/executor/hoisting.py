@@ -1,4 +1,4 @@
-"""Runs the ops that depend on no argument, once."""
+"""Runs the ops that depend on no argument once, so that a call need not run them."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -8,55 +8,70 @@ import tensorflow as tf
 
 from opblame.model.errors import ExecutorError
 from opblame.tools.tensorflow.dialect.module import CONSTANTS, Block, Module, Operation
-from opblame.tools.tensorflow.executor.graph_builder import Builder, has_state
+from opblame.tools.tensorflow.executor.graph_builder import GraphBuilder, has_state
 from opblame.tools.tensorflow.executor.loading import plain_session
 
 Hoisted = dict[int, dict[str, Any]]
-"""By line: those of an op's results that the rest of its block needs."""
+"""This has, by the line of each op that has been run, those of its results that the other ops need."""
 
 
-def _blocks(module: Module) -> Iterator[Block]:
+def _all_blocks(module: Module) -> Iterator[Block]:
     for function in module.functions.values():
         yield function.body
-        yield from (region for op in function.body.walk() for region in op.regions)
+        for op in function.body.walk():
+            yield from op.regions
 
 
-def _invariant(module: Module, block: Block) -> list[Operation]:
-    known: set[str] = set()
-    found = []
+def _invariant_ops(module: Module, block: Block) -> list[Operation]:
+    """Returns the ops whose results are the same plain tensors in every call."""
+    invariant_values: set[str] = set()
+    ops = []
     for op in block.ops:
-        is_plain = op.results and not any(kind.is_handle for kind in op.results.values())
-        if is_plain and known.issuperset(op.reads()) and not has_state(module, op):
-            known.update(op.results)
-            found.append(op)
-    return found
+        if not op.results or any(result_type.is_handle for result_type in op.results.values()):
+            continue
+        if invariant_values.issuperset(op.used_values()) and not has_state(module, op):
+            invariant_values.update(op.results)
+            ops.append(op)
+    return ops
 
 
-def _hoist(module: Module, block: Block) -> Hoisted:
-    ops = _invariant(module, block)
-    computed = [op for op in ops if op.kind not in CONSTANTS]
-    if not computed:
+def _hoist_block(module: Module, block: Block) -> Hoisted:
+    invariant_ops = _invariant_ops(module, block)
+    hoisted_lines = {op.line for op in invariant_ops if op.kind not in CONSTANTS}
+    if not hoisted_lines:
         return {}
-    lines = {op.line for op in computed}
-    needed = {*block.returned, *(name for op in block.ops if op.line not in lines for name in op.reads())}
-    used = {name for op in computed for name in op.reads()}
+    used_by_hoisted: set[str] = set()
+    used_by_rest = set(block.returned)
+    for op in block.ops:
+        used = used_by_hoisted if op.line in hoisted_lines else used_by_rest
+        used.update(op.used_values())
+
     values: dict[str, Any] = {}
+    fetches = {}
     with tf.Graph().as_default() as graph:
-        builder = Builder(module, {})
-        for op in ops:
-            if op.line in lines or used.intersection(op.results):
-                builder.add(op, values)
-    with plain_session(graph, 0) as session:
-        found: Hoisted = session.run(
-            {op.line: {n: values[n] for n in op.results if n in needed} for op in computed}
-        )
-    return found | {op.line: {} for op in ops if op.line not in lines and needed.isdisjoint(op.results)}
+        builder = GraphBuilder(module, hoisted={})
+        for op in invariant_ops:
+            if op.line in hoisted_lines:
+                builder.add_op(op, values)
+                fetches[op.line] = {name: values[name] for name in op.results if name in used_by_rest}
+            elif used_by_hoisted.intersection(op.results):
+                builder.add_op(op, values)
+    with plain_session(graph, threads=0) as session:
+        hoisted: Hoisted = session.run(fetches)
+
+    for op in invariant_ops:
+        if op.kind in CONSTANTS and used_by_rest.isdisjoint(op.results):
+            hoisted[op.line] = {}  # A call need not build this constant.
+    return hoisted
 
 
 def hoist(module: Module) -> Hoisted:
-    """A block whose ops fail is left as it is: it may be a branch that is never taken."""
+    """Runs the invariant ops of every block.
+
+    A block whose ops fail is left as it is, since it may be a branch that is never taken.
+    """
     hoisted: Hoisted = {}
-    for block in _blocks(module):
+    for block in _all_blocks(module):
         with suppress(ExecutorError, tf.errors.OpError):
-            hoisted |= _hoist(module, block)
+            hoisted |= _hoist_block(module, block)
     return hoisted

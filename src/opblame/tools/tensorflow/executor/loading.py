@@ -10,13 +10,14 @@ from typing import Any
 
 from opblame.model.errors import ExecutorError, install_extra
 
-_SHARED_POOL = "_ZN10tensorflow11LocalDevice22use_global_threadpool_E"
-_OWN_POOL = "TF_OVERRIDE_GLOBAL_THREADPOOL"
-_creating = threading.Lock()
+_SHARED_POOL_SYMBOL = "_ZN10tensorflow11LocalDevice22use_global_threadpool_E"
+"""This is the linker's name for `tensorflow::LocalDevice::use_global_threadpool_`."""
+_shared_pool_lock = threading.Lock()
 
 
 @cache
 def import_tensorflow() -> Any:
+    """Returns the module `tensorflow`, or raises an error that says how to install it."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")  # It would log each error that it also raises.
     try:
         return import_module("tensorflow")
@@ -26,21 +27,23 @@ def import_tensorflow() -> Any:
 
 @cache
 def _shared_pool_flag() -> ctypes.c_bool:
-    """All sessions share the first one's intra-op pool, unless this flag is off while one is made.
+    """Returns TensorFlow's flag that makes all sessions share the first one's intra-op pool.
 
-    The environment variable for it is read once, so it comes too late where the caller has used TensorFlow.
+    A session that is made while the flag is off gets its own pool. The environment variable for this is only
+    the fallback: it is read once, so it comes too late where the caller has used TensorFlow.
     """
-    for library in Path(import_tensorflow().sysconfig.get_lib()).glob("libtensorflow_framework.*"):
+    library_folder = Path(import_tensorflow().sysconfig.get_lib())
+    for library in library_folder.glob("libtensorflow_framework.*"):
         try:
-            return ctypes.c_bool.in_dll(ctypes.CDLL(str(library)), _SHARED_POOL)
+            return ctypes.c_bool.in_dll(ctypes.CDLL(str(library)), _SHARED_POOL_SYMBOL)
         except (OSError, ValueError):
             continue
-    os.environ[_OWN_POOL] = "1"
+    os.environ["TF_OVERRIDE_GLOBAL_THREADPOOL"] = "1"
     return ctypes.c_bool()
 
 
 def plain_session(graph: Any, threads: int) -> Any:
-    """On the CPU, and with no optimisation of the graph."""
+    """Returns a session that runs on the CPU, and does not optimise the graph."""
     v1 = import_tensorflow().compat.v1
     config = v1.ConfigProto(
         device_count={"GPU": 0},
@@ -52,10 +55,11 @@ def plain_session(graph: Any, threads: int) -> Any:
     config.graph_options.rewrite_options.disable_meta_optimizer = True
     config.graph_options.optimizer_options.opt_level = v1.OptimizerOptions.L0
     config.graph_options.optimizer_options.global_jit_level = v1.OptimizerOptions.OFF
-    with _creating:
+    with _shared_pool_lock:
         flag = _shared_pool_flag()
-        before, flag.value = flag.value, False
+        was_shared = flag.value
+        flag.value = False
         try:
             return v1.Session(graph=graph, config=config)
         finally:
-            flag.value = before
+            flag.value = was_shared

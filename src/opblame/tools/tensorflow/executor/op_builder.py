@@ -2,162 +2,215 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
+from numpy.typing import NDArray
 from tensorflow.python.framework import op_def_library, op_def_registry
 
-from opblame.model.errors import KernelError, UnsupportedOpError
 from opblame.model.op_kinds import draws_random_numbers
 from opblame.tools.tensorflow.dialect.dense_values import to_array
-from opblame.tools.tensorflow.dialect.module import CONSTANTS, Dense, Module, Opaque, Operation, Shape, Type
-
-_HARMLESS_STATE = re.compile(
-    r"Var(HandleOp|IsInitializedOp|iableShape)|(Assign(Add|Sub)?|Read)VariableOp|Resource(Gather|Scatter|Apply|Str).*"
-    r"|Assert|Print(V2)?|Timestamp|CheckNumerics(V2)?|DestroyResourceOp"
-    r"|TensorArray\w*V3|Stack\w*V2|(Mutable)?HashTableV2|LookupTable\w+V2|InitializeTableV2"
+from opblame.tools.tensorflow.dialect.module import (
+    CONSTANTS,
+    Dense,
+    Module,
+    Opaque,
+    Operation,
+    Shape,
+    Type,
+    as_list,
 )
-"""They end by themselves, and touch nothing outside the session. A queue or a file may not."""
+from opblame.tools.tensorflow.executor.failures import failed_op, unsupported_op
+
+_ALLOWED_STATEFUL_OP = re.compile(
+    r"""
+    Var(HandleOp|IsInitializedOp|iableShape) | (Assign(Add|Sub)?|Read)VariableOp
+    | Resource(Gather|Scatter|Apply|Str).* | DestroyResourceOp
+    | Assert | Print(V2)? | Timestamp | CheckNumerics(V2)?
+    | TensorArray\w*V3 | Stack\w*V2
+    | (Mutable)?HashTableV2 | LookupTable\w+V2 | InitializeTableV2
+    """,
+    re.VERBOSE,
+)
+"""These ops end by themselves, and touch nothing outside the session. A queue or a file may not."""
+_RESOURCE_CONTENT = re.compile(r"resource<(tensor<.*>)>>")
+_VARIANT_CONTENT = re.compile(r"variant<(tensor<.*>)>>")
+_MAX_REASON_LENGTH = 300
 
 
-def refusal(module: Module, op: Operation, why: str, hint: str) -> UnsupportedOpError:
-    return UnsupportedOpError(f"{module.where(op)} {why}", hint, *op.place or ())
+class BuiltOp(NamedTuple):
+    """An op of TensorFlow's graph, and its output tensors."""
 
-
-def failure(module: Module, op: Operation, said: str) -> KernelError:
-    reason = re.sub(
-        r"\[\[.*| for '\{\{node.*?'(?= with input shapes)|\{\{\w+ \S+\}\}|^Detected at.*",
-        "",
-        said,
-        flags=re.DOTALL,
-    )
-    return KernelError(
-        f"{module.where(op)} failed: {' '.join(reason.split())[:400]}",
-        "check the shapes and the values that reach it",
-        *op.place or (),
-    )
+    op: Any
+    outputs: list[Any]
 
 
 def is_stateful(op: Operation) -> bool:
+    """Says whether an op itself has state. That of a call depends on its callee, and does not count."""
     definition = op_def_registry.get(op.kind.removeprefix("tf."))
     return bool(definition and definition.is_stateful and not op.callees)
 
 
-def dtype_of(kind: Type) -> Any:
-    return tf.as_dtype(kind.dtype)
+def dtype_of(mlir_type: Type) -> Any:
+    """Returns the `tf.DType` of a tensor type or an element type."""
+    return tf.as_dtype(mlir_type.dtype)
 
 
-def _tensor_proto(value: Opaque) -> Any:
-    """What MLIR has no dense form for is a text proto, in hexadecimal."""
+def _dense_array(value: Dense) -> NDArray[Any]:
+    return to_array(value, np.dtype(dtype_of(value.type).as_numpy_dtype))
+
+
+def _dense_to_proto(value: Dense) -> Any:
+    array = _dense_array(value)
+    is_splat = array.size > 1 and not any(array.strides)
+    content = array.flat[:1][0] if is_splat else array  # TensorFlow repeats a single value by itself.
+    return tf.make_tensor_proto(content, dtype_of(value.type), array.shape)
+
+
+def _opaque_to_proto(value: Opaque) -> Any:
+    """Reads a tensor that MLIR has no dense form for. It is a text proto, in hexadecimal."""
     from google.protobuf import text_format
 
-    mangled = bytes.fromhex(value.text.partition('"0x')[2].partition('"')[0]).decode()
     if not value.text.startswith("#tf_type<tensor_proto"):
         raise TypeError(f"an attribute is {value.text[:40]}")
-    return text_format.Parse(mangled.removeprefix("tftensor$"), type(tf.make_tensor_proto(0))())
+    hex_digits = value.text.partition('"0x')[2].partition('"')[0]
+    text_proto = bytes.fromhex(hex_digits).decode().removeprefix("tftensor$")
+    tensor_proto_class = type(tf.make_tensor_proto(0))
+    return text_format.Parse(text_proto, tensor_proto_class())
 
 
-def _attribute(value: Any, kind: str) -> Any:
-    if kind.startswith("list("):
-        values = (
-            to_array(value, np.dtype(dtype_of(value.type).as_numpy_dtype)).tolist()
-            if isinstance(value, Dense)
-            else value
-        )
-        return [_attribute(each, kind[5:-1]) for each in values]
-    if kind == "type":
+def _convert_attribute(value: Any, attribute_type: str) -> Any:
+    """Converts an attribute to the type that the op's definition gives it, such as `shape` or `list(int)`."""
+    if attribute_type.startswith("list("):
+        item_type = attribute_type.removeprefix("list(").removesuffix(")")
+        items = _dense_array(value).tolist() if isinstance(value, Dense) else value
+        return [_convert_attribute(item, item_type) for item in items]
+    if attribute_type == "type":
         return dtype_of(value if isinstance(value, Type) else Type(value.decode()))
-    if kind == "shape":
+    if attribute_type == "shape":
         return tf.TensorShape(value.sizes if isinstance(value, Shape) else value.shape)
-    if kind == "tensor" and isinstance(value, Dense):
-        dtype = dtype_of(value.type)
-        array = to_array(value, np.dtype(dtype.as_numpy_dtype))
-        is_splat = array.size > 1 and not any(array.strides)
-        return tf.make_tensor_proto(array.flat[:1][0] if is_splat else array, dtype, array.shape)
-    return _tensor_proto(value) if kind == "tensor" else value
+    if attribute_type == "tensor":
+        return _dense_to_proto(value) if isinstance(value, Dense) else _opaque_to_proto(value)
+    return value
 
 
-def _shared_out(items: Sequence[Any], slots: Sequence[Any], sizes: Sequence[int] | None) -> list[Any]:
-    """For each of an op's inputs or outputs, its item or its list. Several lists are of one length."""
-    is_list = [bool(slot.number_attr or slot.type_list_attr) for slot in slots]
-    each = (len(items) - is_list.count(False)) // max(1, is_list.count(True))
-    sizes = sizes or [each if many else 1 for many in is_list]
-    if sum(sizes) != len(items) or len(sizes) != len(slots):
+def _is_variadic(parameter: Any) -> bool:
+    return bool(parameter.number_attr or parameter.type_list_attr)
+
+
+def _group_by_parameter(
+    items: Sequence[Any], parameters: Sequence[Any], segment_sizes: Sequence[int] | None
+) -> list[Any]:
+    """Splits flat operands or results into an item, or a list of them, for each parameter of a definition.
+
+    Without `segment_sizes`, all variadic parameters have the same length.
+    """
+    if not segment_sizes:
+        variadic_count = sum(map(_is_variadic, parameters))
+        single_count = len(parameters) - variadic_count
+        length = (len(items) - single_count) // max(1, variadic_count)
+        segment_sizes = [length if _is_variadic(parameter) else 1 for parameter in parameters]
+    if sum(segment_sizes) != len(items) or len(segment_sizes) != len(parameters):
         raise TypeError(f"it has {len(items)} operands or results, which do not fit its definition")
-    rest = iter(items)
-    return [
-        [next(rest) for _ in range(size)] if many else next(rest)
-        for many, size in zip(is_list, sizes, strict=True)
-    ]
+    remaining = iter(items)
+    groups = []
+    for parameter, size in zip(parameters, segment_sizes, strict=True):
+        if _is_variadic(parameter):
+            groups.append([next(remaining) for _ in range(size)])
+        else:
+            groups.append(next(remaining))
+    return groups
 
 
-def _arguments(definition: Any, op: Operation, inputs: Sequence[Any]) -> dict[str, Any]:
-    """The dialect leaves out what follows from the types, and may state it wrongly where it does not."""
-    kinds = {each.name: each.type for each in definition.attr}
-    arguments = {
-        name: _attribute(value, kinds[name]) for name, value in op.attributes.items() if name in kinds
+def _stated_attributes(definition: Any, op: Operation) -> dict[str, Any]:
+    """Returns the op's attributes that TensorFlow knows, and None for those that keep their default."""
+    attributes = {
+        attribute.name: None for attribute in definition.attr if attribute.HasField("default_value")
     }
-    arguments = {each.name: None for each in definition.attr if each.HasField("default_value")} | arguments
-    results = _shared_out(
-        list(op.results.values()), definition.output_arg, op.attributes.get("resultSegmentSizes")
-    )
-    for slot, result in zip(definition.output_arg, results, strict=True):
-        types = list(map(dtype_of, result if type(result) is list else [result]))
-        derived = {
-            slot.type_attr: types[0] if types else None,
-            slot.type_list_attr: types,
-            slot.number_attr: len(types),
-        }
-        arguments |= {name: value for name, value in derived.items() if name}
-    if op.kind == "tf.VarHandleOp" and (held := re.search(r"resource<(tensor<.*>)>>", results[0].text)):
-        arguments |= {"dtype": dtype_of(Type(held[1])), "shape": tf.TensorShape(Type(held[1]).shape)}
-    _derive_element_type(op, kinds, arguments)
-    sizes = op.attributes.get("operandSegmentSizes")
-    for slot, given in zip(
-        definition.input_arg, _shared_out(inputs, definition.input_arg, sizes), strict=True
-    ):
-        arguments[slot.name] = given
-        for name in (slot.type_attr, slot.type_list_attr, slot.number_attr):
-            arguments.pop(name, None)
+    attribute_types = {attribute.name: attribute.type for attribute in definition.attr}
+    for name, value in op.attributes.items():
+        if name in attribute_types:
+            attributes[name] = _convert_attribute(value, attribute_types[name])
+    return attributes
+
+
+def _attributes_from_results(definition: Any, op: Operation) -> dict[str, Any]:
+    """Returns the attributes that follow from the types and the number of the op's results."""
+    attributes: dict[str, Any] = {}
+    segment_sizes = op.attributes.get("resultSegmentSizes")
+    groups = _group_by_parameter(list(op.results.values()), definition.output_arg, segment_sizes)
+    for parameter, group in zip(definition.output_arg, groups, strict=True):
+        dtypes = [dtype_of(result_type) for result_type in as_list(group)]
+        if parameter.type_attr:
+            attributes[parameter.type_attr] = dtypes[0] if dtypes else None
+        if parameter.type_list_attr:
+            attributes[parameter.type_list_attr] = dtypes
+        if parameter.number_attr:
+            attributes[parameter.number_attr] = len(dtypes)
+    if op.kind == "tf.VarHandleOp":
+        content = _RESOURCE_CONTENT.search(groups[0].text)
+        if content:
+            variable_type = Type(content[1])
+            attributes["dtype"] = dtype_of(variable_type)
+            attributes["shape"] = tf.TensorShape(variable_type.shape)
+    return attributes
+
+
+def _keyword_arguments(definition: Any, op: Operation, inputs: Sequence[Any]) -> dict[str, Any]:
+    """Returns the attributes and the inputs for `apply_op`.
+
+    The dialect leaves out the attributes that follow from the types, or may state them wrongly.
+    """
+    arguments = _stated_attributes(definition, op) | _attributes_from_results(definition, op)
+    needs_element_dtype = any(attribute.name == "element_dtype" for attribute in definition.attr)
+    if needs_element_dtype and "element_dtype" not in arguments:
+        for result_type in op.results.values():  # A list's element type stands inside the type of its handle.
+            if content := _VARIANT_CONTENT.search(result_type.text):
+                arguments["element_dtype"] = dtype_of(Type(content[1]))
+
+    groups = _group_by_parameter(inputs, definition.input_arg, op.attributes.get("operandSegmentSizes"))
+    for parameter, group in zip(definition.input_arg, groups, strict=True):
+        arguments[parameter.name] = group
+        for inferred in (parameter.type_attr, parameter.type_list_attr, parameter.number_attr):
+            arguments.pop(inferred, None)  # TensorFlow infers these from the inputs.
     return arguments
 
 
-def _derive_element_type(op: Operation, kinds: dict[str, str], arguments: dict[str, Any]) -> None:
-    """That of a list stands inside the type of its handle."""
-    if "element_dtype" in kinds and "element_dtype" not in arguments:
-        for kind in op.results.values():
-            if held := re.search(r"variant<(tensor<.*>)>>", kind.text):
-                arguments["element_dtype"] = dtype_of(Type(held[1]))
-
-
-def make_op(module: Module, op: Operation, inputs: Sequence[Any]) -> tuple[Any, list[Any]]:
-    """In the current graph. Returns the op and its outputs."""
-    kind = "Const" if op.kind in CONSTANTS else op.kind.removeprefix("tf.")
-    definition = op_def_registry.get(kind) if op.kind.startswith("tf.") or op.kind in CONSTANTS else None
+def _checked_definition(module: Module, op: Operation) -> Any:
+    """Returns TensorFlow's definition of an op, or raises an error if the executor does not run that op."""
+    definition = None
+    if op.kind in CONSTANTS:
+        definition = op_def_registry.get("Const")
+    elif op.kind.startswith("tf."):
+        definition = op_def_registry.get(op.kind.removeprefix("tf."))
     if definition is None:
-        raise refusal(
-            module,
-            op,
-            f"is no op of TensorFlow {tf.__version__}",
-            "check its name, or load its library first, as with library=PATH",
+        why = f"is not an op of TensorFlow {tf.__version__}"
+        raise unsupported_op(
+            module, op, why, "check its name, or load its library first, as with library=PATH"
         )
     if op.callees or op.regions:
-        raise refusal(
-            module, op, "runs a function, which only calls, If, Case and While may do here", "inline it"
-        )
-    if definition.is_stateful and not (draws_random_numbers(op.kind) or _HARMLESS_STATE.fullmatch(kind)):
+        why = "runs a function, which only calls, If, Case and While may do here"
+        raise unsupported_op(module, op, why, "inline it")
+    is_allowed = draws_random_numbers(op.kind) or _ALLOWED_STATEFUL_OP.fullmatch(definition.name)
+    if definition.is_stateful and not is_allowed:
         why = "is refused: it has state that could block, or outlast the call"
-        raise refusal(module, op, why, "pass what it reads as an argument")
-    if kind == "Cast" and inputs[0].dtype in (tf.resource, tf.variant):  # It only refines the type.
-        return inputs[0].op, list(inputs)
+        raise unsupported_op(module, op, why, "pass what it reads as an argument")
+    return definition
+
+
+def make_op(module: Module, op: Operation, inputs: Sequence[Any]) -> BuiltOp:
+    """Adds an op without regions or callees to the current graph."""
+    definition = _checked_definition(module, op)
+    if definition.name == "Cast" and inputs[0].dtype in (tf.resource, tf.variant):
+        return BuiltOp(inputs[0].op, list(inputs))  # Such a cast only refines the type.
     try:
-        made = op_def_library.apply_op(kind, name=op.mark, **_arguments(definition, op, inputs))
-    except ValueError as error:  # Shapes that cannot fit.
-        raise failure(module, op, str(error)) from None
+        arguments = _keyword_arguments(definition, op, inputs)
+        built = op_def_library.apply_op(definition.name, name=op.node_name, **arguments)
+    except ValueError as error:  # The shapes cannot fit.
+        raise failed_op(module, op, str(error)) from None
     except (TypeError, AttributeError, NotImplementedError) as error:
-        raise refusal(
-            module, op, f"cannot be set up: {str(error)[:300]}", "check its types and attributes"
-        ) from None
-    outputs = [] if isinstance(made, tf.Operation) else tf.nest.flatten(made)
-    return outputs[0].op if outputs else made, outputs
+        why = f"cannot be set up: {str(error)[:_MAX_REASON_LENGTH]}"
+        raise unsupported_op(module, op, why, "check its types and attributes") from None
+    outputs = [] if isinstance(built, tf.Operation) else tf.nest.flatten(built)
+    return BuiltOp(outputs[0].op if outputs else built, outputs)

@@ -1,6 +1,7 @@
-"""From a SavedModel or a Keras model to the text of a module."""
+"""Turns a SavedModel or a Keras model into the text of a module."""
 
 import re
+import tempfile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,21 +11,29 @@ from opblame.model.errors import ParseError, UnknownFunctionError, UnsupportedOp
 from opblame.tools.tensorflow.dialect.dense_values import dense_text
 from opblame.tools.tensorflow.dialect.module import Type, element_type
 
-_WRITES = re.compile(r"Assign\w*VariableOp|Resource(Scatter|Apply|SparseApply|StridedSliceAssign)\w*")
+_VARIABLE_WRITE = re.compile(r"Assign\w*VariableOp|Resource(Scatter|Apply|SparseApply|StridedSliceAssign)\w*")
+_MAX_REASON_LENGTH = 300
 
 
 class Signature(NamedTuple):
+    """One entry point of a SavedModel."""
+
     text: str
-    """A module whose function `main` is the signature."""
+    """This is a module whose function `main` is the signature."""
     inputs: list[str]
     captured: dict[str, str]
-    """If it changes its variables: their values by their names. They are the last arguments of `main`."""
+    """If the signature changes its variables, this has their values by their names.
+
+    They are the last arguments of `main`.
+    """
 
 
 def _writes_variables(function: Any) -> bool:
     graph = function.graph.as_graph_def()
-    nodes = [*graph.node, *(node for body in graph.library.function for node in body.node_def)]
-    return any(_WRITES.fullmatch(node.op) for node in nodes)
+    nodes = list(graph.node)
+    for callee in graph.library.function:
+        nodes += callee.node_def
+    return any(_VARIABLE_WRITE.fullmatch(node.op) for node in nodes)
 
 
 def _value_text(variable: Any) -> str:
@@ -32,18 +41,29 @@ def _value_text(variable: Any) -> str:
     return dense_text(tf.convert_to_tensor(variable)._numpy(), Type(f"tensor<{element}>"))
 
 
-def _signature(function: Any, name: str) -> Signature:
-    """Variables that it only reads become constants."""
+def _captured_variables(function: Any) -> dict[str, str]:
+    """Returns the value of each variable that a function captures, under a unique name."""
+    variables_by_handle = {id(variable.handle): variable for variable in function.variables}
+    captured: dict[str, str] = {}
+    for handle in function.captured_inputs:
+        variable = variables_by_handle.get(id(handle))
+        if variable is None:
+            continue
+        name = variable.name.partition(":")[0]
+        if name in captured:
+            name = f"{name}_{len(captured)}"
+        captured[name] = _value_text(variable)
+    return captured
+
+
+def _convert_signature(function: Any, name: str) -> Signature:
+    """Converts a signature to MLIR. If it writes to no variable, its variables become constants."""
     from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
-    captured: dict[str, str] = {}
     if _writes_variables(function):
-        variables = {id(variable.handle): variable for variable in function.variables}
-        for handle in function.captured_inputs:
-            if (variable := variables.get(id(handle))) is not None:
-                own = variable.name.partition(":")[0]
-                captured[f"{own}_{len(captured)}" if own in captured else own] = _value_text(variable)
+        captured = _captured_variables(function)
     else:
+        captured = {}
         function = convert_variables_to_constants_v2(
             function, lower_control_flow=False, aggressive_inlining=True
         )
@@ -52,36 +72,44 @@ def _signature(function: Any, name: str) -> Signature:
             f"signature '{name}' uses a table or another resource, which cannot become a constant",
             "save the part of the model that takes and gives tensors",
         )
-    text = tf.mlir.experimental.convert_function(function, "", show_debug_info=True)
+    text = tf.mlir.experimental.convert_function(function, pass_pipeline="", show_debug_info=True)
     text = re.sub(r"func\.func @[\w.]+\(", "func.func @main(", text, count=1)
     inputs = function.inputs[: len(function.inputs) - len(captured)]
     return Signature(text, [tensor.op.name for tensor in inputs], captured)
 
 
 def read_saved_model(folder: str, signature: str | None) -> Signature:
-    loaded = tf.saved_model.load(folder)
-    names = [name for name in loaded.signatures if not name.startswith("__")]
-    chosen = signature or (names[0] if len(names) == 1 else "serving_default")
-    if chosen not in names:
-        hint = (
-            f"choose one with function=NAME, of {', '.join(names)}" if names else "save it with signatures="
-        )
-        raise UnknownFunctionError(f"the SavedModel has no signature '{chosen}'", hint)
-    return _signature(loaded.signatures[chosen], chosen)
+    """Reads the given signature, or else the only one, or else `serving_default`."""
+    model = tf.saved_model.load(folder)
+    names = [name for name in model.signatures if not name.startswith("__")]
+    if not signature:
+        signature = names[0] if len(names) == 1 else "serving_default"
+    if signature not in names:
+        hint = "save it with signatures="
+        if names:
+            hint = f"choose one with function=NAME, of {', '.join(names)}"
+        raise UnknownFunctionError(f"the SavedModel has no signature '{signature}'", hint)
+    return _convert_signature(model.signatures[signature], signature)
 
 
-def read_keras(path: str, shown: str, scratch: Path) -> Signature:
-    """Through a SavedModel, as it would be deployed. Python code in the file is refused, and never run."""
+def read_keras(path: str, file_name: str) -> Signature:
+    """Reads a Keras model through a SavedModel, as it would be deployed.
+
+    Python code in the file is refused, and never run.
+    """
     import keras
 
-    named = scratch / "model.keras"  # Keras goes by the ending.
-    named.write_bytes(Path(path).read_bytes())
-    try:
-        keras.saving.load_model(named, compile=False, safe_mode=True).export(scratch / "saved", verbose=False)
-    except (TypeError, ValueError, KeyError, OSError) as error:
-        reason = " ".join(str(error).replace(str(named), shown).split())[:300]
-        raise ParseError(
-            f"Keras cannot load {shown}: {reason}",
-            "for a model with layers of your own, give the SavedModel that model.export(FOLDER) writes",
-        ) from None
-    return read_saved_model(str(scratch / "saved"), None)
+    with tempfile.TemporaryDirectory() as scratch:
+        copy = Path(scratch) / "model.keras"  # Keras tells the format from the file's suffix.
+        copy.write_bytes(Path(path).read_bytes())
+        saved_model = Path(scratch) / "saved"
+        try:
+            model = keras.saving.load_model(copy, compile=False, safe_mode=True)
+            model.export(saved_model, verbose=False)
+        except (TypeError, ValueError, KeyError, OSError) as error:
+            reason = " ".join(str(error).replace(str(copy), file_name).split())
+            raise ParseError(
+                f"Keras cannot load {file_name}: {reason[:_MAX_REASON_LENGTH]}",
+                "for a model with layers of your own, give the SavedModel that model.export(FOLDER) writes",
+            ) from None
+        return read_saved_model(str(saved_model), signature=None)

@@ -5,80 +5,100 @@ TensorFlow's MLIR pipeline for this leaves dynamic types behind loops and produc
 
 import re
 from collections.abc import Collection, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 from numpy.typing import NDArray
 
 from opblame.formats.mlir.syntax import STRING, VALUE
 from opblame.tools.tensorflow.dialect.module import Function, Module, marked_line
-from opblame.tools.tensorflow.executor.graph_builder import Builder, has_state
-from opblame.tools.tensorflow.executor.loaded_module import raise_failure
-from opblame.tools.tensorflow.executor.op_builder import dtype_of, refusal
+from opblame.tools.tensorflow.dialect.module_text import LOCATION_ALIAS
+from opblame.tools.tensorflow.executor.failures import failed_function, unsupported_op
+from opblame.tools.tensorflow.executor.graph_builder import GraphBuilder, has_state
+from opblame.tools.tensorflow.executor.op_builder import dtype_of
 
-_ERF = re.compile(rf"mhlo\.erf ({VALUE.pattern}) : (tensor<.*?>)")
-"""StableHLO lacks it. IREE knows it in another dialect."""
-_DEFINITION = re.compile(r"^(#loc\d*) = loc\((.*)\)$", re.MULTILINE)
-_PART = re.compile(rf"{STRING}|#loc\d*")
-_MAIN = re.compile(r"func\.func (?:public )?@main\(.*")
+_MHLO_ERF = re.compile(rf"mhlo\.erf (?P<operand>{VALUE.pattern}) : (?P<type>tensor<.*?>)")
+"""StableHLO lacks this op. IREE knows it in the dialect `chlo`."""
+_CHLO_ERF = r"chlo.erf \g<operand> : \g<type> -> \g<type>"
+_ALIAS_DEFINITION = re.compile(r"^(?P<alias>#loc\d*) = loc\((?P<location>.*)\)$", re.MULTILINE)
+_LOCATION_PART = re.compile(rf"{STRING}|{LOCATION_ALIAS.pattern}")
+_MAIN_HEADER = re.compile(r"func\.func (?:public )?@main\(.*")
 
 
-def _compiled(module: Module, entry: Function, tensors: Sequence[Any], fixed: Collection[int]) -> str:
+class Lowered(NamedTuple):
+    """A function as a module of StableHLO."""
+
+    text: str
+    fixed_arguments: list[int]
+    """The module holds the values of these arguments as constants, since they decide a shape.
+
+    It still takes them.
+    """
+
+
+def _to_stablehlo(module: Module, entry: Function, tensors: Sequence[Any], fixed: Collection[int]) -> str:
     def main(*arguments: Any) -> list[Any]:
-        given = [
+        inputs = [
             tf.constant(tensors[index].numpy()) if index in fixed else argument
             for index, argument in enumerate(arguments)
         ]
-        return Builder(module, {}).block(entry.body, given)
+        return GraphBuilder(module, hoisted={}).add_block(entry.body, inputs)
 
     function = tf.function(main, jit_compile=True, autograph=False)
     try:
         return str(function.experimental_get_compiler_ir(*tensors)(stage="stablehlo"))
     except (tf.errors.OpError, ValueError) as error:
-        raise_failure(module, entry, getattr(error, "message", str(error)), jit=True)
+        raise failed_function(module, entry, getattr(error, "message", str(error)), jit=True) from None
 
 
-def _arguments(text: str) -> int:
-    found = _MAIN.search(text)
-    return len(re.findall(r"%arg\d+:", found[0])) if found else 0
+def _count_arguments(text: str) -> int:
+    header = _MAIN_HEADER.search(text)
+    return len(re.findall(r"%arg\d+:", header[0])) if header else 0
 
 
-def _stamped(text: str, stamp: str) -> str:
-    """XLA locates an op at a graph node's name, and at the Python that made the node."""
-    aliases = dict(_DEFINITION.findall(text))
+def _with_source_locations(text: str, location_file: str) -> str:
+    """Locates each op at its line of the normal form.
 
-    def line_of(location: str) -> int:
-        parts = _PART.findall(location)
-        lines = (line_of(aliases[part]) if part in aliases else marked_line(part[1:-1]) for part in parts)
-        return next(filter(None, lines), 0)
-
-    def located(found: re.Match[str]) -> str:
-        line = line_of(found[2])
-        return f'{found[1]} = loc("{stamp}":{line}:0)' if line else f"{found[1]} = loc(unknown)"
-
-    return _DEFINITION.sub(located, text)
-
-
-def lower(module: Module, name: str, arrays: Sequence[NDArray[Any]], stamp: str) -> tuple[str, list[int]]:
-    """A module whose ops are located at their lines of the normal form, in a file named `stamp`.
-
-    Also the arguments whose values it holds as constants, since they decide a shape. It still takes them.
+    XLA locates an op at a graph node's name, and at the Python that made the node.
     """
+    aliases = dict(_ALIAS_DEFINITION.findall(text))
+
+    def source_line(location: str) -> int:
+        for part in _LOCATION_PART.findall(location):
+            line = source_line(aliases[part]) if part in aliases else marked_line(part[1:-1])
+            if line:
+                return line
+        return 0
+
+    def redefine(definition: re.Match[str]) -> str:
+        line = source_line(definition["location"])
+        location = f'"{location_file}":{line}:0' if line else "unknown"
+        return f"{definition['alias']} = loc({location})"
+
+    return _ALIAS_DEFINITION.sub(redefine, text)
+
+
+def lower(module: Module, name: str, arrays: Sequence[NDArray[Any]], location_file: str) -> Lowered:
+    """Lowers a function for these inputs. Its ops are located at their lines, in a file `location_file`."""
     entry = module.functions[name]
-    for op in module.within(entry.body.ops):
+    for op in module.reachable_ops(entry.body.ops):
         if not op.regions and not op.callees and has_state(module, op):
-            raise refusal(module, op, "has state, which does not carry over to IREE", "use --on tf")
-    kinds = entry.body.arguments.values()
+            raise unsupported_op(module, op, "has state, which does not carry over to IREE", "use --on tf")
     tensors = [
-        tf.constant(array.view(dtype_of(kind).as_numpy_dtype))
-        for array, kind in zip(arrays, kinds, strict=True)
+        tf.constant(array.view(dtype_of(argument_type).as_numpy_dtype))
+        for array, argument_type in zip(arrays, entry.body.arguments.values(), strict=True)
     ]
+
+    # XLA drops an argument that decides a shape without saying which, and keeps one that nothing uses.
+    # So an argument is such a one if it comes back when a constant takes over its uses.
     fixed: list[int] = []
-    text = _compiled(module, entry, tensors, fixed)
-    # XLA drops such an argument without saying which, and keeps one that nothing uses.
+    text = _to_stablehlo(module, entry, tensors, fixed)
     for index in range(len(tensors)):
-        if _arguments(text) < len(tensors):
-            trial = _compiled(module, entry, tensors, [*fixed, index])
-            if _arguments(trial) > _arguments(text):
-                text, fixed = trial, [*fixed, index]
-    return _ERF.sub(r"chlo.erf \1 : \2 -> \2", _stamped(text, stamp)), fixed
+        if _count_arguments(text) >= len(tensors):
+            break
+        trial = _to_stablehlo(module, entry, tensors, [*fixed, index])
+        if _count_arguments(trial) > _count_arguments(text):
+            text = trial
+            fixed.append(index)
+    text = _with_source_locations(text, location_file)
+    return Lowered(_MHLO_ERF.sub(_CHLO_ERF, text), fixed)
