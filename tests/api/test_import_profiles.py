@@ -122,7 +122,7 @@ def test_a_profile_that_was_never_closed(model, imported, tmp_path):
 
 @pytest.mark.runtime
 def test_a_profile_of_another_model_or_tool_is_refused(model, imported, tmp_path):
-    with pytest.raises(opblame.OpblameError, match=r"is not of m\.onnx"):
+    with pytest.raises(opblame.OpblameError, match=r"does not match m\.onnx"):
         imported(ort_profile(model), matmul_model(tmp_path / "m.onnx", 4))
     with pytest.raises(opblame.OpblameError, match=r"is a profile of ONNX Runtime, and .*gz is none"):
         imported(ort_profile(model), TORCH)
@@ -190,7 +190,7 @@ def test_openvinos_files_alone_and_with_another_model(benchmark_app, imported, t
     microseconds = sum(float(data.get("execTimeMcs")) for data in convolutions)
     by_type = {row["name"]: row["ms"] for row in imported(folder / "exec.xml").top("type")["rows"]}
     assert by_type["Convolution"] == pytest.approx(microseconds / 1000)
-    with pytest.raises(opblame.OpblameError, match=r"is not of m\.onnx"):
+    with pytest.raises(opblame.OpblameError, match=r"does not match m\.onnx"):
         imported(folder / "exec.xml", matmul_model(tmp_path / "m.onnx", 4))
 
 

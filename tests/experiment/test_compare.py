@@ -87,7 +87,8 @@ def test_a_kept_comparison_is_printed_again_in_every_form(regression):
     assert cli_json("compare", kept, "--fail-above", 50, status=1) == result
     assert opblame.compare(kept, fail_above=1e6)["failures"] == []
     screen = cli("compare", kept, env={"COLUMNS": "80"}).stdout
-    assert screen.startswith("B is slower")
+    assert screen.startswith("B is ")
+    assert screen.partition("% ")[2].startswith("slower overall")
     assert "THE OUTPUTS DIFFER" in screen
     assert max(map(len, screen.splitlines())) <= 80
     assert "| **slower** | MatMul wide&#124;&#42; |" in cli("compare", kept, "--format", "markdown").stdout
@@ -232,7 +233,7 @@ def test_renamed_inputs_are_shared_and_random_outputs_are_not_called_wrong(tmp_p
         ({"output": "absent/kept.opb"}, "cannot write absent/kept.opb"),
         ({"repro": os.curdir}, "is not an earlier reproducer"),
         ({"on": ["ort", "tvm"]}, r"side B \(m.onnx on tvm\) cannot start: there is no backend"),
-        ({"on": ["ort", "ort==1.2; rm"]}, "is no version"),
+        ({"on": ["ort", "ort==1.2; rm"]}, "is not a version number"),
         ({"on": ["ort", "ort==1.20.1,python=x"]}, "both a version and python="),
     ],
 )

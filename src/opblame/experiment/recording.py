@@ -72,7 +72,7 @@ class _Recorder:
         """Alternates the runners, so that both meet the same machine and differ only by the profiler."""
         self._probe_latency()
         expected = self.plain.outputs()
-        profiled = self._session.start_profiled()
+        profiled = self._start_profiled(runs)
         # The first inference starts the runtime's threads, which the sampler must find when it attaches.
         for runner in (self.plain, profiled):
             runner.run(0, warm_up=1)
@@ -98,7 +98,7 @@ class _Recorder:
         plain_ms = self.plain.run(before, warm_up=_usual_warm_up(before))
         expected = self.plain.outputs()
 
-        profiled = self._session.start_profiled()
+        profiled = self._start_profiled(runs)
         profiled.run(0, warm_up=1)  # It starts the threads, as above.
         count = min(runs, self._session.max_profiled_runs or runs)
         profiled.run(count, warm_up=_usual_warm_up(runs), sampler=self._sampler)
@@ -106,6 +106,10 @@ class _Recorder:
 
         plain_ms += self.plain.run(after, warm_up=_usual_warm_up(after))
         return _Measured(plain_ms, inferences)
+
+    def _start_profiled(self, runs: int) -> ProfiledRunner:
+        self._session.job.progress(f"profiling {runs} inferences")
+        return self._session.start_profiled()
 
     def _probe_latency(self) -> None:
         warm_up = self._runs_to_resume()
@@ -184,7 +188,7 @@ def record_session(
     progress("warming up")
     recorder = _Recorder(session, sampling.sampler)
     runs = runs or recorder.runs_that_last(profiled_ms)
-    progress(f"timing and profiling {runs} inferences")
+    progress(f"timing {runs} inferences")
     measured = recorder.in_turns(runs) if session.takes_turns else recorder.plain_around_profile(runs)
     progress("attributing time to lines")
     notes = _add_times(session, measured, sampling)

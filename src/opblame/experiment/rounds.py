@@ -1,4 +1,4 @@
-"""Runs rounds in which fresh processes of any number of sides take turns. docs/compare.md says why."""
+"""Runs rounds in which fresh processes of any number of sides take turns. docs/guides/compare.md says why."""
 
 import math
 import random

@@ -1,6 +1,6 @@
 """Prints, draws and times an `openvino.Model`, with the interface of the `ovhelper.py` script.
 
-Importing it adds `print`, `visualize` and `serialize` to `openvino.Model`. See docs/ovhelper.md.
+Importing it adds `print`, `visualize` and `serialize` to `openvino.Model`. See docs/tools/ovhelper.md.
 """
 
 from opblame.ovhelper._openvino import ov

@@ -1,1 +1,1 @@
-"""Reads and writes the capture file, an SQLite database that docs/capture.md describes."""
+"""Reads and writes the capture file, an SQLite database that docs/reference/capture.md describes."""

@@ -251,7 +251,7 @@ def test_files_of_two_builds_are_refused(net, imported, tmp_path, other, swap):
 
 def test_another_model_is_refused(net, tmp_path):
     done = cli("import", matmul_model(tmp_path / "m.onnx", 4), net / "float/ir.txt", status=2, cwd=tmp_path)
-    assert "ir.txt is not of m.onnx" in one_error(done.stderr)
+    assert "ir.txt does not match m.onnx" in one_error(done.stderr)
 
 
 @pytest.mark.parametrize("name", ["ir.txt", "dag_after.dot", "*.log"])

@@ -286,7 +286,7 @@ def test_one_name_for_two_ops_and_a_clock_since_1970(tmp_path):
             "debug-fused/objdump-dl.txt perf-default/perf-script.txt debug-fused/segments.txt",
             "is not the binary",
         ),
-        ("debug/objdump-dl.txt debug-fused/decodedline.txt", "is not of the binary that .* lists"),
+        ("debug/objdump-dl.txt debug-fused/decodedline.txt", "does not match the binary that .* lists"),
         (
             "locations/tiny.input.mlir debug/objdump-dl.txt debug/decodedline.txt",
             "another version of tiny.input.mlir",
@@ -313,7 +313,7 @@ def test_files_that_do_not_belong_together(imported, tmp_path, names, words):
 
 @needs_samples
 def test_the_line_table_of_the_same_code_from_another_file_is_refused(imported):
-    with pytest.raises(opblame.OpblameError, match=r"is not of the binary that .* lists"):
+    with pytest.raises(opblame.OpblameError, match=r"does not match the binary that .* lists"):
         imported(UNCUT / "debug-two-step/objdump-dl.txt", "debug-fused/decodedline.txt")
 
 

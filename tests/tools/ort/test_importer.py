@@ -160,7 +160,7 @@ def relatives(tmp_path_factory):
 def test_a_related_model_is_refused_both_ways(relatives, imported, other, why):
     (base, base_profile), (path, profile) = relatives["base"], relatives[other]
     for files in ((base_profile, path), (profile, base)):
-        with pytest.raises(opblame.OpblameError, match=f"is not of {files[1].name}: .*{why}"):
+        with pytest.raises(opblame.OpblameError, match=f"does not match {files[1].name}: .*{why}"):
             imported(*files)
     for files in ((base_profile, profile), (profile, base_profile, base)):
         with pytest.raises(opblame.OpblameError, match="are profiles of different models"):

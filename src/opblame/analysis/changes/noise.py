@@ -1,4 +1,4 @@
-"""Tells a change from noise, where each run is one sample. See docs/diff.md for the reasons.
+"""Tells a change from noise, where each run is one sample. See docs/guides/diff.md for the reasons.
 
 The calls of one process are not independent, so no test is made on them. What is compared is the fastest
 call, which a busy machine disturbs least. How far that can move for no reason is read off the controls, which

@@ -1,4 +1,4 @@
-"""Holds the statistics of a paired experiment. See docs/compare.md for the reasons.
+"""Holds the statistics of a paired experiment. See docs/guides/compare.md for the reasons.
 
 A round is one sample, however many inferences it has: they share a process, which can be slow in one op for
 all of them. So each round gives one ratio for each row, and the test is across rounds.

@@ -202,7 +202,7 @@ class ObjdumpReader:
             relabelled_functions.append(Function(name, relabelled))
         if mismatches > _MAX_MISMATCHES_PER_ROW * len(row_starts):
             raise OpblameError(
-                f"the line table in {self.graphs['line table']} is not of the binary that "
+                f"the line table in {self.graphs['line table']} does not match the binary that "
                 f"{self.graphs['listing']} lists: they disagree at {mismatches:,} instructions",
                 "make both from one binary",
             )

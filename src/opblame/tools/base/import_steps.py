@@ -29,7 +29,7 @@ def read_model(files: ImportFiles, about: About) -> Graph | None:
 
 def not_of(shown: object, model: str, name: str) -> OpblameError:
     return OpblameError(
-        f"{shown} is not of {model}: that has no node for '{name}', nor for most others",
+        f"{shown} does not match {model}: that has no node for '{name}', nor for most others",
         f"{ONE_BUILD}, or leave the model out",
     )
 

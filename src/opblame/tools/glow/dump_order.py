@@ -22,7 +22,7 @@ class GraphDump(NamedTuple):
     """One state of the graph."""
 
     title: str
-    """This names the pass that left the graph so. It is empty for a dump that is not of a pass."""
+    """This names the pass that left the graph so. It is empty for a dump that does not match a pass."""
     graph: Graph
     file: str
     replaced: dict[str, str] | None = None

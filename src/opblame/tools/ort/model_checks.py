@@ -240,4 +240,6 @@ def refuse_if_any(mismatches: Iterator[str], profile: object, model: str) -> Non
     """Raises an error with the first of the mismatches, if there is one."""
     mismatch = next(mismatches, None)
     if mismatch:
-        raise OpblameError(f"{profile} is not of {model}: {mismatch}", f"{ONE_BUILD}, or leave the model out")
+        raise OpblameError(
+            f"{profile} does not match {model}: {mismatch}", f"{ONE_BUILD}, or leave the model out"
+        )
