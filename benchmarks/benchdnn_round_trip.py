@@ -20,7 +20,7 @@ from pathlib import Path
 from opblame.model.library_log import Call
 from opblame.tools.onednn.benchdnn import DRIVERS, Inexpressible, batch_line
 from opblame.tools.onednn.log_reader import LogReader
-from opblame.tools.onednn.memory_descriptors import layouts
+from opblame.tools.onednn.memory_descriptors import describe_layouts
 from opblame.tools.onednn.problem import problem_of
 
 SAMPLE = int(os.environ.get("SAMPLE", "40"))
@@ -56,7 +56,7 @@ class Benchdnn:
 
 
 def exactly(call: Call) -> object:
-    return problem_of(call), call.implementation, layouts(call.tensors)
+    return problem_of(call), call.implementation, describe_layouts(call.tensors)
 
 
 def check(call: Call, source: Benchdnn, target: Benchdnn) -> tuple[str, str]:

@@ -82,7 +82,7 @@ def older(request):
 @pytest.fixture
 def times_as_measured(monkeypatch):
     """Leaves the profiler's cost in the launches. Else one of a microsecond has a rate only in some runs."""
-    monkeypatch.setattr(profiler_cost, "_MOST_MS_PER_EVENT", 0.0)
+    monkeypatch.setattr(profiler_cost, "_MAX_MS_PER_EVENT", 0.0)
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""`git blame` for a model's run time. The names in `__all__` are the public API; see docs/reference/api.md."""
+"""`git blame` for a model's run time. `__all__` is the public API (docs/reference/api.md)."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -15,7 +15,7 @@ from opblame.formats.machine_code.elf import Binary, Function, Instruction
 from opblame.formats.machine_code.objdump import ObjdumpReader
 from opblame.formats.mlir.document import read_document, read_file
 from opblame.formats.mlir.dump_splitting import LogReader
-from opblame.formats.mlir.locations import FilePlace, Index, parse_location, read_aliases
+from opblame.formats.mlir.locations import FilePlace, LocationIndex, parse_location, read_aliases
 from opblame.formats.mlir.onnx_dialect import likely_nodes, named_lines
 from opblame.formats.mlir.syntax import quote
 from opblame.formats.perf.perf_script import PerfReader
@@ -359,7 +359,7 @@ def test_a_report_gives_each_op_its_time(inferences):
 
 def source(**types):
     nodes, listing = source_of_names({name.replace("__", "-"): kind for name, kind in types.items()})
-    return Index(listing, [(node.name, node.line) for node in nodes])
+    return LocationIndex(listing, [(node.name, node.line) for node in nodes])
 
 
 def test_a_generated_name_that_is_another_nodes_real_one():

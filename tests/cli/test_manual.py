@@ -73,6 +73,15 @@ def test_links_lead_to_files_and_headings():
             assert anchor in anchors(linked) if anchor else linked.exists(), (page, target, anchor)
 
 
+def test_the_files_that_the_architecture_page_names_exist():
+    page = (ROOT / "docs/reference/architecture.md").read_text()
+    paths = re.findall(r"`(\w+/[\w/.-]*)`", page)
+    assert len(paths) > 20
+    assert [
+        path for path in paths if not (ROOT / path).exists() and not (ROOT / "src/opblame" / path).exists()
+    ] == []
+
+
 def test_the_public_api_is_the_documented_one():
     assert opblame.__all__ == [
         *("ArgumentError", "Executor", "ExecutorError", "KernelError", "OpblameError", "ParseError"),

@@ -8,7 +8,7 @@ from support import model, node, saved, tensor
 
 from opblame.experiment.request import Request
 from opblame.experiment.rounds import Limit, run_rounds
-from opblame.experiment.sides import recorded_sides
+from opblame.experiment.sides import record_sides
 
 
 def chain_of_sines(path, length):
@@ -24,7 +24,7 @@ def test_three_sides_take_the_same_turns_and_keep_their_order(tmp_path):
         for length in lengths
     ]
     with ExitStack() as stack:
-        sides = recorded_sides(requests, tmp_path, stack)
+        sides = record_sides(requests, tmp_path, stack)
         rounds = list(run_rounds(sides, Limit(rounds=2), lambda step: None))
 
     assert [side.label for side in sides] == ["A", "B", "C"]

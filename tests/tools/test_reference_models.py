@@ -9,6 +9,7 @@ import reference_models
 from support import assert_conserved, without_names
 
 import opblame
+from opblame.api.run import file_of
 from opblame.formats.onnx.input_specs import input_specs
 from opblame.model.def_use import DefUse
 from opblame.model.op_kinds import Kind
@@ -97,7 +98,7 @@ def test_a_contraction_has_the_shape_of_its_node(recorded):
     """The nodes' shapes come from a run of the unoptimised model, which the matcher never sees."""
     sizes = recorded.true_sizes()
     for run in recorded.runs:
-        capture, checked = run._capture, 0
+        capture, checked = file_of(run).require_capture(), 0
         graph = DefUse(capture.graph("graph"))
         for index, launch in enumerate(capture.launches):
             heavy = [node for node in launch.nodes if node in sizes]
@@ -138,7 +139,7 @@ def test_names_change_nothing_for_the_contractions(recorded):
 def test_an_add_of_two_activations_is_with_a_conv_only_if_that_reads_the_other_side(recorded):
     """And it follows that Conv. In ResNet-50, all 16 are fused."""
     for run in recorded.runs:
-        capture, fused = run._capture, 0
+        capture, fused = file_of(run).require_capture(), 0
         source, graph = (DefUse(capture.graph(stage)) for stage in ("source", "graph"))
         constants = source.foldable((Kind.SHAPE,))
         for index, launch in enumerate(capture.launches):

@@ -16,7 +16,7 @@ class Coverage:
         self._capture = capture
 
     @cached_property
-    def goes_by_names(self) -> bool:
+    def is_matched_by_name_only(self) -> bool:
         """Says whether launches were matched by name only, and so lack the nodes fused into them."""
         capture = self._capture
         if graph := capture.graph(GRAPH):
@@ -27,7 +27,7 @@ class Coverage:
     def lacks_model(self) -> bool:
         """Says whether the nodes are only the ops of a profile, with no model behind them."""
         source = self._capture.graph(SOURCE)
-        return self.goes_by_names and not (source and source.has_edges)
+        return self.is_matched_by_name_only and not (source and source.has_edges)
 
     @cached_property
     def _unmatched_launches(self) -> list[Launch]:
@@ -41,11 +41,11 @@ class Coverage:
             if time.calls and launch.kernel and not launch.is_matched
         ]
 
-    def may_hide(self, node: int) -> bool:
+    def may_have_run_unmatched(self, node: int) -> bool:
         """Says whether a node that no launch is known to compute may have run all the same."""
         fate = self._capture.nodes[node].fate
         if fate == "constant":
             return False
         if fate == "removed":
             return any(not launch.nodes for launch in self._unmatched_launches)
-        return self.goes_by_names or bool(self._unmatched_launches)
+        return self.is_matched_by_name_only or bool(self._unmatched_launches)

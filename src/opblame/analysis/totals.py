@@ -14,7 +14,7 @@ from opblame.model.timing import LineTime
 NS_PER_MS = 1e6
 
 
-def circumstances(about: About) -> dict[str, object]:
+def describe_run(about: About) -> dict[str, object]:
     """Returns what was run, where and how, as the `about` of an answer."""
     keys = ("model_sha256", "created", "versions", "settings", "machine", "inputs", "inputs_from", "sampler")
     return {key: getattr(about, key) for key in keys}

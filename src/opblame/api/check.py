@@ -54,7 +54,7 @@ def check(
         )
     reference = Request(model, against or request.reference_setup(), timeout=timeout, progress=progress)
 
-    guard = Guard.of_all([request.guard(force), reference.guard(force)], force)
+    guard = Guard.combine([request.guard(force), reference.guard(force)], force)
     if dump_folder:
         check_folder(dump_folder, DUMP, guard)
     if repro_folder:

@@ -77,7 +77,7 @@ def compare(
             side_progress = prefixed_progress(progress, label)
             requests.append(Request(path, setup, shapes, inputs, seed, timeout, side_progress))
 
-    guard = Guard.of_all([request.guard(force) for request in requests], force)
+    guard = Guard.combine([request.guard(force) for request in requests], force)
     output_path = _writable_output(Path(output), guard) if output else None
     repro_folder = Path(repro) if repro else None
     if repro_folder:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from opblame.analysis.changes.launch_pairs import alarms, pair_launches
+from opblame.analysis.changes.launch_pairs import alarms_of_captures, pair_launches
 from opblame.analysis.changes.pairs import Sides
 from opblame.analysis.changes.table import check_percentage, cut_rows, tabulate
 from opblame.analysis.memory.peak import peak_change
@@ -112,7 +112,7 @@ def _diff_captures(a: list[CaptureFile], b: list[CaptureFile], fail_above: float
     if not untimed:
         sides = pair_launches(a, b)
     elif peak and fail_above is None:
-        sides = Sides([], [], alarms([*a, *b]))
+        sides = Sides([], [], alarms_of_captures([*a, *b]))
     else:
         raise OpblameError(f"{untimed[0].path} has no times to compare", "import a profile along with it")
     result = tabulate(sides, [capture.about for capture in a], [capture.about for capture in b], fail_above)

@@ -9,7 +9,7 @@ from opblame.io.files import write_whole
 from opblame.io.outputs import Guard, OutputKind, starts_like
 from opblame.model.errors import OpblameError
 from opblame.views.dot import dot
-from opblame.views.svg import svg
+from opblame.views.svg import render_svg
 
 # Each pattern matches the start of a picture that opblame wrote, which another one may replace.
 _SVG = OutputKind(
@@ -48,7 +48,7 @@ class Picture:
 
     def svg(self) -> str:
         """Lays the graph out, and returns it as SVG."""
-        return svg(self.dot())
+        return render_svg(self.dot())
 
     def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
         """Writes the picture as SVG or as dot, according to the end of the name."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from opblame.analysis.onednn.refusals import not_a_log
-from opblame.formats.model_formats import saved_model
+from opblame.formats.model_formats import saved_model_folder
 from opblame.io.files import StrPath
 from opblame.io.folders import scratch_folder
 from opblame.io.limits import within_limits
@@ -86,7 +86,7 @@ def _import_temporarily(path: Path) -> RunFile:
 
 def guard_of(files: Iterable[RunFile], force: bool = False) -> Guard:
     """Returns the guard for the outputs of a command that reads these runs."""
-    return Guard.of_all([file.guard for file in files], force)
+    return Guard.combine([file.guard for file in files], force)
 
 
 def as_paths(given: StrPath | Sequence[StrPath]) -> list[Path]:
@@ -103,7 +103,7 @@ def run_paths(given: StrPath | Sequence[StrPath]) -> list[Path]:
     """Returns the paths of runs. A folder that is no model stands for the files in it that are not hidden."""
     paths = []
     for path in as_paths(given):
-        if not path.is_dir() or saved_model(path):
+        if not path.is_dir() or saved_model_folder(path):
             paths.append(path)
             continue
         files = sorted(file for file in path.iterdir() if file.is_file() and not file.name.startswith("."))

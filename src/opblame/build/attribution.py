@@ -49,7 +49,7 @@ class _Part(NamedTuple):
     samples: int
 
 
-def chain(capture: Capture, stage: str | None = None) -> list[str]:
+def stage_chain(capture: Capture, stage: str | None = None) -> list[str]:
     """Returns the stages from `source` up to `stage` or to the last one, each the base of the next."""
     if not stage:
         linked = [name for name, other in capture.stages.items() if other.kind in ("source", "phase", "asm")]
@@ -254,7 +254,7 @@ def attribute(
 
     `timeline` is how surely a sample is its launch's. Fewer than `min_samples` do not divide a launch's time.
     """
-    names = chain(capture)
+    names = stage_chain(capture)
     lineage = _Lineage(names, [capture.listing(name) for name in names])
     instructions_have_origins = has_origins(capture)
     slack_ms = capture.about.total_ms - sum(time.ms for time in capture.launch_times)

@@ -17,7 +17,7 @@ _MIN_EXCESS_DEVIATIONS = 6
 """It also exceeds the median by more than this many median absolute deviations."""
 
 
-class Joined(NamedTuple):
+class JoinedSamples(NamedTuple):
     """These are the samples of a run, after each has been given to a launch."""
 
     samples: list[Sample]
@@ -128,7 +128,7 @@ def _launch_of_kernel(running: list[int], kernel: str | None, launches: Sequence
 
 def join_samples(
     samples: Iterable[Sample], inferences: Sequence[Inference], launches: Sequence[Launch], code: Code | None
-) -> Joined:
+) -> JoinedSamples:
     """Gives each sample to the launch that was running, since its address names only the kernel."""
     intervals = list(_intervals(_all_spans(inferences), launches))
     starts = [interval.start for interval in intervals]
@@ -146,4 +146,4 @@ def join_samples(
         if running and launch is None:
             astray += 1
         joined.append(sample._replace(launch=launch))
-    return Joined(joined, astray)
+    return JoinedSamples(joined, astray)

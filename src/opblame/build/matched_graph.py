@@ -6,7 +6,7 @@ from opblame.build.launches import make_launch
 from opblame.build.matching import Match, Matching
 from opblame.build.matching.hints import hints_of
 from opblame.build.program import ComputingOp, Program
-from opblame.formats.pseudocode import plain, print_graph
+from opblame.formats.pseudocode import print_graph, printable_name
 from opblame.model.compilation import GRAPH, Launch, Line, Listing, Node, Place
 from opblame.model.def_use import DefUse
 from opblame.model.graph import UNKNOWN, Graph
@@ -93,7 +93,7 @@ class MatchedGraph:
             op = self.matching.def_use.ops[index]
             launch = launches[index]
             indent = body_indent.get(launch.within, "")
-            text = f"{indent}{self._call_text(index, launch)}  # {plain(launch.name)}"
+            text = f"{indent}{self._call_text(index, launch)}  # {printable_name(launch.name)}"
             parent = line_of_op.get(launch.within, 0)
             lines.append(listing[op.line]._replace(text=text, parent=parent, origins=(op.line,)))
             line_of_op[index] = len(lines)
@@ -105,13 +105,13 @@ class MatchedGraph:
         def_use = self.matching.def_use
         op = def_use.ops[index]
         arguments = [
-            plain(name)
+            printable_name(name)
             for name, definition in zip(op.inputs, def_use.definitions[index], strict=True)
             if definition is not None
         ]
         results = [
-            plain(f"{name}: {tensor} {tensor.layout}".rstrip(": "))
+            printable_name(f"{name}: {tensor} {tensor.layout}".rstrip(": "))
             for name, tensor in zip(op.outputs, def_use.outputs(index), strict=True)
             if name
         ]
-        return f"{plain(launch.kernel or op.type)}({', '.join(arguments)}) -> {', '.join(results)}"
+        return f"{printable_name(launch.kernel or op.type)}({', '.join(arguments)}) -> {', '.join(results)}"

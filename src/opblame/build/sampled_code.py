@@ -29,7 +29,7 @@ _MAX_LOOPS = 200
 """At most this many loops of a library are listed. Its other samples are thinly spread over bookkeeping."""
 
 
-def during(hits: Sequence[Hit], windows: Sequence[Timed]) -> list[Hit]:
+def hits_during(hits: Sequence[Hit], windows: Sequence[Timed]) -> list[Hit]:
     """Returns the hits that were taken in one of the windows, which are in order of time."""
     starts = [window.start for window in windows]
     inside = []

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from opblame.build.attribution import chain
+from opblame.build.attribution import stage_chain
 from opblame.build.launches import make_launch, unmatched_launch
 from opblame.model.capture import Capture
 from opblame.model.compilation import ASM, SOURCE, Basis, Code, Launch, Line, Listing, Place, weakest
@@ -21,7 +21,7 @@ _UNSAMPLED_VOTE = 1e-9
 """Each instruction has this much say in its launch's basis, which decides where there are no samples."""
 
 
-class Sampled(NamedTuple):
+class TimedLaunches(NamedTuple):
     """These are launches with their times, and the samples that were given to them."""
 
     launches: list[Launch]
@@ -53,7 +53,7 @@ def _weakest_link_to_source(capture: Capture, place: Place) -> Basis:
     """Returns how surely a line leads back to `source`, along the first origin of each line."""
     basis: Basis = "exact"
     number = place.line
-    stages_after_source = chain(capture, place.stage)[1:]
+    stages_after_source = stage_chain(capture, place.stage)[1:]
     for stage in reversed(stages_after_source):
         if not number:
             break
@@ -85,7 +85,7 @@ def _launch(capture: Capture, group: _Group, lines: list[Line], sample_counts: l
     return make_launch(capture.nodes, heaviest_first, basis, op_type="", kernel=group.function, lead=lead)
 
 
-def sampled_launches(capture: Capture, samples: Sequence[Sample], ms_per_sample: float) -> Sampled:
+def sampled_launches(capture: Capture, samples: Sequence[Sample], ms_per_sample: float) -> TimedLaunches:
     """Returns a launch for each group of instructions that has nodes or samples."""
     code = capture.code
     assert code
@@ -106,4 +106,4 @@ def sampled_launches(capture: Capture, samples: Sequence[Sample], ms_per_sample:
     for launch in range(len(launches)):
         count = counts_by_launch[launch]
         times.append(LaunchTime(ms=count * ms_per_sample, calls=1 if count else 0, samples=count))
-    return Sampled(launches, times, placed)
+    return TimedLaunches(launches, times, placed)

@@ -40,7 +40,7 @@ def graph(
     Example: opblame graph model.opb -o model.svg
     """
     from opblame.api.picture import picture_kind
-    from opblame.views.picture import draw_pictured
+    from opblame.views.picture import draw_graph_written
 
     file = output or Path(f"{path.absolute().stem}.svg")
     writes_file = output is not None or not as_json
@@ -50,4 +50,4 @@ def graph(
         picture = run.graph(stage, scope=scope, limit=limit)
     if writes_file:
         picture.save(file, force=force)
-    print_answer(picture.data, as_json, lambda screen, drawing: draw_pictured(screen, drawing, file))
+    print_answer(picture.data, as_json, lambda screen, drawing: draw_graph_written(screen, drawing, file))

@@ -26,7 +26,7 @@ def print_answer(result: Answer, as_json: bool, draw: Callable[["Screen", Answer
     if as_json:
         print_output(json.dumps(result, check_circular=False))
         return
-    screen = Screen.of(sys.stdout)
+    screen = Screen.for_stream(sys.stdout)
     screen.alarms(result["alarms"])
     draw(screen, result)
     print_output("\n".join(screen.lines))
@@ -39,7 +39,7 @@ def print_changes(
     draw_footer: Callable[["Screen"], None] | None = None,
 ) -> None:
     """Prints the answer of `diff` or `compare` as a table, JSON, CSV or Markdown."""
-    from opblame.views.changes import draw_page, markdown
+    from opblame.views.changes import as_markdown, draw_page
 
     def draw_table(screen: "Screen", _result: object) -> None:
         draw_page(screen, page)
@@ -50,7 +50,7 @@ def print_changes(
         print_output(make_csv())
         print_notes([*page.result["notes"], *page.result["failures"][:_FAILURES_BESIDE_CSV]])
     elif output_format == "markdown":
-        print_output(markdown(page))
+        print_output(as_markdown(page))
     else:
         print_answer(page.result, output_format == "json", draw_table)
 

@@ -51,7 +51,7 @@ def show(
     Example: opblame show model.opb asm --node conv1
     """
     from opblame.views.levels import draw_levels
-    from opblame.views.listing import draw_show, draw_written
+    from opblame.views.listing import draw_show, draw_stages_written
 
     filters = {name: value for name, value in options.items() if name in _FILTERS and value}
     model = {name: value for name, value in options.items() if name not in _FILTERS}
@@ -68,7 +68,7 @@ def show(
     with opened_run(path, model, passes=not other) as run:
         if output:
             index = run.write_stages(output, force=force)
-            print_answer(index, as_json, lambda screen, result: draw_written(screen, result, output))
+            print_answer(index, as_json, lambda screen, result: draw_stages_written(screen, result, output))
         elif stage and other:
             levels = run.beside(stage, other, **filters)
             print_answer(levels, as_json, lambda screen, result: draw_levels(screen, result, wide))

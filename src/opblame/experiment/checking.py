@@ -20,7 +20,7 @@ from opblame.io.outputs import Guard
 from opblame.model.errors import OpblameError
 from opblame.model.gc_pause import collector_paused
 from opblame.model.notes import Alarm, prefixed, unmeasured_in
-from opblame.model.text import some
+from opblame.model.text import list_some
 
 
 class CheckFolders(NamedTuple):
@@ -137,7 +137,7 @@ def _refuse_empty_check(
     reasons = not_compared(result["rows"])
     if len(reasons) == len(result["rows"]):
         raise OpblameError(
-            f"nothing was compared: on these inputs, {some(reasons) or 'the model has no output'}",
+            f"nothing was compared: on these inputs, {list_some(reasons) or 'the model has no output'}",
             "give inputs that are valid for the model with --inputs",
         )
     if alarms := unmeasured_in(result["notes"]):

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from opblame.analysis.results.base import new_result
 from opblame.analysis.results.runs import Bench, Load
 from opblame.analysis.time.load_test import Usage, load_notes, load_row
-from opblame.analysis.totals import circumstances
+from opblame.analysis.totals import describe_run
 from opblame.experiment.request import Request
 from opblame.model.capture import About
 from opblame.runtime.host import Host
@@ -40,7 +40,7 @@ def run_load_tests(
         "model": about.model,
         "setup": about.setup,
         "threads": about.threads,
-        "about": circumstances(about),
+        "about": describe_run(about),
         "latency_ms": rows[0]["latency_ms"]["p50"],
         "call_overhead_ms": about.call_overhead_ms,
         "first_ms": float(first_inference.latencies_ms[0]),

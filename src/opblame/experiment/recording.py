@@ -6,7 +6,7 @@ from itertools import compress
 from statistics import fmean, median
 from typing import NamedTuple
 
-from opblame.build.launch_times import Joined, join_samples, launch_times, undisturbed, with_waiting
+from opblame.build.launch_times import JoinedSamples, join_samples, launch_times, undisturbed, with_waiting
 from opblame.build.profiler_cost import measured_cost, without_cost
 from opblame.build.sample_fitting import fit_samples
 from opblame.experiment.finishing import finish_capture
@@ -125,7 +125,7 @@ class _Recorder:
         return inferences
 
 
-def _samples(session: Session, sampler: Sampler | None, profiled: Sequence[Inference]) -> Joined:
+def _samples(session: Session, sampler: Sampler | None, profiled: Sequence[Inference]) -> JoinedSamples:
     """Completes the session with what the sampler saw, and gives each sample its address and its launch."""
     hits = list(sampler.hits()) if sampler else []
     waiting = waiting_hits(hits)
@@ -140,7 +140,7 @@ def _samples(session: Session, sampler: Sampler | None, profiled: Sequence[Infer
     # Disturbed inferences keep their samples: one interrupt is enough to make a short one look disturbed.
     if session.timeline == "exact":
         return join_samples(samples, profiled, session.builder.launches, code)
-    return Joined(fit_samples(samples, profiled, code), astray=0)
+    return JoinedSamples(fit_samples(samples, profiled, code), astray=0)
 
 
 def _add_times(session: Session, measured: _Measured, sampling: Sampling) -> list[str]:

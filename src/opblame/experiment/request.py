@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from opblame.build.builder import CaptureBuilder
-from opblame.formats.model_formats import peek_format, saved_model, sha256
+from opblame.formats.model_formats import peek_format, saved_model_folder, sha256
 from opblame.formats.model_parts import guard_with_models
 from opblame.io.files import StrPath
 from opblame.io.outputs import Guard
@@ -77,7 +77,7 @@ class Request:
         if seed < 0:
             raise OpblameError(f"--seed is {seed}", "give 0 or more")
         self.about = About(
-            model=(saved_model(self.model.absolute()) or self.model).name,
+            model=(saved_model_folder(self.model.absolute()) or self.model).name,
             model_sha256=sha256(self.model),
             backend=self._backend.name,
             setup=self.setup.shareable(),

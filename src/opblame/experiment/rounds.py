@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing
 from typing import NamedTuple
 
-from opblame.analysis.changes.comparison import Turns, turns_of
+from opblame.analysis.changes.comparison import RoundTimes, round_times
 from opblame.experiment.sides import Side
 from opblame.model.timing import Inference
 from opblame.runtime.runner import USUAL_ROUND_SECONDS, USUAL_TURN_MS, ProfiledRunner, Runner
@@ -46,7 +46,7 @@ class _Round:
         self._seconds = seconds
         self._latency_ms = max(side.capture.about.latency_ms or _MIN_LATENCY_MS for side in sides)
 
-    def run(self) -> dict[Side, Turns]:
+    def run(self) -> dict[Side, RoundTimes]:
         """Returns what the round measured of each side."""
         with ExitStack() as stack:
             profiled: dict[Side, ProfiledRunner] = {}
@@ -64,7 +64,9 @@ class _Round:
                     profiles[side] = runner.profile()
                     plain[side] = stack.enter_context(closing(runner.without_profiler()))
             plain_ms = self._take_turns(plain, _PLAIN_TURNS, USUAL_TURN_MS, USUAL_ROUND_SECONDS)
-        return {side: turns_of(profiles[side], plain_ms[side], side.capture.launches) for side in self._sides}
+        return {
+            side: round_times(profiles[side], plain_ms[side], side.capture.launches) for side in self._sides
+        }
 
     def _take_turns(
         self, runners: Mapping[Side, Runner], max_turns: int, turn_ms: float, seconds: float
@@ -103,7 +105,7 @@ class _Round:
         return side.named_in_errors(f"failed in round {self._number}")
 
 
-def run_rounds(sides: Sequence[Side], limit: Limit, progress: Progress) -> Iterator[tuple[Turns, ...]]:
+def run_rounds(sides: Sequence[Side], limit: Limit, progress: Progress) -> Iterator[tuple[RoundTimes, ...]]:
     """Yields what each round measured, in the order of `sides`.
 
     Within a deadline, rounds get shorter before they get fewer, since their number tells noise apart.

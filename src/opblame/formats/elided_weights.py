@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-MOST_ELEMENTS = 16
+MAX_ELEMENTS = 16
 """A list with more elements than this is left out whole."""
 ELIDED = "__elided__"
 STRING = r'"[^"\\]*(?:\\.[^"\\]*)*"'
@@ -15,7 +15,7 @@ _OPENING_BRACKETS = "[{<("
 _CLOSING_BRACKETS = "]}>)"
 _REFERENCE_SIGILS = "%^@"
 """These begin the name of a value, a block and a symbol."""
-_ENCODED_BYTES = re.compile(rf'"(?:0x[0-9A-Fa-f]{{{2 * MOST_ELEMENTS + 1},}}|[A-Za-z0-9+/]{{256,}}=*)"')
+_ENCODED_BYTES = re.compile(rf'"(?:0x[0-9A-Fa-f]{{{2 * MAX_ELEMENTS + 1},}}|[A-Za-z0-9+/]{{256,}}=*)"')
 """Matches a long string of hexadecimal digits or of base64."""
 _BEFORE_NAME = re.compile(r'(?:[nN]ame"? ?= ?|@|loc\()$')
 _LOOK_BACK_CHARACTERS = 16
@@ -37,7 +37,7 @@ class _Group:
 
     def is_long_list(self) -> bool:
         count = self.leaves if self.has_only_literals else self.elements
-        return self.is_list and not self.has_references and count > MOST_ELEMENTS
+        return self.is_list and not self.has_references and count > MAX_ELEMENTS
 
     def add_nested(self, nested: "_Group") -> None:
         self.leaves += nested.leaves - 1
@@ -85,7 +85,7 @@ def without_long_lists(text: str, opening: re.Pattern[str]) -> str:
 
     `opening` matches at each bracket that begins a list in this format. Every line keeps its number.
     """
-    if text.count(",") < MOST_ELEMENTS:
+    if text.count(",") < MAX_ELEMENTS:
         return text
     kept = []
     position = 0

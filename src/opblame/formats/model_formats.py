@@ -71,7 +71,7 @@ class UnknownFormat(OpblameError):
     """A file is neither a model nor one of the files that people mistake for a model."""
 
 
-def saved_model(path: Path) -> Path | None:
+def saved_model_folder(path: Path) -> Path | None:
     """Returns the SavedModel's folder if `path` is that folder or its `saved_model.pb`, and else None."""
     folder = path.parent if path.name == _SAVED_MODEL else path
     if os.path.isfile(folder / _SAVED_MODEL):  # noqa: PTH113  (Path.is_file raises on an invalid name)
@@ -81,7 +81,7 @@ def saved_model(path: Path) -> Path | None:
 
 def sha256(path: Path) -> str:
     """Returns a model's digest. That of a SavedModel covers its graph and its variables."""
-    if folder := saved_model(path):
+    if folder := saved_model_folder(path):
         parts = [folder / _SAVED_MODEL, *sorted(folder.glob("variables/*"))]
         return hashlib.sha256("".join(map(file_sha256, parts)).encode()).hexdigest()
     return file_sha256(path)
@@ -89,7 +89,7 @@ def sha256(path: Path) -> str:
 
 def peek_format(path: Path) -> ModelFormat:
     """Returns the format of a model that may be compressed, and unpacks only its start."""
-    if saved_model(path) or not is_packed(head(path)):
+    if saved_model_folder(path) or not is_packed(head(path)):
         return model_format(path, path)
     start = b""
     blocks = unpacked_blocks(path)
@@ -100,7 +100,7 @@ def peek_format(path: Path) -> ModelFormat:
 
 def model_format(content: Path, shown: Path) -> ModelFormat:
     """Returns the format of an unpacked model. `shown` is the name by which the user knows the file."""
-    return "savedmodel" if saved_model(content) else model_format_of(head(content), shown)
+    return "savedmodel" if saved_model_folder(content) else model_format_of(head(content), shown)
 
 
 def refuse_flatbuffer(start: bytes, shown: Path) -> None:
@@ -145,4 +145,4 @@ def model_format_of(start: bytes, shown: Path) -> ModelFormat:
 
 def model_content(path: Path, folder: Path) -> Path:
     """Returns a SavedModel's folder, or else the model's file, unpacked into `folder` if need be."""
-    return saved_model(path) or unpacked(path, folder)
+    return saved_model_folder(path) or unpacked(path, folder)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from opblame.formats.model_formats import model_content, peek_format, saved_model
+from opblame.formats.model_formats import model_content, peek_format, saved_model_folder
 from opblame.io.folders import scratch_folder
 from opblame.io.outputs import Guard
 
@@ -17,7 +17,7 @@ def ir_weights(model: Path) -> Path:
 
 def weight_files(model: Path) -> list[Path]:
     """Returns the separate files from which a model reads its weights."""
-    if folder := saved_model(model):
+    if folder := saved_model_folder(model):
         return sorted([*folder.glob("variables/*"), *folder.glob("assets/*")])
     kind = peek_format(model)
     if kind == "openvino":
@@ -32,7 +32,7 @@ def weight_files(model: Path) -> list[Path]:
 
 def parts_of_model(model: Path) -> list[Path]:
     """Returns all the files of a model: those of its graph, and those of its weights."""
-    folder = saved_model(model)
+    folder = saved_model_folder(model)
     graph_files = sorted(folder.glob("*.pb")) if folder else [model]
     return [*graph_files, *weight_files(model)]
 

@@ -15,7 +15,7 @@ INLINE_VALUES = 8
 _MAX_LISTED_VALUES = 16
 
 
-def plain(name: str) -> str:
+def printable_name(name: str) -> str:
     """Returns the name, in quotes if it has a character that would break the line."""
     return name if name.isprintable() else json.dumps(name, ensure_ascii=not name.isascii())
 
@@ -48,21 +48,21 @@ class _Scope(NamedTuple):
         """Returns the name with its type, where that is known."""
         tensor = self.tensors.get(name)
         if tensor and tensor.dtype:
-            return f"{plain(name)}: {plain(str(tensor))}"
-        return plain(name) or "_"
+            return f"{printable_name(name)}: {printable_name(str(tensor))}"
+        return printable_name(name) or "_"
 
     def argument(self, name: str) -> str:
         """Returns an operand as its name, a small constant as its values, and a large one with its type."""
         if name in self.constants:
             return self.constants[name] or self.declaration(name)
-        return plain(name) or "None"
+        return printable_name(name) or "None"
 
     def statement(self, op: Op) -> str:
         """Returns `results = Type(operands, attributes)`."""
         results = ", ".join(map(self.declaration, op.outputs)) or "_"
         arguments = [self.argument(name) for name in op.inputs]
-        arguments += [plain(f"{key}={value}") for key, value in op.attributes.items()]
-        return f"{results} = {plain(op.type)}({', '.join(arguments)})"
+        arguments += [printable_name(f"{key}={value}") for key, value in op.attributes.items()]
+        return f"{results} = {printable_name(op.type)}({', '.join(arguments)})"
 
 
 class _Printer:
@@ -74,14 +74,14 @@ class _Printer:
 
     def add_graph(self, graph: Graph, title: str, parent: int, indent: str, scope: _Scope) -> None:
         parameters = ", ".join(map(scope.declaration, graph.inputs))
-        self.lines.append(Line(f"{indent}{plain(title)}({parameters}):", parent=parent))
+        self.lines.append(Line(f"{indent}{printable_name(title)}({parameters}):", parent=parent))
         for op in graph.ops:
-            text = f"{indent}  {scope.statement(op)}  # {plain(op.name)}"
+            text = f"{indent}  {scope.statement(op)}  # {printable_name(op.name)}"
             self.lines.append(next(self._links)._replace(text=text, op=op.type, parent=parent))
             op.line = len(self.lines)
             for name, body in op.bodies.items():
                 self.add_graph(body, name, op.line, f"{indent}    ", scope.enter(body))
-        results = ", ".join(map(plain, graph.outputs))
+        results = ", ".join(map(printable_name, graph.outputs))
         self.lines.append(Line(f"{indent}  return {results}", parent=parent))
 
 

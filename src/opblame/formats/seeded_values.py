@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from opblame.model.dtypes import as_sequence, is_narrow, is_whole
+from opblame.model.dtypes import as_sequence, is_integral, is_narrow
 
 _MAX_KEPT_INTEGERS = 16
 """Up to this many integers that are wider than a byte are a shape, axes or indexes, and are kept.
@@ -51,7 +51,7 @@ def seeded_like(array: NDArray[Any], random: np.random.Generator) -> NDArray[Any
         return array
     if array.dtype.kind == "b":
         return np.asarray(random.random(array.shape) < 0.5)
-    if is_narrow(array.dtype) and is_whole(array.dtype):
+    if is_narrow(array.dtype) and is_integral(array.dtype):
         return seeded_like(array.astype(np.int8), random).astype(array.dtype)
     if array.dtype.kind in "iu":
         if array.dtype.itemsize > 1 and array.size <= _MAX_KEPT_INTEGERS:

@@ -47,7 +47,7 @@ class Guard:
     force: bool = False
 
     @classmethod
-    def of_all(cls, guards: Sequence["Guard"], force: bool) -> "Guard":
+    def combine(cls, guards: Sequence["Guard"], force: bool) -> "Guard":
         """Returns a guard that protects the inputs of all these guards."""
         files = tuple(path for guard in guards for path in guard.files)
         finders = tuple(finder for guard in guards for finder in guard.finders)

@@ -102,7 +102,7 @@ class InputFile:
             refuse_other_encodings(block, self)
             yield block
 
-    def kept_at(self, path: Path) -> "InputFile":
+    def copy_to(self, path: Path) -> "InputFile":
         """Writes the unpacked content to `path`, and returns that file, which can be read again."""
         with path.open("wb") as file:
             file.writelines(self._content())

@@ -151,7 +151,7 @@ def is_narrow(dtype: "np.dtype[Any]") -> bool:
     return bool(dtype.type.__module__ == "ml_dtypes")
 
 
-def is_whole(dtype: "np.dtype[Any]") -> bool:
+def is_integral(dtype: "np.dtype[Any]") -> bool:
     """Says whether it holds integers of any width, or booleans."""
     return dtype.name.startswith(("int", "uint", "bool"))
 

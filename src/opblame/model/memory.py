@@ -32,7 +32,7 @@ class Buffer(NamedTuple):
     offset: int | None = None
     """It starts at this byte of the arena, if the compiler says where."""
 
-    def used(self, line: int, how: Literal["write", "read", "view"]) -> "Buffer":
+    def with_use(self, line: int, how: Literal["write", "read", "view"]) -> "Buffer":
         """Returns a copy that has one more use. Uses must be added in the order of their lines."""
         if how == "write":
             return self._replace(writers=_with_line(self.writers, line))

@@ -3,7 +3,7 @@
 import os
 import re
 
-MOST_VALUES = 16
+MAX_LISTED_VALUES = 16
 """A list of up to this many values is a shape or a setting. A longer one may be weights, and is left out."""
 HIDDEN = "(hidden)"
 """This stands in the place of a secret."""
@@ -49,8 +49,10 @@ _USUAL_FOLDERS = re.compile(
 )
 """This matches the folders of a path that starts in one of the usual places."""
 _HOME_OR_DRIVE = re.compile(r"/(home|Users)/|[A-Za-z]:\\")
-_LONG_LIST = re.compile(rf"(?<![\w.])(?:{_NUMBER}(?: : \w+)?[\[\] ]*,[\[\] ]*){{{MOST_VALUES},}}+{_NUMBER}")
-"""This matches more than `MOST_VALUES` numbers between commas, also nested, or with types as in `1 : i64`."""
+_LONG_LIST = re.compile(
+    rf"(?<![\w.])(?:{_NUMBER}(?: : \w+)?[\[\] ]*,[\[\] ]*){{{MAX_LISTED_VALUES},}}+{_NUMBER}"
+)
+"""This matches more than `MAX_LISTED_VALUES` numbers between commas, also nested or typed (`1 : i64`)."""
 
 
 def is_private(key: str, value: str) -> bool:

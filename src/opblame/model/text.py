@@ -96,7 +96,7 @@ def shortened(text: str, width: int) -> str:
     return cut_to_width(text, width, keep_end=True)
 
 
-def some(names: Sequence[str], limit: int = 3) -> str:
+def list_some(names: Sequence[str], limit: int = 3) -> str:
     """Lists the first few names and counts the rest, as in `a, b, c and 2 more`."""
     listed = ", ".join(names[:limit])
     if len(names) > limit:

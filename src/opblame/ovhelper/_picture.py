@@ -6,7 +6,7 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from opblame.analysis.graph.layout import arrange, summaries, vertex
+from opblame.analysis.graph.layout import arrange, new_vertex, summarise_by_name
 from opblame.analysis.graph.scopes import scope_tree, unfold
 from opblame.analysis.results.drawing import Edge, Vertex
 from opblame.io.files import write_whole
@@ -19,7 +19,7 @@ from opblame.ovhelper._text import generate_str
 from opblame.tools.openvino.layers import Layer, outputs_with_layouts, short_dtype, unique_tensor_names
 from opblame.tools.openvino.live_model import is_model, read_layers, runtime_info
 from opblame.views.dot import Look, statements
-from opblame.views.svg import svg
+from opblame.views.svg import render_svg
 
 _MAX_VERTICES = 1500
 """Graphviz takes minutes over a few thousand."""
@@ -37,7 +37,7 @@ class _Source(graphviz.Source):  # type: ignore[misc]
     """Is a `graphviz.Source` that a notebook can show with no Graphviz on the system."""
 
     def _repr_image_svg_xml(self) -> str:
-        return svg(self.source)
+        return render_svg(self.source)
 
 
 class _Digraph(graphviz.Digraph):  # type: ignore[misc]
@@ -80,7 +80,7 @@ def _layer_vertex(position: int, layer: Layer) -> Vertex:
     node_types = _node_types(layer)
     microseconds = layer.info.get("execTimeMcs", "")
     return {
-        **vertex(str(position), "op", layer.name, layer.type),
+        **new_vertex(str(position), "op", layer.name, layer.type),
         "ms": int(microseconds) / 1e3 if microseconds.isdecimal() else 0.0,
         "nodes": [layer.name] * len(node_types),
         "node_types": node_types,
@@ -169,7 +169,7 @@ class _ModelPicture:
             (f"{op['type']} {op['details'].get('kernel', '')}".strip(), op["ms"]) for op in timed
         ]
         times_by_node = [(f"{op['type']} {op['name']}", op["ms"]) for op in timed]
-        tables = {"type": summaries(times_by_type), "node": summaries(times_by_node)}
+        tables = {"type": summarise_by_name(times_by_type), "node": summarise_by_name(times_by_node)}
         fills = {str(position): _fill_colour(layer) for position, layer in enumerate(self._layers)}
         look = Look(font_size=font_size, detailed=detailed, fills=fills)
         return list(statements(rows, edges, tables, sum(op["ms"] for op in timed), look))
@@ -195,7 +195,7 @@ def visualize_model(
     if not filename:
         return _Source(graph.source, format="svg"), data_map
     path = Path(filename)
-    text = svg(graph.source)
+    text = render_svg(graph.source)
     target = Guard().check(path, OutputKind("picture", endings=(".svg", ".html", ".htm")))
     if path.suffix.lower() in (".html", ".htm"):
         text = _PAGE_TEMPLATE.format(title=html.escape(model.get_friendly_name()), picture=text)

@@ -13,10 +13,10 @@ from opblame.formats.model_formats import sha256
 from opblame.model.dtypes import (
     as_sequence,
     dtype_named,
+    is_integral,
     is_narrow,
     is_sequence,
     is_text,
-    is_whole,
     type_name,
 )
 from opblame.model.errors import OpblameError
@@ -143,7 +143,7 @@ def _adapt_shared_input(spec: TensorSpec, other_name: str, array: Array) -> Arra
     if spec.is_sequence and is_sequence(array):
         return array
     dtype = dtype_named(spec.dtype)
-    if is_whole(dtype) != is_whole(array.dtype):
+    if is_integral(dtype) != is_integral(array.dtype):
         raise OpblameError(f"input '{spec.name}' is {dtype}, and the other's is {array.dtype}")
     cast = _cast(array, dtype, f"the other's input '{other_name}'")
     if spec.index_limit is not None and array.size and array.max() >= spec.index_limit:
@@ -190,7 +190,7 @@ def _cast_numbers(array: Array, dtype: np.dtype[Any]) -> Array | None:
     with np.errstate(all="ignore"):
         widened = array.astype(float) if is_narrow(array.dtype) else array
         cast = widened.astype(dtype)
-    if is_whole(dtype):
+    if is_integral(dtype):
         comparable = cast.astype(int) if is_narrow(dtype) else cast
         if not np.array_equal(comparable, array):
             return None

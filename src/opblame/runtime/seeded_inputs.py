@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from opblame.model.dtypes import as_sequence, dtype_named, is_narrow, is_text, is_whole
+from opblame.model.dtypes import as_sequence, dtype_named, is_integral, is_narrow, is_text
 from opblame.model.errors import OpblameError
 from opblame.model.tensors import TensorSpec, shape_text
 from opblame.runtime.arrays import bits_of
@@ -31,7 +31,7 @@ def _seeded_tensor(spec: TensorSpec, shape: Shape, random: np.random.Generator) 
             return np.asarray(random.integers(0, _TEXT_NUMBER_LIMIT, shape)).astype(str)
         if "mask" in spec.name.lower() or dtype.kind == "b":
             return np.ones(shape, dtype)
-        if is_narrow(dtype) and is_whole(dtype):
+        if is_narrow(dtype) and is_integral(dtype):
             signed_limit = 2 ** (bits_of(dtype.name) - 1)
             return np.asarray(random.integers(0, signed_limit, shape)).astype(dtype)
         if not np.issubdtype(dtype, np.integer):

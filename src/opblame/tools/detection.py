@@ -4,7 +4,12 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from opblame.formats.mlir.onnx_dialect import HAS_ONNX_DIALECT
-from opblame.formats.model_formats import UnknownFormat, model_format_of, refuse_flatbuffer, saved_model
+from opblame.formats.model_formats import (
+    UnknownFormat,
+    model_format_of,
+    refuse_flatbuffer,
+    saved_model_folder,
+)
 from opblame.io.streams import InputFile, is_stream
 from opblame.tools.base.file_kinds import (
     GRAPH_MODELS,
@@ -60,7 +65,7 @@ def is_model(path: Path) -> bool:
     """Says whether a file is to be run, and not read. MLIR that onnx-mlir wrote is read, as a pass log is."""
     if is_stream(path):
         return False
-    if saved_model(path):
+    if saved_model_folder(path):
         return True
     if path.is_dir():
         return False

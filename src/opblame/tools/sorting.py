@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from opblame.formats.mlir.dump_tree import ROOT_FOLDER, is_tree
-from opblame.formats.model_formats import saved_model
+from opblame.formats.model_formats import saved_model_folder
 from opblame.io.streams import InputFile, is_stream
 from opblame.model.errors import OpblameError
-from opblame.model.text import shortened, some
+from opblame.model.text import list_some, shortened
 from opblame.store.reader import is_capture
 from opblame.tools.base.file_kinds import GRAPH_MODELS, OTHER_MODEL
 from opblame.tools.base.import_files import ImportFiles
@@ -37,7 +37,7 @@ class SortedFiles(NamedTuple):
         ]
         if not names:
             return []
-        return [f"not read, being no file that import knows: {some(names, _MAX_NAMES_IN_NOTE)}"]
+        return [f"not read, being no file that import knows: {list_some(names, _MAX_NAMES_IN_NOTE)}"]
 
 
 def _is_leftover(path: Path, importer: Importer) -> bool:
@@ -100,7 +100,7 @@ class _Sorter:
         if kind is None:
             raise _unreadable(file)
         if is_stream(path) and not kind.is_streamed:
-            file = file.kept_at(self._files.folder / f"stream-{len(self._files.paths)}")
+            file = file.copy_to(self._files.folder / f"stream-{len(self._files.paths)}")
         self._files.by_kind.setdefault(kind, []).append(file)
 
     def finish(self, first_given: Path) -> SortedFiles:
@@ -144,7 +144,7 @@ def sort_files(paths: Sequence[Path], folder: Path) -> SortedFiles:
     """
     sorter = _Sorter(folder)
     for path in paths:
-        if path.is_dir() and not is_tree(path) and not saved_model(path):
+        if path.is_dir() and not is_tree(path) and not saved_model_folder(path):
             for entry in _entries(path):
                 sorter.add(entry, is_named=False)
         else:

@@ -3,7 +3,7 @@
 from opblame.analysis.results.runs import Bench, Load
 from opblame.model.text import milliseconds, plural, size
 from opblame.views.screen import Column, Screen
-from opblame.views.shared_parts import overhead, run_title
+from opblame.views.shared_parts import overhead_phrase, run_title
 
 _LATENCIES = ("min", "p50", "p90", "p99", "max")
 _OPTIONAL_LATENCIES = ("min", "max")
@@ -12,7 +12,9 @@ _OPTIONAL_LATENCIES = ("min", "max")
 
 def _headline(result: Bench) -> str:
     best = max(result["rows"], key=lambda row: row["per_second"])
-    latency = f"{milliseconds(result['latency_ms'])} ms per inference{overhead(result['call_overhead_ms'])}"
+    latency = (
+        f"{milliseconds(result['latency_ms'])} ms per inference{overhead_phrase(result['call_overhead_ms'])}"
+    )
     throughput = f"{milliseconds(best['per_second'])} inferences a second"
     if len(result["rows"]) > 1:
         throughput += f" with {best['requests']} in flight"

@@ -2,7 +2,7 @@
 
 from opblame.analysis.results.base import work_ms
 from opblame.analysis.results.stages import Blame, BlamedLaunch, HotLoop, NodeShare, NodeStory, ShowRow, Step
-from opblame.model.text import milliseconds, plural, some
+from opblame.model.text import list_some, milliseconds, plural
 from opblame.views.listing import draw_instructions
 from opblame.views.onednn.top import draw_operations
 from opblame.views.screen import Column, Screen
@@ -49,7 +49,7 @@ def _subject(result: Blame) -> str:
     """Returns the start of the headline, which says what the time is of."""
     name = result["name"]
     if result["kind"] in ("line", "address"):
-        return f"{name} belongs to {some(result['nodes'])}" if result["nodes"] else f"{name} has no node"
+        return f"{name} belongs to {list_some(result['nodes'])}" if result["nodes"] else f"{name} has no node"
     if result["kind"] == "node":
         if result["story"]:
             name = f"{result['story']['type']} {name}"
@@ -120,19 +120,21 @@ def _draw_launches(screen: Screen, launches: list[BlamedLaunch]) -> None:
         first = with_kernel[0]
         text = f"{first['id']} runs kernel {first['kernel']}"
         if first["shares_kernel_with"]:
-            text += f", which it shares with {some(first['shares_kernel_with'], 4)}"
+            text += f", which it shares with {list_some(first['shares_kernel_with'], 4)}"
         screen.paragraph(text, indent="  ")
 
 
 def _draw_node_shares(screen: Screen, shares: list[NodeShare]) -> None:
     screen.heading("By node")
-    cells = [[milliseconds(row["ms"]), some(row["nodes"]), row["basis"] or ""] for row in shares[:_MAX_ROWS]]
+    cells = [
+        [milliseconds(row["ms"]), list_some(row["nodes"]), row["basis"] or ""] for row in shares[:_MAX_ROWS]
+    ]
     screen.table([_MS_COLUMN, Column("node", shrink="middle"), Column("basis")], cells)
 
 
 def _step_cells(step: Step) -> list[str]:
     if step["fused_with"]:
-        change = f"with {some(step['fused_with'])}"
+        change = f"with {list_some(step['fused_with'])}"
     else:
         change = op_changes(step["removed"], step["added"], max_ops=2)
     return [step["stage"], step["what"], change]

@@ -12,7 +12,7 @@ from opblame.analysis.changes.cause_text import cause_text, value_text
 from opblame.analysis.results.changes import DECIDED, Change, Changes, Diff, DiffSide, PeakChange, Verdict
 from opblame.formats.markdown import escaped
 from opblame.model.notes import Alarm, plain_notes
-from opblame.model.text import milliseconds, plural, some
+from opblame.model.text import list_some, milliseconds, plural
 from opblame.views.screen import Column, Screen, Style
 from opblame.views.spreadsheet import csv_text
 
@@ -151,13 +151,13 @@ def common_summary(result: Changes, describe: Callable[[DiffSide], str]) -> Iter
     if peak and peak["a_bytes"] != peak["b_bytes"]:
         yield _peak_text(peak)
     if result["added_nodes"]:
-        yield f"B adds {some(result['added_nodes'], _MAX_NODE_NAMES)}"
+        yield f"B adds {list_some(result['added_nodes'], _MAX_NODE_NAMES)}"
     if result["removed_nodes"]:
-        yield f"B lacks {some(result['removed_nodes'], _MAX_NODE_NAMES)}"
+        yield f"B lacks {list_some(result['removed_nodes'], _MAX_NODE_NAMES)}"
 
 
 def _describe_diff_side(side: DiffSide) -> str:
-    names = some(side["names"], 2)
+    names = list_some(side["names"], 2)
     if side["latency_ms"]:  # Only a recording has one.
         return f"{names} on {side['setup']}: {milliseconds(side['total_ms'])} ms per inference"
     return f"{names}: {milliseconds(side['total_ms'])} ms"
@@ -318,7 +318,7 @@ def draw_page(screen: Screen, page: Page) -> None:
         screen.paragraph(line)
     screen.notes(result["notes"])
     if result["failures"]:
-        screen.paragraph(f"FAILED: {some(result['failures'], 1)}", "hot")
+        screen.paragraph(f"FAILED: {list_some(result['failures'], 1)}", "hot")
 
 
 def _markdown_row(cells: Sequence[str]) -> str:
@@ -343,14 +343,14 @@ def _markdown_table(table: Table, page: Page) -> Iterator[str]:
         yield f"And {table.hidden:,} more."
 
 
-def markdown(page: Page) -> str:
+def as_markdown(page: Page) -> str:
     """Returns a comparison as Markdown, for a pull request."""
     result = page.result
     lines = [f"> **{escaped(alarm)}**\n" for alarm in result["alarms"]]
     lines += [f"### {escaped(page.headline)}", ""]
     lines += [f"- {escaped(line)}" for line in page.summary]
     if result["failures"]:
-        lines.append(f"- **Failed:** {escaped(some(result['failures']))}")
+        lines.append(f"- **Failed:** {escaped(list_some(result['failures']))}")
     for table in page.tables:
         lines += ["", *_markdown_table(table, page)]
     lines.append("")

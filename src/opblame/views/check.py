@@ -2,7 +2,7 @@
 
 from opblame.analysis.results.runs import Checked, FirstBad, OutputRow
 from opblame.model.tensors import shape_text
-from opblame.model.text import plural, some
+from opblame.model.text import list_some, plural
 from opblame.views.reproducer import draw_repro
 from opblame.views.screen import Column, Screen, Style
 
@@ -47,7 +47,7 @@ def _draw_first_bad(screen: Screen, first_bad: FirstBad) -> None:
     node = f"{first_bad['type']} {first_bad['node']}"
     fused_nodes = [name for name in first_bad["nodes"] if name != first_bad["node"]]
     if fused_nodes:
-        node += f", fused with {some(fused_nodes)}"
+        node += f", fused with {list_some(fused_nodes)}"
     screen.paragraph(f"The first node beyond tolerance is {node}.", "hot")
     screen.paragraph(f"{_CAUSE_TEXTS[first_bad['cause']]}: {first_bad['why']}.")
 

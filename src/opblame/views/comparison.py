@@ -17,7 +17,7 @@ from opblame.analysis.results.changes import (
 from opblame.analysis.results.runs import Outputs, not_compared
 from opblame.experiment.reproducers.readme import verdict_text
 from opblame.model.notes import Alarm
-from opblame.model.text import milliseconds, plural, some
+from opblame.model.text import list_some, milliseconds, plural
 from opblame.views.changes import (
     Page,
     choose_tables,
@@ -28,7 +28,7 @@ from opblame.views.changes import (
     slower_rows_text,
 )
 from opblame.views.reproducer import repro_headline
-from opblame.views.shared_parts import overhead
+from opblame.views.shared_parts import overhead_phrase
 
 CSV_KEYS = (
     *("name", "type", "nodes", "a_ms", "b_ms", "ratio", "verdict"),
@@ -96,7 +96,9 @@ def _headline(result: Comparison) -> str:
 
 
 def _describe_side(side: DiffSide) -> str:
-    latency = f"{milliseconds(side['latency_ms'] or 0)} ms per inference{overhead(side['call_overhead_ms'])}"
+    latency = (
+        f"{milliseconds(side['latency_ms'] or 0)} ms per inference{overhead_phrase(side['call_overhead_ms'])}"
+    )
     return f"{side['names'][0]} on {side['setup']}: {latency}"
 
 
@@ -115,7 +117,9 @@ def _output_lines(outputs: Outputs) -> Iterator[str]:
     """Yields whether the sides' outputs agree, and what that leaves unseen."""
     reasons = not_compared(outputs["rows"])
     if reasons and len(reasons) == len(outputs["rows"]):
-        yield Alarm(f"NOTHING WAS COMPARED of the outputs: {some(reasons)} on these inputs. Give --inputs.")
+        yield Alarm(
+            f"NOTHING WAS COMPARED of the outputs: {list_some(reasons)} on these inputs. Give --inputs."
+        )
     else:
         yield _outputs_verdict(outputs)
         for reason in reasons:
@@ -123,7 +127,8 @@ def _output_lines(outputs: Outputs) -> Iterator[str]:
     shared_files = outputs.get("shared_weights")
     if shared_files:
         yield Alarm(
-            f"BOTH MODELS READ THE SAME WEIGHTS, in {some(shared_files)}, so a change of those is not seen. "
+            f"BOTH MODELS READ THE SAME WEIGHTS, in {list_some(shared_files)}, "
+            "so a change of those is not seen. "
             "Give each model a folder with its own."
         )
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from opblame.analysis.results.base import work_ms
 from opblame.analysis.results.stages import Blame, Step
 from opblame.analysis.results.top import Top
-from opblame.model.text import milliseconds, some
+from opblame.model.text import list_some, milliseconds
 from opblame.views.blame import draw_loop
 from opblame.views.screen import Screen, command
 from opblame.views.top import draw_headline, draw_rows
@@ -22,7 +22,9 @@ def _draw_shared_kernel(screen: Screen, top: Top) -> None:
             layers_by_kernel.setdefault(row["kernel"], []).extend(row["nodes"][:1])
     for layers in layers_by_kernel.values():
         if len(layers) > 1:
-            screen.paragraph(f"{some(layers)} run one kernel, and still each has its own time.", "dim", "  ")
+            screen.paragraph(
+                f"{list_some(layers)} run one kernel, and still each has its own time.", "dim", "  "
+            )
             return
 
 
@@ -30,7 +32,7 @@ def _draw_fusions(screen: Screen, fusions: list[Step]) -> None:
     for step in fusions[:_MAX_FUSIONS]:
         is_pass = step["stage"][0].isdecimal()  # The name of a pass's stage starts with its number.
         subject = f"Pass {step['stage']}" if is_pass else "The runtime"
-        screen.paragraph(f"{subject} fused it with {some(step['fused_with'])}.", indent="  ")
+        screen.paragraph(f"{subject} fused it with {list_some(step['fused_with'])}.", indent="  ")
     if not fusions:
         screen.paragraph("No pass fused it with another layer.", indent="  ")
 

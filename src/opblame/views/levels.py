@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import TypeVar
 
 from opblame.analysis.results.memory import Levels, PairedRow, Relation
-from opblame.model.text import plural, some
+from opblame.model.text import list_some, plural
 from opblame.views.screen import Column, Screen, Style
 from opblame.views.shared_parts import draw_balance, ms_cell, run_title
 
@@ -70,7 +70,7 @@ def _side_cells(number: int, text: str, number_above: int, wide: bool) -> list[s
 def _nodes_cell(row: PairedRow) -> str:
     if not row["nodes"]:
         return ""
-    text = some(row["nodes"], 2)
+    text = list_some(row["nodes"], 2)
     if row["basis"] in ("inferred", "guessed"):
         text = f"~{text}"
     return f"for {text}" if row["inserted"] else text
@@ -121,6 +121,6 @@ def draw_levels(screen: Screen, result: Levels, wide: bool = False) -> None:
     if not result["node"]:
         for fate in ("constant", "removed", "absent"):
             if names := result["nodes"].get(fate):
-                screen.paragraph(f"Nodes {_NODE_FATES[fate]}: {some(names, 6)}", "dim", "  ")
+                screen.paragraph(f"Nodes {_NODE_FATES[fate]}: {list_some(names, 6)}", "dim", "  ")
     draw_balance(screen, result)
     screen.notes(result["notes"])

@@ -166,7 +166,7 @@ def draw_show(screen: Screen, result: Show, wide: bool = False) -> None:
     screen.notes(result["notes"])
 
 
-def draw_written(screen: Screen, index: StageIndex, folder: Path) -> None:
+def draw_stages_written(screen: Screen, index: StageIndex, folder: Path) -> None:
     """Says what `show --all` wrote."""
     screen.paragraph(f"wrote {len(index['rows'])} stages and index.json to {folder}")
     screen.notes(index["notes"])

@@ -1,7 +1,7 @@
 """Draws the answer of `memory`: the peak, and then each buffer with its lifetime as a bar."""
 
 from opblame.analysis.results.memory import Access, BufferRow, Memory
-from opblame.model.text import size, some
+from opblame.model.text import list_some, size
 from opblame.views.screen import Column, Screen
 from opblame.views.shared_parts import run_title
 
@@ -11,7 +11,7 @@ _BAR_WIDTH = 20
 def _accessors(accesses: list[Access]) -> str:
     """Names those who write or read a buffer: each op's leading node, or the op if it has none."""
     names = (access["nodes"][0] if access["nodes"] else access["op"] for access in accesses)
-    return some(list(dict.fromkeys(names)), 2)
+    return list_some(list(dict.fromkeys(names)), 2)
 
 
 def _lifetime_bar(row: BufferRow, start: int, end: int) -> str:
@@ -28,7 +28,7 @@ def _describe_storage(row: BufferRow) -> str:
     if row["offset"] is not None:
         parts.append(f"at {row['offset']:,}")
     if row["reuses"]:
-        parts.append(f"after {some(row['reuses'], 1)}")
+        parts.append(f"after {list_some(row['reuses'], 1)}")
     return ", ".join(parts)
 
 
@@ -39,7 +39,7 @@ def _draw_peak(screen: Screen, result: Memory) -> None:
     screen.paragraph(f"{run_title(result)}: {amount} of activations at the peak, {source}", "bold")
     if peak := result["peak"]:
         screen.line(f"  at {peak['stage']}:{peak['line']}  {peak['text']}")
-        nodes = some(result["peak_nodes"], 8) or "no node"
+        nodes = list_some(result["peak_nodes"], 8) or "no node"
         screen.paragraph(f"live there: the results of {nodes}", indent="  ")
 
 

@@ -1,7 +1,7 @@
 """Draws the answer of `passes`: a row for each stage, and the passes that lost most origins."""
 
 from opblame.analysis.results.stages import Loss, Passes, PassRow
-from opblame.model.text import plural, share, some
+from opblame.model.text import list_some, plural, share
 from opblame.views.screen import Column, Screen, Style
 from opblame.views.shared_parts import op_changes, run_title
 
@@ -16,7 +16,7 @@ def _describe_change(row: PassRow) -> str:
     text = ""
     fused_with = row.get("fused_with")
     if fused_with:
-        text += f"fused with {some(fused_with)}  "
+        text += f"fused with {list_some(fused_with)}  "
     _, _, qualifier = row["name"].partition(": ")
     if qualifier:
         text += f"({qualifier}) "
@@ -64,7 +64,7 @@ def _draw_stage_table(screen: Screen, rows: list[PassRow]) -> None:
 def _draw_losses(screen: Screen, losses: list[Loss]) -> None:
     screen.heading("Most origins were lost in")
     columns = [Column("ops", right=True), Column("pass", shrink="end"), Column("worst stages", shrink="end")]
-    cells = [[f"{loss['origins_lost']:,}", loss["name"], some(loss["stages"])] for loss in losses]
+    cells = [[f"{loss['origins_lost']:,}", loss["name"], list_some(loss["stages"])] for loss in losses]
     screen.table(columns, cells)
 
 

@@ -32,7 +32,7 @@ def _draw_slowest(screen: Screen, title: str, rows: Sequence[Summary | Vertex], 
     screen.table(columns, cells)
 
 
-def draw_pictured(screen: Screen, result: Drawing, file: Path) -> None:
+def draw_graph_written(screen: Screen, result: Drawing, file: Path) -> None:
     """Says what the file shows, and lists its slowest types, nodes and closed scopes."""
     ops = [row for row in result["rows"] if row["kind"] == "op"]
     scopes = [row for row in result["rows"] if row["kind"] == "scope"]

@@ -56,7 +56,7 @@ class Screen:
         self.lines: list[str] = []
 
     @classmethod
-    def of(cls, stream: TextIO) -> "Screen":
+    def for_stream(cls, stream: TextIO) -> "Screen":
         """Returns a screen that suits the stream. In a pipe or a file nothing is cut, unless COLUMNS says."""
         is_terminal = stream.isatty()
         width = shutil.get_terminal_size().columns if is_terminal or "COLUMNS" in os.environ else None

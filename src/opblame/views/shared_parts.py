@@ -69,6 +69,6 @@ def op_changes(removed: Mapping[str, int], added: Mapping[str, int], max_ops: in
     return "  ".join(words)
 
 
-def overhead(ms: float | None) -> str:
+def overhead_phrase(ms: float | None) -> str:
     """Returns the words that follow a latency and give its call overhead, if that was measured."""
     return "" if ms is None else f" ({milliseconds(ms)} of it call overhead)"

@@ -18,7 +18,7 @@ _MAX_REASON_LENGTH = 300
 _HINT = "draw less of it with --max or --scope, or write a .dot file"
 
 
-def svg(dot: str) -> str:
+def render_svg(dot: str) -> str:
     """Returns the `<svg>` element for a graph in Graphviz's language."""
     try:
         process = subprocess.run(

@@ -7,7 +7,7 @@ from opblame.analysis.results.top import Top, TopRow
 from opblame.model.text import milliseconds, plural, share
 from opblame.views.onednn.top import draw_log_rows, draw_log_totals
 from opblame.views.screen import Column, Screen, command
-from opblame.views.shared_parts import draw_balance, ms_and_share, overhead, run_title
+from opblame.views.shared_parts import draw_balance, ms_and_share, overhead_phrase, run_title
 
 _REASONS_NOT_RUN = {
     "idle": "in launches without time",
@@ -25,7 +25,8 @@ def draw_headline(screen: Screen, result: Top) -> None:
     if result["latency_ms"] is None:
         time = f"{milliseconds(result['total_ms'])} ms in all"
     else:
-        time = f"{milliseconds(result['latency_ms'])} ms per inference{overhead(result['call_overhead_ms'])}"
+        overhead = overhead_phrase(result["call_overhead_ms"])
+        time = f"{milliseconds(result['latency_ms'])} ms per inference{overhead}"
     attributed = share(result["attributed_ms"], work_ms(result))
     screen.paragraph(f"{run_title(result)}: {time}, {attributed} attributed", "bold")
 

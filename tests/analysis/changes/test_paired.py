@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from opblame.analysis.changes.comparison import Turns, compare_rounds, gate_failures
+from opblame.analysis.changes.comparison import RoundTimes, compare_rounds, gate_failures
 from opblame.analysis.changes.paired import END_TO_END, FOR_OPS, Standard, judge
 from opblame.model.capture import About
 from opblame.model.compilation import Launch, Line, Listing, Node, Stage
@@ -15,7 +15,7 @@ from opblame.model.profile import Profile
 from opblame.model.timing import LaunchTime
 from opblame.store.reader import CaptureFile
 from opblame.store.writer import CaptureWriter
-from opblame.views.changes import markdown
+from opblame.views.changes import as_markdown
 from opblame.views.comparison import comparison_page
 
 AGREE = {"agree": True, "rows": []}
@@ -58,7 +58,7 @@ def rounds(a=MS, b=MS, count=10, seed=0, process=0.02, jitter=0.05):
         for ms in (a, b):
             noise = random.normal(0, process, len(ms)) + random.exponential(jitter, (20, len(ms)))
             times = ms * machine * np.exp(noise)
-            sides.append(Turns(times.sum(1) * 1.02, times, times.sum(1)))
+            sides.append(RoundTimes(times.sum(1) * 1.02, times, times.sum(1)))
         made.append(tuple(sides))
     return made
 
@@ -162,7 +162,7 @@ def test_one_round_decides_nothing(captured):
     result = compare_rounds(captured(), captured(), rounds(b=MS * 3, count=1), AGREE)
     assert set(result["counts"]) == {"inconclusive"}
     assert (result["end_to_end"]["verdict"], result["detectable"]) == ("inconclusive", None)
-    assert "inconclusive" in markdown(comparison_page(result))
+    assert "inconclusive" in as_markdown(comparison_page(result))
 
 
 def test_the_headline_gives_the_whole_and_then_counts_the_slower_rows(captured):

@@ -8,6 +8,7 @@ from made_up import CODE, FMA, MS
 import opblame
 from opblame.analysis.time.findings import find_all
 from opblame.analysis.time.work import launch_work
+from opblame.api.run import file_of
 from opblame.build.builder import CaptureBuilder
 from opblame.build.launch_times import launch_times
 from opblame.build.sample_fitting import fit_samples
@@ -105,7 +106,7 @@ def test_time_lost_to_reorders(tmp_path, ms, kinds):
 
 @pytest.mark.parametrize(("address", "kinds"), [(FMA, ["scalar-loop"]), (0x120, [])])
 def test_a_scalar_hot_loop(toy, monkeypatch, address, kinds):
-    capture, line = toy._capture, CODE.addresses.index(address) + 1
+    capture, line = file_of(toy).require_capture(), CODE.addresses.index(address) + 1
     held = [capture.line_times("asm")[0]._replace(line=line, ms=4.0, samples=40)]
     monkeypatch.setattr(capture, "line_times", lambda stage: held)
     capture.launch_times[0] = capture.launch_times[0]._replace(samples=40)

@@ -7,7 +7,7 @@ import numpy as np
 
 from opblame.analysis.accuracy.tolerances import Array, Tolerance, default_atol, rtol_of
 from opblame.analysis.results.runs import OutputRow, Outputs, not_compared
-from opblame.model.dtypes import is_sequence, is_text, is_whole, type_name
+from opblame.model.dtypes import is_integral, is_sequence, is_text, type_name
 
 _DEFAULT_TOLERANCE = Tolerance()
 
@@ -92,7 +92,9 @@ def _measure_errors(name: str, expected: Array, actual: Array, tolerance: Tolera
         is_special_mismatch = ~is_finite & ~((wide_expected == wide_actual) | are_both_nan)
 
         absolute = np.where(is_finite, np.abs(wide_actual - wide_expected), 0.0)
-        if is_whole(expected.dtype) and is_whole(actual.dtype):  # A double cannot tell large integers apart.
+        if is_integral(expected.dtype) and is_integral(
+            actual.dtype
+        ):  # A double cannot tell large integers apart.
             absolute = np.maximum(absolute, expected != actual)
 
         magnitudes = np.where(is_finite, np.abs(wide_expected), 0.0)

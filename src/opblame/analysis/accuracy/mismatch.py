@@ -11,7 +11,7 @@ from opblame.analysis.results.runs import OutputRow
 from opblame.model.capture import Capture
 from opblame.model.compilation import GRAPH
 from opblame.model.def_use import DefUse
-from opblame.model.dtypes import BF16, F16, is_sequence, is_text, is_whole
+from opblame.model.dtypes import BF16, F16, is_integral, is_sequence, is_text
 from opblame.model.graph import Graph
 from opblame.model.op_kinds import may_draw_random_numbers
 
@@ -42,7 +42,9 @@ def fusions(capture: Capture) -> dict[str, frozenset[str]]:
     return fused_with
 
 
-def between_launches(def_use: DefUse, order: list[int], fused: Mapping[str, frozenset[str]]) -> Iterator[str]:
+def tensors_between_launches(
+    def_use: DefUse, order: list[int], fused: Mapping[str, frozenset[str]]
+) -> Iterator[str]:
     """Yields the tensors that exist in memory anyway, so that a look at them need not change a fusion."""
     for index in order:
         op = def_use.ops[index]
@@ -58,7 +60,7 @@ def random_ops(graph: Graph) -> set[str]:
     return {op.name for op in graph.ops if may_draw_random_numbers(op.type)}
 
 
-def tensors_behind(nodes: Collection[str], graph: Graph) -> set[str]:
+def tensors_downstream_of(nodes: Collection[str], graph: Graph) -> set[str]:
     """Returns the results of these nodes, and every tensor that depends on one."""
     dependent: set[str] = set()
     for op in graph.ops:
@@ -67,7 +69,7 @@ def tensors_behind(nodes: Collection[str], graph: Graph) -> set[str]:
     return dependent
 
 
-def refused_fusions(
+def changed_fusions(
     before: Mapping[str, frozenset[str]], after: Mapping[str, frozenset[str]], present: Collection[str]
 ) -> list[str]:
     """Returns the nodes whose fusion changed once tensors were exposed as outputs.
@@ -118,7 +120,7 @@ def is_right_in(dtype: str, expected: Array, actual: Array) -> bool:
 
 def is_rounded_level(row: OutputRow, actual: Array, types: Collection[str]) -> bool:
     """Says whether the result of ops of these types is quantised, and off by one level in a few places."""
-    is_quantised = is_whole(actual.dtype) and any(_QUANTISING_OP.match(op_type) for op_type in types)
+    is_quantised = is_integral(actual.dtype) and any(_QUANTISING_OP.match(op_type) for op_type in types)
     max_wrong = max(1, _MAX_ROUNDED_SHARE * actual.size)
     return is_quantised and row["max_error"] == 1 and row["wrong"] <= max_wrong
 
@@ -154,7 +156,7 @@ def independent_sets(groups: Sequence[frozenset[str]], def_use: DefUse) -> list[
 
 def nudged(array: Array, random: np.random.Generator, narrow: str | None) -> Array:
     """Returns floats with their last digits changed at random: those of `narrow`, if that type is given."""
-    if is_whole(array.dtype) or is_text(array.dtype) or is_sequence(array):
+    if is_integral(array.dtype) or is_text(array.dtype) or is_sequence(array):
         return array
     relative_steps = _NUDGE_ULPS * epsilon(narrow or array.dtype.name) * random.uniform(-1, 1, array.shape)
     wide_type = complex if array.dtype.kind == "c" else float

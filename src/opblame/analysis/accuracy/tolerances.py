@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from opblame.model.dtypes import is_whole
+from opblame.model.dtypes import is_integral
 from opblame.model.graph import Graph
 
 Array = NDArray[Any]
@@ -78,7 +78,7 @@ def default_rtol(dtype: str) -> float:
 
 def rtol_of(dtype: np.dtype[Any]) -> float:
     """Returns the relative tolerance of any type of number. Integers have none."""
-    if is_whole(dtype):
+    if is_integral(dtype):
         return 0.0
     if dtype.itemsize == 1:
         return _FLOAT8_RTOL

@@ -173,7 +173,9 @@ class Alignment:
         lacks_model = [run.coverage.lacks_model for run in self._runs]
         self._are_nodes_comparable = all(lacks_model) or not any(lacks_model)
         """False if one side's nodes are those of a model, and the other's are the ops of a profile."""
-        self._is_by_names = not all(lacks_model) and any(run.coverage.goes_by_names for run in self._runs)
+        self._is_by_names = not all(lacks_model) and any(
+            run.coverage.is_matched_by_name_only for run in self._runs
+        )
         """Whether some capture's launches are matched to nodes by their names alone."""
         self.groups = self._make_groups()
 
@@ -213,7 +215,7 @@ class Alignment:
     def _launch_notes(self) -> Iterator[str]:
         if self._is_by_names:
             sides = {"A": self._runs[0], "B": self._run_b}
-            labels = [label for label, run in sides.items() if run.coverage.goes_by_names]
+            labels = [label for label, run in sides.items() if run.coverage.is_matched_by_name_only]
             yield (
                 f"the launches of {' and '.join(labels) or 'some runs'} are matched to nodes by their names "
                 "alone, so it is not known what was fused, added or removed, nor how memory changed"
@@ -285,7 +287,7 @@ class Alignment:
                 node = run.node_by_key.get(missing_key)
                 if node is None or (indexes and is_view(run.capture.nodes[node].type)):
                     continue
-                if run.coverage.may_hide(node):
+                if run.coverage.may_have_run_unmatched(node):
                     return False
         return True
 

@@ -17,7 +17,7 @@ from opblame.analysis.changes.compared_rows import (
     launch_error_ms,
     outside_row,
 )
-from opblame.analysis.changes.launch_pairs import alarms
+from opblame.analysis.changes.launch_pairs import alarms_of_captures
 from opblame.analysis.changes.paired import END_TO_END, Times, judge, round_ratios
 from opblame.analysis.changes.rows import (
     Totals,
@@ -39,7 +39,7 @@ from opblame.model.notes import unmeasured_in
 from opblame.model.timing import Inference, LaunchTime
 
 
-class Turns(NamedTuple):
+class RoundTimes(NamedTuple):
     """The times of one side in one round, in ms."""
 
     totals: Times
@@ -50,14 +50,16 @@ class Turns(NamedTuple):
     """The time of each unprofiled inference."""
 
 
-Round = tuple[Turns, ...]
+Round = tuple[RoundTimes, ...]
 """What one round measured of each side. A comparison takes those of its two sides."""
 
 _Masks = Sequence[list[bool]]
 """For each round, whether each of its profiled inferences counts towards the means."""
 
 
-def turns_of(profiled: Sequence[Inference], plain: Sequence[float], launches: Sequence[Launch]) -> Turns:
+def round_times(
+    profiled: Sequence[Inference], plain: Sequence[float], launches: Sequence[Launch]
+) -> RoundTimes:
     """Tabulates one side's round. A launch that the recording lacks counts as time outside launches."""
     times = []
     for inference in profiled:
@@ -65,7 +67,7 @@ def turns_of(profiled: Sequence[Inference], plain: Sequence[float], launches: Se
         measured = launch_times([inference._replace(spans=known_spans)], launches, ())
         times.append([time.ms for time in measured])
     totals = [inference.ms for inference in profiled]
-    return Turns(totals=np.array(totals), launches=np.array(times), plain=np.array(plain))
+    return RoundTimes(totals=np.array(totals), launches=np.array(times), plain=np.array(plain))
 
 
 def _undisturbed_pairs(rounds: Sequence[Round]) -> _Masks:
@@ -99,7 +101,7 @@ class _MeasuredSide:
     """One side's times in all rounds, summed by group of launches."""
 
     def __init__(
-        self, capture: Capture, groups: Sequence[list[int]], rounds: Sequence[Turns], masks: _Masks
+        self, capture: Capture, groups: Sequence[list[int]], rounds: Sequence[RoundTimes], masks: _Masks
     ) -> None:
         self._capture = capture
         self._groups = groups
@@ -113,7 +115,7 @@ class _MeasuredSide:
         ]
         self.latency_ms = float(np.median(np.concatenate([turns.plain for turns in rounds])))
 
-    def _sum_by_group(self, turns: Turns) -> Times:
+    def _sum_by_group(self, turns: RoundTimes) -> Times:
         """Returns a row for each inference, with a column for each group and a last for the time outside."""
         columns = [turns.launches[:, launches].sum(axis=1) for launches in self._groups]
         table = np.column_stack([*columns, turns.totals])
@@ -237,7 +239,7 @@ def compare_rounds(first: Capture, second: Capture, rounds: Sequence[Round], out
         _add_causes(row, group, causes)
     rows = [*group_rows, outside_row(a_means.outside_ms, b_means.outside_ms)]
 
-    notes = [*alarms([first, second]), *alignment.notes, *_round_notes(masks)]
+    notes = [*alarms_of_captures([first, second]), *alignment.notes, *_round_notes(masks)]
     return {
         **new_result(notes),
         "a": {**describe_side([first.about]), "total_ms": totals.a_ms, "latency_ms": a.latency_ms},

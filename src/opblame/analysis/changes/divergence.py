@@ -12,7 +12,7 @@ from typing import NamedTuple
 from opblame.analysis.changes.alignment import Alignment, Member
 from opblame.analysis.changes.normalised_lines import is_pseudo_code, normalise
 from opblame.analysis.results.changes import NO_CHANGE, Cause
-from opblame.formats.mlir.unit_history import tells_of_node
+from opblame.formats.mlir.unit_history import is_node_work
 from opblame.model.capture import Capture
 from opblame.model.compilation import SOURCE, Stage
 
@@ -83,7 +83,7 @@ class _Side:
         for line in self._capture.listing(stage).lines:
             if not line.op or not line.nodes:
                 continue
-            if is_pseudo_code(line) or tells_of_node(line.op, len(line.nodes) > 1):
+            if is_pseudo_code(line) or is_node_work(line.op, len(line.nodes) > 1):
                 text = normalise(line)
                 for node in line.nodes:
                     texts_by_node.setdefault(node, set()).add(text)

@@ -59,7 +59,7 @@ def _measure_side(runs: Sequence[_Run], launches_by_run: Sequence[list[int]]) ->
     return [run.measure(launches) for run, launches in zip(runs, launches_by_run, strict=True) if launches]
 
 
-def alarms(captures: Sequence[Capture]) -> list[str]:
+def alarms_of_captures(captures: Sequence[Capture]) -> list[str]:
     """Returns the alarms of all the captures, each with the name of its model."""
     notes = []
     for capture in captures:
@@ -96,7 +96,7 @@ def pair_launches(a: Sequence[Capture], b: Sequence[Capture]) -> Sides:
     return Sides(
         pairs,
         causes=causes.everywhere,
-        notes=[*alarms(captures), *alignment.notes],
+        notes=[*alarms_of_captures(captures), *alignment.notes],
         in_depth=causes_in_depth,
         added_nodes=alignment.added_nodes,
         removed_nodes=alignment.removed_nodes,

@@ -22,7 +22,7 @@ class _Flow(NamedTuple):
     tensor: Tensor
 
 
-def vertex(id_: str, kind: str, name: str, type_: str = "") -> Vertex:
+def new_vertex(id_: str, kind: str, name: str, type_: str = "") -> Vertex:
     """Returns a vertex with no time and no nodes."""
     return {
         "id": id_,
@@ -39,7 +39,7 @@ def vertex(id_: str, kind: str, name: str, type_: str = "") -> Vertex:
     }
 
 
-def summaries(parts: Iterable[tuple[str, float]]) -> list[Summary]:
+def summarise_by_name(parts: Iterable[tuple[str, float]]) -> list[Summary]:
     """Counts and adds up the times that have the same name, and returns the slowest first."""
     rows: dict[str, Summary] = {}
     for name, ms in parts:
@@ -55,10 +55,10 @@ def scope_vertex(scope: Scope, ops: Mapping[int, Vertex]) -> Vertex:
     node_types: dict[str, str] = {}
     for member in members:
         node_types.update(zip(member["nodes"], member["node_types"], strict=True))
-    by_type = summaries((member["type"], member["ms"]) for member in members)
+    by_type = summarise_by_name((member["type"], member["ms"]) for member in members)
     contents = ", ".join(f"{row['count']} {row['name']}" for row in by_type[:_MAX_TYPES_LISTED])
     return {
-        **vertex(f"scope:{scope.name}", "scope", scope.name, by_type[0]["name"]),
+        **new_vertex(f"scope:{scope.name}", "scope", scope.name, by_type[0]["name"]),
         "ms": sum(member["ms"] for member in members),
         "ops": len(members),
         "nodes": list(node_types),
@@ -122,7 +122,7 @@ def arrange(
         """Returns the id of an edge's end, after adding an input or output vertex if that is needed."""
         id_ = vertex_ids.get(end) or f"{kind}:{tensor}"
         if id_ not in vertices:
-            vertices[id_] = vertex(id_, kind, tensor)
+            vertices[id_] = new_vertex(id_, kind, tensor)
         return id_
 
     tensors_by_ends: dict[tuple[str, str], dict[str, Tensor]] = {}

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from opblame.analysis.graph.layout import arrange, vertex
+from opblame.analysis.graph.layout import arrange, new_vertex
 from opblame.analysis.graph.scopes import Scope, infer_missing_scopes, scope_tree
 from opblame.analysis.memory.peak import buffers_by_op
 from opblame.analysis.results.drawing import Edge, Vertex
@@ -50,7 +50,7 @@ def _op_vertex(capture: Capture, id_: str, op: Op, line: Line, launch: Launch | 
     nodes = [capture.nodes[node] for node in (launch.nodes if launch else line.nodes)]
     name = nodes[0].name if nodes else op.name
     return {
-        **vertex(id_, "op", name, launch.type if launch else op.type),
+        **new_vertex(id_, "op", name, launch.type if launch else op.type),
         "nodes": [node.name for node in nodes],
         "node_types": [node.type for node in nodes],
         "inserted": bool(launch and launch.inserted),

@@ -1,6 +1,6 @@
 """Answers `graph`: a stage's dataflow with its times, folded to a size that can be read."""
 
-from opblame.analysis.graph.layout import summaries
+from opblame.analysis.graph.layout import summarise_by_name
 from opblame.analysis.graph.outline import Outline
 from opblame.analysis.graph.scopes import Scope, unfold
 from opblame.analysis.results.drawing import Drawing, Summary
@@ -28,7 +28,7 @@ def _find_scope(root: Scope, word: str) -> Scope:
 
 def _summary_by_type(capture: Capture, times: list[LineTime]) -> list[Summary]:
     ms_by_launch = summed((time.launch, time.ms) for time in times)
-    return summaries((capture.launches[launch].type, ms) for launch, ms in ms_by_launch.items())
+    return summarise_by_name((capture.launches[launch].type, ms) for launch, ms in ms_by_launch.items())
 
 
 def _summary_by_node(capture: Capture, times: list[LineTime]) -> list[Summary]:
@@ -37,7 +37,7 @@ def _summary_by_node(capture: Capture, times: list[LineTime]) -> list[Summary]:
     for nodes, ms in ms_by_group.items():
         if nodes:
             parts.append((group_name([capture.nodes[node] for node in nodes]), ms))
-    return summaries(parts)
+    return summarise_by_name(parts)
 
 
 def picture(capture: Capture, stage: str | None, scope: str | None, max_vertices: int | None) -> Drawing:

@@ -62,7 +62,7 @@ class _Liveness:
         for stored in dict.fromkeys(inputs):
             if stored and stored in self.buffers and op.line:
                 is_aliased = aliases_input and stored == inputs[0]
-                buffer = self.buffers[stored].used(op.line, "view" if is_aliased else "read")
+                buffer = self.buffers[stored].with_use(op.line, "view" if is_aliased else "read")
                 last = max(buffer.last, self._end_of_use(index, stored.producer))
                 self.buffers[stored] = buffer._replace(last=last)
 

@@ -214,7 +214,7 @@ def _lacks_tensors(capture: Capture) -> bool:
     """Says whether the peak would be estimated without knowing what some ops that ran read and write."""
     if capture.plan:
         return False
-    if Coverage(capture).goes_by_names:
+    if Coverage(capture).is_matched_by_name_only:
         return True
     graph = capture.graph(GRAPH)
     return graph is not None and any(not op.outputs for op in graph.ops)

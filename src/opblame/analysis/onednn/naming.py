@@ -4,8 +4,8 @@ import re
 from functools import lru_cache
 
 from opblame.model.library_log import Call
-from opblame.tools.onednn.memory_descriptors import operands
-from opblame.tools.onednn.problem import Problem, auxiliary, plain_shape
+from opblame.tools.onednn.memory_descriptors import read_operands
+from opblame.tools.onednn.problem import Problem, modern_shape, read_auxiliary
 from opblame.tools.onednn.records import PARTITION, is_stale
 
 _REFERENCE = re.compile(r"(?<![a-z])ref(?![a-z])")
@@ -47,7 +47,7 @@ def _post_op_name(post_op: str) -> str:
 @lru_cache(maxsize=4096)
 def _text_around_shape(problem: Problem, typed: bool) -> tuple[str, str]:
     """Returns the parts of an operation's name that stand before its shape and after it."""
-    options = auxiliary(problem.kind, problem.auxiliary)
+    options = read_auxiliary(problem.kind, problem.auxiliary)
     attributes = dict(problem.attributes or ())
     variant = options.pop("pattern" if problem.kind == PARTITION else "alg", "")
     direction = "" if problem.direction == "undef" else problem.direction.removeprefix("forward_")
@@ -73,12 +73,12 @@ def describe(call: Call, problem: Problem, *, typed: bool = True) -> str:
     """
     # Many problems differ only in their shape. Without it, they share an entry of the cache.
     before, after = _text_around_shape(problem._replace(shape=""), typed)
-    return f"{before} {plain_shape(call.kind, call.shape)} {after}".rstrip()
+    return f"{before} {modern_shape(call.kind, call.shape)} {after}".rstrip()
 
 
 def reorder_layouts(call: Call) -> str:
     """Returns the layouts that a reorder converts between, such as `abcd->acdb`."""
-    return "->".join(operand.layout for operand in operands(call.tensors))
+    return "->".join(operand.layout for operand in read_operands(call.tensors))
 
 
 def describe_with_layouts(call: Call, problem: Problem) -> str:

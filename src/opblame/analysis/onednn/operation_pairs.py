@@ -18,7 +18,7 @@ from opblame.analysis.totals import notes_of
 from opblame.model.library_log import Log, Operation
 from opblame.model.notes import prefixed
 from opblame.model.sums import summed
-from opblame.tools.onednn.memory_descriptors import layouts
+from opblame.tools.onednn.memory_descriptors import describe_layouts
 from opblame.tools.onednn.problem import Problem, problem_of
 from opblame.tools.onednn.records import is_stale
 
@@ -85,7 +85,7 @@ def _implementation(variant: _Variant) -> str:
 
 def _layout(variant: _Variant) -> str:
     call = variant.operation.call
-    return reorder_layouts(call) if call.kind == "reorder" else layouts(call.tensors)
+    return reorder_layouts(call) if call.kind == "reorder" else describe_layouts(call.tensors)
 
 
 def _precision(variant: _Variant) -> str:

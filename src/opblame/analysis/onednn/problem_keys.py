@@ -5,7 +5,7 @@ What one log's format does not say cannot be matched on, so it is left out of th
 
 from collections.abc import Collection, Iterator, Sequence
 
-from opblame.tools.onednn.problem import QUANTISING, Problem
+from opblame.tools.onednn.problem import PRECISION_ATTRIBUTES, Problem
 
 _SCALES = ("oscale", "scales")
 """oneDNN 3.0 replaced the output's scales, `oscale`, with those of each argument, `scales`."""
@@ -47,7 +47,7 @@ def _untyped_post_op(post_op: str) -> str:
 
 def in_any_precision(problem: Problem) -> Problem:
     """Returns the key that a problem has under `--any-type`: without its types or its quantisation."""
-    problem = _without_attributes(_without_types(problem), QUANTISING)
+    problem = _without_attributes(_without_types(problem), PRECISION_ATTRIBUTES)
     if problem.attributes:
         attributes = []
         for name, value in problem.attributes:

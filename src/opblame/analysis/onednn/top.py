@@ -8,7 +8,7 @@ from opblame.analysis.onednn.work import flops
 from opblame.analysis.results.stages import Blame
 from opblame.analysis.results.top import FindingRow, LoggedOperation, LogTotals, Top, TopRow
 from opblame.analysis.targets import suggest
-from opblame.analysis.totals import circumstances, run_result
+from opblame.analysis.totals import describe_run, run_result
 from opblame.model.errors import OpblameError
 from opblame.model.library_log import Call, Log, Operation
 from opblame.model.text import plural
@@ -185,7 +185,7 @@ def log_top(log: Log, by: str, limit: int | None) -> Top:
         "unattributed_ms": unlogged_ms,
         "unattributed": {"profiler": 0.0, "other": unlogged_ms},
         "basis_ms": {"exact": shown_ms, "inferred": 0.0, "guessed": 0.0},
-        "about": circumstances(log.about),
+        "about": describe_run(log.about),
         "call_overhead_ms": None,
         "first_ms": None,
         "by": grouping,

@@ -9,7 +9,7 @@ import math
 
 from opblame.model.dtypes import element_bits
 from opblame.model.library_log import Call
-from opblame.tools.onednn.problem import Problem, plain_shape, sizes
+from opblame.tools.onednn.problem import Problem, modern_shape, named_sizes
 
 _USUAL_BITS = 32
 """A result is taken to be this wide where the log does not give its type."""
@@ -39,7 +39,7 @@ def _matmul_flops(shape: str) -> int:
 
 def _convolution_flops(kind: str, shape: str) -> int:
     """Counts the flops of a convolution, a deconvolution or an inner product."""
-    named = {name: int(size) for name, size in sizes(shape).items()}
+    named = {name: int(size) for name, size in named_sizes(shape).items()}
     positions = _OUTPUT_EXTENT if kind == "convolution" else _INPUT_EXTENT
     per_channel_pair = _product(named, *positions, *_KERNEL_EXTENT)
     return 2 * named["mb"] * named["ic"] * named["oc"] * per_channel_pair // named.get("g", 1)
@@ -47,7 +47,7 @@ def _convolution_flops(kind: str, shape: str) -> int:
 
 def flops(call: Call) -> int | None:
     """Returns the flops of one call of a contraction, or None. A multiply-add counts as two."""
-    shape = plain_shape(call.kind, call.shape)
+    shape = modern_shape(call.kind, call.shape)
     try:
         if call.kind in _MATMULS:
             return _matmul_flops(shape)
@@ -73,7 +73,7 @@ def _listed_result_elements(call: Call, shape: str) -> int:
 
 def _named_result_elements(call: Call, shape: str) -> int:
     """Counts the elements of the result, where the shape names its sizes."""
-    named = {name: int(float(size)) for name, size in sizes(shape).items()}
+    named = {name: int(float(size)) for name, size in named_sizes(shape).items()}
     if call.kind == "rnn":
         return _product(named, "t", "mb", "dic")
     if call.direction == "backward_weights":
@@ -85,7 +85,7 @@ def _named_result_elements(call: Call, shape: str) -> int:
 
 
 def _result_elements(call: Call) -> int:
-    shape = plain_shape(call.kind, call.shape)
+    shape = modern_shape(call.kind, call.shape)
     if shape[:1].isalpha():
         return _named_result_elements(call, shape)
     return _listed_result_elements(call, shape)

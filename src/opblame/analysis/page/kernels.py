@@ -22,7 +22,7 @@ class Kernels:
                 for node in launch.nodes:
                     self._launches_by_node.setdefault(capture.nodes[node].name, []).append(index)
 
-    def of(self, nodes: Sequence[str], with_loop: bool) -> dict[str, Any]:
+    def describe(self, nodes: Sequence[str], with_loop: bool) -> dict[str, Any]:
         """Returns the slowest launches of the nodes and, if asked, the hot loop of the very slowest."""
         capture = self._capture
         launches = {index for name in nodes for index in self._launches_by_node.get(name, ())}

@@ -12,7 +12,7 @@ from opblame.analysis.totals import remarks_by_line
 from opblame.model.capture import Capture
 from opblame.model.library_log import Log
 
-MOST_ROWS = 10_000
+MAX_ROWS = 10_000
 """A table of the page has at most this many rows."""
 _MAX_BARS = 10
 _MAX_SCOPE_DEPTH = 6
@@ -27,8 +27,8 @@ class Overview(NamedTuple):
 
 def _top(contents: Capture | Log, by: str) -> Top:
     if isinstance(contents, Log):
-        return log_top(contents, by, MOST_ROWS)
-    return top(contents, by, limit=MOST_ROWS)
+        return log_top(contents, by, MAX_ROWS)
+    return top(contents, by, limit=MAX_ROWS)
 
 
 def _bar_chart(title: str, grouped: Top, by_launch: Top, bar_of: Callable[[TopRow], str]) -> dict[str, Any]:

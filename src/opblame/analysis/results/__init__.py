@@ -1,1 +1,4 @@
-"""Defines the answers. Each is what the Python API returns and what `--json` prints; see docs/reference/json.md."""
+"""Defines the answers. Each is what the Python API returns and what `--json` prints.
+
+See docs/reference/json.md.
+"""

@@ -118,7 +118,7 @@ def _unmatched_node_lines(capture: Capture) -> set[int]:
     return {
         node.line
         for index, node in enumerate(capture.nodes)
-        if index not in launched and coverage.may_hide(index)
+        if index not in launched and coverage.may_have_run_unmatched(index)
     }
 
 

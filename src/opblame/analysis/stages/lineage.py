@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from opblame.analysis.results.stages import TraceRow
 from opblame.analysis.totals import ms_by_line
-from opblame.build.attribution import chain, has_origins
+from opblame.build.attribution import has_origins, stage_chain
 from opblame.model.capture import Capture
 from opblame.model.compilation import ASM, Place
 from opblame.model.sums import largest
@@ -50,7 +50,7 @@ def _ancestors(capture: Capture, place: Place, launch: int | None) -> dict[str, 
     nodes = set() if launch is None else set(capture.launches[launch].nodes)
     ancestors = {}
     lines = {place.line}
-    for stage, base in pairwise(reversed(chain(capture, place.stage))):
+    for stage, base in pairwise(reversed(stage_chain(capture, place.stage))):
         if stage == ASM and not has_origins(capture):
             lines = {time.line for time in _launch_times(capture, base, launch)}
         else:
@@ -73,7 +73,7 @@ def trace_line(capture: Capture, place: Place, times: list[LineTime]) -> Trace:
         rows += _trace_rows(capture, stage, lines, _launch_times(capture, stage, launch))
     rows += _trace_rows(capture, place.stage, {place.line}, [time for time in times if time.launch == launch])
 
-    main_chain = chain(capture)
+    main_chain = stage_chain(capture)
     if place.stage in main_chain:
         start = place.stage
         lines = {place.line}

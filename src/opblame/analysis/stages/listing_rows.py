@@ -5,7 +5,7 @@ from bisect import bisect_right
 from opblame.analysis.results.stages import LineRef, ShowRow
 from opblame.analysis.targets import find_stage
 from opblame.analysis.totals import node_names
-from opblame.build.attribution import chain
+from opblame.build.attribution import stage_chain
 from opblame.model.capture import Capture
 from opblame.model.compilation import ASM, Line
 from opblame.model.errors import OpblameError
@@ -13,7 +13,7 @@ from opblame.model.errors import OpblameError
 
 def _stages_back_to(capture: Capture, ir: str | None) -> list[str]:
     """Returns the stages from the base of `asm` back to `ir`, which is that base by default."""
-    earlier = chain(capture, ASM)[:-1]
+    earlier = stage_chain(capture, ASM)[:-1]
     stage = find_stage(capture, ir) if ir else earlier[-1]
     if stage not in earlier:
         raise OpblameError(

@@ -8,7 +8,7 @@ from opblame.analysis.targets import NO_KERNEL, node_id, scope_of_launch
 from opblame.analysis.totals import (
     NS_PER_MS,
     charged_nodes,
-    circumstances,
+    describe_run,
     node_names,
     sum_ms,
     timed_result,
@@ -211,7 +211,7 @@ def top(capture: Capture, by: str = "launch", depth: int | None = None, limit: i
     result: Top = {
         **totals,
         "unattributed": {"profiler": profiler_ms, "other": totals["unattributed_ms"] - profiler_ms},
-        "about": circumstances(capture.about),
+        "about": describe_run(capture.about),
         "call_overhead_ms": capture.about.call_overhead_ms,
         "first_ms": capture.about.first_ms,
         "by": by,

@@ -14,14 +14,14 @@ from opblame.build.mlir.mismatch import foreign_node_names, why_functions_do_not
 from opblame.build.mlir.source_stage import source_of_document
 from opblame.build.program import Program
 from opblame.formats.mlir.dataflow import read_dataflow
-from opblame.formats.mlir.document import Document, joined
+from opblame.formats.mlir.document import Document, join_documents
 from opblame.formats.mlir.dump_splitting import LoggedDump
-from opblame.formats.mlir.locations import FilePlace, Index, Key
+from opblame.formats.mlir.locations import FilePlace, Key, LocationIndex
 from opblame.formats.mlir.modules import module_labels
-from opblame.formats.mlir.onnx_dialect import Found, Timer, stated_name
+from opblame.formats.mlir.onnx_dialect import SourceLines, Timer, stated_name
 from opblame.formats.mlir.op_roles import is_function
 from opblame.formats.mlir.origins import relinked
-from opblame.formats.mlir.pass_grouping import Dumped, Passes
+from opblame.formats.mlir.pass_grouping import ParsedDump, PassGrouper
 from opblame.model.compilation import (
     ASM,
     GRAPH,
@@ -62,9 +62,9 @@ class DumpLinker:
         self.builder = builder
         self.graph = Graph()
         """This is the dataflow of `source`."""
-        self.phases: dict[str, Index] = {}
+        self.phases: dict[str, LocationIndex] = {}
         """Later locations may point into these stages. `source` comes first."""
-        self.stated: dict[Timer, Found] = {}
+        self.lines_by_timer: dict[Timer, SourceLines] = {}
         """These lines of `source` are behind each op that onnx-mlir has named."""
         self.has_locations = False
         """This says whether any op of a pass had a location."""
@@ -92,16 +92,16 @@ class DumpLinker:
         """Adds a source that is no MLIR. `keys` are further names and places that refer to its lines."""
         self._add_source(title, nodes, Program(listing), graph or Graph())
         all_keys = [*keys_of(listing, nodes, None), *keys_of_results(self.graph), *keys]
-        self.phases[SOURCE] = Index(listing, all_keys)
+        self.phases[SOURCE] = LocationIndex(listing, all_keys)
 
     def _start_from_module(
-        self, title: str, document: Document, dumps: list[Dumped], file: str | None
+        self, title: str, document: Document, dumps: list[ParsedDump], file: str | None
     ) -> None:
         nodes, listing = source_of_document(document)
         functions = [number for number, line in listing if is_function(line.op)]
         program = Program(listing, parts=[dump.part for dump in dumps])
         self._add_source(title, nodes, program, read_dataflow(listing, functions))
-        self.phases[SOURCE] = Index(listing, keys_of(listing, nodes, document), file)
+        self.phases[SOURCE] = LocationIndex(listing, keys_of(listing, nodes, document), file)
         self.module_labels[SOURCE] = module_labels(document.outline)
 
     def _add_source(self, title: str, nodes: list[Node], program: Program, graph: Graph) -> None:
@@ -140,12 +140,12 @@ class DumpLinker:
             raise self._version_error(base, shown, reason)
         self.check_places(base, set(document.places()), shown)
         if names := foreign_node_names(self.phases[base], document):
-            raise self.stranger(shown, names[0])
+            raise self.wrong_model_error(shown, names[0])
 
     def _version_error(self, base: str, shown: str, reason: str) -> OpblameError:
         return OpblameError(f"{shown} points into another version of {self.title(base)}: {reason}", ONE_BUILD)
 
-    def stranger(self, shown: str, name: str) -> OpblameError:
+    def wrong_model_error(self, shown: str, name: str) -> OpblameError:
         """Returns the error for a file that names nodes which the model lacks, such as `name`."""
         reason = f"most of the nodes that it names are not in the model, such as '{name}'"
         return OpblameError(f"{shown} does not match {self.title(SOURCE)}: {reason}", ONE_BUILD)
@@ -156,13 +156,13 @@ class DumpLinker:
     # Whole modules.
 
     def add_module(
-        self, name: str, title: str, dumps: list[Dumped], kind: StageKind, file: str | None = None
+        self, name: str, title: str, dumps: list[ParsedDump], kind: StageKind, file: str | None = None
     ) -> None:
         """Adds a module as a stage, or as the source if there is none yet.
 
         `file` is the name by which a location may point at its lines.
         """
-        document = joined([dump.document for dump in dumps])
+        document = join_documents([dump.document for dump in dumps])
         if not self.phases:
             self._start_from_module(title, document, dumps, file)
             return
@@ -183,7 +183,7 @@ class DumpLinker:
         self.builder.add_stage(Stage(name, title, kind, base), program)
         self._remember_onnx_ops(program, base)
         if kind == "phase":
-            self.phases[name] = Index(listing, keys_of(listing, self.builder.nodes, document), file)
+            self.phases[name] = LocationIndex(listing, keys_of(listing, self.builder.nodes, document), file)
             self._fusions[name] = Fusions(listing)
             self.module_labels[name] = module_labels(document.outline)
 
@@ -209,11 +209,11 @@ class DumpLinker:
 
     def add_passes(
         self, shown: str, dumps: Iterable[LoggedDump], folder: Path, progress: Callable[[str], None]
-    ) -> Passes:
+    ) -> PassGrouper:
         """Adds a stage for each pass of a log that changed anything. `folder` takes a temporary file."""
         with tempfile.TemporaryFile(dir=folder) as spool:
-            passes = Passes(spool)
-            for position, (title, pass_dumps) in enumerate(passes.of(dumps)):
+            passes = PassGrouper(spool)
+            for position, (title, pass_dumps) in enumerate(passes.group(dumps)):
                 if position == 0:
                     first = pass_dumps[0].document
                     self._check_document(self._base_of(first), first, shown)
@@ -225,8 +225,8 @@ class DumpLinker:
                     self._add_pass(title, changed)
         return passes
 
-    def _add_pass(self, title: str, dumps: list[Dumped]) -> None:
-        document = joined([dump.document for dump in dumps])
+    def _add_pass(self, title: str, dumps: list[ParsedDump]) -> None:
+        document = join_documents([dump.document for dump in dumps])
         base = self._base_of(document)
         listing = self._link(document, base)
         program = Program(listing, parts=[dump.part for dump in dumps])
@@ -250,4 +250,4 @@ class DumpLinker:
                 continue
             source_lines = tuple(self.builder.nodes[node].line for node in line.nodes)
             origin_bases: list[Basis] = [base_listing[origin].basis or "inferred" for origin in line.origins]
-            self.stated[line.op, name] = (source_lines, weakest(line.basis, *origin_bases))
+            self.lines_by_timer[line.op, name] = (source_lines, weakest(line.basis, *origin_bases))

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from opblame.build.mlir.dump_linker import DumpLinker
 from opblame.build.mlir.source_stage import source_of_names
 from opblame.formats.machine_code.elf import Binary, Function, Instruction
-from opblame.formats.mlir.locations import FilePlace, Index
-from opblame.formats.mlir.onnx_dialect import Found
+from opblame.formats.mlir.locations import FilePlace, LocationIndex
+from opblame.formats.mlir.onnx_dialect import SourceLines
 from opblame.formats.mlir.op_roles import Role, role
 from opblame.model.compilation import SOURCE, Basis, Line
 from opblame.model.errors import OpblameError
@@ -66,7 +66,7 @@ def start_from_binary(linker: DumpLinker, binary: Binary, title: str) -> None:
 class _InstructionLinker:
     """Finds the origins of instructions among the lines of one phase."""
 
-    def __init__(self, base: Index, by_labels: bool, timed: Mapping[int, Found]) -> None:
+    def __init__(self, base: LocationIndex, by_labels: bool, timed: Mapping[int, SourceLines]) -> None:
         self._base = base
         self._by_labels = by_labels
         self._timed = timed
@@ -154,7 +154,7 @@ def add_instructions(
     shown: str,
     *,
     sampled: Collection[int | None] = (),
-    timed: Mapping[int, Found] | None = None,
+    timed: Mapping[int, SourceLines] | None = None,
     by_labels: bool = False,
 ) -> int:
     """Adds the `asm` stage, and returns how many of the binary's functions it left out.

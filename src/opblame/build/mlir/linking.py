@@ -9,7 +9,7 @@ from typing import NamedTuple
 from opblame.build.mlir.fusions import Fusions
 from opblame.build.mlir.node_order import place_by_order
 from opblame.formats.mlir.document import Document
-from opblame.formats.mlir.locations import FilePlace, Index, Key, Location
+from opblame.formats.mlir.locations import FilePlace, Key, Location, LocationIndex
 from opblame.formats.mlir.modules import module_labels
 from opblame.formats.mlir.onnx_dialect import is_wrapper, named_lines, stated_name
 from opblame.formats.mlir.op_roles import Role, role
@@ -33,7 +33,7 @@ class _OnnxOp(NamedTuple):
 
 
 def link_document(
-    document: Document, base: Index, fusions: Fusions, base_labels: Sequence[str] | None
+    document: Document, base: LocationIndex, fusions: Fusions, base_labels: Sequence[str] | None
 ) -> Listing:
     """Returns the document's listing, in which each op has its origins in `base`, and its nodes.
 
@@ -74,7 +74,7 @@ def _lowered_from(location: Location) -> str:
     return key if isinstance(key, str) and is_wrapper(key) else ""
 
 
-def _recover_onnx_origins(document: Document, base: Index, origins: _Origins) -> dict[int, Basis]:
+def _recover_onnx_origins(document: Document, base: LocationIndex, origins: _Origins) -> dict[int, Basis]:
     """Fills in the origins that onnx-mlir lost, and returns the basis of each by its index."""
     outline = document.outline
     lowered_from = {text: _lowered_from(location) for text, location in document.locations.items()}
@@ -98,7 +98,7 @@ def _is_working_onnx_op(op: str) -> bool:
     return op.startswith("onnx.") and role(op) > Role.CONSTANT
 
 
-def _recover_by_name(outline: Outline, base: Index, origins: _Origins) -> dict[int, Basis]:
+def _recover_by_name(outline: Outline, base: LocationIndex, origins: _Origins) -> dict[int, Basis]:
     """Fills in the origins of the ONNX ops that state the name of their node. Returns the basis of each."""
     bases = {}
     for index, op in enumerate(outline.ops):

@@ -1,7 +1,7 @@
 """Looks for signs that a file's locations point into another version of a phase, or into another model."""
 
 from opblame.formats.mlir.document import Document
-from opblame.formats.mlir.locations import FilePlace, Index, Key
+from opblame.formats.mlir.locations import FilePlace, Key, LocationIndex
 from opblame.formats.mlir.onnx_dialect import is_made_up, is_wrapper, named_lines, stated_name
 from opblame.formats.mlir.op_roles import Role, is_function, role
 from opblame.formats.mlir.syntax import defined_symbol
@@ -24,7 +24,7 @@ def _is_off_column(line: Line, column: int) -> bool:
     return not word or not (line.op.endswith(word) or word.startswith(line.op))
 
 
-def why_places_do_not_fit(phase: Index, places: set[FilePlace]) -> str | None:
+def why_places_do_not_fit(phase: LocationIndex, places: set[FilePlace]) -> str | None:
     """Returns why the places that name the phase's file cannot be in this version of it, if they cannot."""
     places_in_file = sorted(place for place in places if place.file == phase.file and place.line)
     off_column = []
@@ -41,7 +41,7 @@ def why_places_do_not_fit(phase: Index, places: set[FilePlace]) -> str | None:
     return None
 
 
-def why_functions_do_not_fit(phase: Index, document: Document) -> str | None:
+def why_functions_do_not_fit(phase: LocationIndex, document: Document) -> str | None:
     """Returns a description of a function that the document locates on another line than the phase has it.
 
     A shift by one line leaves most places on some op, but no function's place on its own first line.
@@ -77,7 +77,7 @@ def _wrapped_name(chain: tuple[Key, ...]) -> str | None:
     return None
 
 
-def foreign_node_names(phase: Index, document: Document) -> list[str]:
+def foreign_node_names(phase: LocationIndex, document: Document) -> list[str]:
     """Returns the document's names of nodes that the phase lacks, if it lacks most. Otherwise it is empty."""
     outline = document.outline
     is_known: dict[str, bool] = {}

@@ -9,7 +9,7 @@ from opblame.analysis.results.changes import Cause
 from opblame.analysis.results.runs import Repro
 from opblame.formats.markdown import escaped
 from opblame.io.output_folder import README
-from opblame.model.text import milliseconds, plural, some
+from opblame.model.text import list_some, milliseconds, plural
 
 if TYPE_CHECKING:  # Views import this module, and must not wait for numpy and the tools.
     from opblame.experiment.request import Request
@@ -43,7 +43,7 @@ def write_readme(
         escaped("Measured on {processor}, {cpus} CPUs, {system} {architecture}.".format(**machine)),
         "",
         *(f"- {escaped(remark)}" for remark in remarks),
-        f"- Nodes: {escaped(some(result['nodes'], _MAX_NODES_LISTED))}",
+        f"- Nodes: {escaped(list_some(result['nodes'], _MAX_NODES_LISTED))}",
         f"- Files: {quoted_files}",
         "",
     ]

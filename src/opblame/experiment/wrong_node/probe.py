@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from opblame.analysis.accuracy.agreement import compare_arrays
 from opblame.analysis.accuracy.mismatch import (
-    between_launches,
+    changed_fusions,
     fusions,
     random_ops,
-    refused_fusions,
-    tensors_behind,
+    tensors_between_launches,
+    tensors_downstream_of,
 )
 from opblame.analysis.accuracy.tolerances import Tolerance, probabilities_in
 from opblame.analysis.results.runs import OutputRow
@@ -51,9 +51,9 @@ class Probe:
         self.refused_nodes: list[str] = []
         """`compute_watching_fusions` found that these nodes were fused otherwise than in the whole model."""
         self.random_nodes = random_ops(self.graph)
-        self._maybe_random_tensors = tensors_behind(self.random_nodes, self.graph)
+        self._maybe_random_tensors = tensors_downstream_of(self.random_nodes, self.graph)
         self._planner = self.slicer.planner
-        values = between_launches(self._planner.def_use, self._planner.computed_ops(), self.fusions)
+        values = tensors_between_launches(self._planner.def_use, self._planner.computed_ops(), self.fusions)
         self.tensors_between_launches = [value for value in values if self.slicer.is_tensor(value)]
 
     def compute(self, tensors: Sequence[str]) -> Values:
@@ -71,7 +71,7 @@ class Probe:
             request = stack.enter_context(self.slicer.temporary_model(piece, expected))
             side = record_alone(request, stack, runs=1)
             piece_nodes = set(self._planner.names_of(piece.ops))
-            self.refused_nodes += refused_fusions(self.fusions, fusions(side.capture), piece_nodes)
+            self.refused_nodes += changed_fusions(self.fusions, fusions(side.capture), piece_nodes)
             outputs = self.slicer.name_outputs(piece, list(side.outputs.values()))
         return Values(expected, self.slicer.inputs | outputs)
 

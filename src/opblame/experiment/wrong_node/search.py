@@ -16,7 +16,7 @@ from opblame.experiment.wrong_node.probe import Probe, Values
 from opblame.experiment.wrong_node.verdicts import Judge, Verdict
 from opblame.model.errors import OpblameError
 from opblame.model.piece import Piece
-from opblame.model.text import some
+from opblame.model.text import list_some
 
 _FUSED_NODES_NAMED = 4
 """A note names this many nodes of a fusion."""
@@ -90,7 +90,7 @@ class _Search:
             return None
         mismatch = self._expose_all(tensors)
         if refused := list(dict.fromkeys(self._probe.refused_nodes)):
-            self._notes.append(f"exposing tensors changed the fusion of {some(refused)}")
+            self._notes.append(f"exposing tensors changed the fusion of {list_some(refused)}")
         if mismatch is None:
             mismatch = self._bisect(tensors)
             if mismatch:
@@ -143,7 +143,7 @@ class _Search:
             bad_when_unfused = self._judge_node(inner_mismatch, unfused_values)
             if len(inner_tensors) == 1:
                 return bad_when_unfused
-            fused_nodes = some(self._in_model_order(self._launch_nodes(tensor)), _FUSED_NODES_NAMED)
+            fused_nodes = list_some(self._in_model_order(self._launch_nodes(tensor)), _FUSED_NODES_NAMED)
             self._notes.append(f"the fusion of {fused_nodes} was undone, to check its nodes one by one")
             if bad_when_unfused["cause"] != "rounding":
                 return bad_when_unfused

@@ -38,7 +38,7 @@ class TracedOp:
     module: XlaModule | None = None
     nanoseconds: int = 0
     calls: int = 0
-    inner: Counter[str] = field(default_factory=Counter)
+    self_times: Counter[str] = field(default_factory=Counter)
     """The self time of this op and of each op that it called, by name."""
     nested_nanoseconds: int = 0
     """The time of the events directly inside it."""
@@ -125,7 +125,7 @@ class Trace:
     def _separate_scopes(self) -> None:
         """Totals each op's time, and moves those that are not work from `ops` to `scopes`."""
         for (scope, name), op in list(self.ops.items()):
-            op.nanoseconds = op.inner.total()
+            op.nanoseconds = op.self_times.total()
             if not _is_work(name, op):
                 self.scopes.append(self.ops.pop((scope, name)))
 
@@ -166,7 +166,7 @@ class Trace:
                     self.clipped_nanoseconds += now + duration - parent_end
                     duration = parent_end - now
                 if op:
-                    op.inner[parent_name.text] -= duration
+                    op.self_times[parent_name.text] -= duration
                     op.nested_nanoseconds += duration
             else:
                 scope = ""
@@ -186,5 +186,5 @@ class Trace:
                 if op and not is_inclusive and len(stack) < _MAX_SCOPE_DEPTH:
                     scope = f"{scope}/{name.text}" if scope else name.text
             if op:
-                op.inner[name.text] += duration
+                op.self_times[name.text] += duration
             stack.append((now + duration, scope, op, name, is_inclusive))

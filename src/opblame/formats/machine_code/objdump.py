@@ -56,7 +56,7 @@ class ObjdumpReader:
     def __init__(self) -> None:
         self.name = ""
         """The binary's file name."""
-        self.graphs: dict[str, str] = {}
+        self.file_by_part: dict[str, str] = {}
         """The file that had the `listing`, the `line table` and the `segments`."""
         self.notes: list[str] = []
         self._architecture = ""
@@ -66,8 +66,8 @@ class ObjdumpReader:
 
     def _note_file_of(self, part: str, shown: str) -> None:
         """Records which file has this part, and raises if another file had it too."""
-        if self.graphs.setdefault(part, shown) != shown:
-            raise OpblameError(f"{self.graphs[part]} and {shown} both hold a {part}", ONE_BUILD)
+        if self.file_by_part.setdefault(part, shown) != shown:
+            raise OpblameError(f"{self.file_by_part[part]} and {shown} both hold a {part}", ONE_BUILD)
 
     def read(self, shown: str, lines: Iterable[str]) -> None:
         """Takes in the lines of one file, which may have any of the three parts."""
@@ -78,7 +78,7 @@ class ObjdumpReader:
         for line in map(str.rstrip, lines):
             if in_line_table and (match := _TABLE_ROW.fullmatch(line)):
                 self._add_table_row(match)
-            elif self.graphs.get("listing") == shown and (match := _INSTRUCTION.fullmatch(line)):
+            elif self.file_by_part.get("listing") == shown and (match := _INSTRUCTION.fullmatch(line)):
                 self._add_instruction(match, source, inlined)
             elif match := _FUNCTION.fullmatch(line):
                 self._note_file_of("listing", shown)
@@ -202,8 +202,8 @@ class ObjdumpReader:
             relabelled_functions.append(Function(name, relabelled))
         if mismatches > _MAX_MISMATCHES_PER_ROW * len(row_starts):
             raise OpblameError(
-                f"the line table in {self.graphs['line table']} does not match the binary that "
-                f"{self.graphs['listing']} lists: they disagree at {mismatches:,} instructions",
+                f"the line table in {self.file_by_part['line table']} does not match the binary that "
+                f"{self.file_by_part['listing']} lists: they disagree at {mismatches:,} instructions",
                 "make both from one binary",
             )
         return relabelled_functions

@@ -163,7 +163,7 @@ def read_file(text: str) -> Document | None:
     return document
 
 
-def joined(documents: Sequence[Document]) -> Document:
+def join_documents(documents: Sequence[Document]) -> Document:
     """Joins documents end to end. Location texts get a prefix, since an alias means another thing in each."""
     if len(documents) == 1:
         return documents[0]

@@ -4,7 +4,7 @@ import re
 
 from opblame.formats.elided_weights import (
     ELIDED,
-    MOST_ELEMENTS,
+    MAX_ELEMENTS,
     STRING,
     is_name,
     without_encoded_bytes,
@@ -13,7 +13,7 @@ from opblame.formats.elided_weights import (
 from opblame.formats.mlir.strings import unescaped
 
 _ELIDED_CONSTANT = f"dense_resource<{ELIDED}>"
-_DENSE_NUMBERS = re.compile(rf'dense<(?:"0x[0-9A-Fa-f]*"|\[(?:[^,>"\n]*+,){{{MOST_ELEMENTS}}}[^>"\n]*+)>')
+_DENSE_NUMBERS = re.compile(rf'dense<(?:"0x[0-9A-Fa-f]*"|\[(?:[^,>"\n]*+,){{{MAX_ELEMENTS}}}[^>"\n]*+)>')
 """Matches a `dense<...>` of hexadecimal bytes, or of a long list of numbers."""
 _LIST_START = re.compile(r"(?<!fused)(?<!>)\[|(?<=array)<\w+: ?")
 """Matches where a list or an `array<i64: ...>` begins, but not the parts of a fused location."""
@@ -25,7 +25,7 @@ _LLVM_GLOBAL = re.compile(r"llvm\.mlir\.global")
 _WEIGHT_SYMBOL = re.compile(r'(?:@|sym_name = ")_*constant')
 _CONTROL_CHARACTER = re.compile(rb"[\x00-\x08\x0b-\x1f\x7f]")
 _TF_TENSOR = '"tftensor$'
-_MIN_BLOB_LENGTH = 2 * MOST_ELEMENTS
+_MIN_BLOB_LENGTH = 2 * MAX_ELEMENTS
 
 
 def _is_binary(data: bytes) -> bool:
@@ -43,11 +43,11 @@ def _without_byte_strings(line: str) -> str:
 
     def replace(string: re.Match[str]) -> str:
         literal = string[0]
-        if len(literal) <= MOST_ELEMENTS or is_name(string) or literal == '"llvm.mlir.global"':
+        if len(literal) <= MAX_ELEMENTS or is_name(string) or literal == '"llvm.mlir.global"':
             return literal
         data = unescaped(literal)
         holds_values = is_weight or _is_binary(data) or literal.startswith(_TF_TENSOR)
-        return f'"{ELIDED}"' if holds_values and len(data) > MOST_ELEMENTS else literal
+        return f'"{ELIDED}"' if holds_values and len(data) > MAX_ELEMENTS else literal
 
     return _STRING.sub(replace, line)
 
@@ -64,7 +64,7 @@ def _without_lists(text: str) -> str:
 def without_values(line: str) -> str:
     """Leaves out every list and blob of more than 16 elements, as a capture must."""
     line = without_weights(line)
-    if line.count(",") >= MOST_ELEMENTS and not _SHUFFLE.search(line):
+    if line.count(",") >= MAX_ELEMENTS and not _SHUFFLE.search(line):
         line = _without_lists(line)
     if '"' in line and len(line) > _MIN_BLOB_LENGTH:
         line = without_encoded_bytes(line)

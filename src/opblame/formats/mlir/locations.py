@@ -133,7 +133,7 @@ def read_aliases(definitions: Iterable[tuple[str, str]]) -> dict[str, Location]:
     return aliases
 
 
-class Index:
+class LocationIndex:
     """Looks up the lines of one stage by any name or place that a later location may use for them."""
 
     def __init__(self, listing: Listing, keys: Iterable[tuple[Key, int]], file: str | None = None) -> None:

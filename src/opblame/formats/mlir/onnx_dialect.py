@@ -9,14 +9,14 @@ import re
 from collections.abc import Sequence
 from itertools import pairwise
 
-from opblame.formats.mlir.locations import Index
+from opblame.formats.mlir.locations import LocationIndex
 from opblame.formats.mlir.syntax import STRING, unquote
 from opblame.model.compilation import Basis
 
 HAS_ONNX_DIALECT = re.compile(rb'(?<!torch\.operator )"onnx\.\w+"\(|onnx-mlir\.|= onnx\.Constant')
 """Finds a sign that onnx-mlir wrote a module. IREE's importer wraps the same names in `torch.operator`."""
 
-Found = tuple[tuple[int, ...], Basis | None]
+SourceLines = tuple[tuple[int, ...], Basis | None]
 """The source lines that a name stands for, and how well that is known."""
 Timer = tuple[str, str]
 """An op's type and its name, which together identify its timer. One name may belong to two ops."""
@@ -53,7 +53,7 @@ def onnx_type(op: str) -> str:
     return _DIALECT_AFFIX.sub("", op)
 
 
-def _lines_of_joined_names(index: Index, stem: str) -> tuple[int, ...]:
+def _lines_of_joined_names(index: LocationIndex, stem: str) -> tuple[int, ...]:
     """Splits `a-b-c` into known names and returns their lines, or nothing if it cannot be split so.
 
     A node's own name may have a `-` too, so the longest name that is known is tried first.
@@ -68,7 +68,7 @@ def _lines_of_joined_names(index: Index, stem: str) -> tuple[int, ...]:
     return lines_of_suffix.get(0, ())
 
 
-def named_lines(index: Index, op: str, name: str) -> Found:
+def named_lines(index: LocationIndex, op: str, name: str) -> SourceLines:
     """Returns the source lines that an op of this type and name stands for, and how well that is known.
 
     A generated name may be another node's real one. That node is preferred only if it has the op's type.

@@ -27,7 +27,7 @@ _FUNCTIONS_TRIED = 3
 """The place of a dumped module is looked up by this many of the functions in it."""
 
 
-class Dumped(NamedTuple):
+class ParsedDump(NamedTuple):
     """A parsed dump."""
 
     part: Part
@@ -38,12 +38,12 @@ class Pass(NamedTuple):
     """One run of a pass, with a dump of each op that it changed."""
 
     title: str
-    dumps: list[Dumped]
+    dumps: list[ParsedDump]
 
 
-def _parse_dump(path: UnitPath, body: str, aliases: str) -> Dumped:
+def _parse_dump(path: UnitPath, body: str, aliases: str) -> ParsedDump:
     document = read_document(body, aliases)
-    return Dumped(Part(path, document.outline), document)
+    return ParsedDump(Part(path, document.outline), document)
 
 
 def _first_op(body: str) -> tuple[str, str]:
@@ -118,9 +118,9 @@ def _is_whole_module(dump: LoggedDump) -> bool:
     return op == _MODULE
 
 
-def earliest(dumps: Iterable[LoggedDump]) -> tuple[list[Dumped], LoggedDump | None]:
+def earliest_dumps(dumps: Iterable[LoggedDump]) -> tuple[list[ParsedDump], LoggedDump | None]:
     """Returns the first state of each function, and the first dump that any of those is from."""
-    by_name: dict[str, Dumped] = {}
+    by_name: dict[str, ParsedDump] = {}
     first_dump = None
     for dump in dumps:
         if _is_whole_module(dump):
@@ -154,7 +154,7 @@ class _PassStart(NamedTuple):
     title: str
 
 
-class Passes:
+class PassGrouper:
     """Turns dumps into passes.
 
     A nested pipeline runs all its passes on one function and then on the next. So its dumps wait in `spool`,
@@ -178,7 +178,7 @@ class Passes:
         self._pass_starts: dict[UnitPath, _PassStart] = {}
         """The pass that last began on each op."""
 
-    def of(self, dumps: Iterable[LoggedDump]) -> Iterator[Pass]:
+    def group(self, dumps: Iterable[LoggedDump]) -> Iterator[Pass]:
         """Yields the passes of these dumps, and leaves out a dump that repeats the last one of its op."""
         for dump in dumps:
             self.count += 1
@@ -236,7 +236,7 @@ class Passes:
         self._spooled = []
         self._spool.seek(0)
 
-    def _read_from_spool(self, dump: _SpooledDump) -> Dumped:
+    def _read_from_spool(self, dump: _SpooledDump) -> ParsedDump:
         self._spool.seek(dump.offset)
         body = self._spool.read(dump.body_size).decode()
         aliases = self._spool.read(dump.aliases_size).decode()

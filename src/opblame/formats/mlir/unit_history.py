@@ -65,7 +65,7 @@ def _fingerprint(text: str) -> int:
 
 
 @cache
-def tells_of_node(op: str, shared: bool) -> bool:
+def is_node_work(op: str, shared: bool) -> bool:
     """Says whether an op is a part of its nodes' work. `shared` says that it has several nodes.
 
     A barrier or an allocation is located at every node that it serves, and is a part of none.
@@ -87,7 +87,7 @@ def _summarise(stage: str, listing: Listing, ranges: Ranges, digest: int) -> _Un
         ops[nodes, op] += count
         if basis != "exact" and role(op) is not Role.CONSTANT:
             ops_without_origin += count
-        if nodes and tells_of_node(op, len(nodes) > 1):
+        if nodes and is_node_work(op, len(nodes) > 1):
             work_groups.add(group)
 
     work_lines = compress(lines, map(work_groups.__contains__, line_groups))
@@ -246,7 +246,7 @@ class UnitHistory:
     ) -> dict[int, NodeChange]:
         net_by_node: dict[int, Counter[str]] = {}
         for (nodes, op), count in net_ops.items():
-            if count and tells_of_node(op, len(nodes) > 1):
+            if count and is_node_work(op, len(nodes) > 1):
                 for node in nodes:
                     net_by_node.setdefault(node, Counter())[op] += count
         changes = {}

@@ -10,7 +10,7 @@ from onnx import numpy_helper
 
 from opblame.formats.onnx.loading import graphs_of, nodes_of, tensors_of
 from opblame.formats.seeded_values import seeded_like
-from opblame.model.privacy import MOST_VALUES
+from opblame.model.privacy import MAX_LISTED_VALUES
 
 _FIRST_SETTING_INPUT = {"Resize": 1, "Upsample": 1, "OneHot": 1, "Range": 0, "NonMaxSuppression": 2}
 """By op type: the inputs from this position on are the node's settings, and not weights."""
@@ -67,13 +67,13 @@ def _make_up_attribute(
     if attribute.HasField("sparse_tensor"):
         _make_up_tensor(attribute.sparse_tensor.values, random)
     holds_weights = node.op_type == "Constant" or node.domain == "ai.onnx.ml"
-    if holds_weights or len(attribute.floats) > MOST_VALUES:
+    if holds_weights or len(attribute.floats) > MAX_LISTED_VALUES:
         attribute.floats[:] = seeded_like(np.array(attribute.floats, np.float32), random).tolist()
     is_labels = _LABEL_ATTRIBUTE.fullmatch(attribute.name)
-    if is_labels or len(attribute.strings) > MOST_VALUES:
+    if is_labels or len(attribute.strings) > MAX_LISTED_VALUES:
         texts = seeded_like(np.array(attribute.strings, object), random)
         attribute.strings[:] = [text.encode() for text in texts]
-    if len(attribute.ints) > MOST_VALUES:
+    if len(attribute.ints) > MAX_LISTED_VALUES:
         numbers = np.array(attribute.ints, np.int64)
         if is_labels:
             _, ranks = np.unique(numbers, return_inverse=True)

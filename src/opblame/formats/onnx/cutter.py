@@ -11,7 +11,13 @@ from onnx import helper, numpy_helper
 from opblame.formats.onnx.anonymous import drop_descriptions, make_up_weights
 from opblame.formats.onnx.convert import with_types
 from opblame.formats.onnx.graph_reader import read_graph
-from opblame.formats.onnx.loading import MIN_IR_VERSION, in_source_order, load_light, restore_weights, text
+from opblame.formats.onnx.loading import (
+    MIN_IR_VERSION,
+    decoded_name,
+    in_source_order,
+    load_light,
+    restore_weights,
+)
 from opblame.formats.pseudocode import name_nodes
 from opblame.model.piece import Piece, flattened, input_names, nested_node_names
 
@@ -27,8 +33,8 @@ def _value_info(name: str, array: Any) -> onnx.ValueInfoProto:
 def _rename_operands(graph: onnx.GraphProto, new_names: Mapping[str, str]) -> None:
     for node in in_source_order(graph):
         for index, name in enumerate(node.input):
-            if text(name) in new_names:
-                node.input[index] = new_names[text(name)]
+            if decoded_name(name) in new_names:
+                node.input[index] = new_names[decoded_name(name)]
 
 
 class OnnxCutter:
@@ -48,7 +54,7 @@ class OnnxCutter:
         self.graph = flattened(source)
         self.nodes_by_op = nested_node_names(source)
         self._value_infos = {
-            text(value.name): value for value in (*proto.input, *proto.value_info, *proto.output)
+            decoded_name(value.name): value for value in (*proto.input, *proto.value_info, *proto.output)
         }
         self.opaque: Collection[str] = {
             name
@@ -92,10 +98,10 @@ class OnnxCutter:
     ) -> onnx.GraphProto:
         """Returns the piece's graph. `new_names` maps each tensor that it takes to the name of that input."""
         whole = self._model.graph
-        weights = [tensor for tensor in whole.initializer if text(tensor.name) in operands]
+        weights = [tensor for tensor in whole.initializer if decoded_name(tensor.name) in operands]
         weights += [numpy_helper.from_array(values[name], name) for name in piece.fixed]
         sparse_weights = [
-            sparse for sparse in whole.sparse_initializer if text(sparse.values.name) in operands
+            sparse for sparse in whole.sparse_initializer if decoded_name(sparse.values.name) in operands
         ]
         graph = helper.make_graph(
             nodes=[whole.node[index] for index in piece.ops],

@@ -9,11 +9,11 @@ from typing import Any
 import onnx
 
 from opblame.formats.onnx.convert import with_types
-from opblame.formats.onnx.loading import DEFAULT_DOMAINS, subgraphs, text
+from opblame.formats.onnx.loading import DEFAULT_DOMAINS, decoded_name, subgraphs
 from opblame.formats.pseudocode import INLINE_VALUES, values_text
 from opblame.model.dtypes import short_name_of_onnx
 from opblame.model.graph import Graph, Op, Tensor
-from opblame.model.privacy import MOST_VALUES
+from opblame.model.privacy import MAX_LISTED_VALUES
 from opblame.model.tensors import Dimension
 
 _TORCH_SCOPES = "pkg.torch.onnx.name_scopes"
@@ -33,7 +33,7 @@ def _dtype(element: int) -> str:
 def _dimension(dim: onnx.TensorShapeProto.Dimension) -> Dimension:
     if dim.HasField("dim_value") and dim.dim_value >= 0:
         return dim.dim_value
-    return text(dim.dim_param) or None
+    return decoded_name(dim.dim_param) or None
 
 
 def shape_of(tensor: onnx.TypeProto.Tensor) -> tuple[Dimension, ...] | None:
@@ -68,12 +68,12 @@ def _inline_values(tensor: onnx.TensorProto) -> str:
 def _attribute_text(value: Any) -> str:
     if isinstance(value, onnx.TensorProto):
         return _inline_values(value) or str(_constant_type(value))
-    if isinstance(value, list) and len(value) > MOST_VALUES:
+    if isinstance(value, list) and len(value) > MAX_LISTED_VALUES:
         return f"[{len(value):,} values]"
     if isinstance(value, bytes):
         if len(value) > _MAX_STRING_BYTES:
             return f"<{len(value):,} bytes>"
-        return json.dumps(text(value))
+        return json.dumps(decoded_name(value))
     if isinstance(value, list) and value and isinstance(value[0], bytes):
         return f"[{','.join(map(_attribute_text, value))}]"
     return values_text(value)
@@ -84,7 +84,9 @@ def _module_path(node: onnx.NodeProto) -> str:
 
     The exporter lists those modules and then the node: `['', 'blocks', 'blocks.0', 'add']`.
     """
-    listed = next((text(entry.value) for entry in node.metadata_props if entry.key == _TORCH_SCOPES), "")
+    listed = next(
+        (decoded_name(entry.value) for entry in node.metadata_props if entry.key == _TORCH_SCOPES), ""
+    )
     modules = [name for name in re.findall(r"'([^']*)'", listed)[:-1] if name]
     parents = ["", *modules]
     return "/".join(name.removeprefix(f"{parent}.") for name, parent in zip(modules, parents, strict=False))
@@ -92,40 +94,46 @@ def _module_path(node: onnx.NodeProto) -> str:
 
 def _read_op(node: onnx.NodeProto) -> Op:
     op = Op(
-        name=text(node.name),
-        type=text(node.op_type),
-        inputs=list(map(text, node.input)),
-        outputs=list(map(text, node.output)),
+        name=decoded_name(node.name),
+        type=decoded_name(node.op_type),
+        inputs=list(map(decoded_name, node.input)),
+        outputs=list(map(decoded_name, node.output)),
     )
     for attribute in node.attribute:
         if attribute.type not in (attribute.UNDEFINED, attribute.GRAPH, attribute.GRAPHS):
-            op.attributes[text(attribute.name)] = _attribute_text(onnx.helper.get_attribute_value(attribute))
-    op.bodies = {text(name): read_graph(body) for name, body in subgraphs(node)}
+            op.attributes[decoded_name(attribute.name)] = _attribute_text(
+                onnx.helper.get_attribute_value(attribute)
+            )
+    op.bodies = {decoded_name(name): read_graph(body) for name, body in subgraphs(node)}
     if node.metadata_props:
         op.scope = _module_path(node)
     if node.domain not in DEFAULT_DOMAINS:
-        op.details["domain"] = text(node.domain)
+        op.details["domain"] = decoded_name(node.domain)
     return op
 
 
 def read_graph(proto: onnx.GraphProto) -> Graph:
     """Returns the graph with its bodies, and with the types that it declares."""
-    graph = Graph(outputs=[text(value.name) for value in proto.output], ops=list(map(_read_op, proto.node)))
+    graph = Graph(
+        outputs=[decoded_name(value.name) for value in proto.output], ops=list(map(_read_op, proto.node))
+    )
     for value in (*proto.input, *proto.value_info, *proto.output):
         if value.type.tensor_type.elem_type:
-            graph.tensors[text(value.name)] = _declared_type(value.type.tensor_type)
+            graph.tensors[decoded_name(value.name)] = _declared_type(value.type.tensor_type)
     for weight in proto.initializer:
-        graph.tensors[text(weight.name)] = _constant_type(weight)
-        graph.constants[text(weight.name)] = _inline_values(weight)
+        graph.tensors[decoded_name(weight.name)] = _constant_type(weight)
+        graph.constants[decoded_name(weight.name)] = _inline_values(weight)
     for sparse in proto.sparse_initializer:
-        name = text(sparse.values.name)
+        name = decoded_name(sparse.values.name)
         graph.tensors[name] = Tensor(_dtype(sparse.values.data_type), tuple(sparse.dims))
         graph.constants[name] = ""
     for node in proto.node:
         if node.op_type == "Constant" and node.output and node.attribute and node.attribute[0].HasField("t"):
-            graph.tensors.setdefault(text(node.output[0]), _constant_type(node.attribute[0].t))
+            graph.tensors.setdefault(decoded_name(node.output[0]), _constant_type(node.attribute[0].t))
     # Old exporters list the weights as inputs too.
-    graph.inputs = [text(value.name) for value in proto.input if text(value.name) not in graph.constants]
+    graph.inputs = [
+        decoded_name(value.name) for value in proto.input if decoded_name(value.name) not in graph.constants
+    ]
     return graph
 
 

@@ -7,7 +7,7 @@ import onnx
 
 from opblame.formats.index_limits import index_limit
 from opblame.formats.onnx.graph_reader import read_graph, shape_of
-from opblame.formats.onnx.loading import graphs, text
+from opblame.formats.onnx.loading import decoded_name, graphs
 from opblame.model.errors import OpblameError
 from opblame.model.tensors import TensorSpec
 
@@ -41,15 +41,15 @@ def input_specs(model: onnx.ModelProto, shown: Path) -> list[TensorSpec]:
         tensor, is_sequence = _tensor_type(value.type)
         if tensor.elem_type == onnx.TensorProto.UNDEFINED:
             raise OpblameError(
-                f"{shown}: input '{text(value.name)}' is neither a tensor nor a sequence of tensors",
+                f"{shown}: input '{decoded_name(value.name)}' is neither a tensor nor a sequence of tensors",
                 "export the part of the model that takes only tensors",
             )
         dtype = _numpy_dtype(tensor.elem_type)
         limit = None
         if "int" in dtype:
             graph = graph or read_graph(model.graph)
-            limit = index_limit(graph, text(value.name))
-        specs.append(TensorSpec(text(value.name), dtype, shape_of(tensor), limit, is_sequence))
+            limit = index_limit(graph, decoded_name(value.name))
+        specs.append(TensorSpec(decoded_name(value.name), dtype, shape_of(tensor), limit, is_sequence))
     return specs
 
 
@@ -62,7 +62,7 @@ def fix_shapes(model: onnx.ModelProto, shapes: Mapping[str, tuple[int, ...]]) ->
     for value in _real_inputs(model.graph):
         if not value.type.HasField("tensor_type"):
             continue
-        shape = shapes[text(value.name)]
+        shape = shapes[decoded_name(value.name)]
         declared = value.type.tensor_type.shape
         for dim, size in zip(declared.dim, shape, strict=False):
             if dim.dim_param:
@@ -71,7 +71,7 @@ def fix_shapes(model: onnx.ModelProto, shapes: Mapping[str, tuple[int, ...]]) ->
     sizes.pop("?", None)  # Dimensions of this name need not be equal.
     for graph in graphs(model.graph):
         _fix_dimensions(graph, sizes)
-    return {text(name): size for name, size in sizes.items()}
+    return {decoded_name(name): size for name, size in sizes.items()}
 
 
 def _fix_dimensions(graph: onnx.GraphProto, sizes: Mapping[str, int]) -> None:

@@ -31,7 +31,7 @@ class _ExternalData(NamedTuple):
     length: int
 
 
-def text(name: str | bytes) -> str:
+def decoded_name(name: str | bytes) -> str:
     """Returns a name as a string. Protobuf hands out bytes for one that is not valid UTF-8."""
     return name if isinstance(name, str) else name.decode(errors="backslashreplace")
 
@@ -130,9 +130,9 @@ def _is_in_model_folder(location: PurePosixPath, model: Path) -> bool:
 
 def _locate_external_data(tensor: onnx.TensorProto, shown: Path) -> _ExternalData:
     """Returns where a tensor's external data is, or raises if it is not all there."""
-    entries = {entry.key: text(entry.value) for entry in tensor.external_data}
+    entries = {entry.key: decoded_name(entry.value) for entry in tensor.external_data}
     location = PurePosixPath(entries.get("location", "").replace("\\", "/"))
-    subject = f"{shown}: the data of tensor '{text(tensor.name)}'"
+    subject = f"{shown}: the data of tensor '{decoded_name(tensor.name)}'"
     path = shown.parent / location
     if not _is_in_model_folder(location, shown):
         raise OpblameError(

@@ -106,7 +106,7 @@ def import_trace(
         )
     launches = []
     for op in ops:
-        kernel = op.inner.most_common(1)[0][0]
+        kernel = op.self_times.most_common(1)[0][0]
         if (node := numbers.get(op.name)) is None:
             launches.append(unmatched_launch(op.name, op.type, kernel))
         else:

@@ -9,7 +9,7 @@ from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from opblame.build.sampled_code import SampledCode, during
+from opblame.build.sampled_code import SampledCode, hits_during
 from opblame.formats.machine_code.jitdump import JitKernel
 from opblame.model.graph import Graph
 from opblame.model.piece import Cutter
@@ -71,7 +71,7 @@ class GraphSession(Session):
     def complete(self, hits: Sequence[Hit]) -> None:
         executed = self._executed()
         self.builder.add_executed_graph(executed.graph, executed.order)
-        self._code = SampledCode(during(hits, executed.windows), executed.jit_kernels)
+        self._code = SampledCode(hits_during(hits, executed.windows), executed.jit_kernels)
         self._code.add_stage(self.builder)
 
     def address_of(self, hit: Hit) -> int | None:

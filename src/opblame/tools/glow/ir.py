@@ -196,8 +196,8 @@ def _after_use(buffer: Buffer, instruction: Instruction, operand: Operand) -> Bu
     if instruction.kind == DEALLOCATION:
         return buffer._replace(last=instruction.line)
     if instruction.kind == VIEW:
-        return buffer.used(instruction.line, "view")
-    return buffer.used(instruction.line, "read" if operand.mode == "in" else "write")
+        return buffer.with_use(instruction.line, "view")
+    return buffer.with_use(instruction.line, "read" if operand.mode == "in" else "write")
 
 
 def read_plan(function: Function) -> Plan:

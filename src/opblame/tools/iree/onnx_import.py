@@ -10,7 +10,7 @@ from iree.compiler.extras import onnx_importer
 from iree.compiler.tools.import_onnx.importer_externalization_overrides import IREENodeImporter, ParamData
 
 from opblame.formats.onnx.convert import tagged_node
-from opblame.formats.onnx.loading import graphs, restore_weights, text
+from opblame.formats.onnx.loading import decoded_name, graphs, restore_weights
 from opblame.tools.iree.stamps import stamp_file
 from opblame.tools.iree.walk import walk
 
@@ -39,7 +39,7 @@ class _ParameterNames:
 
     def add(self, tensor_name: str | bytes) -> str:
         """Returns a safe name that no earlier weight has."""
-        name = re.sub(r"[^\w./-]", "_", text(tensor_name), flags=re.ASCII) or "constant"
+        name = re.sub(r"[^\w./-]", "_", decoded_name(tensor_name), flags=re.ASCII) or "constant"
         while name in self._taken:
             name += f"_{len(self._taken)}"
         self._taken.add(name)

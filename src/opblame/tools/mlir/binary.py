@@ -65,7 +65,7 @@ def _read_code(files: ImportFiles, notes: list[str]) -> NativeCode | None:
     listed = objdump.binary()
     elf_file = files.one(BINARY, "binaries")
     notes += objdump.notes
-    file_of_part = objdump.graphs
+    file_of_part = objdump.file_by_part
 
     if elf_file:
         binary = _read_elf(files, elf_file)

@@ -7,7 +7,7 @@ from opblame.build.mlir.dump_linker import DumpLinker
 from opblame.build.mlir.line_table import add_instructions, places_in, start_from_binary
 from opblame.build.mlir.source_stage import source_of_names
 from opblame.build.precision_check import check_precision
-from opblame.formats.mlir.onnx_dialect import Found, Timer
+from opblame.formats.mlir.onnx_dialect import SourceLines, Timer
 from opblame.model.compilation import SOURCE
 from opblame.model.errors import OpblameError
 from opblame.model.profile import Profile
@@ -89,7 +89,7 @@ def _add_machine_code(
     stages: DumpLinker,
     code: NativeCode,
     timer_at_address: Mapping[int, Timer],
-    matches: Mapping[Timer, Found],
+    matches: Mapping[Timer, SourceLines],
 ) -> None:
     """Adds `asm`, and tells it the nodes of the instructions that run under a timer."""
     source = stages.phases[SOURCE].listing

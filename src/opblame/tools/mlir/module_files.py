@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from opblame.formats.mlir.document import Document, read_file
-from opblame.formats.mlir.pass_grouping import Dumped
+from opblame.formats.mlir.pass_grouping import ParsedDump
 from opblame.io.streams import InputFile
 from opblame.model.errors import ONE_BUILD, OpblameError
 
@@ -28,7 +28,7 @@ class ModuleFile(NamedTuple):
         last_part = self.name.removesuffix(".mlir").rpartition(".")[2]
         return re.sub(r"[^\w-]+", "-", last_part) or "mlir"
 
-    def is_input_of(self, first_dumps: list[Dumped]) -> bool:
+    def is_input_of(self, first_dumps: list[ParsedDump]) -> bool:
         """Says whether a pass log that begins with these dumps started from this module."""
         if self.name in files_named_in(first_dumps):
             return True
@@ -37,7 +37,7 @@ class ModuleFile(NamedTuple):
         return len(module_ops & dumped_ops) > _MIN_SHARED_OPS * len(module_ops | dumped_ops)
 
 
-def files_named_in(dumps: list[Dumped]) -> set[str]:
+def files_named_in(dumps: list[ParsedDump]) -> set[str]:
     """Returns the files that the locations in these dumps point into."""
     return {place.file for dump in dumps for place in dump.document.places()}
 

@@ -10,7 +10,7 @@ from opblame.build.precision_check import check_precision
 from opblame.formats.mlir.document import Document
 from opblame.formats.mlir.dump_splitting import LoggedDump
 from opblame.formats.mlir.onnx_dialect import stated_name
-from opblame.formats.mlir.pass_grouping import Dumped, earliest
+from opblame.formats.mlir.pass_grouping import ParsedDump, earliest_dumps
 from opblame.formats.mlir.pass_logs import PassLog
 from opblame.formats.mlir.unit_history import Part
 from opblame.formats.pseudocode import read_source
@@ -36,7 +36,7 @@ class _LogStart(NamedTuple):
     """A pass log, and how it begins."""
 
     log: PassLog
-    first_dumps: list[Dumped]
+    first_dumps: list[ParsedDump]
     """The earliest IR that the log shows."""
     opening: LoggedDump
     """The log's first dump, which says what pass that IR stands before or after."""
@@ -97,7 +97,7 @@ class StageReader:
         for source in sources:
             log = PassLog(source)
             self._progress(f"reading {log.name}")
-            first_dumps, opening = earliest(log.dumps())
+            first_dumps, opening = earliest_dumps(log.dumps())
             if opening:
                 pass_logs.append(_LogStart(log, first_dumps, opening))
             elif isinstance(source, InputFile):
@@ -172,7 +172,7 @@ class StageReader:
         if is_input:
             self._check_precision([document], module.file)
         kind: StageKind = "phase" if is_phase else "pass"
-        dumped = Dumped(Part((), document.outline), document)
+        dumped = ParsedDump(Part((), document.outline), document)
         self._stages.add_module(module.stage_name, module.name, [dumped], kind, module.name)
 
     def _add_input_from_log(self, log_start: _LogStart) -> None:
@@ -211,7 +211,7 @@ class StageReader:
             )
 
 
-def _count_up_to_input(modules: list[ModuleFile], first_dumps: list[Dumped]) -> int:
+def _count_up_to_input(modules: list[ModuleFile], first_dumps: list[ParsedDump]) -> int:
     """Returns how many modules come before a log: all up to the last that may be its input."""
     for index in reversed(range(len(modules))):
         if modules[index].is_input_of(first_dumps):

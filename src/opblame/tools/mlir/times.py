@@ -9,8 +9,8 @@ from statistics import median
 
 from opblame.build.builder import CaptureBuilder
 from opblame.build.mlir.dump_linker import DumpLinker
-from opblame.build.sampled_launches import NO_LINE, Sampled, sampled_launches
-from opblame.formats.mlir.onnx_dialect import Found, Timer
+from opblame.build.sampled_launches import NO_LINE, TimedLaunches, sampled_launches
+from opblame.formats.mlir.onnx_dialect import SourceLines, Timer
 from opblame.model.capture import About
 from opblame.model.cold_start import cold_note, is_cold
 from opblame.model.compilation import SOURCE, Launch
@@ -29,7 +29,7 @@ _NS_PER_US = 1000
 def imported_profile(
     stages: DumpLinker,
     reports: Reports,
-    matches: Mapping[Timer, Found],
+    matches: Mapping[Timer, SourceLines],
     code: NativeCode | None,
     timer_at_address: Mapping[int, Timer],
 ) -> Profile | None:
@@ -60,7 +60,7 @@ def imported_profile(
 
 
 def _launches_of_timers(
-    stages: DumpLinker, reports: Reports, matches: Mapping[Timer, Found]
+    stages: DumpLinker, reports: Reports, matches: Mapping[Timer, SourceLines]
 ) -> tuple[list[Launch], dict[Timer, int]]:
     source = stages.phases[SOURCE].listing
     timed = {timer: matches[timer] for timer in reports.timers if timer in matches}
@@ -134,7 +134,7 @@ def _profile_from_samples(builder: CaptureBuilder, code: NativeCode) -> Profile:
     return Profile(about.total_ms, sampled.times, [], samples=sampled.samples, totals_are_samples=True)
 
 
-def _sample_notes(sampled: Sampled, code: NativeCode) -> list[str]:
+def _sample_notes(sampled: TimedLaunches, code: NativeCode) -> list[str]:
     """Says what the times rest on, and how many of the samples reach no node."""
     total = len(code.samples)
     notes = [f"times are those of {total:,} samples in {code.name}, at {code.ms_per_sample:.3g} ms each"]

@@ -108,19 +108,19 @@ def _read_operand(text: str) -> Operand:
 
 
 @lru_cache(maxsize=4096)
-def operands(tensors: str) -> tuple[Operand, ...]:
+def read_operands(tensors: str) -> tuple[Operand, ...]:
     """Reads a call's tensors, and leaves out the optional ones that it was not given."""
     return tuple(operand for operand in map(_read_operand, tensors.split()) if operand.dtype != "undef")
 
 
 @lru_cache(maxsize=4096)
-def layouts(tensors: str) -> str:
+def describe_layouts(tensors: str) -> str:
     """Describes the layouts of a call's tensors, in the same words for every version.
 
     It leaves out a bias, which has only one layout, and a workspace, which is the implementation's own.
     """
     descriptions = []
-    for operand in operands(tensors):
+    for operand in read_operands(tensors):
         if not operand.name.startswith(("bia", "ws", "diff_bia")):
             name = operand.name.replace("data", "src")
             descriptions.append(f"{name}:{operand.layout}")

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from opblame.model.library_log import Call
 from opblame.tools.onednn.attributes import normalise_number, read_attributes, read_quantiser, split_post_op
-from opblame.tools.onednn.memory_descriptors import Operand, operands
+from opblame.tools.onednn.memory_descriptors import Operand, read_operands
 from opblame.tools.onednn.records import PARTITION
 
-QUANTISING = (
+PRECISION_ATTRIBUTES = (
     "oscale",
     "scales",
     "zero-points",
@@ -75,7 +75,7 @@ class Problem(NamedTuple):
     """These are pairs of a name and a value, or None if the log's format has no attributes."""
 
 
-def sizes(shape: str) -> dict[str, str]:
+def named_sizes(shape: str) -> dict[str, str]:
     """Returns the named sizes of a shape, such as `{"mb": "2", "ic": "16"}` for `mb2_ic16`."""
     return dict(_NAMED_SIZE.findall(shape.replace(_RUN_TIME_SIZE, "*")))
 
@@ -91,7 +91,7 @@ def _matmul_shape(named: dict[str, str]) -> str:
     return f"{batch}{named['m']}x{named['k']}:{batch}{named['k']}x{named['n']}"
 
 
-def plain_shape(kind: str, shape: str) -> str:
+def modern_shape(kind: str, shape: str) -> str:
     """Returns a shape in the notation that today's oneDNN has for this kind."""
     shape = shape.replace(_RUN_TIME_SIZE, "*")
     if not _has_named_sizes(shape):
@@ -100,19 +100,19 @@ def plain_shape(kind: str, shape: str) -> str:
             return ":".join(shape.split(":")[:2])
         return shape
     if kind in _KINDS_WITH_PLAIN_SIZES:
-        return "x".join(sizes(shape).values())
+        return "x".join(named_sizes(shape).values())
     if kind == "matmul":
-        named = sizes(shape)
+        named = named_sizes(shape)
         if {"m", "n", "k"} <= named.keys():
             return _matmul_shape(named)
-    if kind == "rnn" and "dlc" in sizes(shape):
+    if kind == "rnn" and "dlc" in named_sizes(shape):
         return shape.replace("dic", "dhc").replace("dlc", "dic")
     return shape
 
 
 def _canonical_shape(kind: str, logged_shape: str) -> str:
-    shape = plain_shape(kind, logged_shape)
-    named = sizes(shape) if _has_named_sizes(shape) else None
+    shape = modern_shape(kind, logged_shape)
+    named = named_sizes(shape) if _has_named_sizes(shape) else None
     if not named:
         return shape
     if kind == "inner_product":  # Old versions print the product of the input's sizes.
@@ -132,7 +132,7 @@ def _modern_normalization_flags(flags: str) -> str:
     return flags.replace("S", "CH")  # One flag used to stand for both the scale and the shift.
 
 
-def auxiliary(kind: str, text: str) -> dict[str, str]:
+def read_auxiliary(kind: str, text: str) -> dict[str, str]:
     """Reads a call's auxiliary field, such as `alg:eltwise_relu alpha:0`, into today's spelling."""
     values = {}
     for word in text.split():
@@ -147,7 +147,7 @@ def auxiliary(kind: str, text: str) -> dict[str, str]:
 
 @lru_cache(maxsize=4096)
 def _canonical_auxiliary(kind: str, text: str) -> str:
-    values = auxiliary(kind, text)
+    values = read_auxiliary(kind, text)
     if kind.endswith("convolution"):  # Direct or Winograd says how it is computed, and not what.
         values.pop("alg", None)
     if "flags" in values:
@@ -186,7 +186,7 @@ def _main_types(kind: str, tensors: tuple[Operand, ...]) -> list[str]:
 
 @lru_cache(maxsize=4096)
 def _types_and_bias(kind: str, text: str) -> tuple[tuple[str, ...] | None, str | None]:
-    tensors = operands(text)
+    tensors = read_operands(text)
     types = _main_types(kind, tensors)
     bias = next((tensor.dtype for tensor in tensors if tensor.name in ("bia", "bias", "diff_bia")), None)
     return (tuple(types) if all(types) else None), bias

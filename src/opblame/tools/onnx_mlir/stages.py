@@ -14,7 +14,7 @@ from opblame.formats.mlir.dump_tree import is_tree
 from opblame.formats.mlir.onnx_dialect import named_lines, onnx_type, stated_name
 from opblame.formats.mlir.op_roles import is_function
 from opblame.formats.mlir.origins import relinked
-from opblame.formats.mlir.pass_grouping import Dumped
+from opblame.formats.mlir.pass_grouping import ParsedDump
 from opblame.formats.mlir.pass_logs import PassLog
 from opblame.formats.mlir.syntax import Outline
 from opblame.formats.mlir.unit_history import Part
@@ -59,7 +59,7 @@ class Stages(DumpLinker):
 
         Later stages point at the phase's lines by `file_name`.
         """
-        self.add_module(LOOPS, LOOPS, [Dumped(Part((), document.outline), document)], "phase", file_name)
+        self.add_module(LOOPS, LOOPS, [ParsedDump(Part((), document.outline), document)], "phase", file_name)
         loops = self.phases[LOOPS].listing
         source = self.phases[SOURCE].listing
         self._timed_ops = timed_ops(loops)

@@ -5,8 +5,15 @@ from typing import NamedTuple
 
 from opblame.build.launches import make_launch, unmatched_launch
 from opblame.build.mlir.node_order import place_by_order
-from opblame.formats.mlir.locations import Index
-from opblame.formats.mlir.onnx_dialect import Found, Timer, is_made_up, likely_nodes, named_lines, onnx_type
+from opblame.formats.mlir.locations import LocationIndex
+from opblame.formats.mlir.onnx_dialect import (
+    SourceLines,
+    Timer,
+    is_made_up,
+    likely_nodes,
+    named_lines,
+    onnx_type,
+)
 from opblame.model.compilation import SOURCE, Basis, Launch, Listing, Node, Place, Remark, group_name
 from opblame.model.graph import Graph
 from opblame.model.op_kinds import Kind, kind_of_op
@@ -41,7 +48,9 @@ def node_types_from_timers(timers: Sequence[Timer]) -> dict[str, str]:
     return types
 
 
-def match_timers(source: Index, stated: Mapping[Timer, Found], timers: Sequence[Timer]) -> dict[Timer, Found]:
+def match_timers(
+    source: LocationIndex, stated: Mapping[Timer, SourceLines], timers: Sequence[Timer]
+) -> dict[Timer, SourceLines]:
     """Returns the lines of the source for each timer, by a dump, by its name, or else by its order.
 
     `timers` are in the order of the program, and `stated` has the lines of those that a dump has shown.
@@ -73,7 +82,9 @@ def _is_subsequence(timers: Iterable[Timer], sequence: Iterable[Timer]) -> bool:
     return all(timer in remaining for timer in timers)  # Each `in` uses up the iterator as far as its match.
 
 
-def with_fused_consumers(graph: Graph, source: Listing, matches: Mapping[Timer, Found]) -> dict[Timer, Found]:
+def with_fused_consumers(
+    graph: Graph, source: Listing, matches: Mapping[Timer, SourceLines]
+) -> dict[Timer, SourceLines]:
     """Adds to each elementwise op the chain of elementwise consumers that have no timer.
 
     Such a chain becomes one loop, and only its first op has a timer.

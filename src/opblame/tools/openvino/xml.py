@@ -14,7 +14,7 @@ from opblame.model.dtypes import BY_NAME
 from opblame.model.errors import OpblameError, unreadable
 from opblame.model.graph import Graph, Tensor
 from opblame.model.op_kinds import is_varying
-from opblame.model.privacy import MOST_VALUES
+from opblame.model.privacy import MAX_LISTED_VALUES
 from opblame.tools.openvino.layers import Layer, LayerOutput, build_graph, short_dtype
 
 _BODY_TAGS = ("body", "then_body", "else_body")
@@ -93,7 +93,7 @@ def _constant_text(data: dict[str, str], tensor: Tensor, weights: BinaryIO | Non
 def _attribute_text(text: str) -> str:
     """Puts a list in brackets, and replaces a long one with its length."""
     count = text.count(",") + 1
-    if count > MOST_VALUES:
+    if count > MAX_LISTED_VALUES:
         return f"[{count:,} values]"
     if count > 1 or not text:
         return f"[{text.replace(' ', '')}]"

@@ -9,10 +9,10 @@ from opblame.model.compilation import GRAPH, SCHEDULE, Fate, Launch, Line, Listi
 from opblame.model.graph import Op
 from opblame.tools.base.session import Job
 from opblame.tools.tensorflow.dialect.dataflow import Shapes
-from opblame.tools.tensorflow.dialect.module import CONSTANTS, marked_line
+from opblame.tools.tensorflow.dialect.module import CONSTANTS, line_in_node_name
 from opblame.tools.tensorflow.session import TfSession
 
-_cached_marked_line = cache(marked_line)  # Every inference has the same names in its events.
+_cached_marked_line = cache(line_in_node_name)  # Every inference has the same names in its events.
 
 
 class OpByOpSession(TfSession):

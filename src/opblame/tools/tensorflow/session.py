@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from opblame.build.program import Program
-from opblame.build.sampled_code import SampledCode, during
+from opblame.build.sampled_code import SampledCode, hits_during
 from opblame.formats.machine_code.jitdump import JitKernel
 from opblame.model.compilation import SOURCE
 from opblame.model.piece import Cutter
@@ -140,7 +140,7 @@ class TfSession(Session):
     def complete(self, hits: Sequence[Hit]) -> None:
         """Adds the machine code that the samples fell in, including the code that XLA generated."""
         assert self._recorded
-        hits = during(hits, self._recorded.windows)
+        hits = hits_during(hits, self._recorded.windows)
         addresses = list({hit.address for hit in hits if hit.file in ("", ANONYMOUS)})
         generated = self._host.call("give its generated code", "generated_code", addresses=addresses)
         kernels = [

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Iterator
 
-from opblame.formats.elided_weights import MOST_ELEMENTS, STRING, without_encoded_bytes, without_long_lists
+from opblame.formats.elided_weights import MAX_ELEMENTS, STRING, without_encoded_bytes, without_long_lists
 from opblame.tools.xla.hlo import ARRAY_TYPE, Computation, HloModule, Instruction, integers_in
 
 _NAME = r"[\w.\-]+"
@@ -113,9 +113,9 @@ def _logical_lines(text: str) -> Iterator[str]:
 def _without_weights(line: str) -> str:
     """Elides long literals. XLA prints those of constants on request, and those of custom calls always."""
     constant = _CONSTANT_START.match(line)
-    if constant and _element_count(constant["type"]) > MOST_ELEMENTS:
+    if constant and _element_count(constant["type"]) > MAX_ELEMENTS:
         line = constant[0] + "{...}" + line[_closing_parenthesis(line, constant.end()) :]
-    if line.count(",") >= MOST_ELEMENTS:
+    if line.count(",") >= MAX_ELEMENTS:
         line = without_long_lists(_INDEX_COMMENT.sub("", line), _LIST_START)
     return without_encoded_bytes(line)
 

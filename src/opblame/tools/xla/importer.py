@@ -13,7 +13,7 @@ from opblame.model.compilation import Fate
 from opblame.model.errors import ONE_BUILD, OpblameError
 from opblame.model.notes import Unmeasured, unmeasured_in
 from opblame.model.profile import Profile
-from opblame.model.text import some
+from opblame.model.text import list_some
 from opblame.model.timing import LaunchTime
 from opblame.tools.base.chrome_traces import read_trace
 from opblame.tools.base.file_kinds import CHROME_TRACE
@@ -49,7 +49,7 @@ def import_files(files: ImportFiles, builder: CaptureBuilder, progress: Progress
     if unread := [other.prefix for other in modules if other is not module]:
         chosen = "the largest module that ran" if traced else "the largest module"
         about.notes.append(
-            f"only {chosen} is read; for {some(unread)}, name their files, as in module_0001.*"
+            f"only {chosen} is read; for {list_some(unread)}, name their files, as in module_0001.*"
         )
     if not module.has_optimised_file():
         about.notes.append(
@@ -153,5 +153,5 @@ def _note_coverage(traced: _TracedModule, about: About) -> None:
         counted_ns = sum(op.nanoseconds for op in events.ops)
         share = counted_ns / (counted_ns + others.total() or 1)
         rest = [f"{name} {nanoseconds / 1e6:,.3f} ms" for name, nanoseconds in others.most_common()]
-        note += f", which are {share:.0%} of XLA's time; the rest is in {some(rest)}"
+        note += f", which are {share:.0%} of XLA's time; the rest is in {list_some(rest)}"
     about.notes.insert(0, note)

@@ -8,7 +8,7 @@ from opblame.model.compilation import SOURCE, Fate
 from opblame.model.errors import OpblameError
 from opblame.tools.base.session import Job
 from opblame.tools.tensorflow.dialect.dataflow import Shapes
-from opblame.tools.tensorflow.dialect.module import CONSTANTS, marked_line
+from opblame.tools.tensorflow.dialect.module import CONSTANTS, line_in_node_name
 from opblame.tools.tensorflow.session import TfSession
 from opblame.tools.xla.dump import Dump
 
@@ -39,8 +39,8 @@ class XlaSession(TfSession):
         paths = self._dump_folder.glob("*.txt")
         dump = Dump({path.name: partial(path.read_text, errors="replace") for path in paths})
         if self.job.passes:
-            dump.add_passes(self.builder, marked_line, self.job.progress)
-        module = dump.add_optimised_module(self.builder, marked_line)
+            dump.add_passes(self.builder, line_in_node_name, self.job.progress)
+        module = dump.add_optimised_module(self.builder, line_in_node_name)
         self._launch_of_instruction = module.launch_of_instruction
         self._mark_constant_nodes()
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from opblame.analysis.changes.cause_text import cause_text
 from opblame.analysis.page.kernels import Kernels
-from opblame.analysis.page.overview import MOST_ROWS
+from opblame.analysis.page.overview import MAX_ROWS
 from opblame.analysis.results.changes import DECIDED, Change, Changes
 from opblame.model.capture import Capture
 from opblame.model.library_log import Log
@@ -21,7 +21,7 @@ def _side_entry(kernels: Kernels | None, nodes: list[str], with_loop: bool) -> o
     """Returns what one side ran for a row. A log has no kernels, and so has nothing to show."""
     if kernels is None:
         return {"nodes": [], "launches": [], "loop": None}
-    return kernels.of(nodes, with_loop)
+    return kernels.describe(nodes, with_loop)
 
 
 def _row_entry(
@@ -44,8 +44,8 @@ def _row_entry(
 
 def _omissions(row_count: int, sides: Sequence[Capture | Log]) -> Iterator[str]:
     """Yields a sentence for each thing that the page leaves out."""
-    if row_count > MOST_ROWS:
-        yield f"Only the {MOST_ROWS:,} largest changes are listed."
+    if row_count > MAX_ROWS:
+        yield f"Only the {MAX_ROWS:,} largest changes are listed."
     if row_count > _ROWS_WITH_LOOPS and any(not isinstance(side, Log) and side.code for side in sides):
         yield (
             f"Only the {_ROWS_WITH_LOOPS} largest changes have their hot loops here; "
@@ -60,7 +60,7 @@ def changes_part(
     result = page.result
     kernels = [None if isinstance(side, Log) else Kernels(side) for side in sides]
     ranked = sorted(rows, key=notability)
-    listed_ids = {id(row) for row in ranked[:MOST_ROWS]}
+    listed_ids = {id(row) for row in ranked[:MAX_ROWS]}
     ids_with_loops = {id(row) for row in ranked[:_ROWS_WITH_LOOPS]}
 
     entries = []

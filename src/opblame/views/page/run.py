@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from opblame.analysis.memory.peak import find_plan, memory
-from opblame.analysis.page.overview import MOST_ROWS, node_table, overview
+from opblame.analysis.page.overview import MAX_ROWS, node_table, overview
 from opblame.analysis.page.scope_tree import graph_tree
 from opblame.analysis.page.selection import select_lines
 from opblame.analysis.page.stages import MAX_LINE_LENGTH, StageWriter
@@ -16,7 +16,7 @@ from opblame.model.capture import About, Capture
 from opblame.model.compilation import GRAPH, SOURCE, NodeChange
 from opblame.model.library_log import Log
 from opblame.model.notes import alarms_in, plain_notes
-from opblame.model.text import some
+from opblame.model.text import list_some
 from opblame.views.page.html_file import Document
 from opblame.views.shared_parts import op_changes, run_title
 
@@ -47,7 +47,7 @@ def _facts(about: About) -> list[tuple[str, str]]:
 
 def _describe_change(capture: Capture, change: NodeChange) -> str:
     if change.fused_with:
-        return f"fused with {some(node_names(capture, change.fused_with))}"
+        return f"fused with {list_some(node_names(capture, change.fused_with))}"
     return op_changes(change.removed, change.added, max_ops=2) or "edited"
 
 
@@ -141,7 +141,7 @@ def run_part(
     notes = top["notes"]
     if top["elsewhere_ms"]:
         notes = notes[:-1]  # The last note is about the rows that were cut, in the terminal's terms.
-        program["left_out"].append(f"Only the slowest {MOST_ROWS:,} launches are listed.")
+        program["left_out"].append(f"Only the slowest {MAX_ROWS:,} launches are listed.")
     return {
         **{key: value for key, value in top.items() if key not in _UNUSED_KEYS_OF_TOP},
         **program,

@@ -16,7 +16,7 @@ from opblame.tools.onednn.attributes import (
     split_post_op,
 )
 from opblame.tools.onednn.benchdnn.translation import Inexpressible, Translation, Version
-from opblame.tools.onednn.problem import sizes
+from opblame.tools.onednn.problem import named_sizes
 
 
 class _Policy(NamedTuple):
@@ -146,7 +146,7 @@ def _quantiser_policy(translation: Translation, name: str, quantiser: Quantiser)
 
     kind = translation.call.kind
     if mask and kind in _KINDS_WITH_CHANNELS and quantiser.argument == "wei":
-        output_channels = 0b11 if "g" in sizes(translation.shape) else 0b01
+        output_channels = 0b11 if "g" in named_sizes(translation.shape) else 0b01
         if mask != output_channels:
             raise Inexpressible(f"scales of weights with mask {mask} need benchdnn 3.12 or later")
         return "per_oc"

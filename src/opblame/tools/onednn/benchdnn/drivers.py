@@ -13,7 +13,7 @@ from opblame.tools.onednn.benchdnn.contractions import (
 from opblame.tools.onednn.benchdnn.rnn import rnn_options
 from opblame.tools.onednn.benchdnn.translation import Inexpressible, Translation, Version
 from opblame.tools.onednn.memory_descriptors import Operand
-from opblame.tools.onednn.problem import sizes
+from opblame.tools.onednn.problem import named_sizes
 
 _LRN_ALGORITHMS = {"across_channels": "ACROSS", "within_channel": "WITHIN"}
 _POOLING_ALGORITHMS = {
@@ -87,7 +87,7 @@ def _eltwise_options(translation: Translation) -> Options:
 
 
 def _lrn_options(translation: Translation) -> Options:
-    if "ls" not in sizes(translation.shape):
+    if "ls" not in named_sizes(translation.shape):
         raise Inexpressible("this version does not log its local size")
     yield f"--dir={direction(translation)}"
     yield f"--alg={look_up(_LRN_ALGORITHMS, algorithm(translation), 'algorithm')}"

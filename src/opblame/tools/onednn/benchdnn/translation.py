@@ -3,8 +3,8 @@
 import re
 
 from opblame.model.library_log import Call
-from opblame.tools.onednn.memory_descriptors import Operand, operands
-from opblame.tools.onednn.problem import auxiliary, plain_shape
+from opblame.tools.onednn.memory_descriptors import Operand, read_operands
+from opblame.tools.onednn.problem import modern_shape, read_auxiliary
 
 Version = tuple[int, int]
 """A version is a major and a minor number."""
@@ -46,9 +46,9 @@ class Translation:
     def __init__(self, call: Call, version: Version) -> None:
         self.call = call
         self.version = version
-        self.operands = operands(call.tensors)
-        self.auxiliary = auxiliary(call.kind, call.auxiliary)
-        self.shape = plain_shape(call.kind, call.shape)
+        self.operands = read_operands(call.tensors)
+        self.auxiliary = read_auxiliary(call.kind, call.auxiliary)
+        self.shape = modern_shape(call.kind, call.shape)
         """A driver may put this into a notation of its own."""
         self.assumptions: list[str] = []
         self.strides_are_handled = False

@@ -181,7 +181,7 @@ def _walk(ops: Iterable[Operation]) -> Iterator[Operation]:
             yield from _walk(region.ops)
 
 
-def marked_line(name: str) -> int:
+def line_in_node_name(name: str) -> int:
     """Returns the line of the innermost op that a graph node's name mentions, or 0 if it mentions none."""
     lines = _LINE_IN_NODE_NAME.findall(name)
     return int(lines[-1]) if lines else 0

@@ -3,7 +3,7 @@
 import re
 
 from opblame.model.errors import ExecutorError, KernelError, UnsupportedOpError
-from opblame.tools.tensorflow.dialect.module import Function, Module, Operation, marked_line
+from opblame.tools.tensorflow.dialect.module import Function, Module, Operation, line_in_node_name
 
 _NODE_REFERENCE = re.compile(r"\{\{node (\S+?)\}\}")
 _NO_KERNEL = re.compile(r"No (OpKernel was registered|registered '\w+' OpKernel)")
@@ -38,7 +38,7 @@ def failed_op(module: Module, op: Operation, message: str) -> KernelError:
 
 def _mentioned_op(module: Module, function: Function, message: str) -> Operation | None:
     for node_name in _NODE_REFERENCE.findall(message):
-        if line := marked_line(node_name):
+        if line := line_in_node_name(node_name):
             return next((op for op in module.reachable_ops(function.body.ops) if op.line == line), None)
     return None
 

@@ -11,7 +11,7 @@ import tensorflow as tf
 from numpy.typing import NDArray
 
 from opblame.formats.mlir.syntax import STRING, VALUE
-from opblame.tools.tensorflow.dialect.module import Function, Module, marked_line
+from opblame.tools.tensorflow.dialect.module import Function, Module, line_in_node_name
 from opblame.tools.tensorflow.dialect.module_text import LOCATION_ALIAS
 from opblame.tools.tensorflow.executor.failures import failed_function, unsupported_op
 from opblame.tools.tensorflow.executor.graph_builder import GraphBuilder, has_state
@@ -65,7 +65,7 @@ def _with_source_locations(text: str, location_file: str) -> str:
 
     def source_line(location: str) -> int:
         for part in _LOCATION_PART.findall(location):
-            line = source_line(aliases[part]) if part in aliases else marked_line(part[1:-1])
+            line = source_line(aliases[part]) if part in aliases else line_in_node_name(part[1:-1])
             if line:
                 return line
         return 0
