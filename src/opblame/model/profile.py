@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from opblame.model.compilation import Basis
-from opblame.model.timing import Inference, LaunchTime, Sample
+from opblame.model.timing import Inference, LaunchTime, Sample, Work
 
 
 @dataclass(frozen=True)
@@ -30,3 +30,5 @@ class Profile:
     """This says how surely a sample is its launch's. It is `exact` if each span's start was measured."""
     totals_are_samples: bool = False
     """This says that nothing was timed, and `totals` only count the samples."""
+    counted_work: Sequence[Work] = ()
+    """The work of each launch, where the profile tells it and the capture has no graph to count it from."""

@@ -42,6 +42,8 @@ class TracedOp:
     """The self time of this op and of each op that it called, by name."""
     nested_nanoseconds: int = 0
     """The time of the events directly inside it."""
+    calls_by_operands: Counter[str] = field(default_factory=Counter)
+    """For a convolution or a product, its calls by `EventName.operands`. Strides may differ among them."""
 
     @property
     def name(self) -> str:
@@ -131,12 +133,17 @@ class Trace:
 
     def _count_call(self, scope: str, name: EventName) -> TracedOp:
         """Counts a call of the op that has this scope and name, and returns that op."""
+        operands = name.operands
+        if operands:
+            name = name._replace(operands="")
         op = self.ops.get((scope, name))
         if op is None:
             module = XlaModule(*name.module) if name.module else None
             op = self.ops[scope, name] = TracedOp(scope, type=name.text, shapes=name.shapes, module=module)
             check_op_count(len(self.ops), self._shown)
         op.calls += 1
+        if operands:
+            op.calls_by_operands[operands] += 1
         return op
 
     def _add_thread(self, events: Iterator[TrackEvent], names: list[EventName]) -> None:

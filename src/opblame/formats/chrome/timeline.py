@@ -1,5 +1,6 @@
 """Sorts the events of a trace into the host's threads, and finds the profiler's steps among them."""
 
+import json
 from collections.abc import Container
 from statistics import median
 from typing import NamedTuple
@@ -11,6 +12,7 @@ from opblame.formats.chrome.roles import Role, is_device_op, role_of
 from opblame.formats.chrome.tracks import Track, TrackId, Tracks
 from opblame.model.cold_start import is_cold
 from opblame.model.errors import OpblameError
+from opblame.model.op_kinds import CONTRACTIONS, kind_of_op
 from opblame.model.privacy import without_paths
 
 _MAX_DISTINCT_OPS = 200_000
@@ -35,9 +37,11 @@ class EventName(NamedTuple):
     text: str
     shapes: str
     module: _HloModule | None
+    operands: str = ""
+    """For a convolution or a product, JSON of the shapes and of the values of all its inputs."""
 
 
-_NameFields = tuple[Role, str, str, _HloModule | None]
+_NameFields = tuple[Role, str, str, _HloModule | None, str]
 """The fields of an `EventName` as a plain tuple, which is quicker to make for each event."""
 
 
@@ -73,6 +77,11 @@ def _input_shapes(event: Event) -> str:
     if not isinstance(shapes, list):
         return ""
     return "".join([str(shape) for shape in shapes[:2] if shape and isinstance(shape, list)]).replace(" ", "")
+
+
+def _operands(event: Event) -> str:
+    args = arguments(event)
+    return json.dumps([args.get("Input Dims"), args.get("Concrete Inputs")])
 
 
 def _hlo_module(event: Event) -> _HloModule | None:
@@ -166,11 +175,12 @@ class Timeline:
         start, duration = span
         name: _NameFields
         if role is _OP or role is _WRAPPER:
-            name = role, text, _input_shapes(event), None
+            operands = _operands(event) if kind_of_op(text) in CONTRACTIONS else ""
+            name = role, text, _input_shapes(event), None, operands
         elif module := _hlo_module(event):
-            name = _KNOWN, text, "", module
+            name = _KNOWN, text, "", module, ""
         else:
-            name = role, text, "", None
+            name = role, text, "", None, ""
             if role is _STEP:
                 self._steps.append(_Step(start, duration, thread))
         track = self.tracks.by_id.get(thread)
