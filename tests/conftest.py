@@ -6,7 +6,7 @@ from pathlib import Path
 import made_up
 import pytest
 from filelock import FileLock
-from support import cli
+from support import assert_conserved_everywhere, cli
 
 import opblame
 from opblame.build import profiler_cost
@@ -89,3 +89,18 @@ def times_as_measured(monkeypatch):
 def toy(tmp_path):
     with opblame.open(made_up.write(tmp_path / "toy.opb")) as run:
         yield run
+
+
+@pytest.fixture
+def imported(tmp_path):
+    """Imports files, and checks that every view of the result conserves time."""
+    runs = []
+
+    def run(*files):
+        runs.append(opblame.import_files(files, tmp_path / f"{len(runs)}.opb"))
+        assert_conserved_everywhere(runs[-1])
+        return runs[-1]
+
+    yield run
+    for each in runs:
+        each.close()

@@ -1,3 +1,5 @@
+"""Makes `python -m opblame` the same as the command."""
+
 from opblame.cli.main import main
 
 main()

@@ -12,7 +12,6 @@ import pytest
 from ort_profiles import as_of_another_release, evened, ort_profile
 from places import FIXTURES
 from support import (
-    assert_conserved_everywhere,
     assert_plan_is_sound,
     bodies_model,
     matmul_model,
@@ -50,20 +49,6 @@ def model(tmp_path_factory):
     path = tmp_path_factory.mktemp("profiles") / "demo.onnx"
     path.write_bytes(residual_network().SerializeToString())
     return path
-
-
-@pytest.fixture
-def imported(tmp_path):
-    runs = []
-
-    def run(*files):
-        runs.append(opblame.import_files(files, tmp_path / f"{len(runs)}.opb"))
-        assert_conserved_everywhere(runs[-1])
-        return runs[-1]
-
-    yield run
-    for each in runs:
-        each.close()
 
 
 def groups(run):

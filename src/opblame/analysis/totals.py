@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from opblame.analysis.results.base import RunResult, Timed, new_result
+from opblame.analysis.results.common_keys import RunResult, Timed, new_result
 from opblame.analysis.results.stages import RemarkRow
 from opblame.model.capture import About, Capture
 from opblame.model.compilation import BASES, Basis

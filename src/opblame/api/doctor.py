@@ -5,7 +5,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from opblame.analysis.results.base import new_result
+from opblame.analysis.results.common_keys import new_result
 from opblame.analysis.results.runs import Check, Doctor
 from opblame.api.record import record
 from opblame.formats.onnx.demo_models import one_node

@@ -7,8 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from opblame.analysis.results.base import new_result
 from opblame.analysis.results.changes import Comparison
+from opblame.analysis.results.common_keys import new_result
 from opblame.analysis.results.exports import Reported
 from opblame.api.diff import diff
 from opblame.api.run import Run, file_of

@@ -6,9 +6,9 @@ from typing import Any
 import click
 
 import opblame
-from opblame.cli.options import PATH, json_option, model_options, seed_option, timeout_option
 from opblame.cli.printing import print_answer
 from opblame.cli.progress import showing_progress
+from opblame.cli.shared_options import PATH, json_option, model_options, seed_option, timeout_option
 
 
 @click.command()

@@ -8,9 +8,16 @@ import click
 
 import opblame
 from opblame.cli import exit_status
-from opblame.cli.options import PATH, force_option, json_option, model_options, seed_option, timeout_option
 from opblame.cli.printing import print_answer
 from opblame.cli.progress import showing_progress
+from opblame.cli.shared_options import (
+    PATH,
+    force_option,
+    json_option,
+    model_options,
+    seed_option,
+    timeout_option,
+)
 
 
 @click.command()

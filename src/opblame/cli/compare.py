@@ -8,7 +8,9 @@ import click
 
 import opblame
 from opblame.cli.exit_status import gate_status
-from opblame.cli.options import (
+from opblame.cli.printing import print_changes
+from opblame.cli.progress import showing_progress
+from opblame.cli.shared_options import (
     PATH,
     complete_backend,
     fail_above_option,
@@ -21,8 +23,6 @@ from opblame.cli.options import (
     seeded_weights_option,
     timeout_option,
 )
-from opblame.cli.printing import print_changes
-from opblame.cli.progress import showing_progress
 
 
 @click.command()

@@ -5,9 +5,9 @@ from pathlib import Path
 import click
 
 import opblame
-from opblame.cli.options import PATH, force_option, json_option, on_option
 from opblame.cli.printing import print_answer
 from opblame.cli.progress import showing_progress
+from opblame.cli.shared_options import PATH, force_option, json_option, on_option
 
 _TOP_ROWS = 5
 

@@ -10,7 +10,9 @@ import click
 
 import opblame
 from opblame.cli.exit_status import gate_status
-from opblame.cli.options import (
+from opblame.cli.printing import print_changes, print_notes
+from opblame.cli.run_argument import opened_run
+from opblame.cli.shared_options import (
     PATH,
     fail_above_option,
     force_option,
@@ -20,8 +22,6 @@ from opblame.cli.options import (
     model_options,
     onednn_version_option,
 )
-from opblame.cli.printing import print_changes, print_notes
-from opblame.cli.run_argument import opened_run
 from opblame.model.errors import OpblameError
 
 _VERSUS = "\0vs"

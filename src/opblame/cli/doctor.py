@@ -3,8 +3,8 @@
 import click
 
 import opblame
-from opblame.cli.options import json_option
 from opblame.cli.printing import print_answer
+from opblame.cli.shared_options import json_option
 
 
 @click.command()

@@ -6,9 +6,9 @@ from typing import Any
 
 import click
 
-from opblame.cli.options import PATH, force_option, json_option, model_options, onednn_version_option
 from opblame.cli.printing import print_answer
 from opblame.cli.run_argument import opened_run
+from opblame.cli.shared_options import PATH, force_option, json_option, model_options, onednn_version_option
 
 _FORMATS = ("chrome", "pprof", "speedscope", "collapsed", "model-explorer", "csv", "parquet", "benchdnn")
 

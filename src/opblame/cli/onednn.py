@@ -4,8 +4,8 @@ from typing import Any
 
 import click
 
-from opblame.cli.options import PATH, force_option, onednn_version_option
 from opblame.cli.printing import print_notes, print_output
+from opblame.cli.shared_options import PATH, force_option, onednn_version_option
 
 
 @click.command()

@@ -5,9 +5,9 @@ from typing import Any
 
 import click
 
-from opblame.cli.options import PATH, json_option, max_option, model_options
 from opblame.cli.printing import print_answer
 from opblame.cli.run_argument import opened_run
+from opblame.cli.shared_options import PATH, json_option, max_option, model_options
 
 
 @click.command()

@@ -7,9 +7,16 @@ from typing import Any
 import click
 
 import opblame
-from opblame.cli.options import PATH, force_option, json_option, model_options, seed_option, timeout_option
 from opblame.cli.printing import print_answer
 from opblame.cli.progress import showing_progress
+from opblame.cli.shared_options import (
+    PATH,
+    force_option,
+    json_option,
+    model_options,
+    seed_option,
+    timeout_option,
+)
 
 _SUMMARY_ROWS = 10
 

@@ -7,10 +7,10 @@ from typing import Any
 import click
 
 import opblame
-from opblame.cli.options import PATH, force_option, json_option, model_options
 from opblame.cli.printing import print_answer
 from opblame.cli.progress import showing_progress
 from opblame.cli.run_argument import argument_guard, opened_run
+from opblame.cli.shared_options import PATH, force_option, json_option, model_options
 
 
 @click.command()

@@ -6,7 +6,9 @@ from typing import Any
 import click
 
 import opblame
-from opblame.cli.options import (
+from opblame.cli.printing import print_answer
+from opblame.cli.progress import showing_progress
+from opblame.cli.shared_options import (
     PATH,
     force_option,
     json_option,
@@ -15,8 +17,6 @@ from opblame.cli.options import (
     seeded_weights_option,
     timeout_option,
 )
-from opblame.cli.printing import print_answer
-from opblame.cli.progress import showing_progress
 
 
 @click.command()

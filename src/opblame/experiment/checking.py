@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from opblame.analysis.accuracy.agreement import compare_outputs, outputs_agree
 from opblame.analysis.accuracy.tolerances import Array, Tolerance
-from opblame.analysis.results.base import add_notes, new_result
+from opblame.analysis.results.common_keys import add_notes, new_result
 from opblame.analysis.results.runs import Checked, OutputRow, not_compared
 from opblame.experiment.reproducers.tensor_dump import write_dump
 from opblame.experiment.reproducers.wrong_result import reproduce_wrong_result

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from opblame.analysis.changes.comparison import Round, compare_rounds
-from opblame.analysis.results.base import add_notes
 from opblame.analysis.results.changes import Comparison
+from opblame.analysis.results.common_keys import add_notes
 from opblame.experiment.destination import COMPARISON, failed_path
 from opblame.experiment.reproducers.regression import reproduce_regression
 from opblame.experiment.request import Request

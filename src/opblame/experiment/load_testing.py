@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 
-from opblame.analysis.results.base import new_result
+from opblame.analysis.results.common_keys import new_result
 from opblame.analysis.results.runs import Bench, Load
 from opblame.analysis.time.load_test import Usage, load_notes, load_row
 from opblame.analysis.totals import describe_run

@@ -1,6 +1,6 @@
 """Draws the answer of `blame`: a headline, and then the target's trace, launches, history and hot loop."""
 
-from opblame.analysis.results.base import work_ms
+from opblame.analysis.results.common_keys import work_ms
 from opblame.analysis.results.stages import Blame, BlamedLaunch, HotLoop, NodeShare, NodeStory, ShowRow, Step
 from opblame.model.text import list_some, milliseconds, plural
 from opblame.views.listing import draw_instructions

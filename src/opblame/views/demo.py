@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from opblame.analysis.results.base import work_ms
+from opblame.analysis.results.common_keys import work_ms
 from opblame.analysis.results.stages import Blame, Step
 from opblame.analysis.results.top import Top
 from opblame.model.text import list_some, milliseconds

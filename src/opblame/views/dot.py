@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from opblame.analysis.results.base import work_ms
+from opblame.analysis.results.common_keys import work_ms
 from opblame.analysis.results.drawing import Drawing, Edge, Summary, Vertex
 from opblame.model.text import milliseconds, plural, printable, share, shortened, size
 from opblame.views.shared_parts import MIN_PRINTED_SHARE, ms_and_share, run_title

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
-from opblame.analysis.results.base import work_ms
+from opblame.analysis.results.common_keys import work_ms
 from opblame.analysis.results.stages import LineRef, Show, ShowRow, StageIndex
 from opblame.model.compilation import FATES
 from opblame.model.text import milliseconds, share

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from opblame.analysis.results.base import work_ms
+from opblame.analysis.results.common_keys import work_ms
 from opblame.analysis.results.drawing import Drawing, Summary, Vertex
 from opblame.model.text import milliseconds, plural, share
 from opblame.views.screen import Column, Screen

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from opblame.analysis.results.base import RunResult, Timed, work_ms
+from opblame.analysis.results.common_keys import RunResult, Timed, work_ms
 from opblame.analysis.results.runs import Bench
 from opblame.model.capture import About
 from opblame.model.notes import alarms_in

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from opblame.analysis.results.base import work_ms
+from opblame.analysis.results.common_keys import work_ms
 from opblame.analysis.results.top import Top, TopRow
 from opblame.model.text import milliseconds, plural, share
 from opblame.views.onednn.top import draw_log_rows, draw_log_totals

@@ -10,23 +10,9 @@ import pytest
 from onnx import helper, numpy_helper
 from onnxruntime.quantization import quantize_dynamic
 from ort_profiles import as_of_another_release, evened, made_up_profile, op, ort_profile
-from support import assert_conserved_everywhere, matmul_model, model, node, saved, tensor, weight
+from support import matmul_model, model, node, saved, tensor, weight
 
 import opblame
-
-
-@pytest.fixture
-def imported(tmp_path):
-    runs = []
-
-    def run(*files):
-        runs.append(opblame.import_files(files, tmp_path / f"{len(runs)}.opb"))
-        assert_conserved_everywhere(runs[-1])
-        return runs[-1]
-
-    yield run
-    for each in runs:
-        each.close()
 
 
 def rows_of(run, *keys):

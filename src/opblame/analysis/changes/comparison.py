@@ -28,8 +28,8 @@ from opblame.analysis.changes.rows import (
     weighted_median,
 )
 from opblame.analysis.memory.peak import peak_change
-from opblame.analysis.results.base import new_result
 from opblame.analysis.results.changes import DECIDED, ENOUGH_ROUNDS, ComparedRow, Comparison, EndToEnd
+from opblame.analysis.results.common_keys import new_result
 from opblame.analysis.results.runs import Outputs
 from opblame.build.launch_times import launch_times, undisturbed
 from opblame.build.profiler_cost import Cost, measured_cost

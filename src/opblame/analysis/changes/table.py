@@ -18,8 +18,8 @@ from opblame.analysis.changes.rows import (
     runs_on_both_sides,
     weighted_median,
 )
-from opblame.analysis.results.base import new_result
 from opblame.analysis.results.changes import DECIDED, ChangeRow, Changes, Diff
+from opblame.analysis.results.common_keys import new_result
 from opblame.model.capture import About
 from opblame.model.errors import OpblameError
 from opblame.model.notes import unmeasured_in

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from opblame.analysis.coverage import Coverage
 from opblame.analysis.memory.lifetimes import KnownPlan, estimate_plan
-from opblame.analysis.results.base import add_notes
 from opblame.analysis.results.changes import PeakChange
+from opblame.analysis.results.common_keys import add_notes
 from opblame.analysis.results.memory import Access, BufferRow, Live, Memory
 from opblame.analysis.stages.line_pairs import pair_lines
 from opblame.analysis.targets import find_nodes

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from opblame.analysis.onednn.naming import describe_with_layouts
-from opblame.analysis.results.base import new_result
+from opblame.analysis.results.common_keys import new_result
 from opblame.analysis.results.exports import Batches
 from opblame.model.errors import OpblameError
 from opblame.model.library_log import Log, Operation

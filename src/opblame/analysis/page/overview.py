@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from opblame.analysis.onednn.top import log_top
-from opblame.analysis.results.base import work_ms
+from opblame.analysis.results.common_keys import work_ms
 from opblame.analysis.results.top import Top, TopRow
 from opblame.analysis.targets import NO_SCOPE
 from opblame.analysis.time.top import top

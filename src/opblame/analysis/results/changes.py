@@ -2,7 +2,7 @@
 
 from typing import Literal, NotRequired, TypedDict
 
-from opblame.analysis.results.base import Result
+from opblame.analysis.results.common_keys import Result
 from opblame.analysis.results.exports import Batches
 from opblame.analysis.results.runs import Outputs, Repro
 from opblame.model.compilation import Basis

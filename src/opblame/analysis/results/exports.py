@@ -2,7 +2,7 @@
 
 from typing import TypedDict
 
-from opblame.analysis.results.base import Result, RunResult
+from opblame.analysis.results.common_keys import Result, RunResult
 
 
 class BatchFile(TypedDict):

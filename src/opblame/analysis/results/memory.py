@@ -2,7 +2,7 @@
 
 from typing import Literal, TypedDict
 
-from opblame.analysis.results.base import RunResult, Timed
+from opblame.analysis.results.common_keys import RunResult, Timed
 from opblame.analysis.results.stages import LineRef
 from opblame.model.compilation import Basis
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NotRequired, TypedDict
 
-from opblame.analysis.results.base import Result
+from opblame.analysis.results.common_keys import Result
 
 
 class Load(TypedDict):

@@ -2,7 +2,7 @@
 
 from typing import NotRequired, TypedDict
 
-from opblame.analysis.results.base import RunResult, Timed
+from opblame.analysis.results.common_keys import RunResult, Timed
 from opblame.analysis.results.top import LoggedOperation
 from opblame.model.compilation import Basis
 

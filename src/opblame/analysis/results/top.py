@@ -2,7 +2,7 @@
 
 from typing import NotRequired, TypedDict
 
-from opblame.analysis.results.base import Timed
+from opblame.analysis.results.common_keys import Timed
 from opblame.model.compilation import Basis
 
 

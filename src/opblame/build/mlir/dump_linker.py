@@ -8,9 +8,13 @@ from typing import NamedTuple
 
 from opblame.build.builder import CaptureBuilder
 from opblame.build.history import DumpHistory
+from opblame.build.mlir.foreign_locations import (
+    foreign_node_names,
+    why_functions_do_not_fit,
+    why_places_do_not_fit,
+)
 from opblame.build.mlir.fusions import Fusions
 from opblame.build.mlir.linking import keys_of, keys_of_results, link_document
-from opblame.build.mlir.mismatch import foreign_node_names, why_functions_do_not_fit, why_places_do_not_fit
 from opblame.build.mlir.source_stage import source_of_document
 from opblame.build.program import Program
 from opblame.formats.mlir.dataflow import read_dataflow

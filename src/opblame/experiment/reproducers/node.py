@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
-from opblame.analysis.results.base import add_notes, new_result
+from opblame.analysis.results.common_keys import add_notes, new_result
 from opblame.analysis.results.runs import Repro
 from opblame.analysis.stages.node_history import node_story
 from opblame.analysis.targets import find_nodes

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from opblame.analysis.changes.comparison import compare_rounds
 from opblame.analysis.changes.node_pairs import match_nodes
-from opblame.analysis.results.base import new_result
 from opblame.analysis.results.changes import Attempt, ComparedRepro, ComparedRow, Comparison
+from opblame.analysis.results.common_keys import new_result
 from opblame.experiment.cutting.slicer import Cut, Slicer
 from opblame.experiment.reproducers import GROWTH
 from opblame.experiment.reproducers.readme import SEEDED_NOTE, write_readme

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from opblame.analysis.accuracy.agreement import compare_arrays
 from opblame.analysis.accuracy.tolerances import Tolerance
-from opblame.analysis.results.base import new_result
+from opblame.analysis.results.common_keys import new_result
 from opblame.analysis.results.runs import FirstBad, Repro
 from opblame.experiment.cutting.slicer import Cut
 from opblame.experiment.reproducers import GROWTH

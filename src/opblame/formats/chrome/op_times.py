@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from opblame.formats.chrome.events import MAX_TIME_NS, EventReader
+from opblame.formats.chrome.host_events import EventName, Timeline, check_op_count
 from opblame.formats.chrome.roles import GENERATED_CODE, Role
-from opblame.formats.chrome.timeline import EventName, Timeline, check_op_count
 from opblame.formats.chrome.tracks import TrackEvent
 
 _MAX_SCOPE_DEPTH = 32

@@ -32,6 +32,8 @@ class Hosted(NamedTuple):
     """pip installs the runtime under this name."""
     file: Path
     """This is the backend's `hosted.py`."""
+    boilerplate: tuple[str, ...] = ()
+    """These patterns match what the runtime puts around the reason in its exceptions."""
 
 
 class Timed(NamedTuple):
@@ -200,4 +202,4 @@ class Host:
         return self._processes.folder / f"arrays-{secrets.token_hex(4)}.npz"
 
     def _reason(self, failure: Failure) -> str:
-        return shortened_failure(self._processes.without_folder(failure.reason))
+        return shortened_failure(self._processes.without_folder(failure.reason), self._hosted.boilerplate)

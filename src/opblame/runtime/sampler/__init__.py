@@ -4,7 +4,7 @@ import platform
 import sys
 
 from opblame.model.errors import OpblameError
-from opblame.runtime.sampler.base import ANONYMOUS, Hit, Sampler, Unavailable
+from opblame.runtime.sampler.hits import ANONYMOUS, Hit, Sampler, Unavailable
 from opblame.runtime.sampler.perf import PerfSampler
 from opblame.runtime.sampler.ptrace import PtraceSampler
 

@@ -14,7 +14,7 @@ import struct
 import time
 from pathlib import Path
 
-from opblame.runtime.sampler.base import Mapping, RawSample, Sampler, TimedMapping, Unavailable, threads_of
+from opblame.runtime.sampler.hits import Mapping, RawSample, Sampler, TimedMapping, Unavailable, threads_of
 
 _SYSCALL_NUMBERS = {"x86_64": 298, "aarch64": 241}
 

@@ -11,7 +11,7 @@ import subprocess
 import time
 from pathlib import Path
 
-from opblame.runtime.sampler.base import Mapping, RawSample, Sampler, Unavailable, mapping_at, threads_of
+from opblame.runtime.sampler.hits import Mapping, RawSample, Sampler, Unavailable, mapping_at, threads_of
 
 _PTRACE_DETACH = 17
 _PTRACE_GETREGSET = 0x4204

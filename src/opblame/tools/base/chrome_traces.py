@@ -1,6 +1,6 @@
 """Imports a Chrome trace whose events are ops. Several tools write one."""
 
-from collections.abc import Container
+from collections.abc import Container, Sequence
 
 from opblame.build.builder import CaptureBuilder
 from opblame.build.launches import make_launch, unmatched_launch
@@ -8,13 +8,14 @@ from opblame.build.mlir.source_stage import source_of_names
 from opblame.build.precision_check import check_precision
 from opblame.build.program import Program
 from opblame.formats.chrome.events import EventReader
-from opblame.formats.chrome.op_times import Trace
+from opblame.formats.chrome.op_times import Trace, TracedOp
 from opblame.formats.pseudocode import name_nodes
 from opblame.io.streams import InputFile
 from opblame.model.capture import About
 from opblame.model.cold_start import cold_note
-from opblame.model.compilation import SOURCE, Place
+from opblame.model.compilation import SOURCE, Launch, Node, Place
 from opblame.model.errors import OpblameError
+from opblame.model.graph import Graph
 from opblame.model.notes import Unmeasured
 from opblame.model.profile import Profile
 from opblame.model.timing import Inference, LaunchTime
@@ -28,6 +29,7 @@ _SCOPES_NOTED = 3
 
 
 def _device_alarm(trace: Trace) -> Unmeasured | None:
+    """Returns an alarm if the work ran on a device, since only the host's events are read."""
     if trace.device_nanoseconds:
         why = f"kernels took {trace.device_nanoseconds / 1e6:,.3f} ms on a device, which do not count"
     elif trace.device_sign:
@@ -39,20 +41,21 @@ def _device_alarm(trace: Trace) -> Unmeasured | None:
 
 def _scope_notes(trace: Trace) -> list[str]:
     """Names the scopes that hold much time outside their ops."""
-    large = [each for each in trace.scopes if each.nanoseconds > MIN_NOTED_SHARE * trace.nanoseconds]
+    large = [scope for scope in trace.scopes if scope.nanoseconds > MIN_NOTED_SHARE * trace.nanoseconds]
     if not large:
         return []
-    large.sort(key=lambda each: -each.nanoseconds)
+    large.sort(key=lambda scope: -scope.nanoseconds)
     parts = [
-        f"{each.nanoseconds / 1e6:,.3f} ms ({each.nanoseconds / trace.nanoseconds:.0%}) in {each.name}"
-        for each in large[:_SCOPES_NOTED]
+        f"{scope.nanoseconds / 1e6:,.3f} ms ({scope.nanoseconds / trace.nanoseconds:.0%}) in {scope.name}"
+        for scope in large[:_SCOPES_NOTED]
     ]
     return [f"unattributed time lies between the ops of a scope: {', '.join(parts)}"]
 
 
 def read_trace(file: InputFile, about: About, known: Container[str]) -> Trace:
     """Reads the trace, and notes what it leaves out. `known` has the names that its ops may have."""
-    trace = Trace(reader := EventReader(file, exact=True), str(file), known)
+    reader = EventReader(file, exact=True)
+    trace = Trace(reader, str(file), known)
     about.notes += [note for note in reader.notes() if note not in about.notes]
     alarm = _device_alarm(trace)
     if not trace.ops and alarm:
@@ -63,7 +66,7 @@ def read_trace(file: InputFile, about: About, known: Container[str]) -> Trace:
     if not trace.ops:
         raise OpblameError(f"{file} has no event of an op with a duration", "trace while the model runs")
     if trace.threads > 1:
-        about.notes.append(f"times are summed over {trace.threads} threads, and are no wall time")
+        about.notes.append(f"times are summed over {trace.threads} threads, and are not wall time")
     if alarm:
         about.notes.append(alarm)
     if trace.clipped_nanoseconds > MIN_NOTED_SHARE * trace.nanoseconds:
@@ -77,50 +80,67 @@ def read_trace(file: InputFile, about: About, known: Container[str]) -> Trace:
     return trace
 
 
+def _add_model(builder: CaptureBuilder, model: Graph, ops: Sequence[TracedOp], file: InputFile) -> None:
+    types = {op.name: op.type for _, op in model.walk()}
+    ran = [(types.get(op.name, op.type), op.name) for op in ops]
+    check_precision(model, ran, file, builder.about.model)
+    builder.add_source_graph(model)
+
+
+def _add_ops_as_nodes(builder: CaptureBuilder, ops: Sequence[TracedOp]) -> None:
+    nodes, listing = source_of_names({op.name: op.type for op in ops})
+    scopes = {op.name: op.scope for op in ops}
+    builder.add_source([node._replace(scope=scopes[node.name]) for node in nodes], Program(listing))
+
+
+def _launches(ops: Sequence[TracedOp], nodes: Sequence[Node], has_model: bool) -> list[Launch]:
+    """Returns a launch for each op. It computes the node of the same name, if there is one."""
+    node_by_name = {node.name: index for index, node in enumerate(nodes)}
+    launches = []
+    for op in ops:
+        [(kernel, _)] = op.self_times.most_common(1)
+        node = node_by_name.get(op.name)
+        if node is None:
+            launches.append(unmatched_launch(op.name, op.type, kernel))
+            continue
+        place = Place(SOURCE, nodes[node].line)
+        name = None if has_model else op.name
+        launches.append(
+            make_launch(
+                nodes, [node], "exact", op_type=op.type, kernel=kernel, site=place, lead=place, name=name
+            )
+        )
+    return launches
+
+
 def import_trace(
     file: InputFile, files: ImportFiles, builder: CaptureBuilder, progress: Progress
 ) -> tuple[Profile, Trace]:
-    """Makes a launch of each op of the trace. The nodes are those of the model, or else the ops."""
+    """Makes a launch of each op of the trace, in order. The nodes are those of the model, or else the ops."""
     about = builder.about
-    if model := read_model(files, about):
-        name_nodes(model)
-    progress("reading the trace")
-    trace = read_trace(file, about, {op.name for _, op in model.walk()} if model else ())
-    ops = list(trace.ops.values())
-    about.notes += _scope_notes(trace)
+    model = read_model(files, about)
+    node_names: set[str] = set()
     if model:
-        types = {op.name: op.type for _, op in model.walk()}
-        ran = [(types.get(op.name, op.type), op.name) for op in ops]
-        check_precision(model, ran, file, about.model)
-        builder.add_source_graph(model)
+        name_nodes(model)
+        node_names = {op.name for _, op in model.walk()}
+    progress("reading the trace")
+    trace = read_trace(file, about, node_names)
+    about.notes += _scope_notes(trace)
+
+    ops = list(trace.ops.values())
+    if model:
+        _add_model(builder, model, ops, file)
     else:
-        nodes, listing = source_of_names({op.name: op.type for op in ops})
-        scopes = {op.name: op.scope for op in ops}
-        builder.add_source([node._replace(scope=scopes[node.name]) for node in nodes], Program(listing))
-    nodes = builder.capture().nodes
-    numbers = {node.name: index for index, node in enumerate(nodes)}
-    if model and not any(op.name in numbers for op in ops):
+        _add_ops_as_nodes(builder, ops)
+        about.model = file.name
+    builder.add_launches(_launches(ops, builder.capture().nodes, has_model=model is not None))
+    if model and not any(launch.nodes for launch in builder.launches):
         raise OpblameError(
             f"no event of {file} has the name of a node of {about.model}",
             "import it without the model: its ops and modules are then the nodes",
         )
-    launches = []
-    for op in ops:
-        kernel = op.self_times.most_common(1)[0][0]
-        if (node := numbers.get(op.name)) is None:
-            launches.append(unmatched_launch(op.name, op.type, kernel))
-        else:
-            place = Place(SOURCE, nodes[node].line)
-            name = None if model else op.name
-            launches.append(
-                make_launch(
-                    nodes, [node], "exact", op_type=op.type, kernel=kernel, site=place, lead=place, name=name
-                )
-            )
-    builder.add_launches(launches)
-    about.model = about.model or file.name
-    total = trace.nanoseconds / 1e6
+
+    total_ms = trace.nanoseconds / 1e6
     times = [LaunchTime(op.nanoseconds / 1e6, op.calls) for op in ops]
-    return summed_profile(
-        builder, times, total, [Inference(total / (trace.steps or 1), [])] * trace.steps
-    ), trace
+    inferences = [Inference(total_ms / trace.steps, []) for _ in range(trace.steps)]
+    return summed_profile(builder, times, total_ms, inferences), trace

@@ -1,4 +1,4 @@
-"""The user's ONNX model, with the inputs that it is to run on."""
+"""Loads the user's ONNX model, and makes the inputs that it is to run on."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,22 +16,26 @@ from opblame.tools.base.session import Job
 
 
 def load_onnx(job: Job, content: Path) -> tuple[onnx.ModelProto, dict[str, Array]]:
-    """The model comes without its weights."""
+    """Returns the model without its weights, and its inputs."""
     model = load_light(content, job.model)
     return model, make_inputs(input_specs(model, job.model), job.inputs)
 
 
 def fit_to_inputs(model: onnx.ModelProto, inputs: dict[str, Array]) -> dict[str, int]:
-    """Gives the model their shapes, and returns the size of each symbolic dimension."""
+    """Gives the model the shapes of these inputs, and returns the size of each symbolic dimension."""
     return fix_shapes(model, {name: array.shape for name, array in inputs.items()})
 
 
 def usable_file(job: Job, content: Path, names: Sequence[str] | None = None) -> Path:
-    """For a runtime to load: the user's own file, unless it was compressed or its nodes need `names`."""
+    """Returns a file that a runtime can load.
+
+    That is the user's own, unless it was compressed or its nodes are to be given `names`.
+    """
     if names is None and content.samefile(job.model):
         return content
     return write_copy(content, job.model, names, job.processes.folder / "model")
 
 
 def onnx_cutter(job: Job) -> Cutter:
+    """Returns what cuts pieces out of the job's model."""
     return OnnxCutter(model_content(job.model, job.processes.folder), job.model)

@@ -7,7 +7,7 @@ from opblame.formats.pseudocode import print_graph
 from opblame.model.compilation import GRAPH, SCHEDULE, Launch, Line, Listing, Place, weakest
 from opblame.model.graph import Graph, Op
 from opblame.model.op_kinds import kind_of_op
-from opblame.tools.base.import_steps import not_of
+from opblame.tools.base.import_steps import wrong_model_error
 from opblame.tools.glow.dump_order import GraphDump
 from opblame.tools.glow.ir import TOUCH, Function, Instruction, read_dataflow
 from opblame.tools.glow.kinds import is_compute, matching_kind
@@ -97,7 +97,7 @@ class GlowStages:
         has_match = any(match.ops and not match.inserted for match in matcher.matches)
         if is_mostly_foreign or (compute_ops and not has_match):
             example = (foreign_ops or dump.graph.ops)[0]
-            raise not_of(dump.file, self._source_title, example.name)
+            raise wrong_model_error(dump.file, self._source_title, example.name)
         if dump.title == GRAPH:
             self._builder.add_fates(matcher.fates())
         return matcher.matches

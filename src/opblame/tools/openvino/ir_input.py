@@ -17,6 +17,9 @@ from opblame.tools.openvino.xml import numpy_dtype, read_xml, weights_size
 _SPECIAL_INPUT_TYPES = NARROW_TYPES | {"string": "str"}
 """An input may also have these types, which `numpy_dtype` does not know."""
 
+ERROR_BOILERPLATE = (r"Exception from \S+", r"Check '.*?' failed at \S+")
+"""OpenVINO puts these around the reason when it cannot read or compile a model."""
+
 
 class LoadedModel(NamedTuple):
     """Is a model that is ready for a worker."""

@@ -21,12 +21,12 @@ from opblame.tools.base.graph_session import Executed, GraphSession
 from opblame.tools.base.session import STATE_NOTE, Job
 from opblame.tools.openvino.counters import inferences, match_ops
 from opblame.tools.openvino.cutter import IrCutter
-from opblame.tools.openvino.ir_input import LoadedModel, load_ir
+from opblame.tools.openvino.ir_input import ERROR_BOILERPLATE, LoadedModel, load_ir
 from opblame.tools.openvino.options import Options
 from opblame.tools.openvino.snapshots import Pass, Snapshots, read_pass_list
 from opblame.tools.openvino.xml import as_executed, read_xml
 
-HOSTED = Hosted("OpenVINO", "openvino", Path(__file__).with_name("hosted.py"))
+HOSTED = Hosted("OpenVINO", "openvino", Path(__file__).with_name("hosted.py"), ERROR_BOILERPLATE)
 _JITDUMP_ONLY = "4"
 """With this value of `ONEDNN_JIT_PROFILE`, oneDNN writes its kernels' code to a jitdump and nowhere else."""
 _SETTING_NAMES = {

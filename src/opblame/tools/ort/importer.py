@@ -228,7 +228,7 @@ def import_files(files: ImportFiles, builder: CaptureBuilder, progress: Progress
     wall_ms = sum(run.microseconds for run in totals.runs) / 1e3
     busy_ms = totals.times.total() / 1e3
     if busy_ms > wall_ms > 0:
-        about.notes.append("nodes ran at the same time, so the total is their sum, and no wall time")
+        about.notes.append("nodes ran at the same time, so the total is their sum, not wall time")
     about.model = about.model or first_profile.name
     about.setup = "ort"
     times = _launch_times(span_builder.positions, len(builder.launches))

@@ -18,7 +18,16 @@ from opblame.tools.ort.profile_reader import is_asynchronous
 from opblame.tools.ort.runner import OrtRunner
 from opblame.tools.ort.span_builder import SpanBuilder
 
-HOSTED = Hosted("ONNX Runtime", "onnxruntime", Path(__file__).with_name("hosted.py"))
+HOSTED = Hosted(
+    "ONNX Runtime",
+    "onnxruntime",
+    Path(__file__).with_name("hosted.py"),
+    boilerplate=(
+        r"\[ONNXRuntimeError\] : \d+ : (?:FAIL : )?",
+        "Fatal error:",
+        r"Load model from .*? failed:",
+    ),
+)
 
 
 class OrtSession(GraphSession):

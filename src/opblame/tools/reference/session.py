@@ -11,9 +11,12 @@ from opblame.runtime.inputs import Array, describe_inputs
 from opblame.runtime.runner import HostedRunner, ProfiledRunner, Runner
 from opblame.tools.base.graph_session import VERBOSE_VARIABLES
 from opblame.tools.base.session import Job, Session
+from opblame.tools.openvino.ir_input import ERROR_BOILERPLATE
 
 _ONNX_REFERENCE = Hosted("onnx.reference", "onnx", Path(__file__).with_name("hosted.py"))
-_IR_REFERENCE = Hosted("the reference for OpenVINO IR", "openvino", Path(__file__).with_name("ir_hosted.py"))
+_IR_REFERENCE = Hosted(
+    "the reference for OpenVINO IR", "openvino", Path(__file__).with_name("ir_hosted.py"), ERROR_BOILERPLATE
+)
 
 
 def _no_times_error() -> OpblameError:

@@ -8,7 +8,7 @@ from opblame.analysis.page.overview import MAX_ROWS, node_table, overview
 from opblame.analysis.page.scope_tree import graph_tree
 from opblame.analysis.page.selection import select_lines
 from opblame.analysis.page.stages import MAX_LINE_LENGTH, StageWriter
-from opblame.analysis.results.base import work_ms
+from opblame.analysis.results.common_keys import work_ms
 from opblame.analysis.stages.node_history import changes_of
 from opblame.analysis.stages.passes import finest_kind
 from opblame.analysis.totals import node_names

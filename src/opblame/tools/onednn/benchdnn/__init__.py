@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from opblame.model.library_log import Call
-from opblame.tools.onednn.benchdnn.attributes import attribute_options
+from opblame.tools.onednn.benchdnn.attribute_options import attribute_options
 from opblame.tools.onednn.benchdnn.drivers import DRIVERS, driver_options
 from opblame.tools.onednn.benchdnn.translation import NEWEST, OLDEST, Inexpressible, Translation, Version
 

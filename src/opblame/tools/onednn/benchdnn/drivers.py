@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from opblame.tools.onednn.benchdnn.common_options import Options, algorithm, direction, look_up, types_option
-from opblame.tools.onednn.benchdnn.contractions import (
+from opblame.tools.onednn.benchdnn.contraction_drivers import (
     attention_options,
     brgemm_options,
     convolution_options,

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 from numpy.typing import NDArray
 
 from opblame.model.errors import ExecutorError, UnknownFunctionError
-from opblame.tools.tensorflow.executor.loading import import_tensorflow
+from opblame.tools.tensorflow.executor.session_setup import import_tensorflow
 
 if TYPE_CHECKING:
     from opblame.tools.tensorflow.executor.loaded_module import LoadedModule

@@ -9,7 +9,7 @@ import tensorflow as tf
 from opblame.model.errors import ExecutorError
 from opblame.tools.tensorflow.dialect.module import CONSTANTS, Block, Module, Operation
 from opblame.tools.tensorflow.executor.graph_builder import GraphBuilder, has_state
-from opblame.tools.tensorflow.executor.loading import plain_session
+from opblame.tools.tensorflow.executor.session_setup import plain_session
 
 Hoisted = dict[int, dict[str, Any]]
 """This has, by the line of each op that has been run, those of its results that the other ops need."""

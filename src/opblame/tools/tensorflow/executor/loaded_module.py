@@ -10,7 +10,7 @@ from opblame.model.errors import UnknownFunctionError
 from opblame.tools.tensorflow.dialect.module import Block, Dense, Function, Module, Operation, Type
 from opblame.tools.tensorflow.executor.hoisting import hoist
 from opblame.tools.tensorflow.executor.loaded_function import LoadedFunction
-from opblame.tools.tensorflow.executor.loading import plain_session
+from opblame.tools.tensorflow.executor.session_setup import plain_session
 from opblame.tools.tensorflow.executor.state import initial_assignments, restoring_ops
 
 
