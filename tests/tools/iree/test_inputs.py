@@ -21,6 +21,7 @@ from opblame.experiment.request import Request
 from opblame.formats.onnx.demo_models import residual_network
 from opblame.model.capture import Discard
 from opblame.model.setup import Setup
+from opblame.runtime.processes import Processes
 from opblame.tools.iree.installation import compiler_tool
 from opblame.tools.iree.options import Options
 
@@ -243,3 +244,19 @@ def test_flags_that_hide_the_instructions_leave_launch_times_and_a_note(tmp_path
         assert top["rows"][0]["nodes"][0] == "mm"
         assert run.blame("mm")["ms"] > 0
         assert_conserved_everywhere(run)
+
+
+def test_the_printer_of_dumps_never_starts_the_verifier(tmp_path, monkeypatch):
+    """If it does, the compiler can deadlock. That is too rare to wait for, so this checks its commands."""
+    commands = []
+    start = Processes.start
+
+    def noting_start(processes, what, command, **options):
+        commands.append(" ".join(map(str, command)))
+        return start(processes, what, command, **options)
+
+    monkeypatch.setattr(Processes, "start", noting_start)
+    record(matmul_model(tmp_path / "m.onnx", 8), runs=1).close()
+    dumping = [command for command in commands if "--mlir-print-ir-" in command]
+    assert dumping
+    assert all("--mlir-print-assume-verified" in command for command in dumping)

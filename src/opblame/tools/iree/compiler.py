@@ -30,6 +30,9 @@ _DUMP_PLANNING_PASSES = (f"--mlir-print-ir-after={','.join(PLANNING_PASSES)}",)
 _DUMP_FORMAT = (
     "--mlir-print-debuginfo",
     "--mlir-print-local-scope",
+    # Otherwise the printer verifies each dump on the thread pool, while it holds a lock that the pool's other
+    # threads wait for. Now and then that deadlocks. The pass manager has just verified the IR anyway.
+    "--mlir-print-assume-verified",
     f"--mlir-elide-elementsattrs-if-larger={MAX_PRINTED_ELEMENTS}",
 )
 
@@ -149,7 +152,14 @@ class Compiler:
         if dump_flags:
             command += [*dump_flags, *_DUMP_FORMAT, f"--mlir-print-ir-tree-dir={self._dump_folder(phase)}"]
         child = self._job.processes.start(f"IREE's compiler, {doing},", command)
-        if not self._job.processes.wait(child):
+        try:
+            has_succeeded = self._job.processes.wait(child)
+        except RunError:
+            # The printer may crash on the invalid IR that a failed pass leaves, and so hide that failure.
+            if dump_flags and _ERROR.search(child.output()):
+                self._run_compiler(phase, dump_flags=())
+            raise
+        if not has_succeeded:
             raise _CompileFailure(child)
         self._warnings |= dict.fromkeys(_WARNING.findall(child.output()))
 
