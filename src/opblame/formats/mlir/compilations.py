@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable, Iterator
 
+from opblame.formats.elided_weights import STRING
 from opblame.formats.mlir.dump_splitting import LoggedDump
-from opblame.formats.mlir.syntax import STRING
 
 _FUNCTION_SYMBOL = re.compile(rf"func(?: \w+)* @({STRING}|[\w$.\-]+)")
 _LLVM_FUNCTION_SYMBOL = re.compile(rf"llvm\.{_FUNCTION_SYMBOL.pattern}")

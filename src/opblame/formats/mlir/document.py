@@ -4,10 +4,11 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from opblame.formats.elided_weights import STRING
 from opblame.formats.mlir.elided_constants import without_values, without_wrapped_values
 from opblame.formats.mlir.locations import FilePlace, Location, parse_location, read_aliases
 from opblame.formats.mlir.modules import rename_clashing_aliases, replace_aliases
-from opblame.formats.mlir.syntax import STRING, Outline, outline
+from opblame.formats.mlir.syntax import Outline, outline
 
 ALIAS_NAME = r"[#!][\w.$-]+"
 

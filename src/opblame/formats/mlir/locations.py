@@ -9,7 +9,8 @@ from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
-from opblame.formats.mlir.syntax import STRING, unquote
+from opblame.formats.elided_weights import STRING
+from opblame.formats.mlir.syntax import unquote
 from opblame.model.compilation import Listing
 
 

@@ -9,8 +9,9 @@ import re
 from collections.abc import Sequence
 from itertools import pairwise
 
+from opblame.formats.elided_weights import STRING
 from opblame.formats.mlir.locations import LocationIndex
-from opblame.formats.mlir.syntax import STRING, unquote
+from opblame.formats.mlir.syntax import unquote
 from opblame.model.compilation import Basis
 
 HAS_ONNX_DIALECT = re.compile(rb'(?<!torch\.operator )"onnx\.\w+"\(|onnx-mlir\.|= onnx\.Constant')

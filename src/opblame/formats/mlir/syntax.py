@@ -10,12 +10,10 @@ from dataclasses import dataclass
 from functools import lru_cache
 from sys import intern
 
-from opblame.formats import elided_weights as weights
-from opblame.formats.mlir import elided_constants, strings
+from opblame.formats.elided_weights import STRING
+from opblame.formats.mlir.elided_constants import without_values, without_weights
+from opblame.formats.mlir.strings import unescaped
 
-STRING = weights.STRING
-unescaped = strings.unescaped
-without_weights = elided_constants.without_weights
 VALUE = re.compile(r"%[\w$.\-]+")
 """Matches the name of an SSA value."""
 LINES_CACHED = 1 << 17
@@ -149,7 +147,7 @@ def _read_line(line: str) -> tuple[str, str, str | None, int, int]:
     """
     indent = len(line) - len(line.lstrip(" "))
     text, location = split_locations(without_weights(line))
-    text = elided_constants.without_values(text)
+    text = without_values(text)
     match = _OP.match(text, indent)
     op = match[match.lastgroup or 0] if match else ""
     op = _FULL_OP_NAMES.get(op) or intern(op)

@@ -3,8 +3,9 @@
 from pathlib import Path
 from typing import Any
 
+from opblame.formats.mlir.elided_constants import without_weights
 from opblame.formats.mlir.source_nodes import read_source
-from opblame.formats.mlir.syntax import outline, without_weights
+from opblame.formats.mlir.syntax import outline
 from opblame.io.streams import InputFile
 from opblame.model.errors import OpblameError
 from opblame.model.graph import Graph

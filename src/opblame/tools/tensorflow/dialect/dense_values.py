@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from opblame.formats.mlir.syntax import STRING, unescaped
+from opblame.formats.elided_weights import STRING
+from opblame.formats.mlir.strings import unescaped
 from opblame.tools.tensorflow.dialect.module import Dense, Type
 
 _SCALAR = re.compile(r"[-+.\w]+")

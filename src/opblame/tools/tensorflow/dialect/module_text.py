@@ -7,7 +7,8 @@ either a name or a place in the user's text.
 import re
 from typing import NamedTuple
 
-from opblame.formats.mlir.syntax import STRING, quote, split_locations, unquote
+from opblame.formats.elided_weights import STRING
+from opblame.formats.mlir.syntax import quote, split_locations, unquote
 
 _OLD_SPELLING = re.compile(
     rf"{STRING}|//.*"  # Strings and comments are matched so that nothing inside them is.

@@ -5,7 +5,9 @@ import struct
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from opblame.formats.mlir.syntax import STRING, VALUE, unescaped, unquote
+from opblame.formats.elided_weights import STRING
+from opblame.formats.mlir.strings import unescaped
+from opblame.formats.mlir.syntax import VALUE, unquote
 from opblame.model.errors import UnsupportedOpError
 from opblame.tools.tensorflow.dialect.module import (
     Block,

@@ -10,7 +10,8 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from opblame.formats.mlir.syntax import STRING, quote, unquote
+from opblame.formats.elided_weights import STRING
+from opblame.formats.mlir.syntax import quote, unquote
 
 INITIALIZER = "opblame_initial_values"
 

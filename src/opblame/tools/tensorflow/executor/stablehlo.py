@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 from numpy.typing import NDArray
 
-from opblame.formats.mlir.syntax import STRING, VALUE
+from opblame.formats.elided_weights import STRING
+from opblame.formats.mlir.syntax import VALUE
 from opblame.tools.tensorflow.dialect.module import Function, Module, line_in_node_name
 from opblame.tools.tensorflow.dialect.module_text import LOCATION_ALIAS
 from opblame.tools.tensorflow.executor.failures import failed_function, unsupported_op
