@@ -13,7 +13,9 @@ _OPERAND = re.compile(rf"{VALUE.pattern}(?:#\d+)?")
 _RESULTS = re.compile(r"\s*(?P<names>%[^=(]*?) = ")
 _TENSOR_TYPE = (
     r"tensor<\[(?P<torch_sizes>[\d?,]*)\],(?P<torch_element>\w+)"  # This is `!torch.vtensor<[1,?],f32>`.
-    r"|tensor<(?P<sizes>(?:[\d?]+x)*)(?P<element>\w+)"  # This is `tensor<1x?xf32>`.
+    r"|tensor<(?P<sizes>(?:[\d?]+x)*+)"  # This is `tensor<1x?xf32>`.
+    # A quantised type, `!quant.uniform<i8:f32, 0.1>`, counts as its storage type. Others lose their dialect.
+    r"(?:!quant\.\w+<|!\w+\.)?(?P<element>\w+)"
 )
 _ARGUMENT = re.compile(rf"(?P<name>{VALUE.pattern}): (?:!torch\.v?)?(?:{_TENSOR_TYPE})")
 _RESULT_TYPE = re.compile(rf"{_TENSOR_TYPE}|(?P<tied_operand>{VALUE.pattern})(?! as|[\w$.\-])")
