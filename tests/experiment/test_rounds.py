@@ -24,7 +24,7 @@ def test_three_sides_take_the_same_turns_and_keep_their_order(tmp_path):
         for length in lengths
     ]
     with ExitStack() as stack:
-        sides = record_sides(requests, tmp_path, stack)
+        sides = record_sides(requests, stack)
         rounds = list(run_rounds(sides, Limit(rounds=2), lambda step: None))
 
     assert [side.label for side in sides] == ["A", "B", "C"]

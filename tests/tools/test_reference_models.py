@@ -111,7 +111,7 @@ def test_a_contraction_has_the_shape_of_its_node(recorded):
 def test_a_contraction_reads_its_own_nodes_weight(recorded):
     """Where a weight keeps its name in the runtime's graph, the op that reads it is that of its node."""
     readers = Counter(name for each in recorded.nodes.values() for name in each.input)
-    capture = recorded.runs[1]._capture
+    capture = file_of(recorded.runs[1]).require_capture()
     source, graph = (DefUse(capture.graph(stage)) for stage in ("source", "graph"))
     owners = {
         op.inputs[1]: i for i, op in enumerate(source.ops) if op.type in HEAVY and readers[op.inputs[1]] == 1
