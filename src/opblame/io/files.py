@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import secrets
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
@@ -59,7 +58,7 @@ def write_whole(path: Path, content: str | bytes) -> None:
     """Writes a file under a temporary name and then renames it, so that a failure leaves the old file."""
     data = content.encode() if isinstance(content, str) else content
     target = Path(os.path.realpath(path))
-    draft = target.with_name(f".opblame-{secrets.token_hex(6)}.tmp")
+    draft = target.with_name(f".opblame-{os.urandom(6).hex()}.tmp")
     try:
         if path.exists() and not path.is_file():  # A pipe or a device must stay what it is.
             path.write_bytes(data)

@@ -9,16 +9,6 @@ from opblame.model.graph import Graph
 from opblame.tools.glow.graphs import assemble_graph, read_records
 from opblame.tools.glow.ir import Function, read_function
 
-OUTPUT_LINE = re.compile(
-    r"^declare \{$"
-    r"|Graph structure .*:$|Module structure:$"
-    r"|(?:graph|ir) (?:before|after) pass \w+$"
-    r"|\] Starting Pass #-?\d+: \w+ on Function: "
-    r"|^- NodeOutputName: ",
-    re.MULTILINE,
-)
-"""This matches a line that only Glow prints: of an IR dump, a graph dump, a pass, or a profile."""
-
 _DUMP_START = re.compile(r"(?P<function>function .*)$|(?:Graph structure .*|Module structure):$")
 _PASS_BANNER = re.compile(r"(?:graph|ir) (?P<when>before|after) pass (?P<name>\w+)$")
 _DOT_FILE_WRITTEN = re.compile(r"Writing dotty graph for Function to: (?:.*[/\\])?(?P<name>.+)$")

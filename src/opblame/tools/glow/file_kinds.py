@@ -3,7 +3,16 @@
 import re
 
 from opblame.tools.base.file_kinds import Evidence, FileHead, FileKind
-from opblame.tools.glow.console_output import OUTPUT_LINE
+
+_OUTPUT_LINE = re.compile(
+    r"^declare \{$"
+    r"|Graph structure .*:$|Module structure:$"
+    r"|(?:graph|ir) (?:before|after) pass \w+$"
+    r"|\] Starting Pass #-?\d+: \w+ on Function: "
+    r"|^- NodeOutputName: ",
+    re.MULTILINE,
+)
+"""This matches a line that only Glow prints: of an IR dump, a graph dump, a pass, or a profile."""
 
 _LOG_START = re.compile(r'\s*\{\s*"log"\s*:\s*"Glow Compilation Log"')
 _DOT_START = re.compile(r"\s*digraph DAG \{")
@@ -21,12 +30,12 @@ def _is_trace(head: FileHead) -> bool:
 
 
 def _starts_with_dump(head: FileHead) -> bool:
-    return not head.may_be_model and bool(OUTPUT_LINE.search(head.text))
+    return not head.may_be_model and bool(_OUTPUT_LINE.search(head.text))
 
 
 def _has_dump(text: str) -> bool:
     # The plain searches are far quicker than the pattern.
-    return ("structure" in text or "declare {" in text) and bool(OUTPUT_LINE.search(text))
+    return ("structure" in text or "declare {" in text) and bool(_OUTPUT_LINE.search(text))
 
 
 CONSOLE_OUTPUT = FileKind(

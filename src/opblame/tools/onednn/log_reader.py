@@ -9,8 +9,10 @@ A *record* is the text after a line's marker. Its *key* is the record without it
 
 import re
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from itertools import pairwise
+from operator import itemgetter
 from typing import NamedTuple
 
 from opblame.io.plain_text import without_control_codes
@@ -155,12 +157,13 @@ class LogReader:
         self._lines_before_block += other_text.count(b"\n")
         return len(times)
 
-    def _time_lists_of(self, keys: list[bytes]) -> list[list[float]]:
+    def _time_lists_of(self, keys: list[bytes]) -> Sequence[list[float]]:
         known = self._time_lists
-        try:
-            return list(map(known.__getitem__, keys))
-        except KeyError:
-            return [known[key] if key in known else self._add_time_list(key) for key in keys]
+        if len(keys) > 1:  # `itemgetter` is the quickest way, but gives a tuple only for several keys.
+            with suppress(KeyError):
+                time_lists: tuple[list[float], ...] = itemgetter(*keys)(known)
+                return time_lists
+        return [known[key] if key in known else self._add_time_list(key) for key in keys]
 
     def _add_time_list(self, key: bytes) -> list[float]:
         """Parses a key that is new to the fast path. Raises ValueError if its line is not a plain one."""

@@ -7,11 +7,6 @@ from collections.abc import Iterable, Iterator
 from statistics import fmean
 from typing import Any, NamedTuple
 
-REPORT_PATTERN = re.compile(
-    r'(?i:execStatus"? *[;,\t] *"?layerType)'  # The header of a table.
-    r'|"(?:avg|detailed|sorted)_performance"'  # A key of a JSON report.
-    r"|layerType: \S+ *(?:execType|real_?[tT]ime): "  # A line of `-pc`.
-)
 CUT_MARK = "..."
 """This ends a name that `-pc` has shortened."""
 
