@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import Literal, Self, overload
 
-from opblame.analysis.graph.picture import picture
 from opblame.analysis.memory.peak import memory
 from opblame.analysis.onednn.top import log_blame, log_top
 from opblame.analysis.results.exports import Batches, Exported
@@ -100,6 +99,8 @@ class Run:
         self, stage: str | None = None, *, scope: str | None = None, limit: int | None = None
     ) -> Picture:
         """Draws `graph` or `source`, coloured by time. Beyond `limit` boxes, by default 200, scopes close."""
+        from opblame.analysis.graph.picture import picture  # The other questions do not wait for the layout.
+
         return Picture(picture(self._file.require_capture(), stage, scope, limit), self._file.guard)
 
     def write_stages(self, folder: StrPath, *, force: bool = False) -> StageIndex:

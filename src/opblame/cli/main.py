@@ -1,5 +1,7 @@
 """Runs the command line. This is the one place where errors become messages."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -93,6 +95,7 @@ def main() -> None:
     for number in _STOP_SIGNALS:
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, _stop)
+    atexit.register(gc.freeze)  # Python's last search for cycles would add a tenth to a view's time.
     try:
         with collector_paused(), within_limits("the input"):
             app(arguments, prog_name="opblame")
