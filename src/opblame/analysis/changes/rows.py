@@ -17,7 +17,7 @@ MIN_SHARE = 0.005
 TOO_SMALL = "it is too small to judge alone"
 """The `why` of a small row."""
 
-ONE_SIDED = "it could not be tied to nodes, so the other side may do its work elsewhere"
+ONE_SIDED = "it could not be matched to nodes, so the other side may do its work elsewhere"
 """The `why` of a row of unmatched launches that only one side has."""
 
 AnyRow = TypeVar("AnyRow", bound=Change)

@@ -93,7 +93,7 @@ def _fate(capture: Capture, node: int, launches: list[int], steps: list[Step]) -
     if not capture.launches and capture.about.latency_ms is None:
         return _NO_PROFILE
     if Coverage(capture).may_have_run_unmatched(node):
-        return "could not be tied to a launch: it may run as a part of one, or not at all"
+        return "could not be matched to a launch: it may run as a part of one, or not at all"
     if capture.about.is_sum:
         return "has no time of its own: it is a constant or a view, or its code counts elsewhere"
     if removed_in:

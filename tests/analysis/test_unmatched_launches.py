@@ -1,4 +1,4 @@
-"""What could not be tied to a node is no fact: not inserted work, and no finding, cause or verdict."""
+"""What could not be matched to a node is no fact: not inserted work, and no finding, cause or verdict."""
 
 import json
 
@@ -23,7 +23,7 @@ def net(tmp_path_factory):
         node("Softmax", "g", "y", "soft"),
     ]
     proto = model(nodes, [tensor("x", [1, 4, 4])], [tensor("y", [1, 4, 4])], [weight("b", 4)], opset=20)
-    return saved(proto, tmp_path_factory.mktemp("untied") / "net.onnx")
+    return saved(proto, tmp_path_factory.mktemp("unmatched") / "net.onnx")
 
 
 def real_ops(net):
@@ -61,7 +61,7 @@ def test_a_launch_without_a_node_is_no_inserted_work(captures):
     assert (top["findings"], list(top["nodes_not_run"])) == ([], ["absent"])
     assert {row["relation"] for row in run.beside("source")["rows"]} == {"kept", "unknown"}
     story = run.blame("gelu")["story"]
-    assert (story["fate"].startswith("could not be tied"), story["steps"]) == (True, [])
+    assert (story["fate"].startswith("could not be matched"), story["steps"]) == (True, [])
 
 
 @pytest.mark.runtime
@@ -83,7 +83,7 @@ def test_another_release_gives_no_cause_verdict_or_change_of_memory(captures, wi
 
 
 @pytest.mark.runtime
-def test_the_gate_still_sees_a_slow_down_in_what_is_not_tied(captures):
+def test_the_gate_still_sees_a_slow_down_in_what_is_not_matched(captures):
     slow = [op("NewGelu", "NewGelu", 6000, 19), OLD[1]]
     for a in (captures(), captures(OLD)):
         result = opblame.diff(a, captures(slow), fail_above=10)
@@ -98,7 +98,7 @@ def test_the_same_op_on_both_sides_gets_a_verdict_though_its_node_is_a_guess(cap
 
 
 @pytest.mark.runtime
-def test_an_untied_launch_on_one_side_is_not_added_but_its_time_counts(captures):
+def test_an_unmatched_launch_on_one_side_is_not_added_but_its_time_counts(captures):
     more = [*OLD, op("Mystery", "Mystery", 2000, 21)]
     result = opblame.diff(captures(OLD), captures(more), fail_above=10)
     assert result["counts"] == {"same": 4, "inconclusive": 1}
@@ -106,7 +106,7 @@ def test_an_untied_launch_on_one_side_is_not_added_but_its_time_counts(captures)
 
 
 @pytest.mark.runtime
-def test_compare_does_not_call_an_untied_launch_added(captures):
+def test_compare_does_not_call_an_unmatched_launch_added(captures):
     a, b = (
         file_of(run).require_capture()
         for run in (captures(OLD), captures([*OLD, op("Mystery", "Mystery", 2000, 21)]))
