@@ -54,12 +54,11 @@ def _launch_times(capture: Capture, stage: str, launch: int | None) -> list[Line
     return [time for time in capture.line_times(stage) if time.launch == launch]
 
 
-def _ancestors(capture: Capture, place: Place, launch: int | None) -> dict[str, _Lines]:
-    """Returns the lines that the place came from in each earlier stage, the nearest stage first."""
+def _ancestors(capture: Capture, start: str, lines: _Lines, launch: int | None) -> dict[str, _Lines]:
+    """Returns the lines that these lines of `start` came from in each earlier stage, the nearest first."""
     nodes = set() if launch is None else set(capture.launches[launch].nodes)
     ancestors = {}
-    lines = {place.line: capture.listing(place.stage)[place.line]}
-    for stage, base in pairwise(reversed(stage_chain(capture, place.stage))):
+    for stage, base in pairwise(reversed(stage_chain(capture, start))):
         if stage == ASM and not has_origins(capture):
             lines = _read_lines(capture, base, (time.line for time in _launch_times(capture, base, launch)))
         else:
@@ -74,11 +73,11 @@ def _ancestors(capture: Capture, place: Place, launch: int | None) -> dict[str, 
 def trace_line(capture: Capture, place: Place, times: list[LineTime]) -> Trace:
     """Traces a line that has these times. Where launches share it, the trace is that of the slowest."""
     launch = largest((time.launch, time.ms) for time in times)
-    ancestors = _ancestors(capture, place, launch)
+    own_line = {place.line: capture.listing(place.stage)[place.line]}
+    ancestors = _ancestors(capture, place.stage, own_line, launch)
     rows = []
     for stage, lines in reversed(ancestors.items()):
         rows += _trace_rows(stage, lines, _launch_times(capture, stage, launch))
-    own_line = {place.line: capture.listing(place.stage)[place.line]}
     rows += _trace_rows(place.stage, own_line, [time for time in times if time.launch == launch])
 
     main_chain = stage_chain(capture)
