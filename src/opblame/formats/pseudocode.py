@@ -119,5 +119,7 @@ def read_source(graph: Graph) -> tuple[list[Node], Listing]:
         Line("", weight=kind_of_op(op.type), basis="exact", nodes=(node,)) for node, op in enumerate(ops)
     ]
     listing = print_graph(graph, links)
-    nodes = [Node(op.name, op.type, op.line, scope=op.scope or scope_of(op.name)) for op in ops]
+    nodes = [
+        Node(op.name, op.type, op.line, scope=op.scope or scope_of(op.name), frames=op.frames) for op in ops
+    ]
     return nodes, listing

@@ -14,6 +14,8 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
+from opblame.model.python_lines import Stack
+
 Basis = Literal["exact", "inferred", "guessed"]
 """A basis says how a link is known: a tool stated it, it follows from structure, or it is only likely."""
 BASES: tuple[Basis, ...] = ("exact", "inferred", "guessed")
@@ -76,6 +78,8 @@ class Node(NamedTuple):
     """This is its place in the user's file, if that is a text whose lines are not those of `source`."""
     fate: Fate | None = None
     """This says why it is in no launch, if that is so and the reason is known."""
+    frames: Stack = ()
+    """These lines of Python led to it, if they are known."""
 
 
 class Remark(NamedTuple):

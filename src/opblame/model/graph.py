@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from opblame.model.dtypes import element_bits
+from opblame.model.python_lines import Stack
 from opblame.model.tensors import Dimension, shape_text
 
 
@@ -87,6 +88,8 @@ class Op:
     """The runtime chose these for it: `kernel`, `layout`, `precision` and the like."""
     scope: str = ""
     """This is the path of the module that it belongs to, if the file states one."""
+    frames: Stack = ()
+    """These lines of Python led to it, if the file states them."""
     line: int = 0
     """This is its line in its stage's listing, once the graph has been printed."""
     calls: Counter[Shapes] = field(default_factory=Counter)
