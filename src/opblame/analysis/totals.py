@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from opblame.analysis.results.common_keys import RunResult, Timed, new_result
 from opblame.analysis.results.stages import RemarkRow
-from opblame.model.capture import About, Capture
+from opblame.model.capture import PYTHON_BETWEEN_LAUNCHES, About, Capture
 from opblame.model.compilation import BASES, Basis
 from opblame.model.library_log import Log
 from opblame.model.notes import Unmeasured
@@ -47,6 +47,15 @@ def run_result(capture: Capture | Log) -> RunResult:
     }
 
 
+def python_ms(capture: Capture) -> float | None:
+    """Returns the time that Python takes between the launches, or None if Python does not start them."""
+    about = capture.about
+    if about.between_launches != PYTHON_BETWEEN_LAUNCHES:
+        return None
+    launches_ms = sum(time.ms for time in capture.launch_times)
+    return max(0.0, about.total_ms - about.profiler_ms - launches_ms)
+
+
 def timed_result(capture: Capture, shown: Iterable[tuple[Basis | None, float]], elsewhere_ms: float) -> Timed:
     """Returns the keys that every answer with times has.
 
@@ -54,12 +63,16 @@ def timed_result(capture: Capture, shown: Iterable[tuple[Basis | None, float]], 
     elsewhere is unattributed.
     """
     ms_by_basis = summed(shown)
-    return {
+    result: Timed = {
         **run_result(capture),
         "elsewhere_ms": max(0.0, elsewhere_ms),
         "unattributed_ms": max(0.0, capture.about.total_ms - sum(ms_by_basis.values()) - elsewhere_ms),
         "basis_ms": {basis: ms_by_basis.get(basis, 0.0) for basis in BASES},
     }
+    between_ms = python_ms(capture)
+    if between_ms is not None:
+        result["python_ms"] = between_ms
+    return result
 
 
 def charged_nodes(capture: Capture, time: LineTime) -> tuple[int, ...]:

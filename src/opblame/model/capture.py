@@ -15,6 +15,8 @@ from opblame.model.timing import Finding, Inference, Landmark, LaunchTime, LineT
 
 IMPORTED = "import"
 """This stands in the place of a backend's name in a capture that was made of another tool's files."""
+PYTHON_BETWEEN_LAUNCHES = "python"
+"""This value of `About.between_launches` says that the time outside all launches is the interpreter's."""
 
 
 @dataclass
@@ -53,6 +55,8 @@ class About:
     """A launch that does no work takes this long without a profiler, if the backend measures it."""
     profiler_ms: float = 0.0
     """The profiler added this part of `total_ms`. It is in no launch's time."""
+    between_launches: str = ""
+    """This is `python` if the interpreter is what runs between the launches. Otherwise it is empty."""
     wall_ms: float | None = None
     """The whole program took this long, where only a library inside it was seen."""
     first_ms: float | None = None

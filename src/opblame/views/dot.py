@@ -286,9 +286,11 @@ def _caption(drawing: Drawing) -> str:
     if drawing["scope"]:
         subtitle += f" in {drawing['scope']}"
     total = work_ms(drawing)
+    python_ms = drawing.get("python_ms", 0.0)
     undrawn_ms = {
         "elsewhere": drawing["elsewhere_ms"],
-        "unattributed": drawing["unattributed_ms"] - drawing["profiler_ms"],
+        "in Python between ops": python_ms,
+        "unattributed": drawing["unattributed_ms"] - drawing["profiler_ms"] - python_ms,
     }
     for word, ms in undrawn_ms.items():
         if ms > MIN_PRINTED_SHARE * total:

@@ -45,8 +45,14 @@ def draw_balance(screen: Screen, result: Timed, waiting_ms: float = 0.0) -> None
     if not total:
         return
     profiler_ms = result["profiler_ms"]
-    unattributed_ms = max(0.0, result["unattributed_ms"] - profiler_ms - waiting_ms)
-    parts = [*result["basis_ms"].items(), ("elsewhere", result["elsewhere_ms"]), ("waiting", waiting_ms)]
+    python_ms = result.get("python_ms", 0.0)
+    unattributed_ms = max(0.0, result["unattributed_ms"] - profiler_ms - waiting_ms - python_ms)
+    parts = [
+        *result["basis_ms"].items(),
+        ("elsewhere", result["elsewhere_ms"]),
+        ("waiting", waiting_ms),
+        ("in Python between ops", python_ms),
+    ]
     rest_ms = total - unattributed_ms - sum(ms for _, ms in parts)
     parts.append(("in rows without a node", rest_ms))
     shares = [f"{share(ms, total)} {name}" for name, ms in parts if ms / total >= MIN_PRINTED_SHARE]

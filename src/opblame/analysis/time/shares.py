@@ -4,7 +4,7 @@ from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from opblame.analysis.onednn.top import log_top
-from opblame.analysis.totals import NS_PER_MS, charged_nodes, whole_ms
+from opblame.analysis.totals import NS_PER_MS, charged_nodes, python_ms, whole_ms
 from opblame.model.capture import Capture
 from opblame.model.compilation import SOURCE, Basis, group_name
 from opblame.model.library_log import Log
@@ -12,6 +12,7 @@ from opblame.model.sums import summed
 
 UNATTRIBUTED = "(unattributed)"
 PROFILER = "(profiler)"
+PYTHON = "(Python between ops)"
 _ROUNDING_ERROR = 1e-9
 """A remainder up to this is an error of floating-point sums, and gets no share."""
 
@@ -100,9 +101,11 @@ def _log_shares(log: Log) -> list[Share]:
 
 
 def time_shares(contents: Capture | Log) -> list[Share]:
-    """Returns the shares of the launches, followed by the profiler's time and the unattributed time."""
+    """Returns the shares of the launches, and then Python's time, the profiler's and the rest."""
     about = contents.about
     shares = _log_shares(contents) if isinstance(contents, Log) else _capture_shares(contents)
+    if not isinstance(contents, Log) and (between_ms := python_ms(contents)):
+        shares.append(Share(PYTHON, between_ms))
     if about.profiler_ms:
         shares.append(Share(PROFILER, about.profiler_ms))
     rest_ms = whole_ms(about) - sum(share.ms for share in shares)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from opblame.analysis.results.common_keys import Timed
 from opblame.analysis.results.top import FindingRow, Top, TopRow
 from opblame.analysis.targets import NO_KERNEL, node_id, scope_of_launch
 from opblame.analysis.totals import (
@@ -189,6 +190,19 @@ def _finding_row(finding: Finding) -> FindingRow:
     }
 
 
+def _unattributed_by_reason(totals: Timed) -> dict[str, float]:
+    """Divides the unattributed time. `other` has what no known reason accounts for."""
+    known = {"profiler": totals["profiler_ms"]}
+    if "python_ms" in totals:
+        known["python"] = totals["python_ms"]
+    rest_ms = totals["unattributed_ms"]
+    by_reason = {}
+    for reason, ms in known.items():
+        by_reason[reason] = min(ms, rest_ms)
+        rest_ms -= by_reason[reason]
+    return {**by_reason, "other": rest_ms}
+
+
 def top(capture: Capture, by: str = "launch", depth: int | None = None, limit: int | None = None) -> Top:
     """Returns the slowest `limit` rows of a grouping. `depth` is the number of levels kept of a scope."""
     if by not in GROUPINGS:
@@ -202,7 +216,6 @@ def top(capture: Capture, by: str = "launch", depth: int | None = None, limit: i
     omitted = entries[len(shown) :]
     shown_parts = [part for entry in shown for part in entry.parts]
     totals = timed_result(capture, shown_parts, sum(entry.row["ms"] for entry in omitted))
-    profiler_ms = min(capture.about.profiler_ms, totals["unattributed_ms"])
 
     not_run = _nodes_not_run(capture)
     nodes_run = 0
@@ -210,7 +223,7 @@ def top(capture: Capture, by: str = "launch", depth: int | None = None, limit: i
         nodes_run = len(capture.nodes) - sum(len(names) for names in not_run.values())
     result: Top = {
         **totals,
-        "unattributed": {"profiler": profiler_ms, "other": totals["unattributed_ms"] - profiler_ms},
+        "unattributed": _unattributed_by_reason(totals),
         "about": describe_run(capture.about),
         "call_overhead_ms": capture.about.call_overhead_ms,
         "first_ms": capture.about.first_ms,
