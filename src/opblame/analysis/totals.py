@@ -63,16 +63,13 @@ def timed_result(capture: Capture, shown: Iterable[tuple[Basis | None, float]], 
     elsewhere is unattributed.
     """
     ms_by_basis = summed(shown)
-    result: Timed = {
+    return {
         **run_result(capture),
         "elsewhere_ms": max(0.0, elsewhere_ms),
         "unattributed_ms": max(0.0, capture.about.total_ms - sum(ms_by_basis.values()) - elsewhere_ms),
+        "python_ms": python_ms(capture),
         "basis_ms": {basis: ms_by_basis.get(basis, 0.0) for basis in BASES},
     }
-    between_ms = python_ms(capture)
-    if between_ms is not None:
-        result["python_ms"] = between_ms
-    return result
 
 
 def charged_nodes(capture: Capture, time: LineTime) -> tuple[int, ...]:

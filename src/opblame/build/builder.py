@@ -14,12 +14,14 @@ see `build/mlir`.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 
 from opblame.build.attribution import MIN_SAMPLES, attribute
 from opblame.build.history import GraphHistory, History
 from opblame.build.matched_graph import MatchedGraph, share_types
 from opblame.build.matching import Matcher
 from opblame.build.program import Program
+from opblame.build.python_lines.stacks import with_kept_frames
 from opblame.formats.machine_code.elf import Function
 from opblame.formats.pseudocode import read_source
 from opblame.model.capture import About, Capture, Sink
@@ -77,11 +79,24 @@ class CaptureBuilder:
     # Stages whose origins the tool knows.
 
     def add_source(
-        self, nodes: Sequence[Node], program: Program, *, title: str = SOURCE, history: History | None = None
+        self,
+        nodes: Sequence[Node],
+        program: Program,
+        *,
+        title: str = SOURCE,
+        history: History | None = None,
+        python_root: Path | None = None,
     ) -> None:
-        """Adds the model's nodes and the `source` stage. `history` follows them; by default as a graph's."""
+        """Adds the model's nodes and the `source` stage. `history` follows them; by default as a graph's.
+
+        The nodes' frames have paths as the tool found them. `python_root` says that those files just ran on
+        this machine: their text is read, and the user's are named from that folder.
+        """
         self.nodes = list(nodes)
         self._sink.add_nodes(nodes)
+        if any(node.frames for node in nodes):
+            self.nodes, python_source = with_kept_frames(nodes, python_root)
+            self._sink.add_python(self.nodes, python_source)
         stage = Stage(SOURCE, title, "source")
         self._add_unchanged(stage, program)
         self._history = history or GraphHistory([node.type for node in nodes])
@@ -155,11 +170,11 @@ class CaptureBuilder:
 
     # Stages of a runtime that does not say, or not fully, where the ops of its graphs came from.
 
-    def add_source_graph(self, graph: Graph) -> None:
+    def add_source_graph(self, graph: Graph, *, python_root: Path | None = None) -> None:
         """Adds a model whose ops are the nodes. An op that has no name of its own is given one."""
         nodes, listing = read_source(graph)
         self._source_graph = graph
-        self.add_source(nodes, Program(listing, graph))
+        self.add_source(nodes, Program(listing, graph), python_root=python_root)
 
     def learn_names(self, graph: Graph) -> None:
         """Takes in the model as the runtime read it, if later graphs name these ops and not the model's."""

@@ -11,6 +11,7 @@ from opblame.model.compilation import Code, Edit, Fate, Launch, Line, Listing, N
 from opblame.model.graph import Graph
 from opblame.model.memory import Plan
 from opblame.model.profile import Profile
+from opblame.model.python_lines import PythonSource
 from opblame.model.timing import Finding, Inference, Landmark, LaunchTime, LineTime, Work
 
 IMPORTED = "import"
@@ -90,6 +91,9 @@ class Sink(Protocol):
     def add_nodes(self, nodes: Sequence[Node]) -> None:
         """Adds all the nodes of the model."""
 
+    def add_python(self, nodes: Sequence[Node], source: PythonSource) -> None:
+        """Adds the frames of those nodes, and the lines of Python that they name."""
+
     def add_stage(
         self,
         stage: Stage,
@@ -137,7 +141,7 @@ class Discard:
         """Ignores whatever it is given."""
 
     add_nodes = add_stage = add_graph = add_fates = add_code = add_remarks = add_plan = _drop
-    add_profile = add_times = add_efficiency = _drop
+    add_python = add_profile = add_times = add_efficiency = _drop
 
     def so_far(self) -> "Capture":
         raise RuntimeError("a run that makes no capture has nothing to read back")
@@ -152,6 +156,10 @@ class Capture(Protocol):
     @property
     def nodes(self) -> list[Node]:
         """Gives the nodes of the model."""
+
+    @property
+    def python_source(self) -> PythonSource:
+        """Gives the lines of Python that nodes came from, with their context. It is empty if none did."""
 
     @property
     def stages(self) -> dict[str, Stage]:

@@ -97,6 +97,11 @@ def shareable_message(text: str) -> str:
     """Returns a note or an error without this machine's folders, and without values that it may quote."""
     text = without_file_folders(text)
     text = _ANY_FOLDERS.sub(_elide_real_folders, text)
+    return without_long_lists(text)
+
+
+def without_long_lists(text: str) -> str:
+    """Returns a text without any list of numbers that is long enough to be weights."""
     return _LONG_LIST.sub("...", text)
 
 

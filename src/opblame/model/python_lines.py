@@ -1,6 +1,22 @@
 """Describes the lines of Python that a model's nodes came from."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
+
+PYTHON = "python"
+"""`show` takes this word in the place of a stage's name, and lists the lines of Python."""
+
+Owner = Literal["user", "library", "framework"]
+"""An owner says whose a file is: the user's, an installed library's, or that of PyTorch or the like."""
+
+
+class FileLine(NamedTuple):
+    """This names one line of one Python file."""
+
+    file: str
+    line: int
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}"
 
 
 class Frame(NamedTuple):
@@ -14,7 +30,19 @@ class Frame(NamedTuple):
     """The line is in the function of this name, if that is known."""
     text: str = ""
     """This is the line without its indent, if that is known."""
+    owner: Owner = "user"
+    """The builder works this out from the path, so a tool leaves it alone."""
+    is_guess: bool = False
+    """The frame may be that of another op, which an optimiser merged with this one."""
+
+    @property
+    def place(self) -> FileLine:
+        """Gives its file and line."""
+        return FileLine(self.file, self.line)
 
 
 Stack = tuple[Frame, ...]
 """A stack has the outermost frame first."""
+
+PythonSource = dict[str, dict[int, str]]
+"""This has the lines that a capture keeps, by file and number. A line whose text is not known is empty."""

@@ -32,6 +32,7 @@ from opblame.model.gc_pause import collector_paused
 from opblame.model.graph import Graph
 from opblame.model.library_log import Call, Log, Operation, Skipped
 from opblame.model.memory import Buffer, Plan
+from opblame.model.python_lines import PythonSource, Stack
 from opblame.model.setup import Setup
 from opblame.model.timing import (
     FIRST_THREAD,
@@ -46,6 +47,7 @@ from opblame.model.timing import (
 )
 from opblame.store.comparison_file import is_comparison, named_side, read_side
 from opblame.store.packing import decompress, unpack_graph, unpack_lines
+from opblame.store.python_tables import PYTHON_COLUMNS, PythonRows, unpack_python
 from opblame.store.schema import APPLICATION_ID, FORMAT_VERSION, OPERATION_COLUMNS, stored_notes
 from opblame.store.seal import check_seal, damaged
 
@@ -187,7 +189,24 @@ class CaptureFile:
     @cached_property
     def nodes(self) -> list[Node]:
         rows = self._rows("SELECT name, type, line, scope, place, fate FROM nodes ORDER BY id")
-        return [Node(*row) for row in rows]
+        stacks, _ = self._python
+        return [Node._make((*row, stacks.get(index, ()))) for index, row in enumerate(rows)]
+
+    @property
+    def python_source(self) -> PythonSource:
+        _, source = self._python
+        return source
+
+    @cached_property
+    def _python(self) -> tuple[dict[int, Stack], PythonSource]:
+        if not self._has_table("python_files"):
+            return {}, {}
+        rows = PythonRows._make(
+            self._rows(f"SELECT {', '.join(columns)} FROM {table} ORDER BY rowid")
+            for table, columns in PYTHON_COLUMNS.items()
+        )
+        with self._reading():
+            return unpack_python(rows)
 
     @cached_property
     def stages(self) -> dict[str, Stage]:

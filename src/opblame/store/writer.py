@@ -32,8 +32,10 @@ from opblame.model.memory import Buffer, Plan
 from opblame.model.notes import alarms_in, unmeasured_in
 from opblame.model.privacy import shareable_message, without_file_folders
 from opblame.model.profile import Profile
+from opblame.model.python_lines import PythonSource
 from opblame.model.timing import Finding, Landmark, LaunchTime, LineTime, Track, Work
 from opblame.store.packing import compress, pack_graph, pack_listing
+from opblame.store.python_tables import PYTHON_COLUMNS, pack_python
 from opblame.store.reader import CaptureFile
 from opblame.store.schema import APPLICATION_ID, FORMAT_VERSION, OPERATION_COLUMNS, TABLES, as_json
 from opblame.store.seal import BLANK, seal
@@ -186,6 +188,10 @@ class CaptureWriter:
 
     def add_nodes(self, nodes: Sequence[Node]) -> None:
         self._insert("nodes", [_node_row(index, node) for index, node in enumerate(_without_paths(nodes))])
+
+    def add_python(self, nodes: Sequence[Node], source: PythonSource) -> None:
+        for (table, columns), rows in zip(PYTHON_COLUMNS.items(), pack_python(nodes, source), strict=True):
+            self._insert_tuples(table, columns, rows)
 
     def add_stage(
         self,

@@ -286,7 +286,7 @@ def _caption(drawing: Drawing) -> str:
     if drawing["scope"]:
         subtitle += f" in {drawing['scope']}"
     total = work_ms(drawing)
-    python_ms = drawing.get("python_ms", 0.0)
+    python_ms = drawing["python_ms"] or 0.0
     undrawn_ms = {
         "elsewhere": drawing["elsewhere_ms"],
         "in Python between ops": python_ms,

@@ -45,7 +45,7 @@ def draw_balance(screen: Screen, result: Timed, waiting_ms: float = 0.0) -> None
     if not total:
         return
     profiler_ms = result["profiler_ms"]
-    python_ms = result.get("python_ms", 0.0)
+    python_ms = result["python_ms"] or 0.0
     unattributed_ms = max(0.0, result["unattributed_ms"] - profiler_ms - waiting_ms - python_ms)
     parts = [
         *result["basis_ms"].items(),

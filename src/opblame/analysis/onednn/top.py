@@ -184,6 +184,7 @@ def log_top(log: Log, by: str, limit: int | None) -> Top:
         "elsewhere_ms": max(0.0, logged_ms - shown_ms) if hidden_rows else 0.0,
         "unattributed_ms": unlogged_ms,
         "unattributed": {"profiler": 0.0, "other": unlogged_ms},
+        "python_ms": None,
         "basis_ms": {"exact": shown_ms, "inferred": 0.0, "guessed": 0.0},
         "about": describe_run(log.about),
         "call_overhead_ms": None,

@@ -1,7 +1,7 @@
 """Defines the keys that every answer has."""
 
 from collections.abc import Iterable
-from typing import NotRequired, TypedDict
+from typing import TypedDict
 
 from opblame.model.compilation import Basis
 from opblame.model.notes import alarms_in
@@ -55,7 +55,7 @@ class Timed(RunResult):
     elsewhere_ms: float
     """The time of the rows that are not in this answer."""
     unattributed_ms: float
-    python_ms: NotRequired[float]
-    """The part of `unattributed_ms` that Python takes between ops. Only a model run by Python has it."""
+    python_ms: float | None
+    """The part of `unattributed_ms` that Python takes between ops. It is None unless Python runs them."""
     basis_ms: dict[Basis, float]
     """The rows' time, by how it is known."""

@@ -193,7 +193,7 @@ def _finding_row(finding: Finding) -> FindingRow:
 def _unattributed_by_reason(totals: Timed) -> dict[str, float]:
     """Divides the unattributed time. `other` has what no known reason accounts for."""
     known = {"profiler": totals["profiler_ms"]}
-    if "python_ms" in totals:
+    if totals["python_ms"] is not None:
         known["python"] = totals["python_ms"]
     rest_ms = totals["unattributed_ms"]
     by_reason = {}

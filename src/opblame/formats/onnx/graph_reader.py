@@ -2,7 +2,6 @@
 
 import json
 import math
-import re
 from functools import cache
 from typing import Any
 
@@ -10,13 +9,13 @@ import onnx
 
 from opblame.formats.onnx.convert import with_types
 from opblame.formats.onnx.loading import DEFAULT_DOMAINS, decoded_name, subgraphs
+from opblame.formats.onnx.torch_metadata import provenance_of
 from opblame.formats.pseudocode import INLINE_VALUES, values_text
 from opblame.model.dtypes import short_name_of_onnx
 from opblame.model.graph import Graph, Op, Tensor
 from opblame.model.privacy import MAX_LISTED_VALUES
 from opblame.model.tensors import Dimension
 
-_TORCH_SCOPES = "pkg.torch.onnx.name_scopes"
 _MAX_STRING_BYTES = 80
 """A longer string attribute is left out. It is a vocabulary, a compiled graph or the like."""
 _MADE_UP_DIMENSION = "unk__"
@@ -79,19 +78,6 @@ def _attribute_text(value: Any) -> str:
     return values_text(value)
 
 
-def _module_path(node: onnx.NodeProto) -> str:
-    """Returns the PyTorch modules around a node as a path, such as `blocks/0`.
-
-    The exporter lists those modules and then the node: `['', 'blocks', 'blocks.0', 'add']`.
-    """
-    listed = next(
-        (decoded_name(entry.value) for entry in node.metadata_props if entry.key == _TORCH_SCOPES), ""
-    )
-    modules = [name for name in re.findall(r"'([^']*)'", listed)[:-1] if name]
-    parents = ["", *modules]
-    return "/".join(name.removeprefix(f"{parent}.") for name, parent in zip(modules, parents, strict=False))
-
-
 def _read_op(node: onnx.NodeProto) -> Op:
     op = Op(
         name=decoded_name(node.name),
@@ -105,8 +91,8 @@ def _read_op(node: onnx.NodeProto) -> Op:
                 onnx.helper.get_attribute_value(attribute)
             )
     op.bodies = {decoded_name(name): read_graph(body) for name, body in subgraphs(node)}
-    if node.metadata_props:
-        op.scope = _module_path(node)
+    if node.metadata_props or node.doc_string:
+        op.scope, op.frames = provenance_of(node)
     if node.domain not in DEFAULT_DOMAINS:
         op.details["domain"] = decoded_name(node.domain)
     return op
