@@ -1,14 +1,20 @@
-"""Finds what the user means: a stage, a node, a launch, a group of launches, a line or an address."""
+"""Finds what the user means: a stage, a node, a launch, a group of launches, a line or an address.
+
+A line is one of a stage, `STAGE:LINE`, or one of Python, `FILE:LINE`.
+"""
 
 import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
+from opblame.analysis.python_lines.selection import Selection, names_python_file, select
+from opblame.analysis.python_lines.times import ROW_PREFIX
 from opblame.analysis.totals import charged_nodes
 from opblame.model.capture import Capture
 from opblame.model.compilation import ASM, SOURCE, Launch, Place
 from opblame.model.errors import OpblameError
+from opblame.model.python_lines import PYTHON
 from opblame.model.timing import LineTime
 
 NO_SCOPE = "(no scope)"
@@ -26,16 +32,22 @@ class Target(NamedTuple):
     """Describes the thing that the user named."""
 
     kind: str
-    """It is one of `_PREFIXES`, or `line`, or `address`."""
+    """It is one of `_PREFIXES`, or `line`, `address` or `python`."""
     name: str
     launches: tuple[int, ...] = ()
     node: int | None = None
     """Only a node has this."""
     place: Place | None = None
     """Only a line or an address has this."""
+    python: Selection | None = None
+    """Only a line of Python has this."""
+    parts: frozenset[tuple[int, int | None]] = frozenset()
+    """A line of Python has these parts of launches, each given by the launch and the node of its time."""
 
     def includes(self, capture: Capture, time: LineTime) -> bool:
         """Says whether the time was spent on this target."""
+        if self.python:
+            return (time.launch, time.node) in self.parts
         if time.launch not in self.launches:
             return False
         return self.node is None or self.node in charged_nodes(capture, time)
@@ -44,7 +56,7 @@ class Target(NamedTuple):
 def node_id(name: str) -> str:
     """Returns what `blame` takes for a node, even one whose name looks like another target or a flag."""
     prefix, colon, _ = name.partition(":")
-    if (colon and prefix in _PREFIXES) or name.startswith("-"):
+    if (colon and prefix in _PREFIXES) or name.startswith(("-", ROW_PREFIX)):
         return f"node:{name}"
     return name
 
@@ -85,6 +97,11 @@ def find_stage(capture: Capture, word: str) -> str:
         if len(runs) > _MAX_STAGES_IN_HINT:
             choices += ", ..."
         raise OpblameError(f"pass '{word}' changed the IR {len(runs)} times", f"choose one: {choices}")
+    if word == PYTHON and capture.python_source:
+        raise OpblameError(
+            "the lines of Python are no stage of the compiler",
+            "`opblame show RUN python` lists them, and `opblame blame RUN FILE:LINE` follows one",
+        )
     raise OpblameError(
         f"the capture has no stage '{word}'",
         suggest(word, capture.stages, "`opblame passes RUN` lists them"),
@@ -181,6 +198,20 @@ def _find_launch_or_kernel(capture: Capture, word: str) -> Target | None:
     return None
 
 
+def _find_python_line(capture: Capture, word: str) -> Target | None:
+    selection = select(capture, word)
+    if selection is None:
+        return None
+    times = [part.time for part in selection.parts]
+    return Target(
+        PYTHON,
+        selection.name,
+        launches=tuple(dict.fromkeys(time.launch for time in times)),
+        python=selection,
+        parts=frozenset((time.launch, time.node) for time in times),
+    )
+
+
 def find_target(capture: Capture, word: str) -> Target:
     """Returns the target that `word` names, or raises an error that suggests similar names."""
     prefix, colon, rest = word.partition(":")
@@ -188,16 +219,23 @@ def find_target(capture: Capture, word: str) -> Target:
     if colon and prefix in _PREFIXES:
         target = _find_by_kind(capture, prefix, rest)
     target = target or _find_node(capture, word) or _find_launch_or_kernel(capture, word)
+    target = target or _find_python_line(capture, word)
     if target:
         return target
     if _ADDRESS.fullmatch(word):
         return _find_address(capture, word)
     if colon and rest.isdecimal() and prefix not in _PREFIXES:
         return _find_line(capture, prefix, int(rest))
+    if capture.python_source and names_python_file(capture, word):
+        raise OpblameError(
+            f"'{word}' is a whole file", f"name a line, as in {word}:12; `opblame show RUN python` lists them"
+        )
     choices = [node.name for node in capture.nodes] + [f"type:{launch.type}" for launch in capture.launches]
     raise OpblameError(
         f"the capture has no node, launch or kernel '{word}'",
-        suggest(word, choices, "`opblame top RUN` lists them; a line is STAGE:LINE, an address 0x..."),
+        suggest(
+            word, choices, "`opblame top RUN` lists them; a line is FILE:LINE or STAGE:LINE, an address 0x..."
+        ),
     )
 
 
@@ -206,6 +244,8 @@ def find_nodes(capture: Capture, word: str) -> tuple[Target, set[int]]:
     target = find_target(capture, word)
     if target.place:
         raise OpblameError(f"--node takes a node or a launch, and '{word}' is a {target.kind}", "try `blame`")
+    if target.python:
+        return target, set(target.python.nodes)
     if target.node is not None:
         return target, {target.node}
     return target, {node for launch in target.launches for node in capture.launches[launch].nodes}

@@ -47,9 +47,9 @@ class Run:
             self._file.capture.close()
 
     def top(self, by: str = "launch", *, depth: int | None = None, limit: int | None = None) -> Top:
-        """Says where the time goes, by `launch`, `node`, `kernel`, `type` or `scope` (cut to `depth` levels).
+        """Says where the time goes, by `launch`, `node`, `kernel`, `type`, `scope` or `line` of Python.
 
-        A log's time goes by `operation`, `primitive` or `implementation`.
+        A scope is cut to `depth` levels. A log's time goes by `operation`, `primitive` or `implementation`.
         """
         if self._file.log:
             return log_top(self._file.log, by, limit)
@@ -70,7 +70,7 @@ class Run:
         details: bool = False,
         limit: int | None = None,
     ) -> Show:
-        """Returns a stage's lines with their time. For `asm`, `ir` names the phase to set beside it."""
+        """Returns the lines of a stage or of `python`, with their time. `ir` is the phase beside `asm`."""
         capture = self._file.require_capture()
         return show(capture, stage, node=node, diff=diff, hot=hot, ir=ir, details=details, limit=limit)
 
@@ -90,7 +90,7 @@ class Run:
         return memory(self._file.require_capture(), node, limit)
 
     def blame(self, what: str) -> Blame:
-        """Follows a node, an `id` from `top`, `STAGE:LINE` or `0xADDRESS` through every stage."""
+        """Follows a node, an `id` from `top`, `FILE:LINE`, `STAGE:LINE` or `0xADDRESS` through the stages."""
         if self._file.log:
             return log_blame(self._file.log, what)
         return blame(self._file.require_capture(), what)

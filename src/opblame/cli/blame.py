@@ -18,7 +18,8 @@ from opblame.cli.shared_options import PATH, json_option, model_options
 def blame(path: Path, what: str, as_json: bool, **model: Any) -> None:
     """Follow a node, launch, line or address through every stage.
 
-    WHAT is a node's name, an id from `top`, a part of a kernel's name, STAGE:LINE or 0xADDRESS.
+    WHAT is a line of Python such as net.py:12, a node's name, an id from `top`, a part of a kernel's name,
+    STAGE:LINE or 0xADDRESS.
 
     Example: opblame blame model.opb launch:12
     """

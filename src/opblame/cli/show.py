@@ -19,7 +19,7 @@ _FILTERS_BESIDE = {"node", "limit"}
 @click.argument("path", metavar="RUN", type=PATH)
 @click.argument("stage", required=False)
 @click.option("--with", "other", metavar="schedule", help="Set the schedule beside graph or source.")
-@click.option("--node", metavar="NAME", help="Show only this node's or launch's lines.")
+@click.option("--node", metavar="NAME", help="Show only the lines of a node, a launch or FILE:LINE.")
 @click.option("--diff", is_flag=True, help="Show only what the stage changed.")
 @click.option("--hot", is_flag=True, help="Show only the lines that took time.")
 @click.option("--ir", metavar="PHASE", help="The IR to set between the lines of asm.")
@@ -46,7 +46,7 @@ def show(
 ) -> None:
     """Print a stage, with the time beside each line.
 
-    STAGE is source, graph, schedule, asm, or a name or number from `passes`.
+    STAGE is python, source, graph, schedule, asm, or a name or number from `passes`.
 
     Example: opblame show model.opb asm --node conv1
     """

@@ -18,7 +18,8 @@ _DEFAULT_ROWS = 25
     "--by",
     default="launch",
     metavar="GROUP",
-    help="Group by launch, node, kernel, type or scope; a log by operation, primitive or implementation.",
+    help="Group by launch, node, kernel, type, scope or line of Python; "
+    "a log by operation, primitive or implementation.",
 )
 @click.option("--depth", type=click.IntRange(1), metavar="N", help="Cut scopes to N levels.")
 @max_option

@@ -5,6 +5,7 @@ from opblame.analysis.results.stages import Blame, BlamedLaunch, HotLoop, NodeSh
 from opblame.model.text import list_some, milliseconds, plural
 from opblame.views.listing import draw_instructions
 from opblame.views.onednn.top import draw_operations
+from opblame.views.python_lines import draw_line_summary, draw_line_tables, draw_stack
 from opblame.views.screen import Column, Screen
 from opblame.views.shared_parts import ms_and_share, ms_cell, op_changes
 
@@ -55,6 +56,9 @@ def _subject(result: Blame) -> str:
             name = f"{result['story']['type']} {name}"
         if any(len(part["nodes"]) > 1 for part in result["shares"]):
             name += " and what is fused with it"
+    line = result["python"]
+    if line and line["shared_ms"] and name == f"{line['file']}:{line['line']}":
+        name += " and the lines fused with it"
     return name
 
 
@@ -124,6 +128,13 @@ def _draw_launches(screen: Screen, launches: list[BlamedLaunch]) -> None:
         screen.paragraph(text, indent="  ")
 
 
+def _nodes_divide_the_time(result: Blame) -> bool:
+    """Says whether a table by node is worth drawing. For a line of Python it may only repeat the launches."""
+    if result["python"] and len(result["shares"]) == len(result["launches"]):
+        return False
+    return len(result["shares"]) > 1
+
+
 def _draw_node_shares(screen: Screen, shares: list[NodeShare]) -> None:
     screen.heading("By node")
     cells = [
@@ -160,20 +171,27 @@ def draw_blame(screen: Screen, result: Blame) -> None:
         return
     story = result["story"]
     _draw_headline(screen, result)
-    if story and not result["trace"]:
+    if result["python"]:
+        draw_line_summary(screen, result["python"], work_ms(result))
+    elif story and not result["trace"]:
         _draw_source_line(screen, story, result["model"])
     _draw_waiting(screen, result)
     if story and story["fate"] != "runs":
         screen.paragraph(f"{story['name']} {story['fate']}", indent="  ")
 
+    if result["python"]:
+        draw_line_tables(screen, result["python"], work_ms(result))
+    if result["stack"]:
+        draw_stack(screen, result["stack"], result["lines"])
     if result["trace"]:
         _draw_trace(screen, result)
     if result["launches"]:
         _draw_launches(screen, result["launches"])
-    if len(result["shares"]) > 1:
+    if _nodes_divide_the_time(result):
         _draw_node_shares(screen, result["shares"])
     if story and not result["trace"]:
-        _draw_key_steps(screen, story)
+        for each_story in [story, *result["other_stories"]]:
+            _draw_key_steps(screen, each_story)
     if story and story["remarks"]:
         screen.heading("The compiler's remarks")
         for remark in story["remarks"]:

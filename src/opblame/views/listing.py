@@ -11,6 +11,7 @@ from opblame.analysis.results.common_keys import work_ms
 from opblame.analysis.results.stages import LineRef, Show, ShowRow, StageIndex
 from opblame.model.compilation import FATES
 from opblame.model.text import milliseconds, share
+from opblame.views.python_lines import draw_source
 from opblame.views.screen import Screen, Style
 from opblame.views.shared_parts import draw_balance, run_title
 
@@ -160,6 +161,8 @@ def draw_show(screen: Screen, result: Show, wide: bool = False) -> None:
         screen.line()
         if "address" in rows[0]:
             draw_instructions(screen, rows, work_ms(result))
+        elif "file" in rows[0]:
+            draw_source(screen, result)
         else:
             _draw_ir(screen, result)
     draw_balance(screen, result, result["waiting_ms"])

@@ -82,4 +82,7 @@ def draw_passes(screen: Screen, result: Passes) -> None:
         _draw_stage_table(screen, rows)
     if result["lost_most"]:
         _draw_losses(screen, result["lost_most"])
+    if result["python_files"] and not result["node"]:
+        screen.line()
+        screen.paragraph(f"Above source, `show RUN python` has lines of {list_some(result['python_files'])}.")
     screen.notes(result["notes"])

@@ -3,9 +3,11 @@
 from pathlib import Path
 
 from opblame.analysis.results.common_keys import work_ms
+from opblame.analysis.results.python_lines import LinesTime
 from opblame.analysis.results.top import Top, TopRow
 from opblame.model.text import milliseconds, plural, share
 from opblame.views.onednn.top import draw_log_rows, draw_log_totals
+from opblame.views.python_lines import draw_line_times, draw_slowest_line
 from opblame.views.screen import Column, Screen, command
 from opblame.views.shared_parts import draw_balance, ms_and_share, overhead_phrase, run_title
 
@@ -27,8 +29,11 @@ def draw_headline(screen: Screen, result: Top) -> None:
     else:
         overhead = overhead_phrase(result["call_overhead_ms"])
         time = f"{milliseconds(result['latency_ms'])} ms per inference{overhead}"
-    attributed = share(result["attributed_ms"], work_ms(result))
-    screen.paragraph(f"{run_title(result)}: {time}, {attributed} attributed", "bold")
+    if result["by"] == "line":
+        coverage = f"{share(result['line_ms'] or 0.0, work_ms(result))} on lines of Python"
+    else:
+        coverage = f"{share(result['attributed_ms'], work_ms(result))} attributed"
+    screen.paragraph(f"{run_title(result)}: {time}, {coverage}", "bold")
 
 
 def _rate_cell(rate: float | None) -> str:
@@ -76,9 +81,17 @@ def _cells(row: TopRow, total: float) -> dict[str, str]:
     }
 
 
+def _lines_time(row: TopRow) -> LinesTime:
+    return {**row["lines"][0], "id": row["id"], "lines": row["lines"], "ms": row["ms"], "basis": row["basis"]}
+
+
 def draw_rows(screen: Screen, result: Top, rates: bool = True) -> None:
     """Draws the table. With `rates`, it has GFLOP/s and GB/s where they are known."""
     if not result["rows"]:
+        return
+    if result["by"] == "line":
+        screen.line()
+        draw_line_times(screen, [_lines_time(row) for row in result["rows"]], work_ms(result))
         return
     columns = _columns(result, rates)
     table = []
@@ -119,6 +132,8 @@ def draw_top(screen: Screen, result: Top) -> None:
     else:
         draw_headline(screen, result)
         draw_rows(screen, result)
+        if result["by"] == "launch":
+            draw_slowest_line(screen, result)
         _draw_findings(screen, result)
         draw_balance(screen, result)
         _draw_node_counts(screen, result)
@@ -127,6 +142,11 @@ def draw_top(screen: Screen, result: Top) -> None:
 
 def _next_commands(result: Top, capture: Path) -> list[str]:
     commands = []
+    if slowest := result["slowest_line"]:
+        commands.append(command("top", capture, "--by", "line"))
+        target = f"{slowest['file']}:{slowest['line']}"
+        commands.append(command("blame", capture, f"./{target}" if target.startswith("-") else target))
+        commands.append(command("show", capture, "python"))
     if result["rows"]:
         commands.append(command("blame", capture, result["rows"][0]["id"]))
     if result["log"]:

@@ -3,6 +3,7 @@
 from typing import NotRequired, TypedDict
 
 from opblame.analysis.results.common_keys import RunResult, Timed
+from opblame.analysis.results.python_lines import BlamedLine, FrameRow, LinesTime, PythonLine
 from opblame.analysis.results.top import LoggedOperation
 from opblame.model.compilation import Basis
 
@@ -41,6 +42,8 @@ class Passes(RunResult):
     node: str | None
     rows: list[PassRow]
     lost_most: list[Loss]
+    python_files: list[str]
+    """The files that `show RUN python` lists."""
 
 
 class LineRef(TypedDict):
@@ -78,6 +81,13 @@ class ShowRow(TypedDict):
     details: NotRequired[dict[str, str]]
     fate: NotRequired[str]
     remarks: NotRequired[list[RemarkRow]]
+    file: NotRequired[str]
+    function: NotRequired[str]
+    shared_ms: NotRequired[float]
+    """The part of `ms` that is the time of the undivided groups which this line of Python leads."""
+    below_ms: NotRequired[float]
+    """The time that passes through this line of Python, and is in another row."""
+    groups: NotRequired[list[LinesTime]]
 
 
 class Show(Timed):
@@ -177,6 +187,14 @@ class Blame(RunResult):
     shares: list[NodeShare]
     launches: list[BlamedLaunch]
     story: NodeStory | None
+    other_stories: list[NodeStory]
+    """For a line of Python, those of its slowest nodes of other types."""
+    python: BlamedLine | None
+    """It is None unless the target is a line of Python."""
+    stack: list[FrameRow]
+    """The frames of the target's leading node, with the outermost first."""
+    lines: list[PythonLine]
+    """The lines of Python that the target's nodes are booked to."""
     trace: list[TraceRow]
     hot_loop: HotLoop | None
     waiting_ms: float

@@ -3,11 +3,12 @@
 from typing import NotRequired, TypedDict
 
 from opblame.analysis.results.common_keys import Timed
+from opblame.analysis.results.python_lines import LinesTime, PythonLine
 from opblame.model.compilation import Basis
 
 
 class TopRow(TypedDict):
-    """One row of `top`. Only the rows of a log have the optional keys."""
+    """One row of `top`. Only the rows of lines, or those of a log, have the optional keys."""
 
     id: str
     """The target that `blame` takes for this row."""
@@ -23,6 +24,11 @@ class TopRow(TypedDict):
     samples: int
     gflop_s: float | None
     gb_s: float | None
+    file: NotRequired[str]
+    line: NotRequired[int]
+    text: NotRequired[str]
+    lines: NotRequired[list[PythonLine]]
+    """The row's line or, where nothing divides the time among several, all of them with the leading first."""
     first_ms: NotRequired[float]
     steady_ms: NotRequired[float | None]
     """The mean time of one call after the first."""
@@ -81,6 +87,9 @@ class Top(Timed):
     by: str
     attributed_ms: float
     """The time that reaches a node."""
+    line_ms: float | None
+    """The time that reaches a line of Python. It is None if the capture has no lines."""
+    slowest_line: LinesTime | None
     unattributed: dict[str, float]
     """The parts of `unattributed_ms`, by reason."""
     rows: list[TopRow]

@@ -1,7 +1,7 @@
 """Answers `passes`: what each stage changed, and which stages lost the origins of ops."""
 
 from opblame.analysis.results.stages import Loss, Passes, PassRow
-from opblame.analysis.targets import find_target
+from opblame.analysis.targets import Target, find_target
 from opblame.analysis.totals import node_names, run_result
 from opblame.model.capture import Capture
 from opblame.model.compilation import SOURCE, Stage
@@ -44,11 +44,12 @@ def _worst_losses(rows: list[PassRow], kind: str) -> list[Loss]:
     return sorted(losses.values(), key=lambda loss: -loss["origins_lost"])[:_MAX_LOSSES_LISTED]
 
 
-def _find_one_node(capture: Capture, word: str) -> int:
-    """Returns the node that `word` names. A launch stands for its leading node."""
-    target = find_target(capture, word)
+def _one_node_of(capture: Capture, target: Target, word: str) -> int:
+    """Returns the node that `word` names. A launch stands for its leading node, a line for its slowest."""
     if target.node is not None:
         return target.node
+    if target.python:
+        return target.python.nodes[0]
     if target.kind == "launch":
         nodes = capture.launches[target.launches[0]].nodes
         if nodes:
@@ -73,8 +74,14 @@ def _node_rows(capture: Capture, node: int) -> list[PassRow]:
 
 def passes(capture: Capture, node: str | None = None, limit: int | None = None) -> Passes:
     """Returns a row for each stage, or for each one that changed `node`."""
+    notes = []
     if node:
-        rows = _node_rows(capture, _find_one_node(capture, node))
+        target = find_target(capture, node)
+        index = _one_node_of(capture, target, node)
+        rows = _node_rows(capture, index)
+        if target.python and len(target.python.nodes) > 1:
+            count = len(target.python.nodes)
+            notes.append(f"this is {capture.nodes[index].name}, the slowest of the line's {count} nodes")
     else:
         rows = [_stage_row(stage) for stage in capture.stages.values()]
     kind = finest_kind(capture)
@@ -83,7 +90,9 @@ def passes(capture: Capture, node: str | None = None, limit: int | None = None) 
         "node": node,
         "rows": rows[:limit],
         "lost_most": [] if node else _worst_losses(rows, kind),
+        "python_files": list(capture.python_source),
     }
+    result["notes"] += notes
     if kind != "pass" and capture.about.latency_ms is not None:
         result["notes"].append(
             "this capture has only the phases; record without --no-passes to see each pass"

@@ -5,6 +5,7 @@ It lists all the lines, one node's, the hot ones, or the changed ones.
 
 from collections.abc import Iterable
 
+from opblame.analysis.python_lines.show import show_python
 from opblame.analysis.results.stages import Show, ShowRow
 from opblame.analysis.stages.listing_rows import RowBuilder
 from opblame.analysis.targets import Target, find_nodes, find_stage
@@ -14,6 +15,7 @@ from opblame.build.attribution import MIN_SAMPLES, has_origins
 from opblame.model.capture import Capture
 from opblame.model.compilation import ASM, GRAPH, SOURCE, Listing, Stage
 from opblame.model.errors import OpblameError
+from opblame.model.python_lines import PYTHON
 from opblame.model.timing import LineTime
 
 
@@ -153,6 +155,10 @@ def show(
     limit: int | None = None,
 ) -> Show:
     """Returns the lines of the stage that `word` names. The options are the flags of the command."""
+    if word == PYTHON and word not in capture.stages:
+        if diff or ir or details:
+            raise OpblameError("python takes no filter but --node, --hot and --max", "leave the others out")
+        return show_python(capture, node, hot, limit)
     stage = capture.stages[find_stage(capture, word)]
     if ir and stage.name != ASM:
         raise OpblameError("--ir goes with the stage asm", "leave it out")

@@ -2,7 +2,10 @@
 
 from typing import NamedTuple
 
-from opblame.analysis.results.stages import Blame, BlamedLaunch, NodeShare, TraceRow
+from opblame.analysis.python_lines.blame import blamed_line, stack_rows
+from opblame.analysis.python_lines.notes import notes_on_guesses
+from opblame.analysis.python_lines.times import BookedTimes, distinct_lines, parts_ms, python_line
+from opblame.analysis.results.stages import Blame, BlamedLaunch, NodeShare, NodeStory, TraceRow
 from opblame.analysis.stages.lineage import trace_line
 from opblame.analysis.stages.node_history import body_nodes, node_story
 from opblame.analysis.targets import Target, find_target
@@ -21,6 +24,10 @@ _MIN_LISTED_SHARE = 0.2
 """A hot loop in a runtime's own code is shown only if the listed code has this share of the time."""
 _MAX_UNLISTED_SHARE = 0.2
 """A note says so if more than this share of the target's samples lay in code that is not listed."""
+_MAX_STORIES = 3
+"""A line of Python gets the history of this many of its nodes."""
+_KINDS_WITH_STACK = ("node", "launch", "line", "address")
+"""These targets have one leading node, whose frames the answer gives."""
 
 
 class _Attribution(NamedTuple):
@@ -63,8 +70,12 @@ def _attribute_line(capture: Capture, target: Target, place: Place, all_asm: lis
 
 
 def _attribute_node_or_launches(capture: Capture, target: Target, all_asm: list[LineTime]) -> _Attribution:
+    if target.python:
+        nodes = target.python.nodes
+    else:
+        nodes = _launched_nodes(capture, target) if target.node is None else [target.node]
     return _Attribution(
-        nodes=_launched_nodes(capture, target) if target.node is None else [target.node],
+        nodes=nodes,
         times=[time for time in capture.line_times(SOURCE) if target.includes(capture, time)],
         asm_times=[time for time in all_asm if target.includes(capture, time)],
         trace=[],
@@ -119,7 +130,7 @@ def _node_shares(capture: Capture, times: list[LineTime]) -> list[NodeShare]:
 
 def _ms_by_launch(capture: Capture, target: Target, times: list[LineTime]) -> dict[int, float]:
     """Returns the target's part of each launch. Only a node, a line or an address has less than all."""
-    if target.node is None and target.place is None:
+    if target.node is None and target.place is None and target.python is None:
         return {index: capture.launch_times[index].ms for index in target.launches}
     ms = dict.fromkeys(target.launches, 0.0)
     for time in times:
@@ -139,6 +150,38 @@ def _waiting_ms(capture: Capture, target: Target, ms_by_launch: dict[int, float]
     return waiting_ms
 
 
+def _stories(capture: Capture, target: Target, nodes: list[int]) -> list[NodeStory]:
+    """Returns the history of the target's node. A line of Python has that of its slowest of each type."""
+    if target.python:
+        slowest_by_type: dict[str, int] = {}
+        for node in nodes:
+            slowest_by_type.setdefault(capture.nodes[node].type, node)
+        return [node_story(capture, node) for node in list(slowest_by_type.values())[:_MAX_STORIES]]
+    if len(nodes) == 1 or (nodes and target.kind == "launch"):
+        return [node_story(capture, nodes[0])]
+    return []
+
+
+def _add_python(result: Blame, capture: Capture, target: Target, nodes: list[int]) -> None:
+    """Adds the nodes' lines of Python, and what else is known if the target is such a line."""
+    booked = target.python.times if target.python else BookedTimes(capture)
+    working = booked.working_nodes(nodes)
+    result["lines"] = [
+        python_line(frame) for frame in distinct_lines(booked.frames[node] for node in working)
+    ]
+    if target.kind in _KINDS_WITH_STACK:
+        result["stack"] = stack_rows(booked, working[0])
+    if target.python:
+        result["python"] = blamed_line(target.python)
+        result["notes"] += notes_on_guesses(capture, target.python.parts)
+        selected = set(nodes)
+        fused_ms = parts_ms(part for part in target.python.parts if not selected.issuperset(part.nodes))
+        if fused_ms and not target.python.is_booked:
+            result["notes"].append(
+                f"{fused_ms:.3g} ms are in launches that also compute other lines' nodes, and count whole"
+            )
+
+
 def blame(capture: Capture, word: str) -> Blame:
     """Returns all that is known about the node, launch, group, line or address that `word` names."""
     target = find_target(capture, word)
@@ -156,9 +199,7 @@ def blame(capture: Capture, word: str) -> Blame:
     # In a runtime's code, a few samples that were listed say nothing of a launch whose own code was not.
     if has_origins(capture) or sum_ms(charged.asm_times) >= _MIN_LISTED_SHARE * (ms - waiting_ms):
         loop = hot_loop(capture, charged.asm_times, set(nodes), all_asm)
-    story = None
-    if len(nodes) == 1 or (nodes and target.kind == "launch"):
-        story = node_story(capture, nodes[0])
+    stories = _stories(capture, target, nodes)
     result: Blame = {
         **run_result(capture),
         "kind": target.kind,
@@ -167,12 +208,18 @@ def blame(capture: Capture, word: str) -> Blame:
         "nodes": node_names(capture, nodes),
         "shares": _node_shares(capture, charged.times),
         "launches": _launch_rows(capture, ms_by_launch),
-        "story": story,
+        "story": stories[0] if stories else None,
+        "other_stories": stories[1:],
+        "python": None,
+        "stack": [],
+        "lines": [],
         "trace": charged.trace,
         "hot_loop": loop,
         "waiting_ms": waiting_ms,
         "operations": [],
     }
+    if nodes and capture.python_source:
+        _add_python(result, capture, target, nodes)
     result["notes"] += _caveats(result, charged)
     if not target.place:
         result["notes"] += _notes_on_unlisted_code(capture, charged)

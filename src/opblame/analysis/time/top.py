@@ -1,9 +1,12 @@
-"""Answers `top`: where the time goes, by launch, node, kernel, type or scope."""
+"""Answers `top`: where the time goes, by launch, node, kernel, type, scope or line of Python."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from opblame.analysis.python_lines.notes import notes_on_booking, notes_on_guesses, notes_on_time_without_line
+from opblame.analysis.python_lines.times import BookedTimes, Places, lines_name, parts_ms, require_lines
 from opblame.analysis.results.common_keys import Timed
+from opblame.analysis.results.python_lines import LinesTime
 from opblame.analysis.results.top import FindingRow, Top, TopRow
 from opblame.analysis.targets import NO_KERNEL, node_id, scope_of_launch
 from opblame.analysis.totals import (
@@ -17,10 +20,11 @@ from opblame.analysis.totals import (
 from opblame.model.capture import Capture
 from opblame.model.compilation import SOURCE, Basis, group_name
 from opblame.model.errors import OpblameError
+from opblame.model.python_lines import FileLine
 from opblame.model.sums import largest, summed
 from opblame.model.timing import Finding, LineTime
 
-GROUPINGS = ("launch", "node", "kernel", "type", "scope")
+GROUPINGS = ("launch", "node", "kernel", "type", "scope", "line")
 
 _MIN_COUNTED_SHARE = 0.9
 """A row has a rate if the launches whose work is known have this share of its time."""
@@ -131,6 +135,13 @@ def _times_by_nodes(capture: Capture) -> dict[tuple[int, ...], list[LineTime]]:
     return by_nodes
 
 
+def _drop_rates_of_a_part(row: TopRow, whole_launches: TopRow) -> None:
+    """Takes the rates out of a row that has only a part of its launches, since they are the whole's."""
+    if row["ms"] < _WHOLE_LAUNCH_SHARE * whole_launches["ms"]:
+        row["gflop_s"] = None
+        row["gb_s"] = None
+
+
 def _node_entry(capture: Capture, nodes: tuple[int, ...], times: list[LineTime]) -> _Entry:
     """Returns the row of a node or a fused group."""
     times = sorted(times, key=lambda time: capture.launches[time.launch].inserted)  # Inserted work is last.
@@ -157,10 +168,37 @@ def _node_entry(capture: Capture, nodes: tuple[int, ...], times: list[LineTime])
         "inserted": False,
         "samples": sum(time.samples for time in times),
     }
-    if row["ms"] < _WHOLE_LAUNCH_SHARE * whole_launches["ms"]:  # The rates are those of whole launches.
-        row["gflop_s"] = None
-        row["gb_s"] = None
+    _drop_rates_of_a_part(row, whole_launches)
     return _Entry(row, parts)
+
+
+def _line_entry(booked: BookedTimes, places: Places) -> _Entry:
+    """Returns the row of a line of Python, or of a group of lines that nothing divides."""
+    capture = booked.capture
+    parts = sorted(booked.rows[places], key=lambda part: -part.time.ms)
+    time = booked.row_time(places, parts)
+    name = lines_name(FileLine(line["file"], line["line"]) for line in time["lines"])
+    launches = list(dict.fromkeys(part.time.launch for part in parts))
+    whole_launches = _launch_entry(capture, time["id"], name, launches).row
+    row: TopRow = {
+        **whole_launches,
+        "type": capture.nodes[parts[0].nodes[0]].type,
+        "ms": time["ms"],
+        "nodes": node_names(capture, dict.fromkeys(node for part in parts for node in part.nodes)),
+        "basis": time["basis"],
+        "samples": sum(part.time.samples for part in parts),
+        "file": time["file"],
+        "line": time["line"],
+        "text": time["text"],
+        "lines": time["lines"],
+    }
+    _drop_rates_of_a_part(row, whole_launches)
+    return _Entry(row, [(part.basis, part.time.ms) for part in parts])
+
+
+def _slowest_line(booked: BookedTimes) -> LinesTime | None:
+    places = max(booked.rows, key=lambda places: parts_ms(booked.rows[places]), default=None)
+    return None if places is None else booked.row_time(places, booked.rows[places])
 
 
 def _nodes_not_run(capture: Capture) -> dict[str, list[str]]:
@@ -190,11 +228,13 @@ def _finding_row(finding: Finding) -> FindingRow:
     }
 
 
-def _unattributed_by_reason(totals: Timed) -> dict[str, float]:
+def _unattributed_by_reason(totals: Timed, ms_without_line: float | None) -> dict[str, float]:
     """Divides the unattributed time. `other` has what no known reason accounts for."""
     known = {"profiler": totals["profiler_ms"]}
     if totals["python_ms"] is not None:
         known["python"] = totals["python_ms"]
+    if ms_without_line is not None:
+        known["no_line"] = ms_without_line
     rest_ms = totals["unattributed_ms"]
     by_reason = {}
     for reason, ms in known.items():
@@ -207,7 +247,14 @@ def top(capture: Capture, by: str = "launch", depth: int | None = None, limit: i
     """Returns the slowest `limit` rows of a grouping. `depth` is the number of levels kept of a scope."""
     if by not in GROUPINGS:
         raise OpblameError(f"cannot group by '{by}'", f"use one of: {', '.join(GROUPINGS)}")
-    if by == "node":
+    booked = BookedTimes(capture) if capture.python_source else None
+    ms_without_line = None
+    if by == "line":
+        require_lines(capture)
+        assert booked
+        entries = [_line_entry(booked, places) for places in booked.rows]
+        ms_without_line = booked.ms_without_line
+    elif by == "node":
         entries = [_node_entry(capture, nodes, times) for nodes, times in _times_by_nodes(capture).items()]
     else:
         entries = _launch_entries(capture, by, depth)
@@ -223,18 +270,24 @@ def top(capture: Capture, by: str = "launch", depth: int | None = None, limit: i
         nodes_run = len(capture.nodes) - sum(len(names) for names in not_run.values())
     result: Top = {
         **totals,
-        "unattributed": _unattributed_by_reason(totals),
+        "unattributed": _unattributed_by_reason(totals, ms_without_line),
         "about": describe_run(capture.about),
         "call_overhead_ms": capture.about.call_overhead_ms,
         "first_ms": capture.about.first_ms,
         "by": by,
         "attributed_ms": sum_ms(_times_on_nodes(capture)),
+        "line_ms": parts_ms(booked.parts) if booked else None,
+        "slowest_line": _slowest_line(booked) if booked else None,
         "rows": [entry.row for entry in shown],
         "findings": [_finding_row(finding) for finding in capture.findings],
         "nodes_run": nodes_run,
         "nodes_not_run": not_run,
         "log": None,
     }
+    if booked and by == "line":
+        result["notes"] += notes_on_booking(capture)
+        result["notes"] += notes_on_guesses(capture, booked.parts)
+        result["notes"] += notes_on_time_without_line(booked)
     if omitted:
         result["notes"].append(f"{len(omitted)} more rows count as elsewhere; `top --max 0` has all")
     return result

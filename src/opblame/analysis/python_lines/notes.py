@@ -1,0 +1,44 @@
+"""Words the notes that every answer about lines of Python may need."""
+
+from collections.abc import Iterable
+
+from opblame.analysis.python_lines.booking import wrapping_frame
+from opblame.analysis.python_lines.times import BookedTimes, Part, parts_ms
+from opblame.model.capture import Capture
+from opblame.model.text import list_some, milliseconds, share
+
+_MIN_NOTED_SHARE = 0.0005
+"""A smaller share of the time would be printed as 0.0%."""
+
+
+def notes_on_guesses(capture: Capture, parts: Iterable[Part]) -> list[str]:
+    """Returns a note if some of this time is on the line of an op that was merged into its node."""
+    guessed = [part for part in parts if part.frames[0].is_guess]
+    if not guessed:
+        return []
+    types = list(dict.fromkeys(capture.nodes[part.nodes[0]].type for part in guessed))
+    return [
+        f"the line of {milliseconds(parts_ms(guessed))} ms is a guess: the exporter merged "
+        f"{list_some(types)} with a later op, and kept only that op's line; "
+        "torch.onnx.export(..., optimize=False) keeps both"
+    ]
+
+
+def notes_on_booking(capture: Capture) -> list[str]:
+    """Returns a note if the time is booked to a library's lines, although the user has a line above them."""
+    wrapper = wrapping_frame(capture.nodes)
+    if wrapper is None:
+        return []
+    return [f"{wrapper.place} only calls a library's model, so the time is on that library's lines"]
+
+
+def notes_on_time_without_line(times: BookedTimes) -> list[str]:
+    """Returns a note if some of the launches' time reaches no line."""
+    about = times.capture.about
+    work_ms = about.total_ms - about.profiler_ms
+    if times.ms_without_line <= _MIN_NOTED_SHARE * work_ms:
+        return []
+    return [
+        f"{milliseconds(times.ms_without_line)} ms ({share(times.ms_without_line, work_ms)}) are in launches "
+        "without a line of Python, and count as unattributed; `top --by launch` has them"
+    ]
