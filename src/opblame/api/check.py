@@ -52,7 +52,9 @@ def check(
             f"{request.model} has no default reference to check against",
             "name one, such as --against iree,flag=--iree-llvmcpu-target-cpu=generic",
         )
-    reference = Request(model, against or request.reference_setup(), timeout=timeout, progress=progress)
+    reference = Request(
+        model, against or request.reference_setup(), seed=seed, timeout=timeout, progress=progress
+    )
 
     guard = Guard.combine([request.guard(force), reference.guard(force)], force)
     if dump_folder:

@@ -236,6 +236,16 @@ def _parts_by_origins(
         yield _Part(steps, node, share=count / total, samples=count)
 
 
+def _runs_only_library_code(
+    capture: Capture, launch: Launch, lineage: _Lineage, counts: Counter[int]
+) -> bool:
+    """Says whether a launch calls a library, in a run whose other launches have compiled kernels."""
+    assert capture.code
+    if any(lineage.listings[-1][line].origins for line in counts if line != _NO_LINE):
+        return False
+    return not capture.about.is_sum and all(kernel.name != launch.kernel for kernel in capture.code.kernels)
+
+
 def _sample_basis(timeline: Basis, launch_ms: float, slack_ms: float) -> Basis:
     """Returns how surely the samples that a launch was given are its own.
 
@@ -271,7 +281,7 @@ def attribute(
         parts: Iterable[_Part]
         if not launch.kernel or not has_instructions or counts.total() < min_samples:
             parts = [_whole_launch(launch, landmarks)]
-        elif instructions_have_origins:
+        elif instructions_have_origins and not _runs_only_library_code(capture, launch, lineage, counts):
             parts = _parts_by_origins(lineage, launch, landmarks, counts)
         else:
             basis = _sample_basis(timeline, time.ms, slack_ms)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from opblame.build.builder import CaptureBuilder
 from opblame.formats.machine_code.disassembly import Decoded, Region
-from opblame.formats.machine_code.elf import code_segment
+from opblame.formats.machine_code.elf import Instruction, code_segment
 from opblame.formats.machine_code.jitdump import JitKernel
 from opblame.model.compilation import GRAPH, Code, Kernel, Line, Listing
 from opblame.runtime.host import Timed
@@ -123,10 +123,23 @@ class SampledCode:
         """Returns the hit's address in the listing, or None if its instruction is not listed."""
         return self._addresses.get(hit)
 
-    def add_stage(self, builder: CaptureBuilder) -> None:
+    def next_library_address(self) -> int:
+        """Returns by how much the addresses of a further library must be shifted."""
+        return self._next_free_address(_LIBRARY_ALIGNMENT)
+
+    def add_compiled_kernel(self, name: str, instructions: Sequence[Instruction], lines: list[Line]) -> None:
+        """Lists a kernel that a compiler made for the model, whose lines have origins, after the rest."""
+        self._code.kernels.append(
+            Kernel(name, first=len(self._lines) + 1, last=len(self._lines) + len(lines))
+        )
+        self._lines += lines
+        self._code.addresses.extend(instruction.address for instruction in instructions)
+        self._code.encodings.extend(instruction.encoding.hex() for instruction in instructions)
+
+    def add_stage(self, builder: CaptureBuilder, base: str = GRAPH) -> None:
         """Adds the code to the capture as `asm`, if there is any."""
         if self._lines:
-            builder.add_asm(GRAPH, self._code, Listing(self._lines))
+            builder.add_asm(base, self._code, Listing(self._lines))
 
     def _next_free_address(self, alignment: int) -> int:
         if not self._lines:

@@ -49,8 +49,11 @@ def argument_guard(path: Path, model: Mapping[str, Any], force: bool = False) ->
 
 
 def _is_model(path: Path) -> bool:
+    from opblame.formats.python_function import python_function
     from opblame.store.reader import is_capture
 
+    if python_function(path):
+        return True
     if is_capture(path):
         return False
     # Detection imports every tool, for which a view of a capture must not wait.

@@ -8,4 +8,5 @@ from opblame.model.profile import Profile
 def finish_capture(builder: CaptureBuilder, profile: Profile) -> None:
     """Adds the times, and then the rates and findings that analysis draws from them."""
     builder.finish(profile)
-    builder.add_efficiency(*efficiency(builder.capture(), profile.counted_work))
+    work, findings = efficiency(builder.capture(), profile.counted_work)
+    builder.add_efficiency(work, sorted([*findings, *profile.findings], key=lambda finding: -finding.ms))

@@ -172,6 +172,8 @@ def _add_times(session: Session, measured: _Measured, sampling: Sampling) -> lis
         plain_inferences=[Inference(ms, []) for ms in plain_ms],
         samples=samples,
         timeline=session.timeline,
+        counted_work=session.counted_work(),
+        findings=session.findings(kept),
     )
     finish_capture(builder, profile)
     return [
@@ -186,6 +188,8 @@ def record_session(
     """Makes `runs` plain and as many profiled inferences; by default, enough to last `profiled_ms`."""
     progress = session.job.progress
     progress("warming up")
+    if sampling.sampler:
+        sampling.sampler.calling_files = session.calling_files
     recorder = _Recorder(session, sampling.sampler)
     runs = runs or recorder.runs_that_last(profiled_ms)
     progress(f"timing {runs} inferences")

@@ -11,11 +11,13 @@ from typing import NamedTuple
 from opblame.build.builder import CaptureBuilder
 from opblame.formats.model_formats import peek_format, saved_model_folder, sha256
 from opblame.formats.model_parts import guard_with_models
+from opblame.formats.python_function import python_function
 from opblame.io.files import StrPath
 from opblame.io.outputs import Guard
 from opblame.model.capture import About, Discard
 from opblame.model.errors import OpblameError
 from opblame.model.gc_pause import collector_paused
+from opblame.model.piece import PIECE_FUNCTION
 from opblame.model.setup import Setup
 from opblame.model.version import VERSION
 from opblame.runtime.environments import with_environment
@@ -34,6 +36,7 @@ _FORMAT_NAMES = {
     "tf-mlir": "MLIR of TensorFlow's dialect",
     "savedmodel": "a SavedModel",
     "keras": "a Keras model",
+    "pytorch": "a PyTorch model",
 }
 """Each name completes "the model is ..."."""
 
@@ -70,6 +73,8 @@ class Request:
         self.setup = Setup.parse(on or _default_backend(peek_format(self.model)))
         self._backend = backend_for(self.setup)
         self._timeout = timeout
+        self.whole: Path | None = None
+        """If the model is a piece that needs what another model's code has set up, this is that model."""
         self.inputs = InputRequest(
             shapes=_checked_shapes(shapes or {}), file=Path(inputs) if inputs else None, seed=seed
         )
@@ -94,6 +99,8 @@ class Request:
 
     def for_piece(self, model: Path, inputs: Path | Mapping[str, Array], on: str | None = None) -> "Request":
         """Returns a request for a piece of the model, by default on this setup. `inputs` has all of its."""
+        if python_function(self.model):
+            model = model.with_name(f"{model.name}:{PIECE_FUNCTION}")
         request = Request(model, on or str(self.setup), timeout=self._timeout, progress=self.progress)
         if isinstance(inputs, Path):
             request.inputs = InputRequest(file=inputs)
@@ -121,6 +128,9 @@ class Request:
         inherited_keys = ["function"]
         if self.setup.backend == _default_backend(model_format):
             inherited_keys.append("library")
+        if model_format == "pytorch":  # Only that environment may have the packages that the model imports.
+            inherited_keys.append("python")
+            reference = replace(reference, version=self.setup.version)
         inherited = [(key, value) for key, value in self.setup.options if key in inherited_keys]
         return str(replace(reference, options=(*reference.options, *inherited)))
 
@@ -150,6 +160,7 @@ class Request:
         setup = with_environment(self.setup, self._backend.requirements, self._timeout, self.progress)
         with self.setup.hiding_secrets(), Processes(setup.environment, self._timeout) as processes:
             job = Job(self.model, setup, self.inputs, passes, processes, self.progress, builder, profiled)
+            job.whole = self.whole
             with closing(self._backend.open(job)) as session:
                 with collector_paused():
                     session.compile()

@@ -129,7 +129,8 @@ def record_sides(
 def compare_side_outputs(a: Side, b: Side) -> Outputs:
     """Says whether two sides compute the same, and from which files two models both read weights."""
     verdict = outputs_verdict(a.outputs, b.outputs, a.is_repeatable and b.is_repeatable, a.tolerance())
-    if not a.request.model.samefile(b.request.model):
+    are_files = a.request.model.exists() and b.request.model.exists()  # A function of Python is none.
+    if are_files and not a.request.model.samefile(b.request.model):
         verdict["shared_weights"] = _shared_weight_files(a.request.model, b.request.model)
     return verdict
 

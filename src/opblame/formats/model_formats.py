@@ -6,12 +6,15 @@ import re
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from opblame.formats.python_function import python_function, refuse_pytorch_file, refuse_python_file
 from opblame.io.files import BLOCK, STDIN, file_sha256, head, unpacked, unpacked_blocks
 from opblame.io.packed import is_packed
 from opblame.io.plain_text import clean_text, refuse_other_encodings
 from opblame.model.errors import OpblameError
 
-ModelFormat = Literal["onnx", "mlir", "mlir-bytecode", "openvino", "tf-mlir", "savedmodel", "keras"]
+ModelFormat = Literal[
+    "onnx", "mlir", "mlir-bytecode", "openvino", "tf-mlir", "savedmodel", "keras", "pytorch"
+]
 
 _MLIR_START = re.compile(
     r"""^[ \t]*
@@ -58,7 +61,7 @@ _LOOKALIKES = {
     b"<!doctype html": _Refusal("a web page, not a model", "download the raw file"),
     b"<html": _Refusal("a web page, not a model", "download the raw file"),
     b"pk\x03\x04": _Refusal(
-        "a zip archive or a PyTorch checkpoint", "unpack it, or export it: torch.onnx.export"
+        "a zip archive or a PyTorch checkpoint", "unpack it, or load it in a function: FILE.py:FUNCTION"
     ),
     b"sqlite format 3": _Refusal(
         "a capture or a database, not a model", "to read a capture: opblame top FILE"
@@ -81,6 +84,8 @@ def saved_model_folder(path: Path) -> Path | None:
 
 def sha256(path: Path) -> str:
     """Returns a model's digest. That of a SavedModel covers its graph and its variables."""
+    if function := python_function(path):
+        return hashlib.sha256(f"{file_sha256(function.file)}:{function.name}".encode()).hexdigest()
     if folder := saved_model_folder(path):
         parts = [folder / _SAVED_MODEL, *sorted(folder.glob("variables/*"))]
         return hashlib.sha256("".join(map(file_sha256, parts)).encode()).hexdigest()
@@ -89,6 +94,8 @@ def sha256(path: Path) -> str:
 
 def peek_format(path: Path) -> ModelFormat:
     """Returns the format of a model that may be compressed, and unpacks only its start."""
+    if python_function(path):
+        return "pytorch"
     if saved_model_folder(path) or not is_packed(head(path)):
         return model_format(path, path)
     start = b""
@@ -122,6 +129,8 @@ def model_format_of(start: bytes, shown: Path) -> ModelFormat:
     if _KERAS.match(start):
         return "keras"
     refuse_flatbuffer(start, shown)
+    refuse_pytorch_file(start, shown)
+    refuse_python_file(start, shown)
     for prefix, refusal in _LOOKALIKES.items():
         if start.lstrip().lower().startswith(prefix):
             raise OpblameError(f"{shown} is {refusal.what}", refusal.hint)
@@ -139,7 +148,8 @@ def model_format_of(start: bytes, shown: Path) -> ModelFormat:
     refuse_other_encodings(text.encode(), "standard input" if shown == STDIN else shown)
     raise UnknownFormat(
         f"{shown} is neither an ONNX model nor MLIR nor OpenVINO IR",
-        "give an .onnx, .mlir or .xml file, or a SavedModel; for a oneDNN log, use `opblame top`",
+        "give an .onnx, .mlir or .xml file, a SavedModel, or FILE.py:FUNCTION for PyTorch; "
+        "for a oneDNN log, use `opblame top`",
     )
 
 

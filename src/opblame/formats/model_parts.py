@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from opblame.formats.model_formats import model_content, peek_format, saved_model_folder
+from opblame.formats.python_function import python_function
 from opblame.io.folders import scratch_folder
 from opblame.io.outputs import Guard
 
@@ -32,6 +33,8 @@ def weight_files(model: Path) -> list[Path]:
 
 def parts_of_model(model: Path) -> list[Path]:
     """Returns all the files of a model: those of its graph, and those of its weights."""
+    if function := python_function(model):
+        return [function.file]
     folder = saved_model_folder(model)
     graph_files = sorted(folder.glob("*.pb")) if folder else [model]
     return [*graph_files, *weight_files(model)]

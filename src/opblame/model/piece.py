@@ -8,6 +8,9 @@ from typing import Any, NamedTuple, Protocol
 
 from opblame.model.graph import Graph
 
+PIECE_FUNCTION = "build"
+"""A piece that is a file of Python has a function of this name, which makes the model and its inputs."""
+
 _MAX_INPUT_NAME_LENGTH = 60
 _RESERVED_NAMES = ("file", "allow_pickle")
 """`numpy.savez` has parameters of these names, so it cannot save an array under one."""

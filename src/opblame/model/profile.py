@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from opblame.model.compilation import Basis
-from opblame.model.timing import Inference, LaunchTime, Sample, Work
+from opblame.model.timing import Finding, Inference, LaunchTime, Sample, Work
 
 
 @dataclass(frozen=True)
@@ -32,3 +32,5 @@ class Profile:
     """This says that nothing was timed, and `totals` only count the samples."""
     counted_work: Sequence[Work] = ()
     """The work of each launch, where the profile tells it and the capture has no graph to count it from."""
+    findings: Sequence[Finding] = ()
+    """The tool itself has found these. They are shown however little time they concern."""

@@ -75,6 +75,26 @@ def make_inputs(specs: Sequence[TensorSpec], request: InputRequest) -> dict[str,
     return inputs
 
 
+def replaced_inputs(own: Mapping[str, Array], request: InputRequest) -> dict[str, Array]:
+    """Returns the values that are to replace some of the inputs that a model brings along.
+
+    An input that is given another shape repeats its own values, so that ids and masks stay valid.
+    """
+    specs = [TensorSpec(name, array.dtype.name, None) for name, array in own.items()]
+    if request.shared is not None:
+        return _adapt_shared_inputs(specs, request.shared)
+    given = _read_inputs(request.file, specs) if request.file else {}
+    for name, shape in request.shapes.items():
+        if name not in own:
+            raise OpblameError(
+                f"--shape names '{name}', which is no input", f"the inputs are: {', '.join(own)}"
+            )
+        if name in given:
+            raise OpblameError(f"both --shape and --inputs give '{name}'", "leave one out")
+        given[name] = np.resize(own[name], shape)
+    return given
+
+
 def describe_inputs(inputs: Mapping[str, Array]) -> dict[str, str]:
     """Returns the dtype and the shape of each input as text."""
     return {name: f"{type_name(array)}{shape_text(array.shape)}" for name, array in inputs.items()}

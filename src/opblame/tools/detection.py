@@ -10,6 +10,7 @@ from opblame.formats.model_formats import (
     refuse_flatbuffer,
     saved_model_folder,
 )
+from opblame.formats.python_function import python_function
 from opblame.io.streams import InputFile, is_stream
 from opblame.tools.base.file_kinds import (
     GRAPH_MODELS,
@@ -65,7 +66,7 @@ def is_model(path: Path) -> bool:
     """Says whether a file is to be run, and not read. MLIR that onnx-mlir wrote is read, as a pass log is."""
     if is_stream(path):
         return False
-    if saved_model_folder(path):
+    if python_function(path) or saved_model_folder(path):
         return True
     if path.is_dir():
         return False

@@ -19,6 +19,7 @@ _PACKAGES = [
     "onnx_mlir",
     "reference",
     "pytorch",
+    "inductor",
     "mlir",
 ]
 """The order counts. A model goes to the first backend that reads its format, unless the user names one. An

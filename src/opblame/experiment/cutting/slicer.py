@@ -60,7 +60,9 @@ class Slicer:
         with scratch_folder() as folder:
             path = folder / f"{self._request.model.stem[:_MAX_STEM_CHARACTERS]}{self._cutter.suffix}"
             inputs = self._write_model(piece, values, path)
-            yield self._request.for_piece(path, inputs, on)
+            request = self._request.for_piece(path, inputs, on)
+            request.whole = self._request.model
+            yield request
 
     def name_outputs(self, piece: Piece, arrays: list[Array]) -> dict[str, Array]:
         """Returns what a run of the piece gave, under the names of the model's tensors."""

@@ -93,6 +93,31 @@ def read_inlined_calls(elf: Any, prefix: str) -> dict[int, str]:
     return names
 
 
+class CallSite(NamedTuple):
+    """A range of inlined code, and the line that called it."""
+
+    start: int
+    end: int
+    line: int
+
+
+def read_call_sites(elf: Any, file: str) -> list[CallSite]:
+    """Returns the code that lines of the file with this name have inlined. An inner call follows the outer."""
+    sites: list[CallSite] = []
+    if elf.get_section_by_name(".debug_info") is None:
+        return sites
+    dwarf = elf.get_dwarf_info()
+    for unit in dwarf.iter_CUs():
+        program = dwarf.line_program_for_CU(unit)
+        numbers = {number for number, name in _file_names(program).items() if name == file} if program else ()
+        for entry in unit.iter_DIEs() if numbers else ():
+            caller = entry.attributes.get("DW_AT_call_file")
+            if entry.tag == "DW_TAG_inlined_subroutine" and caller and caller.value in numbers:
+                line = entry.attributes["DW_AT_call_line"].value
+                sites += [CallSite(start, end, line) for start, end in _address_ranges(entry)]
+    return sites
+
+
 def read_subprograms(elf: Any) -> dict[int, FunctionExtent]:
     """Returns the named functions that DWARF lists, by their addresses."""
     functions: dict[int, FunctionExtent] = {}

@@ -13,6 +13,7 @@ from opblame.formats.machine_code.disassembly import Region
 from opblame.formats.machine_code.dwarf import (
     FunctionExtent,
     SourcePosition,
+    read_call_sites,
     read_inlined_calls,
     read_line_table,
     read_subprograms,
@@ -153,21 +154,42 @@ class _Disassembler:
         return instructions
 
 
-def _read_functions(elf: Any, text: Region, inlined_prefix: str) -> list[Function]:
-    disassembler = _Disassembler(text, read_line_table(elf), read_inlined_calls(elf, inlined_prefix))
+def _read_functions(elf: Any, text: Region, inlined_prefix: str, shift: int) -> list[Function]:
+    rows = {address + shift: position for address, position in read_line_table(elf).items()}
+    inlined = {address + shift: name for address, name in read_inlined_calls(elf, inlined_prefix).items()}
+    disassembler = _Disassembler(text._replace(address=text.address + shift), rows, inlined)
     functions = []
     for start, extent in sorted(_function_extents(elf).items()):
         if not 0 <= start - text.address < len(text.code):
             continue
-        if instructions := disassembler.instructions(start, start + extent.size):
+        if instructions := disassembler.instructions(start + shift, start + shift + extent.size):
             functions.append(Function(extent.name, instructions))
     return functions
 
 
-def read_binary(path: Path, inlined_prefix: str = "") -> Binary | None:
+def at_call_sites(
+    path: Path, instructions: Sequence[Instruction], file: str, shift: int
+) -> list[Instruction]:
+    """Moves each instruction that `file` inlined from a header to the line of `file` that called it.
+
+    The instructions are in order, and their addresses are shifted as `read_binary` did.
+    """
+    with path.open("rb") as stream:
+        sites = read_call_sites(ELFFile(stream), file)
+    addresses = [instruction.address - shift for instruction in instructions]
+    moved = list(instructions)
+    for site in sites:
+        for index in range(bisect_left(addresses, site.start), bisect_left(addresses, site.end)):
+            if instructions[index].file != file:
+                moved[index] = instructions[index]._replace(line=site.line, column=0, file=file)
+    return moved
+
+
+def read_binary(path: Path, inlined_prefix: str = "", shift: int = 0) -> Binary | None:
     """Disassembles a file, or returns None if it is not ELF for x86-64 or AArch64.
 
-    Inlined functions are named only if their names start with `inlined_prefix`.
+    Inlined functions are named only if their names start with `inlined_prefix`. `shift` is added to the
+    addresses of the instructions and of their branches' targets.
     """
     with path.open("rb") as file:
         if file.read(len(ELF_MAGIC)) != ELF_MAGIC:
@@ -184,7 +206,7 @@ def read_binary(path: Path, inlined_prefix: str = "") -> Binary | None:
         ]
         return Binary(
             architecture=architecture,
-            functions=_read_functions(elf, text, inlined_prefix),
+            functions=_read_functions(elf, text, inlined_prefix, shift),
             text_address=text.address,
             text_offset=section["sh_offset"],
             text_size=len(text.code),

@@ -29,7 +29,7 @@ __all__ = [
 
 _BY_PREFIX = {
     tensorflow.PREFIX: tensorflow.TENSORFLOW,
-    aten.PREFIX: aten.ATEN,
+    **dict.fromkeys((aten.PREFIX, *aten.OTHER_PREFIXES), aten.ATEN),
     **dict.fromkeys(hlo.PREFIXES, hlo.HLO),
 }
 _WITHOUT_PREFIX = (onnx.ONNX, openvino.OPENVINO, tensorflow.BARE_TENSORFLOW, hlo.HLO)

@@ -6,6 +6,8 @@
 from opblame.model.op_kinds.kind import Dialect, Kind
 
 PREFIX = "aten::"
+OTHER_PREFIXES = ("prims::", "mkldnn::", "mkl::", "onednn::")
+"""Inductor rewrites some of ATen's ops to ops with these prefixes."""
 
 # A name that ends with `_` works in place.
 ATEN = Dialect(
@@ -13,26 +15,32 @@ ATEN = Dialect(
         Kind.CONV: (
             "conv(_transpose)?[123]d|_?convolution(_backward|_mode)?",
             r"(mkldnn|cudnn|miopen)_convolution\w*|(thnn|_?slow)_conv\w+|_?conv_depthwise[23]d",
+            r"_convolution(_transpose)?_pointwise_?|qconv\w+",
         ),
         Kind.MATMUL: (
             "linear|bilinear|matmul|einsum|tensordot|b?mm|mv|dot|_int_mm|_scaled_mm",
             "(addmm|addmv|addbmm|baddbmm)_?",
             r"_?scaled_dot_product\w*_attention\w*|_native_multi_head_attention|lstm|gru|rnn_(tanh|relu)",
+            r"_linear_pointwise|_mkl_linear|qlinear\w+|_transformer_encoder_layer_fwd",
         ),
-        Kind.IDENTITY: ("alias|(detach|dropout)_?",),
+        Kind.IDENTITY: ("alias|lift_fresh|(detach|dropout)_?",),
         Kind.SHAPE: ("size|numel",),
-        Kind.VIEW: ("view|_unsafe_view|reshape|flatten|unflatten|(squeeze|unsqueeze)_?",),
-        Kind.REORDER: ("contiguous",),
+        Kind.VIEW: ("view|_unsafe_view|(view|reshape)_as|reshape|flatten|unflatten|(squeeze|unsqueeze)_?",),
+        Kind.REORDER: ("contiguous|clone",),
+        Kind.CAST: ("convert_element_type",),
         Kind.SLICE: ("slice|select|narrow|split|split_with_sizes|chunk|unbind",),
-        Kind.EXPAND: ("expand|expand_as|repeat|arange|(full|zeros|ones)(_like)?",),
+        Kind.EXPAND: ("expand|expand_as|repeat|arange|iota|(new_)?(empty|full|zeros|ones)(_like)?",),
         Kind.PAD: ("pad|constant_pad_nd|(reflection|replication)_pad[123]d",),
         Kind.CONCAT: ("cat|concat|stack",),
         Kind.TRANSPOSE: ("t|transpose|permute|pixel_(un)?shuffle",),
         Kind.GATHER: ("embedding|gather|index|index_select",),
         Kind.QUANTISE: ("quantize_per_(tensor|channel)|dequantize",),
-        Kind.FUNCTION: ("(erf|exp|log|a?(sin|cos|tan)h?)_?", "(gelu|silu|sigmoid|softplus|mish|[cs]?elu)_?"),
-        Kind.REDUCE: ("sum|mean|prod|amax|amin|argmax|argmin|cumsum",),
-        Kind.POOL: ("_?(adaptive_)?(max|avg)_pool[123]d(_with_indices)?",),
+        Kind.FUNCTION: (
+            "(erfc?|erfinv|exp|exp2|expm1|log|log2|log10|log1p|a?(sin|cos|tan)h?|atan2|lgamma|digamma)_?",
+            "(gelu|silu|sigmoid|softplus|mish|[cs]?elu)_?",
+        ),
+        Kind.REDUCE: ("sum|mean|prod|amax|amin|argmax|argmin|cumsum|var|std|var_mean|any|all",),
+        Kind.POOL: ("_?(adaptive_)?(max|avg)_pool[123]d(_with_indices)?|_low_memory_max_pool_with_offsets",),
         Kind.NORMALISE: ("(native_)?(layer|group)_norm|instance_norm|rms_norm", "_?(log_)?softmax"),
         Kind.ARITHMETIC: (
             "(add|sub|rsub|mul|div|pow|sqrt|rsqrt)_?",

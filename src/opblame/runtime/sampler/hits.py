@@ -1,12 +1,16 @@
 """Holds what the samplers share: the samples, and the files that the process had mapped at each."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from array import array
+from bisect import bisect_right
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 ANONYMOUS = "//anon"
 """The kernel gives this name to memory without a file. Offsets count from the start of its mapping."""
+STACK_BYTES = 1024
+"""Where callers are wanted, a sample has this much of the stack. It reaches through a library of maths."""
 
 
 class Unavailable(Exception):
@@ -42,6 +46,14 @@ class RawSample(NamedTuple):
     time: int
     thread: int
     address: int
+    stack: bytes = b""
+
+
+class Caller(NamedTuple):
+    """A word on the stack that points into code, and so may be where a call returns to."""
+
+    file: str
+    offset: int
 
 
 class Hit(NamedTuple):
@@ -54,6 +66,8 @@ class Hit(NamedTuple):
     """It is empty where no mapping is known."""
     offset: int
     address: int
+    callers: tuple[Caller, ...] = ()
+    """These lie in the sampler's `calling_files`, the innermost first. Some may be left from earlier calls."""
 
 
 def threads_of(pid: int) -> list[int]:
@@ -78,6 +92,8 @@ class Sampler(ABC):
         """The kernel dropped this many samples."""
         self.failure: str | None = None
         """This says why some threads could not be sampled, if any could not."""
+        self.calling_files: Collection[str] = ()
+        """If this is set before `attach`, each sample looks on the stack for callers in these files."""
         self._samples: list[RawSample] = []
         self._mappings: list[TimedMapping] = []
 
@@ -105,14 +121,16 @@ class Sampler(ABC):
         """
         future_mappings = sorted(self._mappings, reverse=True)
         latest_first: list[Mapping] = []
-        for time, thread, address in sorted(self._samples):
+        calling = sorted({each.mapping for each in self._mappings if each.mapping.file in self.calling_files})
+        for time, thread, address, stack in sorted(self._samples):
             while future_mappings and future_mappings[-1].time <= time:
                 latest_first.insert(0, future_mappings.pop().mapping)
             mapping = mapping_at(address, latest_first)
+            callers = _callers_on(stack, calling)
             if mapping:
-                yield Hit(time, thread, mapping.file, mapping.offset_of(address), address)
+                yield Hit(time, thread, mapping.file, mapping.offset_of(address), address, callers)
             else:
-                yield Hit(time, thread, file="", offset=address, address=address)
+                yield Hit(time, thread, file="", offset=address, address=address, callers=callers)
 
     def _note_current_mappings(self, pid: int, time: int) -> list[Mapping]:
         """Returns the code that the process has mapped now. What is new holds from `time` on."""
@@ -120,6 +138,22 @@ class Sampler(ABC):
         known = {timed.mapping for timed in self._mappings}
         self._mappings += [TimedMapping(time, mapping) for mapping in current if mapping not in known]
         return current
+
+
+def _callers_on(stack: bytes, mappings: list[Mapping]) -> tuple[Caller, ...]:
+    """Returns the words of a stack that point into one of the sorted mappings.
+
+    Libraries are built without frame pointers, so the stack cannot be walked.
+    """
+    if not mappings:
+        return ()
+    callers = []
+    for word in array("Q", stack):
+        if mappings[0].start <= word < mappings[-1].end:
+            mapping = mappings[bisect_right(mappings, word, key=lambda mapping: mapping.start) - 1]
+            if word < mapping.end:
+                callers.append(Caller(mapping.file, mapping.offset_of(word)))
+    return tuple(callers)
 
 
 def mapping_at(address: int, mappings: list[Mapping]) -> Mapping | None:

@@ -14,7 +14,15 @@ import struct
 import time
 from pathlib import Path
 
-from opblame.runtime.sampler.hits import Mapping, RawSample, Sampler, TimedMapping, Unavailable, threads_of
+from opblame.runtime.sampler.hits import (
+    STACK_BYTES,
+    Mapping,
+    RawSample,
+    Sampler,
+    TimedMapping,
+    Unavailable,
+    threads_of,
+)
 
 _SYSCALL_NUMBERS = {"x86_64": 298, "aarch64": 241}
 
@@ -22,6 +30,7 @@ _SYSCALL_NUMBERS = {"x86_64": 298, "aarch64": 241}
 _PERF_TYPE_SOFTWARE = 1
 _PERF_COUNT_SW_CPU_CLOCK = 0
 _PERF_SAMPLE_IP_TID_TIME = 0b111
+_PERF_SAMPLE_STACK_USER = 1 << 13
 _PERF_FLAG_FD_CLOEXEC = 8
 _PERF_EVENT_IOC_SET_OUTPUT = 0x2405
 _PERF_RECORD_MMAP = 1
@@ -34,6 +43,7 @@ _THIS_THREAD = 0
 # `perf_event_attr` starts with type, size, config, sample_period, sample_type, read_format and flags.
 _ATTR_START = struct.Struct("IIQQQQQ")
 _ATTR_BYTES = 112
+_ATTR_STACK_BYTES_OFFSET = 88
 _ATTR_CLOCK_ID_OFFSET = 92
 _FLAG_INHERIT = 1 << 1
 _FLAG_EXCLUDE_KERNEL = 1 << 5
@@ -48,12 +58,14 @@ _DATA_TAIL_OFFSET = 1032
 
 _U64 = struct.Struct("Q")
 _RECORD_HEADER = struct.Struct("IHH")  # type, misc, size
-_SAMPLE_BODY = struct.Struct("QIIQ")  # ip, pid, tid, time
+_SAMPLE_BODY = struct.Struct("QIIQ")  # ip, pid, tid, time. A stack may follow, between two sizes.
 _MMAP_BODY_START = struct.Struct("IIQQQ")  # pid, tid, addr, len, pgoff. The file follows; the time is last.
 _LOST_BODY_START = struct.Struct("QQ")  # id, lost
 
 _CPU_RING_BYTES = 128 << 10
 """This holds four seconds of one CPU's samples, and is well under what a user may lock by default."""
+_STACK_RING_BYTES = 256 << 10
+"""This holds a quarter of a second of samples with stacks."""
 _THREAD_RING_BYTES = max(32 << 10, mmap.PAGESIZE)
 _SPARE_DESCRIPTORS = 16
 """This many descriptors are left for other files."""
@@ -118,10 +130,13 @@ class PerfSampler(Sampler):
         import fcntl  # Windows has no such module, and must be able to import this one.
 
         ring_bytes = _THREAD_RING_BYTES if cpu == _ANY_CPU else _CPU_RING_BYTES
+        with_stack = bool(self.calling_files) and cpu != _ANY_CPU  # A ring for each thread must be small.
+        if with_stack:
+            ring_bytes = _STACK_RING_BYTES
         ring_descriptor = None
         for thread in threads:
             try:
-                descriptor = _open_event(thread, cpu, self.rate)
+                descriptor = _open_event(thread, cpu, self.rate, with_stack)
                 self._descriptors.append(descriptor)
                 if ring_descriptor is None:
                     ring_descriptor = descriptor
@@ -147,8 +162,10 @@ class PerfSampler(Sampler):
             body = data[position + _RECORD_HEADER.size : position + size]
             position += size
             if record_type == _PERF_RECORD_SAMPLE:
-                address, _pid, thread, when = _SAMPLE_BODY.unpack(body)
-                self._samples.append(RawSample(when, thread, address))
+                address, _pid, thread, when = _SAMPLE_BODY.unpack_from(body)
+                self._samples.append(
+                    RawSample(when, thread, address, _parse_stack(body[_SAMPLE_BODY.size :]))
+                )
             elif record_type == _PERF_RECORD_MMAP:
                 self._mappings.append(_parse_mapping(body))
             elif record_type == _PERF_RECORD_LOST:
@@ -168,7 +185,7 @@ def _allow_descriptors(count: int) -> bool:
     return needed <= hard_limit
 
 
-def _open_event(thread: int, cpu: int, rate: int) -> int:
+def _open_event(thread: int, cpu: int, rate: int, with_stack: bool = False) -> int:
     """Calls `perf_event_open`, and returns the event's descriptor."""
     flags = _FLAG_EXCLUDE_KERNEL | _FLAG_EXCLUDE_HYPERVISOR
     flags |= _FLAG_MMAP | _FLAG_SAMPLE_ID_ALL | _FLAG_USE_CLOCK_ID
@@ -184,10 +201,12 @@ def _open_event(thread: int, cpu: int, rate: int) -> int:
         _ATTR_BYTES,
         _PERF_COUNT_SW_CPU_CLOCK,
         period_ns,
-        _PERF_SAMPLE_IP_TID_TIME,
+        _PERF_SAMPLE_IP_TID_TIME | (_PERF_SAMPLE_STACK_USER if with_stack else 0),
         read_format,
         flags,
     )
+    if with_stack:
+        struct.pack_into("I", attr, _ATTR_STACK_BYTES_OFFSET, STACK_BYTES)
     struct.pack_into("i", attr, _ATTR_CLOCK_ID_OFFSET, time.CLOCK_MONOTONIC)
 
     syscall = ctypes.CDLL(None, use_errno=True).syscall
@@ -209,6 +228,14 @@ def _drain(ring: mmap.mmap) -> bytes:
     after_wrap = ring[data_start : data_start + unread_bytes - len(before_wrap)]
     _U64.pack_into(ring, _DATA_TAIL_OFFSET, head)
     return before_wrap + after_wrap
+
+
+def _parse_stack(data: bytes) -> bytes:
+    """Returns the part of a stack's copy that the kernel filled. Its size comes last."""
+    if len(data) <= _U64.size:
+        return b""
+    (filled,) = _U64.unpack(data[-_U64.size :])
+    return data[_U64.size : _U64.size + filled - filled % _U64.size]
 
 
 def _parse_mapping(body: bytes) -> TimedMapping:

@@ -11,7 +11,15 @@ import subprocess
 import time
 from pathlib import Path
 
-from opblame.runtime.sampler.hits import Mapping, RawSample, Sampler, Unavailable, mapping_at, threads_of
+from opblame.runtime.sampler.hits import (
+    STACK_BYTES,
+    Mapping,
+    RawSample,
+    Sampler,
+    Unavailable,
+    mapping_at,
+    threads_of,
+)
 
 _PTRACE_DETACH = 17
 _PTRACE_GETREGSET = 0x4204
@@ -21,6 +29,7 @@ _NT_PRSTATUS = 1
 """This register set holds the general registers."""
 _MAX_REGISTERS = 64
 _PROGRAM_COUNTER_INDEX = {"x86_64": 16, "aarch64": 32}
+_STACK_POINTER_INDEX = {"x86_64": 19, "aarch64": 31}
 _WAIT_FOR_THREADS = 0x40000000
 """This is Linux's `__WALL`."""
 
@@ -88,23 +97,35 @@ class PtraceSampler(Sampler):
             return None
         stop_time = time.monotonic_ns()
         if event and event.si_code == os.CLD_TRAPPED:
-            address = self._program_counter(thread)
+            sample = self._read_thread(thread, stop_time)
             # Our own stop has an event number in its high byte. Any other is a signal on its way in.
             is_our_stop = event.si_status >> 8 != 0
             signal_to_deliver = 0 if is_our_stop else event.si_status
             if self._ptrace(_PTRACE_DETACH, thread, 0, signal_to_deliver) == 0:
-                return None if address is None else RawSample(stop_time, thread, address)
+                return sample
         if not is_main_thread:
             # It died while traced, and the process cannot end until its tracer has seen that.
             os.waitpid(thread, _WAIT_FOR_THREADS)
         return None
 
-    def _program_counter(self, thread: int) -> int | None:
+    def _read_thread(self, thread: int, stop_time: int) -> RawSample | None:
         registers = (ctypes.c_uint64 * _MAX_REGISTERS)()
         iovec = (ctypes.c_size_t * 2)(ctypes.addressof(registers), ctypes.sizeof(registers))
         if self._ptrace(_PTRACE_GETREGSET, thread, _NT_PRSTATUS, ctypes.addressof(iovec)) != 0:
             return None
-        return int(registers[_PROGRAM_COUNTER_INDEX[platform.machine()]])
+        address = registers[_PROGRAM_COUNTER_INDEX[platform.machine()]]
+        stack_pointer = registers[_STACK_POINTER_INDEX[platform.machine()]]
+        stack = _read_stack(self._pid, stack_pointer) if self.calling_files else b""
+        return RawSample(stop_time, thread, address, stack)
+
+
+def _read_stack(pid: int, stack_pointer: int) -> bytes:
+    try:
+        with Path(f"/proc/{pid}/mem").open("rb", buffering=0) as memory:
+            stack = os.pread(memory.fileno(), STACK_BYTES, stack_pointer)
+    except OSError:
+        return b""
+    return stack if len(stack) == STACK_BYTES else b""
 
 
 def _is_running(pid: int, thread: int) -> bool:

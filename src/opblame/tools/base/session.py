@@ -1,7 +1,7 @@
 """One model on one backend: how it is compiled, and how runners for it are started."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from opblame.model.compilation import Basis
 from opblame.model.errors import OpblameError
 from opblame.model.piece import Cutter
 from opblame.model.setup import Setup
+from opblame.model.timing import Finding, Inference, Work
 from opblame.runtime.inputs import Array, InputRequest
 from opblame.runtime.processes import Processes
 from opblame.runtime.reproducer_script import Script
@@ -36,6 +37,8 @@ class Job:
     builder: CaptureBuilder
     profiled: bool = True
     """False if there will be only plain runs, which need no launches."""
+    whole: Path | None = None
+    """The model that this one was cut from. If that is code, it may register ops that the piece needs."""
 
     def content(self) -> tuple[Path, ModelFormat]:
         """Returns the model's file, unpacked if need be, and its format, which the backend reads."""
@@ -58,6 +61,10 @@ class Session(ABC):
         self.builder = job.builder
         self.inputs: dict[str, Array] = {}
         """What `compile` chose to run the model on."""
+        self.weights_digest = ""
+        """If code makes the weights anew in each process, this tells whether two sessions have the same."""
+        self.calling_files: Collection[str] = ()
+        """The compiled kernels in these files call libraries, so samples should say who the caller was."""
 
     @abstractmethod
     def compile(self) -> None:
@@ -93,6 +100,14 @@ class Session(ABC):
     def address_of(self, hit: Hit) -> int | None:
         """Returns the address in `asm` of a place that the sampler saw, if that place is listed."""
         return None
+
+    def counted_work(self) -> Sequence[Work]:
+        """Returns the work of each launch, if the graphs that the builder has do not tell it."""
+        return ()
+
+    def findings(self, inferences: Sequence[Inference]) -> Sequence[Finding]:
+        """Returns what only the compiler can point at, with its time in these inferences."""
+        return ()
 
     # What reproducers and the search for a wrong node need.
 

@@ -1,7 +1,8 @@
-"""Reads the traces of PyTorch's profiler, and of any other producer of Chrome traces."""
+"""Runs PyTorch in eager mode, and reads the traces of its profiler and of any other producer of Chrome traces."""
 
 from typing import TYPE_CHECKING
 
+from opblame.tools.base.backend import Backend
 from opblame.tools.base.file_kinds import CHROME_TRACE, ONNX_MODEL
 from opblame.tools.base.tool import Importer, Progress, Tool
 
@@ -9,6 +10,15 @@ if TYPE_CHECKING:
     from opblame.build.builder import CaptureBuilder
     from opblame.model.profile import Profile
     from opblame.tools.base.import_files import ImportFiles
+    from opblame.tools.base.session import Job, Session
+
+TRIAL_MODEL = b"import torch\n\ndef build():\n    return lambda x: x.exp() + 1, (torch.ones(64),)\n"
+
+
+def _open(job: "Job") -> "Session":
+    from opblame.tools.pytorch.eager import EagerSession
+
+    return EagerSession(job)
 
 
 def _import(files: "ImportFiles", builder: "CaptureBuilder", progress: Progress) -> "Profile | None":
@@ -18,11 +28,22 @@ def _import(files: "ImportFiles", builder: "CaptureBuilder", progress: Progress)
 
 
 TOOL = Tool(
+    backend=Backend(
+        name="torch",
+        title="PyTorch",
+        formats=("pytorch",),
+        open=_open,
+        packages=("torch",),
+        extra="torch",
+        numpy_2_from=(2, 3),
+        references={"pytorch": "torch"},
+        trial_model=TRIAL_MODEL,
+    ),
     importer=Importer(
         title="a Chrome trace",
         reads="Chrome traces",
         kinds=(CHROME_TRACE,),
         beside=(ONNX_MODEL,),
         import_files=_import,
-    )
+    ),
 )

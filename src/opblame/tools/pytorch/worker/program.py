@@ -1,0 +1,186 @@
+"""Traces what one inference does: its ops in order, each with its place in the Python and its tensors.
+
+The *steps* of an inference are its calls of eager ops and of compiled graphs. An eager op is one op of the
+program, and the call of a graph is as many as the graph has nodes.
+"""
+
+from __future__ import annotations
+
+from contextlib import ExitStack
+from difflib import SequenceMatcher
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from . import private
+from .dataflow import Dataflow, Values, joined
+from .line_trace import Frame, trace_lines
+from .module_names import ModuleNames
+from .profiler import GRAPH, Profiler
+from .statements import Statement
+from .values import results_in
+
+if TYPE_CHECKING:
+    from .compiler import Caller, Compiler
+    from .dynamo_graph import GraphCall
+    from .model import Model
+    from .profiler import Call
+
+_EXTRA_OPS = ("aten::detach",)
+"""A dispatch mode makes PyTorch call these as well."""
+
+
+def _same_calls(plain: list[str], seen: list[str]) -> dict[int, int]:
+    """Returns, for each call of the plain inference, the position of that call under the dispatch mode."""
+    pairs = {}
+    position = 0
+    for index, name in enumerate(plain):
+        while position < len(seen) and seen[position] != name and seen[position] in _EXTRA_OPS:
+            position += 1
+        if position == len(seen) or seen[position] != name:
+            blocks = SequenceMatcher(None, plain, seen, autojunk=False).get_matching_blocks()
+            return {block.a + offset: block.b + offset for block in blocks for offset in range(block.size)}
+        pairs[index] = position
+        position += 1
+    return pairs
+
+
+class _Flow:
+    """The values of one inference, and the statements of its steps."""
+
+    def __init__(self, model: Model, names: ModuleNames, compiler: Compiler | None) -> None:
+        self._model = model
+        self._compiler = compiler
+        self.values = Values()
+        self.values.name_weights(names.weights)
+        self.inputs = [self.values.define(tensor, name) for name, tensor in model.input_tensors().items()]
+        self.outputs: list[str] = []
+        self.graph_calls: list[GraphCall | None] = []
+        self.calls: list[Call] = []
+        self._dataflow = Dataflow(self.values)
+
+    def trace(self, with_eager_ops: bool) -> None:
+        """Makes the inference. The dispatch mode is needed only `with_eager_ops`."""
+        self._model.restore()
+        with ExitStack() as stack:
+            if self._compiler:
+                self._compiler.on_call = self._call_graph
+                stack.callback(setattr, self._compiler, "on_call", None)
+            profiler = Profiler()
+            stack.callback(lambda: self.calls.extend(profiler.stop()[0]))
+            stack.enter_context(profiler.inference())
+            if with_eager_ops:
+                # Dynamo's guards check which dispatch keys are on, so with it, autograd's must stay.
+                if self._compiler:
+                    stack.enter_context(torch.compiler.set_stance("fail_on_recompile"))
+                else:
+                    stack.enter_context(private.below_autograd())
+                stack.enter_context(self._dataflow.mode())
+            result = self._model.infer()
+        self.outputs = [
+            self.values.read(each) if isinstance(each, torch.Tensor) else "" for each in results_in(result)
+        ]
+
+    def _call_graph(self, number: int, function: Any, arguments: Any) -> Any:
+        assert self._compiler
+        source = self._compiler.graphs[number].source
+        with private.marker(f"{GRAPH}{number}"), private.without_dispatch_modes():
+            results = function(*arguments)
+            self.graph_calls.append(source.call(self.values, list(arguments), results) if source else None)
+        return results
+
+    def statement(self, position: int) -> Statement:
+        """Returns what the call at a position did. One that the mode did not see has done nothing."""
+        return joined([self._dataflow.statements[mark] for mark in self.calls[position].marks])
+
+
+class Program:
+    """The traced inference."""
+
+    def __init__(self, model: Model, compiler: Compiler | None) -> None:
+        self._model = model
+        self._compiler = compiler
+        self._callers: list[Caller] = []
+        self._frames: dict[Frame, int] = {}
+        self.ops: list[dict[str, Any]] = []
+        self.steps: list[dict[str, Any]] = []
+
+        model.restore()
+        if compiler:
+            compiler.on_call = self._call_graph
+        try:
+            traced = trace_lines(model.infer, is_compiled=compiler is not None)
+        finally:
+            if compiler:
+                compiler.on_call = None
+        used = [module for _, place in traced for module in place.modules]
+        used += [
+            module for caller in self._callers for module in caller.modules.values() if module is not None
+        ]
+        self._names = ModuleNames(model.original, used)
+        self.has_eager_ops = any(not call.name.startswith(GRAPH) for call, _ in traced)
+        self.flow = self._trace_flow()
+
+        seen = _same_calls([call.name for call, _ in traced], [call.name for call in self.flow.calls])
+        graph_calls = iter(self.flow.graph_calls)
+        graph_call_at = {
+            position: next(graph_calls)
+            for position, call in enumerate(self.flow.calls)
+            if call.name.startswith(GRAPH)
+        }
+        callers = iter(self._callers)
+        for index, (call, place) in enumerate(traced):
+            self.steps.append({"name": call.name, "first_op": len(self.ops)})
+            if call.name.startswith(GRAPH):
+                self._add_graph(
+                    int(call.name[len(GRAPH) :]), next(callers), graph_call_at.get(seen.get(index, -1))
+                )
+            else:
+                statement = self.flow.statement(seen[index]) if index in seen else Statement()
+                self._add_op(call.name, place.frames, self._names.innermost(place.modules), statement)
+                self.steps[-1]["nested"] = [name for name in call.nested if "::" in name]
+
+    def _call_graph(self, number: int, function: Any, arguments: Any) -> Any:
+        assert self._compiler
+        self._callers.append(self._compiler.caller(number))
+        with private.marker(f"{GRAPH}{number}"):
+            return function(*arguments)
+
+    def _trace_flow(self) -> _Flow:
+        """Returns the dataflow: without that of eager ops, if the model does not run under a mode."""
+        flow = _Flow(self._model, self._names, self._compiler)
+        if self.has_eager_ops:
+            with private.guarded(private.DATAFLOW):
+                flow.trace(with_eager_ops=True)
+                return flow
+            flow = _Flow(self._model, self._names, self._compiler)
+        flow.trace(with_eager_ops=False)
+        return flow
+
+    def _add_op(self, op_type: str, frames: list[Frame], module: str, statement: Statement) -> None:
+        numbers = [self._frames.setdefault(frame, len(self._frames)) for frame in frames]
+        self.ops.append({"type": op_type, "frames": numbers, "module": module, **vars(statement)})
+
+    def _add_graph(self, number: int, caller: Caller, call: GraphCall | None) -> None:
+        assert self._compiler
+        source = self._compiler.graphs[number].source
+        self.steps[-1].update(graph=number)
+        if call:
+            self.steps[-1].update(parameters=call.parameters, results=call.results)
+        for position, node in enumerate(source.nodes if source else ()):
+            module = self._names.innermost([*caller.place.modules, caller.modules.get(node.module)])
+            statement = call.statements[position] if call else Statement()
+            self._add_op(node.type, [*caller.place.frames, *node.frames], module, statement)
+
+    def describe(self) -> dict[str, Any]:
+        """Returns the program for the parent process."""
+        values = self.flow.values
+        return {
+            "frames": list(self._frames),
+            "ops": self.ops,
+            "steps": self.steps,
+            "values": {name: value._asdict() for name, value in values.types.items()},
+            "constants": list(values.constants),
+            "inputs": self.flow.inputs,
+            "outputs": self.flow.outputs,
+        }
