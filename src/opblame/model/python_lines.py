@@ -1,5 +1,7 @@
 """Describes the lines of Python that a model's nodes came from."""
 
+from collections.abc import Iterable
+from itertools import takewhile
 from typing import Literal, NamedTuple
 
 PYTHON = "python"
@@ -46,3 +48,30 @@ Stack = tuple[Frame, ...]
 
 PythonSource = dict[str, dict[int, str]]
 """This has the lines that a capture keeps, by file and number. A line whose text is not known is empty."""
+
+
+def common_callers(stacks: Iterable[Stack]) -> Stack:
+    """Returns the outer frames that these stacks all have. An empty stack says nothing, and is left out."""
+    levels = zip(*filter(None, stacks), strict=False)
+    return tuple(frames[0] for frames in takewhile(lambda frames: len(set(frames)) == 1, levels))
+
+
+def names_by_stack(ops: Iterable[tuple[str, Stack]]) -> dict[tuple[str, Stack], str]:
+    """Returns a name such as `dot#2` for each stack of a name that has several. Other names are left out.
+
+    Ops of one name make one node, but a node has only one stack.
+    """
+    stacks_by_name: dict[str, dict[Stack, None]] = {}
+    for name, stack in ops:
+        stacks = stacks_by_name.setdefault(name, {})
+        if stack:
+            stacks[stack] = None
+    names = {}
+    for name, stacks in stacks_by_name.items():
+        if len(stacks) > 1:
+            for number, stack in enumerate(stacks, 1):
+                new_name = f"{name}#{number}"
+                while new_name in stacks_by_name:
+                    new_name += "'"
+                names[name, stack] = new_name
+    return names

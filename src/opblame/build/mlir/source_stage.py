@@ -91,7 +91,8 @@ def source_of_document(document: Document) -> tuple[list[Node], Listing]:
     outline = document.outline
     keys_by_location = {text: _best_keys(location) for text, location in document.locations.items()}
     named_outline = replace(outline, locations=_quoted_node_names(outline, keys_by_location))
-    nodes, listing = read_source(named_outline, _entry_function(outline))
+    stacks = [document.stack_of(location) for location in outline.locations]
+    nodes, listing = read_source(named_outline, _entry_function(outline), stacks)
     for index, node in enumerate(nodes):
         keys = keys_by_location[outline.locations[node.line - 1]]
         is_constant = role(node.type) is Role.CONSTANT

@@ -1,14 +1,16 @@
 """Reads MLIR as any compiler or person wrote it, and resolves its aliases."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from opblame.formats.elided_weights import STRING
 from opblame.formats.mlir.elided_constants import without_values, without_wrapped_values
 from opblame.formats.mlir.locations import FilePlace, Location, parse_location, read_aliases
 from opblame.formats.mlir.modules import rename_clashing_aliases, replace_aliases
+from opblame.formats.mlir.python_frames import FrameReader
 from opblame.formats.mlir.syntax import Outline, outline
+from opblame.model.python_lines import Stack
 
 ALIAS_NAME = r"[#!][\w.$-]+"
 
@@ -31,6 +33,8 @@ class Document(NamedTuple):
     outline: Outline
     locations: dict[str | None, Location]
     """The parsed form of each text in the outline's `locations`."""
+    stack_of: Callable[[str | None], Stack]
+    """Gives the Python frames of each of those texts. They are read only for the model's own module."""
 
     def places(self) -> Iterator[FilePlace]:
         """Yields the first place of each chain of each location."""
@@ -77,7 +81,9 @@ def read_document(body: str, aliases: str) -> Document:
     locations = {
         text: parse_location(text, location_aliases) if text else () for text in set(structure.locations)
     }
-    return Document(structure, locations)
+    names_python = '.py"' in aliases or '.py"' in body
+    frame_reader = FrameReader(dict(location_definitions) if names_python else {})
+    return Document(structure, locations, frame_reader.stack_of)
 
 
 def _comment_in(line: str) -> str:
@@ -168,8 +174,13 @@ def join_documents(documents: Sequence[Document]) -> Document:
     """Joins documents end to end. Location texts get a prefix, since an alias means another thing in each."""
     if len(documents) == 1:
         return documents[0]
-    whole = Document(Outline([], [], [], []), {None: ()})
-    for number, (part, locations) in enumerate(documents):
+
+    def stack_of(prefixed_text: str | None) -> Stack:
+        number, _, text = (prefixed_text or "0:").partition(":")
+        return documents[int(number)].stack_of(text)
+
+    whole = Document(Outline([], [], [], []), {None: ()}, stack_of)
+    for number, (part, locations, _) in enumerate(documents):
         prefixed = {text: f"{number}:{text}" if text else None for text in locations}
         part_locations = [prefixed[text] for text in part.locations]
         whole.outline.extend(Outline(part.texts, part.ops, part.parents, part_locations))

@@ -28,7 +28,7 @@ Key = str | FilePlace
 Location = tuple[tuple[Key, ...], ...]
 """A location has one chain of keys for each of its fused parts."""
 
-_TOKEN = re.compile(
+LOCATION_TOKEN = re.compile(
     # A string is a file if a line follows it, and otherwise a name, which may wrap another location.
     rf"(?P<text>{STRING})(?::(?P<line>\d{{1,12}})(?::(?P<column>\d{{1,12}}))?|(?P<wraps>\())?"
     r"|(?P<alias>#[\w.$-]+)|callsite\(|fused\[|fused<|unknown|[)\]]"
@@ -45,7 +45,7 @@ def file_name(path: str) -> str:
     return path.replace("\\", "/").rpartition("/")[2]
 
 
-def _skip_metadata(text: str, start: int) -> int:
+def skip_metadata(text: str, start: int) -> int:
     """Returns the position after the `>[` of a `fused<metadata>[` whose metadata begins at `start`."""
     depth = 1
     for token in _METADATA_TOKEN.finditer(text, start):
@@ -81,7 +81,7 @@ def _parse(text: str, aliases: Mapping[str, Location]) -> Location:
     outermost: list[Location] = []
     stack = [("", outermost)]  # It has the opening token and the children of each unclosed location.
     position = 0
-    while token := _TOKEN.search(text, position):
+    while token := LOCATION_TOKEN.search(text, position):
         position = token.end()
         word = token[0]
         _, siblings = stack[-1]
@@ -95,7 +95,7 @@ def _parse(text: str, aliases: Mapping[str, Location]) -> Location:
             siblings.append(aliases.get(word, ()))
         elif word not in ")]":
             if word == "fused<":
-                position = _skip_metadata(text, position)
+                position = skip_metadata(text, position)
             stack.append((word, []))
         elif len(stack) > 1:
             opener, children = stack.pop()
@@ -170,6 +170,12 @@ class LocationIndex:
         for chain in location:
             for key in chain:
                 if lines := self.lines(key):
-                    numbers += lines
+                    numbers += self._at_first_place(lines, chain) if len(lines) > 1 else lines
                     break
         return tuple(dict.fromkeys(numbers))
+
+    def _at_first_place(self, lines: tuple[int, ...], chain: tuple[Key, ...]) -> tuple[int, ...]:
+        """Narrows a name's lines down to those at the chain's place. JAX gives one name to many ops."""
+        place = next((key for key in chain if not isinstance(key, str)), None)
+        at_place = set(self.lines(place)) if place else set()
+        return tuple(line for line in lines if line in at_place) or lines

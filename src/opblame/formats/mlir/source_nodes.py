@@ -7,9 +7,11 @@ from opblame.formats.elided_weights import STRING
 from opblame.formats.mlir.modules import module_labels
 from opblame.formats.mlir.op_roles import Role, holds_code, is_control_flow, role
 from opblame.formats.mlir.origins import assemble
+from opblame.formats.mlir.python_frames import FrameReader, without_first_callers
 from opblame.formats.mlir.syntax import Outline, defined_symbol, unquote
 from opblame.model.compilation import Basis, Listing, Node, scope_of
 from opblame.model.dtypes import BF16, BY_MLIR
+from opblame.model.python_lines import Stack, names_by_stack
 from opblame.model.tensors import TensorSpec
 
 _FILE_LOCATION = re.compile(rf"{STRING}:(?P<line>\d+)")
@@ -20,12 +22,31 @@ _TENSOR = re.compile(r"tensor<(?P<sizes>(?:(?:\d+|\?|\*)x)*)(?P<element>complex<
 _TORCH_TENSOR = re.compile(r"!torch\.v?tensor<\[(?P<sizes>[\d?,]*)\],(?P<element>complex<\w+>|\w+)")
 
 
-class _NodeTable:
-    """Collects the nodes of a text. Ops that have the same name are one node."""
+def _stated_name(location: str | None) -> str:
+    """Returns the name that a location starts with, or an empty string."""
+    named = _NAME_LOCATION.match(location or "")
+    return unquote(named["name"]) if named else ""
 
-    def __init__(self, outline: Outline) -> None:
+
+def _is_in_entry(outline: Outline, entry: str) -> list[bool]:
+    """Says of each line whether it is in the main function."""
+    in_entry: list[bool] = []
+    for text, parent in zip(outline.texts, outline.parents, strict=True):
+        in_entry.append((parent > 0 and in_entry[parent - 1]) or defined_symbol(text) == entry)
+    return in_entry
+
+
+class _NodeTable:
+    """Collects the nodes of a text. Ops that have the same name and the same Python frames are one node."""
+
+    def __init__(self, outline: Outline, stacks: list[Stack]) -> None:
         self.nodes: list[Node] = []
         self._outline = outline
+        self._stacks = stacks
+        named_stacks = zip(outline.locations, stacks, strict=True)
+        self._names_by_stack = names_by_stack(
+            (name, stack) for location, stack in named_stacks if stack and (name := _stated_name(location))
+        )
         self._index_by_name: dict[str, int] = {}
         self._module_labels = module_labels(outline)
         self._first_module_by_name: dict[str, str] = {}
@@ -36,17 +57,21 @@ class _NodeTable:
         location = self._outline.locations[number - 1] or ""
         name = generated_name
         where = ""
-        if named := _NAME_LOCATION.match(location):
-            name = unquote(named["name"]) or generated_name
-        elif place := _FILE_LOCATION.match(location):
+        stack = self._stacks[number - 1]
+        if stated := _stated_name(location):
+            name = self._names_by_stack.get((stated, stack), stated)
+        elif not stack and (place := _FILE_LOCATION.match(location)):
             where = f"line {place['line']}"
         name = self._qualify(name, number)
-        node = Node(name=name, type=op, line=number, scope=scope_of(name), where=where)
+        node = Node(name=name, type=op, line=number, scope=scope_of(name), where=where, frames=stack)
         index = self._index_by_name.setdefault(name, len(self.nodes))
         if index == len(self.nodes):
             self.nodes.append(node)
-        elif role(op) > role(self.nodes[index].type):
-            self.nodes[index] = node  # The op with the highest role gives the node its type and line.
+        else:
+            # The op with the highest role gives the node its type and line.
+            earlier = self.nodes[index]
+            leading = node if role(op) > role(earlier.type) else earlier
+            self.nodes[index] = leading._replace(frames=earlier.frames or stack)
         return index
 
     def _qualify(self, name: str, number: int) -> str:
@@ -58,12 +83,19 @@ class _NodeTable:
         return name if module == first_module else f"{module}/{name}"
 
 
-def read_source(outline: Outline, entry: str) -> tuple[list[Node], Listing]:
+def read_source(
+    outline: Outline, entry: str, stacks: list[Stack] | None = None
+) -> tuple[list[Node], Listing]:
     """Returns the nodes of a module whose main function is `entry`, and its listing.
 
     Ops that share a name location are one node. Any other op is named `<op>#<index>` within its parent.
+    `stacks` has each line's Python frames, if the outline's own locations do not spell them out.
     """
-    table = _NodeTable(outline)
+    if stacks is None:
+        stacks = list(map(FrameReader({}).stack_of, outline.locations))
+    if any(stacks):
+        stacks = without_first_callers(outline, stacks, _is_in_entry(outline, entry))
+    table = _NodeTable(outline, stacks)
     nodes_of_line: list[tuple[int, ...]] = []
     name_prefixes: dict[int, str] = {}  # It has the functions and the control flow, whose ops are nodes.
     child_counts: Counter[int] = Counter()

@@ -17,6 +17,7 @@ from opblame.tools.tensorflow.dialect.cutter import TfCutter
 from opblame.tools.tensorflow.dialect.dataflow import Shapes, read_dataflow
 from opblame.tools.tensorflow.dialect.module import Function, Module
 from opblame.tools.tensorflow.dialect.parser import parse
+from opblame.tools.tensorflow.dialect.python_frames import with_python_frames
 
 HOSTED = Hosted("TensorFlow", "tensorflow", Path(__file__).with_name("hosted.py"))
 
@@ -78,6 +79,8 @@ class TfSource:
         # For a saved model, the worker has already chosen the signature and called it `main`.
         self.function = _entry_function(job, self.module, requested_function if is_mlir else None)
         self.nodes, self.listing = read_source(outline(text), self.function.name)
+        if is_mlir:
+            self.nodes = with_python_frames(self.nodes, InputFile(path, job.model).short_text())
         self.inputs = make_inputs(_input_specs(job, self.function, input_names), job.inputs)
 
     def _read_normal_form(self) -> str:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from opblame.model.dtypes import BOOL, with_short_sign
 from opblame.model.graph import UNKNOWN, Tensor
+from opblame.model.python_lines import Stack
 
 FORWARDING_OPCODES = ("parameter", "tuple", "get-tuple-element")
 """These only pass values on, and run no code."""
@@ -36,6 +37,8 @@ class Instruction:
     line: int
     attributes: str
     """All the text after its operands."""
+    frames: Stack = ()
+    """The lines of Python that its metadata names."""
 
     @property
     def tensor(self) -> Tensor:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from opblame.formats.elided_weights import MAX_ELEMENTS, STRING, without_encoded_bytes, without_long_lists
 from opblame.tools.xla.hlo import ARRAY_TYPE, Computation, HloModule, Instruction, integers_in
+from opblame.tools.xla.python_frames import FrameTables
 
 _NAME = r"[\w.\-]+"
 _TYPE = r"\(.*?\)|\S+"
@@ -35,6 +36,7 @@ _LIST_START = re.compile(r"\{(?!\s*\"?[A-Za-z_]\w*\"?[=:])|\[")
 def read_hlo(text: str) -> HloModule:
     """Reads as much of a module as there is. `is_whole` says whether that was all."""
     hlo = HloModule()
+    tables = FrameTables()
     computation: Computation | None = None
     for line in _logical_lines(text):
         metadata = _METADATA.search(line)
@@ -44,7 +46,7 @@ def read_hlo(text: str) -> HloModule:
         if computation:
             line = _without_weights(line)
             if match := _INSTRUCTION.match(line):
-                computation.instructions.append(_instruction(match, metadata, number))
+                computation.instructions.append(_instruction(match, metadata, number, tables))
                 if match["root"]:
                     computation.root = match["name"]
             elif line.startswith("}"):
@@ -57,12 +59,15 @@ def read_hlo(text: str) -> HloModule:
             if header["entry"]:
                 hlo.entry = computation
         elif not line.startswith("HloModule"):
-            continue  # These are the tables of file names and stack frames.
+            tables.read_line(line)
+            continue
         hlo.texts.append(line)
     return hlo
 
 
-def _instruction(match: re.Match[str], metadata: re.Match[str] | None, line: int) -> Instruction:
+def _instruction(
+    match: re.Match[str], metadata: re.Match[str] | None, line: int, tables: FrameTables
+) -> Instruction:
     operands = _OPERAND.findall(match["operands"])
     if not operands and match["opcode"] != "constant":  # A constant's `true` or `inf` is no operand.
         operands = _BARE_OPERAND.findall(match["operands"])
@@ -77,6 +82,7 @@ def _instruction(match: re.Match[str], metadata: re.Match[str] | None, line: int
         op_type=fields.get("op_type", ""),
         line=line,
         attributes=match["attributes"],
+        frames=tables.frames_of(metadata["fields"]) if metadata else (),
     )
 
 

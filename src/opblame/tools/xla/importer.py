@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from opblame.build.builder import CaptureBuilder
-from opblame.build.mlir.source_stage import source_of_names
 from opblame.build.program import Program
 from opblame.formats.chrome.op_times import TracedOp
 from opblame.io.streams import InputFile
@@ -22,12 +21,11 @@ from opblame.tools.base.import_steps import summed_profile
 from opblame.tools.base.tool import Progress
 from opblame.tools.xla.dump import OPTIMISED_SUFFIX, UNOPTIMISED_SUFFIX, Dump
 from opblame.tools.xla.dumped_modules import DumpedModule, find_modules
-from opblame.tools.xla.hlo import FORWARDING_OPCODES, NO_WORK_OPCODES, HloModule
+from opblame.tools.xla.framework_ops import FrameworkOps, named_instructions
+from opblame.tools.xla.hlo import NO_WORK_OPCODES, HloModule
 from opblame.tools.xla.hlo_reader import read_hlo
 from opblame.tools.xla.module_events import ModuleEvents, events_of_module, time_of_other_modules
 from opblame.tools.xla.optimised_module import OptimisedModule
-
-_NOT_FRAMEWORK_OPS = ("", "XLA_Args", "XLA_Retvals")
 
 
 class _TracedModule(NamedTuple):
@@ -97,35 +95,18 @@ def _add_stages(
 ) -> OptimisedModule:
     """Adds a `source` made of the op names in the metadata, and all the stages after it."""
     dump = Dump({name: file.text for name, file in module.files.items()})
-    op_types = _framework_ops(read_hlo(dump.text(UNOPTIMISED_SUFFIX))) | _framework_ops(final)
-    if not op_types:
+    instructions = [*named_instructions(read_hlo(dump.text(UNOPTIMISED_SUFFIX))), *named_instructions(final)]
+    if not instructions:
         builder.note("the module has no metadata, so its own instructions are the nodes")
         for instruction in final.entry.instructions:
             if instruction.opcode not in NO_WORK_OPCODES:
                 instruction.op_name = instruction.name
-                op_types[instruction.name] = instruction.opcode
-    nodes, source = source_of_names(op_types)
-    builder.add_source(nodes, Program(source))
-    source_lines = {node.name: node.line for node in nodes}
-
-    def source_line_of(op_name: str) -> int:
-        return source_lines.get(op_name, 0)
-
-    dump.add_passes(builder, source_line_of, progress)
-    return dump.add_optimised_module(builder, source_line_of, final)
-
-
-def _framework_ops(hlo: HloModule) -> dict[str, str]:
-    """Returns the type of each framework op that the metadata names."""
-    op_types = {}
-    for computation in hlo.computations.values():
-        for instruction in computation.instructions:
-            name = instruction.op_name
-            if name in _NOT_FRAMEWORK_OPS or instruction.opcode in FORWARDING_OPCODES:
-                continue
-            # JAX states no type, but ends the name with it, as in `jit(f)/dot_general[...]`.
-            op_types[name] = instruction.op_type or name.rpartition("/")[2].partition("[")[0]
-    return op_types
+                instruction.op_type = instruction.opcode
+                instructions.append(instruction)
+    ops = FrameworkOps(instructions)
+    builder.add_source(ops.nodes, Program(ops.listing))
+    dump.add_passes(builder, ops.source_line_of, progress)
+    return dump.add_optimised_module(builder, ops.source_line_of, final)
 
 
 def _mark_removed_nodes(builder: CaptureBuilder) -> None:

@@ -7,8 +7,8 @@ from opblame.formats.mlir.op_roles import Role, role
 from opblame.model.compilation import Basis, Line, Listing
 from opblame.tools.xla.hlo import FORWARDING_OPCODES, NO_WORK_OPCODES, Computation, HloModule, Instruction
 
-SourceLineOf = Callable[[str], int]
-"""Gives the line of the source for an `op_name` of the metadata, or 0 if it has none."""
+SourceLineOf = Callable[[Instruction], int]
+"""Gives the line of the source that an instruction's metadata names, or 0 if it names none."""
 
 _WEIGHT_PER_RANK = 100
 
@@ -94,7 +94,7 @@ def _with_source_lines(
 ) -> list[_NamedInstruction]:
     named = []
     for instruction in instructions:
-        line = source_line_of(instruction.op_name)
+        line = source_line_of(instruction)
         if 0 < line <= len(source):
             named.append(_NamedInstruction(instruction, line))
     return named

@@ -11,6 +11,7 @@ from opblame.tools.tensorflow.dialect.dataflow import Shapes
 from opblame.tools.tensorflow.dialect.module import CONSTANTS, line_in_node_name
 from opblame.tools.tensorflow.session import TfSession
 from opblame.tools.xla.dump import Dump
+from opblame.tools.xla.hlo import Instruction
 
 
 def _xla_flags(job: Job, dump_folder: Path) -> str:
@@ -22,6 +23,10 @@ def _xla_flags(job: Job, dump_folder: Path) -> str:
     if job.passes:
         flags.append("--xla_dump_hlo_pass_re=.*")
     return " ".join(flags)
+
+
+def _source_line_of(instruction: Instruction) -> int:
+    return line_in_node_name(instruction.op_name)
 
 
 class XlaSession(TfSession):
@@ -39,8 +44,8 @@ class XlaSession(TfSession):
         paths = self._dump_folder.glob("*.txt")
         dump = Dump({path.name: partial(path.read_text, errors="replace") for path in paths})
         if self.job.passes:
-            dump.add_passes(self.builder, line_in_node_name, self.job.progress)
-        module = dump.add_optimised_module(self.builder, line_in_node_name)
+            dump.add_passes(self.builder, _source_line_of, self.job.progress)
+        module = dump.add_optimised_module(self.builder, _source_line_of)
         self._launch_of_instruction = module.launch_of_instruction
         self._mark_constant_nodes()
 

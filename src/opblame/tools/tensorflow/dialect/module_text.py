@@ -71,7 +71,7 @@ class ModernisedText:
         return column
 
 
-def _short_node_name(name: str) -> str:
+def short_node_name(name: str) -> str:
     """Shortens `StatefulPartitionedCall/dense/MatMul`, or `Const@__inference_f_12`."""
     node, _, function = name.partition("@__inference_")
     function = re.sub(r"(_\d+)+$", "", function)  # A function's name may end in serial numbers.
@@ -98,7 +98,7 @@ def _simplify_location(location: str, aliases: dict[str, str], source: Modernise
             name = unquote(string)
             is_op_type = name.endswith(":")
             if not is_op_type:
-                return quote(_short_node_name(name))
+                return quote(short_node_name(name))
     return None
 
 
