@@ -6,6 +6,7 @@ Launches 0 and 1 (conv_a +relu_a, conv_b +relu_b) share kernel `conv`, and take 
 
 from opblame.build.attribution import attribute
 from opblame.build.launch_times import join_samples, launch_times
+from opblame.build.python_lines.stacks import with_kept_frames
 from opblame.model.capture import About
 from opblame.model.compilation import (
     Code,
@@ -78,12 +79,17 @@ SAMPLES = [Sample(1 * MS + i, 1, address) for i, address in enumerate([FMA] * 6 
 SAMPLES += [Sample(6 * MS + i, 1, address) for i, address in enumerate([FMA] * 6 + [LOAD, LOAD, MAX, None])]
 
 
-def write(path, names=NAMES):
+def write(path, names=NAMES, stacks=None):
+    """`stacks` has the Python frames of each node."""
     about = About("toy.onnx", "0" * 64, "toy", "toy", "2026-01-01T00:00:00+00:00")
     about.latency_ms, about.total_ms = 19.0, 20.0
     source = [op(f"{kind} {i}", (), (i,)) for i, kind in enumerate(TYPES)]
     with CaptureWriter(path, about) as writer:
-        writer.add_nodes([Node(n, TYPES[i], i + 1, n.rpartition("/")[0]) for i, n in enumerate(names)])
+        nodes = [Node(n, TYPES[i], i + 1, n.rpartition("/")[0]) for i, n in enumerate(names)]
+        writer.add_nodes(nodes)
+        if stacks:
+            nodes = [node._replace(frames=stack) for node, stack in zip(nodes, stacks, strict=True)]
+            writer.add_python(*with_kept_frames(nodes, None))
         tiling = (
             [Edit("conv", [(1, 3)], "merged", [(1, 2)])],
             {2: NodeChange("3-tile", {"conv": 1}, {"fma": 1}, 2, [3])},

@@ -2,7 +2,9 @@
 
 import re
 
+import made_up
 import pytest
+from made_up_lines import own
 from places import FIXTURES
 from playwright.sync_api import expect, sync_playwright
 from support import cli, cli_json, model, node, one_error, program, record, saved, tensor, weight
@@ -281,3 +283,11 @@ def test_the_command(toy, tmp_path):
     result = cli_json("report", toy.path, cwd=tmp_path)
     assert result["bytes"] == (tmp_path / "toy.html").stat().st_size
     assert "overwrite its own input" in one_error(cli("report", toy.path, "-o", toy.path, status=2).stderr)
+
+
+def test_a_nodes_details_have_its_line_of_python_as_text(visit, tmp_path):
+    text = "y = x @ w  # <img src=x onerror=alert(1)>"
+    with opblame.open(made_up.write(tmp_path / "run.opb", stacks=[(own(3, text),)] * 6)) as run:
+        page = visit(opblame.report(run))
+    page.get_by_text("Conv b").first.click()
+    expect(page.get_by_label("Selection")).to_contain_text(f"net.py:3{text}")

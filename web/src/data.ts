@@ -57,6 +57,8 @@ export interface Run {
     ms: number[];
     group: number[];
     remarks: Record<number, string[]>;
+    /** The place and the text of each node's line of Python, where it has one. */
+    python: Record<number, [string, string]>;
   } | null;
   stages: Stage[];
   histories: number | null;

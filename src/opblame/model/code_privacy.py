@@ -28,9 +28,11 @@ _TOKEN = re.compile(
     r"|(?<![A-Za-z0-9+/])(?=[A-Za-z+/]*\d)(?=[\d+/]*[A-Za-z])[A-Za-z0-9+/]{20,}=*"
 )
 """This matches the tokens of well-known services, and any long run of letters and digits."""
+_EQUATION = re.compile(r"[a-z\d ,.()]+->[a-z\d ,.()]*")
+"""The pattern of an `einsum` or a `rearrange` often follows a tensor that is named `key` or `token`."""
 _URL = re.compile(r"\b(?P<scheme>[a-z][a-z0-9+]{1,15}://)\S+")
 """A URL may hold a password, a signature or a private host's name."""
-_PATH_START = r"(?<![\w.)\]*/\\-])(?:~[\w.-]*[/\\]|[A-Za-z]:[/\\]|/(?=[\w.{$]+[^\s/]*/)|\\\\+\w)"
+_PATH_START = r"(?<![\w.)\]*/\\-])(?:~[\w.-]*[/\\]|[A-Za-z]:[/\\]|/(?=[\w.{$])|\\\\+\w)"
 _PATH = re.compile(rf"{_PATH_START}.*")
 """A folder's name may have spaces, so a path is taken to reach to the end of its string or comment."""
 _FILE_NAME = re.compile(r"[/\\](?P<name>[\w.-]+\.[a-z]\w*)$")
@@ -55,8 +57,11 @@ def _shareable_part(part: re.Match[str]) -> str:
     """Returns a string or a comment. All strings that follow a secret's name on their line are hidden."""
     if not part["quote"]:
         return _shareable_text(part[0])
+    content = part["content"]
+    if not content or _EQUATION.fullmatch(content):
+        return part[0]
     follows_secret_name = _NAMES_A_SECRET.search(part.string, 0, part.start())
-    content = HIDDEN if follows_secret_name and part["content"] else _shareable_text(part["content"])
+    content = HIDDEN if follows_secret_name else _shareable_text(content)
     return f"{part['quote']}{content}{part['close']}"
 
 

@@ -22,6 +22,7 @@ _ROUNDING = 1 + 1e-9
 """Two sums of the same times may differ by this factor."""
 _FUSED_MARK = "+"
 _FUSED_LEGEND = f"{_FUSED_MARK} marks a line that runs fused with the one above: nothing divides their time."
+_LOST_LINE = "the op that does most of this work, such as a Conv"
 _TIME_COLUMNS = (Column("ms", right=True), Column("share", right=True))
 
 
@@ -34,6 +35,8 @@ def _group_cells(time: LinesTime, total: float) -> list[list[str]]:
     leader, *others = time["lines"]
     basis = time["basis"] or ""
     cells = [[milliseconds(time["ms"]), share(time["ms"], total), str(_place(leader)), basis, leader["text"]]]
+    if time["line_is_guess"]:
+        cells.append(["", _FUSED_MARK, "(line lost)", "", _LOST_LINE])
     listed = others[: _MAX_LINES_OF_GROUP - 1]
     cells += [["", _FUSED_MARK, str(_place(line)), "", line["text"]] for line in listed]
     if len(listed) < len(others):
@@ -64,6 +67,8 @@ def draw_slowest_line(screen: Screen, result: Top) -> None:
     screen.paragraph(f"{text}: {ms_and_share(slowest['ms'], work_ms(result))}", "hot")
     if slowest["text"]:
         screen.line(f"  {slowest['text']}")
+    if slowest["line_is_guess"]:
+        screen.paragraph(f"The exporter merged it with {_LOST_LINE}, and lost that op's line.", indent="  ")
 
 
 def draw_stack(screen: Screen, stack: Sequence[FrameRow], lines: Sequence[PythonLine]) -> None:

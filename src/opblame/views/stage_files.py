@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from opblame.analysis.python_lines.show import show_python
+from opblame.analysis.results.common_keys import work_ms
 from opblame.analysis.results.stages import StageFile, StageIndex
 from opblame.analysis.time.projection import place_times
 from opblame.analysis.totals import ms_by_line, run_result, timed_result
@@ -14,7 +16,9 @@ from opblame.io.outputs import Guard, OutputKind
 from opblame.model.capture import Capture
 from opblame.model.compilation import GRAPH, SCHEDULE, Line, Listing, Stage
 from opblame.model.errors import OpblameError
+from opblame.model.python_lines import PYTHON
 from opblame.model.text import printable
+from opblame.views.python_lines import source_lines
 
 _INDEX_FILE = "index.json"
 _MIN_DIGITS = 3
@@ -31,6 +35,11 @@ def _suffix(stage: Stage, is_mlir: bool) -> str:
     return "mlir" if is_mlir and stage.kind in ("pass", "phase") else "txt"
 
 
+def _lists_python(capture: Capture) -> bool:
+    """Says whether the lines of Python get a file. It is the last, so that each stage keeps its number."""
+    return bool(capture.python_source) and PYTHON not in capture.stages
+
+
 def _file_names(capture: Capture) -> dict[str, str]:
     """Returns the name of each stage's file."""
     stages = list(capture.stages.values())
@@ -41,6 +50,8 @@ def _file_names(capture: Capture) -> dict[str, str]:
     for number, stage in enumerate(stages):
         name = _UNSAFE_CHARACTER.sub("_", stage.name.removeprefix(f"{number}-"))[:_MAX_NAME_LENGTH]
         files[stage.name] = f"{number:0{digits}}-{name}.{_suffix(stage, is_mlir)}"
+    if _lists_python(capture):
+        files[PYTHON] = f"{len(stages):0{digits}}-{PYTHON}.txt"
     return files
 
 
@@ -104,6 +115,26 @@ def _file_lines(capture: Capture, stage: Stage, base_file: str, ms: dict[int, fl
         yield printable(text) + "\n"
 
 
+def _write_python(capture: Capture, path: Path) -> StageFile:
+    """Writes the lines of Python as `show` prints them."""
+    result = show_python(capture)
+    lines = source_lines(result["rows"], work_ms(result))
+    path.write_text(
+        "".join(f"{printable(text).rstrip()}\n" for text, _ in lines), encoding="utf-8", newline="\n"
+    )
+    return {
+        "file": path.name,
+        "stage": PYTHON,
+        "name": PYTHON,
+        "kind": PYTHON,
+        "base": None,
+        "lines": len(lines),
+        "ms": sum(result["basis_ms"].values()),
+        "elsewhere_ms": result["elsewhere_ms"],
+        "unattributed_ms": result["unattributed_ms"],
+    }
+
+
 def _write_files(capture: Capture, folder: Path) -> StageIndex:
     files = _file_names(capture)
     rows: list[StageFile] = []
@@ -126,6 +157,8 @@ def _write_files(capture: Capture, folder: Path) -> StageIndex:
                 "unattributed_ms": totals["unattributed_ms"],
             }
         )
+    if _lists_python(capture):
+        rows.append(_write_python(capture, folder / files[PYTHON]))
     index: StageIndex = {**run_result(capture), "rows": rows}
     (folder / _INDEX_FILE).write_text(json.dumps(index, indent=1), encoding="utf-8")
     return index

@@ -82,7 +82,14 @@ def _cells(row: TopRow, total: float) -> dict[str, str]:
 
 
 def _lines_time(row: TopRow) -> LinesTime:
-    return {**row["lines"][0], "id": row["id"], "lines": row["lines"], "ms": row["ms"], "basis": row["basis"]}
+    return {
+        **row["lines"][0],
+        "id": row["id"],
+        "lines": row["lines"],
+        "ms": row["ms"],
+        "basis": row["basis"],
+        "line_is_guess": row["line_is_guess"],
+    }
 
 
 def draw_rows(screen: Screen, result: Top, rates: bool = True) -> None:

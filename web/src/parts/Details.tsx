@@ -49,6 +49,12 @@ export function Details({ run, state, chosen, update, children }: Props & { chil
         <section>
           <h2>{nodes.types[node]}</h2>
           <p class="name">{nodes.names[node]}</p>
+          {nodes.python[node] && (
+            <p>
+              {nodes.python[node][0]}
+              <code class="dim block">{nodes.python[node][1]}</code>
+            </p>
+          )}
           {nodes.ms[node] > 0 && (
             <p>
               <strong>{ms(nodes.ms[node])} ms</strong>, {share(nodes.ms[node], run.total_ms)}

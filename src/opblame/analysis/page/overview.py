@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from opblame.analysis.onednn.top import log_top
+from opblame.analysis.python_lines.booking import booked_frames
 from opblame.analysis.results.common_keys import work_ms
 from opblame.analysis.results.top import Top, TopRow
 from opblame.analysis.targets import NO_SCOPE
@@ -84,6 +85,15 @@ def overview(contents: Capture | Log) -> Overview:
     return Overview(by_launch, [chart for chart in (first, second) if chart["rows"]])
 
 
+def _python_lines(capture: Capture) -> dict[int, tuple[str, str]]:
+    """Returns the place and the text of the booked line of each node that has one."""
+    return {
+        index: (f"{frame.place}{' (a guess)' if frame.is_guess else ''}", frame.text)
+        for index, frame in enumerate(booked_frames(capture.nodes))
+        if frame
+    }
+
+
 def node_table(capture: Capture) -> dict[str, Any]:
     """Returns the nodes, as one list per column.
 
@@ -111,4 +121,5 @@ def node_table(capture: Capture) -> dict[str, Any]:
         "ms": ms,
         "group": group_sizes,
         "remarks": remark_texts,
+        "python": _python_lines(capture),
     }

@@ -9,7 +9,7 @@ from opblame.analysis.python_lines.times import (
     Places,
     distinct_lines,
     leading_first,
-    main_basis,
+    lines_time,
     parts_ms,
     python_line,
 )
@@ -63,17 +63,9 @@ def _below_rows(selection: Selection) -> list[LinesTime]:
             parts_by_lines.setdefault(inner_part.places, []).append(inner_part)
     rows: list[LinesTime] = []
     for places, parts in parts_by_lines.items():
-        frames_in_order = leading_first(parts)
         is_row = places in selection.times.rows
-        rows.append(
-            {
-                **python_line(frames_in_order[0]),
-                "id": selection.times.row_id(places) if is_row else str(frames_in_order[0].place),
-                "lines": [python_line(frame) for frame in frames_in_order],
-                "ms": parts_ms(parts),
-                "basis": main_basis(parts),
-            }
-        )
+        id_ = selection.times.row_id(places) if is_row else str(leading_first(parts)[0].place)
+        rows.append(lines_time(id_, parts))
     return sorted(rows, key=lambda row: -row["ms"])
 
 

@@ -4,6 +4,7 @@ That is the innermost frame in the user's own code, or else the innermost of all
 only wraps a library's model, one line would have all the time. Then the library's lines are booked.
 """
 
+import re
 from collections.abc import Sequence
 
 from opblame.model.capture import Capture
@@ -12,6 +13,10 @@ from opblame.model.op_kinds import Kind, is_view, kind_of_op
 from opblame.model.python_lines import Frame, Stack
 
 _KINDS_WITHOUT_WORK = (Kind.CONSTANT, Kind.IDENTITY, Kind.SHAPE, Kind.VIEW)
+_ATEN_VIEWS = re.compile(
+    r"aten::(t|transpose|permute|expand(_as)?|slice|select|narrow|split\w*|chunk|unbind)"
+)
+"""In PyTorch these change only strides. The ops of the same kinds in other dialects copy."""
 _INDEXING_TYPES = ("Gather",)
 """An export spells `x[:, 0]` like this."""
 
@@ -20,7 +25,7 @@ def does_work(node: Node) -> bool:
     """Says whether a node computes anything. A view, a constant or a tuple's element does not."""
     if node.fate == "constant" or node.type.endswith("getitem") or is_view(node.type):
         return False
-    return kind_of_op(node.type) not in _KINDS_WITHOUT_WORK
+    return kind_of_op(node.type) not in _KINDS_WITHOUT_WORK and not _ATEN_VIEWS.fullmatch(node.type)
 
 
 def _only_selects(node: Node) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from opblame.analysis.python_lines.booking import wrapping_frame
 from opblame.analysis.python_lines.times import BookedTimes, Part, parts_ms
 from opblame.model.capture import Capture
+from opblame.model.sums import summed
 from opblame.model.text import list_some, milliseconds, share
 
 _MIN_NOTED_SHARE = 0.0005
@@ -30,6 +31,21 @@ def notes_on_booking(capture: Capture) -> list[str]:
     if wrapper is None:
         return []
     return [f"{wrapper.place} only calls a library's model, so the time is on that library's lines"]
+
+
+def notes_on_library_calls(times: BookedTimes) -> list[str]:
+    """Returns a note if one line of the user's has most of the time only because it calls a library."""
+    nodes = times.capture.nodes
+    in_libraries = summed(
+        (part.frames[0].place, part.time.ms)
+        for part in times.parts
+        if part.frames[0].owner == "user" and nodes[part.nodes[0]].frames[-1].owner == "library"
+    )
+    return [
+        f"{place} spends {milliseconds(ms)} ms in a library; `blame RUN {place}` has the library's lines"
+        for place, ms in in_libraries.items()
+        if ms > parts_ms(times.parts) / 2
+    ]
 
 
 def notes_on_time_without_line(times: BookedTimes) -> list[str]:

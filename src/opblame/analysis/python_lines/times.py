@@ -46,7 +46,7 @@ def require_lines(capture: Capture) -> None:
         raise OpblameError(
             f"the capture of {capture.about.model} has no lines of Python",
             "export the model with torch.onnx.export's default exporter, which writes them on each node, "
-            "and record that; or use `opblame top RUN --by node`",
+            "or record FILE.py:FUNCTION --on torch; `opblame top RUN --by node` needs no lines",
         )
 
 
@@ -88,6 +88,19 @@ def leading_first(parts: Sequence[Part]) -> list[Frame]:
     """Returns the frames of parts that have the same lines: first the one that leads most of their time."""
     leader = largest((part.frames[0].place, part.time.ms) for part in parts)
     return sorted(parts[0].frames, key=lambda frame: (frame.place != leader, frame.place))
+
+
+def lines_time(id_: str, parts: Sequence[Part]) -> LinesTime:
+    """Sums up parts that have the same lines."""
+    lines = [python_line(frame) for frame in leading_first(parts)]
+    return {
+        **lines[0],
+        "id": id_,
+        "lines": lines,
+        "ms": parts_ms(parts),
+        "basis": main_basis(parts),
+        "line_is_guess": bool(largest((part.frames[0].is_guess, part.time.ms) for part in parts)),
+    }
 
 
 class BookedTimes:
@@ -140,14 +153,7 @@ class BookedTimes:
 
     def row_time(self, places: Places, parts: Sequence[Part]) -> LinesTime:
         """Returns some or all of the time of one row."""
-        lines = [python_line(frame) for frame in leading_first(parts)]
-        return {
-            **lines[0],
-            "id": self.row_id(places),
-            "lines": lines,
-            "ms": parts_ms(parts),
-            "basis": main_basis(parts),
-        }
+        return lines_time(self.row_id(places), parts)
 
     def _basis_of_lines(self, nodes: Sequence[int]) -> Basis:
         """Returns how surely the nodes' lines are all that their time belongs to."""

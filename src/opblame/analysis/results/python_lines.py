@@ -33,6 +33,8 @@ class LinesTime(PythonLine):
     lines: list[PythonLine]
     ms: float
     basis: Basis | None
+    line_is_guess: bool
+    """Whether most of the time is of an op whose own line was lost when it was merged with these."""
 
 
 class InstanceTime(TypedDict):

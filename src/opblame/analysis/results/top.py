@@ -29,6 +29,7 @@ class TopRow(TypedDict):
     text: NotRequired[str]
     lines: NotRequired[list[PythonLine]]
     """The row's line or, where nothing divides the time among several, all of them with the leading first."""
+    line_is_guess: NotRequired[bool]
     first_ms: NotRequired[float]
     steady_ms: NotRequired[float | None]
     """The mean time of one call after the first."""

@@ -4,10 +4,12 @@ from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from opblame.analysis.onednn.top import log_top
+from opblame.analysis.python_lines.times import BookedTimes
 from opblame.analysis.totals import NS_PER_MS, charged_nodes, python_ms, whole_ms
 from opblame.model.capture import Capture
 from opblame.model.compilation import SOURCE, Basis, group_name
 from opblame.model.library_log import Log
+from opblame.model.python_lines import Stack
 from opblame.model.sums import summed
 
 UNATTRIBUTED = "(unattributed)"
@@ -31,6 +33,8 @@ class Share(NamedTuple):
     basis: Basis | None = None
     inserted: bool = False
     calls: float | None = None
+    lines: Stack = ()
+    """These are the lines of Python that it is booked to, with the leading one first."""
 
     @property
     def frames(self) -> list[str]:
@@ -50,7 +54,8 @@ class _Part(NamedTuple):
     basis: Basis | None = None
 
 
-def _share_of_part(capture: Capture, part: _Part, ms: float) -> Share:
+def _share_of_part(booked: BookedTimes, part: _Part, ms: float) -> Share:
+    capture = booked.capture
     launch = capture.launches[part.launch]
     nodes = [capture.nodes[node] for node in part.nodes]
     return Share(
@@ -65,6 +70,7 @@ def _share_of_part(capture: Capture, part: _Part, ms: float) -> Share:
         basis=part.basis,
         inserted=launch.inserted,
         calls=capture.launch_times[part.launch].calls,
+        lines=booked.frames_of(part.nodes),
     )
 
 
@@ -80,7 +86,8 @@ def _capture_shares(capture: Capture) -> list[Share]:
         if rest_ms > _ROUNDING_ERROR:
             ms_by_part[_Part(index)] = rest_ms
     parts = sorted(ms_by_part, key=lambda part: part.launch)
-    return [_share_of_part(capture, part, ms_by_part[part]) for part in parts]
+    booked = BookedTimes(capture)
+    return [_share_of_part(booked, part, ms_by_part[part]) for part in parts]
 
 
 def _log_shares(log: Log) -> list[Share]:

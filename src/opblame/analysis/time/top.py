@@ -3,7 +3,12 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from opblame.analysis.python_lines.notes import notes_on_booking, notes_on_guesses, notes_on_time_without_line
+from opblame.analysis.python_lines.notes import (
+    notes_on_booking,
+    notes_on_guesses,
+    notes_on_library_calls,
+    notes_on_time_without_line,
+)
 from opblame.analysis.python_lines.times import BookedTimes, Places, lines_name, parts_ms, require_lines
 from opblame.analysis.results.common_keys import Timed
 from opblame.analysis.results.python_lines import LinesTime
@@ -191,6 +196,7 @@ def _line_entry(booked: BookedTimes, places: Places) -> _Entry:
         "line": time["line"],
         "text": time["text"],
         "lines": time["lines"],
+        "line_is_guess": time["line_is_guess"],
     }
     _drop_rates_of_a_part(row, whole_launches)
     return _Entry(row, [(part.basis, part.time.ms) for part in parts])
@@ -286,6 +292,7 @@ def top(capture: Capture, by: str = "launch", depth: int | None = None, limit: i
     }
     if booked and by == "line":
         result["notes"] += notes_on_booking(capture)
+        result["notes"] += notes_on_library_calls(booked)
         result["notes"] += notes_on_guesses(capture, booked.parts)
         result["notes"] += notes_on_time_without_line(booked)
     if omitted:

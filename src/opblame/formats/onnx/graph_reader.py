@@ -8,6 +8,7 @@ from typing import Any
 import onnx
 
 from opblame.formats.onnx.convert import with_types
+from opblame.formats.onnx.function_frames import set_frames_of_calls
 from opblame.formats.onnx.loading import DEFAULT_DOMAINS, decoded_name, subgraphs
 from opblame.formats.onnx.torch_metadata import provenance_of
 from opblame.formats.pseudocode import INLINE_VALUES, values_text
@@ -125,4 +126,7 @@ def read_graph(proto: onnx.GraphProto) -> Graph:
 
 def typed_graph(model: onnx.ModelProto) -> Graph:
     """Returns the model's graph with all the types that can be inferred."""
-    return read_graph(with_types(model).graph)
+    graph = read_graph(with_types(model).graph)
+    if model.functions:
+        set_frames_of_calls(model, graph)
+    return graph

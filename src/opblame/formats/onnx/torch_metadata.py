@@ -101,6 +101,11 @@ def _provenance_of_merged(node: onnx.NodeProto, modules: list[str], frames: Stac
     return Provenance(_as_path(modules), tuple(frame._replace(is_guess=True) for frame in frames))
 
 
+def has_own_trace(node: onnx.NodeProto) -> bool:
+    """Says whether the node has a trace of the default exporter's, which is that of the op it was made of."""
+    return any(entry.key == _STACK_TRACE for entry in node.metadata_props)
+
+
 def provenance_of(node: onnx.NodeProto) -> Provenance:
     """Returns the node's module and frames. Both are empty if no exporter stated them."""
     metadata = {entry.key: decoded_name(entry.value) for entry in node.metadata_props}

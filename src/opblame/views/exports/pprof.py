@@ -4,11 +4,13 @@ import gzip
 import zlib
 from pathlib import Path
 
+from opblame.analysis.time.shares import time_shares
 from opblame.io.files import head
 from opblame.io.outputs import OutputKind
 from opblame.model.capture import Capture
 from opblame.model.library_log import Log
 from opblame.model.notes import alarms_in
+from opblame.model.python_lines import FileLine
 from opblame.model.text import printable
 from opblame.views.exports.stacks import number_frames, stack_weights
 
@@ -27,8 +29,10 @@ _SAMPLE_VALUE = 2
 _LOCATION_ID = 1
 _LOCATION_LINE = 4
 _LINE_FUNCTION_ID = 1
+_LINE_LINE = 2
 _FUNCTION_ID = 1
 _FUNCTION_NAME = 2
+_FUNCTION_FILENAME = 4
 
 # These are protobuf's wire types.
 _VARINT = 0
@@ -65,11 +69,26 @@ def _sample(location_ids: list[int], weight: int) -> bytes:
     return _field(_PROFILE_SAMPLE, locations + _field(_SAMPLE_VALUE, weight))
 
 
-def _frame(id_: int, name_index: int) -> bytes:
-    """Encodes a frame as a location and a function that have the same id."""
-    location = _field(_LOCATION_ID, id_) + _field(_LOCATION_LINE, _field(_LINE_FUNCTION_ID, id_))
-    function = _field(_FUNCTION_ID, id_) + _field(_FUNCTION_NAME, name_index)
+def _frame(id_: int, name: str, place: FileLine | None, strings: list[str]) -> bytes:
+    """Encodes a frame as a location and a function that have the same id, and adds its names to `strings`."""
+    line = _field(_LINE_FUNCTION_ID, id_)
+    function = _field(_FUNCTION_ID, id_) + _field(_FUNCTION_NAME, len(strings))
+    strings.append(name)
+    if place:
+        line += _field(_LINE_LINE, place.line)
+        function += _field(_FUNCTION_FILENAME, len(strings))
+        strings.append(printable(place.file))
+    location = _field(_LOCATION_ID, id_) + _field(_LOCATION_LINE, line)
     return _field(_PROFILE_LOCATION, location) + _field(_PROFILE_FUNCTION, function)
+
+
+def _places_by_frame(contents: Capture | Log) -> dict[str, FileLine]:
+    """Returns the leading Python line of each node's frame. pprof cannot mark a guess, which is left out."""
+    return {
+        printable(share.name): share.lines[0].place
+        for share in time_shares(contents)
+        if share.lines and not share.lines[0].is_guess
+    }
 
 
 def _string_table(strings: list[str]) -> bytes:
@@ -98,9 +117,9 @@ def profile(contents: Capture | Log, notes: list[str]) -> list[bytes]:
     fields = [_sample_type()]
     for stack, weight in weights.items():
         fields.append(_sample([frame_ids[frame] for frame in reversed(stack)], weight))
+    places = _places_by_frame(contents)
     for frame, id_ in frame_ids.items():
-        fields.append(_frame(id_, name_index=len(strings)))
-        strings.append(frame)
+        fields.append(_frame(id_, frame, places.get(frame), strings))
     for alarm in alarms_in(notes):
         fields.append(_field(_PROFILE_COMMENT, len(strings)))
         strings.append(printable(alarm))

@@ -15,6 +15,7 @@ from opblame.model.capture import Capture
 from opblame.model.errors import OpblameError, install_extra
 from opblame.model.library_log import Log
 from opblame.model.notes import alarms_in
+from opblame.model.python_lines import Stack
 from opblame.views.spreadsheet import csv_text
 
 _COLUMN_TYPES = {
@@ -34,6 +35,11 @@ _COLUMN_TYPES = {
     "nodes": "string",
     "type": "string",
     "scope": "string",
+    "file": "string",
+    "line": "int64",
+    "text": "string",
+    "lines": "string",
+    "line_is_guess": "bool",
     "basis": "string",
     "inserted": "bool",
     "calls": "double",
@@ -54,6 +60,19 @@ def _is_our_parquet(path: Path) -> bool:
 
 CSV = OutputKind("table", starts_like(rb"model,model_sha256,setup,[\w,]*,calls,ms(,alarms)?\r\n"), (".csv",))
 PARQUET = OutputKind("table", _is_our_parquet, (".parquet",))
+
+
+def _python_columns(lines: Stack) -> dict[str, object]:
+    """Returns the leading line of Python, and the list of all the lines that share the row's time."""
+    if not lines:
+        return {"file": None, "line": None, "text": None, "lines": "[]", "line_is_guess": None}
+    return {
+        "file": lines[0].file,
+        "line": lines[0].line,
+        "text": lines[0].text or None,
+        "lines": json.dumps([str(frame.place) for frame in lines], ensure_ascii=False),
+        "line_is_guess": lines[0].is_guess,
+    }
 
 
 def _rows(contents: Capture | Log, notes: list[str]) -> Iterator[dict[str, object]]:
@@ -80,6 +99,7 @@ def _rows(contents: Capture | Log, notes: list[str]) -> Iterator[dict[str, objec
             "nodes": json.dumps(share.nodes, ensure_ascii=False),
             "type": share.type or None,
             "scope": share.scope or None,
+            **_python_columns(share.lines),
             "basis": share.basis,
             "inserted": share.inserted,
             "calls": share.calls,

@@ -7,12 +7,14 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from opblame.analysis.python_lines.times import BookedTimes
 from opblame.analysis.time.shares import nanoseconds, time_shares
 from opblame.analysis.totals import NS_PER_MS, node_names
 from opblame.io.outputs import OutputKind, starts_like
 from opblame.model.capture import Capture
 from opblame.model.compilation import Launch
 from opblame.model.library_log import Log
+from opblame.model.python_lines import Stack
 from opblame.model.timing import Inference, Span, Track
 from opblame.views.shared_parts import export_title
 
@@ -46,6 +48,13 @@ def _slice_event(name: str, category: str, start: int, end: int, row: int, **det
         "tid": row,
         "args": details,
     }
+
+
+def _python_details(lines: Stack) -> dict[str, object]:
+    """Returns the arguments that name a slice's lines of Python, if it has any."""
+    if not lines:
+        return {}
+    return {"python": [f"{frame.place}{' (a guess)' if frame.is_guess else ''}" for frame in lines]}
 
 
 def _title_event(kind: str, row: int, title: str) -> Event:
@@ -92,6 +101,8 @@ class _Rows:
 
 def _measured_events(capture: Capture, inferences: list[Inference], rows: _Rows) -> Iterator[Event]:
     """Lays the inferences end to end, each with its spans as they were measured."""
+    booked = BookedTimes(capture)
+    python_details = [_python_details(booked.frames_of(launch.nodes)) for launch in capture.launches]
     clock = 0
     for number, inference in enumerate(inferences):
         spans = sorted(inference.spans, key=lambda span: (span.start, -span.end))
@@ -112,6 +123,7 @@ def _measured_events(capture: Capture, inferences: list[Inference], rows: _Rows)
                 id=f"launch:{span.launch}",
                 kernel=launch.kernel,
                 basis=launch.basis,
+                **python_details[span.launch],
             )
         clock = end
 
@@ -123,7 +135,14 @@ def _summed_events(contents: Capture | Log) -> Iterator[Event]:
     for share, length in zip(shares, nanoseconds(shares), strict=True):
         end = start + length
         yield _slice_event(
-            share.name, share.type, start, end, _FIRST_LAUNCH_ROW, nodes=share.nodes, kernel=share.kernel
+            share.name,
+            share.type,
+            start,
+            end,
+            _FIRST_LAUNCH_ROW,
+            nodes=share.nodes,
+            kernel=share.kernel,
+            **_python_details(share.lines),
         )
         start = end
 
