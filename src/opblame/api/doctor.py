@@ -60,6 +60,8 @@ def _record_trial_model(backend: Backend) -> None:
     with scratch_folder() as folder:
         model = Path(folder, "trial")
         model.write_bytes(backend.trial_model or one_node().SerializeToString())
+        if "pytorch" in backend.formats:
+            model = Path(f"{model.rename(model.with_suffix('.py'))}:build")
         output = Path(folder, "trial.opb")
         record(model, backend.name, output, runs=1, passes=False, timeout=_TRIAL_TIMEOUT_SECONDS).close()
 

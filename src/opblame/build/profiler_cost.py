@@ -8,6 +8,7 @@ A profiler can also slow a large launch by far more than one event costs. That m
 small ones, so no launch is left with less than the runtime needs for an empty launch.
 """
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -22,6 +23,17 @@ _MIN_COST_SHARE = 0.02
 _MIN_KEPT_SHARE = 0.02
 """A launch keeps at least this share of its measured time."""
 _BISECTION_STEPS = 40
+
+
+class CostLimits(NamedTuple):
+    """A profiler is known to add no more than this. The rest of a difference is the machine's."""
+
+    outside_ms: float = math.inf
+    """This limit on an inference matters where the time between launches is the model's own."""
+    per_event_ms: float = math.inf
+
+
+NO_LIMITS = CostLimits()
 
 
 class Cost(NamedTuple):
@@ -47,6 +59,7 @@ def measured_cost(
     plain_ms: float,
     call_overhead_ms: float = 0.0,
     empty_launch_ms: float = 0.0,
+    limits: CostLimits = NO_LIMITS,
 ) -> Cost:
     """Returns the cost that explains why a profiled inference takes longer than a plain one.
 
@@ -54,7 +67,7 @@ def measured_cost(
     """
     excess_ms = max(0.0, profiled_ms - plain_ms)
     between_launches_ms = max(0.0, profiled_ms - sum(time.ms for time in times) - call_overhead_ms)
-    outside_ms = min(excess_ms, between_launches_ms)
+    outside_ms = min(excess_ms, between_launches_ms, limits.outside_ms)
     inside_ms = excess_ms - outside_ms
     executed = [time for time in times if time.calls and time.ms]
     if not executed or not inside_ms:
@@ -65,7 +78,9 @@ def measured_cost(
         return sum(cost.inside(time) for time in executed)
 
     shortest_event_ms = min(time.ms / time.calls for time in executed)
-    max_per_event_ms = min(_MAX_MS_PER_EVENT, _MAX_MULTIPLE_OF_SHORTEST * shortest_event_ms)
+    max_per_event_ms = min(
+        _MAX_MS_PER_EVENT, limits.per_event_ms, _MAX_MULTIPLE_OF_SHORTEST * shortest_event_ms
+    )
     if total_inside_ms(max_per_event_ms) < _MIN_COST_SHARE * profiled_ms:
         return Cost(outside_ms, per_event_ms=0.0)
 

@@ -49,12 +49,18 @@ def run_check(
         expected, actual = _outputs_of_both(tested, reference, tolerance)
         result = _new_check_result(tested, reference, compare_outputs(expected, actual, tolerance))
 
-        if folders.dump or not result["ok"]:
-            probe = Probe(tested, str(reference.setup), tolerance)
+        probe = None
+        try:
+            if folders.dump or not result["ok"]:
+                probe = Probe(tested, str(reference.setup), tolerance)
+        except OpblameError as error:
             if folders.dump:
-                result["dumped"] = write_dump(probe, folders.dumped_nodes, folders.dump, folders.guard)
-            if not result["ok"]:
-                locate_wrong_node(probe, result, output_count=len(expected))
+                raise
+            result["notes"].append(f"no node can be named: {error.message}")
+        if probe and folders.dump:
+            result["dumped"] = write_dump(probe, folders.dumped_nodes, folders.dump, folders.guard)
+        if probe and not result["ok"]:
+            locate_wrong_node(probe, reference, result, output_count=len(expected))
             if folders.repro and result["first_bad"]:
                 result["repro"] = reproduce_wrong_result(
                     probe, result["first_bad"], folders.repro, folders.guard
@@ -73,6 +79,11 @@ def _outputs_of_both(tested: Side, reference: Request, tolerance: Tolerance) -> 
         named_in_errors("the reference", reference.about.setup, "failed"),
         reference.compiled_for_results() as session,
     ):
+        if session.weights_digest != tested.session.weights_digest:
+            raise OpblameError(
+                f"{reference.model} builds other weights in each process, so nothing can be checked",
+                "seed whatever draws them; the generators of torch, random and numpy.random are seeded already",
+            )
         reference.progress("running the reference")
         runner = session.start()
         runner.run(1)

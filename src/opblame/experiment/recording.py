@@ -159,7 +159,12 @@ def _add_times(session: Session, measured: _Measured, sampling: Sampling) -> lis
     times = launch_times(kept, builder.launches, samples)
     plain_mean_ms = fmean(compress(plain_ms, undisturbed(plain_ms)))
     cost = measured_cost(
-        times, about.total_ms, plain_mean_ms, about.call_overhead_ms or 0.0, about.empty_launch_ms
+        times,
+        about.total_ms,
+        plain_mean_ms,
+        about.call_overhead_ms or 0.0,
+        about.empty_launch_ms,
+        session.profiler_limits,
     )
     times = with_waiting(without_cost(times, cost), samples)
     about.profiler_ms = cost.outside_ms + sum(time.profiler_ms for time in times)

@@ -88,7 +88,7 @@ class _CompiledSide:
             capture.about = about  # Rounds may add notes.
 
             graph = capture.graph(SOURCE) or Graph()
-            outputs = _named_outputs(recorded.runner, graph)
+            outputs = _named_outputs(recorded.runner, self.session.output_names or graph.outputs)
             is_repeatable = _repeats_outputs(recorded.runner, graph, outputs)
             self.session.close()
         return Side(
@@ -128,7 +128,10 @@ def record_sides(
 
 def compare_side_outputs(a: Side, b: Side) -> Outputs:
     """Says whether two sides compute the same, and from which files two models both read weights."""
-    verdict = outputs_verdict(a.outputs, b.outputs, a.is_repeatable and b.is_repeatable, a.tolerance())
+    is_repeatable = a.is_repeatable and b.is_repeatable
+    if a.request.model == b.request.model and a.session.weights_digest != b.session.weights_digest:
+        is_repeatable = False  # The model's code makes other weights in each process.
+    verdict = outputs_verdict(a.outputs, b.outputs, is_repeatable, a.tolerance())
     are_files = a.request.model.exists() and b.request.model.exists()  # A function of Python is none.
     if are_files and not a.request.model.samefile(b.request.model):
         verdict["shared_weights"] = _shared_weight_files(a.request.model, b.request.model)
@@ -159,10 +162,10 @@ def _label(index: int) -> str:
     return prefix + ascii_uppercase[letter]
 
 
-def _named_outputs(runner: Runner, graph: Graph) -> dict[str, Array]:
+def _named_outputs(runner: Runner, tensors: Sequence[str]) -> dict[str, Array]:
     """Returns the last outputs under the model's names, or by number if it has only SSA names like `%3`."""
     arrays = runner.outputs()
-    names = [name for name in dict.fromkeys(graph.outputs) if not name.startswith("%")]
+    names = [name for name in dict.fromkeys(tensors) if not name.startswith("%")]
     if len(names) != len(arrays):
         names = [f"result{index}" for index in range(len(arrays))]
     return dict(zip(names, arrays, strict=True))
@@ -173,7 +176,7 @@ def _repeats_outputs(runner: Runner, graph: Graph, outputs: dict[str, Array]) ->
     if random_ops(graph):
         return not varying_outputs(runner, outputs)
     runner.run(1)
-    return outputs_agree(outputs, _named_outputs(runner, graph))
+    return outputs_agree(outputs, _named_outputs(runner, list(outputs)))
 
 
 def _shared_weight_files(model_a: Path, model_b: Path) -> list[str]:

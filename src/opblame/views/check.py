@@ -9,6 +9,7 @@ from opblame.views.screen import Column, Screen, Style
 _CAUSE_TEXTS = {
     "wrong op": "It computes a wrong result",
     "wrong fusion": "Its fusion computes a wrong result",
+    "other code": "The model takes another path when it is compiled",
     "rounding": "Rounding alone explains it",
 }
 _NOT_FINITE = ("nan", "inf", "-inf")
@@ -48,7 +49,15 @@ def _draw_first_bad(screen: Screen, first_bad: FirstBad) -> None:
     fused_nodes = [name for name in first_bad["nodes"] if name != first_bad["node"]]
     if fused_nodes:
         node += f", fused with {list_some(fused_nodes)}"
-    screen.paragraph(f"The first node beyond tolerance is {node}.", "hot")
+    if first_bad["file"]:
+        screen.paragraph(
+            f"The first line beyond tolerance is {first_bad['file']}:{first_bad['line']}.", "hot"
+        )
+        if first_bad["text"]:
+            screen.line(f"  {first_bad['text']}")
+        screen.paragraph(f"Its node is {node}.")
+    else:
+        screen.paragraph(f"The first node beyond tolerance is {node}.", "hot")
     screen.paragraph(f"{_CAUSE_TEXTS[first_bad['cause']]}: {first_bad['why']}.")
 
     tensor = first_bad["tensor"]

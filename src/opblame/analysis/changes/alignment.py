@@ -7,13 +7,17 @@ side ran its whole model, so what is left of one stands for what is left of the 
 
 import re
 from collections.abc import Hashable, Iterator, Sequence
+from functools import cached_property
+from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from opblame.analysis.changes.node_pairs import NodeMatch, match_nodes
+from opblame.analysis.changes.node_pairs import NodeMatch, match_nodes, model_key
 from opblame.analysis.coverage import Coverage
+from opblame.analysis.python_lines.booking import booked_frames
 from opblame.model.capture import Capture
 from opblame.model.compilation import GRAPH, Basis, Launch, Node, group_name, weakest
 from opblame.model.op_kinds import is_view
+from opblame.model.python_lines import Frame
 
 _UNMATCHED_TYPE = "untied"
 """The type of the group that holds what could not be aligned."""
@@ -97,11 +101,16 @@ class _Run:
         self.coverage = Coverage(capture)
         self.runtime_ops = _runtime_ops(capture)
         node_in_a = {node: a_node for a_node, node in match.pairs.items()}
-        model = capture.about.model_sha256
+        model = hash(model_key(capture))
         self.node_keys: list[_NodeKey] = [
             node_in_a.get(node, (model, node)) for node in range(len(capture.nodes))
         ]
         self.node_by_key = {key: node for node, key in enumerate(self.node_keys)}
+
+    @cached_property
+    def booked_frames(self) -> list[Frame | None]:
+        """Gives the line of Python of each node."""
+        return booked_frames(self.capture.nodes)
 
     def keys_of(self, launch: Launch) -> list[_NodeKey]:
         """Returns the keys of a launch's nodes.
@@ -160,9 +169,9 @@ class Alignment:
         self.b = captures[-1]
         self._runs: list[_Run] = []
         self._nodes: dict[_NodeKey, Node] = {}
-        matches_by_model: dict[str, NodeMatch] = {}
+        matches_by_model: dict[Hashable, NodeMatch] = {}
         for capture in captures:
-            model = capture.about.model_sha256
+            model = (model_key(capture), capture.about.between_launches and capture.about.backend)
             if model not in matches_by_model:
                 matches_by_model[model] = match_nodes(self.a, capture)
             run = _Run(capture, matches_by_model[model])
@@ -171,6 +180,8 @@ class Alignment:
         self._run_b = self._runs[-1]
 
         lacks_model = [run.coverage.lacks_model for run in self._runs]
+        self.is_by_lines = self._run_b.match.sets is not None
+        """Whether the sides spell the same lines of Python in other ops. No node is then added or removed."""
         self._are_nodes_comparable = all(lacks_model) or not any(lacks_model)
         """False if one side's nodes are those of a model, and the other's are the ops of a profile."""
         self._is_by_names = not all(lacks_model) and any(
@@ -182,14 +193,14 @@ class Alignment:
     @property
     def removed_nodes(self) -> list[str]:
         """Returns the names of the nodes that only A has."""
-        if not self._are_nodes_comparable:
+        if not self._are_nodes_comparable or self.is_by_lines:
             return []
         return [node.name for index, node in enumerate(self.a.nodes) if index not in self._run_b.node_by_key]
 
     @property
     def added_nodes(self) -> list[str]:
         """Returns the names of the nodes that only B has."""
-        if not self._are_nodes_comparable:
+        if not self._are_nodes_comparable or self.is_by_lines:
             return []
         keyed_nodes = self._run_b.node_by_key.items()
         return [self.b.nodes[node].name for key, node in keyed_nodes if _node_in_a(key) is None]
@@ -200,6 +211,9 @@ class Alignment:
         return [*self._model_notes(), *self._launch_notes()]
 
     def _model_notes(self) -> Iterator[str]:
+        if self.is_by_lines:
+            yield "the sides are lined up by module and line of Python"
+            return
         if self.a.about.model_sha256 == self.b.about.model_sha256 or not self._are_nodes_comparable:
             return
         match = self._run_b.match
@@ -247,6 +261,11 @@ class Alignment:
     def _connected_launches(self) -> Iterator[_Launches]:
         """Yields each set of launches that shared nodes connect, if any launch of it ran."""
         sets = _DisjointSets()
+        for run in self._runs:
+            for nodes in run.match.sets or ():
+                first_key, *other_keys = [*nodes.a, *(run.node_keys[node] for node in nodes.b)]
+                for key in other_keys:
+                    sets.join(first_key, key)
         keyed_launches: list[_KeyedLaunch] = []
         for run_index, run in enumerate(self._runs):
             for index, launch in enumerate(run.capture.launches):
@@ -334,7 +353,24 @@ class Alignment:
         node_bases = [self._run_b.match.bases.get(member.a) for member in members if member.a is not None]
         bases = [basis for basis in (*launch_bases, *node_bases) if basis]
         basis = weakest(*bases) if bases else leader.basis
+        if self.is_by_lines:
+            return Group(launches, members, nodes, *_name_and_type_by_line(ranked), basis=basis)
         return Group(launches, members, nodes, name=group_name(nodes), type=nodes[0].type, basis=basis)
+
+
+def _name_and_type_by_line(ranked: list[_RunLaunch]) -> tuple[str, str]:
+    """Names a group after one side's nodes, since the other has the same work under other names.
+
+    That is the side of the slowest launch that has only one node, which tells the line most surely.
+    """
+    with_nodes = [entry for entry in ranked if entry.launch.nodes]
+    leader = min(with_nodes, key=lambda entry: (entry.launch.inserted, len(entry.launch.nodes) > 1))
+    own = [entry for entry in with_nodes if entry.run is leader.run]
+    indexes = list(dict.fromkeys(node for entry in (leader, *own) for node in entry.launch.nodes))
+    nodes = [leader.run.capture.nodes[index] for index in indexes]
+    frame = leader.run.booked_frames[indexes[0]]
+    place = f"{PurePosixPath(frame.file).name}:{frame.line} " if frame else ""
+    return place + group_name(nodes), nodes[0].type
 
 
 def _node_in_a(key: _NodeKey) -> int | None:

@@ -182,6 +182,7 @@ class Causes:
         self._may_nodes_differ = (
             a_about.model_sha256 != b_about.model_sha256 or a_about.inputs != b_about.inputs
         )
+        self._is_by_lines = alignment.is_by_lines
         self._is_rerun = not self.everywhere and not self._may_nodes_differ
         # A profile's events lack the domains that a graph adds to its kernels' names.
         self._are_kernels_comparable = self._a.has_edges == self._b.has_edges
@@ -194,7 +195,7 @@ class Causes:
             return self._fate_causes(group)
 
         causes = []
-        if self._may_nodes_differ and group.is_known:
+        if self._may_nodes_differ and group.is_known and not self._is_by_lines:
             causes += self._node_causes(group)
 
         a_traits = self._a.launch_traits(group.a_launches, group.is_known)

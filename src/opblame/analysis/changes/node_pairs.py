@@ -7,11 +7,12 @@ numbered are therefore used only if the models agree no better without them.
 """
 
 import re
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import partial
 from itertools import product
 from typing import NamedTuple
 
+from opblame.analysis.changes.line_pairs import NodeSet, match_by_lines
 from opblame.analysis.changes.normalised_lines import normalise
 from opblame.model.capture import Capture
 from opblame.model.compilation import SOURCE, Basis
@@ -36,6 +37,8 @@ class NodeMatch(NamedTuple):
     """How each match is known, by the first model's node: `guessed` from names, `inferred` from structure."""
     renumbered: bool = False
     """Whether some nodes are matched against what their numbered names suggest."""
+    sets: Sequence[NodeSet] | None = None
+    """If the models are two forms of the same lines of Python, the nodes of each set do the same work."""
 
 
 class _Edge(NamedTuple):
@@ -268,8 +271,30 @@ def _match_same_model(first: Capture, second: Capture) -> NodeMatch:
     return NodeMatch(pairs, dict.fromkeys(pairs, "exact"))
 
 
+def model_key(capture: Capture) -> Hashable:
+    """Returns what captures share if they have the very same nodes. Those of Python's code depend on the run."""
+    if capture.about.between_launches == "python":
+        return capture.about.model_sha256, tuple(node.name for node in capture.nodes)
+    return capture.about.model_sha256
+
+
+def _are_forms_of_same_lines(first: Capture, second: Capture) -> bool:
+    """Says whether the sides are a PyTorch model in eager mode, compiled or exported, and not in one way."""
+    a = first.about
+    b = second.about
+    have_lines = all(any(node.frames for node in capture.nodes) for capture in (first, second))
+    is_same_way = a.backend == b.backend and a.model_sha256 != b.model_sha256
+    return have_lines and "python" in (a.between_launches, b.between_launches) and not is_same_way
+
+
 def match_nodes(first: Capture, second: Capture) -> NodeMatch:
     """Matches the nodes of two captures' models, in whichever way makes the models agree best."""
+    is_same_backend = first.about.backend == second.about.backend
+    if _are_forms_of_same_lines(first, second) and not (
+        is_same_backend and model_key(first) == model_key(second)
+    ):
+        pairs, sets = match_by_lines(first, second)
+        return NodeMatch(pairs, dict.fromkeys(pairs, "exact"), sets=sets)
     if first.about.model_sha256 == second.about.model_sha256:
         return _match_same_model(first, second)
     a = _Model(first)

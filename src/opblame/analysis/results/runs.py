@@ -114,6 +114,10 @@ class FirstBad(TypedDict):
     """Its result as it is in the model."""
     on_equal_inputs: OutputRow
     """Its result against the reference's on the same inputs."""
+    file: str | None
+    line: int | None
+    text: str | None
+    """Its line of Python, if the model has lines."""
 
 
 class Dumped(OutputRow):

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from opblame.analysis.results.stages import HotLoop, ShowRow
 from opblame.analysis.time.hot_loop import hot_loop
+from opblame.analysis.time.python_time import find_python_time
 from opblame.analysis.totals import NS_PER_MS
 from opblame.formats.machine_code.instructions import ARITHMETIC
 from opblame.model.capture import Capture
@@ -224,6 +225,7 @@ def find_all(capture: Capture, work: Sequence[Work]) -> list[Finding]:
         *_find_reference_kernels(capture),
         *_find_conversions(capture),
         *_find_slow_launches(capture, work),
+        *find_python_time(capture),
     ]
     shown = [finding for finding in findings if finding.ms >= _MIN_FINDING_SHARE * capture.about.total_ms]
     return sorted(shown, key=lambda finding: -finding.ms)

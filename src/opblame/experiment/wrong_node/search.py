@@ -10,8 +10,11 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from opblame.analysis.accuracy.mismatch import independent_sets
+from opblame.analysis.python_lines.booking import booked_frame
 from opblame.analysis.results.runs import Checked, FirstBad
 from opblame.experiment.cutting.slicer import tensors_fed_to
+from opblame.experiment.request import Request
+from opblame.experiment.wrong_node.other_code import first_node_of_other_code
 from opblame.experiment.wrong_node.probe import Probe, Values
 from opblame.experiment.wrong_node.verdicts import Judge, Verdict
 from opblame.model.errors import OpblameError
@@ -29,20 +32,30 @@ class _Mismatch(NamedTuple):
     values: Values
 
 
-def locate_wrong_node(probe: Probe, result: Checked, output_count: int) -> None:
+def locate_wrong_node(probe: Probe, reference: Request, result: Checked, output_count: int) -> None:
     """Fills in the result's `first_bad_node`, `cause` and `first_bad`, or notes why no node can be named.
 
     `output_count` says how many outputs the reference gave.
     """
     notes = result["notes"]
     suspects = _tensors_before_wrong_outputs(probe, result, output_count)
+    capture = probe.tested.capture
+    search_notes: list[str] = []
     try:
-        bad = _Search(probe, notes).first_bad_node(suspects)
+        bad = _Search(probe, search_notes).first_bad_node(suspects)
+        if bad is None and capture.about.between_launches == "python":
+            wrong_output = next(row for row in result["rows"] if not row["ok"])
+            if bad := first_node_of_other_code(probe, reference, wrong_output):
+                search_notes.clear()
     except OpblameError as error:
         notes.append(f"no node can be named, since the model does not run in pieces: {error.message}")
         return
+    notes += search_notes
     if bad is None:
         return
+    node = next((index for index, node in enumerate(capture.nodes) if node.name == bad["node"]), None)
+    if frame := None if node is None else booked_frame(capture, node):
+        bad.update({"file": frame.file, "line": frame.line, "text": frame.text})
     result["first_bad_node"] = bad["node"]
     result["cause"] = bad["cause"]
     result["first_bad"] = bad
@@ -302,4 +315,7 @@ class _Search:
             "why": why,
             "tensor": self._probe.compare(tensor, values),
             "on_equal_inputs": verdict.row,
+            "file": None,
+            "line": None,
+            "text": None,
         }

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from opblame.build.builder import CaptureBuilder
+from opblame.build.profiler_cost import NO_LIMITS
 from opblame.formats.model_formats import ModelFormat, model_content, model_format
 from opblame.model.compilation import Basis
 from opblame.model.errors import OpblameError
@@ -61,6 +62,9 @@ class Session(ABC):
         self.builder = job.builder
         self.inputs: dict[str, Array] = {}
         """What `compile` chose to run the model on."""
+        self.output_names: list[str] = []
+        """The outputs have these names, if those of the tensors in the model's graph say nothing to a user."""
+        self.profiler_limits = NO_LIMITS
         self.weights_digest = ""
         """If code makes the weights anew in each process, this tells whether two sessions have the same."""
         self.calling_files: Collection[str] = ()

@@ -39,8 +39,10 @@ class CallBuffers:
         }
 
     def _fits(self, buffer: str, tensor: str | None) -> bool:
-        if buffer not in self._compiled.buffers or tensor not in self._graph.tensors:
+        if tensor not in self._graph.tensors:
             return False
+        if buffer not in self._compiled.buffers:  # Its shape is symbolic, so only its position can tell.
+            return True
         return tensor_of(*self._compiled.buffers[buffer]).bytes == self._graph.tensors[tensor].bytes
 
     def _viewed(self, buffer: str) -> str:

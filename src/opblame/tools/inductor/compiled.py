@@ -78,6 +78,8 @@ class CompiledGraph(msgspec.Struct):
     """What became of one of Dynamo's graphs. A part that this release of PyTorch did not show is empty."""
 
     number: int
+    ends_at: tuple[str, int] | None
+    """A graph break on this line of that file has ended it."""
     passes: list[Pass] = []
     ops: list[GraphOp] = []
     ir: dict[str, list[IrNode]] = {}
@@ -98,6 +100,9 @@ class Interruption(msgspec.Struct):
 
     frames: list[tuple[str, int, str]]
     reason: str
+    function: str = ""
+    count: int = 0
+    """The function of a recompile was compiled this often."""
 
 
 class Compilation(msgspec.Struct):

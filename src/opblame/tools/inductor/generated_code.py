@@ -82,7 +82,7 @@ class GeneratedCode:
             basis: Basis = "inferred" if number in inferred else "exact"
             lines[number - 1] = Line(
                 self._texts[number - 1],
-                op=ops.get(number, "C++"),
+                op="" if number in inferred else ops.get(number, "C++"),
                 weight=_LAUNCH_WEIGHT if number in ops else 0,
                 origins=tuple(line_origins),
                 basis=basis,

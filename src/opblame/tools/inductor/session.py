@@ -13,6 +13,7 @@ from opblame.runtime.sampler import Hit
 from opblame.tools.base.session import Job
 from opblame.tools.inductor.compiled import Compilation, called_graphs
 from opblame.tools.inductor.executed import ExecutedGraph
+from opblame.tools.inductor.findings import Interruptions
 from opblame.tools.inductor.generated_code import GeneratedCode
 from opblame.tools.inductor.machine_code import MachineCode
 from opblame.tools.inductor.passes import add_passes
@@ -43,6 +44,7 @@ class InductorSession(PyTorchSession):
         super().__init__(job, _compiling(job.setup))
         self._executed: ExecutedGraph | None = None
         self._generated = GeneratedCode([])
+        self._interruptions: Interruptions | None = None
         self._machine_code: MachineCode | None = None
 
     def _add_program(self, traced: Traced, source: Graph) -> list[StepLaunches]:
@@ -66,6 +68,7 @@ class InductorSession(PyTorchSession):
         self.calling_files = {
             kernel.library for graph in graphs for kernel in graph.compiled.kernels.values()
         }
+        self._interruptions = Interruptions(compilation, traced, source, executed.steps, self._folder)
         return executed.steps
 
     def complete(self, hits: Sequence[Hit]) -> None:
@@ -80,4 +83,5 @@ class InductorSession(PyTorchSession):
         return self._machine_code.address_of(hit)
 
     def findings(self, inferences: Sequence[Inference]) -> Sequence[Finding]:
-        return ()
+        assert self._interruptions
+        return self._interruptions.findings(inferences)

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from opblame.build.profiler_cost import CostLimits
 from opblame.build.sampled_code import SampledCode
 from opblame.formats.machine_code.jitdump import JitKernel, read_jitdump
 from opblame.formats.python_function import PythonFunction, python_function
@@ -41,6 +42,9 @@ HOSTED = Hosted("PyTorch", "torch", Path(__file__).with_name("hosted.py"))
 _STATE_NOTE = (
     "the model changes its inputs or buffers, which are put back before each inference, outside the timer"
 )
+_PROFILER_MS = 0.001
+_TIMER_MS = 0.0002
+"""The profiler, or a timer, adds about this much inside what it times, and as much again outside."""
 _JITDUMP_ONLY = "4"
 """With this value of `ONEDNN_JIT_PROFILE`, oneDNN writes its kernels' code to a jitdump and nowhere else."""
 
@@ -68,6 +72,7 @@ class PyTorchSession(Session):
     def __init__(self, job: Job, compiling: Compiling | None = None) -> None:
         super().__init__(job)
         self._compiling = compiling
+        self._folder = _named_function(job.model).file.absolute().parent
         self._threads = job.setup.count("threads")
         self._jit_folder = job.processes.folder / "jit"
         self._jit_folder.mkdir()
@@ -154,6 +159,7 @@ class PyTorchSession(Session):
         self._changed_options = prepared["options"]
         about.settings = {"instructions": prepared["capability"]}
         about.settings |= {name: str(value) for name, value in self._changed_options.items()}
+        self.output_names = prepared["output_names"]
         self.weights_digest = prepared["weights_digest"]
         if prepared["is_stateful"]:
             self.builder.note(_STATE_NOTE)
@@ -179,11 +185,15 @@ class PyTorchSession(Session):
         for detail, reason in traced.lost.items():
             self.builder.note(f"with this model on PyTorch {version}, the answer lacks {detail} ({reason})")
         source = source_graph(traced, names)
-        self.builder.add_source_graph(
-            source, python_root=_named_function(self.job.model).file.absolute().parent
-        )
+        self.builder.add_source_graph(source, python_root=self._folder)
         self._span_maker = SpanMaker(self._add_program(traced, source), self.builder)
-        self._has_eager_ops = any(step.graph is None for step in traced.steps)
+        eager_ops = sum(step.graph is None for step in traced.steps)
+        self._has_eager_ops = eager_ops > 0
+        timers = len(self.builder.launches) - eager_ops
+        self.profiler_limits = CostLimits(
+            outside_ms=eager_ops * _PROFILER_MS + timers * _TIMER_MS,
+            per_event_ms=_TIMER_MS if timers else _PROFILER_MS,
+        )
 
     def start(self) -> Runner:
         return HostedRunner(self._host)

@@ -201,8 +201,8 @@ class Compiler:
 
     def describe(self, number: int) -> dict[str, Any]:
         """Returns a graph's compilation for the parent process."""
-        _, lowering, code = self.graphs[number]
-        described: dict[str, Any] = {"number": number}
+        source, lowering, code = self.graphs[number]
+        described: dict[str, Any] = {"number": number, "ends_at": source and source.ends_at}
         if lowering:
             described = {
                 **described,

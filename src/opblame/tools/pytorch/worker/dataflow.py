@@ -111,6 +111,10 @@ class Values:
     def bind(self, tensor: Any, name: str) -> None:
         """Says that a tensor is a value which has its name already, as the result of a compiled graph has."""
         self._first_by_storage.setdefault(self._storage_key(tensor), self.types[name].storage)
+        if self.types[name].shape is None and is_plain(tensor):  # The graph has it as symbols.
+            self.types[name] = self.types[name]._replace(
+                shape=list(tensor.shape), strides=list(tensor.stride())
+            )
         self._name_by_view[self._view_key(tensor)] = name
 
     def read(self, tensor: Any) -> str:

@@ -135,6 +135,7 @@ class DynamoGraph:
         self.nodes: list[GraphNode] = []
         self.parameters: list[str] = []
         self.results: list[str | None] = []
+        self.ends_at = private.line_of_break(module)
         self._attributes: dict[str, Any] = {}
         self._first_by_storage: dict[Any, str] = {}
         for node in module.graph.nodes:

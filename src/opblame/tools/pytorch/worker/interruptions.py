@@ -28,6 +28,8 @@ class Interruptions:
 
     def _on_break(self, translator: Any, *args: Any, **kwargs: Any) -> None:
         error = kwargs.get("exc", args[-1] if args else None)
+        if getattr(error, "logged", False):
+            return
         # The break may lie in a function that Dynamo was inlining, whose frames only the exception has.
         stack = getattr(error, "real_stack", None) or private.frames_of_translator(translator)
         frames = [new_frame(frame.filename, frame.lineno, frame.name) for frame in stack]
@@ -40,11 +42,14 @@ class Interruptions:
         for code, failures in (private.find(private.GUARD_FAILURES) or {}).items():
             if not failures:
                 continue
-            reason = _short_reason(failures[0].reason)
+            # Each failure starts with the id of the compiled code whose guard it was.
+            count = len({str(failure).partition(":")[0] for failure in failures}) + 1
+            reason = _short_reason(failures[0])
             frame = new_frame(code.co_filename, code.co_firstlineno, code.co_name)
-            place = _PLACE_OF_GUARD.search(str(failures[0].reason).partition("\n")[0])
+            place = _PLACE_OF_GUARD.search(str(failures[0]).partition("\n")[0])
             if place and code.co_filename.endswith(place[1]):
                 frame = new_frame(code.co_filename, int(place[2]), place[3])
             reason = re.sub(r"^\d+/\d+: ", "", reason.partition("  # ")[0].strip())
-            recompiles.append({"frames": [frame], "reason": reason})
+            function = new_frame("", 0, code.co_name).function
+            recompiles.append({"frames": [frame], "reason": reason, "function": function, "count": count})
         return recompiles

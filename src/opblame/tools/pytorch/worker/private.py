@@ -199,6 +199,14 @@ def frames_of_translator(translator: Any) -> list[Any]:
     return frames
 
 
+def line_of_break(module: Any) -> tuple[str, int] | None:
+    """Returns the file and the line of the graph break that ended a graph, if one did."""
+    reason = getattr(module, "compile_subgraph_reason", None)
+    if reason is None or not reason.graph_break or not reason.user_stack:
+        return None
+    return reason.user_stack[-1].filename, reason.user_stack[-1].lineno
+
+
 def qualified_name(function: Any) -> str:
     """Returns the expression by which a graph's code calls a function."""
     return str(torch.fx.node._get_qualified_name(function))

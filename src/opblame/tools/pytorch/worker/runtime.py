@@ -16,7 +16,7 @@ from .profiler import GRAPH, Profiler
 from .program import Program
 from .replay import replay_failure
 from .user_code import UserError
-from .values import results_in, to_array
+from .values import named_results, results_in, to_array
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -110,6 +110,7 @@ class Runtime:
             "is_stateful": model.is_stateful,
             "training_modules": model.training_modules(),
             "weights_digest": digest,
+            "output_names": list(named_results(model.result)),
             "options": options,
             "capability": torch.backends.cpu.get_cpu_capability(),
         }

@@ -73,10 +73,20 @@ def tensors_in(value: Any) -> list[Any]:
     return [leaf for _, leaf in leaves(value) if isinstance(leaf, torch.Tensor)]
 
 
-def results_in(value: Any) -> list[Any]:
-    """Returns all that can be compared of a model's result: its tensors, arrays and numbers."""
+def named_results(value: Any) -> dict[str, Any]:
+    """Returns all that can be compared of a model's result: its tensors, arrays, numbers and texts."""
     kinds = (torch.Tensor, np.ndarray, np.generic, int, float, complex, str)
-    return [leaf for _, leaf in leaves(value) if isinstance(leaf, kinds)]
+    results: dict[str, Any] = {}
+    for name, leaf in leaves(value):
+        if isinstance(leaf, kinds):
+            is_named = name[:1].isalpha() and name not in results
+            results[name if is_named else f"result{len(results)}"] = leaf
+    return results
+
+
+def results_in(value: Any) -> list[Any]:
+    """Returns the results without their names."""
+    return list(named_results(value).values())
 
 
 def with_leaves(value: Any, replace: Callable[[Any], Any]) -> Any:
