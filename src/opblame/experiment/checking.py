@@ -61,7 +61,7 @@ def run_check(
             result["dumped"] = write_dump(probe, folders.dumped_nodes, folders.dump, folders.guard)
         if probe and not result["ok"]:
             locate_wrong_node(probe, reference, result, output_count=len(expected))
-            if folders.repro and result["first_bad"]:
+            if folders.repro and result["first_bad"] and result["cause"] != "other code":
                 result["repro"] = reproduce_wrong_result(
                     probe, result["first_bad"], folders.repro, folders.guard
                 )

@@ -77,6 +77,11 @@ class About:
         return self.backend == IMPORTED
 
     @property
+    def runs_python(self) -> bool:
+        """Says whether the model is Python's code, whose nodes are the ops that a traced inference called."""
+        return self.between_launches == PYTHON_BETWEEN_LAUNCHES
+
+    @property
     def is_sum(self) -> bool:
         """Says whether its times are sums over another tool's file, and not those of one inference."""
         return self.latency_ms is None and self.total_ms > 0

@@ -19,6 +19,8 @@ _MS_COLUMN = Column("ms", right=True)
 def _describe_loop(loop: HotLoop) -> str:
     """Returns a phrase such as `hot loop uses 256-bit vectors`."""
     subject = "hot loop" if loop["is_loop"] else "hot code, which is in no loop,"
+    if loop["in_calls"]:
+        return f"{subject} spends its time in a function that it calls"
     if loop["scalar"]:
         return f"{subject} is scalar"
     if loop["vector_bits"]:

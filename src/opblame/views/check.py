@@ -107,7 +107,7 @@ def draw_check(screen: Screen, result: Checked, again: str) -> None:
     if result["repro"]:
         screen.line()
         draw_repro(screen, result["repro"])
-    elif first_bad and first_bad["cause"] != "rounding":
+    elif first_bad and first_bad["cause"] not in ("rounding", "other code"):
         screen.heading("For a reproducer")
         screen.line(f"  {again}", whole=True)
     screen.notes(result["notes"])

@@ -113,8 +113,11 @@ def _draw_findings(screen: Screen, result: Top) -> None:
     if result["findings"]:
         screen.heading("Worth a look")
     for finding in result["findings"]:
-        screen.paragraph(f"{ms_and_share(finding['ms'], work_ms(result))}: {finding['text']}", "hot", "  ")
-        screen.paragraph(f"{finding['evidence']} ({finding['launches'][0]})", "dim", "    ")
+        # A recompile lies before the measured inferences, so it has neither time nor launches.
+        time = f"{ms_and_share(finding['ms'], work_ms(result))}: " if finding["ms"] else ""
+        launch = f" ({finding['launches'][0]})" if finding["launches"] else ""
+        screen.paragraph(f"{time}{finding['text']}", "hot", "  ")
+        screen.paragraph(f"{finding['evidence']}{launch}", "dim", "    ")
 
 
 def _draw_node_counts(screen: Screen, result: Top) -> None:

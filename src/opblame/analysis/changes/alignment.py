@@ -171,7 +171,7 @@ class Alignment:
         self._nodes: dict[_NodeKey, Node] = {}
         matches_by_model: dict[Hashable, NodeMatch] = {}
         for capture in captures:
-            model = (model_key(capture), capture.about.between_launches and capture.about.backend)
+            model = (model_key(capture), capture.about.backend if capture.about.runs_python else "")
             if model not in matches_by_model:
                 matches_by_model[model] = match_nodes(self.a, capture)
             run = _Run(capture, matches_by_model[model])

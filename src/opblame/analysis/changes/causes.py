@@ -220,7 +220,7 @@ class Causes:
         causes = []
         a_loop = self._a.dominant_loop(group.a_launches)
         b_loop = self._b.dominant_loop(group.b_launches)
-        if a_loop and b_loop:
+        if a_loop and b_loop and not a_loop["in_calls"] and not b_loop["in_calls"]:
             causes += differences(_loop_traits(a_loop), _loop_traits(b_loop))
         first_pass = self._divergence.first_pass(group.members)
         if first_pass:

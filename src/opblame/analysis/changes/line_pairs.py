@@ -63,6 +63,10 @@ def _without_wrapper(paths: list[str], others: list[str]) -> list[str]:
     return ["" if path == prefix else path.removeprefix(f"{prefix}.") for path in paths]
 
 
+def _has_others_lines(node: Node) -> bool:
+    return any(frame.is_guess for frame in node.frames)
+
+
 def _by_number(frame: Frame) -> Hashable:
     """The two sides may name a file from different folders."""
     return PurePosixPath(frame.file).name, frame.line, frame.text
@@ -95,7 +99,7 @@ class _Matcher:
         for side, nodes in enumerate(self._nodes):
             for index, node in enumerate(nodes):
                 lines = tuple(line for line in map(identity, node.frames) if line in common)
-                if index not in self.matched[side] and lines:
+                if index not in self.matched[side] and lines and not _has_others_lines(node):
                     sets.setdefault((self._paths[side][index], lines), NodeSet([], []))[side].append(index)
         for nodes_of_line in sets.values():
             if nodes_of_line.a and nodes_of_line.b:
@@ -145,6 +149,19 @@ def _with_neighbour(capture: Capture, nodes: Iterable[int]) -> list[list[int]]:
     return couples
 
 
+def _merged_away(own: Capture, export: Capture, matched: set[int]) -> list[int]:
+    """Returns the nodes that the exporter has merged into their producers, as a batch norm into its convolution.
+
+    The merged op has the producer's module, by which it is matched, and the other node's lines.
+    """
+    lines = {_by_text(node.frames[-1]) for node in export.nodes if _has_others_lines(node)}
+    return [
+        index
+        for index, node in enumerate(own.nodes)
+        if index not in matched and node.frames and _by_text(node.frames[-1]) in lines
+    ]
+
+
 def match_by_lines(a: Capture, b: Capture) -> LineMatch:
     """Matches the nodes of two captures that both have lines of Python."""
     matcher = _Matcher(a, b)
@@ -153,8 +170,12 @@ def match_by_lines(a: Capture, b: Capture) -> LineMatch:
     matcher.match_by_module()
     pairs, sets = matcher.match
 
+    sets += [NodeSet(couple, []) for couple in _with_neighbour(a, _merged_away(a, b, matcher.matched[0]))]
+    sets += [NodeSet([], couple) for couple in _with_neighbour(b, _merged_away(b, a, matcher.matched[1]))]
+
     # A view or a copy that only one side runs is a part of the cost of its neighbour there.
-    in_sets = ({node for each in sets for node in each.a}, {node for each in sets for node in each.b})
+    working = [each for each in sets if not all(_only_rearranges(a.nodes[node]) for node in each.a)]
+    in_sets = ({node for each in working for node in each.a}, {node for each in working for node in each.b})
     counterparts = (pairs, {node_b: node_a for node_a, node_b in pairs.items()})
     for side, (own, other) in enumerate([(a, b), (b, a)]):
         one_sided = []

@@ -273,7 +273,7 @@ def _match_same_model(first: Capture, second: Capture) -> NodeMatch:
 
 def model_key(capture: Capture) -> Hashable:
     """Returns what captures share if they have the very same nodes. Those of Python's code depend on the run."""
-    if capture.about.between_launches == "python":
+    if capture.about.runs_python:
         return capture.about.model_sha256, tuple(node.name for node in capture.nodes)
     return capture.about.model_sha256
 
@@ -284,7 +284,7 @@ def _are_forms_of_same_lines(first: Capture, second: Capture) -> bool:
     b = second.about
     have_lines = all(any(node.frames for node in capture.nodes) for capture in (first, second))
     is_same_way = a.backend == b.backend and a.model_sha256 != b.model_sha256
-    return have_lines and "python" in (a.between_launches, b.between_launches) and not is_same_way
+    return have_lines and (a.runs_python or b.runs_python) and not is_same_way
 
 
 def match_nodes(first: Capture, second: Capture) -> NodeMatch:

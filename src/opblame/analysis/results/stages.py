@@ -169,6 +169,8 @@ class HotLoop(TypedDict):
     launch_ms: float
     """The time of the launches that ran it."""
     samples: int
+    in_calls: bool
+    """Whether most of the target's time is in functions that the loop calls. Its width then says little."""
     scalar: bool
     vector_bits: int | None
     """The width of its vectors: 0 for scalar code, and None for scalable vectors."""

@@ -6,7 +6,7 @@ from opblame.analysis.results.stages import HotLoop
 from opblame.analysis.stages.listing_rows import RowBuilder
 from opblame.analysis.time.loop_detection import hottest_loop, instruction_mix, vector_width
 from opblame.analysis.totals import ms_by_line
-from opblame.formats.machine_code.instructions import ARCHITECTURES
+from opblame.formats.machine_code.instructions import ARCHITECTURES, is_call
 from opblame.model.capture import Capture
 from opblame.model.compilation import ASM, Code, Kernel
 from opblame.model.sums import largest
@@ -45,6 +45,7 @@ def hot_loop(
     # An epilogue shares its loop with other nodes' code, whose width says nothing about this node's.
     target_lines = [line for line in lines if line in target_ms or not nodes.isdisjoint(listing[line].nodes)]
     bits = vector_width(code.architecture, [listing[line].text for line in target_lines])
+    called_ms = sum(target_ms.get(line, 0.0) for line in lines if is_call(listing[line].text))
     launched_nodes = {node for index in launches for node in capture.launches[index].nodes}
     builder = RowBuilder(capture, ASM, nodes=launched_nodes)
     return {
@@ -53,6 +54,7 @@ def hot_loop(
         "ms": sum(loop_ms.values()),
         "launch_ms": sum(capture.launch_times[index].ms for index in launches),
         "samples": sum(time.samples for time in loop_times),
+        "in_calls": called_ms > sum(target_ms.get(line, 0.0) for line in lines) / 2,
         "scalar": bits == 0,
         "vector_bits": bits,
         "mix": instruction_mix(code.architecture, [texts[position] for position in positions]),

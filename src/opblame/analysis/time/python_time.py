@@ -25,7 +25,7 @@ def find_python_time(capture: Capture) -> list[Finding]:
     times = capture.launch_times
     work_ms = about.total_ms - about.profiler_ms
     python_ms = work_ms - sum(time.ms for time in times)
-    if about.between_launches != "python" or not times:
+    if not about.runs_python or not times:
         return []
     if python_ms < max(_MIN_SHARE * work_ms, *(time.ms for time in times)):
         return []

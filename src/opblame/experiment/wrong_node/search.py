@@ -43,7 +43,7 @@ def locate_wrong_node(probe: Probe, reference: Request, result: Checked, output_
     search_notes: list[str] = []
     try:
         bad = _Search(probe, search_notes).first_bad_node(suspects)
-        if bad is None and capture.about.between_launches == "python":
+        if bad is None and capture.about.runs_python:
             wrong_output = next(row for row in result["rows"] if not row["ok"])
             if bad := first_node_of_other_code(probe, reference, wrong_output):
                 search_notes.clear()

@@ -11,6 +11,7 @@ from pathlib import Path
 from opblame.build.builder import CaptureBuilder
 from opblame.build.sampled_code import SampledCode
 from opblame.formats.machine_code.elf import Binary, Instruction, at_call_sites, read_binary
+from opblame.formats.machine_code.instructions import is_call
 from opblame.formats.machine_code.jitdump import JitKernel
 from opblame.model.compilation import Basis, Line, Listing
 from opblame.model.timing import Inference
@@ -19,7 +20,6 @@ from opblame.tools.inductor.compiled import CppKernel
 from opblame.tools.inductor.executed import CompiledLaunch, ExecutedGraph
 from opblame.tools.inductor.generated_code import CPP, GeneratedCode
 
-_CALLS = ("call", "bl", "blr")
 
 
 class _Kernel:
@@ -77,7 +77,7 @@ class _Kernel:
             return self._addresses[position]
         for caller in hit.callers:
             position = self._position(caller.offset) if caller.file == library else None
-            if position and self.instructions[position - 1].mnemonic in _CALLS:
+            if position and is_call(self.instructions[position - 1].text):
                 return self._addresses[position - 1]
         return None
 

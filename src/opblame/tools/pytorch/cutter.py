@@ -14,6 +14,7 @@ import numpy as np
 from opblame.formats.seeded_values import seeded_like
 from opblame.model.errors import OpblameError
 from opblame.model.piece import PIECE_FUNCTION, Piece, input_names
+from opblame.model.privacy import shareable_value
 from opblame.runtime.inputs import Array
 from opblame.runtime.value_files import write_values
 from opblame.tools.pytorch.traced import Traced, Value, source_graph
@@ -48,8 +49,7 @@ import torch
 
 class Piece(torch.nn.Module):
     def __init__(self, tensors):
-        super().__init__()
-{weights}
+        super().__init__(){weights}
 
     def forward({parameters}):
 {statements}
@@ -66,7 +66,7 @@ def load(tensors, name, dtype, strides=None):
 
 
 def {function}():
-    tensors = np.load(Path(__file__).with_suffix(".npz"))
+{options}    tensors = np.load(Path(__file__).with_suffix(".npz"))
     inputs = (
 {inputs}
     )
@@ -102,14 +102,26 @@ def _loading(name: str, value: Value, array: Array) -> str:
     return f"load({arguments})"
 
 
+def _setting(options: Mapping[str, Any]) -> str:
+    """Returns the lines that set Inductor's options, other than any that hold a secret or a folder."""
+    lines = [
+        f"    config.{name} = {value!r}\n"
+        for name, value in options.items()
+        if shareable_value(name, str(value)) == str(value)
+    ]
+    return "".join(["    from torch._inductor import config\n\n", *lines]) if lines else ""
+
+
 class PyTorchCutter:
     """Cuts the traced inference. Each of its ops has the statements that repeat it."""
 
     suffix = ".py"
 
     def __init__(
-        self, traced: Traced, names: Sequence[str], read_constants: Callable[[list[str]], list[Array]]
+        self, traced: Traced, names: Sequence[str], read_constants: Callable[[list[str]], list[Array]], options: Mapping[str, Any]
     ) -> None:
+        """The model's own code has set these `options` of Inductor, and so must a piece."""
+        self._options = options
         self._traced = traced
         self._read_constants = read_constants
         source = source_graph(traced, names)
@@ -152,10 +164,11 @@ class PyTorchCutter:
         ]
         text = _TEMPLATE.format(
             first_line=_FIRST_LINE,
-            weights="\n".join(weights),
+            weights="".join(f"\n{line}" for line in weights),
             parameters=", ".join(["self", *(variables[name] for name in fed)]),
             statements="\n".join(_INDENT + line for line in self._statements(piece, constants, variables)),
             function=PIECE_FUNCTION,
+            options=_setting(self._options),
             inputs="\n".join(f"{_INDENT}{loads[name]}," for name in fed),
         )
         path.write_text(text, encoding="utf-8")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import importlib
 import importlib.util
 import os
@@ -17,4 +18,6 @@ _spec = importlib.util.spec_from_file_location(_PACKAGE, Path(__file__).with_nam
 assert _spec
 sys.modules[_PACKAGE] = importlib.util.module_from_spec(_spec)
 
+gc.disable()  # It would find nothing to free in the import, and take a fifth of its time.
 Runtime = importlib.import_module(f"{_PACKAGE}.runtime").Runtime
+gc.enable()

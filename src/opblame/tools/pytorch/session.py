@@ -18,10 +18,12 @@ from opblame.build.profiler_cost import CostLimits
 from opblame.build.sampled_code import SampledCode
 from opblame.formats.machine_code.jitdump import JitKernel, read_jitdump
 from opblame.formats.python_function import PythonFunction, python_function
+from opblame.model.capture import PYTHON_BETWEEN_LAUNCHES
 from opblame.model.errors import OpblameError
 from opblame.model.graph import Graph
 from opblame.model.notes import Alarm
 from opblame.model.piece import Cutter
+from opblame.model.privacy import shareable_value
 from opblame.model.text import list_some
 from opblame.model.timing import Work
 from opblame.runtime.host import Host, Hosted
@@ -155,10 +157,10 @@ class PyTorchSession(Session):
         about.versions |= {"python": worker["python"], "torch": worker["version"]}
         about.inputs = describe_inputs(self.inputs)
         about.threads = prepared["threads"]
-        about.between_launches = "python"
+        about.between_launches = PYTHON_BETWEEN_LAUNCHES
         self._changed_options = prepared["options"]
         about.settings = {"instructions": prepared["capability"]}
-        about.settings |= {name: str(value) for name, value in self._changed_options.items()}
+        about.settings |= {name: shareable_value(name, str(value)) for name, value in self._changed_options.items()}
         self.output_names = prepared["output_names"]
         self.weights_digest = prepared["weights_digest"]
         if prepared["is_stateful"]:
@@ -254,7 +256,9 @@ class PyTorchSession(Session):
             return arrays
 
         host.pause()
-        return PyTorchCutter(traced, names, read_constants)
+        given = self._compiling.options if self._compiling else {}
+        set_by_code = {name: value for name, value in self._changed_options.items() if name not in given}
+        return PyTorchCutter(traced, names, read_constants, set_by_code)
 
     def script(self, folder: Path, model: str) -> Script:
         settings = {

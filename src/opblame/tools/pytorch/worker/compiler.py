@@ -25,7 +25,6 @@ if TYPE_CHECKING:
 
 _STEP = re.compile(r"""\[(?:'([^']*)'|(-?\d+))\]|\.?([^.\[]+)""")
 """This matches one step of Dynamo's way to a module: a key, an index or an attribute."""
-_WORDS = {"true": True, "false": False, "none": None}
 
 
 class Graph(NamedTuple):
@@ -71,39 +70,6 @@ def _caller(graph: Graph) -> Caller:
     expressions = {node.module for node in graph.source.nodes if node.module} if graph.source else ()
     modules = {expression: _follow(expression, frame) for expression in sorted(expressions)}
     return Caller(place_of(frame.f_back, frame.f_back.f_lineno), modules)
-
-
-def _option_value(text: str) -> Any:
-    try:
-        return _WORDS[text.lower()] if text.lower() in _WORDS else ast.literal_eval(text)
-    except (ValueError, SyntaxError):
-        return text
-
-
-def configure(options: dict[str, str]) -> None:
-    """Sets Inductor's options, each given as text."""
-    config = private.find(private.CONFIG)
-    names = private.option_names(config)
-    for name, text in options.items():
-        if name not in names:
-            import difflib
-
-            similar = difflib.get_close_matches(name, names)
-            raise UserError(
-                f"setup: inductor has no option '{name}'",
-                f"did you mean: {', '.join(similar)}"
-                if similar
-                else "its options are: threads, mode, dynamic, fullgraph, python, env.NAME, "
-                "and those of torch._inductor.config",
-            )
-        value = _option_value(text)
-        if isinstance(getattr(config, name), bool):
-            if value not in (0, 1):
-                raise UserError(
-                    f"setup: {name}={text} is neither true nor false", f"write {name}=1 or {name}=0"
-                )
-            value = bool(value)
-        setattr(config, name, value)
 
 
 class Compiler:

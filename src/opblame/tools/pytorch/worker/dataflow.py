@@ -154,23 +154,8 @@ class Dataflow:
         self.values = values
         self.statements: list[Statement] = []
 
-    def mode(self) -> Any:
-        """Returns the block in which calls are collected."""
-        on_call = self._on_call
-
-        class Mode(private.find(private.DISPATCH_MODE)):  # type: ignore[misc]
-            supports_higher_order_operators = True
-
-            @classmethod
-            def ignore_compile_internals(cls) -> bool:
-                return True  # Otherwise Dynamo would not run what it has compiled.
-
-            def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-                return on_call(op, args, kwargs or {})
-
-        return Mode()
-
-    def _on_call(self, op: Any, args: Any, kwargs: Any) -> Any:
+    def on_call(self, op: Any, args: Any, kwargs: Any) -> Any:
+        """Makes a call for the dispatch mode."""
         if not hasattr(op, "overloadpacket"):  # It is a loop or a branch, and no op of the profiler's.
             return op(*args, **kwargs)
         values = self.values

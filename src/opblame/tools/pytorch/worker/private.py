@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import importlib
+import sys
 from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -143,6 +144,26 @@ marker = find(MARKER) or torch.profiler.record_function
 """Makes a block that the profiler lists as an event. The public one takes ten times as long."""
 
 
+def dispatch_mode(on_call: Callable[[Any, Any, Any], Any]) -> Any:
+    """Returns a block in which `on_call` makes each call of an op. It is given the op and its arguments."""
+
+    class Mode(find(DISPATCH_MODE)):  # type: ignore[misc]
+        supports_higher_order_operators = True
+
+        @classmethod
+        def ignore_compile_internals(cls) -> bool:
+            return True  # Otherwise Dynamo would not run what it has compiled.
+
+        @classmethod
+        def _should_skip_dynamo(cls) -> bool:
+            return "torch._dynamo" in sys.modules  # To hide from it, the mode would first import it.
+
+        def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+            return on_call(op, args, kwargs or {})
+
+    return Mode()
+
+
 def below_autograd() -> Any:
     """Returns a block in which a dispatch mode sees an op such as `linear` whole, and not its parts."""
     return (find(BELOW_AUTOGRAD) or nullcontext)()
@@ -218,16 +239,6 @@ def qualified_name(function: Any) -> str:
 def option_names(config: Any) -> list[str]:
     """Returns the names of Inductor's options, such as `cpp.simdlen`."""
     return list(config._config)
-
-
-def changed_options(config: Any) -> dict[str, Any]:
-    """Returns those of Inductor's options that differ from their defaults and are plain values."""
-    changed = {}
-    for name, entry in config._config.items():
-        value = getattr(config, name)
-        if isinstance(value, (bool, int, float, str)) and value != entry.default:
-            changed[name] = value
-    return changed
 
 
 def buffer_lines(buffer: Any) -> list[Any]:

@@ -75,7 +75,7 @@ class _Flow:
                     stack.enter_context(torch.compiler.set_stance("fail_on_recompile"))
                 else:
                     stack.enter_context(private.below_autograd())
-                stack.enter_context(self._dataflow.mode())
+                stack.enter_context(private.dispatch_mode(self._dataflow.on_call))
             result = self._model.infer()
         self.outputs = [
             self.values.read(each) if isinstance(each, torch.Tensor) else "" for each in results_in(result)

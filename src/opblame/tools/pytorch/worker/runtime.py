@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 from typing import TYPE_CHECKING, Any
@@ -11,7 +12,9 @@ import torch
 from opblame.runtime.arrays import load_values, save_values
 
 from . import private, user_code
+from .compiler import Compiler
 from .model import Model
+from .options import Options
 from .profiler import GRAPH, Profiler
 from .program import Program
 from .replay import replay_failure
@@ -20,8 +23,6 @@ from .values import named_results, results_in, to_array
 
 if TYPE_CHECKING:
     from collections.abc import Callable
-
-    from .compiler import Compiler
 
 _MAX_INFERENCES_TO_SETTLE = 20
 """Dynamo stops compiling a function again after eight times, by default."""
@@ -42,6 +43,7 @@ class Runtime:
         self._model: Any = None
         self._title = ""
         self._compiler: Compiler | None = None
+        self._options: Options | None = None
         self._program: Program | None = None
         self._profiler: Profiler | None = None
         self._is_profiling = False
@@ -61,19 +63,20 @@ class Runtime:
         if threads:
             torch.set_num_threads(threads)
         if compiler:
-            from .compiler import Compiler, configure  # Dynamo takes seconds to import.
-
             options = compiler.pop("options")
+            gc.disable()  # This imports Dynamo and Inductor.
             self._compiler = Compiler(**compiler)
-            configure(options)
+            gc.enable()
+            self._options = Options()
+            self._options.apply(options)
         for each in models:
             function, inputs = user_code.build(each["file"], each["function"], each["shown"], seed)
             self._title = f"{each['shown']}:{each['function']}"
         # The setup goes before whatever the user's file has set.
         if threads:
             torch.set_num_threads(threads)
-        if compiler:
-            configure(options)
+        if self._options:
+            self._options.apply(options)
         self._model = Model(function, inputs)
         self._model.refuse_other_devices()
 
@@ -91,12 +94,10 @@ class Runtime:
         digest = model.weights_digest()
         options = {}
         was_compiled = model.original is not model.function
-        if self._compiler:
-            config = private.find(private.CONFIG)
-            with private.guarded(private.GRAPHS):
-                options = private.changed_options(config)
-            if not cached:  # No pass runs for a graph that is in the cache. Compiled C++ stays cached.
-                config.fx_graph_cache = False
+        if self._options:
+            options = self._options.changed()
+            if not cached:
+                self._options.bypass_cache()
             if compile_arguments or not was_compiled:
                 model.function = torch.compile(model.original, **compile_arguments)
         elif "torch._dynamo" in sys.modules and hasattr(torch.compiler, "set_stance"):
