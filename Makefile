@@ -3,7 +3,7 @@ BIN := .venv/bin
 # The benchmarks take their models from the helper modules of the tests.
 BENCH := PYTHONPATH=tests $(BIN)/python
 
-.PHONY: demo test test-quick lint bench bench-speed bench-verdicts bench-zoo bench-nodes setup web
+.PHONY: demo test test-quick lint bench bench-speed bench-pytorch bench-verdicts bench-zoo bench-nodes setup web
 
 demo: .venv/.iree
 	$(BIN)/opblame demo
@@ -32,21 +32,21 @@ web/node_modules: web/package-lock.json
 	touch $@
 
 bench:
-	$(MAKE) --keep-going bench-speed bench-verdicts bench-zoo bench-nodes
+	$(MAKE) --keep-going bench-speed bench-pytorch bench-verdicts bench-zoo bench-nodes
 
 bench-speed: .venv/.dev
 	$(BIN)/python -m compileall -q src
 	status=0; for name in iree_record runtimes onednn_logs executor pass_logs profiles page growth; do $(BENCH) benchmarks/$$name.py || status=1; done; exit $$status
 
+bench-pytorch: .venv/.dev
+	$(BENCH) benchmarks/pytorch.py
+
 bench-verdicts: .venv/.dev
 	$(BENCH) benchmarks/compare_calibration.py
 	$(BENCH) benchmarks/diff_noise.py
 
-# The exports need PyTorch, which gets an environment of its own.
 bench-zoo: .venv/.dev
-	$(PYTHON) -m venv build/torch
-	build/torch/bin/python -m pip install --quiet torch==2.13.0 transformers onnxscript
-	build/torch/bin/python benchmarks/zoo_exports.py build/zoo
+	$(BIN)/python benchmarks/zoo_exports.py build/zoo
 	$(BENCH) benchmarks/zoo.py build/zoo
 
 bench-nodes: .venv/.dev

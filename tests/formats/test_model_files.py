@@ -59,7 +59,7 @@ def test_text_as_people_save_it(tmp_path, data):
         (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
         (b"\n<!DOCTYPE html>", "a web page"),
         (TEXT.encode("utf-16-be"), "UTF-16 without a byte order mark.*save it as UTF-8"),
-        (b"PK\x03\x04", "torch.onnx.export"),
+        (b"PK\x03\x04", "FILE.py:FUNCTION"),
         (gzip.compress(TEXT.encode())[:-12], "cut off"),
         (zstandard.compress(TEXT.encode())[:-4], "cut off"),
     ],

@@ -66,7 +66,8 @@ class GraphHistory:
         new_ops = _count_ops(listing)
         stage.removed = dict((old_ops - new_ops).most_common())
         stage.added = dict((new_ops - old_ops).most_common())
-        if stage.ops_with_origin:  # A compiler that states no origin at all has lost none.
+        # A compiler that states no origin at all has lost none.
+        if stage.ops_with_origin and not program.keeps_origins:
             stage.origins_lost = max(0, _ops_without_origin(stage) - _ops_without_origin(self._last_stage))
         edit = Edit("model", [(1, len(listing))], self._last_stage.name, [(1, len(self._last_listing))])
         self._last_stage = stage

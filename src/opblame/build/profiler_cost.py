@@ -9,7 +9,7 @@ small ones, so no launch is left with less than the runtime needs for an empty l
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from opblame.model.timing import LaunchTime
@@ -31,6 +31,8 @@ class CostLimits(NamedTuple):
     outside_ms: float = math.inf
     """This limit on an inference matters where the time between launches is the model's own."""
     per_event_ms: float = math.inf
+    events: Mapping[int, float] = {}
+    """A call of each of these launches has this many events, as an op that calls others does. Any other has one."""
 
 
 NO_LIMITS = CostLimits()
@@ -45,12 +47,14 @@ class Cost(NamedTuple):
     """It adds this inside each execution of a launch, as far as the launch has that much to give."""
     empty_launch_ms: float = 0.0
     """Each execution of a launch keeps at least this much."""
+    events: Mapping[int, float] = {}
+    """These are as in `CostLimits`."""
 
-    def inside(self, time: LaunchTime) -> float:
+    def inside(self, launch: int, time: LaunchTime) -> float:
         """Returns the milliseconds of a launch's time that are the profiler's."""
         min_kept_ms = max(_MIN_KEPT_SHARE * time.ms, self.empty_launch_ms * time.calls)
         available_ms = max(0.0, time.ms - min_kept_ms)
-        return min(self.per_event_ms * time.calls, available_ms)
+        return min(self.per_event_ms * self.events.get(launch, 1) * time.calls, available_ms)
 
 
 def measured_cost(
@@ -69,15 +73,15 @@ def measured_cost(
     between_launches_ms = max(0.0, profiled_ms - sum(time.ms for time in times) - call_overhead_ms)
     outside_ms = min(excess_ms, between_launches_ms, limits.outside_ms)
     inside_ms = excess_ms - outside_ms
-    executed = [time for time in times if time.calls and time.ms]
+    executed = {launch: time for launch, time in enumerate(times) if time.calls and time.ms}
     if not executed or not inside_ms:
         return Cost(outside_ms, per_event_ms=0.0)
 
     def total_inside_ms(per_event_ms: float) -> float:
-        cost = Cost(outside_ms, per_event_ms, empty_launch_ms)
-        return sum(cost.inside(time) for time in executed)
+        cost = Cost(outside_ms, per_event_ms, empty_launch_ms, limits.events)
+        return sum(cost.inside(launch, time) for launch, time in executed.items())
 
-    shortest_event_ms = min(time.ms / time.calls for time in executed)
+    shortest_event_ms = min(time.ms / time.calls for time in executed.values())
     max_per_event_ms = min(
         _MAX_MS_PER_EVENT, limits.per_event_ms, _MAX_MULTIPLE_OF_SHORTEST * shortest_event_ms
     )
@@ -93,13 +97,13 @@ def measured_cost(
             high = middle
         else:
             low = middle
-    return Cost(outside_ms, per_event_ms=low, empty_launch_ms=empty_launch_ms)
+    return Cost(outside_ms, per_event_ms=low, empty_launch_ms=empty_launch_ms, events=limits.events)
 
 
 def without_cost(times: Sequence[LaunchTime], cost: Cost) -> list[LaunchTime]:
     """Returns the times with the profiler's part moved from `ms` to `profiler_ms`."""
     corrected = []
-    for time in times:
-        profiler_ms = cost.inside(time)
+    for launch, time in enumerate(times):
+        profiler_ms = cost.inside(launch, time)
         corrected.append(time._replace(ms=time.ms - profiler_ms, profiler_ms=profiler_ms))
     return corrected

@@ -26,6 +26,8 @@ class Program(NamedTuple):
     """A `GraphHistory` tells from these ops what became of each node."""
     unplaced_nodes: Collection[int] = ()
     """No op is known to compute these nodes, nor are they known to be gone. A `GraphHistory` skips them."""
+    keeps_origins: bool = False
+    """No origin was lost in making it, though it may have more ops of an origin that was lost before."""
 
     parts: Sequence[Part] = ()
     """A history of MLIR follows these functions or modules, which are in the order of the listing."""

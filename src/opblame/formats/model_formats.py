@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from opblame.formats.python_function import python_function, refuse_pytorch_file, refuse_python_file
+from opblame.formats.python_function import python_function, refuse_python_file, refuse_pytorch_file
 from opblame.io.files import BLOCK, STDIN, file_sha256, head, unpacked, unpacked_blocks
 from opblame.io.packed import is_packed
 from opblame.io.plain_text import clean_text, refuse_other_encodings

@@ -171,7 +171,9 @@ class ExecutedGraph:
         matched = MatchedGraph(self.graph, Matching(DefUse(self.graph), self._matches, fates), builder.nodes)
         printed = matched.program()
         listing = self._with_members(printed.listing, builder)
-        builder.add_phase(GRAPH, Program(listing, self.graph, printed.ops, matched.unplaced_nodes()))
+        builder.add_phase(
+            GRAPH, Program(listing, self.graph, printed.ops, matched.unplaced_nodes(), keeps_origins=True)
+        )
         builder.add_fates(fates)
         builder.add_launches(matched.launches())
         schedule = matched.schedule(listing, builder.launches, range(len(self._matches)))
@@ -206,23 +208,26 @@ class ExecutedGraph:
     def work(self) -> list[Work]:
         """Returns the work of each launch."""
         work = dict(self._eager_work)
+        contractions = [each for each in self.compiled if each.launch.is_contraction]
+        launch_counts = Counter(node for each in contractions for node in self._matches[each.position].nodes)
         for compiled in self.compiled:
-            work[compiled.position] = Work(self._operations(compiled), self._bytes(compiled))
+            flops = self._operations(compiled, launch_counts) if compiled.launch.is_contraction else None
+            work[compiled.position] = Work(flops, self._bytes(compiled))
         return [work.get(index, Work()) for index in range(len(self._matches))]
 
-    def _operations(self, compiled: CompiledLaunch) -> int | None:
-        """Counts a library's product or convolution, if it is all of one such node of the model."""
-        ops = [self._source.ops[node] for node in self._matches[compiled.position].nodes]
-        contractions = [op for op in ops if kind_of_op(op.type) in CONTRACTIONS]
-        members = compiled.launch.members
-        if not contractions or not members or kind_of_op(members[0].op) not in CONTRACTIONS:
-            return None
-        origins = set(members[0].origins)
-        sharing = [
-            op for op in compiled.graph.ops if kind_of_op(op.op) in CONTRACTIONS and origins & set(op.origins)
+    def _operations(self, compiled: CompiledLaunch, launch_counts: Counter[int]) -> int | None:
+        """Counts the products and convolutions among a launch's nodes, unless another does a part of one."""
+        ops = self._source.ops
+        nodes = [
+            node
+            for node in self._matches[compiled.position].nodes
+            if kind_of_op(ops[node].type) in CONTRACTIONS
         ]
-        counts = [operations(op, self._source.tensors) for op in contractions]
-        return sum(filter(None, counts)) if len(sharing) == 1 and all(counts) else None
+        counts = [
+            operations(ops[node], self._source.tensors) if launch_counts[node] == 1 else None
+            for node in nodes
+        ]
+        return sum(filter(None, counts)) if counts and all(counts) else None
 
     def _bytes(self, compiled: CompiledLaunch) -> int | None:
         """Counts a launch's buffers, unless it may read only a part of one, through a lookup or a slice."""

@@ -89,4 +89,6 @@ class GeneratedCode:
                 nodes=graph.nodes_of(line_origins),
             )
         # It is the same program in another language, so no node's history has a step here.
-        builder.add_phase(CPP, Program(Listing(lines), unplaced_nodes=range(len(builder.nodes))), GRAPH)
+        builder.add_phase(
+            CPP, Program(Listing(lines), unplaced_nodes=range(len(builder.nodes)), keeps_origins=True), GRAPH
+        )

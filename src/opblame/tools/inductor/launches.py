@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from opblame.model.op_kinds import kind_of_op
+from opblame.model.op_kinds import CONTRACTIONS, kind_of_op
 from opblame.tools.inductor.compiled import CompiledGraph, GraphOp, Statement, Written
 
 
@@ -15,7 +15,13 @@ class GraphLaunch(NamedTuple):
     served: list[GraphOp]
     """It brings the operands of these nodes into the layout that a library's call of them wants."""
     tags: list[str]
-    is_library_call: bool
+
+    @property
+    def is_contraction(self) -> bool:
+        """Says whether it calls a library's product or convolution."""
+        function = self.statement.function.removeprefix("torch.ops.").replace("extern_kernels.", "aten.")
+        namespace, _, name = function.partition(".")
+        return kind_of_op(f"{namespace}::{name.partition('.')[0]}") in CONTRACTIONS
 
 
 def _writer_of(statement: Statement, unclaimed: list[Written]) -> Written | None:
@@ -46,7 +52,5 @@ def graph_launches(graph: CompiledGraph) -> list[GraphLaunch]:
         ops = [lowered[name] for name in (writer.nodes if writer else ()) if lowered[name].origins]
         served = [op for op in ops if op.name in in_libraries and not is_library_call]
         members = sorted((op for op in ops if op not in served), key=lambda op: -kind_of_op(op.op))
-        launches.append(
-            GraphLaunch(statement, members, served, writer.tags if writer else [], is_library_call)
-        )
+        launches.append(GraphLaunch(statement, members, served, writer.tags if writer else []))
     return launches

@@ -21,7 +21,6 @@ from opblame.tools.inductor.executed import CompiledLaunch, ExecutedGraph
 from opblame.tools.inductor.generated_code import CPP, GeneratedCode
 
 
-
 class _Kernel:
     """The functions of one library that have code from the kernel's own lines."""
 

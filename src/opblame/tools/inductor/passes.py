@@ -111,7 +111,7 @@ def add_passes(builder: CaptureBuilder, traced: Traced, graphs: Sequence[CalledG
                     text.add_op(graph, op.text, op.op, [op])
             else:
                 text.add_source_nodes(nodes_by_graph[number])
-        builder.add_pass(title, text.program())
+        builder.add_pass(title, text.program()._replace(keeps_origins=bool(ir)))
 
     runs = {graph.compiled.number: _runs_of(graph) for graph in graphs}
     states: dict[int, list[GraphOp]] = {}

@@ -118,7 +118,11 @@ class PyTorchCutter:
     suffix = ".py"
 
     def __init__(
-        self, traced: Traced, names: Sequence[str], read_constants: Callable[[list[str]], list[Array]], options: Mapping[str, Any]
+        self,
+        traced: Traced,
+        names: Sequence[str],
+        read_constants: Callable[[list[str]], list[Array]],
+        options: Mapping[str, Any],
     ) -> None:
         """The model's own code has set these `options` of Inductor, and so must a piece."""
         self._options = options

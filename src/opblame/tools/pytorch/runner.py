@@ -1,10 +1,36 @@
 """Runs a PyTorch model with its launches timed. The timers are on only during a call of `run`."""
 
+from collections.abc import Sequence
+
+from opblame.build.profiler_cost import CostLimits
 from opblame.model.timing import Inference
 from opblame.runtime.host import Host
 from opblame.runtime.runner import ProfiledHostedRunner
 from opblame.runtime.sampler import Sampler
-from opblame.tools.pytorch.spans import SpanMaker, TimedStep
+from opblame.tools.pytorch.spans import SpanMaker, StepLaunches, TimedStep
+from opblame.tools.pytorch.traced import Traced
+
+_MAX_MS_PER_EVENT = 0.002
+"""PyTorch's profiler adds at most about this much for an event, where the caches are cold."""
+_TIMER_EVENTS = 0.1
+"""The timer around a compiled launch costs about this share of an event."""
+_EVENTS_AROUND_A_GRAPH = 8
+"""Where eager ops need the profiler, Dynamo and AOTAutograd give it events too, and the wrapper its allocations."""
+
+
+def cost_limits(traced: Traced, steps: Sequence[StepLaunches]) -> CostLimits:
+    """Returns what the profiler and the timers can add. Half of an op's own event lies outside it."""
+    events: dict[int, float] = {}
+    outside_events = 0.0
+    has_eager_ops = any(step.graph is None for step in traced.steps)
+    for step, launches in zip(traced.steps, steps, strict=True):
+        own_events = 1 if step.graph is None else _TIMER_EVENTS
+        for launch in launches.by_line.values():
+            events[launch] = own_events / 2 + len(step.nested)
+            outside_events += own_events / 2
+        if step.graph is not None and has_eager_ops:
+            outside_events += _EVENTS_AROUND_A_GRAPH
+    return CostLimits(outside_events * _MAX_MS_PER_EVENT, _MAX_MS_PER_EVENT, events)
 
 
 class PyTorchRunner(ProfiledHostedRunner):

@@ -14,7 +14,6 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from opblame.build.profiler_cost import CostLimits
 from opblame.build.sampled_code import SampledCode
 from opblame.formats.machine_code.jitdump import JitKernel, read_jitdump
 from opblame.formats.python_function import PythonFunction, python_function
@@ -35,7 +34,7 @@ from opblame.runtime.value_files import read_values, write_values
 from opblame.tools.base.graph_session import VERBOSE_VARIABLES
 from opblame.tools.base.session import Job, Session
 from opblame.tools.pytorch.cutter import PyTorchCutter, names_in_piece
-from opblame.tools.pytorch.runner import PyTorchRunner
+from opblame.tools.pytorch.runner import PyTorchRunner, cost_limits
 from opblame.tools.pytorch.spans import SpanMaker, StepLaunches
 from opblame.tools.pytorch.traced import Traced, node_names, source_graph
 
@@ -44,9 +43,6 @@ HOSTED = Hosted("PyTorch", "torch", Path(__file__).with_name("hosted.py"))
 _STATE_NOTE = (
     "the model changes its inputs or buffers, which are put back before each inference, outside the timer"
 )
-_PROFILER_MS = 0.001
-_TIMER_MS = 0.0002
-"""The profiler, or a timer, adds about this much inside what it times, and as much again outside."""
 _JITDUMP_ONLY = "4"
 """With this value of `ONEDNN_JIT_PROFILE`, oneDNN writes its kernels' code to a jitdump and nowhere else."""
 
@@ -160,7 +156,9 @@ class PyTorchSession(Session):
         about.between_launches = PYTHON_BETWEEN_LAUNCHES
         self._changed_options = prepared["options"]
         about.settings = {"instructions": prepared["capability"]}
-        about.settings |= {name: shareable_value(name, str(value)) for name, value in self._changed_options.items()}
+        about.settings |= {
+            name: shareable_value(name, str(value)) for name, value in self._changed_options.items()
+        }
         self.output_names = prepared["output_names"]
         self.weights_digest = prepared["weights_digest"]
         if prepared["is_stateful"]:
@@ -188,14 +186,14 @@ class PyTorchSession(Session):
             self.builder.note(f"with this model on PyTorch {version}, the answer lacks {detail} ({reason})")
         source = source_graph(traced, names)
         self.builder.add_source_graph(source, python_root=self._folder)
-        self._span_maker = SpanMaker(self._add_program(traced, source), self.builder)
-        eager_ops = sum(step.graph is None for step in traced.steps)
-        self._has_eager_ops = eager_ops > 0
-        timers = len(self.builder.launches) - eager_ops
-        self.profiler_limits = CostLimits(
-            outside_ms=eager_ops * _PROFILER_MS + timers * _TIMER_MS,
-            per_event_ms=_TIMER_MS if timers else _PROFILER_MS,
-        )
+        if not any(node.frames for node in self.builder.nodes):
+            self.builder.note(
+                "no line of Python calls the model's ops; for TorchScript, return the original module"
+            )
+        steps = self._add_program(traced, source)
+        self._span_maker = SpanMaker(steps, self.builder)
+        self._has_eager_ops = any(step.graph is None for step in traced.steps)
+        self.profiler_limits = cost_limits(traced, steps)
 
     def start(self) -> Runner:
         return HostedRunner(self._host)

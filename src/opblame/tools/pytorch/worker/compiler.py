@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 import re
 import sys
 from time import monotonic_ns
@@ -17,7 +16,7 @@ from .kernels import KernelWatcher, Lowering
 from .line_trace import Place, place_of
 from .passes import Lineage, PassWatcher
 from .profiler import GRAPH
-from .user_code import OWN_FOLDER, UserError
+from .user_code import OWN_FOLDER
 from .wrapper_code import WrapperCode
 
 if TYPE_CHECKING:
@@ -169,7 +168,8 @@ class Compiler:
         """Returns a graph's compilation for the parent process."""
         source, lowering, code = self.graphs[number]
         described: dict[str, Any] = {"number": number, "ends_at": source and source.ends_at}
-        if lowering:
+        # Tags that reach only some of a kernel's nodes would give those the time of all.
+        if lowering and private.LAUNCHES not in private.lost and any(op["origins"] for op in lowering.ops):
             described = {
                 **described,
                 "passes": lowering.lineage.passes,

@@ -40,6 +40,8 @@ def _node_text(node: Any) -> str:
 
 def op_name(node: Any) -> str:
     """Returns a node's op without its overload, such as `aten::addmm`."""
+    if private.is_lowered_pattern(node.target):
+        return "lowered_pattern"
     packet = getattr(node.target, "overloadpacket", node.target)
     if hasattr(packet, "overloads"):
         return str(packet).replace(".", "::")

@@ -216,7 +216,7 @@ def frames_of_translator(translator: Any) -> list[Any]:
     frames: list[Any] = []
     while translator is not None:
         frames.insert(0, translator.frame_summary())
-        translator = translator.parent
+        translator = getattr(translator, "parent", None)
     return frames
 
 
@@ -239,6 +239,11 @@ def qualified_name(function: Any) -> str:
 def option_names(config: Any) -> list[str]:
     """Returns the names of Inductor's options, such as `cpp.simdlen`."""
     return list(config._config)
+
+
+def is_lowered_pattern(function: Any) -> bool:
+    """Says whether a node's function stands for a pattern that Inductor will lower as one."""
+    return hasattr(function, "_inductor_lowering_function")
 
 
 def buffer_lines(buffer: Any) -> list[Any]:

@@ -43,8 +43,10 @@ def _monotonic_minus_real_ns() -> int:
 
 
 def _is_op(event: Any, name: str) -> bool:
-    """An op's name has a namespace. The profiler also lists annotations, and its own ops to make them."""
-    return "::" in name and not name.startswith("profiler::") and not event.is_user_annotation()
+    """An op's name has a namespace. Annotations may too, as do the ops that make them and autograd's steps."""
+    return (
+        "::" in name and not name.startswith(("profiler::", "autograd::")) and not event.is_user_annotation()
+    )
 
 
 class Profiler:

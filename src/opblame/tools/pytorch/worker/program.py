@@ -6,7 +6,7 @@ program, and the call of a graph is as many as the graph has nodes.
 
 from __future__ import annotations
 
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from difflib import SequenceMatcher
 from typing import TYPE_CHECKING, Any
 
@@ -59,7 +59,7 @@ class _Flow:
         self.calls: list[Call] = []
         self._dataflow = Dataflow(self.values)
 
-    def trace(self, with_eager_ops: bool) -> None:
+    def trace(self, with_eager_ops: bool, below_autograd: bool = False) -> None:
         """Makes the inference. The dispatch mode is needed only `with_eager_ops`."""
         self._model.restore()
         with ExitStack() as stack:
@@ -70,10 +70,9 @@ class _Flow:
             stack.callback(lambda: self.calls.extend(profiler.stop()[0]))
             stack.enter_context(profiler.inference())
             if with_eager_ops:
-                # Dynamo's guards check which dispatch keys are on, so with it, autograd's must stay.
                 if self._compiler:
                     stack.enter_context(torch.compiler.set_stance("fail_on_recompile"))
-                else:
+                if below_autograd:
                     stack.enter_context(private.below_autograd())
                 stack.enter_context(private.dispatch_mode(self._dataflow.on_call))
             result = self._model.infer()
@@ -148,13 +147,18 @@ class Program:
 
     def _trace_flow(self) -> _Flow:
         """Returns the dataflow: without that of eager ops, if the model does not run under a mode."""
-        flow = _Flow(self._model, self._names, self._compiler)
+        # Dynamo's guards check which dispatch keys are on, and a model may take gradients. Both need autograd's.
+        if self.has_eager_ops and not self._compiler:
+            with suppress(Exception):
+                return self._new_flow(with_eager_ops=True, below_autograd=True)
         if self.has_eager_ops:
             with private.guarded(private.DATAFLOW):
-                flow.trace(with_eager_ops=True)
-                return flow
-            flow = _Flow(self._model, self._names, self._compiler)
-        flow.trace(with_eager_ops=False)
+                return self._new_flow(with_eager_ops=True)
+        return self._new_flow(with_eager_ops=False)
+
+    def _new_flow(self, *, with_eager_ops: bool, below_autograd: bool = False) -> _Flow:
+        flow = _Flow(self._model, self._names, self._compiler)
+        flow.trace(with_eager_ops, below_autograd)
         return flow
 
     def _add_op(self, op_type: str, frames: list[Frame], module: str, statement: Statement) -> None:

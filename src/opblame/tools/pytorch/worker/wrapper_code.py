@@ -11,9 +11,13 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-_KERNEL_DEFINITION = re.compile(r"^(\w+) = async_compile\.cpp_pybinding\(.*r'''$")
+_KERNEL_DEFINITION = re.compile(r"^(\w+) = async_compile\.cpp_pybinding\(.*'''$")
 _PARAMETER = re.compile(r"(\w+)\s*[,)]")
-_LIBRARY_CALL = re.compile(r"(extern_kernels|torch\.ops|aten|inductor_ops|_quantized)\.|\w+\.copy_$")
+_BOOKKEEPING = re.compile(
+    r"assert_\w+|empty\w*|reinterpret_tensor|alloc_from_pool|copy_(if_)?misaligned|\w*args\.clear|self\.partitions"
+    r"|\w*\.(item|size|stride|append)|(math|sympy)\.\w+|int|float|bool|min|max|len|range|list|tuple|"
+)
+"""A call of anything else is a launch. So work that we do not know is not taken for Python's time."""
 _BUFFER = re.compile(r"(\w+_)?(buf\d+\w*|arg\d+_\d+|primals_\d+|_frozen_param\d+|_?(tensor_)?constant\w*)")
 _VIEWS = ("reinterpret_tensor", "alloc_from_pool")
 _NOT_OF_THE_MODEL = ("get_args", "benchmark_compiled_module")
@@ -80,11 +84,10 @@ class WrapperCode:
 
     def _launched_call(self, statement: ast.stmt) -> ast.Call | None:
         call = statement.value if isinstance(statement, (ast.Expr, ast.Assign)) else None
-        if isinstance(call, ast.Call) and (
-            _text(call.func) in self._kernels or _LIBRARY_CALL.match(_text(call.func))
-        ):
-            return call
-        return None
+        if not isinstance(call, ast.Call) or _BOOKKEEPING.fullmatch(_text(call.func)):
+            return None
+        # The body of a loop or of a branch has its own launches.
+        return None if f"\ndef {_text(call.func)}(" in self.text else call
 
     def _with_timers(self, definition: ast.FunctionDef) -> Any:
         for block, statement in list(_statements(definition.body)):
