@@ -1,8 +1,10 @@
 """Makes captures whose nodes have invented frames of Python, and whose launches have invented times."""
 
 import io
+import os
 from contextlib import redirect_stdout
 from typing import NamedTuple
+from unittest import mock
 
 import opblame
 from opblame.build.builder import CaptureBuilder
@@ -62,6 +64,7 @@ def write(path, nodes, launches=None, outside_ms=1.0, python_root=None, **facts)
 def printed(draw, answer):
     """Returns what the command line prints for an answer."""
     output = io.TextIOWrapper(io.BytesIO(), encoding="utf-8")
-    with redirect_stdout(output):
+    with redirect_stdout(output), mock.patch.dict(os.environ):
+        os.environ.pop("COLUMNS", None)  # The processes of xdist have it, and it would wrap the lines.
         print_answer(answer, False, draw)
     return output.buffer.getvalue().decode()

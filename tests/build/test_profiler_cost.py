@@ -40,7 +40,7 @@ def test_a_launch_that_is_shorter_than_an_empty_one_keeps_its_time():
 
 def test_a_slow_machine_is_not_taken_for_the_profiler():
     times = [LaunchTime(50.0, 1), LaunchTime(69.9, 1), LaunchTime(0.01, 1)]
-    assert measured_cost(times, profiled_ms=120.0, plain_ms=100.0) == pytest.approx(Cost(0.09, 0.0))
+    assert measured_cost(times, profiled_ms=120.0, plain_ms=100.0) == Cost(pytest.approx(0.09), 0.0)
     assert measured_cost(times, profiled_ms=120.0, plain_ms=130.0) == Cost(0.0, 0.0)
 
 

@@ -32,7 +32,10 @@ class CostLimits(NamedTuple):
     """This limit on an inference matters where the time between launches is the model's own."""
     per_event_ms: float = math.inf
     events: Mapping[int, float] = {}
-    """A call of each of these launches has this many events, as an op that calls others does. Any other has one."""
+    """A call of each of these launches has this many events, as an op that calls others does.
+
+    Any other launch has one.
+    """
 
 
 NO_LIMITS = CostLimits()

@@ -82,7 +82,7 @@ def _outputs_of_both(tested: Side, reference: Request, tolerance: Tolerance) -> 
         if session.weights_digest != tested.session.weights_digest:
             raise OpblameError(
                 f"{reference.model} builds other weights in each process, so nothing can be checked",
-                "seed whatever draws them; the generators of torch, random and numpy.random are seeded already",
+                "seed whatever draws them; torch, random and numpy.random are seeded already",
             )
         reference.progress("running the reference")
         runner = session.start()

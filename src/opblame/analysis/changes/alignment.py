@@ -263,9 +263,9 @@ class Alignment:
         sets = _DisjointSets()
         for run in self._runs:
             for nodes in run.match.sets or ():
-                first_key, *other_keys = [*nodes.a, *(run.node_keys[node] for node in nodes.b)]
-                for key in other_keys:
-                    sets.join(first_key, key)
+                keys_of_set: list[Hashable] = [*nodes.a, *(run.node_keys[node] for node in nodes.b)]
+                for key in keys_of_set[1:]:
+                    sets.join(keys_of_set[0], key)
         keyed_launches: list[_KeyedLaunch] = []
         for run_index, run in enumerate(self._runs):
             for index, launch in enumerate(run.capture.launches):

@@ -152,7 +152,8 @@ class _MeasuredSide:
         """Returns the means, with the profiler's cost moved from the groups to the time outside launches."""
         *measured_ms, outside_ms = self._table_means
         profiler_ms = [
-            sum(cost.inside(self._launch_means[launch]) for launch in launches) for launches in self._groups
+            sum(cost.inside(launch, self._launch_means[launch]) for launch in launches)
+            for launches in self._groups
         ]
         group_ms = [ms - added_ms for ms, added_ms in zip(measured_ms, profiler_ms, strict=True)]
         return _MeanTimes(group_ms, outside_ms + sum(profiler_ms))

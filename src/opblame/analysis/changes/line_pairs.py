@@ -136,7 +136,7 @@ def _only_rearranges(node: Node) -> bool:
 
 
 def _with_neighbour(capture: Capture, nodes: Iterable[int]) -> list[list[int]]:
-    """Returns each node with the one that computes its operand, or else with the first that reads its result."""
+    """Returns each node with the producer of its operand, or else with the first reader of its result."""
     def_use = DefUse(capture.graph(SOURCE) or Graph())
     node_at_line = {node.line: index for index, node in enumerate(capture.nodes)}
     op_at_line = {op.line: index for index, op in enumerate(def_use.ops)}
@@ -150,7 +150,7 @@ def _with_neighbour(capture: Capture, nodes: Iterable[int]) -> list[list[int]]:
 
 
 def _merged_away(own: Capture, export: Capture, matched: set[int]) -> list[int]:
-    """Returns the nodes that the exporter has merged into their producers, as a batch norm into its convolution.
+    """Returns the nodes that the exporter has merged into their producers, as a BatchNorm into its Conv.
 
     The merged op has the producer's module, by which it is matched, and the other node's lines.
     """

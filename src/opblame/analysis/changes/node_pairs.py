@@ -272,7 +272,7 @@ def _match_same_model(first: Capture, second: Capture) -> NodeMatch:
 
 
 def model_key(capture: Capture) -> Hashable:
-    """Returns what captures share if they have the very same nodes. Those of Python's code depend on the run."""
+    """Returns what captures share if they have the very same nodes. A PyTorch model's depend on the run."""
     if capture.about.runs_python:
         return capture.about.model_sha256, tuple(node.name for node in capture.nodes)
     return capture.about.model_sha256

@@ -9,7 +9,7 @@ from opblame.model.capture import Capture
 from opblame.model.timing import Finding
 
 _MIN_SHARE = 0.2
-"""Below this share of an inference, Python is no finding, even if the launches are many and each is shorter."""
+"""Below this share of an inference, Python is no finding, even if each launch is shorter still."""
 
 
 def _name(capture: Capture, launch: int) -> str:

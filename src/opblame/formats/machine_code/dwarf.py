@@ -102,7 +102,7 @@ class CallSite(NamedTuple):
 
 
 def read_call_sites(elf: Any, file: str) -> list[CallSite]:
-    """Returns the code that lines of the file with this name have inlined. An inner call follows the outer."""
+    """Returns the code that lines of the named file have inlined. An inner call follows the outer."""
     sites: list[CallSite] = []
     if elf.get_section_by_name(".debug_info") is None:
         return sites

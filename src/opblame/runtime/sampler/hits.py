@@ -67,7 +67,7 @@ class Hit(NamedTuple):
     offset: int
     address: int
     callers: tuple[Caller, ...] = ()
-    """These lie in the sampler's `calling_files`, the innermost first. Some may be left from earlier calls."""
+    """These lie in the sampler's `calling_files`, the innermost first. Earlier calls may have left some."""
 
 
 def threads_of(pid: int) -> list[int]:

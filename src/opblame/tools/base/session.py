@@ -63,7 +63,7 @@ class Session(ABC):
         self.inputs: dict[str, Array] = {}
         """What `compile` chose to run the model on."""
         self.output_names: list[str] = []
-        """The outputs have these names, if those of the tensors in the model's graph say nothing to a user."""
+        """The outputs have these names, if those in the model's graph say nothing to a user."""
         self.profiler_limits = NO_LIMITS
         self.weights_digest = ""
         """If code makes the weights anew in each process, this tells whether two sessions have the same."""

@@ -6,12 +6,12 @@ from opblame.tools.pytorch.traced import Step, tensor_of
 
 
 class CallBuffers:
-    """Each write of a buffer makes a new tensor. Parameters and results go by the names that the model has."""
+    """Each write of a buffer makes a new tensor. Parameters and results go by their names in the model."""
 
     def __init__(
         self, compiled: CompiledGraph, step: Step, graph: Graph, storages: dict[str, str], suffix: str
     ) -> None:
-        """It adds tensors to `graph`, and their memory to `storages`. `suffix` tells this call's from others'."""
+        """It adds tensors to `graph`, and their memory to `storages`. `suffix` marks those of this call."""
         self._compiled = compiled
         self._graph = graph
         self._storages = storages
@@ -28,10 +28,10 @@ class CallBuffers:
             position -= max(0, _parameter_count(compiled) - len(step.parameters))
             if 0 <= position < len(step.parameters) and self._fits(buffer, step.parameters[position]):
                 self._contents[buffer] = step.parameters[position] or ""
-        self._results = {}
-        for buffer, name in zip(reversed(compiled.results), reversed(step.results), strict=False):
-            if buffer and name and self._fits(self._viewed(buffer), name):
-                self._results[self._viewed(buffer)] = name
+        self._results: dict[str, str] = {}
+        for result, name in zip(reversed(compiled.results), reversed(step.results), strict=False):
+            if result and name and self._fits(self._viewed(result), name):
+                self._results[self._viewed(result)] = name
         self._last_writers = {
             self._viewed(buffer): statement.line
             for statement in compiled.launches

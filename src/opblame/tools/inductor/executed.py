@@ -1,7 +1,7 @@
 """Makes `graph`, `schedule` and the launches of a compiled inference.
 
-`graph` has an op for each launch, those of eager ops between the graphs too. Below a compiled one are the ATen
-nodes that it computes. The lines of C++ point at those, and so samples can divide a fused kernel.
+`graph` has an op for each launch, those of eager ops between the graphs too. Below a compiled one are the
+ATen nodes that it computes. The lines of C++ point at those, and so samples can divide a fused kernel.
 """
 
 from collections import Counter

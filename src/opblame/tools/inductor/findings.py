@@ -91,7 +91,7 @@ class Interruptions:
         return [launch for step, launches in pairs if step.graph is None for launch in launches]
 
     def _ms_until_next_graph(self, launches: set[int], inferences: Sequence[Inference]) -> float:
-        """Returns the mean time from the end of these launches to the next compiled one, or to the last op."""
+        """Returns the mean time from these launches' ends to the next compiled one, or to the last op."""
         eager = set(self._eager_launches())
         nanoseconds = 0
         for inference in inferences:

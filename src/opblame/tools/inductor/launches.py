@@ -38,7 +38,7 @@ def _writer_of(statement: Statement, unclaimed: list[Written]) -> Written | None
 
 
 def graph_launches(graph: CompiledGraph) -> list[GraphLaunch]:
-    """Returns the launches in the order of the code. It is empty if the graph can be timed only as a whole."""
+    """Returns the launches in the order of the code. There are none if the graph is timed as a whole."""
     if not graph.written:
         return []
     lowered = {op.name: op for op in graph.ops}

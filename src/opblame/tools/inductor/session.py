@@ -38,7 +38,7 @@ def _compiling(setup: Setup) -> Compiling:
 
 
 class InductorSession(PyTorchSession):
-    """Times each launch with two readings of the clock in the generated Python. The kernels stay as they are."""
+    """Times each launch by reading the clock in the generated Python. The kernels stay as they are."""
 
     def __init__(self, job: Job) -> None:
         super().__init__(job, _compiling(job.setup))

@@ -1,4 +1,4 @@
-"""Runs PyTorch in eager mode, and reads the traces of its profiler and of any other producer of Chrome traces."""
+"""Runs PyTorch in eager mode, and reads Chrome traces: those of its profiler, and any others."""
 
 from typing import TYPE_CHECKING
 

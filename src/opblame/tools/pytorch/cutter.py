@@ -4,7 +4,7 @@ import json
 import keyword
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -135,7 +135,9 @@ class PyTorchCutter:
         ]
         self.graph = replace(source, ops=ops)
         self.nodes_by_op: list[tuple[str, ...]] = [(name,) for name in names]
-        self.opaque = {name for op in ops for name in op.outputs if name not in traced.values}
+        self.opaque: Collection[str] = {
+            name for op in ops for name in op.outputs if name not in traced.values
+        }
 
     def write(
         self, piece: Piece, values: Mapping[str, Any], path: Path, seed: int | None = None

@@ -15,7 +15,7 @@ _MAX_MS_PER_EVENT = 0.002
 _TIMER_EVENTS = 0.1
 """The timer around a compiled launch costs about this share of an event."""
 _EVENTS_AROUND_A_GRAPH = 8
-"""Where eager ops need the profiler, Dynamo and AOTAutograd give it events too, and the wrapper its allocations."""
+"""Where eager ops need the profiler, Dynamo, AOTAutograd and the generated Python give it events too."""
 
 
 def cost_limits(traced: Traced, steps: Sequence[StepLaunches]) -> CostLimits:

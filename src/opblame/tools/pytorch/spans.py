@@ -1,7 +1,6 @@
 """Turns the timed steps of an inference into spans, by matching them to the steps that were traced."""
 
 from collections.abc import Mapping, Sequence
-from os.path import commonprefix
 from typing import NamedTuple
 
 from opblame.build.builder import CaptureBuilder
@@ -27,6 +26,12 @@ class StepLaunches(NamedTuple):
 
     name: str
     by_line: Mapping[int, int]
+
+
+def _equal_at_start(a: Sequence[str], b: Sequence[str]) -> int:
+    """Returns how many names come before the first difference."""
+    shorter = min(len(a), len(b))
+    return next((position for position in range(shorter) if a[position] != b[position]), shorter)
 
 
 class SpanMaker:
@@ -67,7 +72,7 @@ class SpanMaker:
         if names == self._names:
             return self._steps
         self.strayed += 1
-        head = len(commonprefix([names, self._names]))
-        tail = len(commonprefix([names[head:][::-1], self._names[head:][::-1]]))
+        head = _equal_at_start(names, self._names)
+        tail = _equal_at_start(names[head:][::-1], self._names[head:][::-1])
         between = [None] * (len(names) - head - tail)
         return [*self._steps[:head], *between, *self._steps[len(self._steps) - tail :]]

@@ -46,7 +46,7 @@ class GraphNode(NamedTuple):
 
 
 def keep_frames() -> None:
-    """Has Dynamo note each node's whole stack. Its own `stack_trace` lacks the frames of PyTorch's modules."""
+    """Has Dynamo note each node's whole stack. Its own `stack_trace` lacks PyTorch's own modules."""
 
     def note(proxy: Any, tracer: Any, *_: Any, **__: Any) -> None:
         proxy.node.meta[_FRAMES] = [
@@ -186,9 +186,9 @@ class DynamoGraph:
             statements.append(_renamed(node.statement, names, spelled))
             values.order_writes(statements[-1])
 
-        for local, result in zip(self.results, results):  # noqa: B905
-            if tensors_in(result) and names.get(local or "") in values.types:
-                values.bind(result, names[local or ""])
+        for returned, result in zip(self.results, results):  # noqa: B905
+            if tensors_in(result) and names.get(returned or "") in values.types:
+                values.bind(result, names[returned or ""])
         return GraphCall(
             statements,
             parameters=[names.get(local) for local in self.parameters],

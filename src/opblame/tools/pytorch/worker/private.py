@@ -247,7 +247,7 @@ def is_lowered_pattern(function: Any) -> bool:
 
 
 def buffer_lines(buffer: Any) -> list[Any]:
-    """Returns the list in which an `IndentedBuffer` keeps its lines. A deferred one has its text in `line`."""
+    """Returns the very list of an `IndentedBuffer`'s lines. A deferred one has its text in `line`."""
     lines: list[Any] = buffer._lines
     return lines
 

@@ -43,7 +43,7 @@ def _monotonic_minus_real_ns() -> int:
 
 
 def _is_op(event: Any, name: str) -> bool:
-    """An op's name has a namespace. Annotations may too, as do the ops that make them and autograd's steps."""
+    """An op's name has a namespace. So may annotations, the ops that make them, and autograd's steps."""
     return (
         "::" in name and not name.startswith(("profiler::", "autograd::")) and not event.is_user_annotation()
     )

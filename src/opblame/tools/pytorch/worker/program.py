@@ -147,7 +147,7 @@ class Program:
 
     def _trace_flow(self) -> _Flow:
         """Returns the dataflow: without that of eager ops, if the model does not run under a mode."""
-        # Dynamo's guards check which dispatch keys are on, and a model may take gradients. Both need autograd's.
+        # Autograd's dispatch keys must be on for Dynamo's guards, and for a model that takes gradients.
         if self.has_eager_ops and not self._compiler:
             with suppress(Exception):
                 return self._new_flow(with_eager_ops=True, below_autograd=True)

@@ -1,4 +1,4 @@
-"""Writes a call as a statement of Python, for a piece of the model, and its settings as text, for a listing."""
+"""Writes a call as a statement of Python for a piece of the model, and its settings as text for a listing."""
 
 from __future__ import annotations
 

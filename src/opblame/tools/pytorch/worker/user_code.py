@@ -129,7 +129,7 @@ def build(file: str, function: str, shown: str, seed: int) -> tuple[Any, Any]:
         result = make()
     if not _is_model_with_inputs(result):
         raise UserError(
-            f"{shown}:{function} returned {_describe(result)}, and not a model with a tuple or dict of inputs",
+            f"{shown}:{function} returned {_describe(result)}, not a model with a tuple or dict of inputs",
             _CONTRACT,
         )
     return result[0], result[1]

@@ -109,7 +109,7 @@ class WrapperCode:
         return self._lines[start : self._lines.index("''')", start)]
 
     def kernels(self) -> dict[str, Any]:
-        """Returns where each kernel's C++ is in this module, and the files that it was compiled from and to."""
+        """Returns where each kernel's C++ is in this module, with its source file and its library."""
         kernels = {}
         for name, line in self._kernels.items():
             cpp = "\n".join(self._cpp_lines(name))
