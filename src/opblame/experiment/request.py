@@ -149,7 +149,8 @@ class Request:
         """Returns what pip would install to repeat a run. The versions are known only after one."""
         packages = self._backend.packages
         version = self.about.versions[packages[0]] if packages else ""
-        return self._backend.requirements(version)
+        # A registry has no build with a label of its own, such as `2.13.0+cpu`.
+        return self._backend.requirements(version.partition("+")[0])
 
     @contextmanager
     def compiled(

@@ -56,6 +56,7 @@ _MAX_FUSED_NODES_IN_NAME = 4
 """The name of a launch lists this many nodes after the leading one, and counts the rest."""
 _SERIAL_NUMBER = r"^.*dispatch_\d+_?|\.\d+$"
 """This matches IREE's prefix, as in `main_dispatch_3_matmul`, and XLA's suffix, as in `fusion.3`."""
+_INDUCTORS_KERNEL = r"^(cpp_fused\w*)_\d+$"
 
 
 def weakest(*bases: Basis) -> Basis:
@@ -303,7 +304,8 @@ class Launch(NamedTuple):
     @property
     def plain_kernel(self) -> str:
         """Gives the kernel's name without its serial number, which one more dispatch would change."""
-        return re.sub(_SERIAL_NUMBER, "", self.kernel or "")
+        name = re.sub(_INDUCTORS_KERNEL, r"\1", self.kernel or "")
+        return re.sub(_SERIAL_NUMBER, "", name)
 
 
 def group_name(nodes: list[Node]) -> str:

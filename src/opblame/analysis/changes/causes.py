@@ -91,11 +91,18 @@ class _Side:
         self.has_edges = graph is None or graph.has_edges
         self._details = _details_by_line(graph) if graph else {}
 
+    def computing(self, indexes: list[int]) -> list[Launch]:
+        """Returns those of the launches that ran, and are no inserted work."""
+        launches = [
+            self.capture.launches[index] for index in indexes if self.capture.launch_times[index].calls
+        ]
+        return [launch for launch in launches if not launch.inserted]
+
     def launch_traits(self, indexes: list[int], are_nodes_known: bool) -> _Traits:
         """Returns the traits of those of the launches that ran."""
         capture = self.capture
         launches = [capture.launches[index] for index in indexes if capture.launch_times[index].calls]
-        computing = [launch for launch in launches if not launch.inserted]
+        computing = self.computing(indexes)
         inserted = [launch for launch in launches if launch.inserted]
         op_details = [self._details_of(launch) for launch in computing]
 
@@ -202,6 +209,12 @@ class Causes:
         b_traits = self._b.launch_traits(group.b_launches, group.is_known)
         if not self._are_kernels_comparable:
             del a_traits["implementation"]
+        # Two forms of a model have other names for the same ops, which is no change in what runs as one.
+        has_equal_counts = len(self._a.computing(group.a_launches)) == len(
+            self._b.computing(group.b_launches)
+        )
+        if self._is_by_lines and has_equal_counts:
+            a_traits.pop("fusion", None)
         causes += differences(a_traits, b_traits)
 
         a_calls = self._a.max_calls(group.a_launches)

@@ -1,4 +1,4 @@
-"""Runs a PyTorch model with its launches timed. The timers are on only during a call of `run`."""
+"""Runs a PyTorch model with its launches timed."""
 
 from collections.abc import Sequence
 
@@ -34,7 +34,11 @@ def cost_limits(traced: Traced, steps: Sequence[StepLaunches]) -> CostLimits:
 
 
 class PyTorchRunner(ProfiledHostedRunner):
-    """Between its turns, the same worker can make plain inferences."""
+    """In a recording, the same worker makes plain inferences between this runner's turns.
+
+    Elsewhere the timers stay on until `profile`. To start and stop the profiler stirs the heap, so that the
+    next few inferences fault pages in, and a comparison's turn may have no more than those.
+    """
 
     def __init__(self, host: Host, span_maker: SpanMaker, *, has_eager_ops: bool, is_recording: bool) -> None:
         super().__init__(host)
@@ -42,17 +46,32 @@ class PyTorchRunner(ProfiledHostedRunner):
         self._span_maker = span_maker
         self._has_eager_ops = has_eager_ops
         self._is_recording = is_recording
+        self._are_timers_on = False
+        self._unread_ms: list[float] = []
+        """The worker still has the steps of these inferences, after those of any warm-up."""
 
     def run(self, count: int, *, warm_up: int = 0, sampler: Sampler | None = None) -> list[float]:
-        self.host.call("start its profiler", "start_profile", with_eager_ops=self._has_eager_ops)
+        if not self._are_timers_on:
+            self.host.call("start its profiler", "start_profile", with_eager_ops=self._has_eager_ops)
+            self._are_timers_on = True
         times = super().run(count, warm_up=warm_up, sampler=sampler)
-        profiled = self.host.call("end its profile", "end_profile")
-        for ms, steps in zip(times, profiled[warm_up:], strict=True):
-            timed = [TimedStep(*step) for step in steps]
-            self.inferences.append(
-                Inference(ms, self._span_maker.spans(timed, may_add_launches=self._is_recording))
-            )
+        self._unread_ms += times
+        if self._is_recording:
+            self._read_steps()
         return times
 
+    def _read_steps(self) -> None:
+        """Switches the timers off, and turns what they saw into inferences."""
+        profiled = self.host.call("end its profile", "end_profile")
+        warm_up = len(profiled) - len(self._unread_ms)
+        for ms, steps in zip(self._unread_ms, profiled[warm_up:], strict=True):
+            timed = [TimedStep(*step) for step in steps]
+            spans = self._span_maker.spans(timed, may_add_launches=self._is_recording)
+            self.inferences.append(Inference(ms, spans))
+        self._are_timers_on = False
+        self._unread_ms = []
+
     def profile(self) -> list[Inference]:
+        if self._are_timers_on:
+            self._read_steps()
         return self.inferences
