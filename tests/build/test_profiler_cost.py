@@ -11,7 +11,7 @@ from support import assert_conserved, cli, node
 
 import opblame
 from opblame.api.run import file_of
-from opblame.build.profiler_cost import Cost, measured_cost, without_cost
+from opblame.build.profiler_cost import Cost, CostLimits, measured_cost, without_cost
 from opblame.formats.machine_code.disassembly import Region
 from opblame.formats.machine_code.spinning import spinning_stretches
 from opblame.model.timing import LaunchTime
@@ -146,3 +146,22 @@ def test_a_thread_that_spins_is_waiting_and_no_hot_loop(tmp_path):
     assert blamed["waiting_ms"] > 0.2 * blamed["ms"]
     assert not [row for row in asm["rows"] if row["text"] == "pause" and row["ms"]]
     assert "Threads wait for" in cli("blame", tmp_path / "m.opb", "type:CumSum").stdout
+
+
+def test_pythons_time_is_not_taken_for_the_profilers_because_the_machine_drifted():
+    limits = CostLimits(outside_ms=0.1, per_event_ms=0.002)
+    cost = measured_cost([LaunchTime(100.0, 1)], profiled_ms=104.0, plain_ms=100.0, limits=limits)
+    assert (cost.outside_ms, cost.per_event_ms) == (0.1, 0.0)
+
+
+def test_an_excess_that_no_drift_explains_is_the_profilers():
+    limits = CostLimits(outside_ms=0.1, per_event_ms=0.0)
+    cost = measured_cost([LaunchTime(0.1, 1)], profiled_ms=2.0, plain_ms=1.0, limits=limits)
+    assert 0.9 < cost.outside_ms <= 1.0
+
+
+def test_an_op_that_calls_others_bears_the_cost_of_their_events():
+    times = [LaunchTime(0.1, 1), LaunchTime(0.1, 1)]
+    limits = CostLimits(outside_ms=0.0, per_event_ms=0.002, events={0: 9})
+    cost = measured_cost(times, profiled_ms=0.2, plain_ms=0.19, limits=limits)
+    assert [time.profiler_ms for time in without_cost(times, cost)] == pytest.approx([0.009, 0.001])

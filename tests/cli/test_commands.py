@@ -181,7 +181,8 @@ def test_debug_shows_the_traceback(toy):
 @pytest.mark.runtime
 def test_doctor():
     checks = {row["name"]: row for row in opblame.doctor()["rows"]}
-    assert checks["iree"]["ok"], checks["iree"]
+    for backend in ("iree", "torch", "inductor"):
+        assert checks[backend]["ok"], checks[backend]
     assert all(row["ok"] or row["fix"] for row in checks.values())
 
 

@@ -15,7 +15,7 @@ from support import cli, one_error
 import opblame
 from opblame.cli.main import app
 
-EXTRAS = ("iree", "openvino", "tensorflow", "pyarrow", "graphviz", "opblame")
+EXTRAS = ("iree", "openvino", "tensorflow", "torch", "pyarrow", "graphviz", "opblame")
 
 
 @pytest.mark.runtime
@@ -46,6 +46,7 @@ def test_the_wheel_runs_the_demo_without_extras_or_a_home(tmp_path):
         "iree": ("demo", "--on", "iree"),
         "openvino": ("demo", "--on", "openvino"),
         "xla": ("demo", "--on", "xla"),
+        "torch": ("record", f"{ROOT}/docs/examples/net.py:build"),
         "parquet": ("export", "demo.opb", "--to", "parquet"),
     }.items():
         assert f'pip install ".[{extra}]"' in one_error(bare(*words).stderr)

@@ -22,6 +22,8 @@ _MIN_COST_SHARE = 0.02
 """A cost that cannot reach this share of an inference cannot be told from noise, and changes no answer."""
 _MIN_KEPT_SHARE = 0.02
 """A launch keeps at least this share of its measured time."""
+_MAX_DRIFT = 0.08
+"""Inferences that take turns differ by at most about this share, unless the profiler makes them differ."""
 _BISECTION_STEPS = 40
 
 
@@ -29,7 +31,7 @@ class CostLimits(NamedTuple):
     """A profiler is known to add no more than this. The rest of a difference is the machine's."""
 
     outside_ms: float = math.inf
-    """This limit on an inference matters where the time between launches is the model's own."""
+    """This matters where the time between launches is the model's own. It holds within `_MAX_DRIFT`."""
     per_event_ms: float = math.inf
     events: Mapping[int, float] = {}
     """A call of each of these launches has this many events, as an op that calls others does.
@@ -74,7 +76,8 @@ def measured_cost(
     """
     excess_ms = max(0.0, profiled_ms - plain_ms)
     between_launches_ms = max(0.0, profiled_ms - sum(time.ms for time in times) - call_overhead_ms)
-    outside_ms = min(excess_ms, between_launches_ms, limits.outside_ms)
+    max_outside_ms = max(limits.outside_ms, excess_ms - _MAX_DRIFT * plain_ms)
+    outside_ms = min(excess_ms, between_launches_ms, max_outside_ms)
     inside_ms = excess_ms - outside_ms
     executed = {launch: time for launch, time in enumerate(times) if time.calls and time.ms}
     if not executed or not inside_ms:

@@ -35,9 +35,13 @@ _SUMMARY_ROWS = 10
 @force_option
 @json_option
 def record(words: tuple[str, ...], no_passes: bool, as_json: bool, **options: Any) -> None:
-    """Compile, run and sample a model: ONNX, OpenVINO IR or MLIR. Or log what oneDNN runs in any program.
+    """Compile, run and sample a model. Or log what oneDNN runs in any program.
+
+    MODEL is a file of ONNX, OpenVINO IR, TensorFlow or MLIR. For PyTorch it is FILE.py:FUNCTION, a function
+    that returns the model and a tuple or dict of its inputs.
 
     \b
+    Example: opblame record net.py:build --on inductor
     Example: opblame record model.onnx --on ort,threads=1 --shape input_ids=1x128
     Example: opblame record --on onednn -o run.opb -- python train.py
     """

@@ -56,7 +56,7 @@ _MAX_FUSED_NODES_IN_NAME = 4
 """The name of a launch lists this many nodes after the leading one, and counts the rest."""
 _SERIAL_NUMBER = r"^.*dispatch_\d+_?|\.\d+$"
 """This matches IREE's prefix, as in `main_dispatch_3_matmul`, and XLA's suffix, as in `fusion.3`."""
-_INDUCTORS_KERNEL = r"^(cpp_fused\w*)_\d+$"
+_INDUCTORS_KERNEL = r"^(cpp_fused\w*)_\d+(@\d+)?$"
 
 
 def weakest(*bases: Basis) -> Basis:

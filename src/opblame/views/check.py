@@ -9,7 +9,7 @@ from opblame.views.screen import Column, Screen, Style
 _CAUSE_TEXTS = {
     "wrong op": "It computes a wrong result",
     "wrong fusion": "Its fusion computes a wrong result",
-    "other code": "The model takes another path when it is compiled",
+    "other code": "The model takes another path on this setup",
     "rounding": "Rounding alone explains it",
 }
 _NOT_FINITE = ("nan", "inf", "-inf")

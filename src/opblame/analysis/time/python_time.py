@@ -25,7 +25,8 @@ def find_python_time(capture: Capture) -> list[Finding]:
     times = capture.launch_times
     work_ms = about.total_ms - about.profiler_ms
     python_ms = work_ms - sum(time.ms for time in times)
-    if not about.runs_python or not times:
+    calls = sum(time.calls for time in times)
+    if not about.runs_python or not calls:
         return []
     if python_ms < max(_MIN_SHARE * work_ms, *(time.ms for time in times)):
         return []
@@ -35,7 +36,6 @@ def find_python_time(capture: Capture) -> list[Finding]:
     for inference in inferences:
         for before, after in pairwise(inference.spans):
             gaps[before.launch, after.launch] += after.start - before.end
-    calls = sum(time.calls for time in times)
     evidence = f"that is {python_ms / calls * 1e3:.3g} microseconds for each of {calls:g} launches"
     launches = [max(range(len(times)), key=lambda launch: times[launch].ms)]
     for (before_gap, after_gap), nanoseconds in gaps.most_common(1):

@@ -165,7 +165,7 @@ class PyTorchSession(Session):
             self.builder.note(_STATE_NOTE)
         if modules := prepared["training_modules"]:
             self.builder.note(
-                f"the model is in training mode, in which {list_some(modules)} compute something else; "
+                f"the model is in training mode, which changes what {list_some(modules)} computes; "
                 "to measure inference, return model.eval()"
             )
 

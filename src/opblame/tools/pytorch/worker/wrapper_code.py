@@ -74,6 +74,8 @@ class WrapperCode:
 
     def _functions(self) -> Iterator[tuple[Any, Any]]:
         """Yields a new tree of each function that runs the model or a loop's body, with that function."""
+        if "def call(" not in self.text:  # With `cpp_wrapper`, C++ makes the launches.
+            return
         for definition in ast.parse(self.text).body:
             if isinstance(definition, ast.FunctionDef) and definition.name not in _NOT_OF_THE_MODEL:
                 yield definition, getattr(self._module, definition.name)
