@@ -20,7 +20,7 @@ HERE = Path(__file__).parent
 MODELS = sys.argv[1:] or ["minilm", "distilgpt2", "resnet50", "tiny_ops"]
 RUNS = 30
 """A timed `record` makes this many plain inferences, and as many profiled ones."""
-PAIRS = 3
+PAIRS = 5
 
 
 def plain_command(*words):
@@ -64,13 +64,20 @@ def report_alignment(title, a, b):
 
 
 def report_agreement(name, threads, folder):
-    """The sum of all ops' own time in `torch.profiler`'s table, in fresh processes that take turns."""
-    ratios = []
+    """The peer is the sum of all ops' own time in `torch.profiler`'s table. Fresh processes take turns.
+
+    With two threads, a whole process of either side can be a fifth slower than the next. So each side's
+    fastest one counts.
+    """
+    ours = []
+    theirs = []
     for _ in range(PAIRS):
         with opblame.record(model_of(name), f"torch,threads={threads}", folder / "run.opb", runs=RUNS) as run:
-            ours = launch_ms(run)
-        ratios.append(ours / plain("profile", name, "torch", threads, RUNS))
-    report("torch: op time against torch.profiler's", 100 * (median(ratios) - 1), "%", 5, either_way=True)
+            ours.append(launch_ms(run))
+        theirs.append(plain("profile", name, "torch", threads, RUNS))
+    ranges = " and ".join(f"{min(times):.1f} to {max(times):.1f} ms" for times in (ours, theirs))
+    difference = 100 * (min(ours) / min(theirs) - 1)
+    report("torch: op time against torch.profiler's", difference, "%", 5, ranges, either_way=True)
 
 
 def report_record_time(name, backend, threads, folder):

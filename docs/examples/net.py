@@ -7,8 +7,8 @@ from torch import nn
 class Block(nn.Module):
     def __init__(self, compresses):
         super().__init__()
-        self.up = nn.Linear(32, 256)
-        self.down = nn.Linear(256, 32)
+        self.up = nn.Linear(16, 256)
+        self.down = nn.Linear(256, 16)
         self.compresses = compresses
 
     def forward(self, x):
@@ -31,4 +31,4 @@ class Net(nn.Module):
 
 
 def build():
-    return Net().eval(), (torch.randn(512, 32),)
+    return Net().eval(), (torch.randn(512, 16),)
