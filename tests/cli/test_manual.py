@@ -35,10 +35,10 @@ def test_a_program_of_the_manual(demo_output, code):
     )
 
 
+@pytest.mark.runtime
 @pytest.mark.parametrize("name", ["time", "slower", "right"])
-def test_a_tutorial(demo_output, tmp_path, name):
+def test_a_tutorial(tmp_path, name):
     (tmp_path / "docs").symlink_to(ROOT / "docs")
-    (tmp_path / "demo.opb").symlink_to(demo_output[0] / "demo.opb")
     page = (ROOT / f"docs/guides/tutorial-{name}.md").read_text()
     steps = re.findall(r"^\$ (\w+) (.*)\n((?![$`]|\.\.\.).*)?", page, re.MULTILINE)
     assert steps
