@@ -109,6 +109,8 @@ class Compilation(msgspec.Struct):
     """All that `torch.compile` did for the traced inference."""
 
     graphs: list[CompiledGraph]
+    is_watched: bool
+    """It is false if this release gave us no way to see a graph compiled."""
     breaks: list[Interruption]
     recompiles: list[Interruption] = []
 

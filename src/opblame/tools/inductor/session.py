@@ -51,7 +51,14 @@ class InductorSession(PyTorchSession):
         builder = self.builder
         compilation = msgspec.convert(traced.compilation, Compilation)
         graphs = called_graphs(compilation, traced)
-        if not graphs:
+        if not compilation.is_watched:
+            builder.note(
+                Alarm(
+                    "THE COMPILED GRAPHS ARE NOT SEEN on this release: only their calls of libraries are "
+                    "launches, and the time of their own kernels counts as Python's"
+                )
+            )
+        elif not graphs:
             builder.note(
                 Alarm("THE MODEL IS NOT COMPILED: no graph of Inductor's ran, so these are eager times")
             )

@@ -24,8 +24,8 @@ class Options:
     """Inductor's options, and their values before the setup or the user's code changed any."""
 
     def __init__(self) -> None:
-        self._config = private.find(private.CONFIG)
-        self._names = private.option_names(self._config)
+        self._config = private.inductor_config()
+        self._names = private.option_names()
         self._initial = self._values()
 
     def _values(self) -> dict[str, Any]:

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 # Each detail completes "the answer lacks ...".
 DATAFLOW = "the shapes and the dataflow of eager ops"
 GRAPHS = "the compiled graphs"
+OPTIONS = "the options of Inductor that were changed"
 STACKS = "the frames inside PyTorch's own modules"
 PASSES = "the passes"
 ORIGINS = "the origins of rewritten ops"
@@ -45,7 +46,7 @@ WITHOUT_MODES = Hook("torch.utils._python_dispatch", "_disable_current_modes", D
 BELOW_AUTOGRAD = Hook("torch._C", "_AutoDispatchBelowAutograd", DATAFLOW)
 
 COMPILE = Hook("torch._inductor.compile_fx", "compile_fx", GRAPHS)
-CONFIG = Hook("torch._inductor", "config", GRAPHS)
+OPTION_TABLE = Hook("torch._inductor.config", "_config", OPTIONS)
 CREATE_PROXY = Hook("torch._dynamo.output_graph", "SubgraphTracer.create_proxy", STACKS)
 LOG_BREAK = Hook("torch._dynamo.symbolic_convert", "InstructionTranslatorBase.log_graph_break", BREAKS)
 GUARD_FAILURES = Hook("torch._dynamo.utils", "guard_failures", BREAKS)
@@ -236,9 +237,14 @@ def qualified_name(function: Any) -> str:
 # Inductor.
 
 
-def option_names(config: Any) -> list[str]:
+def inductor_config() -> Any:
+    """Returns the module that holds Inductor's options. PyTorch's manual tells users to set them there."""
+    return importlib.import_module("torch._inductor.config")
+
+
+def option_names() -> list[str]:
     """Returns the names of Inductor's options, such as `cpp.simdlen`."""
-    return list(config._config)
+    return list(find(OPTION_TABLE) or ())
 
 
 def is_lowered_pattern(function: Any) -> bool:

@@ -144,6 +144,7 @@ class Runtime:
             numbers = sorted({step["graph"] for step in self._program.steps if "graph" in step})
             compilation = traced["compilation"] = {
                 "graphs": [self._compiler.describe(number) for number in numbers],
+                "is_watched": private.find(private.COMPILE) is not None,
                 "breaks": self._compiler.interruptions.breaks,
             }
             with private.guarded(private.BREAKS):
