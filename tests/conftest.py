@@ -6,7 +6,7 @@ from pathlib import Path
 import made_up
 import pytest
 from filelock import FileLock
-from support import assert_conserved_everywhere, cli
+from support import assert_conserved_everywhere, cli, program
 
 import opblame
 from opblame.build import profiler_cost
@@ -77,6 +77,12 @@ def older(request):
             subprocess.run([folder / "bin/python", "-m", "pip", "install", "--quiet", *pins], check=True)
             (folder / "ready").touch()
     return folder, OLDER
+
+
+@pytest.fixture(scope="session")
+def cpp_compiler():
+    """Inductor compiles its kernels with it."""
+    return program("g++")
 
 
 @pytest.fixture

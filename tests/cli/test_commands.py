@@ -179,7 +179,7 @@ def test_debug_shows_the_traceback(toy):
 
 
 @pytest.mark.runtime
-def test_doctor():
+def test_doctor(cpp_compiler):
     checks = {row["name"]: row for row in opblame.doctor()["rows"]}
     for backend in ("iree", "torch", "inductor"):
         assert checks[backend]["ok"], checks[backend]

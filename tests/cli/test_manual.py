@@ -37,7 +37,9 @@ def test_a_program_of_the_manual(demo_output, code):
 
 @pytest.mark.runtime
 @pytest.mark.parametrize("name", ["time", "slower", "right"])
-def test_a_tutorial(tmp_path, name):
+def test_a_tutorial(tmp_path, name, request):
+    if name == "time":
+        request.getfixturevalue("cpp_compiler")
     (tmp_path / "docs").symlink_to(ROOT / "docs")
     page = (ROOT / f"docs/guides/tutorial-{name}.md").read_text()
     steps = re.findall(r"^\$ (\w+) (.*)\n((?![$`]|\.\.\.).*)?", page, re.MULTILINE)

@@ -43,7 +43,7 @@ def test_an_op_on_a_path_that_was_not_traced_gets_no_line(tmp_path):
     assert_conserved(result)
 
 
-def test_an_environment_needs_only_pytorch_and_numpy(tmp_path):
+def test_an_environment_needs_only_pytorch_and_numpy(tmp_path, cpp_compiler):
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "env"], check=True)
     [site] = tmp_path.glob("env/lib/*/site-packages")
     for package in map(distribution, TORCH_AND_NUMPY):

@@ -10,7 +10,7 @@ from torch_support import NETS, findings_of, line_of, net, place_of, record_net
 
 import opblame
 
-pytestmark = pytest.mark.runtime
+pytestmark = [pytest.mark.runtime, pytest.mark.usefixtures("cpp_compiler")]
 
 PRIVATE = Path(opblame.__file__).with_name("tools") / "pytorch/worker/private.py"
 FIND_HOOKS = """

@@ -43,7 +43,7 @@ def eager(folder):
 
 
 @pytest.fixture(scope="module")
-def compiled(folder):
+def compiled(folder, cpp_compiler):
     with recorded(folder, "inductor,threads=2") as run:
         yield run
 
