@@ -106,3 +106,34 @@ def test_a_comparison_with_the_export_lines_up_every_launch(tmp_path):
     assert "fusion" not in [cause["kind"] for cause in softmax["causes"]]
     [conv] = [row for row in result["rows"] if "conv/conv2d" in row["a_nodes"]]
     assert {"norm/batch_norm", "relu"} <= set(conv["a_nodes"])
+
+
+LAYERS = """\
+import torch
+
+def forward(x):
+    y = x @ torch.ones(8, {width})
+    {extra}
+    return y.exp()
+
+def build():
+    return forward, (torch.ones(4, 8),)
+"""
+
+
+def test_a_change_in_an_imported_file_is_a_change_of_the_model(tmp_path):
+    (tmp_path / "net.py").write_text("from layers import build\n")
+    captures = []
+    for width, extra in ((8, ""), (16, ""), (8, "y = y.sort().values")):
+        (tmp_path / "layers.py").write_text(LAYERS.format(width=width, extra=extra))
+        captures.append(tmp_path / f"{len(captures)}.opb")
+        opblame.record(tmp_path / "net.py:build", "torch,threads=1", captures[-1], runs=5).close()
+    old, wider, longer = captures
+
+    [row] = [row for row in opblame.diff(old, wider)["rows"] if row["nodes"] == ["exp"]]
+    assert [cause["kind"] for cause in row["causes"]] == ["shape"]
+    result = opblame.diff(old, longer)
+    assert (result["added_nodes"], result["removed_nodes"]) == (["sort"], [])
+    assert [row["name"] for row in result["rows"] if row["verdict"] == "added"] == [
+        "layers.py:5 aten::sort sort"
+    ]

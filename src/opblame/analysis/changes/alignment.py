@@ -171,7 +171,7 @@ class Alignment:
         self._nodes: dict[_NodeKey, Node] = {}
         matches_by_model: dict[Hashable, NodeMatch] = {}
         for capture in captures:
-            model = (model_key(capture), capture.about.backend if capture.about.runs_python else "")
+            model = model_key(capture)
             if model not in matches_by_model:
                 matches_by_model[model] = match_nodes(self.a, capture)
             run = _Run(capture, matches_by_model[model])
@@ -214,10 +214,11 @@ class Alignment:
         if self.is_by_lines:
             yield "the sides are lined up by module and line of Python"
             return
-        if self.a.about.model_sha256 == self.b.about.model_sha256 or not self._are_nodes_comparable:
-            return
         match = self._run_b.match
         bases = list(match.bases.values())
+        is_same_model = self.a.about.model_sha256 == self.b.about.model_sha256 and set(bases) <= {"exact"}
+        if is_same_model or not self._are_nodes_comparable:
+            return
         note = (
             f"the models differ; nodes that match by name: {bases.count('guessed'):,}, "
             f"by structure: {bases.count('inferred'):,}"
@@ -355,7 +356,16 @@ class Alignment:
         basis = weakest(*bases) if bases else leader.basis
         if self.is_by_lines:
             return Group(launches, members, nodes, *_name_and_type_by_line(ranked), basis=basis)
-        return Group(launches, members, nodes, name=group_name(nodes), type=nodes[0].type, basis=basis)
+        name = group_name(nodes)
+        # An edit moves lines, and the reader has the newer code open.
+        if self.b.about.runs_python and members[0].b is not None:
+            name = _place_prefix(self._run_b, members[0].b) + name
+        return Group(launches, members, nodes, name=name, type=nodes[0].type, basis=basis)
+
+
+def _place_prefix(run: _Run, node: int) -> str:
+    frame = run.booked_frames[node]
+    return f"{PurePosixPath(frame.file).name}:{frame.line} " if frame else ""
 
 
 def _name_and_type_by_line(ranked: list[_RunLaunch]) -> tuple[str, str]:
@@ -368,9 +378,7 @@ def _name_and_type_by_line(ranked: list[_RunLaunch]) -> tuple[str, str]:
     own = [entry for entry in with_nodes if entry.run is leader.run]
     indexes = list(dict.fromkeys(node for entry in (leader, *own) for node in entry.launch.nodes))
     nodes = [leader.run.capture.nodes[index] for index in indexes]
-    frame = leader.run.booked_frames[indexes[0]]
-    place = f"{PurePosixPath(frame.file).name}:{frame.line} " if frame else ""
-    return place + group_name(nodes), nodes[0].type
+    return _place_prefix(leader.run, indexes[0]) + group_name(nodes), nodes[0].type
 
 
 def _node_in_a(key: _NodeKey) -> int | None:

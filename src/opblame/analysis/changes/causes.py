@@ -9,6 +9,7 @@ from functools import cached_property
 
 from opblame.analysis.changes.alignment import Alignment, Group
 from opblame.analysis.changes.divergence import Divergence
+from opblame.analysis.changes.node_pairs import model_key
 from opblame.analysis.changes.normalised_lines import attributes
 from opblame.analysis.changes.pairs import differences
 from opblame.analysis.results.changes import Cause
@@ -187,7 +188,7 @@ class Causes:
         self.everywhere = differences(_run_traits(a_about), _run_traits(b_about))
         """The causes that concern the whole run."""
         self._may_nodes_differ = (
-            a_about.model_sha256 != b_about.model_sha256 or a_about.inputs != b_about.inputs
+            model_key(alignment.a) != model_key(alignment.b) or a_about.inputs != b_about.inputs
         )
         self._is_by_lines = alignment.is_by_lines
         self._is_rerun = not self.everywhere and not self._may_nodes_differ

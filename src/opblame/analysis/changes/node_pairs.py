@@ -272,30 +272,41 @@ def _match_same_model(first: Capture, second: Capture) -> NodeMatch:
 
 
 def model_key(capture: Capture) -> Hashable:
-    """Returns what captures share if they have the very same nodes. A PyTorch model's depend on the run."""
-    if capture.about.runs_python:
-        return capture.about.model_sha256, tuple(node.name for node in capture.nodes)
-    return capture.about.model_sha256
+    """Returns what captures share if they have the very same nodes.
+
+    The digest of a PyTorch model says too little: its file may import the code that has changed.
+    """
+    about = capture.about
+    if about.runs_python:
+        return about.model_sha256, about.backend, tuple(line.text for _, line in capture.listing(SOURCE))
+    return about.model_sha256
+
+
+def _have_same_names(first: Capture, second: Capture) -> bool:
+    return [node.name for node in first.nodes] == [node.name for node in second.nodes]
 
 
 def _are_forms_of_same_lines(first: Capture, second: Capture) -> bool:
-    """Says whether the sides are a PyTorch model in eager mode, compiled or exported, and not in one way."""
+    """Says whether the sides spell PyTorch's code in two ways: eager, compiled or exported."""
     a = first.about
     b = second.about
-    have_lines = all(any(node.frames for node in capture.nodes) for capture in (first, second))
-    is_same_way = a.backend == b.backend and a.model_sha256 != b.model_sha256
-    return have_lines and (a.runs_python or b.runs_python) and not is_same_way
+    if not (a.runs_python or b.runs_python):
+        return False
+    if not all(any(node.frames for node in capture.nodes) for capture in (first, second)):
+        return False
+    if a.backend != b.backend:
+        return True
+    # An option such as `dynamic` changes the nodes that Dynamo makes of one model.
+    return a.model_sha256 == b.model_sha256 and a.setup != b.setup and not _have_same_names(first, second)
 
 
 def match_nodes(first: Capture, second: Capture) -> NodeMatch:
     """Matches the nodes of two captures' models, in whichever way makes the models agree best."""
-    is_same_backend = first.about.backend == second.about.backend
-    if _are_forms_of_same_lines(first, second) and not (
-        is_same_backend and model_key(first) == model_key(second)
-    ):
+    if _are_forms_of_same_lines(first, second):
         pairs, sets = match_by_lines(first, second)
         return NodeMatch(pairs, dict.fromkeys(pairs, "exact"), sets=sets)
-    if first.about.model_sha256 == second.about.model_sha256:
+    is_other_code = first.about.runs_python and not _have_same_names(first, second)
+    if first.about.model_sha256 == second.about.model_sha256 and not is_other_code:
         return _match_same_model(first, second)
     a = _Model(first)
     b = _Model(second)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from opblame.analysis.changes.comparison import compare_rounds
-from opblame.analysis.changes.node_pairs import match_nodes
+from opblame.analysis.changes.node_pairs import match_nodes, model_key
 from opblame.analysis.results.changes import Attempt, ComparedRepro, ComparedRow, Comparison
 from opblame.analysis.results.common_keys import new_result
 from opblame.experiment.cutting.slicer import Cut, Slicer
@@ -111,7 +111,7 @@ class _Pieces:
         self._b = b
         self._nodes_a = set(regression["a_nodes"])
         self._nodes_b = set(regression["b_nodes"])
-        self._is_one_model = a.capture.about.model_sha256 == b.capture.about.model_sha256
+        self._is_one_model = model_key(a.capture) == model_key(b.capture)
         self._slicer_a = Slicer(a.request, a.session)
         self._slicer_b = self._slicer_a if self._is_one_model else Slicer(b.request, b.session)
         self._matched_names = [
