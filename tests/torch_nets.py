@@ -140,6 +140,5 @@ def random_path():
 
 
 def unseeded():
-    model = nn.Linear(4, 4)
-    model.weight.data = torch.tensor(list(os.urandom(16)), dtype=torch.float32).view(4, 4)
-    return model, (torch.ones(4),)
+    weight = torch.tensor(list(os.urandom(16)), dtype=torch.float32)
+    return (lambda x: x * weight), (torch.ones(16),)

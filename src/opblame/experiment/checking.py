@@ -1,6 +1,6 @@
 """Checks whether a setup computes what the reference does, and if not, which node goes wrong first."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
@@ -48,6 +48,8 @@ def run_check(
         tolerance = tested.tolerance(rtol, atol)
         expected, actual = _outputs_of_both(tested, reference, tolerance)
         result = _new_check_result(tested, reference, compare_outputs(expected, actual, tolerance))
+        if not result["ok"] and request.about.runs_python:
+            _refuse_unseeded_model(reference, expected, tolerance)
 
         probe = None
         try:
@@ -79,11 +81,6 @@ def _outputs_of_both(tested: Side, reference: Request, tolerance: Tolerance) -> 
         named_in_errors("the reference", reference.about.setup, "failed"),
         reference.compiled_for_results() as session,
     ):
-        if session.weights_digest != tested.session.weights_digest:
-            raise OpblameError(
-                f"{reference.model} builds other weights in each process, so nothing can be checked",
-                "seed whatever draws them; torch, random and numpy.random are seeded already",
-            )
         reference.progress("running the reference")
         runner = session.start()
         runner.run(1)
@@ -92,7 +89,7 @@ def _outputs_of_both(tested: Side, reference: Request, tolerance: Tolerance) -> 
             return Values(expected, tested.outputs)
 
     # The model draws random numbers. With a seed, each process draws the same ones in its first inference.
-    first_outputs = _outputs_of_first_inference(tested)
+    first_outputs = _outputs_of_first_inference(tested.request, tested.outputs)
     if not outputs_agree(expected, first_outputs, tolerance):
         raise OpblameError(
             f"the outputs of the reference ({reference.about.setup}) differ from run to run, "
@@ -110,11 +107,20 @@ def _named_like(arrays: list[Array], tested: Side) -> dict[str, Array]:
     return {str(index): array for index, array in enumerate(arrays)}
 
 
-def _outputs_of_first_inference(tested: Side) -> dict[str, Array]:
-    with tested.request.compiled_for_results() as session:
+def _outputs_of_first_inference(request: Request, names: Iterable[str]) -> dict[str, Array]:
+    with request.compiled_for_results() as session:
         runner = session.start()
         runner.run(1)
-        return dict(zip(tested.outputs, runner.outputs(), strict=True))
+        return dict(zip(names, runner.outputs(), strict=True))
+
+
+def _refuse_unseeded_model(reference: Request, expected: dict[str, Array], tolerance: Tolerance) -> None:
+    """Raises if a second process of the reference disagrees with the first. Each builds the model anew."""
+    if not outputs_agree(expected, _outputs_of_first_inference(reference, expected), tolerance):
+        raise OpblameError(
+            f"{reference.model} builds other weights in each process, so nothing can be checked",
+            "seed whatever draws them; torch, random and numpy.random are seeded already",
+        )
 
 
 def _new_check_result(tested: Side, reference: Request, rows: list[OutputRow]) -> Checked:
