@@ -39,7 +39,7 @@ bench-speed: .venv/.dev
 	status=0; for name in iree_record runtimes onednn_logs executor pass_logs profiles page growth; do $(BENCH) benchmarks/$$name.py || status=1; done; exit $$status
 
 bench-pytorch: .venv/.dev
-	$(BENCH) benchmarks/pytorch.py
+	status=0; for name in pytorch planted_line; do $(BENCH) benchmarks/$$name.py || status=1; done; exit $$status
 
 bench-verdicts: .venv/.dev
 	$(BENCH) benchmarks/compare_calibration.py
