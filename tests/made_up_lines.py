@@ -38,11 +38,11 @@ class MadeUpNode(NamedTuple):
     scope: str = ""
 
 
-def write(path, nodes, launches=None, outside_ms=1.0, python_root=None, **facts):
+def write(path, nodes, launches=None, outside_ms=1.0, python_root=None, backend="toy", **facts):
     """Opens a capture of `nodes`, by name. `launches` has the ms of each, by its nodes' names with spaces."""
     launches = dict.fromkeys(nodes, 1.0) if launches is None else launches
     total_ms = sum(launches.values()) + outside_ms
-    about = About("toy.onnx", "", "toy", "toy", "2026-01-01T00:00:00+00:00", latency_ms=total_ms, **facts)
+    about = About("toy.onnx", "", backend, backend, "2026-01-01T00:00:00+00:00", latency_ms=total_ms, **facts)
     with CaptureWriter(path, about) as writer:
         builder = CaptureBuilder(writer)
         bare, listing = source_of_names({name: node.type for name, node in nodes.items()})

@@ -37,7 +37,7 @@ def test_each_line_of_each_layer_is_a_row(changes, tmp_path):
     exported = exported_nodes(**changes)
     times = {name: 10.0 if name.endswith("1") else 1.0 for name in exported}
     with (
-        write(tmp_path / "a.opb", eager_nodes(), between_launches="python") as a,
+        write(tmp_path / "a.opb", eager_nodes(), backend="torch", between_launches="python") as a,
         write(tmp_path / "b.opb", exported, times) as b,
     ):
         rows = [row for row in opblame.diff(a, b)["rows"] if row["nodes"]]
