@@ -92,19 +92,18 @@ class _Side:
         self.has_edges = graph is None or graph.has_edges
         self._details = _details_by_line(graph) if graph else {}
 
+    def _that_ran(self, indexes: list[int]) -> list[Launch]:
+        capture = self.capture
+        return [capture.launches[index] for index in indexes if capture.launch_times[index].calls]
+
     def computing(self, indexes: list[int]) -> list[Launch]:
         """Returns those of the launches that ran, and are no inserted work."""
-        launches = [
-            self.capture.launches[index] for index in indexes if self.capture.launch_times[index].calls
-        ]
-        return [launch for launch in launches if not launch.inserted]
+        return [launch for launch in self._that_ran(indexes) if not launch.inserted]
 
     def launch_traits(self, indexes: list[int], are_nodes_known: bool) -> _Traits:
         """Returns the traits of those of the launches that ran."""
-        capture = self.capture
-        launches = [capture.launches[index] for index in indexes if capture.launch_times[index].calls]
         computing = self.computing(indexes)
-        inserted = [launch for launch in launches if launch.inserted]
+        inserted = [launch for launch in self._that_ran(indexes) if launch.inserted]
         op_details = [self._details_of(launch) for launch in computing]
 
         traits = {"implementation": _join_distinct(launch.plain_kernel for launch in computing)}
@@ -211,10 +210,7 @@ class Causes:
         if not self._are_kernels_comparable:
             del a_traits["implementation"]
         # Two forms of a model have other names for the same ops, which is no change in what runs as one.
-        has_equal_counts = len(self._a.computing(group.a_launches)) == len(
-            self._b.computing(group.b_launches)
-        )
-        if self._is_by_lines and has_equal_counts:
+        if self._is_by_lines and self._has_equal_launch_counts(group):
             a_traits.pop("fusion", None)
         causes += differences(a_traits, b_traits)
 
@@ -223,6 +219,9 @@ class Causes:
         if a_calls and b_calls and a_calls != b_calls:
             causes.append({"kind": "calls", "a": a_calls, "b": b_calls})
         return causes
+
+    def _has_equal_launch_counts(self, group: Group) -> bool:
+        return len(self._a.computing(group.a_launches)) == len(self._b.computing(group.b_launches))
 
     def in_depth(self, group: Group) -> list[Cause]:
         """Returns the causes in a group's machine code and passes.
