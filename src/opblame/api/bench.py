@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 
 from opblame.analysis.results.runs import Bench
-from opblame.experiment.load_testing import run_load_tests
+from opblame.experiment.load_testing import Limits, run_decoder_tests, run_load_tests
 from opblame.experiment.request import Request, Shapes, check_positive
 from opblame.io.files import StrPath
 from opblame.model.errors import OpblameError
+from opblame.runtime.decoder_inputs import Step
 from opblame.tools.base.tool import Progress
 
 _DEFAULT_SECONDS = 5.0
@@ -18,6 +19,8 @@ def bench(
     on: str | None = None,
     *,
     shapes: Shapes | None = None,
+    prompt: int | None = None,
+    context: int | Sequence[int] | None = None,
     inputs: StrPath | None = None,
     seed: int = 0,
     requests: int | Sequence[int] = (),
@@ -29,8 +32,12 @@ def bench(
     """Runs `model` unprofiled, one request at a time and then with each number of `requests` in flight.
 
     Each test ends after `seconds` or `count` inferences, whichever comes first; with neither, after 5 s.
+    A decoder gets a test for each `context`, and one for `prompt`: by default, for a prompt of each length.
     """
-    request = Request(model, on, shapes=shapes, inputs=inputs, seed=seed, timeout=timeout, progress=progress)
+
+    def request_for(step: Step | None) -> Request:
+        return Request(model, on, shapes, inputs, seed, timeout, progress, step)
+
     check_positive({"--seconds": seconds, "--count": count})
     in_flight = [requests] if isinstance(requests, int) else list(requests)
     for number in in_flight:
@@ -38,4 +45,8 @@ def bench(
             raise OpblameError(f"--requests is {number}", f"give a number from 1 to {_MAX_REQUESTS}")
     if seconds is None and count is None:
         seconds = _DEFAULT_SECONDS
-    return run_load_tests(request, in_flight, seconds, count)
+    limits = Limits(in_flight, seconds, count)
+    contexts = [context] if isinstance(context, int) else list(context or ())
+    if prompt is None and not contexts:
+        return run_load_tests(request_for(None), limits)
+    return run_decoder_tests(request_for, prompt, contexts, limits)

@@ -11,6 +11,7 @@ from opblame.io.files import StrPath
 from opblame.io.output_folder import DUMP, REPRODUCER, check_folder
 from opblame.io.outputs import Guard
 from opblame.model.errors import OpblameError
+from opblame.runtime.decoder_inputs import Step
 from opblame.tools.base.tool import Progress
 
 
@@ -22,6 +23,8 @@ def check(
     rtol: float | None = None,
     atol: float | None = None,
     shapes: Shapes | None = None,
+    prompt: int | None = None,
+    context: int | None = None,
     inputs: StrPath | None = None,
     seed: int = 0,
     dump: StrPath | None = None,
@@ -46,7 +49,7 @@ def check(
     if dump_folder and repro_folder and dump_folder.resolve() == repro_folder.resolve():
         raise OpblameError("--dump and --repro name the same folder", "give each its own folder")
 
-    request = Request(model, on, shapes=shapes, inputs=inputs, seed=seed, timeout=timeout, progress=progress)
+    request = Request(model, on, shapes, inputs, seed, timeout, progress, Step.of(prompt, context))
     if not against and not request.has_reference():
         raise OpblameError(
             f"{request.model} has no default reference to check against",

@@ -17,6 +17,7 @@ from opblame.io.output_folder import REPRODUCER, check_folder
 from opblame.io.outputs import Guard
 from opblame.model.errors import OpblameError, RunError
 from opblame.model.setup import Setup
+from opblame.runtime.decoder_inputs import Step
 from opblame.store.comparison_file import SIDES, is_comparison, read_result
 from opblame.store.writer import CaptureWriter
 from opblame.tools.base.tool import Progress
@@ -30,6 +31,8 @@ def compare(
     on: str | Sequence[str] = (),
     *,
     shapes: Shapes | None = None,
+    prompt: int | None = None,
+    context: int | None = None,
     inputs: StrPath | None = None,
     seed: int = 0,
     rounds: int | None = None,
@@ -54,8 +57,9 @@ def compare(
     setups = [on] if isinstance(on, str) else list(on)
     check_percentage(fail_above)
     check_positive({"--budget": budget})
+    step = Step.of(prompt, context)
     if is_comparison(Path(model)):
-        if any([model_b, setups, shapes, inputs, seed, rounds, budget, output, repro]):
+        if any([model_b, setups, shapes, step, inputs, seed, rounds, budget, output, repro]):
             raise OpblameError(f"{model} is a finished comparison", f"to run another: {_USAGE}")
         return _gated_and_cut(read_result(Path(model)), fail_above, limit)
     if len(setups) > len(SIDES) or (model_b is None and len(setups) < len(SIDES)):
@@ -75,7 +79,7 @@ def compare(
         title = f"{path.name} on {Setup.parse(setup).shareable()}" if setup else path.name
         with named_in_errors(f"side {label}", title, "cannot start"):
             side_progress = prefixed_progress(progress, label)
-            requests.append(Request(path, setup, shapes, inputs, seed, timeout, side_progress))
+            requests.append(Request(path, setup, shapes, inputs, seed, timeout, side_progress, step))
 
     guard = Guard.combine([request.guard(force) for request in requests], force)
     output_path = _writable_output(Path(output), guard) if output else None

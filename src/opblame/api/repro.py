@@ -8,6 +8,7 @@ from opblame.experiment.request import Request, Shapes
 from opblame.io.files import StrPath
 from opblame.io.output_folder import REPRODUCER, check_folder
 from opblame.model.errors import OpblameError
+from opblame.runtime.decoder_inputs import Step
 from opblame.tools.base.tool import Progress
 
 
@@ -18,6 +19,8 @@ def repro(
     on: str | None = None,
     *,
     shapes: Shapes | None = None,
+    prompt: int | None = None,
+    context: int | None = None,
     inputs: StrPath | None = None,
     seed: int = 0,
     grow: int = 0,
@@ -32,7 +35,7 @@ def repro(
     """
     if grow < 0:
         raise OpblameError(f"--grow is {grow}", "give 0 or more")
-    request = Request(model, on, shapes=shapes, inputs=inputs, seed=seed, timeout=timeout, progress=progress)
+    request = Request(model, on, shapes, inputs, seed, timeout, progress, Step.of(prompt, context))
     guard = request.guard(force)
     check_folder(Path(output), REPRODUCER, guard)
     result = reproduce_node(request, node, Path(output), guard, grow=grow, seeded_weights=seeded_weights)

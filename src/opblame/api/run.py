@@ -1,10 +1,12 @@
 """Defines `opblame.open` and `opblame.Run`: an open capture, and the questions that it answers."""
 
+from copy import copy
 from pathlib import Path
 from typing import Literal, Self, overload
 
 from opblame.analysis.memory.peak import memory
 from opblame.analysis.onednn.top import log_blame, log_top
+from opblame.analysis.programs.top import BY_WORKLOAD, program_top
 from opblame.analysis.results.exports import Batches, Exported
 from opblame.analysis.results.memory import Levels, Memory
 from opblame.analysis.results.stages import Blame, Passes, Show, StageIndex
@@ -25,6 +27,8 @@ class Run:
 
     def __init__(self, path: StrPath) -> None:
         self._file = open_run_file(Path(path))
+        self.kept_inputs: dict[str, list[str]] = {}
+        """After `record` with `keep_inputs`, this has the commands that use each workload's inputs."""
 
     def __enter__(self) -> Self:
         return self
@@ -33,6 +37,8 @@ class Run:
         self.close()
 
     def __repr__(self) -> str:
+        if self._file.program:
+            return f"<opblame.Run of the program {self._file.program.program.name}>"
         about = self._file.contents.about
         return f"<opblame.Run {about.model} on {about.setup}>"
 
@@ -43,17 +49,29 @@ class Run:
 
     def close(self) -> None:
         """Closes the capture's file."""
-        if self._file.capture:
+        if self._file.program:
+            self._file.program.close()
+        elif self._file.capture:
             self._file.capture.close()
 
-    def top(self, by: str = "launch", *, depth: int | None = None, limit: int | None = None) -> Top:
+    def workload(self, id: str) -> "Run":
+        """Returns one workload of a program, by the `id` of its row in `top`."""
+        run = copy(self)
+        run._file = self._file.workload(id)
+        return run
+
+    def top(self, by: str | None = None, *, depth: int | None = None, limit: int | None = None) -> Top:
         """Says where the time goes, by `launch`, `node`, `kernel`, `type`, `scope` or `line` of Python.
 
         A scope is cut to `depth` levels. A log's time goes by `operation`, `primitive` or `implementation`.
+        The default is `launch`, and for a program `workload`.
         """
-        if self._file.log:
-            return log_top(self._file.log, by, limit)
-        return top(self._file.require_capture(), by, depth, limit)
+        file = self._file
+        if file.program and (by in (None, BY_WORKLOAD) or not file.program.whole):
+            return program_top(file.program.program, file.program.captures, by or BY_WORKLOAD, depth, limit)
+        if file.log:
+            return log_top(file.log, by or "launch", limit)
+        return top(file.require_capture(), by or "launch", depth, limit)
 
     def passes(self, *, node: str | None = None, limit: int | None = None) -> Passes:
         """Lists the stages and what each changed; with `node`, only those that changed that node."""

@@ -1,4 +1,4 @@
-"""Opens the file behind a `Run`: a capture, a library's log, or what can be imported on the spot."""
+"""Opens the file behind a `Run`: a capture, a program, a library's log, or what can be imported on the spot."""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -13,13 +13,54 @@ from opblame.io.limits import within_limits
 from opblame.io.outputs import Guard
 from opblame.model.errors import OpblameError
 from opblame.model.library_log import Log
+from opblame.model.text import plural
 from opblame.store.comparison_file import named_side
+from opblame.store.program_file import WHOLE, StoredProgram, is_program, named_workload
 from opblame.store.reader import CaptureFile, is_capture
+
+
+class ProgramFile:
+    """A program's file, with the captures of its workloads."""
+
+    def __init__(self, path: Path, shown: Path) -> None:
+        self._stored = StoredProgram(path, shown)
+        self.program = self._stored.program
+        self.whole = self.open(WHOLE) if self._stored.has_capture(WHOLE) else None
+        """An imported profile has this capture of all its inferences."""
+        ids = [workload.id for workload in self.program.workloads]
+        self.captures = {each: self.open(each) for each in ids if self._stored.has_capture(each)}
+
+    def open(self, workload_id: str) -> CaptureFile:
+        """Opens the capture of a workload anew."""
+        shown = Path(f"{self._stored.path}:{workload_id}") if workload_id else self._stored.path
+        return CaptureFile(shown, self._stored.connect(workload_id))
+
+    def only_capture(self) -> CaptureFile | None:
+        """Returns the capture that stands for the whole program, if one does."""
+        if self.whole or len(self.program.workloads) > 1:
+            return self.whole
+        return next(iter(self.captures.values()), None)
+
+    def needs_workload_error(self) -> OpblameError:
+        """Returns the error for a view that takes one capture."""
+        count = plural(len(self.program.workloads), "workload")
+        return OpblameError(
+            f"{self._stored.path} is a program with {count}, and this takes the capture of one",
+            self._stored.how_to_name_one(),
+        )
+
+    def close(self) -> None:
+        """Closes the captures."""
+        for capture in filter(None, [self.whole, *self.captures.values()]):
+            capture.close()
 
 
 @dataclass
 class RunFile:
-    """What a `Run` holds. It has a capture, a log, or both if the capture is that of a log."""
+    """What a `Run` holds. It has a capture, a log, or both if the capture is that of a log.
+
+    A program has a capture here only if one stands for all of it.
+    """
 
     path: Path
     """Messages and the default names of outputs use this."""
@@ -27,6 +68,7 @@ class RunFile:
     """It protects the files that were read."""
     capture: CaptureFile | None
     log: Log | None
+    program: ProgramFile | None = None
 
     @property
     def contents(self) -> Log | CaptureFile:
@@ -34,7 +76,9 @@ class RunFile:
         return self.log or self.require_capture()
 
     def require_capture(self) -> CaptureFile:
-        """Returns the capture of a model, or raises for a log."""
+        """Returns the capture of a model, or raises for a log and for a program."""
+        if self.program and self.capture is None:
+            raise self.program.needs_workload_error()
         if self.log or self.capture is None:
             raise OpblameError(
                 f"{self.path} is a log, which has no stages, nodes or graph", "use top, blame, diff or export"
@@ -47,6 +91,13 @@ class RunFile:
             raise not_a_log(self.path, purpose)
         return self.log
 
+    def workload(self, workload_id: str) -> "RunFile":
+        """Opens one workload of a program."""
+        if self.program is None:
+            raise OpblameError(f"{self.path} is no program, and has no workloads", "use it as it is")
+        capture = self.program.open(workload_id)
+        return RunFile(capture.path, self.guard, capture, log=None)
+
     def stand_for(self, model: Path, guard: Guard) -> None:
         """Makes a temporary capture stand for the model that it was recorded from, in names and messages."""
         self.path = model
@@ -57,11 +108,16 @@ def open_run_file(path: Path) -> RunFile:
     """Opens a capture, or imports any other file or folder for as long as it is open."""
     if not is_capture(path):
         return _import_temporarily(path)
-    file_on_disk = path
-    if side := named_side(path):
-        file_on_disk, _label = side
+    if is_program(path):
+        return _open_program(path, path, Guard((path,)))
+    file_on_disk, _part = named_side(path) or named_workload(path) or (path, "")
     capture = CaptureFile.open(path)
     return RunFile(path, Guard((file_on_disk,)), capture, capture.log)
+
+
+def _open_program(path: Path, shown: Path, guard: Guard) -> RunFile:
+    program = ProgramFile(path, shown)
+    return RunFile(shown, guard, program.only_capture(), log=None, program=program)
 
 
 def _import_temporarily(path: Path) -> RunFile:
@@ -81,6 +137,8 @@ def _import_temporarily(path: Path) -> RunFile:
         if log is not None:
             return RunFile(path, guard, capture=None, log=log)
         write_capture(sorted_files, folder / "run.opb", progress=lambda step: None)
+        if is_program(folder / "run.opb"):
+            return _open_program(folder / "run.opb", path, guard)
         return RunFile(path, guard, CaptureFile.copied(folder / "run.opb", path), log=None)
 
 

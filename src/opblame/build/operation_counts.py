@@ -9,6 +9,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from opblame.build.sequence_counts import SEQUENCE_COUNTS
 from opblame.formats.mlir.op_roles import is_matmul
 from opblame.model.graph import UNKNOWN, Op, Tensor
 from opblame.model.op_kinds import CONTRACTIONS, Kind, aten, kind_of_op, tensorflow
@@ -252,6 +253,8 @@ def operations(op: Op, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> i
     result = outputs[0] if outputs else UNKNOWN
     if is_foreign(op):
         return None
+    if op.type in SEQUENCE_COUNTS:
+        return SEQUENCE_COUNTS[op.type](op, inputs, outputs)
     if kind in CONTRACTIONS or is_matmul(op.type):
         return None if result.sizes is None else _contraction(op, inputs, result.sizes)
     if op.type.startswith((tensorflow.PREFIX, aten.PREFIX)):

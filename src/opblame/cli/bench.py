@@ -8,12 +8,12 @@ import click
 import opblame
 from opblame.cli.printing import print_answer
 from opblame.cli.progress import showing_progress
-from opblame.cli.shared_options import PATH, json_option, model_options, seed_option, timeout_option
+from opblame.cli.shared_options import PATH, bench_options, json_option, seed_option, timeout_option
 
 
 @click.command()
 @click.argument("model", type=PATH)
-@model_options
+@bench_options
 @click.option(
     "--requests",
     type=int,
@@ -31,6 +31,7 @@ def bench(model: Path, as_json: bool, **options: Any) -> None:
 
     \b
     Example: opblame bench model.onnx --on openvino,streams=2 --requests 2
+    Example: opblame bench decoder.onnx --context 32 --context 1024
     """
     from opblame.views.bench import draw_bench
 

@@ -76,7 +76,7 @@ def diff(
 
     if as_json:
         output_format = "json"
-    model = {name: options.pop(name) for name in ("on", "shapes", "inputs")}
+    model = {name: options.pop(name) for name in ("on", "shapes", "prompt", "context", "inputs")}
     paths_a, paths_b = _split_sides(words)
     with ExitStack() as stack:
         a = [stack.enter_context(opened_run(path, model, passes=False)) for path in run_paths(paths_a)]

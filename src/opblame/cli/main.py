@@ -32,7 +32,7 @@ from opblame.cli import (
     top,
 )
 from opblame.io.limits import within_limits
-from opblame.model.errors import OpblameError
+from opblame.model.errors import OpblameError, ProgramError
 from opblame.model.gc_pause import collector_paused
 
 _COMMANDS = [
@@ -105,7 +105,8 @@ def main() -> None:
     except Exception as error:
         if is_debugging:
             raise
-        _exit_with_error(_error_message(error), exit_status.ERROR)
+        status = error.exit_status if isinstance(error, ProgramError) else 0
+        _exit_with_error(_error_message(error), status or exit_status.ERROR)
 
 
 def _without_debug_flag(arguments: list[str]) -> list[str]:

@@ -4,6 +4,7 @@ import json
 import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import redirect_stdout
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from opblame.model.errors import OpblameError
@@ -30,6 +31,12 @@ def print_answer(result: Answer, as_json: bool, draw: Callable[["Screen", Answer
     screen.alarms(result["alarms"])
     draw(screen, result)
     print_output("\n".join(screen.lines))
+
+
+def print_beside_output(result: Answer, draw: Callable[["Screen", Answer], None]) -> None:
+    """Prints an answer on standard error, where standard output is that of a user's program."""
+    with redirect_stdout(sys.stderr):
+        print_answer(result, as_json=False, draw=draw)
 
 
 def print_changes(

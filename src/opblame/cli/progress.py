@@ -19,9 +19,11 @@ def showing_progress() -> Iterator[Callable[[str], None]]:
     is_terminal = sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
     start = time.monotonic()
     last_logged = start
+    has_shown = False
 
     def show_step(step: str) -> None:
-        nonlocal last_logged
+        nonlocal last_logged, has_shown
+        has_shown = True
         now = time.monotonic()
         text = f"[{now - start:3.0f} s] {step}"
         if is_terminal:
@@ -33,5 +35,5 @@ def showing_progress() -> Iterator[Callable[[str], None]]:
     try:
         yield show_step
     finally:
-        if is_terminal:
+        if is_terminal and has_shown:
             print(_CLEAR_LINE, end="", file=sys.stderr, flush=True)

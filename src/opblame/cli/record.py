@@ -2,12 +2,13 @@
 
 import sys
 from contextlib import redirect_stdout
+from functools import partial
 from typing import Any
 
 import click
 
 import opblame
-from opblame.cli.printing import print_answer
+from opblame.cli.printing import print_answer, print_beside_output
 from opblame.cli.progress import showing_progress
 from opblame.cli.shared_options import (
     PATH,
@@ -31,18 +32,24 @@ _SUMMARY_ROWS = 10
 )
 @click.option("--no-passes", is_flag=True, help="Keep no stage for each pass, which is quicker.")
 @click.option("--sampler", default="auto", metavar="NAME", help="How to sample: auto, perf, ptrace or none.")
+@click.option(
+    "--keep-inputs", type=PATH, metavar="DIR", help="Save real inputs of each of a program's workloads."
+)
 @timeout_option
 @force_option
 @json_option
 def record(words: tuple[str, ...], no_passes: bool, as_json: bool, **options: Any) -> None:
-    """Compile, run and sample a model. Or log what oneDNN runs in any program.
+    """Compile, run and sample a model. Or run a program, and record the models that it calls.
 
     MODEL is a file of ONNX, OpenVINO IR, TensorFlow or MLIR. For PyTorch it is FILE.py:FUNCTION, a function
-    that returns the model and a tuple or dict of its inputs.
+    that returns the model and a tuple or dict of its inputs. COMMAND runs Python with ONNX Runtime, OpenVINO
+    or PyTorch; with --on onednn, it is any program.
 
     \b
     Example: opblame record net.py:build --on inductor
     Example: opblame record model.onnx --on ort,threads=1 --shape input_ids=1x128
+    Example: opblame record decoder.onnx --context 1024
+    Example: opblame record -o run.opb -- python service.py
     Example: opblame record --on onednn -o run.opb -- python train.py
     """
     from opblame.views.top import draw_recorded
@@ -52,4 +59,13 @@ def record(words: tuple[str, ...], no_passes: bool, as_json: bool, **options: An
         run = opblame.record(words, passes=not no_passes, progress=progress, **options)
     with run:
         result = run.top(limit=None if as_json else _SUMMARY_ROWS)
-        print_answer(result, as_json, lambda screen, top: draw_recorded(screen, top, run.path))
+    program = result["program"]
+    if program:
+        program["kept_inputs"] = run.kept_inputs
+    draw = partial(draw_recorded, capture=run.path)
+    if program and not as_json:
+        print_beside_output(result, draw)
+    else:
+        print_answer(result, as_json, draw)
+    if program:
+        sys.exit(program["exit_status"])

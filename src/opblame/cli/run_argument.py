@@ -1,6 +1,6 @@
 """Opens a command's RUN argument, which is a capture, a log, or a model that must be recorded first.
 
-`model` holds the values of `--on`, `--shape` and `--inputs`, under the names that `opblame.record` takes.
+`model` holds the values of `--on` and of the inputs' options, under the names that `opblame.record` takes.
 """
 
 from collections.abc import Iterator, Mapping
@@ -28,9 +28,10 @@ def opened_run(path: Path, model: Mapping[str, Any], passes: bool = True) -> Ite
     with opblame.open(path) as run:
         if any(model.values()):
             kind = "a capture" if is_capture(path) else "a log"
-            raise OpblameError(
-                f"{path} is {kind}, and --on, --shape and --inputs are for a model", "leave them out"
-            )
+            options = "--on, --shape and --inputs"
+            if model["prompt"] or model["context"]:
+                options = "--prompt and --context"
+            raise OpblameError(f"{path} is {kind}, and {options} are for a model", "leave them out")
         yield run
 
 
@@ -39,9 +40,12 @@ def argument_guard(path: Path, model: Mapping[str, Any], force: bool = False) ->
     from opblame.formats.model_parts import guard_with_models
     from opblame.io.outputs import Guard
     from opblame.model.setup import Setup
+    from opblame.store.comparison_file import named_side
+    from opblame.store.program_file import named_workload
 
     if not _is_model(path):
-        return Guard(() if path.is_dir() else (path,), force=force)
+        file, _part = named_side(path) or named_workload(path) or (path, "")
+        return Guard(() if path.is_dir() else (file,), force=force)
     other_files = Setup.parse(model["on"]).files if model["on"] else []
     if model["inputs"]:
         other_files.append(model["inputs"])

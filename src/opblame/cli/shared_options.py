@@ -28,6 +28,16 @@ def _parse_shapes(_context: object, _option: object, words: Sequence[str]) -> di
     return shapes
 
 
+def _parse_lengths(_context: object, _option: object, words: Sequence[str]) -> list[int]:
+    lengths = [part for word in words for part in word.split(",")]
+    for length in lengths:
+        if not length.isdecimal():
+            raise OpblameError(
+                f"--context {length} is not a number", "write it as --context 32 --context 1024"
+            )
+    return [int(length) for length in lengths]
+
+
 def complete_backend(_context: object, _option: object, typed: str) -> list[str]:
     """Returns the backends that a shell should offer for what was typed so far."""
     from opblame.tools.registry import BACKENDS
@@ -81,18 +91,36 @@ _shape_option = click.option(
     metavar="NAME=1x128",
     help="An input's shape, or a symbolic dimension's size.",
 )
+_prompt_option = click.option(
+    "--prompt", type=int, metavar="N", help="Give a decoder N new tokens on an empty cache."
+)
+_context_option = click.option(
+    "--context", type=int, metavar="N", help="Give a decoder one new token after N cached ones."
+)
+_contexts_option = click.option(
+    "--context",
+    multiple=True,
+    callback=_parse_lengths,
+    metavar="N",
+    help="Time a decoder's first token, and a later one, at N tokens of context; repeatable.",
+)
 _inputs_option = click.option(
     "--inputs", type=PATH, metavar="F.npz", help="A file of input values; other inputs are seeded."
 )
 
 
 def input_options(command: Command) -> Command:
-    """Adds `--shape` and `--inputs`, which the command gets as `shapes` and `inputs`."""
-    return _shape_option(_inputs_option(command))
+    """Adds `--shape`, `--prompt`, `--context` and `--inputs`, as `opblame.record` takes them."""
+    return _shape_option(_prompt_option(_context_option(_inputs_option(command))))
+
+
+def bench_options(command: Command) -> Command:
+    """Adds what `model_options` does, with any number of contexts."""
+    return on_option(_shape_option(_prompt_option(_contexts_option(_inputs_option(command)))))
 
 
 def model_options(command: Command) -> Command:
-    """Adds `--on`, `--shape` and `--inputs`, which the command gets as `opblame.record` takes them."""
+    """Adds `--on` and the options of the inputs."""
     return on_option(input_options(command))
 
 

@@ -16,19 +16,20 @@ _DEFAULT_ROWS = 25
 @click.argument("path", metavar="RUN", type=PATH)
 @click.option(
     "--by",
-    default="launch",
     metavar="GROUP",
     help="Group by launch, node, kernel, type, scope or line of Python; "
-    "a log by operation, primitive or implementation.",
+    "a program also by workload; a log by operation, primitive or implementation.",
 )
 @click.option("--depth", type=click.IntRange(1), metavar="N", help="Cut scopes to N levels.")
 @max_option
 @json_option
 @model_options
-def top(path: Path, by: str, depth: int | None, limit: int | None, as_json: bool, **model: Any) -> None:
+def top(
+    path: Path, by: str | None, depth: int | None, limit: int | None, as_json: bool, **model: Any
+) -> None:
     """Show where the time goes.
 
-    RUN is a capture, a oneDNN verbose log, or a model to record first.
+    RUN is a capture, a program or its workload RUN:ID, a oneDNN verbose log, or a model to record first.
 
     Example: opblame top model.opb --by node
     """

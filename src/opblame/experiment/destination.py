@@ -8,10 +8,13 @@ from pathlib import Path
 from opblame.io.outputs import Guard, OutputKind
 from opblame.model.errors import RunError
 from opblame.store.comparison_file import is_comparison
+from opblame.store.program_file import is_program
 from opblame.store.schema import APPLICATION_ID, has_application_id
 from opblame.store.writer import CaptureWriter
 
-CAPTURE = OutputKind("capture", lambda path: has_application_id(path, APPLICATION_ID), may_be_pipe=False)
+CAPTURE = OutputKind(
+    "capture", lambda path: has_application_id(path, APPLICATION_ID) or is_program(path), may_be_pipe=False
+)
 COMPARISON = OutputKind("comparison", is_comparison, may_be_pipe=False)
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from opblame.build.builder import CaptureBuilder
 from opblame.experiment.destination import keep_failed_capture
-from opblame.experiment.recording import record_session
+from opblame.experiment.recording import PROFILED_MS, record_session
 from opblame.experiment.recording_notes import Sampling
 from opblame.experiment.request import Request
 from opblame.io.outputs import Guard
@@ -15,15 +15,25 @@ from opblame.store.writer import CaptureWriter
 
 
 def record_model(
-    request: Request, path: Path, guard: Guard, *, runs: int | None, passes: bool, sampler: str
+    request: Request,
+    path: Path,
+    guard: Guard,
+    *,
+    runs: int | None,
+    passes: bool,
+    sampler: str,
+    ms: float = PROFILED_MS,
 ) -> None:
-    """Writes the capture. If the compiler or the runtime fails, the stages up to there are kept."""
+    """Writes the capture of `runs` inferences, by default as many as last `ms`.
+
+    If the compiler or the runtime fails, the stages up to there are kept.
+    """
     sampling = Sampling(*choose_sampler(sampler))
     with CaptureWriter(path, request.about) as writer:
         builder = CaptureBuilder(writer)
         try:
             with request.compiled(builder, passes=passes) as session, collector_paused():
-                record_session(session, sampling, runs)
+                record_session(session, sampling, runs, ms)
         except RunError as error:
             has_more_than_source = len(writer.stages) > 1
             if has_more_than_source:

@@ -20,7 +20,7 @@ from opblame.runtime.sampler import Sampler
 from opblame.runtime.sampler.waiting import waiting_hits
 from opblame.tools.base.session import Session
 
-_PROFILED_MS = 3000.0
+PROFILED_MS = 3000.0
 """This is enough for about 3,000 samples of each thread."""
 _MIN_RUNS = 5
 _MAX_RUNS = 5000
@@ -188,7 +188,7 @@ def _add_times(session: Session, measured: _Measured, sampling: Sampling) -> lis
 
 
 def record_session(
-    session: Session, sampling: Sampling, runs: int | None = None, profiled_ms: float = _PROFILED_MS
+    session: Session, sampling: Sampling, runs: int | None = None, profiled_ms: float = PROFILED_MS
 ) -> Recorded:
     """Makes `runs` plain and as many profiled inferences; by default, enough to last `profiled_ms`."""
     progress = session.job.progress

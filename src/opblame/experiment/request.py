@@ -20,6 +20,7 @@ from opblame.model.gc_pause import collector_paused
 from opblame.model.piece import PIECE_FUNCTION
 from opblame.model.setup import Setup
 from opblame.model.version import VERSION
+from opblame.runtime.decoder_inputs import Step
 from opblame.runtime.environments import with_environment
 from opblame.runtime.inputs import Array, InputRequest
 from opblame.runtime.machine import describe_machine
@@ -67,6 +68,7 @@ class Request:
         seed: int = 0,
         timeout: float | None = None,
         progress: Progress | None = None,
+        step: Step | None = None,
     ) -> None:
         self.model = Path(model)
         self.progress: Progress = progress or (lambda step: None)
@@ -76,7 +78,7 @@ class Request:
         self.whole: Path | None = None
         """If the model is a piece that needs what another model's code has set up, this is that model."""
         self.inputs = InputRequest(
-            shapes=_checked_shapes(shapes or {}), file=Path(inputs) if inputs else None, seed=seed
+            shapes=_checked_shapes(shapes or {}), file=Path(inputs) if inputs else None, seed=seed, step=step
         )
         check_positive({"--timeout": timeout})
         if seed < 0:

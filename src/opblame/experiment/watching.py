@@ -1,7 +1,6 @@
 """Records a program of the user's, by the log of a library inside it."""
 
 import os
-import signal
 import sys
 import time
 from collections.abc import Sequence
@@ -14,6 +13,7 @@ from opblame.model.errors import OpblameError, RunError
 from opblame.model.setup import Setup
 from opblame.runtime.machine import describe_machine
 from opblame.runtime.processes import Processes
+from opblame.runtime.user_program import Ending
 from opblame.store.writer import CaptureWriter
 from opblame.tools.base.tool import UserCommand, Watcher
 
@@ -28,7 +28,7 @@ def record_program(
     force: bool,
 ) -> Path:
     """Runs a command, keeps the library's log as a capture, and returns the path of that."""
-    guard = Guard(_files_named_in(command), force=force)
+    guard = Guard(files_named_in(command), force=force)
     path = guard.check(output or Path(f"{watcher.name}.opb"), CAPTURE)
     with CaptureWriter(
         path
@@ -44,7 +44,7 @@ def record_program(
         writer.add_log(log)
 
         if status != 0:
-            ending = _describe_ending(status, processes.expired)
+            ending = Ending(status, int(wall_ms * 1e6), processes.expired)
             error = RunError(f"{log.about.model} {ending}", "its own output says more")
             if log.operations:
                 keep_failed_capture(writer, path, guard, error)
@@ -56,7 +56,7 @@ def record_program(
     return path
 
 
-def _files_named_in(command: Sequence[str]) -> tuple[Path, ...]:
+def files_named_in(command: Sequence[str]) -> tuple[Path, ...]:
     """Returns the files that a command may read: its words that name one, also as `--option=FILE`."""
     paths = [Path(word.rpartition("=")[2]) for word in command]
     return tuple(path for path in paths if os.path.isfile(path))  # noqa: PTH113  (a word may be too long)
@@ -80,11 +80,3 @@ def _coverage_note(about: About, wall_ms: float) -> str:
         f"the logged calls cover {logged_share:.1%} of the program's {wall_ms:,.0f} ms; "
         "the rest is its start, its own code and other libraries"
     )
-
-
-def _describe_ending(status: int, has_timed_out: bool) -> str:
-    if has_timed_out:
-        return "was stopped by --timeout"
-    if status < 0:
-        return f"was ended by {signal.strsignal(-status) or 'a signal'}"
-    return f"exited with status {status}"

@@ -38,6 +38,14 @@ class RunError(OpblameError):
         return f"{super().__str__()}\n  {contents} up to there are kept: {command}"
 
 
+class ProgramError(OpblameError):
+    """A user's program ran, and left nothing to record. It ended with `exit_status`."""
+
+    def __init__(self, message: str, hint: str, exit_status: int) -> None:
+        super().__init__(message, hint)
+        self.exit_status = exit_status
+
+
 def install_extra(extra: str | None) -> str:
     """Returns the hint on how to install an extra. It goes by path: no registry has `opblame` as ours."""
     suffix = f"[{extra}]" if extra else ""

@@ -21,8 +21,9 @@ def resolve_shapes(
     A key of `shape_options` names an input or a symbolic dimension. A key of `array_shapes` names an input.
     """
     resolver = _Resolver(specs)
-    for name, shape in (*shape_options.items(), *array_shapes.items()):
+    for name, shape in shape_options.items():
         resolver.add(name, shape)
+    resolver.add_arrays(array_shapes)
     return {spec.name: resolver.shape_of(spec) for spec in specs}
 
 
@@ -52,6 +53,20 @@ class _Resolver:
         else:
             raise OpblameError(f"--shape: '{name}' is one dimension", f"give one number: --shape {name}=1")
 
+    def add_arrays(self, shapes: Mapping[str, Shape]) -> None:
+        """Takes in the shapes of real arrays. A symbol to which they give several sizes stays unknown.
+
+        Exporters reuse a name for sizes that differ, as for a decoder's tokens and its mask.
+        """
+        sizes: dict[str, set[int]] = {}
+        for name, shape in shapes.items():
+            self._set_shape(self._specs[name], shape)
+            for symbol, size in _symbol_sizes(self._specs[name], shape):
+                sizes.setdefault(symbol, set()).add(size)
+        for symbol, distinct in sizes.items():
+            if len(distinct) == 1:
+                self._bind(symbol, *distinct)
+
     def shape_of(self, spec: TensorSpec) -> Shape:
         """Returns the shape that was given for an input, or else its declared one with the symbols bound."""
         if spec.name in self._shapes:
@@ -68,6 +83,11 @@ class _Resolver:
         )
 
     def _add_input(self, spec: TensorSpec, shape: Shape) -> None:
+        self._set_shape(spec, shape)
+        for symbol, size in _symbol_sizes(spec, shape):
+            self._bind(symbol, size)
+
+    def _set_shape(self, spec: TensorSpec, shape: Shape) -> None:
         _check_fits(spec, shape)
         earlier = self._shapes.setdefault(spec.name, shape)
         if shape != earlier:
@@ -76,9 +96,6 @@ class _Resolver:
                 f"and {shape_text(shape)} in --inputs",
                 "leave out --shape",
             )
-        for declared, size in zip(spec.shape or (), shape, strict=False):
-            if isinstance(declared, str):
-                self._bind(declared, size)
 
     def _bind(self, symbol: str, size: int) -> None:
         if symbol == _UNNAMED_DIMENSION:
@@ -88,6 +105,11 @@ class _Resolver:
             raise OpblameError(
                 f"dimension '{symbol}' is given as both {earlier} and {size}", "give it one size"
             )
+
+
+def _symbol_sizes(spec: TensorSpec, shape: Shape) -> list[tuple[str, int]]:
+    pairs = zip(spec.shape or (), shape, strict=False)
+    return [(declared, size) for declared, size in pairs if isinstance(declared, str)]
 
 
 def _check_fits(spec: TensorSpec, shape: Shape) -> None:

@@ -22,6 +22,8 @@ from opblame.model.dtypes import (
 from opblame.model.errors import OpblameError
 from opblame.model.tensors import TensorSpec, shape_text
 from opblame.runtime.arrays import untagged
+from opblame.runtime.decoder_inputs import Step, not_a_decoder, step_inputs
+from opblame.runtime.hook.decoder_names import STATE_PREFIX
 from opblame.runtime.input_shapes import Shape, resolve_shapes
 from opblame.runtime.seeded_inputs import seeded_input
 from opblame.runtime.value_files import read_user_arrays
@@ -44,18 +46,40 @@ class InputRequest:
     seed: int = 0
     shared: Mapping[str, Array] | None = None
     """These are another run's inputs. They take the place of the shapes and the file."""
+    step: Step | None = None
+    """A decoder is to make this step. Two decoders then get equal values without sharing them."""
 
     def describe(self) -> str:
         """Identifies the inputs for a capture, which holds no values."""
-        return f"sha256 {sha256(self.file)}" if self.file else f"seed {self.seed}"
+        source = f"sha256 {sha256(self.file)}" if self.file else f"seed {self.seed}"
+        return f"{source}, {self.step}" if self.step else source
 
 
-def make_inputs(specs: Sequence[TensorSpec], request: InputRequest) -> dict[str, Array]:
-    """Returns a value for each of the model's inputs, in their order."""
-    if request.shared is None:
-        given = _read_inputs(request.file, specs) if request.file else {}
+def make_inputs(
+    specs: Sequence[TensorSpec],
+    request: InputRequest,
+    *,
+    state: Sequence[TensorSpec] = (),
+    makes_cache: bool = False,
+) -> dict[str, Array]:
+    """Returns a value for each of the model's inputs, in their order.
+
+    Values for the variables in `state` follow, if the request sets them. `makes_cache` says that the model
+    returns a KV cache.
+    """
+    if request.shared is None or request.step:
+        given = _read_inputs(request.file, [*specs, *state]) if request.file else {}
+        if _has_state(given) or (request.step and request.step.context):
+            specs = [*specs, *state]
+        if request.step:
+            makes_cache = makes_cache or bool(state)
+            made = step_inputs(specs, request.step, request.shapes, request.seed, makes_cache=makes_cache)
+            _check_fit_step(given, made, request)
+            given = made | given
         shapes = _input_shapes(specs, request.shapes, given)
     else:
+        if _has_state(request.shared):
+            specs = [*specs, *state]
         try:
             given = _adapt_shared_inputs(specs, request.shared)
             shapes = _input_shapes(specs, {}, given)
@@ -75,11 +99,29 @@ def make_inputs(specs: Sequence[TensorSpec], request: InputRequest) -> dict[str,
     return inputs
 
 
+def _has_state(inputs: Mapping[str, Array]) -> bool:
+    return any(name.startswith(STATE_PREFIX) for name in inputs)
+
+
+def _check_fit_step(given: Mapping[str, Array], made: Mapping[str, Array], request: InputRequest) -> None:
+    """Raises if `--shape` or `--inputs` gives an input another shape than the decoder's step does."""
+    shapes = {**request.shapes, **{name: array.shape for name, array in given.items()}}
+    for name, array in made.items():
+        if shapes.get(name, array.shape) != array.shape:
+            raise OpblameError(
+                f"input '{name}' is given as {shape_text(shapes[name])}, and {request.step} makes it "
+                f"{shape_text(array.shape)}",
+                "leave one of the two out",
+            )
+
+
 def replaced_inputs(own: Mapping[str, Array], request: InputRequest) -> dict[str, Array]:
     """Returns the values that are to replace some of the inputs that a model brings along.
 
     An input that is given another shape repeats its own values, so that ids and masks stay valid.
     """
+    if request.step:
+        raise not_a_decoder(request.step, "a function of Python makes its model's cache itself")
     specs = [TensorSpec(name, array.dtype.name, None) for name, array in own.items()]
     if request.shared is not None:
         return _adapt_shared_inputs(specs, request.shared)

@@ -128,7 +128,7 @@ class Processes:
                 stderr=log_file,
                 env={**os.environ, **temporary_folders, **self._environment, **(environment or {})},
                 start_new_session=True,
-                preexec_fn=_die_with_parent(),
+                preexec_fn=die_with_parent(),
             )
         child = Child(what, process, log)
         self._children.append(child)
@@ -149,7 +149,7 @@ class Processes:
             stdout=subprocess.PIPE,
             env={**os.environ, **environment, **self._environment},
             start_new_session=True,
-            preexec_fn=_die_with_parent(),
+            preexec_fn=die_with_parent(),
         )
         child = Child(what, process, log=Path(os.devnull))
         self._children.append(child)
@@ -261,7 +261,7 @@ def _sample_until_exit(child: Child, sampler: Sampler) -> None:
         sampler.detach()
 
 
-def _die_with_parent() -> Callable[[], None] | None:
+def die_with_parent() -> Callable[[], None] | None:
     """Returns a `preexec_fn` that has Linux kill the child if we die first."""
     if sys.platform != "linux":
         return None

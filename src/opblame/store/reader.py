@@ -47,6 +47,7 @@ from opblame.model.timing import (
 )
 from opblame.store.comparison_file import is_comparison, named_side, read_side
 from opblame.store.packing import decompress, unpack_graph, unpack_lines
+from opblame.store.program_file import StoredProgram, named_workload
 from opblame.store.python_tables import PYTHON_COLUMNS, PythonRows, unpack_python
 from opblame.store.schema import APPLICATION_ID, FORMAT_VERSION, OPERATION_COLUMNS, stored_notes
 from opblame.store.seal import check_seal, damaged
@@ -72,7 +73,7 @@ def is_capture(path: Path) -> bool:
     """Says whether the path is meant as a capture, so that `CaptureFile.open` should read or refuse it."""
     if is_stream(path) or path.is_dir():
         return False
-    return named_side(path) is not None or is_database(path) or path.suffix == ".opb"
+    return bool(named_side(path) or named_workload(path)) or is_database(path) or path.suffix == ".opb"
 
 
 def _place(packed: str | None) -> Place | None:
@@ -139,7 +140,10 @@ class CaptureFile:
 
     @classmethod
     def open(cls, path: Path) -> "CaptureFile":
-        """Opens a capture's file, or one side of a comparison such as `change.opb:B`."""
+        """Opens a capture's file, one side of a comparison such as `change.opb:B`, or a program's workload."""
+        if workload := named_workload(path):
+            program_path, workload_id = workload
+            return cls(path, StoredProgram(program_path).connect(workload_id))
         if side := named_side(path):
             return cls(path, read_side(*side))
         if is_comparison(path):

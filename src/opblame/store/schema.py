@@ -94,6 +94,15 @@ CREATE TABLE sides (side TEXT PRIMARY KEY, capture BLOB NOT NULL);
 CREATE TABLE inferences (round INTEGER NOT NULL, side TEXT NOT NULL, ms REAL NOT NULL, launches TEXT);
 """
 
+PROGRAM_ID = int.from_bytes(b"OPBP", "big")
+"""This number in SQLite's header marks a database as a program."""
+PROGRAM_VERSION = 1
+
+PROGRAM_TABLES = """
+CREATE TABLE program (json BLOB NOT NULL);
+CREATE TABLE captures (id TEXT PRIMARY KEY, capture BLOB NOT NULL);
+"""
+
 
 def as_json(value: Any) -> str:
     """Returns a value as JSON without spaces."""

@@ -6,7 +6,7 @@ from importlib import import_module
 from opblame.model.errors import OpblameError
 from opblame.model.setup import Setup
 from opblame.tools.base.backend import Backend
-from opblame.tools.base.tool import Importer, Tool, Watcher
+from opblame.tools.base.tool import Hook, Importer, Tool, Watcher
 
 _PACKAGES = [
     "onednn",
@@ -29,6 +29,7 @@ TOOLS: list[Tool] = [import_module(f"opblame.tools.{package}").TOOL for package 
 
 BACKENDS: dict[str, Backend] = {tool.backend.name: tool.backend for tool in TOOLS if tool.backend}
 WATCHERS: dict[str, Watcher] = {tool.watcher.name: tool.watcher for tool in TOOLS if tool.watcher}
+HOOKS: dict[str, Hook] = {tool.backend.name: tool.hook for tool in TOOLS if tool.backend and tool.hook}
 IMPORTERS: list[Importer] = [tool.importer for tool in TOOLS if tool.importer]
 REFERENCES: dict[str, str] = {
     model_format: setup for backend in BACKENDS.values() for model_format, setup in backend.references.items()

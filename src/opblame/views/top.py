@@ -2,11 +2,13 @@
 
 from pathlib import Path
 
+from opblame.analysis.programs.top import BY_WORKLOAD
 from opblame.analysis.results.common_keys import work_ms
 from opblame.analysis.results.python_lines import LinesTime
 from opblame.analysis.results.top import Top, TopRow
 from opblame.model.text import milliseconds, plural, share
 from opblame.views.onednn.top import draw_log_rows, draw_log_totals
+from opblame.views.program import draw_workloads, program_balance, program_headline
 from opblame.views.python_lines import draw_line_times, draw_slowest_line
 from opblame.views.screen import Column, Screen, command
 from opblame.views.shared_parts import draw_balance, ms_and_share, overhead_phrase, run_title
@@ -72,7 +74,7 @@ def _cells(row: TopRow, total: float) -> dict[str, str]:
         "share": share(row["ms"], total),
         "name": row["name"],
         "type": row["type"],
-        "calls": f"{row['calls']:g}",
+        "calls": f"{row['calls']:.0f}" if row["calls"] >= 1000 else f"{row['calls']:g}",
         "gflop_s": _rate_cell(row["gflop_s"]),
         "gb_s": _rate_cell(row["gb_s"]),
         "basis": row["basis"] or "no node",
@@ -133,9 +135,22 @@ def _draw_node_counts(screen: Screen, result: Top) -> None:
     screen.paragraph(f"{plural(node_count, 'node')}: {', '.join(parts)}")
 
 
+def _draw_program(screen: Screen, result: Top) -> None:
+    screen.paragraph(program_headline(result), "bold")
+    if result["by"] == BY_WORKLOAD:
+        draw_workloads(screen, result)
+    else:
+        draw_rows(screen, result)
+    _draw_findings(screen, result)
+    screen.line()
+    screen.paragraph(program_balance(result))
+
+
 def draw_top(screen: Screen, result: Top) -> None:
-    """Draws the whole answer, for a capture or for a library's log."""
-    if result["log"]:
+    """Draws the whole answer, for a capture, a program or a library's log."""
+    if result["program"]:
+        _draw_program(screen, result)
+    elif result["log"]:
         draw_log_rows(screen, result, result["log"])
         _draw_findings(screen, result)
         draw_log_totals(screen, result, result["log"])
@@ -150,7 +165,19 @@ def draw_top(screen: Screen, result: Top) -> None:
     screen.notes(result["notes"])
 
 
+def _next_commands_for_program(result: Top, capture: Path) -> list[str]:
+    captured = [row for row in result["rows"] if row["method"]]
+    commands = [command("top", f"{capture}:{row['id']}") for row in captured[:1]]
+    if captured:
+        commands.append(command("top", capture, "--by", "type"))
+    if any(row["method"] == "profiled" for row in captured):
+        commands.append(command("top", capture, "--by", "line"))
+    return [*commands, command("diff", "EARLIER", capture)]
+
+
 def _next_commands(result: Top, capture: Path) -> list[str]:
+    if result["program"]:
+        return _next_commands_for_program(result, capture)
     commands = []
     if slowest := result["slowest_line"]:
         commands.append(command("top", capture, "--by", "line"))
@@ -171,6 +198,11 @@ def _next_commands(result: Top, capture: Path) -> list[str]:
 def draw_recorded(screen: Screen, result: Top, capture: Path) -> None:
     """Draws `top` for a new capture, and commands to try on it."""
     draw_top(screen, result)
+    kept_inputs = result["program"]["kept_inputs"] if result["program"] else {}
+    for workload_id, commands in list(kept_inputs.items())[:1]:
+        screen.heading(f"Kept real inputs. These use those of {workload_id}; the folder's README.md has all")
+        for text in commands:
+            screen.line(f"  {text}", whole=True)
     screen.heading(f"Wrote {capture}. Next, try")
     for text in _next_commands(result, capture):
         screen.line(f"  {text}", whole=True)

@@ -197,6 +197,7 @@ def log_top(log: Log, by: str, limit: int | None) -> Top:
         "findings": sorted(_findings(log), key=lambda finding: -finding["ms"])[:_MAX_FINDINGS],
         "nodes_run": 0,
         "nodes_not_run": {},
+        "program": None,
         "log": _log_totals(log),
     }
     if hidden_rows:

@@ -18,6 +18,22 @@ class Load(TypedDict):
     warm_up_ms: float
     cpu_percent: float
     core_percent: list[float]
+    batch: NotRequired[int]
+    prompt: NotRequired[int | None]
+    context: NotRequired[int | None]
+    """A test of a decoder has one of these two lengths."""
+
+
+class TokenTimes(TypedDict):
+    """What a decoder takes at one length, with one request at a time. A time that was not tested is None."""
+
+    context: int
+    first_token_ms: float | None
+    """The median time of a prompt of that length."""
+    token_ms: float | None
+    """The median time of one step after that many tokens."""
+    tokens_per_second: float | None
+    """It counts the tokens of the whole batch."""
 
 
 class Bench(Result):
@@ -33,6 +49,7 @@ class Bench(Result):
     peak_bytes: int | None
     resident_bytes: int
     rows: list[Load]
+    tokens: list[TokenTimes]
 
 
 class Mismatch(TypedDict):

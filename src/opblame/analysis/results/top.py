@@ -8,7 +8,7 @@ from opblame.model.compilation import Basis
 
 
 class TopRow(TypedDict):
-    """One row of `top`. Only the rows of lines, or those of a log, have the optional keys."""
+    """One row of `top`. Only the rows of lines, of a log or of a program have the optional keys."""
 
     id: str
     """The target that `blame` takes for this row."""
@@ -37,6 +37,19 @@ class TopRow(TypedDict):
     reference: NotRequired[bool]
     passed_over: NotRequired[list[str]]
     """Why the library did not choose other implementations."""
+    workloads: NotRequired[dict[str, float]]
+    """In a program's weighted row: the ms from each workload. `id` holds in the first of them."""
+
+    # A program's workload. `model/program.py` explains these.
+    model: NotRequired[str]
+    runtime: NotRequired[str]
+    phase: NotRequired[str | None]
+    shapes: NotRequired[dict[str, str]]
+    latency_ms: NotRequired[dict[str, float]]
+    warm_up_ms: NotRequired[float]
+    profiler_ms: NotRequired[float]
+    method: NotRequired[str | None]
+    problem: NotRequired[str | None]
 
 
 class LoggedOperation(TopRow):
@@ -76,6 +89,21 @@ class FindingRow(TypedDict):
     ms: float
     launches: list[str]
     evidence: str
+    workload: NotRequired[str]
+    """In a program, the launches are this workload's."""
+
+
+class ProgramTotals(TypedDict):
+    """The totals that only a program has."""
+
+    wall_ms: float
+    outside_ms: float
+    """The wall time in which no model ran."""
+    models_ms: float
+    """The time of all calls, which may have run at the same time."""
+    exit_status: int
+    kept_inputs: dict[str, list[str]]
+    """After `record --keep-inputs`: the commands that use each workload's inputs."""
 
 
 class Top(Timed):
@@ -99,3 +127,4 @@ class Top(Timed):
     nodes_not_run: dict[str, list[str]]
     """The names of the nodes that did not run, by reason."""
     log: LogTotals | None
+    program: ProgramTotals | None

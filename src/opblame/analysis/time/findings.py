@@ -6,6 +6,7 @@ from statistics import median
 from typing import NamedTuple
 
 from opblame.analysis.results.stages import HotLoop, ShowRow
+from opblame.analysis.time.cache_copies import find_cache_copies
 from opblame.analysis.time.hot_loop import hot_loop
 from opblame.analysis.time.python_time import find_python_time
 from opblame.analysis.totals import NS_PER_MS
@@ -224,6 +225,7 @@ def find_all(capture: Capture, work: Sequence[Work]) -> list[Finding]:
         *_find_scalar_loops(capture),
         *_find_reference_kernels(capture),
         *_find_conversions(capture),
+        *find_cache_copies(capture),
         *_find_slow_launches(capture, work),
         *find_python_time(capture),
     ]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from opblame.analysis.results.runs import Load
+from opblame.analysis.results.runs import Load, TokenTimes
 
 _PERCENTILES = {"min": 0, "p50": 50, "p90": 90, "p99": 99, "max": 100}
 _MIN_INFERENCES_FOR_P90 = 10
@@ -42,6 +42,25 @@ def load_row(
         "cpu_percent": 100 * usage.cpu_seconds / usage.seconds,
         "core_percent": [min(100.0, max(0.0, 100 * busy)) for busy in usage.cores],
     }
+
+
+def token_rows(rows: Sequence[Load]) -> list[TokenTimes]:
+    """Returns a decoder's times at each length that a test had."""
+    by_length: dict[int, TokenTimes] = {}
+    for row in rows:
+        if row["requests"] > 1:
+            continue
+        length = row["context"] or row["prompt"] or 0
+        times = by_length.setdefault(
+            length, {"context": length, "first_token_ms": None, "token_ms": None, "tokens_per_second": None}
+        )
+        ms = row["latency_ms"]["p50"]
+        if row["context"]:
+            times["token_ms"] = ms
+            times["tokens_per_second"] = row["batch"] * 1e3 / ms
+        else:
+            times["first_token_ms"] = ms
+    return [by_length[length] for length in sorted(by_length)]
 
 
 def _load_of_other_processes(row: Load) -> float:

@@ -289,6 +289,7 @@ def top(capture: Capture, by: str = "launch", depth: int | None = None, limit: i
         "nodes_run": nodes_run,
         "nodes_not_run": not_run,
         "log": None,
+        "program": None,
     }
     if booked and by == "line":
         result["notes"] += notes_on_booking(capture)

@@ -28,7 +28,7 @@ from opblame.model.timing import Work
 _PARTIAL_READERS = (Kind.GATHER, Kind.SLICE)
 """These kinds of op read only as much of their input as they write."""
 _MOVES_NOTHING = (Kind.VIEW, Kind.SHAPE, Kind.IDENTITY, Kind.CONTROL)
-_READS_UNKNOWN_PART = re.compile(r"Embed|Rotary|GroupQuery|Paged|MoE|RoiAlign|Sequence|Like$")
+_READS_UNKNOWN_PART = re.compile(r"Embed|Rotary|GroupQuery|Paged|MoE|RoiAlign|Sequence|Like$|^Memory")
 """These ops read a part of a table or a cache, and their shapes do not say how much."""
 _WEIGHTS_ARE_SECOND_INPUT = ("MatMul", "FusedMatMul", "Conv", "FusedConv")
 _BLOCKED_DOMAIN = "com.microsoft.nchwc"

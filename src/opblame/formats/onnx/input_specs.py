@@ -1,6 +1,6 @@
 """Describes the inputs of an ONNX model, and fixes the sizes that it leaves dynamic."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import onnx
@@ -10,6 +10,8 @@ from opblame.formats.onnx.graph_reader import read_graph, shape_of
 from opblame.formats.onnx.loading import decoded_name, graphs
 from opblame.model.errors import OpblameError
 from opblame.model.tensors import TensorSpec
+
+_CACHE_RANK = 4
 
 
 def _real_inputs(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:
@@ -53,22 +55,44 @@ def input_specs(model: onnx.ModelProto, shown: Path) -> list[TensorSpec]:
     return specs
 
 
+def with_head_sizes(specs: Sequence[TensorSpec], model: onnx.ModelProto) -> list[TensorSpec]:
+    """Fills in the size of a cache's heads, which onnxruntime-genai leaves symbolic, from the attention."""
+    widths = {value.name: shape_of(value.type.tensor_type) for value in model.graph.value_info}
+    head_sizes: dict[str, int] = {}
+    for node in model.graph.node:
+        if node.op_type not in ("GroupQueryAttention", "MultiHeadAttention") or not node.output:
+            continue
+        heads = next((attribute.i for attribute in node.attribute if attribute.name == "num_heads"), 0)
+        width = (widths.get(node.output[0]) or [None])[-1]
+        if heads and isinstance(width, int):
+            head_sizes |= dict.fromkeys(node.input, width // heads)
+    completed = []
+    for spec in specs:
+        shape = spec.shape or ()
+        if spec.name in head_sizes and len(shape) == _CACHE_RANK and not isinstance(shape[-1], int):
+            spec = spec._replace(shape=(*shape[:-1], head_sizes[spec.name]))
+        completed.append(spec)
+    return completed
+
+
 def fix_shapes(model: onnx.ModelProto, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, int]:
     """Gives the inputs these shapes, and fixes their symbolic dimensions throughout the model.
 
     Returns the size of each symbolic dimension by its name.
     """
     sizes: dict[str, int] = {}
+    ambiguous = {"?"}  # Dimensions of such a name need not be equal.
     for value in _real_inputs(model.graph):
         if not value.type.HasField("tensor_type"):
             continue
         shape = shapes[decoded_name(value.name)]
         declared = value.type.tensor_type.shape
         for dim, size in zip(declared.dim, shape, strict=False):
-            if dim.dim_param:
-                sizes[dim.dim_param] = size
+            if dim.dim_param and sizes.setdefault(dim.dim_param, size) != size:
+                ambiguous.add(dim.dim_param)
         declared.CopyFrom(onnx.TensorShapeProto(dim=[{"dim_value": size} for size in shape]))
-    sizes.pop("?", None)  # Dimensions of this name need not be equal.
+    for name in ambiguous:
+        sizes.pop(name, None)
     for graph in graphs(model.graph):
         _fix_dimensions(graph, sizes)
     return {decoded_name(name): size for name, size in sizes.items()}

@@ -10,7 +10,7 @@ A `hosted.py` has a class `Runtime`, whose methods can be called like those of `
                         the model keeps state, its attribute `restore` puts that back as it was at the start
     outputs(result)     returns the arrays, given what that function returned
     counters()          optional: returns what to note after each observed inference
-    queue(inputs, n)    optional: returns a `Driver` with the runtime's own way to keep n requests in flight
+    queue(inputs, n)    optional: may return a `Driver` with the runtime's own way to keep n requests in flight
 """
 
 from __future__ import annotations
@@ -166,8 +166,9 @@ class Server:
 
     def _new_driver(self, requests: int) -> Driver:
         if requests > 1 and hasattr(self._runtime, "queue"):
-            driver: Driver = self._runtime.queue(self._inputs, requests)
-            return driver
+            driver: Driver | None = self._runtime.queue(self._inputs, requests)
+            if driver:
+                return driver
         while len(self._callers) < requests:
             self._callers.append(self._runtime.caller(self._inputs))
         return _thread_driver(self._callers[:requests])

@@ -7,7 +7,7 @@ import onnx
 
 from opblame.formats.model_formats import model_content
 from opblame.formats.onnx.cutter import OnnxCutter
-from opblame.formats.onnx.input_specs import fix_shapes, input_specs
+from opblame.formats.onnx.input_specs import fix_shapes, input_specs, with_head_sizes
 from opblame.formats.onnx.loading import load_light
 from opblame.formats.onnx.renamed import write_copy
 from opblame.model.piece import Cutter
@@ -18,7 +18,11 @@ from opblame.tools.base.session import Job
 def load_onnx(job: Job, content: Path) -> tuple[onnx.ModelProto, dict[str, Array]]:
     """Returns the model without its weights, and its inputs."""
     model = load_light(content, job.model)
-    return model, make_inputs(input_specs(model, job.model), job.inputs)
+    specs = input_specs(model, job.model)
+    if not job.inputs.step:
+        return model, make_inputs(specs, job.inputs)
+    makes_cache = any(output.name.startswith("present") for output in model.graph.output)
+    return model, make_inputs(with_head_sizes(specs, model), job.inputs, makes_cache=makes_cache)
 
 
 def fit_to_inputs(model: onnx.ModelProto, inputs: dict[str, Array]) -> dict[str, int]:

@@ -6,7 +6,8 @@ import the session or the importer only when they are called.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from opblame.tools.base.backend import Backend
 
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from opblame.io.streams import InputFile
     from opblame.model.library_log import Log
     from opblame.model.profile import Profile
+    from opblame.model.program import Workload
     from opblame.model.setup import Setup
     from opblame.runtime.processes import Processes
     from opblame.tools.base.file_kinds import FileKind
@@ -72,9 +74,23 @@ class Watcher:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Hook:
+    """How the tool's backend is seen inside a user's Python program."""
+
+    module: str
+    """A program imports the runtime under this name."""
+    file: Path | None = None
+    """Its `install` patches that module. It is None if another tool's does."""
+    read_profiles: "Callable[[Any, Sequence[Any], Workload, CaptureBuilder], Profile] | None" = None
+    """For a runtime that is profiled in place, and not replayed. It is given the typical one of a workload's
+    traced calls, and all its profiles, as the hook wrote them."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Tool:
     """All that opblame can do with one outside tool. Each package of `tools` has one, named `TOOL`."""
 
     backend: Backend | None = None
     importer: Importer | None = None
     watcher: Watcher | None = None
+    hook: Hook | None = None

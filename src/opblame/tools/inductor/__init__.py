@@ -1,12 +1,16 @@
 """Runs a PyTorch model through `torch.compile`, and follows it from Dynamo's graph to the instructions."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 from opblame.tools.base.backend import Backend
-from opblame.tools.base.tool import Tool
+from opblame.tools.base.tool import Hook, Tool
 from opblame.tools.pytorch import TRIAL_MODEL
 
 if TYPE_CHECKING:
+    from opblame.build.builder import CaptureBuilder
+    from opblame.model.profile import Profile
+    from opblame.model.program import Workload
     from opblame.tools.base.session import Job, Session
 
 
@@ -14,6 +18,15 @@ def _open(job: "Job") -> "Session":
     from opblame.tools.inductor.session import InductorSession
 
     return InductorSession(job)
+
+
+def _read_profiles(
+    typical: Any, profiles: Sequence[Any], workload: "Workload", builder: "CaptureBuilder"
+) -> "Profile":
+    from opblame.tools.inductor.program import add_compiled_program
+    from opblame.tools.pytorch.in_place import read_profiles
+
+    return read_profiles(typical, profiles, workload, builder, add_compiled_program)
 
 
 TOOL = Tool(
@@ -26,5 +39,6 @@ TOOL = Tool(
         extra="torch",
         numpy_2_from=(2, 3),
         trial_model=TRIAL_MODEL,
-    )
+    ),
+    hook=Hook(module="torch", read_profiles=_read_profiles),
 )

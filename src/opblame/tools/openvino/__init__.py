@@ -1,10 +1,11 @@
 """Drives OpenVINO through its Python interface, and reads its performance counters."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from opblame.tools.base.backend import Backend
 from opblame.tools.base.file_kinds import ONNX_MODEL, OPENVINO_MODEL
-from opblame.tools.base.tool import Importer, Progress, Tool
+from opblame.tools.base.tool import Hook, Importer, Progress, Tool
 from opblame.tools.openvino.file_kinds import COUNTERS, EXECUTION_GRAPH
 
 if TYPE_CHECKING:
@@ -45,4 +46,5 @@ TOOL = Tool(
         beside=(ONNX_MODEL, OPENVINO_MODEL),
         import_files=_import,
     ),
+    hook=Hook(module="openvino", file=Path(__file__).with_name("hook.py")),
 )

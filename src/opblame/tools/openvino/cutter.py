@@ -14,7 +14,8 @@ from opblame.formats.seeded_values import seeded_like
 from opblame.io.files import whole_text
 from opblame.model.dtypes import BOOL, BY_NUMPY, F8E4M3FN, type_name
 from opblame.model.piece import Piece, flattened, input_names, nested_node_names
-from opblame.tools.openvino.layers import build_graph, short_dtype, unique_tensor_names
+from opblame.runtime.hook.decoder_names import STATE_PREFIX
+from opblame.tools.openvino.layers import build_graph, short_dtype, state_name, unique_tensor_names
 from opblame.tools.openvino.xml import net_text, numpy_dtype, parse_net, read_layers
 
 _OPENVINO_TYPE_NAMES = {BOOL: "boolean", F8E4M3FN: "f8e4m3"}
@@ -123,7 +124,8 @@ class IrCutter:
     suffix = ".xml"
     opaque: Collection[str] = ()
 
-    def __init__(self, xml: Path, weights: Path | None) -> None:
+    def __init__(self, xml: Path, weights: Path | None, given: Sequence[str] = ()) -> None:
+        """A variable that is among the `given` inputs becomes an input of the pieces."""
         self._net = parse_net(whole_text(xml, xml))
         self._weights = weights
         layers = read_layers(self._net, None)
@@ -140,6 +142,20 @@ class IrCutter:
             self._producers |= dict.fromkeys(outputs, element)
             if not (layer.is_constant or layer.is_input or layer.is_output):
                 self._op_elements.append(element)
+        self._replace_variables([name for name in given if name.startswith(STATE_PREFIX)])
+
+    def _replace_variables(self, names: Sequence[str]) -> None:
+        """Takes out the layers that read and write these variables. What they read follows the inputs."""
+        graph = self.graph
+        readers = {state_name(op): op for op in graph.ops if op.type == "ReadValue"}
+        graph.inputs = [*graph.inputs, *(readers[name].outputs[0] for name in names)]
+        kept = []
+        for index, op in enumerate(graph.ops):
+            if op.type not in ("ReadValue", "Assign") or state_name(op) not in names:
+                kept.append(index)
+        graph.ops = [graph.ops[index] for index in kept]
+        self.nodes_by_op = [self.nodes_by_op[index] for index in kept]
+        self._op_elements = [self._op_elements[index] for index in kept]
 
     def write(
         self, piece: Piece, values: Mapping[str, Any], path: Path, seed: int | None = None

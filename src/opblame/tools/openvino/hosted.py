@@ -167,11 +167,16 @@ class Runtime:
 
         if request.query_state():
             # The server calls this before each inference.
-            vars(infer)["restore"] = request.reset_state
+            vars(infer)["restore"] = _STANDALONE["state_restorer"](request, inputs)
         return infer
 
-    def queue(self, inputs: dict[str, Any], requests: int) -> Driver:
-        """Returns a function that runs `requests` inferences at a time on OpenVINO's own queue."""
+    def queue(self, inputs: dict[str, Any], requests: int) -> Driver | None:
+        """Returns a function that runs `requests` inferences at a time on OpenVINO's own queue.
+
+        It returns None if the inputs have state, which a thread of its own must set for each request.
+        """
+        if any(name.startswith(_STANDALONE["STATE_PREFIX"]) for name in inputs):
+            return None
         run = async_queue(self._compiled, requests, lambda port: _tensor_for(port, inputs))
 
         def drive(should_continue: Callable[[], bool], note_latency: Callable[[float], None]) -> None:

@@ -11,6 +11,7 @@ from opblame.model.graph import Graph
 from opblame.model.tensors import TensorSpec
 from opblame.runtime.inputs import Array, make_inputs
 from opblame.tools.base.session import Job
+from opblame.tools.openvino.layers import state_name
 from opblame.tools.openvino.standalone import NARROW_TYPES
 from opblame.tools.openvino.xml import numpy_dtype, read_xml, weights_size
 
@@ -76,6 +77,17 @@ def _input_spec(source: Graph, name: str, model: Path) -> TensorSpec:
     return TensorSpec(name, dtype, tensor.shape, limit)
 
 
+def _state_specs(source: Graph) -> list[TensorSpec]:
+    """Describes the model's variables as inputs, which a run need not set."""
+    specs = {}
+    for op in source.ops:
+        if op.type == "ReadValue":
+            tensor = source.tensors[op.outputs[0]]
+            dtype = _SPECIAL_INPUT_TYPES.get(tensor.dtype) or numpy_dtype(tensor.dtype) or "float32"
+            specs[state_name(op)] = TensorSpec(state_name(op), dtype, tensor.shape)
+    return list(specs.values())
+
+
 def load_ir(job: Job, content: Path) -> LoadedModel:
     """Copies the XML into the job's folder as UTF-8, reads its graph, and makes its inputs."""
     file = job.processes.folder / "model.xml"
@@ -85,7 +97,7 @@ def load_ir(job: Job, content: Path) -> LoadedModel:
     source = read_xml(file, job.model, weights)
     _check_can_run(source, job.model)
     specs = [_input_spec(source, name, job.model) for name in source.inputs]
-    inputs = make_inputs(specs, job.inputs)
-    for name, array in inputs.items():
-        source.tensors[name] = source.tensors[name]._replace(shape=array.shape)
+    inputs = make_inputs(specs, job.inputs, state=_state_specs(source))
+    for name in source.inputs:
+        source.tensors[name] = source.tensors[name]._replace(shape=inputs[name].shape)
     return LoadedModel(source, inputs, file, weights)

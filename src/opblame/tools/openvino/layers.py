@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from opblame.build.matching.hints import HintedOp, Hints
 from opblame.model.graph import Graph, Op, Tensor
+from opblame.runtime.hook.decoder_names import STATE_PREFIX
 
 _DETAIL_NAMES = {
     "primitiveType": "kernel",
@@ -152,3 +153,8 @@ def build_graph(layers: list[Layer]) -> Graph:
         else:
             graph.ops.append(_to_op(layer, inputs, outputs))
     return graph
+
+
+def state_name(read_value: Op) -> str:
+    """Returns the name under which the variable of a ReadValue is set like an input."""
+    return STATE_PREFIX + read_value.attributes.get("variable_id", "").strip('"')

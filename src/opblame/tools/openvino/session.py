@@ -127,11 +127,19 @@ class OpenVinoSession(GraphSession):
         self._is_ir = model_format == "openvino"
         self._model = load_ir(self.job, content) if self._is_ir else self._load_onnx(content)
         self.inputs = self._model.inputs
+        if self._grows_state() and self.job.setup.get("shapes") is None:
+            self._options.static_shapes = False
         self.builder.about.inputs = describe_inputs(self.inputs)
         for host in {self._plain, self._observed}:  # They are one unless the job is profiled.
             self._send_read(host)
         self.builder.add_source_graph(self._model.source)
         self._plain.wait(f"read {self.job.model}")
+
+    def _grows_state(self) -> bool:
+        """Says whether the model keeps a cache that grows. No program can run that with fixed shapes."""
+        source = self._model.source
+        variables = [source.tensors[op.outputs[0]] for op in source.ops if op.type == "ReadValue"]
+        return any(None in (variable.shape or ())[1:] for variable in variables)
 
     def _load_onnx(self, content: Path) -> LoadedModel:
         from opblame.formats.onnx.graph_reader import typed_graph
@@ -324,7 +332,7 @@ class OpenVinoSession(GraphSession):
     def cutter(self) -> Cutter:
         """Returns the cutter for the model's format."""
         if self._is_ir:
-            return IrCutter(self._model.file, self._model.weights)
+            return IrCutter(self._model.file, self._model.weights, list(self.inputs))
         return super().cutter()
 
     def script(self, folder: Path, model: str) -> Script:

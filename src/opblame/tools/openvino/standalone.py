@@ -25,15 +25,34 @@ def load(folder: Path, inputs: dict[str, Any], settings: dict[str, Any]) -> tupl
     compiled = core.compile_model(str(folder / settings["model"]), settings["device"], settings["config"])
     request = compiled.create_infer_request()
     for name, array in inputs.items():
-        request.set_tensor(name, to_tensor(array))
+        if not name.startswith(STATE_PREFIX):
+            request.set_tensor(name, to_tensor(array))
 
     def infer() -> list[Any]:
         request.infer(share_outputs=True, decode_strings=False)
         return list(map(to_array, request.output_tensors))
 
     # The script calls this before each inference, for a model that keeps state.
-    vars(infer)["restore"] = request.reset_state
+    vars(infer)["restore"] = state_restorer(request, inputs)
     return f"OpenVINO {ov.get_version()}", infer
+
+
+STATE_PREFIX = "state:"
+
+
+def state_restorer(request: Any, inputs: dict[str, Any]) -> Any:
+    """Returns a function that sets a request's variables to their values in `inputs`, or else resets them."""
+    given = [
+        (variable, to_tensor(inputs[STATE_PREFIX + variable.name]))
+        for variable in request.query_state()
+        if STATE_PREFIX + variable.name in inputs
+    ]
+
+    def restore() -> None:
+        for variable, tensor in given:
+            variable.state = tensor
+
+    return restore if given else request.reset_state
 
 
 NARROW_TYPES = {

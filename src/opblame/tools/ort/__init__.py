@@ -1,10 +1,11 @@
 """Drives ONNX Runtime through its Python interface, and reads the files of its profiler."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from opblame.tools.base.backend import Backend
 from opblame.tools.base.file_kinds import ONNX_MODEL
-from opblame.tools.base.tool import Importer, Progress, Tool
+from opblame.tools.base.tool import Hook, Importer, Progress, Tool
 from opblame.tools.ort.file_kinds import PROFILE
 
 if TYPE_CHECKING:
@@ -44,4 +45,5 @@ TOOL = Tool(
         beside=(ONNX_MODEL,),
         import_files=_import,
     ),
+    hook=Hook(module="onnxruntime", file=Path(__file__).with_name("hook.py")),
 )

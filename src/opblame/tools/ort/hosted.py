@@ -87,6 +87,7 @@ class Runtime:
         self._session: Any = None
         self._probe: Any = None
         self._read_outputs: Any = None
+        self._shares_cache = False
 
     def about(self) -> dict[str, Any]:
         """Returns the version, and the providers and optimisation levels that it has."""
@@ -105,6 +106,7 @@ class Runtime:
         """Replaces the session with a new one."""
         self._session = None  # This frees the old one first.
         self._session = _open_session(model, settings, profile, save)
+        self._shares_cache = settings["shares_cache"]
 
     def save(self, model: str, settings: dict[str, Any], save: str) -> None:
         """Writes the optimised graph, and keeps no session for it."""
@@ -131,7 +133,7 @@ class Runtime:
 
     def caller(self, inputs: dict[str, Any]) -> Any:
         """Returns a function that makes one inference on these inputs."""
-        infer, self._read_outputs = _STANDALONE["bind_inputs"](self._session, inputs)
+        infer, self._read_outputs = _STANDALONE["bind_inputs"](self._session, inputs, self._shares_cache)
         return infer
 
     def outputs(self, result: Any) -> Any:

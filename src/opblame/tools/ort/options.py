@@ -10,16 +10,16 @@ LEVELS = {0: "none", 1: "basic", 2: "extended", 3: "layout", 99: "all"}
 """This has the name of each level of optimisation."""
 CPU = "CPUExecutionProvider"
 
-_OPBLAME_KEYS = ("threads", "opt", "provider", "shapes", "library", "python")
+_OPBLAME_KEYS = ("threads", "opt", "provider", "shapes", "cache", "library", "python")
 _ATTRIBUTES = (
     *("inter_op_num_threads", "intra_op_num_threads", "execution_mode", "execution_order"),
     *("enable_cpu_mem_arena", "enable_mem_pattern", "enable_mem_reuse", "use_deterministic_compute"),
 )
 """A setup may set these attributes of `SessionOptions`."""
-_NATIVE_KEY_PATTERN = rf"(session|optimization|mlas|ep|provider|entry)\..+|{'|'.join(_ATTRIBUTES)}"
+_NATIVE_KEY_PATTERN = rf"(session|optimization|mlas|ep|provider|entry|dim)\..+|{'|'.join(_ATTRIBUTES)}"
 _NATIVE_KEY_HELP = (
-    "ONNX Runtime's own: provider.KEY, a configuration entry such as session.intra_op.allow_spinning, or "
-    + ", ".join(_ATTRIBUTES)
+    "ONNX Runtime's own: provider.KEY, dim.NAME, "
+    "a configuration entry such as session.intra_op.allow_spinning, or " + ", ".join(_ATTRIBUTES)
 )
 _MIN_TYPO_SIMILARITY = 0.85
 """A key that is this much like a known one is taken for a typo."""
@@ -54,6 +54,7 @@ class Options:
         self._attributes: dict[str, int] = {}
         self._provider_options: dict[str, str] = {}
         self._entries: dict[str, str] = {}
+        self._fixed_sizes: dict[str, int] = {}
         self.keys_to_check: list[str] = []
         """These configuration entries must be known to the runtime. One given as `entry.KEY` need not be."""
         for key, value in setup.allow(_OPBLAME_KEYS, _NATIVE_KEY_PATTERN, _NATIVE_KEY_HELP).items():
@@ -63,6 +64,7 @@ class Options:
         self.threads = self._attributes.get("intra_op_num_threads") or None
         self.level = _parse_level(setup)
         self.static_shapes = setup.choice("shapes", "dynamic", "static") == "static"
+        self.shares_cache = setup.choice("cache", "copied", "shared") == "shared"
         self._wanted_providers = setup.all("provider") or [CPU]
         self._libraries = setup.libraries()
 
@@ -71,6 +73,8 @@ class Options:
             self._attributes[key] = _parse_attribute(key, value)
         elif key.startswith("provider."):
             self._provider_options[key.removeprefix("provider.")] = value
+        elif key.startswith("dim."):
+            self._fixed_sizes[key.removeprefix("dim.")] = _parse_attribute(key, value)
         elif key.startswith("entry."):
             self._entries[key.removeprefix("entry.")] = value
         else:
@@ -126,6 +130,7 @@ class Options:
             },
             "entries": self._entries,
             "libraries": self._libraries,
-            "sizes": symbolic_sizes if self.static_shapes else {},
+            "sizes": symbolic_sizes if self.static_shapes else self._fixed_sizes,
+            "shares_cache": self.shares_cache,
             "providers": providers,
         }

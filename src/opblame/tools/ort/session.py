@@ -3,9 +3,12 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from opblame.model.errors import OpblameError, RunError
 from opblame.model.graph import Graph
 from opblame.model.notes import Unmeasured
+from opblame.runtime.hook.decoder_names import CACHE_LENGTH_AXIS, is_growing_cache
 from opblame.runtime.host import Host, Hosted
 from opblame.runtime.inputs import describe_inputs
 from opblame.runtime.reproducer_script import Script
@@ -79,6 +82,8 @@ class OrtSession(GraphSession):
         about.settings = {"opt": LEVELS[self._options.level], "providers": ", ".join(providers)}
         if self._options.static_shapes and self._symbolic_sizes:
             about.settings["shapes"] = "static"
+        if self._options.shares_cache:
+            about.settings["cache"] = "shared"
 
     def _check_providers_started(self, providers: list[str]) -> None:
         started = self._plain.call(f"load {self.job.model}", "providers")
@@ -95,6 +100,8 @@ class OrtSession(GraphSession):
         from opblame.tools.base.onnx_input import fit_to_inputs, load_onnx, usable_file
 
         model, self.inputs = load_onnx(self.job, content)
+        if self._options.shares_cache:
+            self._make_room_in_cache()
         self._symbolic_sizes = fit_to_inputs(model, self.inputs)
         source = typed_graph(model)
         original_names = [op.name for _, op in source.walk()]
@@ -102,6 +109,16 @@ class OrtSession(GraphSession):
         names = [op.name for _, op in source.walk()]
         new_names = None if names == original_names else names
         self._file = usable_file(self.job, content, new_names)
+
+    def _make_room_in_cache(self) -> None:
+        """Lengthens the cache of a step by its new tokens, since those are to be written into it."""
+        step = self.job.inputs.step
+        if step is None:
+            return
+        for name in filter(is_growing_cache, self.inputs):
+            padding = [(0, 0)] * self.inputs[name].ndim
+            padding[CACHE_LENGTH_AXIS] = (0, step.tokens)
+            self.inputs[name] = np.pad(self.inputs[name], padding)
 
     def _settings(self, level: int | None = None) -> dict[str, Any]:
         return self._options.settings(self._plain.about(), self._symbolic_sizes, level)

@@ -27,7 +27,7 @@ def load(folder: Path, inputs: dict[str, Any], settings: dict[str, Any]) -> tupl
         options.register_custom_ops_library(str(folder / library))
     providers = [tuple(provider) for provider in settings["providers"]]
     session = ort.InferenceSession(str(folder / settings["model"]), options, providers=providers)
-    infer, read_outputs = bind_inputs(session, inputs)
+    infer, read_outputs = bind_inputs(session, inputs, settings["shares_cache"])
     return f"ONNX Runtime {ort.__version__}", lambda: read_outputs(infer())
 
 
@@ -76,8 +76,31 @@ def to_array(value: Any) -> Any:
     return from_bytes(ctypes.string_at(value.data_ptr(), size), name, value.shape())
 
 
-def bind_inputs(session: Any, inputs: dict[str, Any]) -> tuple[Any, Any]:
+def bind_shared_cache(session: Any, inputs: dict[str, Any]) -> tuple[Any, Any]:
+    """Binds each output `present...` to the memory of its input `past...`, which is then not copied."""
+    values = {name: to_ort_value(array.copy()) for name, array in inputs.items()}
+    binding = session.io_binding()
+    for name, value in values.items():
+        binding.bind_ortvalue_input(name, value)
+    for output in session.get_outputs():
+        pasts = [output.name.replace("present", prefix, 1) for prefix in ("past_key_values", "past")]
+        past = next((name for name in pasts if name in values and name != output.name), None)
+        if past:
+            binding.bind_ortvalue_output(output.name, values[past])
+        else:
+            binding.bind_output(output.name)
+
+    def infer() -> Any:
+        session.run_with_iobinding(binding)
+        return binding, values  # The binding does not keep the values' memory alive.
+
+    return infer, lambda result: list(map(to_array, binding.get_outputs()))
+
+
+def bind_inputs(session: Any, inputs: dict[str, Any], shares_cache: bool = False) -> tuple[Any, Any]:
     """Returns a function that makes one inference, and one that gives the arrays of its result."""
+    if shares_cache:
+        return bind_shared_cache(session, inputs)
     output_names = [output.name for output in session.get_outputs()]
     output_types = " ".join(output.type for output in session.get_outputs())
     if any(word in output_types for word in NARROW_TYPE_WORDS):

@@ -1,14 +1,17 @@
 """Runs PyTorch in eager mode, and reads Chrome traces: those of its profiler, and any others."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from opblame.tools.base.backend import Backend
 from opblame.tools.base.file_kinds import CHROME_TRACE, ONNX_MODEL
-from opblame.tools.base.tool import Importer, Progress, Tool
+from opblame.tools.base.tool import Hook, Importer, Progress, Tool
 
 if TYPE_CHECKING:
     from opblame.build.builder import CaptureBuilder
     from opblame.model.profile import Profile
+    from opblame.model.program import Workload
     from opblame.tools.base.import_files import ImportFiles
     from opblame.tools.base.session import Job, Session
 
@@ -25,6 +28,15 @@ def _import(files: "ImportFiles", builder: "CaptureBuilder", progress: Progress)
     from opblame.tools.pytorch.importer import import_files
 
     return import_files(files, builder, progress)
+
+
+def _read_profiles(
+    typical: Any, profiles: Sequence[Any], workload: "Workload", builder: "CaptureBuilder"
+) -> "Profile":
+    from opblame.tools.pytorch.eager import add_eager_program
+    from opblame.tools.pytorch.in_place import read_profiles
+
+    return read_profiles(typical, profiles, workload, builder, add_eager_program)
 
 
 TOOL = Tool(
@@ -46,4 +58,5 @@ TOOL = Tool(
         beside=(ONNX_MODEL,),
         import_files=_import,
     ),
+    hook=Hook(module="torch", file=Path(__file__).with_name("hook.py"), read_profiles=_read_profiles),
 )

@@ -113,6 +113,11 @@ class Runtime:
             names = (*port.get_names(), port.get_node().get_friendly_name())
             array = next(inputs[name] for name in names if name in inputs)
             feed[_value_id(port)] = _to_tensor(array)
+        for node in self._model.get_ops():
+            if node.get_type_name() == "ReadValue":
+                array = inputs.get(_STANDALONE["STATE_PREFIX"] + node.get_attributes()["variable_id"])
+                if array is not None:
+                    feed[_value_id(node.output(0))] = _to_tensor(array)
         return lambda: self._run(dict(feed))
 
     def outputs(self, result: Any) -> Any:
@@ -129,6 +134,8 @@ class Runtime:
         uses_left = Counter(_value_id(source) for node in nodes for source in node.input_values())
         for node in nodes:
             if node.get_type_name() in ("Parameter", "Result", "Assign"):
+                continue
+            if node.get_type_name() == "ReadValue" and _value_id(node.output(0)) in values:
                 continue
             input_ids = list(map(_value_id, node.input_values()))
             results = self._compute(node, [values[value_id] for value_id in input_ids])

@@ -23,7 +23,7 @@ from opblame.views.shared_parts import op_changes, run_title
 _HASH_DIGITS = 16
 _MAX_STEP_LENGTH = 200
 """The view of memory has this many characters of each op's line."""
-_UNUSED_KEYS_OF_TOP = ("about", "nodes_not_run", "log", "line_ms", "slowest_line", "python_ms")
+_UNUSED_KEYS_OF_TOP = ("about", "nodes_not_run", "log", "program", "line_ms", "slowest_line", "python_ms")
 
 
 def _facts(about: About) -> list[tuple[str, str]]:

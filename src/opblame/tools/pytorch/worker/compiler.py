@@ -164,8 +164,18 @@ class Compiler:
         for code in self._code_by_module.values():
             code.switch_timers(on)
 
-    def describe(self, number: int) -> dict[str, Any]:
-        """Returns a graph's compilation for the parent process."""
+    def describe_all(self, numbers: list[int]) -> dict[str, Any]:
+        """Returns the compilation of these graphs, with its breaks and recompiles, for the parent process."""
+        compilation = {
+            "graphs": [self._describe(number) for number in numbers],
+            "is_watched": private.find(private.COMPILE) is not None,
+            "breaks": self.interruptions.breaks,
+        }
+        with private.guarded(private.BREAKS):
+            compilation["recompiles"] = self.interruptions.recompiles()
+        return compilation
+
+    def _describe(self, number: int) -> dict[str, Any]:
         source, lowering, code = self.graphs[number]
         described: dict[str, Any] = {"number": number, "ends_at": source and source.ends_at}
         # Tags that reach only some of a kernel's nodes would give those the time of all.

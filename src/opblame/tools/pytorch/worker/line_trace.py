@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import torch
 
 from . import private
-from .profiler import Call, Profiler, mark
+from .profiler import MARK, Call, Profiler
 from .user_code import OWN_FOLDER
 
 if TYPE_CHECKING:
@@ -46,7 +46,9 @@ class Place(NamedTuple):
 
 def new_frame(file: str, line: int | None, function: str) -> Frame:
     """Returns a frame, under the name that its function has in the source."""
-    return Frame(file, line or 0, _RESUMED_FUNCTION.sub(r"\1", function))
+    if function.startswith("torch_dynamo"):
+        function = _RESUMED_FUNCTION.sub(r"\1", function)
+    return Frame(file, line or 0, function)
 
 
 def place_of(frame: Any, line: int | None) -> Place:
@@ -62,30 +64,68 @@ def place_of(frame: Any, line: int | None) -> Place:
     return place
 
 
-class _Tracer:
-    """Keeps the place of each line that lasted long enough to call an op."""
+class Tracer:
+    """Notes each line that lasted long enough to call an op.
 
-    def __init__(self, is_compiled: bool) -> None:
-        self.places: list[Place] = []
-        self._frame: Any = None
-        self._line: int | None = 0
+    It runs for every line, also in a user's own program, so it only keeps a linked stack. An entry is a plain
+    tuple: the caller's entry, the caller's line, the code, and the module that the code is calling.
+    """
+
+    def __init__(self, max_marks: int = sys.maxsize, on_full: Callable[[], None] | None = None) -> None:
+        self.own_ns = 0
+        """The trace function has taken this long."""
+        self._marked: list[tuple[Any, int]] = []
+        self._max_marks = max_marks
+        self._on_full = on_full
+        self._entry: Any = None
+        self._line = 0
         self._since = 0
-        # Dynamo would otherwise try to compile the trace function itself.
-        self.trace: Any = torch.compiler.disable(self._on_event) if is_compiled else self._on_event
+        self._callers: dict[int, Place] = {}
+        """This has the place from which an entry was called, by the entry's `id`."""
+        self.trace = self._on_event
 
     def _on_event(self, frame: Any, event: str, _: Any) -> Any:
-        if perf_counter_ns() - self._since >= _SHORTEST_OP_NS:
-            mark(len(self.places))
-            self.places.append(place_of(self._frame, self._line))
-        self._frame = frame.f_back if event == "return" else frame
-        self._line = self._frame.f_lineno
+        now = perf_counter_ns()
+        if now - self._since >= _SHORTEST_OP_NS:
+            with private.marker(f"{MARK}{len(self._marked)}"):
+                self._marked.append((self._entry, self._line))
+            if len(self._marked) == self._max_marks and self._on_full:
+                self._on_full()
+        if event == "line":
+            self._line = frame.f_lineno
+        elif event == "call":
+            code = frame.f_code
+            module = frame.f_locals.get("self") if code.co_name == private.MODULE_CALL else None
+            self._entry = (self._entry, self._line, code, module)
+            self._line = frame.f_lineno
+        elif event == "return" and self._entry:
+            self._entry, self._line = self._entry[:2]
         self._since = perf_counter_ns()
+        self.own_ns += self._since - now
         return self.trace
 
+    def place(self, call: Call) -> Place:
+        """Returns where a call was made."""
+        return self._place(*self._marked[call.next_mark[0]]) if call.next_mark else Place([], [])
 
-def trace_lines(infer: Callable[[], Any], is_compiled: bool) -> list[tuple[Call, Place]]:
+    def _place(self, entry: Any, line: int) -> Place:
+        if entry is None or entry[2].co_filename.startswith(OWN_FOLDER):
+            return Place([], [])
+        caller, caller_line, code, module = entry
+        if id(entry) not in self._callers:
+            self._callers[id(entry)] = self._place(caller, caller_line)
+        frames, modules = self._callers[id(entry)]
+        if isinstance(module, torch.nn.Module):
+            modules = [*modules, module]
+        return Place([*frames, new_frame(code.co_filename, line, code.co_name)], modules)
+
+
+private.hide_from_dynamo(Tracer._on_event)
+
+
+def trace_lines(infer: Callable[[], Any]) -> list[tuple[Call, Place]]:
     """Makes one inference, and returns each of its calls with the place that made it."""
-    tracer = _Tracer(is_compiled)
+    tracer = Tracer()
     earlier_trace = sys.gettrace()
     profiler = Profiler()
     try:
@@ -97,4 +137,4 @@ def trace_lines(infer: Callable[[], Any], is_compiled: bool) -> list[tuple[Call,
                 sys.settrace(earlier_trace)
     finally:
         (calls,) = profiler.stop()
-    return [(call, tracer.places[call.next_mark[0]] if call.next_mark else Place([], [])) for call in calls]
+    return [(call, tracer.place(call)) for call in calls]

@@ -44,6 +44,9 @@ MARKER = Hook("torch._C._profiler", "_RecordFunctionFast", "")
 DISPATCH_MODE = Hook("torch.utils._python_dispatch", "TorchDispatchMode", DATAFLOW)
 WITHOUT_MODES = Hook("torch.utils._python_dispatch", "_disable_current_modes", DATAFLOW)
 BELOW_AUTOGRAD = Hook("torch._C", "_AutoDispatchBelowAutograd", DATAFLOW)
+PREPARE_PROFILE = Hook("torch.autograd.profiler", "profile._prepare_trace", "")
+END_PROFILE = Hook("torch.autograd.profiler", "profile.__exit__", "")
+COMPILATION_START = Hook("torch._dynamo.callback", "CompilationCallbackHandler.run_start_callbacks", "")
 
 COMPILE = Hook("torch._inductor.compile_fx", "compile_fx", GRAPHS)
 OPTION_TABLE = Hook("torch._inductor.config", "_config", OPTIONS)
@@ -194,9 +197,26 @@ def parameter_names(op: Any) -> list[str]:
     return [parameter.name for parameter in op._schema.arguments]
 
 
+def identity(tensor: Any) -> int:
+    """Returns the number by which the profiler tells a tensor from others on the same memory."""
+    return int(tensor._cdata)
+
+
+def allocation_of(event: Any) -> tuple[int, int] | None:
+    """Returns the address and the bytes of an event in the profiler's tree, if it allocates or frees."""
+    if event.name != "[memory]":
+        return None
+    fields = event.extra_fields
+    return fields.ptr, fields.alloc_size
+
+
+MODULE_CALL = "_call_impl"
+"""PyTorch calls each module through a function of this name."""
+
+
 def module_being_called(frame: Any) -> Any:
     """Returns the module if this is the frame through which PyTorch calls one, and otherwise None."""
-    return frame.f_locals.get("self") if frame.f_code.co_name == "_call_impl" else None
+    return frame.f_locals.get("self") if frame.f_code.co_name == MODULE_CALL else None
 
 
 def uncompiled(model: Any) -> Any:
@@ -205,6 +225,30 @@ def uncompiled(model: Any) -> Any:
 
 
 # Dynamo.
+
+_frame_evaluation = torch._C._dynamo.eval_frame
+
+is_under_dynamo = getattr(_frame_evaluation, "get_eval_frame_callback", bool)
+"""Returns something true while Dynamo would compile the next function that is called."""
+
+
+def hide_from_dynamo(function: Any, with_callees: bool = True) -> None:
+    """Keeps Dynamo from compiling a function of ours. This neither imports Dynamo nor wraps the function."""
+    if not hasattr(_frame_evaluation, "set_code_exec_strategy"):
+        _frame_evaluation.skip_code(function.__code__)
+        return
+    actions = _frame_evaluation._FrameAction
+    strategy = _frame_evaluation._FrameExecStrategy(
+        actions.SKIP, actions.SKIP if with_callees else actions.DEFAULT
+    )
+    _frame_evaluation.set_code_exec_strategy(function.__code__, strategy)
+
+
+def is_tracing() -> bool:
+    """Says whether TorchScript or FX is calling the model, to make a graph of it."""
+    fx_tracer = sys.modules.get("torch.fx._symbolic_trace")
+    is_fx_tracing = getattr(fx_tracer, "_is_fx_tracing_flag", False)
+    return bool(is_fx_tracing or torch._C._get_tracing_state())
 
 
 def traced_frames(tracer: Any) -> list[Any]:

@@ -13,7 +13,8 @@ from . import private
 GRAPH = "opblame graph "
 """An event whose name starts with this is a call of the compiled graph whose number follows."""
 _INFERENCE = "opblame inference"
-_MARK = "opblame mark "
+MARK = "opblame mark "
+_OWN_PROFILE = "is_opblames"
 _CLOCK_READINGS = 5
 
 
@@ -34,7 +35,7 @@ class Call(NamedTuple):
 
 def mark(number: int) -> None:
     """Puts a numbered event among the profiler's."""
-    with private.marker(f"{_MARK}{number}"):
+    with private.marker(f"{MARK}{number}"):
         pass
 
 
@@ -49,11 +50,39 @@ def _is_op(event: Any, name: str) -> bool:
     )
 
 
+def is_ours(profile: Any) -> bool:
+    """Tells one of our profiles from one that the user's program has made."""
+    return hasattr(profile, _OWN_PROFILE)
+
+
+def timed_steps(calls: list[Call], log: list[Any]) -> list[Any]:
+    """Returns the steps of one inference: a name, a start, an end, and the launches of a graph.
+
+    `log` is the compiler's, in which a graph's own entry follows those of its launches.
+    """
+    steps: list[Any] = [
+        (call.name, call.start, call.end, []) for call in calls if not call.name.startswith(GRAPH)
+    ]
+    launches: list[Any] = []
+    for entry in log:
+        if entry[0]:
+            launches.append(entry)
+        else:
+            steps.append((f"{GRAPH}{entry[3]}", entry[1], entry[2], launches))
+            launches = []
+    return sorted(steps, key=lambda step: step[1])
+
+
 class Profiler:
     """Profiles from its creation until `stop`. Each inference must run in a block of `inference`."""
 
-    def __init__(self) -> None:
-        self._profile = torch.autograd.profiler.profile(use_kineto=True)
+    def __init__(self, with_tensors: bool = False) -> None:
+        self.clock_offset = 0
+        """The profiler's times and this make those of the monotonic clock."""
+        self._profile = torch.autograd.profiler.profile(
+            use_kineto=True, record_shapes=with_tensors, profile_memory=with_tensors
+        )
+        setattr(self._profile, _OWN_PROFILE, True)
         self._profile.__enter__()
 
     def inference(self) -> Any:
@@ -61,9 +90,22 @@ class Profiler:
         return private.marker(_INFERENCE)
 
     def stop(self) -> list[list[Call]]:
-        """Returns the calls of each inference."""
+        """Ends the profile, and returns the calls of each inference."""
+        self.switch_off()
+        return self.calls()
+
+    def switch_off(self) -> None:
+        """Ends the profile."""
         self._profile.__exit__(None, None, None)
-        offset = _monotonic_minus_real_ns()
+        self.clock_offset = _monotonic_minus_real_ns()
+
+    def event_tree(self) -> Any:
+        """Returns the outermost events of a profile that has ended, which have the others as `children`."""
+        return self._profile.kineto_results.experimental_event_tree()
+
+    def calls(self) -> list[list[Call]]:
+        """Returns the calls of each inference of a profile that has ended."""
+        offset = self.clock_offset
         # The profiler's own `events()` builds a tree of objects, at twenty times the cost.
         events = sorted(self._profile.kineto_results.events(), key=lambda e: (e.start_ns(), -e.duration_ns()))
         inferences: list[list[Call]] = []
@@ -78,8 +120,8 @@ class Profiler:
                 thread = event.start_thread_id()
             elif start > inference_end or event.start_thread_id() != thread:
                 continue
-            elif name.startswith(_MARK):
-                number = int(name[len(_MARK) :])
+            elif name.startswith(MARK):
+                number = int(name[len(MARK) :])
                 if start < call_end:
                     inferences[-1][-1].marks.append(number)
                 while unmarked:

@@ -1,8 +1,4 @@
-"""Traces what one inference does: its ops in order, each with its place in the Python and its tensors.
-
-The *steps* of an inference are its calls of eager ops and of compiled graphs. An eager op is one op of the
-program, and the call of a graph is as many as the graph has nodes.
-"""
+"""Traces what one inference does, by making it twice: once for its lines, and once for its tensors."""
 
 from __future__ import annotations
 
@@ -14,8 +10,8 @@ import torch
 
 from . import private
 from .dataflow import Dataflow, Values, joined
-from .line_trace import Frame, trace_lines
-from .module_names import ModuleNames
+from .description import Description, module_names
+from .line_trace import trace_lines
 from .profiler import GRAPH, Profiler
 from .statements import Statement
 from .values import results_in
@@ -24,6 +20,7 @@ if TYPE_CHECKING:
     from .compiler import Caller, Compiler
     from .dynamo_graph import GraphCall
     from .model import Model
+    from .module_names import ModuleNames
     from .profiler import Call
 
 _EXTRA_OPS = ("aten::detach",)
@@ -100,23 +97,16 @@ class Program:
         self._model = model
         self._compiler = compiler
         self._callers: list[Caller] = []
-        self._frames: dict[Frame, int] = {}
-        self.ops: list[dict[str, Any]] = []
-        self.steps: list[dict[str, Any]] = []
 
         model.restore()
         if compiler:
             compiler.on_call = self._call_graph
         try:
-            traced = trace_lines(model.infer, is_compiled=compiler is not None)
+            traced = trace_lines(model.infer)
         finally:
             if compiler:
                 compiler.on_call = None
-        used = [module for _, place in traced for module in place.modules]
-        used += [
-            module for caller in self._callers for module in caller.modules.values() if module is not None
-        ]
-        self._names = ModuleNames(model.original, used)
+        self._names = module_names(model.original, [place for _, place in traced], self._callers)
         self.has_eager_ops = any(not call.name.startswith(GRAPH) for call, _ in traced)
         self.flow = self._trace_flow()
 
@@ -128,16 +118,14 @@ class Program:
             if call.name.startswith(GRAPH)
         }
         callers = iter(self._callers)
+        self._description = Description(self._names, compiler)
         for index, (call, place) in enumerate(traced):
-            self.steps.append({"name": call.name, "first_op": len(self.ops)})
             if call.name.startswith(GRAPH):
-                self._add_graph(
-                    int(call.name[len(GRAPH) :]), next(callers), graph_call_at.get(seen.get(index, -1))
-                )
+                self._description.add_graph(call.name, next(callers), graph_call_at.get(seen.get(index, -1)))
             else:
                 statement = self.flow.statement(seen[index]) if index in seen else Statement()
-                self._add_op(call.name, place.frames, self._names.innermost(place.modules), statement)
-                self.steps[-1]["nested"] = [name for name in call.nested if "::" in name]
+                self._description.add_eager_op(call, place, statement)
+        self.ops = self._description.ops
 
     def _call_graph(self, number: int, function: Any, arguments: Any) -> Any:
         assert self._compiler
@@ -161,30 +149,6 @@ class Program:
         flow.trace(with_eager_ops, below_autograd)
         return flow
 
-    def _add_op(self, op_type: str, frames: list[Frame], module: str, statement: Statement) -> None:
-        numbers = [self._frames.setdefault(frame, len(self._frames)) for frame in frames]
-        self.ops.append({"type": op_type, "frames": numbers, "module": module, **vars(statement)})
-
-    def _add_graph(self, number: int, caller: Caller, call: GraphCall | None) -> None:
-        assert self._compiler
-        source = self._compiler.graphs[number].source
-        self.steps[-1].update(graph=number)
-        if call:
-            self.steps[-1].update(parameters=call.parameters, results=call.results)
-        for position, node in enumerate(source.nodes if source else ()):
-            module = self._names.innermost([*caller.place.modules, caller.modules.get(node.module)])
-            statement = call.statements[position] if call else Statement()
-            self._add_op(node.type, [*caller.place.frames, *node.frames], module, statement)
-
     def describe(self) -> dict[str, Any]:
         """Returns the program for the parent process."""
-        values = self.flow.values
-        return {
-            "frames": list(self._frames),
-            "ops": self.ops,
-            "steps": self.steps,
-            "values": {name: value._asdict() for name, value in values.types.items()},
-            "constants": list(values.constants),
-            "inputs": self.flow.inputs,
-            "outputs": self.flow.outputs,
-        }
+        return self._description.with_values(self.flow.values, self.flow.inputs, self.flow.outputs)

@@ -15,7 +15,7 @@ from . import private, user_code
 from .compiler import Compiler
 from .model import Model
 from .options import Options
-from .profiler import GRAPH, Profiler
+from .profiler import Profiler, timed_steps
 from .program import Program
 from .replay import replay_failure
 from .user_code import UserError
@@ -139,18 +139,7 @@ class Runtime:
     def trace(self) -> dict[str, Any]:
         """Returns the program, what the compiler made of it, and the details that were lost."""
         self._program = Program(self._model, self._compiler)
-        traced = self._program.describe()
-        if self._compiler:
-            numbers = sorted({step["graph"] for step in self._program.steps if "graph" in step})
-            compilation = traced["compilation"] = {
-                "graphs": [self._compiler.describe(number) for number in numbers],
-                "is_watched": private.find(private.COMPILE) is not None,
-                "breaks": self._compiler.interruptions.breaks,
-            }
-            with private.guarded(private.BREAKS):
-                compilation["recompiles"] = self._compiler.interruptions.recompiles()
-        traced["lost"] = private.lost
-        return traced
+        return {**self._program.describe(), "lost": private.lost}
 
     def check_replay(self) -> str | None:
         """Says why the traced program's statements do not compute what the model does, if they do not."""
@@ -196,24 +185,12 @@ class Runtime:
 
     def end_profile(self) -> list[list[Any]]:
         """Returns the steps of each inference: a name, a start, an end, and the launches of a graph."""
-        inferences: list[list[Any]] = [[] for _ in self._log_ends]
-        if self._profiler:
-            for steps, calls in zip(inferences, self._profiler.stop()):  # noqa: B905
-                steps += [
-                    (call.name, call.start, call.end, []) for call in calls if not call.name.startswith(GRAPH)
-                ]
+        calls = self._profiler.stop() if self._profiler else [[] for _ in self._log_ends]
+        log = self._compiler.log if self._compiler else []
+        log_parts = [log[start:end] for start, end in zip([0, *self._log_ends], self._log_ends)]  # noqa: B905
+        inferences = list(map(timed_steps, calls, log_parts))
         if self._compiler:
             self._compiler.switch_timers(on=False)
-            log = self._compiler.log
-            for steps, start, end in zip(inferences, [0, *self._log_ends], self._log_ends):  # noqa: B905
-                launches = []
-                for entry in log[start:end]:
-                    if entry[0]:
-                        launches.append(entry)
-                    else:
-                        steps.append((f"{GRAPH}{entry[3]}", entry[1], entry[2], launches))
-                        launches = []
-                steps.sort(key=lambda step: step[1])
             log.clear()
         self._is_profiling = False
         self._profiler = None

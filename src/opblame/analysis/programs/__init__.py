@@ -1,0 +1,1 @@
+"""Answers questions about a whole program, from its workloads and their captures."""

@@ -1,0 +1,89 @@
+"""Starts the hook. A copy of this file, with `SETTINGS` filled in, is put first on the program's PYTHONPATH.
+
+Every Python that the program starts runs it, so it imports nothing until a runtime is imported.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+SETTINGS: dict[str, Any] = {}
+
+_PACKAGE = "_opblame_hook"
+
+
+def _mark(name: str) -> None:
+    """Leaves an empty file, which tells opblame how far the hook came."""
+    try:
+        os.close(os.open(SETTINGS["folder"] + os.sep + name, os.O_CREAT | os.O_WRONLY))
+    except OSError:
+        return
+
+
+def _install(runtime: str) -> None:
+    """Has the hook of a runtime patch it."""
+    import importlib.util
+
+    if _PACKAGE not in sys.modules:
+        spec = importlib.util.spec_from_file_location(_PACKAGE, SETTINGS["package"])
+        assert spec
+        sys.modules[_PACKAGE] = importlib.util.module_from_spec(spec)
+    importlib.import_module(f"{_PACKAGE}.loading").install(runtime, SETTINGS)
+
+
+class _Loader:
+    """Stands in for a runtime's loader, until that has run the runtime's module."""
+
+    def __init__(self, loader: Any) -> None:
+        self._loader = loader
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._loader, name)
+
+    def exec_module(self, module: Any) -> None:
+        module.__loader__ = module.__spec__.loader = self._loader
+        self._loader.exec_module(module)
+        _mark(f"imported-{module.__name__}")
+        try:
+            _install(module.__name__)
+        except Exception:
+            _mark(f"failed-{module.__name__}")
+
+
+class _Finder:
+    """Lets the other finders find a runtime, and gives it our loader."""
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+        if name not in SETTINGS["hooks"]:
+            return None
+        for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
+            spec = finder.find_spec(name, path, target) if hasattr(finder, "find_spec") else None
+            if spec is not None:
+                if spec.origin is not None and hasattr(spec.loader, "exec_module"):
+                    spec.loader = _Loader(spec.loader)  # type: ignore[assignment]
+                return spec
+        return None
+
+
+def _run_next_sitecustomize() -> None:
+    """Imports the `sitecustomize` that Python would have found without us.
+
+    If there is none, the `ImportError` is the one that Python expects then, and passes over.
+    """
+    own_folder = os.path.dirname(__file__)  # noqa: PTH120
+    sys.path[:] = [folder for folder in sys.path if folder != own_folder]
+    del sys.modules["sitecustomize"]
+    __import__("sitecustomize")
+
+
+if __name__ == "sitecustomize":
+    _mark("started")
+    # OpenVINO falls back on a stub if it cannot import its telemetry.
+    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
+    sys.meta_path.insert(0, _Finder())
+    _run_next_sitecustomize()
