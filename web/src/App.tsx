@@ -1,6 +1,6 @@
 import { useEffect, useMemo, useRef, useState } from "preact/hooks";
 import { ChangesView } from "./Changes";
-import { load, type Report } from "./data";
+import { load, type Page, type Report } from "./data";
 import { sentence } from "./format";
 import { GraphView } from "./graph/GraphView";
 import { LineageView } from "./lineage/LineageView";
@@ -8,9 +8,10 @@ import { MemoryView } from "./Memory";
 import { Overview } from "./Overview";
 import { Search } from "./parts/Search";
 import { type Props, useKeys, usePageState, viewsOf } from "./state";
+import { WorkloadsView } from "./Workloads";
 
 const KEYS = [
-  ["1 to 5", "Switch the view"],
+  ["1 to 6", "Switch the view"],
   ["/", "Find a node"],
   ["↑ ↓, Enter", "Move through a table, a listing or the graph; open a scope"],
   ["[ ]", "The pass before and after, of those that changed the selection"],
@@ -29,11 +30,14 @@ function switchTheme(): void {
   dataset.theme = isDark ? "light" : "dark";
 }
 
-export function App({ report }: { report: Report }) {
+export function App({ page }: { page: Page }) {
   const [stated, update] = usePageState();
+  const program = "program" in page ? page.program : null;
+  const workload = program?.workloads.find(({ id }) => id === stated.workload) ?? program?.workloads[0];
+  const report = workload ?? (page as Report);
   const side = Math.min(stated.side, report.runs.length - 1);
   const run = report.runs[side];
-  const views = viewsOf(report, run);
+  const views = viewsOf(report, run, program !== null);
   const state = { ...stated, side, view: views.includes(stated.view) ? stated.view : views[0] };
   const places = useMemo(() => new Map(run.nodes?.names.map((name, place) => [name, place])), [run]);
   const chosen = useMemo(
@@ -61,7 +65,10 @@ export function App({ report }: { report: Report }) {
     t: switchTheme,
     Escape: () => (isHelping ? setHelping(false) : update({ nodes: [], at: "" })),
   });
-  const hasSides = report.changes && state.view !== "changes";
+  const isOfOneRun = state.view !== "changes" && state.view !== "workloads";
+  const hasSides = report.changes && isOfOneRun;
+  const ownAlarms = state.view === "changes" ? report.changes?.alarms : isOfOneRun ? run.alarms : [];
+  const showWorkload = (id: string, view = state.view) => update({ workload: id, view, at: "", stage: "" });
   return (
     <>
       <header>
@@ -78,6 +85,17 @@ export function App({ report }: { report: Report }) {
             </button>
           ))}
         </nav>
+        {program && state.view !== "workloads" && (
+          <select
+            aria-label="Workload"
+            value={workload?.id}
+            onChange={(event) => showWorkload(event.currentTarget.value)}
+          >
+            {program.workloads.map(({ id }) => (
+              <option key={id}>{id}</option>
+            ))}
+          </select>
+        )}
         {hasSides && (
           <span class="switch">
             {["A", "B"].map((label, index) => (
@@ -88,7 +106,7 @@ export function App({ report }: { report: Report }) {
           </span>
         )}
         <span class="subject" title={run.title}>
-          {state.view !== "changes" && run.title}
+          {isOfOneRun && run.title}
         </span>
         {run.nodes && <Search {...props} nodes={run.nodes} input={search} />}
         <button
@@ -115,12 +133,22 @@ export function App({ report }: { report: Report }) {
           {KEYS.flatMap(([key, text]) => [<dt key={key}>{key}</dt>, <dd key={text}>{text}</dd>])}
         </dl>
       )}
-      {(state.view === "changes" ? report.changes?.alarms : run.alarms)?.map((text) => (
+      {[...(program?.alarms ?? []), ...(ownAlarms ?? [])].map((text) => (
         <p key={text} class="alarm" role="alert">
           {text}
         </p>
       ))}
-      <main key={`${state.view}${state.view === "changes" || side}`} data-view={state.view}>
+      <main key={`${workload?.id}${state.view}${state.view === "changes" || side}`} data-view={state.view}>
+        {state.view === "workloads" && program && (
+          <WorkloadsView
+            program={program}
+            shown={workload?.id ?? ""}
+            choose={(id) => {
+              const chosen = program.workloads.find((each) => each.id === id);
+              showWorkload(id, chosen?.changes ? "changes" : "overview");
+            }}
+          />
+        )}
         {state.view === "changes" && report.changes && (
           <ChangesView {...props} changes={report.changes} runs={report.runs} />
         )}

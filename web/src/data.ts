@@ -198,6 +198,19 @@ export interface Report {
   changes: Changes | null;
 }
 
+export interface Program {
+  headline: string;
+  summary: string[];
+  alarms: string[];
+  notes: string[];
+  columns: [title: string, isFigure: boolean][];
+  rows: [id: string, cells: string[]][];
+  /** Those that have a capture. */
+  workloads: (Report & { id: string })[];
+}
+
+export type Page = Report | { program: Program };
+
 const KEPT = 48;
 const ready = new Map<number, unknown>();
 const pending = new Map<number, Promise<unknown>>();
@@ -226,7 +239,7 @@ export function load<T>(part: number): Promise<T> {
   return pending.get(part) as Promise<T>;
 }
 
-export const loadReport = () => load<Report>(elements.length - 1);
+export const loadReport = () => load<Page>(elements.length - 1);
 
 /** The result of `work`, or undefined until it is there. It runs again when `key` changes. */
 export function useAsync<T>(key: unknown, work: () => Promise<T>): T | undefined {

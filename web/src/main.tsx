@@ -10,9 +10,9 @@ import "./style/charts.css";
 const root = document.getElementById("app") as HTMLElement;
 
 loadReport().then(
-  (report) => {
+  (page) => {
     root.replaceChildren();
-    render(<App report={report} />, root);
+    render(<App page={page} />, root);
   },
   (error) => {
     root.textContent = `This report is damaged, or the browser is from before 2023: ${error}`;

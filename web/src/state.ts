@@ -3,10 +3,12 @@
 import { useCallback, useLayoutEffect, useState } from "preact/hooks";
 import type { Report, Run } from "./data";
 
-export type View = "changes" | "overview" | "graph" | "lineage" | "memory";
+export type View = "workloads" | "changes" | "overview" | "graph" | "lineage" | "memory";
 
 export interface State {
   view: View;
+  /** In a program, all other views show this workload. */
+  workload: string;
   side: number;
   /** By name, so that the selection carries over to the other side of a comparison. */
   nodes: string[];
@@ -27,8 +29,9 @@ export interface Props {
 
 const MOST_NODES = 64;
 
-export function viewsOf(report: Report, run: Run): View[] {
+export function viewsOf(report: Report, run: Run, isProgram: boolean): View[] {
   const present: [View, unknown][] = [
+    ["workloads", isProgram],
     ["changes", report.changes],
     ["overview", true],
     ["graph", run.graphs.length],
@@ -43,6 +46,7 @@ function read(): State {
   const word = (key: string) => words.get(key) ?? "";
   return {
     view: word("view") as View,
+    workload: word("workload"),
     side: Number(word("side") === "B"),
     nodes: words.getAll("node"),
     at: word("at"),
@@ -52,8 +56,16 @@ function read(): State {
   };
 }
 
-function write({ view, side, nodes, at, stage, graph, diff }: State): void {
-  const pairs = Object.entries({ view, side: side ? "B" : "", at, stage, graph, diff: diff ? "1" : "" });
+function write({ view, workload, side, nodes, at, stage, graph, diff }: State): void {
+  const pairs = Object.entries({
+    view,
+    workload,
+    side: side ? "B" : "",
+    at,
+    stage,
+    graph,
+    diff: diff ? "1" : "",
+  });
   const words = new URLSearchParams([
     ...pairs.filter(([, value]) => value),
     ...nodes.map((n) => ["node", n]),

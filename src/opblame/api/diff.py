@@ -11,6 +11,7 @@ from opblame.analysis.memory.peak import peak_change
 from opblame.analysis.onednn.batches import batch_files
 from opblame.analysis.onednn.operation_pairs import OperationPair, pair_operations
 from opblame.analysis.results.changes import Diff
+from opblame.api.program_diff import diff_program_files
 from opblame.api.run import Run, file_of
 from opblame.api.run_file import RunFile, guard_of, run_paths
 from opblame.io.files import StrPath
@@ -34,7 +35,7 @@ def diff(
     onednn_version: str | None = None,
     force: bool = False,
 ) -> Diff:
-    """Finds what takes longer in `b` than in `a`, and why. Each is a capture, a log, or several runs.
+    """Finds what takes longer in `b` than in `a`, and why. Each is a run or a log, or several of them.
 
     The keywords are the options of `opblame diff`. A gate that fails fills `failures`, and raises nothing.
     """
@@ -42,8 +43,11 @@ def diff(
     with ExitStack() as stack, collector_paused():
         files_a = _open_side(a, stack)
         files_b = _open_side(b, stack)
-        logs_a, captures_a = _logs_and_captures(files_a)
-        logs_b, captures_b = _logs_and_captures(files_b)
+        programs_a = [file.program for file in files_a if file.program]
+        programs_b = [file.program for file in files_b if file.program]
+        are_programs = len(programs_a + programs_b) == len(files_a + files_b)
+        logs_a, captures_a = _logs_and_captures([] if are_programs else files_a)
+        logs_b, captures_b = _logs_and_captures([] if are_programs else files_b)
         if logs_a or logs_b:
             if captures_a or captures_b:
                 raise OpblameError(
@@ -59,8 +63,10 @@ def diff(
                 result["benchdnn"] = write_batches(batches, Path(benchdnn), guard)
         elif benchdnn or any_type:
             raise OpblameError("--benchdnn and --any-type are for oneDNN logs", "leave them out")
+        elif are_programs:
+            result, _ = diff_program_files(programs_a, programs_b, diff_captures, fail_above)
         else:
-            result = _diff_captures(captures_a, captures_b, fail_above)
+            result = diff_captures(captures_a, captures_b, fail_above)
     cut_rows(result["rows"], result["notes"], limit)
     return result
 
@@ -105,7 +111,7 @@ def _scaled_to_one_inference(capture: CaptureFile, path: Path) -> CaptureFile:
     )
 
 
-def _diff_captures(a: list[CaptureFile], b: list[CaptureFile], fail_above: float | None) -> Diff:
+def diff_captures(a: list[CaptureFile], b: list[CaptureFile], fail_above: float | None) -> Diff:
     """Compares times and the peak of memory. Without times and without a gate, the peak alone will do."""
     peak = peak_change(a[0], b[0])
     untimed = [capture for capture in (*a, *b) if not capture.about.total_ms]

@@ -5,14 +5,17 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from opblame.analysis.programs.diff import WorkloadDiff
+from opblame.analysis.programs.top import BY_WORKLOAD, program_top
 from opblame.analysis.results.changes import Comparison
 from opblame.analysis.results.common_keys import new_result
 from opblame.analysis.results.exports import Reported
-from opblame.api.diff import diff
+from opblame.api.diff import diff, diff_captures
+from opblame.api.program_diff import captures_of, diff_program_files
 from opblame.api.run import Run, file_of
-from opblame.api.run_file import guard_of
+from opblame.api.run_file import ProgramFile, guard_of
 from opblame.io.files import StrPath, write_whole
 from opblame.io.outputs import Guard
 from opblame.model.errors import OpblameError
@@ -23,6 +26,7 @@ from opblame.views.comparison import comparison_page
 from opblame.views.page.changes import changes_part
 from opblame.views.page.html_file import PAGE, Document
 from opblame.views.page.run import run_part
+from opblame.views.page.workloads import program_part, programs_part
 
 _PASS_LINES = 480_000
 """A page holds at most this many lines of passes. They take about 4 MB and 4 s."""
@@ -73,18 +77,62 @@ def report(
     with ExitStack() as stack, collector_paused(), Document() as document:
         runs = [source if isinstance(source, Run) else stack.enter_context(Run(source)) for source in sources]
         files = [file_of(opened) for opened in runs]
-        changes = _changes_between(runs, comparison) if len(runs) > 1 else None
-        run_parts = [run_part(document, file.contents, _PASS_LINES // len(files), progress) for file in files]
-        title = " against ".join(part["title"] for part in run_parts)
-        document.add({"runs": run_parts, "changes": changes})
-        text = document.text(f"{title} - opblame")
+        programs = [file.program for file in files if file.program]
+        if len(programs) == len(files):
+            contents = _add_programs(document, programs, progress)
+        else:
+            contents = _add_runs(document, runs, comparison, progress)
+        text = document.text(f"{contents.title} - opblame")
     data: Reported = {
-        **new_result(_notes(run_parts, changes)),
-        "title": title,
-        "views": _views_with_content(run_parts),
+        **new_result(contents.notes),
+        "title": contents.title,
+        "views": contents.views,
         "bytes": len(text.encode()),
     }
     return Report(text, data, guard_of(files))
+
+
+class _Contents(NamedTuple):
+    title: str
+    notes: list[str]
+    views: list[str]
+
+
+def _add_runs(
+    document: Document, runs: list[Run], comparison: Comparison | None, progress: Callable[[str], None]
+) -> _Contents:
+    changes = _changes_between(runs, comparison) if len(runs) > 1 else None
+    budget = _PASS_LINES // len(runs)
+    run_parts = [run_part(document, file_of(run).contents, budget, progress) for run in runs]
+    document.add({"runs": run_parts, "changes": changes})
+    title = " against ".join(part["title"] for part in run_parts)
+    return _Contents(title, _notes(run_parts, changes), _views_with_content(run_parts))
+
+
+def _add_programs(document: Document, files: list[ProgramFile], progress: Callable[[str], None]) -> _Contents:
+    """Adds the table of workloads, and for each all that a page of its own would have."""
+    if len(files) == 1:
+        program = files[0].program
+        table = program_part(program_top(program, files[0].captures, BY_WORKLOAD))
+        workloads = [WorkloadDiff(workload.id, [workload], None) for workload in program.workloads]
+    else:
+        result, workloads = diff_program_files(files[:1], files[1:], diff_captures, None)
+        table = programs_part(result)
+    budget = _PASS_LINES // max(1, sum(len(file.captures) for file in files))
+    parts: list[dict[str, Any]] = []
+    for name, matched, ops in workloads:
+        captures = list(filter(None, captures_of(files, matched)))
+        changes = ops and changes_part(diff_page(ops), ops["rows"], ops["pooled"], captures)
+        runs = [run_part(document, capture, budget, progress) for capture in captures]
+        if runs:
+            parts.append({"id": name, "runs": runs, "changes": changes})
+    if not parts:
+        raise files[0].needs_workload_error()
+    document.add({"program": {**table, "workloads": parts}})
+    title = " against ".join(file.program.name for file in files)
+    notes = [*(note for part in parts for run in part["runs"] for note in run["left_out"]), *table["alarms"]]
+    views = [view for part in parts for view in _views_with_content(part["runs"])]
+    return _Contents(title, notes, list(dict.fromkeys(["workloads", *views])))
 
 
 def _changes_between(runs: list[Run], comparison: Comparison | None) -> dict[str, Any]:

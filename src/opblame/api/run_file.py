@@ -1,4 +1,4 @@
-"""Opens the file behind a `Run`: a capture, a program, a library's log, or what can be imported on the spot."""
+"""Opens the file behind a `Run`: a capture, a program, a log, or what can be imported on the spot."""
 
 import os
 from collections.abc import Iterable, Sequence

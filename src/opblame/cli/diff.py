@@ -65,7 +65,7 @@ def diff(
 ) -> None:
     """Find what takes longer in B than in A, and why.
 
-    A and B are captures or oneDNN verbose logs. A folder stands for the runs in it.
+    A and B are captures, programs or oneDNN verbose logs. A folder stands for the runs in it.
 
     Example: opblame diff old.log new.log --fail-above 10
     """
@@ -90,7 +90,8 @@ def diff(
             draw_batches(screen, batches, Path(options["benchdnn"]))
 
     page = diff_page(result, limit is not None)
-    print_changes(page, output_format, lambda: as_csv(result["rows"], DIFF_CSV_KEYS), draw_footer)
+    rows = [*(result["program"]["workloads"] if result["program"] else []), *result["rows"]]
+    print_changes(page, output_format, lambda: as_csv(rows, DIFF_CSV_KEYS), draw_footer)
     if batches and output_format in ("csv", "markdown"):
         print_notes([*left_out_lines(batches), *batches["notes"]])
     sys.exit(gate_status(result))

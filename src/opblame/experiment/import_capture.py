@@ -1,17 +1,10 @@
 """Hands the files of an import to the importer of their tool."""
 
-import hashlib
-from collections.abc import Sequence
-from datetime import UTC, datetime
 from pathlib import Path
 
 from opblame.formats.model_parts import guard_with_models
 from opblame.io.outputs import Guard
-from opblame.model.capture import IMPORTED, About
-from opblame.model.compilation import Node
-from opblame.model.gc_pause import collector_paused
 from opblame.model.library_log import Log
-from opblame.model.version import VERSION
 from opblame.store.writer import CaptureWriter
 from opblame.tools.base.file_kinds import GRAPH_MODELS
 from opblame.tools.base.tool import Progress
@@ -40,29 +33,10 @@ def write_capture(sorted_files: SortedFiles, target: Path, progress: Progress) -
             writer.finish(target)
         return
 
-    # Opening a log does not wait for these.
-    from opblame.build.builder import CaptureBuilder
-    from opblame.experiment.finishing import finish_capture
+    from opblame.experiment.import_profile import write_imported  # Opening a log does not wait for it.
 
-    assert sorted_files.importer.import_files
-    about = About(
-        model="",
-        model_sha256="",
-        backend=IMPORTED,
-        setup="",
-        created=datetime.now(UTC).isoformat(timespec="seconds"),
-        versions={"opblame": VERSION},
-        notes=sorted_files.notes(),
+    import_files = sorted_files.importer.import_files
+    assert import_files
+    write_imported(
+        lambda builder: import_files(sorted_files.files, builder, progress), target, sorted_files.notes()
     )
-    with CaptureWriter(target, about) as writer, collector_paused():
-        builder = CaptureBuilder(writer)
-        if profile := sorted_files.importer.import_files(sorted_files.files, builder, progress):
-            finish_capture(builder, profile)
-        about.model_sha256 = about.model_sha256 or _digest(builder.capture().nodes)
-        writer.finish(target)
-
-
-def _digest(nodes: Sequence[Node]) -> str:
-    """Returns a stand-in for the checksum of a model that was not among the files."""
-    names_and_types = repr([(node.name, node.type) for node in nodes])
-    return hashlib.sha256(names_and_types.encode(errors="replace")).hexdigest()

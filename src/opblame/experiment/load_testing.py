@@ -30,7 +30,7 @@ class Limits(NamedTuple):
 def run_decoder_tests(
     request_for: Callable[[Step], Request], prompt: int | None, contexts: Sequence[int], limits: Limits
 ) -> Bench:
-    """Tests a decoder's step at each context, and then its prompt: by default, one as long as each context."""
+    """Tests a decoder's step at each context, and then its prompt: by default, one of each length."""
     prompts = contexts if prompt is None else [prompt]
     steps = [Step.of(None, length) for length in contexts] + [Step.of(length, None) for length in prompts]
     results = []

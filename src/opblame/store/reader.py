@@ -140,7 +140,7 @@ class CaptureFile:
 
     @classmethod
     def open(cls, path: Path) -> "CaptureFile":
-        """Opens a capture's file, one side of a comparison such as `change.opb:B`, or a program's workload."""
+        """Opens a capture's file, or a part of another file, such as `change.opb:B` or `run.opb:decode`."""
         if workload := named_workload(path):
             program_path, workload_id = workload
             return cls(path, StoredProgram(program_path).connect(workload_id))

@@ -9,7 +9,16 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from opblame.analysis.changes.cause_text import cause_text, value_text
-from opblame.analysis.results.changes import DECIDED, Change, Changes, Diff, DiffSide, PeakChange, Verdict
+from opblame.analysis.results.changes import (
+    DECIDED,
+    Change,
+    Changes,
+    Diff,
+    DiffSide,
+    PeakChange,
+    ProgramChanges,
+    Verdict,
+)
 from opblame.formats.markdown import escaped
 from opblame.model.notes import Alarm, plain_notes
 from opblame.model.text import list_some, milliseconds, plural
@@ -189,6 +198,20 @@ def _overall_text(result: Diff) -> str:
     return f"B is {percent_text(measured)} {'slower' if measured > 0 else 'faster'} overall."
 
 
+def _slower_workloads_text(result: Diff) -> str:
+    workloads = result["program"]["workloads"] if result["program"] else []
+    slower = [row["name"] for row in workloads if row["verdict"] == "slower"]
+    return f"The calls of {list_some(slower)} are slower." if slower else ""
+
+
+def _program_summary(program: ProgramChanges) -> str:
+    wall = f"{milliseconds(program['a_wall_ms'])} to {milliseconds(program['b_wall_ms'])} ms"
+    outside = f"{milliseconds(program['a_outside_ms'])} to {milliseconds(program['b_outside_ms'])} ms"
+    return (
+        f"Only the models' calls are judged. The wall time goes from {wall}, and outside them from {outside}"
+    )
+
+
 def _diff_headline(result: Diff) -> str:
     has_times = result["a"]["total_ms"] and result["b"]["total_ms"]
     if not result["rows"] and not has_times:
@@ -197,7 +220,7 @@ def _diff_headline(result: Diff) -> str:
         return "No verdict, since not all of the work was measured."
 
     overall = _overall_text(result)
-    slower_rows = slower_rows_text(result)
+    slower_rows = " ".join(filter(None, [_slower_workloads_text(result), slower_rows_text(result)]))
     change = _total_change(result)
     if slower_rows and change and not overall:
         # The slower rows alone would mislead where B takes less time in all.
@@ -232,18 +255,25 @@ def _diff_closing(result: Diff) -> Iterator[str]:
 
 def diff_page(result: Diff, everything: bool = False) -> Page:
     """Returns the page for an answer of `diff`. With `everything`, its tables have all rows."""
+    summary = list(common_summary(result, _describe_diff_side))
+    tables = choose_tables(result, result["rows"], result["pooled"], everything)
+    if program := result["program"]:
+        summary.append(_program_summary(program))
+        of_ops = tables[0]._replace(title="Their ops, as inferred from a few calls of each")
+        tables[:1] = [Table("", list(program["workloads"]), hidden=0), *([of_ops] if of_ops.rows else [])]
     return Page(
         result,
         headline=_diff_headline(result),
-        summary=list(common_summary(result, _describe_diff_side)),
-        tables=choose_tables(result, result["rows"], result["pooled"], everything),
+        summary=summary,
+        tables=tables,
         closing=list(_diff_closing(result)),
         ratio_titles=("per call",),
         ratio_cells=lambda row: [ratio_text(row["ratio"])],
     )
 
 
-def _figure_cells(row: Change, page: Page) -> list[str]:
+def figure_cells(row: Change, page: Page) -> list[str]:
+    """Returns a row's cells under the page's `figure_titles`."""
     lost_ms = _lost_ms(row)
     sign = "-" if lost_ms < 0 else "+"
     return [
@@ -254,7 +284,7 @@ def _figure_cells(row: Change, page: Page) -> list[str]:
     ]
 
 
-def _explanation(row: Change, result: Changes) -> str:
+def explanation(row: Change, result: Changes) -> str:
     """Returns the row's own causes, or if it has none, why it is inconclusive."""
     causes = [cause for cause in row["causes"] if cause not in result["causes"]]
     causes.sort(key=lambda cause: cause["kind"] != "calls")  # The line may be cut, so that one comes first.
@@ -267,12 +297,12 @@ def _draw_rows(screen: Screen, rows: Sequence[Change], page: Page) -> None:
         for title in page.figure_titles
     ]
     columns += [Column("verdict"), Column("what", shrink="end")]
-    cells = [[*_figure_cells(row, page), row["verdict"], row["name"]] for row in rows]
+    cells = [[*figure_cells(row, page), row["verdict"], row["name"]] for row in rows]
     styles = [_STYLES.get(row["verdict"], "") for row in rows]
     if not screen.width:  # Lines may be of any length, so the causes fit in a column.
         columns.append(Column("cause", shrink="end"))
         for row, row_cells in zip(rows, cells, strict=True):
-            row_cells.append(_explanation(row, page.result))
+            row_cells.append(explanation(row, page.result))
         screen.table(columns, cells, styles)
         return
 
@@ -289,7 +319,7 @@ def _draw_rows(screen: Screen, rows: Sequence[Change], page: Page) -> None:
 
 def _draw_causes(screen: Screen, row: Change, result: Changes, in_full: bool) -> None:
     """Draws a row's causes below it."""
-    text = _explanation(row, result)
+    text = explanation(row, result)
     if not text:
         return
     is_decided = row["verdict"] in DECIDED
@@ -333,11 +363,9 @@ def _markdown_table(table: Table, page: Page) -> Iterator[str]:
     yield _markdown_row([*page.figure_titles, *_TEXT_TITLES])
     yield "|--:" * len(page.figure_titles) + "|---" * len(_TEXT_TITLES) + "|"
     for row in table.rows:
-        figures = [escaped(cell) for cell in _figure_cells(row, page)]
+        figures = [escaped(cell) for cell in figure_cells(row, page)]
         verdict = "**slower**" if row["verdict"] == "slower" else escaped(row["verdict"])
-        yield _markdown_row(
-            [*figures, verdict, escaped(row["name"]), escaped(_explanation(row, page.result))]
-        )
+        yield _markdown_row([*figures, verdict, escaped(row["name"]), escaped(explanation(row, page.result))])
     if table.hidden:
         yield ""
         yield f"And {table.hidden:,} more."

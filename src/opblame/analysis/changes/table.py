@@ -55,7 +55,11 @@ def _judged_row(pair: Pair, run_counts: _RunCounts, judge: Judge, totals: Totals
     """Makes the row of a pair, and gives it its verdict."""
     a_ms, a_calls = _mean_ms_and_calls(pair.a, run_counts.a)
     b_ms, b_calls = _mean_ms_and_calls(pair.b, run_counts.b)
-    row: ChangeRow = {**new_row(pair.name, pair.type, a_ms, b_ms, a_calls, b_calls), "fastest_ratio": None}
+    row: ChangeRow = {
+        **new_row(pair.name, pair.type, a_ms, b_ms, a_calls, b_calls),
+        "fastest_ratio": None,
+        "workload": None,
+    }
     row["nodes"] = pair.nodes
     row["causes"] = pair.causes
     if not pair.a or not pair.b:
@@ -221,6 +225,7 @@ def tabulate(sides: Sides, a: Sequence[About], b: Sequence[About], fail_above: f
         "pooled": pooled_rows,
         "benchdnn": None,
         "peak": None,
+        "program": None,
     }
     if fail_above is not None:
         result["failures"] = [*unmeasured_failures(result), *_gate_failures(result, totals, fail_above)]

@@ -52,6 +52,8 @@ class ChangeRow(Change):
 
     fastest_ratio: float | None
     """B's fastest call over A's. The verdict and the interval are about this ratio."""
+    workload: str | None
+    """Between programs, the row is a part of this workload."""
 
 
 class ComparedRow(Change):
@@ -85,6 +87,17 @@ class PeakChange(TypedDict):
     estimated: bool
 
 
+class ProgramChanges(TypedDict):
+    """What only a `diff` of programs has."""
+
+    a_wall_ms: float
+    b_wall_ms: float
+    a_outside_ms: float
+    b_outside_ms: float
+    workloads: list[ChangeRow]
+    """Each is judged by its real calls, without their warm-up."""
+
+
 class Changes(Result):
     """What the answers of `diff` and `compare` both have."""
 
@@ -116,6 +129,7 @@ class Diff(Changes):
     pooled: list[ChangeRow]
     """The small rows, pooled by type. Their time is in `rows` too."""
     benchdnn: Batches | None
+    program: ProgramChanges | None
 
 
 class EndToEnd(TypedDict):

@@ -115,7 +115,7 @@ class Call:
         self._draft: Path | None = None
 
     def keep_inputs(self, read: Callable[[], dict[str, Any]], options: Callable[[], Any] = list) -> None:
-        """Saves what `read` returns, if this call is one to keep. `options` add to the model's in a replay."""
+        """Saves what `read` returns, if this call is one to keep. A replay gets `options` too."""
         if not self.bin.is_due() or not self.model.can_be_replayed or not self.bin.wants(self.size):
             return
         start = perf_counter_ns()

@@ -10,7 +10,7 @@ A `hosted.py` has a class `Runtime`, whose methods can be called like those of `
                         the model keeps state, its attribute `restore` puts that back as it was at the start
     outputs(result)     returns the arrays, given what that function returned
     counters()          optional: returns what to note after each observed inference
-    queue(inputs, n)    optional: may return a `Driver` with the runtime's own way to keep n requests in flight
+    queue(inputs, n)    optional: may return a `Driver`: the runtime's own way to keep n requests in flight
 """
 
 from __future__ import annotations

@@ -1,6 +1,7 @@
 """Imports profiles of ONNX Runtime, with the model if there is one."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 
 from opblame.build.builder import CaptureBuilder
 from opblame.formats.pseudocode import name_nodes
@@ -12,13 +13,16 @@ from opblame.model.graph import Graph
 from opblame.model.notes import Alarm, Unmeasured
 from opblame.model.profile import Profile
 from opblame.model.timing import Inference, LaunchTime, Span
+from opblame.runtime.hook.intervals import busy_time
 from opblame.tools.base.file_kinds import ONNX_MODEL
 from opblame.tools.base.import_files import ImportFiles
 from opblame.tools.base.import_steps import check_names, read_model, set_apart, summed_profile
+from opblame.tools.base.split_profile import Part, SplitProfile, group_inferences
 from opblame.tools.base.tool import Progress
 from opblame.tools.ort import model_checks as checks
 from opblame.tools.ort.event_graph import build_event_graph, copy_names_and_types, distinct_site_names
 from opblame.tools.ort.file_kinds import PROFILE
+from opblame.tools.ort.inference_shapes import shapes_of
 from opblame.tools.ort.optimised import tensor_in_name
 from opblame.tools.ort.profile_reader import ProfileReader, is_asynchronous
 from opblame.tools.ort.profile_sums import FileTotals, Totals
@@ -29,6 +33,7 @@ from opblame.tools.ort.span_builder import SpanBuilder
 
 _PROFILER_MICROSECONDS = 3
 """The profiler adds about this much to each event, and as much again between two."""
+_NS_PER_MICROSECOND = 1000
 _MAX_PROFILER_SHARE = 0.1
 """If the profiler's cost may be more than this share of the rows, an alarm says so."""
 
@@ -204,10 +209,65 @@ def _inferences(totals: Totals, span_builder: SpanBuilder) -> list[Inference]:
 
 
 def import_files(files: ImportFiles, builder: CaptureBuilder, progress: Progress) -> Profile:
+    """Imports all the inferences, and splits them into workloads if their shapes vary."""
+    totals = _read_profiles(files, builder.about, progress)
+    whole = _import_totals(files, totals, progress, builder)
+    runs = totals.runs
+    shapes = shapes_of([run.traits for run in runs]) if runs else []
+    groups = group_inferences(shapes, [run.microseconds * _NS_PER_MICROSECOND for run in runs])
+    if len(groups) < 2:
+        return whole
+    progress("sorting the inferences by their shapes")
+    parts = _totals_of_parts(files, totals, [positions for _, positions in groups])
+    wall_ms, outside_ms = _wall_and_outside_ms(totals)
+    return SplitProfile(
+        **vars(whole),
+        runtime="ort",
+        parts=[
+            Part(group, partial(_import_totals, files, part, progress))
+            for (group, _), part in zip(groups, parts, strict=True)
+        ],
+        wall_ms=wall_ms,
+        outside_ms=outside_ms,
+    )
+
+
+def _totals_of_parts(files: ImportFiles, totals: Totals, parts: Sequence[Sequence[int]]) -> list[Totals]:
+    """Reads the files again, to sum up each part. A part lists positions among all the runs of `totals`."""
+    runs = [(index, run.number) for index, file in enumerate(totals.files) for run in file.runs]
+    part_totals = [Totals() for _ in parts]
+    totals_of_run = {
+        runs[position]: sums for part, sums in zip(parts, part_totals, strict=True) for position in part
+    }
+    for index, profile in enumerate(files.of(PROFILE)):
+        reader = ProfileReader(profile)
+        for sums in part_totals:
+            sums.start_file(reader)
+        for number, inference in enumerate(reader.inferences()):
+            if (index, number) in totals_of_run:
+                totals_of_run[index, number].add_inference(number, inference)
+    for sums in part_totals:
+        sums.kernels = totals.kernels
+    return part_totals
+
+
+def _wall_and_outside_ms(totals: Totals) -> tuple[float, float]:
+    """Returns the span of the inferences, and the part in which none ran. Each file has its own clock."""
+    wall = busy = 0
+    for file in totals.files:
+        intervals = [(run.start, run.start + run.microseconds, run.microseconds) for run in file.runs]
+        if intervals:
+            wall += max(end for _, end, _ in intervals) - min(start for start, _, _ in intervals)
+            busy += busy_time(intervals)
+    return wall / 1e3, (wall - busy) / 1e3
+
+
+def _import_totals(
+    files: ImportFiles, totals: Totals, progress: Progress, builder: CaptureBuilder
+) -> Profile:
     """Gives the builder the source and the executed graph, and returns the times of the launches."""
     about = builder.about
     first_profile = files.of(PROFILE)[0]
-    totals = _read_profiles(files, about, progress)
     model = read_model(files, about)
     about.notes += _device_alarms(totals)
     about.notes += _profiler_cost_alarms(totals)

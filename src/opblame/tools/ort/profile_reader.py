@@ -33,6 +33,8 @@ class ProfiledInference(NamedTuple):
     microseconds: int
     events: list[Event]
     """They are in the order in which they ended, so a body comes before its loop."""
+    start: int = 0
+    """It started this many microseconds into the profile."""
 
 
 def name_spellings(name: str) -> tuple[str, str]:
@@ -98,7 +100,8 @@ class _InferenceSplitter:
         """Takes in an inference's event, and returns the inferences that are now complete."""
         complete = self.close_open_inference()
         if self.pending:
-            complete.append(ProfiledInference(inference.duration, self._take_events_of(inference.thread)))
+            events = self._take_events_of(inference.thread)
+            complete.append(ProfiledInference(inference.duration, events, inference.start))
         else:
             self._open_inference = inference
         return complete
@@ -114,7 +117,7 @@ class _InferenceSplitter:
         inside = [event for event in self.pending if start <= event.start <= end]
         self.pending = [event for event in self.pending if not start <= event.start <= end]
         inside.sort(key=lambda event: (event.end, -event.start))
-        return [ProfiledInference(inference.duration, inside)]
+        return [ProfiledInference(inference.duration, inside, start)]
 
     def _take_events_of(self, thread: int) -> list[Event]:
         """Removes and returns the pending events of the inference that `thread` ran.

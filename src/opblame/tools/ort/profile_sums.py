@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from opblame.model.graph import Shapes
-from opblame.tools.ort.profile_reader import ProfileReader
+from opblame.tools.ort.inference_shapes import Traits, traits_of
+from opblame.tools.ort.profile_reader import ProfiledInference, ProfileReader
 from opblame.tools.ort.sites import Event, Kernel, OpId, PlacedEvent, Scope, place_events, walk_sites
 
 _MAX_KEPT_EVENTS = 50_000
@@ -18,6 +19,10 @@ class RunSummary(NamedTuple):
     microseconds: int
     written_elements: int
     """The size of its ops' results tells an inference on larger inputs from a slower one."""
+    number: int
+    """This many inferences came before it in its file."""
+    start: int
+    traits: Traits
 
 
 @dataclass
@@ -75,6 +80,7 @@ class Totals:
         self.latest_events: deque[list[PlacedEvent]] = deque()
         """These are the events of the last of `runs`, with one list for each inference."""
         self._kept_events = 0
+        self._written_elements = _WrittenElementsCache()
 
     @property
     def runs(self) -> list[RunSummary]:
@@ -91,18 +97,20 @@ class Totals:
 
     def read(self, reader: ProfileReader) -> FileTotals:
         """Adds the inferences of one file."""
-        file = FileTotals(kernels=reader.kernels)
-        self.files.append(file)
-        written_elements = _WrittenElementsCache()
-        for inference in reader.inferences():
-            run = RunSummary(inference.microseconds, written_elements.count(inference.events))
-            self._add_run(run, inference.events)
+        file = self.start_file(reader)
+        for number, inference in enumerate(reader.inferences()):
+            self.add_inference(number, inference)
         file.unfinished_events = len(reader.unfinished)
         if not file.runs:
             file.first_events = self._place(reader.unfinished)
         self.kernels |= file.kernels
         self.device_microseconds += reader.device_microseconds
         return file
+
+    def start_file(self, reader: ProfileReader) -> FileTotals:
+        """Begins the file whose inferences `add_inference` is given next."""
+        self.files.append(FileTotals(kernels=reader.kernels))
+        return self.files[-1]
 
     def count_unfinished(self) -> None:
         """Adds the events of the files in which no inference ended to the sums."""
@@ -124,8 +132,11 @@ class Totals:
         """Places events of the file that is being read. Each file is a session, counted from 1."""
         return place_events(events, self.files[-1].kernels, self.root, session=len(self.files))
 
-    def _add_run(self, run: RunSummary, events: list[Event]) -> None:
+    def add_inference(self, number: int, inference: ProfiledInference) -> None:
+        """Adds the inference that has this number in its file."""
         file = self.files[-1]
+        microseconds, events, start = inference
+        run = RunSummary(microseconds, self._written_elements.count(events), number, start, traits_of(events))
         placed = self._place(events)
         if not file.runs:
             file.first_events = placed

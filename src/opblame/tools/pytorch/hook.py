@@ -25,7 +25,7 @@ _models = loading.import_beside(__file__, "hook_models")
 _private = loading.import_beside(__file__, "worker.private")
 _is_compiling = torch.compiler.is_compiling
 
-_DEVICE_ALARM = "THE TIMES ARE THE HOST'S: a call of a model on a device may end before its work does, and is not profiled"
+_DEVICE_ALARM = "THE TIMES ARE THE HOST'S: a call on a device may end before its work, and is not profiled"
 
 
 class _ThreadState(threading.local):
@@ -169,7 +169,7 @@ class _Hook:
         return logged
 
     def wrap_compile(self, original: Callable[..., Any]) -> Callable[..., Any]:
-        """Returns a `torch.compile` that is watched. A module is logged as such, and a function is wrapped."""
+        """Returns a `torch.compile` that is watched. A module is logged anyway, and a function wrapped."""
 
         @functools.wraps(original)
         def compile_logged(*args: Any, **kwargs: Any) -> Any:

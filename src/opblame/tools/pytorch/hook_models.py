@@ -37,7 +37,7 @@ def _add_tensors(tensors: dict[str, Any], name: str, value: Any, depth: int, lim
 
 
 def _cache_length(cache: Any) -> int | None:
-    """Returns how many tokens a cache holds, if it is one of the transformers library or is made of tuples."""
+    """Returns how many tokens a cache holds, if it is one of transformers' or is made of tuples."""
     if hasattr(cache, "get_seq_length"):
         return int(cache.get_seq_length())
     while isinstance(cache, (tuple, list)):

@@ -60,11 +60,8 @@ class Description:
             self._add_op(node.type, [*caller.place.frames, *node.frames], module, statement)
 
     def _add_op(self, op_type: str, frames: list[Frame], module: str, statement: Statement) -> None:
-        numbers = [
-            self._frames.setdefault(frame, len(self._frames))
-            for frame in frames
-            if frame.file != self._hidden_file
-        ]
+        known = self._frames
+        numbers = [known.setdefault(frame, len(known)) for frame in frames if frame.file != self._hidden_file]
         self.ops.append({"type": op_type, "frames": numbers, "module": module, **vars(statement)})
 
     def with_values(self, values: Values, inputs: list[str], outputs: list[str]) -> dict[str, Any]:

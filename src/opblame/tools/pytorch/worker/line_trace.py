@@ -9,13 +9,14 @@ from __future__ import annotations
 
 import re
 import sys
+from bisect import bisect_left
 from time import perf_counter_ns
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
 
 from . import private
-from .profiler import MARK, Call, Profiler
+from .profiler import MARK, Call, Profiler, mark
 from .user_code import OWN_FOLDER
 
 if TYPE_CHECKING:
@@ -23,6 +24,9 @@ if TYPE_CHECKING:
 
 _SHORTEST_OP_NS = 400
 """A line that took less cannot have called an op under the profiler, and is spared its mark."""
+_CLOCK_READINGS = 8
+_MODULE_FILE = torch.nn.modules.module.__file__
+"""Its lines only pass calls on, and are a third of all that run."""
 _RESUMED_FUNCTION = re.compile(r"torch_dynamo_resume_in_(.*)_at_\d+")
 """Dynamo gives such a name to the rest of a function after a graph break."""
 
@@ -65,18 +69,16 @@ def place_of(frame: Any, line: int | None) -> Place:
 
 
 class Tracer:
-    """Notes each line that lasted long enough to call an op.
+    """Notes each line that lasted long enough to call an op, and sets a mark after it.
 
     It runs for every line, also in a user's own program, so it only keeps a linked stack. An entry is a plain
     tuple: the caller's entry, the caller's line, the code, and the module that the code is calling.
     """
 
-    def __init__(self, max_marks: int = sys.maxsize, on_full: Callable[[], None] | None = None) -> None:
+    def __init__(self) -> None:
         self.own_ns = 0
         """The trace function has taken this long."""
-        self._marked: list[tuple[Any, int]] = []
-        self._max_marks = max_marks
-        self._on_full = on_full
+        self._lines: list[tuple[Any, int]] = []
         self._entry: Any = None
         self._line = 0
         self._since = 0
@@ -84,19 +86,23 @@ class Tracer:
         """This has the place from which an entry was called, by the entry's `id`."""
         self.trace = self._on_event
 
+    def _end_line(self, now: int) -> None:
+        mark(len(self._lines))
+
     def _on_event(self, frame: Any, event: str, _: Any) -> Any:
         now = perf_counter_ns()
         if now - self._since >= _SHORTEST_OP_NS:
-            with private.marker(f"{MARK}{len(self._marked)}"):
-                self._marked.append((self._entry, self._line))
-            if len(self._marked) == self._max_marks and self._on_full:
-                self._on_full()
+            self._end_line(now)
+            self._lines.append((self._entry, self._line))
         if event == "line":
             self._line = frame.f_lineno
         elif event == "call":
             code = frame.f_code
-            module = frame.f_locals.get("self") if code.co_name == private.MODULE_CALL else None
-            self._entry = (self._entry, self._line, code, module)
+            module = None
+            if code.co_filename == _MODULE_FILE:
+                frame.f_trace_lines = False
+                module = private.module_being_called(frame)
+            self._entry = (self._entry, frame.f_back.f_lineno, code, module)
             self._line = frame.f_lineno
         elif event == "return" and self._entry:
             self._entry, self._line = self._entry[:2]
@@ -104,9 +110,12 @@ class Tracer:
         self.own_ns += self._since - now
         return self.trace
 
-    def place(self, call: Call) -> Place:
-        """Returns where a call was made."""
-        return self._place(*self._marked[call.next_mark[0]]) if call.next_mark else Place([], [])
+    def places(self, calls: list[Call]) -> list[Place]:
+        """Returns where each call was made."""
+        return [
+            self._place(*self._lines[call.next_mark[0]]) if call.next_mark else Place([], [])
+            for call in calls
+        ]
 
     def _place(self, entry: Any, line: int) -> Place:
         if entry is None or entry[2].co_filename.startswith(OWN_FOLDER):
@@ -120,7 +129,60 @@ class Tracer:
         return Place([*frames, new_frame(code.co_filename, line, code.co_name)], modules)
 
 
-private.hide_from_dynamo(Tracer._on_event)
+class ClockTracer(Tracer):
+    """Notes when each line ends, since in a profile with tensors a mark would cost 10 microseconds.
+
+    Before and after the call, `read_clocks` sets a few marks at known times. They tell how the profiler's
+    clock runs against ours to a fraction of a microsecond, and an op is further than that from another line.
+    """
+
+    def __init__(self, max_lines: int, on_full: Callable[[], None]) -> None:
+        super().__init__()
+        self._max_lines = max_lines
+        self._on_full = on_full
+        self._ends: list[int] = []
+        self._readings: list[tuple[int, int]] = []
+        """Each mark was set between these two times."""
+
+    def _end_line(self, now: int) -> None:
+        self._ends.append(now)
+        if len(self._ends) == self._max_lines:
+            self._on_full()
+
+    def read_clocks(self) -> None:
+        """Sets some marks. The profiler must be on."""
+        for _ in range(_CLOCK_READINGS):
+            block = private.marker(f"{MARK}{len(self._readings)}")
+            before = perf_counter_ns()
+            with block:
+                pass
+            self._readings.append((before, perf_counter_ns()))
+
+    def places_by_clock(self, calls: list[Call], mark_times: dict[int, int]) -> list[Place]:
+        """Returns where each call was made. `mark_times` are on the calls' clock."""
+        pairs = []
+        for first in (0, _CLOCK_READINGS):
+            numbers = range(first, first + _CLOCK_READINGS)
+            quickest = min(numbers, key=lambda number: self._readings[number][1] - self._readings[number][0])
+            pairs.append((mark_times[quickest], sum(self._readings[quickest]) // 2))
+        (their_start, our_start), (their_end, our_end) = pairs
+        rate = (our_end - our_start) / (their_end - their_start)
+        places = []
+        for call in calls:
+            middle = our_start + round(((call.start + call.end) // 2 - their_start) * rate)
+            line = bisect_left(self._ends, middle)
+            places.append(self._place(*self._lines[line]) if line < len(self._lines) else Place([], []))
+        return places
+
+
+for _function in (
+    Tracer._on_event,
+    Tracer._end_line,
+    ClockTracer._end_line,
+    mark,
+    private.module_being_called,
+):
+    private.hide_from_dynamo(_function)
 
 
 def trace_lines(infer: Callable[[], Any]) -> list[tuple[Call, Place]]:
@@ -137,4 +199,4 @@ def trace_lines(infer: Callable[[], Any]) -> list[tuple[Call, Place]]:
                 sys.settrace(earlier_trace)
     finally:
         (calls,) = profiler.stop()
-    return [(call, tracer.place(call)) for call in calls]
+    return list(zip(calls, tracer.places(calls)))  # noqa: B905

@@ -13,7 +13,7 @@ from . import private
 from .dataflow import Values
 from .description import Description, module_names
 from .event_flow import EventFlow
-from .line_trace import Place, Tracer
+from .line_trace import ClockTracer, Place
 from .profiler import GRAPH, Profiler, timed_steps
 from .statements import Statement
 from .values import tensors_in
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from .module_names import ModuleNames
     from .profiler import Call
 
-_MAX_MARKS = 400_000
+_MAX_LINES = 1_000_000
 """A call that runs more lines than this is given up, since the profiler keeps all events in memory."""
 
 
@@ -40,12 +40,14 @@ class Observation:
         self.is_too_long = False
         self.is_traced = is_traced
         self._compiler = compiler
-        # A debugger, or a tool for coverage, keeps its own trace function.
-        self._tracer = Tracer(_MAX_MARKS, self._give_up) if is_traced and sys.gettrace() is None else None
         self._graph_values = Values()
         self._graph_calls: list[tuple[Caller, GraphCall | None]] = []
         self._profiler = Profiler(with_tensors=is_traced)
         self._block = self._profiler.inference()
+        self._tracer = None
+        if is_traced and sys.gettrace() is None:  # A debugger, or a tool for coverage, keeps its own.
+            self._tracer = ClockTracer(_MAX_LINES, self._give_up)
+            self._tracer.read_clocks()
         if compiler:
             compiler.switch_timers(on=True)
             compiler.on_call = self._call_graph
@@ -92,6 +94,8 @@ class Observation:
         if self._compiler:
             self._compiler.switch_timers(on=False)
         self._block.__exit__(None, None, None)
+        if self._tracer:
+            self._tracer.read_clocks()
         self._profiler.switch_off()
 
     def describe(self, model: Any, inputs: dict[str, Any], result: Any, hook_file: str) -> dict[str, Any]:
@@ -112,8 +116,10 @@ class Observation:
     def _traced(
         self, calls: list[Call], model: Any, inputs: dict[str, Any], result: Any, hook_file: str
     ) -> dict[str, Any]:
-        lost = {} if self._tracer else {"the lines of Python": "the program has a trace function of its own"}
-        places = [self._tracer.place(call) if self._tracer else Place([], []) for call in calls]
+        lost = {} if self._tracer else {private.LINES: "the program has a trace function of its own"}
+        places = [Place([], [])] * len(calls)
+        if self._tracer:
+            places = self._tracer.places_by_clock(calls, self._profiler.mark_times)
         names = module_names(model, places, [caller for caller, _ in self._graph_calls])
         has_graphs = any(call.name.startswith(GRAPH) for call in calls)
         flow = EventFlow({}, {})

@@ -7,6 +7,7 @@ profiler is on: PyTorch has only one, and ours would empty theirs.
 
 from __future__ import annotations
 
+import gc
 import json
 import os
 import sys
@@ -154,6 +155,8 @@ class Observer:
         if observation is not self._current:  # The call has forked, and this is the child.
             observation.stop()
             return
+        was_collecting = gc.isenabled()
+        gc.disable()  # Our many short-lived objects would set off a search of the program's whole heap.
         try:
             is_whole = observation.is_running
             observation.stop()
@@ -167,6 +170,8 @@ class Observer:
                 self._compiler.log.clear()
             self._current = None
             self._lock.release()
+            if was_collecting:
+                gc.enable()
 
     def _write(self, observation: Observation, call: Call, outcome: tuple[Any, Any, Any]) -> None:
         state = self._bins[call.bin.name]

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 # Each detail completes "the answer lacks ...".
 DATAFLOW = "the shapes and the dataflow of eager ops"
+LINES = "the lines of Python"
 GRAPHS = "the compiled graphs"
 OPTIONS = "the options of Inductor that were changed"
 STACKS = "the frames inside PyTorch's own modules"
@@ -210,13 +211,9 @@ def allocation_of(event: Any) -> tuple[int, int] | None:
     return fields.ptr, fields.alloc_size
 
 
-MODULE_CALL = "_call_impl"
-"""PyTorch calls each module through a function of this name."""
-
-
 def module_being_called(frame: Any) -> Any:
     """Returns the module if this is the frame through which PyTorch calls one, and otherwise None."""
-    return frame.f_locals.get("self") if frame.f_code.co_name == MODULE_CALL else None
+    return frame.f_locals.get("self") if frame.f_code.co_name == "_call_impl" else None
 
 
 def uncompiled(model: Any) -> Any:

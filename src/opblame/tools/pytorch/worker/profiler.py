@@ -79,6 +79,8 @@ class Profiler:
     def __init__(self, with_tensors: bool = False) -> None:
         self.clock_offset = 0
         """The profiler's times and this make those of the monotonic clock."""
+        self.mark_times: dict[int, int] = {}
+        """After `calls`, this has the middle of each mark that was set outside the inferences."""
         self._profile = torch.autograd.profiler.profile(
             use_kineto=True, record_shapes=with_tensors, profile_memory=with_tensors
         )
@@ -119,7 +121,8 @@ class Profiler:
                 inference_end = start + event.duration_ns()
                 thread = event.start_thread_id()
             elif start > inference_end or event.start_thread_id() != thread:
-                continue
+                if name.startswith(MARK):
+                    self.mark_times[int(name[len(MARK) :])] = start + event.duration_ns() // 2
             elif name.startswith(MARK):
                 number = int(name[len(MARK) :])
                 if start < call_end:

@@ -1,0 +1,95 @@
+"""Makes the capture of an import that has a model; or the file of a program, if its shapes vary."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+
+from opblame.build.builder import CaptureBuilder
+from opblame.build.workloads import give_ids, new_workload
+from opblame.experiment.finishing import finish_capture
+from opblame.io.folders import scratch_folder
+from opblame.model.capture import IMPORTED, About
+from opblame.model.compilation import Node
+from opblame.model.errors import OpblameError
+from opblame.model.gc_pause import collector_paused
+from opblame.model.profile import Profile
+from opblame.model.program import Program
+from opblame.model.version import VERSION
+from opblame.store.program_file import WHOLE, write_program
+from opblame.store.writer import CaptureWriter
+from opblame.tools.base.split_profile import SplitProfile
+
+ImportInto = Callable[[CaptureBuilder], Profile | None]
+
+
+def _new_about(notes: list[str]) -> About:
+    return About(
+        model="",
+        model_sha256="",
+        backend=IMPORTED,
+        setup="",
+        created=datetime.now(UTC).isoformat(timespec="seconds"),
+        versions={"opblame": VERSION},
+        notes=notes,
+    )
+
+
+def _fill(writer: CaptureWriter, import_into: ImportInto) -> Profile | None:
+    builder = CaptureBuilder(writer)
+    profile = import_into(builder)
+    if profile:
+        finish_capture(builder, profile)
+    writer.about.model_sha256 = writer.about.model_sha256 or _digest(builder.capture().nodes)
+    return profile
+
+
+def write_imported(import_into: ImportInto, target: Path, notes: list[str]) -> None:
+    """Has a tool read its files into a builder, and writes the result."""
+    with CaptureWriter(target, _new_about(notes)) as writer, collector_paused():
+        profile = _fill(writer, import_into)
+        if not isinstance(profile, SplitProfile):
+            writer.finish(target)
+            return
+        with scratch_folder() as folder:
+            whole = target.with_name(f".opblame-{folder.name}.tmp")  # A writer can only rename its file.
+            try:
+                writer.finish(whole)
+                _write_workloads(profile, writer.about, {WHOLE: whole}, folder, target)
+            finally:
+                whole.unlink(missing_ok=True)
+
+
+def _write_workloads(
+    profile: SplitProfile, about: About, captures: dict[str, Path], folder: Path, target: Path
+) -> None:
+    workloads = [new_workload(part.group, about.model, profile.runtime) for part in profile.parts]
+    give_ids(workloads)
+    for workload, part in zip(workloads, profile.parts, strict=True):
+        path = folder / f"{workload.id}.opb"
+        try:
+            with CaptureWriter(path, _new_about([])) as writer:
+                _fill(writer, part.import_into)
+                writer.finish(path)
+        except OpblameError as error:
+            workload.problem = error.message
+            continue
+        captures[workload.id] = path
+        workload.method = "imported"
+        workload.captured_size = workload.mean_size
+    program = Program(
+        name=about.model,
+        created=about.created,
+        wall_ms=profile.wall_ms,
+        outside_ms=profile.outside_ms,
+        versions=about.versions,
+        workloads=sorted(workloads, key=lambda workload: -workload.ms),
+        notes=about.notes,
+    )
+    write_program(target, program, captures)
+
+
+def _digest(nodes: Sequence[Node]) -> str:
+    """Returns a stand-in for the checksum of a model that was not among the files."""
+    names_and_types = repr([(node.name, node.type) for node in nodes])
+    return hashlib.sha256(names_and_types.encode(errors="replace")).hexdigest()
