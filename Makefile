@@ -3,7 +3,7 @@ BIN := .venv/bin
 # The benchmarks take their models from the helper modules of the tests.
 BENCH := PYTHONPATH=tests $(BIN)/python
 
-.PHONY: demo test test-quick lint bench bench-speed bench-pytorch bench-verdicts bench-zoo bench-nodes setup web
+.PHONY: demo test test-quick lint bench bench-speed bench-pytorch bench-programs bench-verdicts bench-zoo bench-nodes setup web
 
 demo: .venv/.iree
 	$(BIN)/opblame demo
@@ -32,7 +32,7 @@ web/node_modules: web/package-lock.json
 	touch $@
 
 bench:
-	$(MAKE) --keep-going bench-speed bench-pytorch bench-verdicts bench-zoo bench-nodes
+	$(MAKE) --keep-going bench-speed bench-pytorch bench-programs bench-verdicts bench-zoo bench-nodes
 
 bench-speed: .venv/.dev
 	$(BIN)/python -m compileall -q src
@@ -40,6 +40,10 @@ bench-speed: .venv/.dev
 
 bench-pytorch: .venv/.dev
 	status=0; for name in pytorch planted_line; do $(BENCH) benchmarks/$$name.py || status=1; done; exit $$status
+
+bench-programs: .venv/.dev
+	$(BIN)/python benchmarks/decoder_exports.py build/decoders
+	$(BENCH) benchmarks/program_recording.py build/decoders
 
 bench-verdicts: .venv/.dev
 	$(BENCH) benchmarks/compare_calibration.py

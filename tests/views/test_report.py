@@ -291,3 +291,24 @@ def test_a_nodes_details_have_its_line_of_python_as_text(visit, tmp_path):
         page = visit(opblame.report(run))
     page.get_by_text("Conv b").first.click()
     expect(page.get_by_label("Selection")).to_contain_text(f"net.py:3{text}")
+
+
+def test_a_programs_page_leads_with_its_workloads_and_opens_each(visit):
+    path = FIXTURES / "program-format-1.opb"
+    page = visit(opblame.report(path))
+    assert views(page)[:2] == ["Workloads", "Overview"]
+    expect(page.locator(".workloads tr", has_text="d-decode")).to_contain_text("context 12..50")
+    page.get_by_role("button", name="d-decode").click()
+    expect(page.locator("main")).to_contain_text("the program made 39 calls")
+    assert "workload=d-decode" in page.url
+    page.get_by_label("Workload").select_option("d-prompt")
+    expect(page.locator("main")).to_contain_text("the program made 1 call ")
+
+
+def test_the_page_of_two_programs_compares_each_workload(visit):
+    path = FIXTURES / "program-format-1.opb"
+    page = visit(opblame.report(path, path))
+    expect(page.locator(".workloads tr", has_text="d-decode")).to_contain_text("1.00x")
+    page.get_by_role("button", name="d-decode").click()
+    expect(page.locator("main")).to_have_attribute("data-view", "changes")
+    expect(page.locator("main")).to_contain_text("lm_head")

@@ -34,6 +34,8 @@ class Workload:
     """The hook took this long around the calls. That is not in `ms`."""
     method: Method | None = None
     """This says how its capture was made. It is None if it has none."""
+    setup: str = ""
+    """A replay had this setup, which is the program's own."""
     captured_size: float | None = None
     """The calls in its capture have this size."""
     problem: str | None = None

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
-from opblame.analysis.changes.pairs import MIN_STEADY_INFERENCES, Measure, Pair, Sides
+from opblame.analysis.changes.pairs import MIN_STEADY_INFERENCES, Measure, Pair, Sides, differences
 from opblame.analysis.changes.rows import Totals, by_time_lost, count_verdicts, mark_inconclusive
 from opblame.analysis.changes.table import tabulate
 from opblame.analysis.programs.top import models_ms
@@ -56,13 +56,15 @@ def _shapes_text(workload: Workload) -> str:
     return ", ".join(f"{name} {shape}" for name, shape in workload.shapes.items()) or "various"
 
 
+def _traits(workload: Workload) -> dict[str, str]:
+    return {"model": workload.model, "runtime": workload.runtime, "setup": workload.setup}
+
+
 def _pair(name: str, a: list[Workload], b: list[Workload]) -> Pair:
     pair = Pair(name, "workload", list(map(_measure, a)), list(map(_measure, b)))
     if not a or not b:
         return pair
-    for kind in ("model", "runtime"):
-        if getattr(a[0], kind) != getattr(b[0], kind):
-            pair.causes.append({"kind": kind, "a": getattr(a[0], kind), "b": getattr(b[0], kind)})
+    pair.causes += differences(_traits(a[0]), _traits(b[0]))
     if a[0].ranges != b[0].ranges:
         pair.causes.append({"kind": "shapes", "a": _shapes_text(a[0]), "b": _shapes_text(b[0])})
         have_same_inputs = a[0].ranges.keys() == b[0].ranges.keys() or bool(a[0].phase)

@@ -65,6 +65,7 @@ def _replay(logged: Logged, log: ProgramLog, path: Path, options: CaptureOptions
     )
     inputs.unlink()
     workload.method = "replayed"
+    workload.setup = request.about.setup
     workload.captured_size = call.size
 
 

@@ -13,7 +13,7 @@ MASKS = ("decoder_attention_mask", "attention_mask")
 
 CACHE_LENGTH_AXIS = -2
 
-_CACHE = re.compile(r"past(_key_values?|_key|_value|_kv)?(_self|_cross)?[._]\d+([._]\w+)*|past_(key|value)s?")
+_CACHE = re.compile(r"past(_key_values?|_key|_value|_kv)?(_self|_cross)?[._]\d+([._]\w+)*")
 _ENCODER_CACHE = re.compile("encoder|cross")
 
 

@@ -14,8 +14,9 @@ from .intervals import joined, without_overlaps
 if TYPE_CHECKING:
     from pathlib import Path
 
+_RECENT_INTERVALS = 64
 _JOINED_SPANS = layout.MAX_INTERVALS // 4
-"""A full list of intervals is joined to the length of this share of its time, which halves it at least."""
+"""A full list of intervals is joined to the length of this share of its time, which about halves it."""
 
 
 class ProcessLog:
@@ -27,6 +28,8 @@ class ProcessLog:
         self._text_file = folder / f"{self.name}{layout.TEXT_SUFFIX}"
         self.slot_count = 0
         self._grain = 0
+        self._has_overlaps = False
+        """Once calls overlap, none is joined until it is old, since a later one may cover the same time."""
         self._numbers_file.touch()
         self._reserve(0, layout.SLOTS)
         with self._numbers_file.open("r+b") as file:
@@ -58,7 +61,9 @@ class ProcessLog:
         count = words[layout.INTERVAL_COUNT]
         free = layout.INTERVALS + count * layout.INTERVAL_WORDS
         last = free - layout.INTERVAL_WORDS
-        if count and start >= words[last + 1] and end - words[last] <= self._grain:
+        if count and start < words[last + 1]:
+            self._has_overlaps = True
+        if count and not self._has_overlaps and end - words[last] <= self._grain:
             words[last + 1] = end
             words[last + 2] += end - start
             return
@@ -70,9 +75,10 @@ class ProcessLog:
             self._join_intervals()
 
     def _join_intervals(self) -> None:
-        union = without_overlaps(stored_intervals(self.words))
+        intervals = stored_intervals(self.words)
+        union = without_overlaps(intervals[:-_RECENT_INTERVALS])
         self._grain = (union[-1][1] - union[0][0]) // _JOINED_SPANS + 1 if union else 0
-        kept = joined(union, self._grain)
+        kept = joined(union, self._grain) + intervals[-_RECENT_INTERVALS:]
         for position, number in enumerate(number for interval in kept for number in interval):
             self.words[layout.INTERVALS + position] = number
         self.words[layout.INTERVAL_COUNT] = len(kept)

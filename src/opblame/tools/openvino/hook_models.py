@@ -40,6 +40,10 @@ def _fingerprint(model: Any) -> int:
     return hash((layers, tuple(map(repr, (*model.inputs, *model.outputs)))))
 
 
+def _first_input_id(model: Any) -> int:
+    return next((int(parameter.get_instance_id()) for parameter in model.get_parameters()), -1)
+
+
 def _property_name(key: Any) -> str:
     return str(key if isinstance(key, str) else key())
 
@@ -82,7 +86,8 @@ class Models:
         self._recorder = recorder
         self._unchanged: dict[int, tuple[Path, list[int]]] = {}
         """A model that still has this fingerprint is the one in that file, if that has its stamp."""
-        self._names: WeakKeyDictionary[Any, str] = WeakKeyDictionary()
+        self._names: dict[int, str] = {}
+        """A model that has the input layer of this id was read from a file of that name."""
         self._properties: WeakKeyDictionary[Any, dict[str, Any]] = WeakKeyDictionary()
         self._libraries: WeakKeyDictionary[Any, list[str]] = WeakKeyDictionary()
 
@@ -91,13 +96,14 @@ class Models:
         if not isinstance(model, (str, os.PathLike)):
             return
         path = Path(model).absolute()
-        self._names[result] = path.name
+        if len(self._names) >= _MAX_REMEMBERED_FILES:
+            self._names.clear()
+            self._unchanged.clear()
+        self._names[_first_input_id(result)] = path.name
         has_own_weights = weights is None or (
             isinstance(weights, (str, os.PathLike)) and Path(weights).absolute() == path.with_suffix(".bin")
         )
         if has_own_weights and path.suffix in _READABLE_SUFFIXES:
-            if len(self._unchanged) >= _MAX_REMEMBERED_FILES:
-                self._unchanged.clear()
             self._unchanged[_fingerprint(result)] = path, kept_files.file_stamp(path)
 
     def on_property(self, _: None, core: Any, *args: Any, **kwargs: Any) -> None:
@@ -125,10 +131,14 @@ class Models:
             return self._of_copy(core.read_model(model), path.name, options)
         if isinstance(model, bytes):
             model = core.read_model(model) if weights is None else core.read_model(model, weights)
+        elif not isinstance(model, ov.Model):  # `openvino.compile_model` has taken off its wrapper.
+            model = ov.Model(model)
         file, stamp = self._unchanged.get(_fingerprint(model), (None, None))
         if file and file.exists() and kept_files.file_stamp(file) == stamp:
             return self._of_file(file, options)
-        return self._of_copy(model, self._names.get(model) or model.get_friendly_name(), options)
+        return self._of_copy(
+            model, self._names.get(_first_input_id(model), model.get_friendly_name()), options
+        )
 
     def without_source(self, ports: Any) -> Model:
         """Returns a model whose calls can be logged, but that was not seen to be compiled."""
