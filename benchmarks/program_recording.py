@@ -90,7 +90,7 @@ def misplaced(a, b):
 
 
 def without_profiler(rows, plain_ms):
-    """Takes the same cost out of each event, such that the rows add up to the time of unprofiled calls."""
+    """Takes the same cost out of each event, such that the rows add up to `plain_ms`."""
 
     def times(cost):
         return [max(row["ms"] - cost * row["calls"], MIN_KEPT_SHARE * row["ms"]) for row in rows]
@@ -110,7 +110,7 @@ def ort_profiles(program, run, folder):
     workloads = run.top()["rows"]
     for number, path in enumerate(word for word in program.arguments if isinstance(word, Path)):
         own = [row for row in workloads if row["model"] == path.name]
-        plain_ms = sum(row["ms"] - row["warm_up_ms"] for row in own)
+        plain_ms = sum(row["ms"] - row["warm_up_ms"] - row["profiler_ms"] for row in own)
         with opblame.import_files([folder / f"{number}.json", path], folder / "truth.opb") as imported:
             rows = imported.top("launch")["rows"]
         times = without_profiler(rows, plain_ms)
@@ -139,7 +139,7 @@ def torch_profiles(program, run, folder):
     ours = Counter()
     for workload in run.top()["rows"]:
         result = run.workload(workload["id"]).top()
-        weight = workload["ms"] / (result["total_ms"] - result["profiler_ms"])
+        weight = (workload["ms"] - workload["profiler_ms"]) / (result["total_ms"] - result["profiler_ms"])
         for row in result["rows"]:
             ours[f"{workload['phase']} {row['id'].partition(':')[2]} {row['type']}"] += weight * row["ms"]
     return ours, Counter(json.loads((folder / "0.json").read_text()))
@@ -156,7 +156,7 @@ def measure_answers(name, program, folder):
     with opblame.open(path) as run:
         for row in run.top()["rows"]:
             clock_ms = own_ms(row, own["calls"])
-            detail = f"{100 * ((row['ms'] + row['profiler_ms']) / clock_ms - 1):+.1f}% with `profiler_ms`"
+            detail = f"{row['profiler_ms'] / row['ms']:.1%} of it is `profiler_ms`"
             error = 100 * (row["ms"] / clock_ms - 1)
             report(f"{name}: clock, {row['id'][-20:]}", error, "%", MAX_CLOCK_ERROR, detail, either_way=True)
         truths = []

@@ -125,7 +125,7 @@ def new_workload(group: CallGroup, model: str, runtime: str) -> Workload:
         phase=group.phase,
         ranges=_ranges(group),
         calls=group.calls,
-        ms=group.total_ns / _NS_PER_MS,
+        ms=(group.total_ns + group.hook_ns) / _NS_PER_MS,
         latency_ms={name: nanoseconds / _NS_PER_MS for name, nanoseconds in latency_ns.items()},
         first_ms=first_ns / _NS_PER_MS,
         mean_size=group.mean_size,

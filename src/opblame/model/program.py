@@ -23,15 +23,16 @@ class Workload:
     """It is empty if the calls' shapes vary too much to be listed."""
     calls: int
     ms: float
+    """The program's own clock would give this for all the calls."""
     latency_ms: dict[str, float]
-    """These are `min`, `p50`, `p90`, `p99`, `max` and `mean`."""
+    """These are `min`, `p50`, `p90`, `p99`, `max` and `mean`, without the hook's time."""
     first_ms: float
     mean_size: float
     """A call's size grows with its work. It can be compared only with those of the same model."""
     warm_up_ms: float = 0.0
     """This part of `ms` is compiling, and what cold first calls took beyond a usual one."""
     profiler_ms: float = 0.0
-    """The hook took this long around the calls. That is not in `ms`."""
+    """The hook added this part of `ms`, to keep or to profile a few calls."""
     method: Method | None = None
     """This says how its capture was made. It is None if it has none."""
     setup: str = ""
@@ -40,6 +41,11 @@ class Workload:
     """The calls in its capture have this size."""
     problem: str | None = None
     """This says why it has no capture."""
+
+    @property
+    def steady_ms(self) -> float:
+        """Gives the time that grows with the number of calls: that without the warm-up and the hook."""
+        return self.ms - self.warm_up_ms - self.profiler_ms
 
     @property
     def shapes(self) -> dict[str, str]:
@@ -63,7 +69,7 @@ class Program:
     loading_ms: float = 0.0
     """Runtimes took this long to load and compile models, outside their calls."""
     profiler_ms: float = 0.0
-    """The hook took this long."""
+    """The hook took this long apart from the calls."""
     exit_status: int = 0
     machine: dict[str, str] = field(default_factory=dict)
     versions: dict[str, str] = field(default_factory=dict)

@@ -47,8 +47,9 @@ def test_the_whole_weights_each_workload_by_its_real_time(by):
         for name, workload in rows_by_id(run).items():
             own = run.workload(name).top(by)
             share = sum(row["ms"] for row in own["rows"]) / (own["total_ms"] - own["profiler_ms"])
+            steady_ms = workload["ms"] - workload["warm_up_ms"] - workload["profiler_ms"]
             in_whole = sum(row["workloads"].get(name, 0) for row in result["rows"])
-            assert in_whole == pytest.approx(share * (workload["ms"] - workload["warm_up_ms"]))
+            assert in_whole == pytest.approx(share * steady_ms)
 
 
 @pytest.mark.parametrize(
@@ -149,7 +150,8 @@ def test_an_imported_generation_is_a_prompt_and_steps(tmp_path, convention, head
         for start, end in [(0, 300), *((at, at + 1) for at in range(300, 330))]:
             positions = np.arange(start, end)[None]
             feed = dict(zip([name for name in names if "past" in name], cache))
-            feed |= dict(input_ids=positions % 50, position_ids=positions, use_cache_branch=np.array([start > 0]))
+            feed |= dict(input_ids=positions % 50, position_ids=positions)
+            feed["use_cache_branch"] = np.array([start > 0])
             feed["attention_mask"] = np.ones((1, end), np.int64)
             _, *cache = session.run(None, {{name: feed[name] for name in names}})
     """

@@ -94,7 +94,8 @@ def test_its_own_profiler_tracers_and_children_are_left_alone(tmp_path):
         from torch.profiler import profile, schedule
         def linears(profiler):
             print(sum(event.name == "aten::linear" for event in profiler.events()))
-        with profile(schedule=schedule(wait=0, warmup=1, active=2, repeat=1), on_trace_ready=linears) as profiler:
+        steps = schedule(wait=0, warmup=1, active=2, repeat=1)
+        with profile(schedule=steps, on_trace_ready=linears) as profiler:
             for _ in range(3):
                 net(x)
                 profiler.step()

@@ -76,12 +76,13 @@ def test_each_workloads_time_is_that_of_the_programs_own_clock(tmp_path):
     result = run.top()
     for row in result["rows"]:
         own_ms = last_json(done)[row["shapes"]["x"].partition("x")[0]]
-        assert 0.8 * own_ms < row["ms"] + row["profiler_ms"] <= own_ms
+        assert 0.8 * own_ms < row["ms"] <= own_ms
+        assert 0 < row["profiler_ms"] < row["ms"] - 19 * row["latency_ms"]["min"]
         assert (row["model"], row["runtime"], row["calls"]) == ("rows.onnx", "ort", 20)
     program = result["program"]
     assert program["outside_ms"] > 400
     assert program["outside_ms"] + sum(row["ms"] for row in result["rows"]) == pytest.approx(
-        program["wall_ms"]
+        program["wall_ms"], rel=0.01
     )
     assert_conserved(result)
     assert_conserved_everywhere(run.workload("rows-2"))

@@ -7,7 +7,6 @@ from typing import NamedTuple
 from opblame.analysis.changes.pairs import MIN_STEADY_INFERENCES, Measure, Pair, Sides, differences
 from opblame.analysis.changes.rows import Totals, by_time_lost, count_verdicts, mark_inconclusive
 from opblame.analysis.changes.table import tabulate
-from opblame.analysis.programs.top import models_ms
 from opblame.analysis.programs.workload_pairs import Matched, first_of, match_workloads
 from opblame.analysis.results.changes import DECIDED, ChangeRow, Diff, ProgramChanges
 from opblame.analysis.results.common_keys import add_notes
@@ -43,7 +42,7 @@ def _are_far_apart(a: Sequence[float], b: Sequence[float]) -> bool:
 def _measure(workload: Workload) -> Measure:
     """Leaves out the warm-up, which a run pays once, however long it is."""
     return Measure(
-        ms=workload.ms - workload.warm_up_ms,
+        ms=workload.steady_ms,
         calls=workload.calls,
         fastest_ms=workload.latency_ms["min"],
         typical_ms=workload.latency_ms["p50"],
@@ -74,7 +73,7 @@ def _pair(name: str, a: list[Workload], b: list[Workload]) -> Pair:
 
 
 def _about(program: Program) -> About:
-    steady_ms = models_ms(program) - sum(workload.warm_up_ms for workload in program.workloads)
+    steady_ms = sum(workload.steady_ms for workload in program.workloads)
     runtimes = " and ".join(dict.fromkeys(workload.runtime for workload in program.workloads))
     return About(
         program.name, "", "", runtimes, program.created, versions=program.versions, total_ms=steady_ms

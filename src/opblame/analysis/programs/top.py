@@ -27,16 +27,14 @@ _NOTABLE_OVERLAP = 0.02
 _NOTABLE_REPLAY_RATIO = 1.3
 """A note says so if a replay differs from all the usual calls by this factor."""
 _MIN_NOTED_SHARE = 0.02
-
-
-def _steady_ms(workload: Workload) -> float:
-    return workload.ms - workload.warm_up_ms
+"""Only a workload with this share of the calls' time gets notes."""
+_NOTABLE_HOOK_SHARE = 0.05
 
 
 def _weight(workload: Workload, capture: Capture) -> float:
     """Returns the factor that turns the times of a capture into those of all the workload's calls."""
     capture_ms = capture.about.total_ms - capture.about.profiler_ms
-    return _steady_ms(workload) / capture_ms if capture_ms else 0.0
+    return workload.steady_ms / capture_ms if capture_ms else 0.0
 
 
 def models_ms(program: Program) -> float:
@@ -50,6 +48,8 @@ def _workload_notes(workload: Workload, capture: Capture | None, all_ms: float) 
         return
     if workload.ms < _MIN_NOTED_SHARE * all_ms:
         return
+    if workload.profiler_ms > _NOTABLE_HOOK_SHARE * workload.ms:
+        yield f"{milliseconds(workload.profiler_ms)} ms of {workload.id} are opblame's own, to look at a call"
     if workload.warm_up_ms > _MIN_NOTED_SHARE * all_ms:
         yield f"{milliseconds(workload.warm_up_ms)} ms of {workload.id} are compiling or cold first calls"
     replay_ms = capture.about.latency_ms
@@ -125,7 +125,7 @@ def _answer(
     """Returns the answer with these rows. `unattributed` is the time of calls that is in none of them."""
     rows.sort(key=lambda row: -row["ms"])
     shown = rows[:limit]
-    by_reason = {**_outside_by_reason(program), "other": 0.0, **unattributed}
+    by_reason = summed([*_outside_by_reason(program).items(), ("other", 0.0), *unattributed.items()])
     ms_by_basis = summed((row["basis"], row["ms"]) for row in shown)
     runtimes = dict.fromkeys(workload.runtime for workload in program.workloads if workload.runtime)
     result: Top = {
@@ -236,15 +236,15 @@ def _weighted_top(program: Program, captures: Captures, by: str, depth: int | No
     unattributed = []
     for workload in program.workloads:
         capture = captures.get(workload.id)
-        unattributed.append(("warm_up", workload.warm_up_ms))
+        unattributed += [("warm_up", workload.warm_up_ms), ("profiler", workload.profiler_ms)]
         if capture is None or not _weight(workload, capture):
-            unattributed.append(("no_capture", _steady_ms(workload)))
+            unattributed.append(("no_capture", workload.steady_ms))
         elif by == "line" and not capture.python_source:
-            unattributed.append(("no_line", _steady_ms(workload)))
+            unattributed.append(("no_line", workload.steady_ms))
         else:
             result = top(capture, by, depth)
             parts = {reason: ms for reason, ms in result["unattributed"].items() if reason != "profiler"}
-            weight = _steady_ms(workload) / max(work_ms(result), sum(row["ms"] for row in result["rows"]))
+            weight = workload.steady_ms / max(work_ms(result), sum(row["ms"] for row in result["rows"]))
             weighted.add(workload, result, weight)
             unattributed += [(reason, weight * ms) for reason, ms in parts.items()]
     result = _answer(program, captures, by, list(weighted.rows.values()), summed(unattributed), limit)

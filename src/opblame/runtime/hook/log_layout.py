@@ -32,7 +32,7 @@ FIRST_NS = 4
 COMPILING_NS = 5
 """The calls in which a compiler ran took this long."""
 BIN_HOOK_NS = 6
-"""The hook took this long around the calls, to keep or to profile some."""
+"""The hook added this to the calls, to keep or to profile some. It is not in their other times."""
 SIZE_SUM = 7
 MAX_DIMENSIONS = 32
 LOWS = 8

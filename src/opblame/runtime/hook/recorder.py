@@ -113,6 +113,7 @@ class Call:
         self.shapes = shapes
         self.bin, self.size = recorder.bin_of(model, shapes)
         self._draft: Path | None = None
+        self._hook_spans: list[tuple[int, int]] = []
 
     def keep_inputs(self, read: Callable[[], dict[str, Any]], options: Callable[[], Any] = list) -> None:
         """Saves what `read` returns, if this call is one to keep. A replay gets `options` too."""
@@ -138,23 +139,28 @@ class Call:
                 )
         except Exception as error:  # The call is still to be logged.
             self._recorder.report(error)
-        self.add_hook_time(perf_counter_ns() - start)
+        self.add_hook_time(start, perf_counter_ns())
 
     def _kept_name(self) -> str:
         return f"{self.bin.name}-{round(math.log(self.size + 1, _KEPT_SIZE_RATIO))}{INPUTS_SUFFIX}"
 
-    def add_hook_time(self, nanoseconds: int) -> None:
-        """Counts time that the hook took before or after this call."""
-        self.bin.numbers[layout.BIN_HOOK_NS] += nanoseconds
-        self._recorder.add_hook_time(nanoseconds)
+    def add_hook_time(self, start: int, end: int) -> None:
+        """Counts time that the hook took right around this call. To the program, it is the call's."""
+        self._hook_spans.append((start, end))
 
-    def finish(self, start: int, end: int, inner_ns: int = 0) -> None:
-        """Logs the call. Other models, which have their own entries, ran for `inner_ns` of it."""
+    def finish(self, start: int, end: int, inner_ns: int = 0, hook_ns: int = 0) -> None:
+        """Logs the call. Other models ran for `inner_ns` of it, and the hook itself for `hook_ns`."""
         recorder = self._recorder
+        own_ns = end - start - inner_ns - hook_ns
+        for hook_start, hook_end in self._hook_spans:
+            hook_ns += hook_end - hook_start
+            start = min(start, hook_start)
+            end = max(end, hook_end)
         with recorder.lock:
-            self.bin.add(end - start - inner_ns, self.size)
+            self.bin.add(own_ns, self.size)
+            self.bin.numbers[layout.BIN_HOOK_NS] += hook_ns
             recorder.log.add_interval(start, end)
-        recorder.thread.logged_ns += end - start - inner_ns
+        recorder.thread.logged_ns += own_ns + hook_ns
         if self._draft:
             self._draft.replace(recorder.kept.folder / self._kept_name())
 
@@ -217,7 +223,7 @@ class Recorder:
             self.log.words[counter] += amount
 
     def add_hook_time(self, nanoseconds: int) -> None:
-        """Counts time that the hook took."""
+        """Counts time that the hook took apart from any call."""
         self.count(layout.HOOK_NS, nanoseconds)
         self.thread.logged_ns += nanoseconds
 

@@ -90,7 +90,7 @@ class _Hook:
         start = perf_counter_ns()
         outermost.observation = self._observer.start(call, self._all_calls_ns)
         if outermost.observation:
-            call.add_hook_time(perf_counter_ns() - start)
+            call.add_hook_time(start, perf_counter_ns())
 
     def _arrays_of(self, outermost: _Outermost) -> dict[str, Any]:
         tensors = outermost.callee.all_tensors(outermost.args, outermost.kwargs)
@@ -110,20 +110,22 @@ class _Hook:
         call = outermost.call
         self._running.discard(id(outermost))
         inner_ns = self._recorder.thread.logged_ns - outermost.logged_ns
+        tracing_ns = 0
         if outermost.observation:
             is_traced = outermost.observation.is_traced
+            tracing_ns = 0 if inner_ns else outermost.observation.tracing_ns  # The two may overlap.
             self._recorder.attempt(self._end_observation, outermost, results)
             outermost.observation = None  # Freeing its events takes time too.
-            call.add_hook_time(perf_counter_ns() - end)
+            call.add_hook_time(end, perf_counter_ns())
             if is_traced:
                 self._observer.add_tracing_time(perf_counter_ns() - end)
         if not results:
             call.fail()
             return
         if self._observer and self._observer.compilations != outermost.compilations:
-            call.bin.numbers[log_layout.COMPILING_NS] += end - start - inner_ns
+            call.bin.numbers[log_layout.COMPILING_NS] += end - start - inner_ns - tracing_ns
         self._all_calls_ns += end - start
-        call.finish(start, end, inner_ns)
+        call.finish(start, end, inner_ns, tracing_ns)
 
     def call(self, target: Any, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         """Makes an outermost call. For a module, `args` starts with that."""

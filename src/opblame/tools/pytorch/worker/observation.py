@@ -52,6 +52,11 @@ class Observation:
             compiler.switch_timers(on=True)
             compiler.on_call = self._call_graph
 
+    @property
+    def tracing_ns(self) -> int:
+        """Gives the part of the call that our trace function took."""
+        return self._tracer.own_ns if self._tracer else 0
+
     def run(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         """Makes the call. The stacks of its ops start below this frame."""
         self._block.__enter__()
@@ -105,7 +110,7 @@ class Observation:
         described: dict[str, Any] = {
             "steps": timed_steps(calls, log),
             "nanoseconds": self.end - self.start,
-            "tracing_ns": self._tracer.own_ns if self._tracer else 0,
+            "tracing_ns": self.tracing_ns,
             "threads": torch.get_num_threads(),
         }
         if self.is_traced:
