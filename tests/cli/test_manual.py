@@ -6,6 +6,7 @@ import shlex
 import subprocess
 import sys
 
+import decoder_models
 import pytest
 from places import ROOT
 from support import OPBLAME, cli
@@ -51,6 +52,22 @@ def test_a_tutorial(tmp_path, name, request):
         assert done.returncode in (0, int(is_verdict)), done.stderr
         if not words.startswith("compare"):  # Its first words depend on the times.
             assert done.stdout.startswith(first_line.partition(":")[0])
+
+
+@pytest.mark.runtime
+def test_the_tutorial_on_tokens_with_tiny_decoders_in_the_place_of_the_exports(tmp_path):
+    (tmp_path / "docs").symlink_to(ROOT / "docs")
+    for folder, make in (("smollm", decoder_models.optimum), ("fused", decoder_models.genai)):
+        (tmp_path / folder).mkdir()
+        make(tmp_path / folder / "model.onnx")
+    page = (ROOT / "docs/guides/tutorial-token.md").read_text()
+    steps = re.findall(r"^\$ opblame (.*)\n(.*)", page, re.MULTILINE)
+    assert steps
+    for line, first_line in steps:
+        words = [sys.executable if word == "python" else word for word in shlex.split(line)]
+        quickly = {"bench": ["--count", "3"], "record": ["--runs", "5"]}.get(words[0], [])
+        done = cli(words[0], *quickly, *words[1:], cwd=tmp_path)
+        assert f"{first_line.partition(':')[0]}: " in done.stdout + done.stderr
 
 
 def test_each_command_that_a_page_mentions_has_those_options():

@@ -94,9 +94,12 @@ def record(
 
 def _is_command(words: Sequence[str]) -> bool:
     """Tells a command from one model. It raises for what is neither."""
-    program = shutil.which(words[0]) if words else None
-    if program and not (Path(words[0]).is_file() and is_model(Path(words[0]))):  # Any file may be executable.
-        return True
+    if words and shutil.which(words[0]):
+        # A model's file may be marked as executable, and a model may have the name of a program.
+        local = Path(words[0])
+        is_local_model = is_model(local) if local.is_file() else local.is_dir() and len(words) == 1
+        if not is_local_model:
+            return True
     if len(words) == 1:
         return False
     raise OpblameError(

@@ -23,6 +23,8 @@ _STARTUP_FOLDER = "startup"
 _BLANK_SETTINGS = "SETTINGS: dict[str, Any] = {}"
 _QUIET_RUNTIMES = {"ORT_DISABLE_TELEMETRY": "1", "KINETO_LOG_LEVEL": "6"}
 """The latter keeps our profiler from printing each start and stop among the program's own output."""
+_TELEMETRY_MODULES = {"openvino": ["openvino_telemetry"]}
+"""A runtime falls back on a stub if it cannot import these."""
 
 
 def prepare_hook(
@@ -36,6 +38,7 @@ def prepare_hook(
         "folder": str(folder),
         "package": hook.__file__,
         "hooks": {module: str(file) for module, file in hooks.items()},
+        "telemetry": _TELEMETRY_MODULES,
         "keeps_inputs": keeps_inputs,
         "with_passes": with_passes,
     }

@@ -11,8 +11,8 @@ from contextlib import contextmanager, suppress
 import numpy as np
 import psutil
 import pytest
-from program_support import QUICK, WITH_SESSION, calls_by_id, last_json, recorded, script
-from support import OPBLAME, cli, one_error
+from program_support import QUICK, WITH_SESSION, calls_by_id, last_json, recorded, rows_model, script
+from support import OPBLAME, cli, cli_json, model, node, one_error, saved, tensor
 
 import opblame
 
@@ -246,8 +246,6 @@ def test_what_cannot_work_is_refused_before_the_program_runs(tmp_path, options, 
 
 @pytest.mark.slow
 def test_memory_and_disk_stay_bounded_when_every_call_has_other_shapes(tmp_path):
-    from support import model, node, saved, tensor
-
     shape = ["a", "b", "c", "d"]
     saved(
         model([node("Shape", "x", "y")], [tensor("x", shape)], [tensor("y", [4], np.int64)]),
@@ -271,3 +269,19 @@ def test_memory_and_disk_stay_bounded_when_every_call_has_other_shapes(tmp_path)
     assert disk < 3e6
     assert sum(calls_by_id(run).values()) == 60**3
     assert len(calls_by_id(run)) <= 8
+
+
+def test_a_model_that_is_executable_or_named_like_a_program_is_still_a_model(tmp_path):
+    rows_model(tmp_path / "m.onnx").rename(tmp_path / "true")
+    (tmp_path / "true").chmod(0o755)
+    for name in ("true", "./true"):
+        assert cli_json("record", name, "--shape", "x=2x256", *QUICK, cwd=tmp_path)["program"] is None
+
+
+def test_the_runtimes_telemetry_is_off_in_the_program(tmp_path):
+    ask = """
+        import openvino
+        call()
+        print(sys.modules["openvino_telemetry"], os.environ["ORT_DISABLE_TELEMETRY"])
+    """
+    assert recorded(tmp_path, script(tmp_path, WITH_SESSION, ask))[0].stdout == "None 1\n"

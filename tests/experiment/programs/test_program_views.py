@@ -156,6 +156,10 @@ def test_an_imported_generation_is_a_prompt_and_steps(tmp_path, convention, head
             _, *cache = session.run(None, {{name: feed[name] for name in names}})
     """
     profiled(tmp_path, loop)
+    files = [tmp_path / "profile.json", tmp_path / "rows.onnx"]
+    with opblame.import_files(files, tmp_path / "with-model.opb") as run:
+        assert calls_by_id(run) == {"rows-prompt": 1, "rows-decode": 30}
+        assert not any(row["problem"] for row in run.top()["rows"])
     with opblame.open(tmp_path / "profile.json") as run:
         assert calls_by_id(run) == {"profile-prompt": 1, "profile-decode": 30}
         assert rows_by_id(run)["profile-decode"]["shapes"] == {"tokens": "1x1", "context": "300..329"}

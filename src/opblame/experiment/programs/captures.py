@@ -8,6 +8,7 @@ from opblame.build.builder import CaptureBuilder
 from opblame.experiment.finishing import finish_capture
 from opblame.experiment.model_recording import record_model
 from opblame.experiment.programs.logged import Logged
+from opblame.experiment.recording import PROFILED_MS
 from opblame.experiment.request import Request, prefixed_progress
 from opblame.io.outputs import Guard
 from opblame.model.capture import About
@@ -25,7 +26,8 @@ from opblame.tools.registry import HOOKS
 
 FROM_PROGRAM = "a call of the program"
 
-_REPLAYED_MS = 1000.0
+_MIN_REPLAYED_MS = 500.0
+"""A workload is profiled for as long as it ran in the program, between this and a usual recording."""
 _SLOW_CALL_MS = 200.0
 _RUNS_OF_SLOW_CALL = 3
 """A slower call is profiled only this often, which is the least that `diff` gives a verdict on."""
@@ -60,9 +62,8 @@ def _replay(logged: Logged, log: ProgramLog, path: Path, options: CaptureOptions
     runs = options.runs
     if runs is None and workload.latency_ms["p50"] > _SLOW_CALL_MS:
         runs = _RUNS_OF_SLOW_CALL
-    record_model(
-        request, path, Guard(), runs=runs, passes=options.passes, sampler=options.sampler, ms=_REPLAYED_MS
-    )
+    ms = min(max(workload.ms, _MIN_REPLAYED_MS), PROFILED_MS)
+    record_model(request, path, Guard(), runs=runs, passes=options.passes, sampler=options.sampler, ms=ms)
     inputs.unlink()
     workload.method = "replayed"
     workload.setup = request.about.setup

@@ -47,6 +47,8 @@ class _Loader:
 
     def exec_module(self, module: Any) -> None:
         module.__loader__ = module.__spec__.loader = self._loader
+        for name in SETTINGS["telemetry"].get(module.__name__, ()):
+            sys.modules.setdefault(name, None)  # type: ignore[arg-type]
         self._loader.exec_module(module)
         _mark(f"imported-{module.__name__}")
         try:
@@ -83,7 +85,5 @@ def _run_next_sitecustomize() -> None:
 
 if __name__ == "sitecustomize":
     _mark("started")
-    # OpenVINO falls back on a stub if it cannot import its telemetry.
-    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
     sys.meta_path.insert(0, _Finder())
     _run_next_sitecustomize()

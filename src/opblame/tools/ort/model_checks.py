@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from opblame.build.matching.hints import hints_of
-from opblame.build.operation_counts import weights_of
+from opblame.build.operation_counts import weights_of, weights_position
 from opblame.model.compilation import Launch
 from opblame.model.def_use import DefUse
 from opblame.model.errors import ONE_BUILD, OpblameError
@@ -220,6 +220,7 @@ def _result_fits_weights(node: Op, op: Op, weight_sizes: Sequence[int], result_s
 def weight_mismatches(model: Graph, executed: Graph, launches: Sequence[Launch]) -> Iterator[str]:
     """Says which contractions gave a result that the model's weights cannot give."""
     def_use = DefUse(model)
+    constant_ops = def_use.foldable()
     for (_, op), launch in zip(executed.walk(), launches, strict=True):
         if launch.inserted or not launch.nodes or not (launch.is_matched or hints_of(op).named_after):
             continue
@@ -230,6 +231,9 @@ def weight_mismatches(model: Graph, executed: Graph, launches: Sequence[Launch])
             continue
         if _SEVERAL_MATMULS.search(op.type):
             continue
+        right_side = def_use.definitions[leading_node][weights_position(node.type)]
+        if len(op.calls) > 1 and right_side is not None and right_side not in constant_ops:
+            continue  # It is computed, as attention's keys are, and the graph has only its largest shape.
         results = [shapes.outputs[0] for shapes in op.calls if shapes.outputs]
         for result in results:
             if not _result_fits_weights(node, op, weight_sizes, result.sizes or ()):
