@@ -45,6 +45,7 @@ CAPTURES = {
     "capture-with-plan": "plan-format-1.opb",
     "capture-of-log": "log-format-1.opb",
     "comparison-side-b": "comparison-format-1.opb:B",
+    "program-workload": "program-format-1.opb:d-decode",
 }
 COMPARISONS = {"comparison": "comparison-format-1.opb"}
 

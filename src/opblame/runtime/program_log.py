@@ -20,7 +20,19 @@ from opblame.runtime.hook.process_log import stored_intervals
 from opblame.runtime.value_files import Array
 
 _STARTUP_FOLDER = "startup"
-_BLANK_SETTINGS = "SETTINGS: dict[str, Any] = {}"
+_SITECUSTOMIZE = """\
+import os, sys
+if sys.version_info >= (3, 8):
+    startup = {{"__name__": "_opblame_startup"}}
+    with open({startup!a}, "rb") as file:
+        exec(compile(file.read(), file.name, "exec"), startup)
+    startup["start"]({settings!a})
+sys.path[:] = [folder for folder in sys.path if folder != os.path.dirname(__file__)]
+ours = sys.modules.pop("sitecustomize")
+import sitecustomize
+"""
+"""Any Python that the program starts runs this, however old. It ends by importing the `sitecustomize` that
+would have been found without us. If there is none, the `ImportError` is one that Python passes over."""
 _QUIET_RUNTIMES = {"ORT_DISABLE_TELEMETRY": "1", "KINETO_LOG_LEVEL": "6"}
 """The latter keeps our profiler from printing each start and stop among the program's own output."""
 _TELEMETRY_MODULES = {"openvino": ["openvino_telemetry"]}
@@ -42,8 +54,7 @@ def prepare_hook(
         "keeps_inputs": keeps_inputs,
         "with_passes": with_passes,
     }
-    template = Path(hook.__file__).with_name("sitecustomize.py").read_text(encoding="utf-8")
-    text = template.replace(_BLANK_SETTINGS, f"SETTINGS = {settings!a}")
+    text = _SITECUSTOMIZE.format(startup=str(Path(hook.__file__).with_name("startup.py")), settings=settings)
     (startup / "sitecustomize.py").write_text(text, encoding="utf-8")
     search_path = os.pathsep.join(filter(None, [str(startup), os.environ.get("PYTHONPATH")]))
     return {**_QUIET_RUNTIMES, **os.environ, "PYTHONPATH": search_path}

@@ -95,7 +95,7 @@ def test_other_backends_have_them_or_none(tmp_path, on):
         ("GroupConvolution", {}, (1, 32, 9, 9), (4, 16, 8, 3, 3), (1, 64, 7, 7), EXPECTED["conv_grouped"]),
         ("FullyConnected", {}, (2, 8, 3, 3), (72, 10), (2, 10), 2 * 2 * 72 * 10),
         ("ConvTranspose", {}, (1, 16, 16, 8), (16, 2, 2, 8), (1, 32, 32, 16), None),
-        ("MultiHeadAttention", {}, (1, 8, 64), (1, 8, 64), (1, 8, 64), None),
+        ("MultiHeadAttention", {}, (1, 8, 64), (1, 8, 64), (1, 8, 64), 2 * 2 * 8 * 8 * 64),
         ("LSTM", {}, (5, 1, 16), (1, 64, 16), (5, 1, 1, 16), None),
         ("DeformConv", {}, (1, 4, 8, 8), (4, 4, 3, 3), (1, 4, 6, 6), None),
         ("MyMatMulAndMore", {}, (4, 4), (4, 4), (4, 4), None),

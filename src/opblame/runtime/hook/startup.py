@@ -1,4 +1,4 @@
-"""Starts the hook. A copy of this file, with `SETTINGS` filled in, is put first on the program's PYTHONPATH.
+"""Starts the hook. The `sitecustomize.py` that `program_log.py` writes runs this file.
 
 Every Python that the program starts runs it, so it imports nothing until a runtime is imported.
 """
@@ -72,18 +72,8 @@ class _Finder:
         return None
 
 
-def _run_next_sitecustomize() -> None:
-    """Imports the `sitecustomize` that Python would have found without us.
-
-    If there is none, the `ImportError` is the one that Python expects then, and passes over.
-    """
-    own_folder = os.path.dirname(__file__)  # noqa: PTH120
-    sys.path[:] = [folder for folder in sys.path if folder != own_folder]
-    del sys.modules["sitecustomize"]
-    __import__("sitecustomize")
-
-
-if __name__ == "sitecustomize":
+def start(settings: dict[str, Any]) -> None:
+    """Waits for the program to import a runtime."""
+    SETTINGS.update(settings)
     _mark("started")
     sys.meta_path.insert(0, _Finder())
-    _run_next_sitecustomize()
