@@ -292,7 +292,7 @@ def test_a_diff(name, tmp_path):
 
 
 def test_each_stored_capture_has_a_case():
-    covered = {*CAPTURES.values(), *COMPARISONS.values()}
+    covered = {name.partition(":")[0] for name in (*CAPTURES.values(), *COMPARISONS.values())}
     assert {path.name for path in FIXTURES.glob("*.opb")} <= covered
 
 

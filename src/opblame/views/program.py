@@ -31,7 +31,11 @@ WORKLOAD_COLUMNS = [
 def shapes_text(shapes: dict[str, str]) -> str:
     """Returns a workload's shapes in few words. Inputs that have the shape of an earlier one are left out."""
     first_names: dict[str, str] = {}
-    for name, shape in shapes.items():
+    names = list(shapes)
+    if "context" in names[1:]:  # A long line is cut at its end.
+        names.insert(1, names.pop(names.index("context")))
+    for name in names:
+        shape = shapes[name]
         if shape and (name == "context" or shape not in first_names.values()):
             first_names[name] = shape
     return ", ".join(f"{name} {shape}" for name, shape in first_names.items()) if shapes else "various"

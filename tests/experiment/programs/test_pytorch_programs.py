@@ -176,3 +176,24 @@ def test_compiled_modules_and_functions_keep_their_graphs_and_show_their_kernels
         assert fused["kernel"].startswith("cpp_fused")
         assert "the activation" in str(run.workload(row["id"]).top("line")["rows"])
     assert_conserved(run.top("type"))
+
+
+@pytest.mark.slow
+def test_a_compiled_model_trains_as_it_does_alone(tmp_path, cpp_compiler):
+    train = """
+        import torch
+        torch.manual_seed(0)
+        torch.set_num_threads(1)
+        model = torch.nn.Sequential(torch.nn.Conv2d(3, 8, 3), torch.nn.ReLU())
+        compiled = torch.compile(model)
+        optimiser = torch.optim.SGD(model.parameters(), 0.1)
+        for _ in range(4):
+            loss = compiled(torch.randn(4, 3, 16, 16)).mean()
+            loss.backward()
+            optimiser.step()
+            print(round(loss.item(), 4))
+    """
+    run = same_output(tmp_path, script(tmp_path, train))
+    assert calls_by_id(run) == {"sequential": 4}
+    assert_all_captured(run)
+    assert any("backward pass" in note for note in run.top()["notes"])

@@ -87,6 +87,7 @@ def _findings(program: Program, captures: Captures) -> list[FindingRow]:
         capture = captures.get(workload.id)
         for finding in capture.findings if capture else ():
             assert capture
+            is_per_call = finding.ms and not capture.about.is_sum
             ms = finding.ms * _weight(workload, capture)
             if ms >= _MIN_FINDING_SHARE * models_ms(program) or not finding.ms:
                 findings.append(
@@ -95,9 +96,7 @@ def _findings(program: Program, captures: Captures) -> list[FindingRow]:
                         "text": f"in {workload.id}, {finding.text}",
                         "ms": ms,
                         "launches": [f"launch:{index}" for index in finding.launches],
-                        "evidence": finding.evidence
-                        if capture.about.is_sum
-                        else f"per call: {finding.evidence}",
+                        "evidence": f"per call: {finding.evidence}" if is_per_call else finding.evidence,
                         "workload": workload.id,
                     }
                 )

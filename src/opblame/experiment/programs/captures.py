@@ -110,5 +110,7 @@ def make_capture(logged: Logged, log: ProgramLog, path: Path, options: CaptureOp
             _replay(logged, log, path, options)
     except OpblameError as error:
         workload.problem = error.message
+    except Exception as error:  # The program's run may not be had again, so the other workloads go on.
+        workload.problem = f"opblame has a bug, which is worth a report: {type(error).__name__}"
     else:
         workload.problem = None

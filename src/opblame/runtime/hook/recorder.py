@@ -108,18 +108,17 @@ class Call:
     """A call that is about to be made, or is running."""
 
     def __init__(self, recorder: Recorder, model: Model, shapes: CallShapes) -> None:
+        self._began = perf_counter_ns()
         self._recorder = recorder
         self.model = model
         self.shapes = shapes
         self.bin, self.size = recorder.bin_of(model, shapes)
         self._draft: Path | None = None
-        self._hook_spans: list[tuple[int, int]] = []
 
     def keep_inputs(self, read: Callable[[], dict[str, Any]], options: Callable[[], Any] = list) -> None:
         """Saves what `read` returns, if this call is one to keep. A replay gets `options` too."""
         if not self.bin.is_due() or not self.model.can_be_replayed or not self.bin.wants(self.size):
             return
-        start = perf_counter_ns()
         is_extra = bool(self.bin.kept_sizes)
         self.bin.kept_sizes.append(self.size)
         kept = self._recorder.kept
@@ -139,27 +138,22 @@ class Call:
                 )
         except Exception as error:  # The call is still to be logged.
             self._recorder.report(error)
-        self.add_hook_time(start, perf_counter_ns())
 
     def _kept_name(self) -> str:
         return f"{self.bin.name}-{round(math.log(self.size + 1, _KEPT_SIZE_RATIO))}{INPUTS_SUFFIX}"
 
-    def add_hook_time(self, start: int, end: int) -> None:
-        """Counts time that the hook took right around this call. To the program, it is the call's."""
-        self._hook_spans.append((start, end))
-
     def finish(self, start: int, end: int, inner_ns: int = 0, hook_ns: int = 0) -> None:
-        """Logs the call. Other models ran for `inner_ns` of it, and the hook itself for `hook_ns`."""
+        """Logs the call. Other models ran for `inner_ns` of it, and the hook itself for `hook_ns`.
+
+        All the time from the making of this object to `start` is the hook's too.
+        """
         recorder = self._recorder
         own_ns = end - start - inner_ns - hook_ns
-        for hook_start, hook_end in self._hook_spans:
-            hook_ns += hook_end - hook_start
-            start = min(start, hook_start)
-            end = max(end, hook_end)
+        hook_ns += start - self._began
         with recorder.lock:
             self.bin.add(own_ns, self.size)
             self.bin.numbers[layout.BIN_HOOK_NS] += hook_ns
-            recorder.log.add_interval(start, end)
+            recorder.log.add_interval(self._began, end)
         recorder.thread.logged_ns += own_ns + hook_ns
         if self._draft:
             self._draft.replace(recorder.kept.folder / self._kept_name())

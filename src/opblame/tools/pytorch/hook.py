@@ -25,6 +25,7 @@ _models = loading.import_beside(__file__, "hook_models")
 _private = loading.import_beside(__file__, "worker.private")
 _is_compiling = torch.compiler.is_compiling
 
+_TRAINING_NOTE = "a module ran in training mode; any backward pass and optimiser step counts as outside"
 _DEVICE_ALARM = "THE TIMES ARE THE HOST'S: a call on a device may end before its work, and is not profiled"
 
 
@@ -75,6 +76,8 @@ class _Hook:
         self._started_calls += 1
         outermost.calls_before = -1 if self._running else self._started_calls
         self._running.add(id(outermost))
+        if getattr(target, "training", False) and torch.is_grad_enabled():
+            self._recorder.note(_TRAINING_NOTE)
         if not is_on_cpu:
             self._recorder.note(_DEVICE_ALARM, is_alarm=True)
         elif self._observer:
@@ -87,10 +90,7 @@ class _Hook:
         outermost.compilations = self._observer.compilations
         if self._recorder.keeps_inputs:
             call.keep_inputs(lambda: self._arrays_of(outermost))
-        start = perf_counter_ns()
         outermost.observation = self._observer.start(call, self._all_calls_ns)
-        if outermost.observation:
-            call.add_hook_time(start, perf_counter_ns())
 
     def _arrays_of(self, outermost: _Outermost) -> dict[str, Any]:
         tensors = outermost.callee.all_tensors(outermost.args, outermost.kwargs)
@@ -110,22 +110,24 @@ class _Hook:
         call = outermost.call
         self._running.discard(id(outermost))
         inner_ns = self._recorder.thread.logged_ns - outermost.logged_ns
-        tracing_ns = 0
+        hook_ns = 0
         if outermost.observation:
             is_traced = outermost.observation.is_traced
-            tracing_ns = 0 if inner_ns else outermost.observation.tracing_ns  # The two may overlap.
+            hook_ns = 0 if inner_ns else outermost.observation.tracing_ns  # The two may overlap.
             self._recorder.attempt(self._end_observation, outermost, results)
             outermost.observation = None  # Freeing its events takes time too.
-            call.add_hook_time(end, perf_counter_ns())
+            reading_ns = perf_counter_ns() - end
+            hook_ns += reading_ns
+            end += reading_ns
             if is_traced:
-                self._observer.add_tracing_time(perf_counter_ns() - end)
+                self._observer.add_tracing_time(hook_ns)
         if not results:
             call.fail()
             return
         if self._observer and self._observer.compilations != outermost.compilations:
-            call.bin.numbers[log_layout.COMPILING_NS] += end - start - inner_ns - tracing_ns
+            call.bin.numbers[log_layout.COMPILING_NS] += end - start - inner_ns - hook_ns
         self._all_calls_ns += end - start
-        call.finish(start, end, inner_ns, tracing_ns)
+        call.finish(start, end, inner_ns, hook_ns)
 
     def call(self, target: Any, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         """Makes an outermost call. For a module, `args` starts with that."""

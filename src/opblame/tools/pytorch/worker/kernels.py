@@ -85,6 +85,10 @@ class Lowering:
         """Takes the types of the buffers, and lets go of Inductor's objects."""
         graph = self.graph
         self.graph = None
+        # A copy of a weight into another layout has the tag of that input, which is no node that computes.
+        names = {op["name"] for op in self.ops}
+        for tagged in (*self.launches, *(node for nodes in self.ir.values() for node in nodes)):
+            tagged["nodes"] = [name for name in tagged["nodes"] if name in names]
         for name, buffer in {**graph.graph_inputs, **graph.name_to_buffer}.items():
             try:
                 self.buffers[name] = [dtype_name(buffer.get_dtype()), [int(n) for n in buffer.get_size()]]

@@ -30,6 +30,8 @@ else:
 
 _MAX_SHARE_FOR_TIMING = 0.03
 """No further call of a bin is timed once the hook has added this share to its calls."""
+_MIN_TIMED_CALLS = 3
+"""This many are timed whatever they cost, since `diff` needs them for a verdict."""
 _FREE_TRACING_NS = 500_000_000
 _MAX_SHARE_FOR_TRACING = 0.05
 """Once tracing has taken that time and this share of all calls, a new bin waits until more have been made."""
@@ -117,7 +119,7 @@ class Observer:
     def _may_time(self, call: Call, state: _BinState) -> bool:
         numbers = call.bin.numbers
         is_cheap = numbers[log_layout.BIN_HOOK_NS] <= _MAX_SHARE_FOR_TIMING * numbers[log_layout.TOTAL_NS]
-        return state.profiles == 1 or (call.bin.is_due() and is_cheap)
+        return state.profiles == 1 or (call.bin.is_due() and (is_cheap or state.profiles <= _MIN_TIMED_CALLS))
 
     def start(self, call: Call, all_calls_ns: int) -> Observation | None:
         """Returns an observation if this call is to be profiled. `end` must follow."""
