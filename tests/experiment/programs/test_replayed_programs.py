@@ -59,6 +59,7 @@ generate(step)
 """
 
 
+@pytest.mark.alone
 def test_each_workloads_time_is_that_of_the_programs_own_clock(tmp_path):
     rows_model(tmp_path / "rows.onnx", products=8)
     timed = """
