@@ -18,7 +18,7 @@ pytestmark = pytest.mark.usefixtures("times_as_measured")
 
 def counts(run, unit="gflop_s"):
     """Returns what one call of each row is said to do, by its leading node; None for a row without a rate."""
-    rows = [row for row in run.top()["rows"] if row["nodes"] and not row["inserted"]]
+    rows = [row for row in run.top("launch")["rows"] if row["nodes"] and not row["inserted"]]
     return {row["nodes"][0]: row[unit] and round(row[unit] * row["ms"] * 1e6 / row["calls"]) for row in rows}
 
 

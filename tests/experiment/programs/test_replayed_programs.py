@@ -305,7 +305,8 @@ def test_a_model_that_was_changed_in_memory_is_replayed_as_it_was_compiled(tmp_p
     assert "SoftMax" in {row["type"] for row in run.workload("rows").top("node")["rows"]}
     imported = rows_by_id(run)["imported-model"]
     assert imported["calls"] == 1
-    assert run.top("type")["unattributed"]["no_capture"] == pytest.approx(imported["ms"])
+    without_capture = run.top("type")["unattributed"]["no_capture"]
+    assert without_capture == pytest.approx(imported["ms"] - imported["profiler_ms"])
     assert "imported it compiled" in cli("top", f"{run.path}:imported-model", status=2).stderr
 
 

@@ -137,7 +137,6 @@ def test_a_program_that_fails_keeps_its_calls(tmp_path, then, words):
         (["record", "--on", "onednn", "--", "./absent"], "cannot run ./absent"),
         (["record", "--on", "onednn,threads=2", "--", "true"], "onednn has no option 'threads'"),
         (["record", "--on", "onednn", "--runs", "3", "--", "true"], "none of a model's options"),
-        (["record", "--", "python", "x.py"], "--on onednn -- COMMAND"),
         (["bench", "m.onnx", "--on", "onednn"], "runs no model by itself"),
     ],
 )

@@ -21,7 +21,7 @@ def rows_of(run, *keys):
 
 def work_by_node(run):
     """Each MatMul of these models has another size, so its work says whose events it got."""
-    rows = [row for row in run.top()["rows"] if row["type"] == "MatMul"]
+    rows = [row for row in run.top("launch")["rows"] if row["type"] == "MatMul"]
     return {row["nodes"][0]: round(row["gflop_s"] * row["ms"] * 1e6 / row["calls"]) for row in rows}
 
 

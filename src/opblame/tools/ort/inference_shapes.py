@@ -32,6 +32,8 @@ class Traits(NamedTuple):
 
     early: dict[OpId, Shapes]
     step: _Step | None
+    digest: int
+    """Is equal for inferences on equal shapes, whatever the order and the names of their ops."""
 
 
 def _step_of(event: Event) -> _Step | None:
@@ -55,7 +57,8 @@ def traits_of(events: Sequence[Event]) -> Traits:
     """Returns what tells an inference's shapes."""
     steps = (_step_of(event) for event in events if event.op.type in _CACHE_EXTENDERS)
     early = {event.op: event.shapes for event in reversed(events[:_EARLY_EVENTS])}
-    return Traits(dict(reversed(early.items())), next(filter(None, steps), None))
+    digest = hash(frozenset(event.shapes for event in events))
+    return Traits(dict(reversed(early.items())), next(filter(None, steps), None), digest)
 
 
 def _varying_tensors(inferences: Sequence[Traits]) -> dict[str, list[tuple[int, ...]]]:
@@ -77,7 +80,9 @@ def _varying_tensors(inferences: Sequence[Traits]) -> dict[str, list[tuple[int, 
 
 def shapes_of(inferences: Sequence[Traits]) -> list[CallShapes]:
     """Returns the shapes of each inference."""
-    tensors = _varying_tensors(inferences)
+    # Each session may hand out the names that it makes up in another order, which is no change of shapes.
+    first_alike: dict[int, Traits] = {}
+    tensors = _varying_tensors([first_alike.setdefault(traits.digest, traits) for traits in inferences])
     # Only a length that varies tells a cache from any other tensors that are joined.
     is_decoder = len({traits.step.context for traits in inferences if traits.step}) > 1
     shapes = []
