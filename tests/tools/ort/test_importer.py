@@ -253,6 +253,19 @@ def test_reorders_whose_names_each_session_shuffles(imported, tmp_path):
             assert (reorder["basis"], reorder["calls"]) == ("inferred", own["Conv"]["calls"])
 
 
+def test_shuffled_names_are_no_change_of_shapes(imported, tmp_path):
+    def profile(name, widths):
+        run = [
+            op(f"Reorder_token_{k}", "Reorder", 1000, k, input_type_shape=[{"float": [1, width]}])
+            for k, width in enumerate(widths)
+        ]
+        return made_up_profile(tmp_path / name, run, run)
+
+    first = profile("a.json", (16, 640))
+    assert imported(first, profile("b.json", (640, 16))).top()["by"] == "launch"
+    assert imported(first, profile("c.json", (160, 6400))).top()["by"] == "workload"
+
+
 def test_an_event_whose_name_is_damaged_is_counted(imported, tmp_path):
     damaged = {**op("r", "Relu", 500, 1), "name": "r_kernel_time\0"}
     top = imported(made_up_profile(tmp_path / "p.json", [op("c", "Conv", 1000, 0), damaged])).top()
