@@ -14,9 +14,8 @@ from opblame.io.outputs import Guard
 from opblame.model.errors import OpblameError
 from opblame.model.library_log import Log
 from opblame.model.text import plural
-from opblame.store.comparison_file import named_side
-from opblame.store.program_file import WHOLE, StoredProgram, is_program, named_workload
-from opblame.store.reader import CaptureFile, is_capture
+from opblame.store.program_file import WHOLE, StoredProgram, is_program
+from opblame.store.reader import CaptureFile, file_on_disk, is_capture
 
 
 class ProgramFile:
@@ -110,9 +109,8 @@ def open_run_file(path: Path) -> RunFile:
         return _import_temporarily(path)
     if is_program(path):
         return _open_program(path, path, Guard((path,)))
-    file_on_disk, _part = named_side(path) or named_workload(path) or (path, "")
     capture = CaptureFile.open(path)
-    return RunFile(path, Guard((file_on_disk,)), capture, capture.log)
+    return RunFile(path, Guard((file_on_disk(path),)), capture, capture.log)
 
 
 def _open_program(path: Path, shown: Path, guard: Guard) -> RunFile:

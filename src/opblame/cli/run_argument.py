@@ -40,12 +40,10 @@ def argument_guard(path: Path, model: Mapping[str, Any], force: bool = False) ->
     from opblame.formats.model_parts import guard_with_models
     from opblame.io.outputs import Guard
     from opblame.model.setup import Setup
-    from opblame.store.comparison_file import named_side
-    from opblame.store.program_file import named_workload
+    from opblame.store.reader import file_on_disk
 
     if not _is_model(path):
-        file, _part = named_side(path) or named_workload(path) or (path, "")
-        return Guard(() if path.is_dir() else (file,), force=force)
+        return Guard(() if path.is_dir() else (file_on_disk(path),), force=force)
     other_files = Setup.parse(model["on"]).files if model["on"] else []
     if model["inputs"]:
         other_files.append(model["inputs"])

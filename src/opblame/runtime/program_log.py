@@ -64,7 +64,6 @@ class KeptCall(NamedTuple):
     """A call whose inputs were kept."""
 
     file: Path
-    bin: str
     size: int
     options: list[tuple[str, str]]
     """A replay needs these beside the model's own."""
@@ -165,7 +164,7 @@ class ProgramLog:
         for path in self._files_of(bins, INPUTS_SUFFIX):
             with path.open("rb") as file:
                 header = json.loads(file.readline())
-            calls.append(KeptCall(path, header["bin"], header["size"], list(map(tuple, header["options"]))))
+            calls.append(KeptCall(path, header["size"], list(map(tuple, header["options"]))))
         return calls
 
     def profiles(self, bins: set[str]) -> list[Any]:

@@ -69,11 +69,17 @@ def is_database(path: Path) -> bool:
         raise unreadable(path, error) from error
 
 
+def file_on_disk(path: Path) -> Path:
+    """Returns the file behind a path, which may name a part of it: `change.opb:B` or `run.opb:decode`."""
+    named_part = named_side(path) or named_workload(path)
+    return named_part[0] if named_part else path
+
+
 def is_capture(path: Path) -> bool:
     """Says whether the path is meant as a capture, so that `CaptureFile.open` should read or refuse it."""
     if is_stream(path) or path.is_dir():
         return False
-    return bool(named_side(path) or named_workload(path)) or is_database(path) or path.suffix == ".opb"
+    return file_on_disk(path) != path or is_database(path) or path.suffix == ".opb"
 
 
 def _place(packed: str | None) -> Place | None:

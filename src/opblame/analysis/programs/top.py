@@ -83,13 +83,15 @@ def _program_notes(program: Program, captures: Captures) -> list[str]:
 def _findings(program: Program, captures: Captures) -> list[FindingRow]:
     """Returns the workloads' findings that concern enough of the whole, with the time of all calls."""
     findings: list[FindingRow] = []
+    min_ms = _MIN_FINDING_SHARE * models_ms(program)
     for workload in program.workloads:
         capture = captures.get(workload.id)
-        for finding in capture.findings if capture else ():
-            assert capture
+        if capture is None:
+            continue
+        for finding in capture.findings:
             is_per_call = finding.ms and not capture.about.is_sum
             ms = finding.ms * _weight(workload, capture)
-            if ms >= _MIN_FINDING_SHARE * models_ms(program) or not finding.ms:
+            if ms >= min_ms or not finding.ms:
                 findings.append(
                     {
                         "kind": finding.kind,

@@ -37,9 +37,8 @@ class KeptInputs(NamedTuple):
     """The inputs of one workload."""
 
     id: str
-    file: Path
     commands: list[str]
-    """These are the lines of `compare`, `check` and `repro` that use the file."""
+    """These are the lines of `compare`, `check` and `repro` that use them."""
 
 
 def _slowest_node(capture_path: Path | None) -> str:
@@ -91,7 +90,7 @@ class _Saver:
             ["check", model, *options],
             ["repro", model, _slowest_node(capture), *options, "-o", f"repro-{workload.id}"],
         ]
-        return KeptInputs(workload.id, file, [shlex.join(["opblame", *words]) for words in commands])
+        return KeptInputs(workload.id, [shlex.join(["opblame", *words]) for words in commands])
 
 
 def save_inputs(

@@ -124,12 +124,7 @@ class Call:
         kept = self._recorder.kept
         try:
             if not (kept.folder / self._kept_name()).exists():
-                header = {
-                    "bin": self.bin.name,
-                    "size": self.size,
-                    "shapes": self.shapes,
-                    "options": options(),
-                }
+                header = {"size": self.size, "options": options()}
                 self._draft = kept.draft_inputs(self._kept_name(), header, read(), is_extra)
         except NoRoom:
             if not is_extra:

@@ -27,14 +27,16 @@ _REQUESTS = "_opblame_requests"
 _NS_PER_MS = 1_000_000
 
 
+def _port_name(port: Any) -> str:
+    return str(port.get_any_name() if port.get_names() else port.get_node().get_friendly_name())
+
+
 class _Compiled:
     """A compiled model. What its state is like is learnt from the first request that runs."""
 
     def __init__(self, model: Model, ports: Any) -> None:
         self.model = model
-        self.names = [
-            port.get_any_name() if port.get_names() else port.get_node().get_friendly_name() for port in ports
-        ]
+        self.names = [_port_name(port) for port in ports]
         self.positions = {name: index for index, port in enumerate(ports) for name in port.get_names()}
         self.positions.update({name: index for index, name in enumerate(self.names)})
         self.roles: call_shapes.InputRoles | None = None
@@ -66,7 +68,7 @@ class _Compiled:
         if isinstance(key, int):
             return key
         if not isinstance(key, str):
-            key = key.get_any_name() if key.get_names() else key.get_node().get_friendly_name()
+            key = _port_name(key)
         return self.positions.get(key, -1)
 
 

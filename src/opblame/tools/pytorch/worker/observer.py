@@ -180,7 +180,6 @@ class Observer:
         state.is_closed = True  # It stays so if the writing fails.
         profile = {
             **observation.describe(*outcome, self._hook_file),
-            "bin": call.bin.name,
             "size": call.size,
             "shapes": call.shapes,
             "process": self._recorder.log.name,
