@@ -197,7 +197,10 @@ class _Hook:
     # Bindings.
 
     def _binding(self, binding: Any) -> _Binding:
-        return self._bindings.setdefault(binding, _Binding())
+        known = self._bindings.get(binding)
+        if known is None:
+            known = self._bindings[binding] = _Binding()
+        return known
 
     def on_cpu_input(self, _: None, binding: Any, name: str, arr_on_cpu: Any) -> None:
         self._binding(binding).inputs[name] = arr_on_cpu
@@ -252,7 +255,8 @@ class _Hook:
 
     def begin_run(self, session: Any, output_names: Any, input_feed: Any, *_: Any, **__: Any) -> Call:
         call = self._begin(session, input_feed)
-        call.keep_inputs(lambda: _arrays_of(input_feed))
+        if call.bin.is_due:
+            call.keep_inputs(lambda: _arrays_of(input_feed))
         return call
 
     def begin_run_with_values(
@@ -263,7 +267,7 @@ class _Hook:
     def begin_run_with_binding(self, session: Any, iobinding: Any, *_: Any, **__: Any) -> Call:
         binding = self._binding(iobinding)
         call = self._begin(session, binding.inputs)
-        if not call.bin.is_due():
+        if not call.bin.is_due:
             return call
         if any(isinstance(value, _Pointer) and value.device != "cpu" for value in binding.inputs.values()):
             self._recorder.note("inputs that are bound by their address on a device cannot be kept")

@@ -24,6 +24,8 @@ else:
 _models = loading.import_beside(__file__, "hook_models")
 _private = loading.import_beside(__file__, "worker.private")
 _is_compiling = torch.compiler.is_compiling
+_is_dynamo_compiling = torch.compiler.is_dynamo_compiling
+"""This leaves out `torch.export`. It is quicker, which counts since each inner module asks it."""
 
 _TRAINING_NOTE = "a module ran in training mode; any backward pass and optimiser step counts as outside"
 _DEVICE_ALARM = "THE TIMES ARE THE HOST'S: a call on a device may end before its work, and is not profiled"
@@ -159,10 +161,10 @@ class _Hook:
 
         @functools.wraps(function)
         def logged(*args: Any, **kwargs: Any) -> Any:
-            if _is_compiling():  # Dynamo is tracing this, and must find nothing else.
+            if _is_dynamo_compiling():  # Dynamo is tracing this, and must find nothing else.
                 return function(*args, **kwargs)
             try:
-                if thread.is_inside or under_dynamo():
+                if thread.is_inside or under_dynamo() or _is_compiling():
                     return function(*args, **kwargs)
                 return self.call(args[0] if is_method else function, function, args, kwargs)
             except BaseException as error:

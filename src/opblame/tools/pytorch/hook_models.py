@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import itertools
 import re
@@ -36,6 +37,11 @@ def _add_tensors(tensors: dict[str, Any], name: str, value: Any, depth: int, lim
             _add_tensors(tensors, f"{name}_{key}", item, depth + 1, limit)
 
 
+@functools.lru_cache
+def _is_cache_argument(name: str) -> bool:
+    return _CACHE_ARGUMENT.fullmatch(name) is not None
+
+
 def _cache_length(cache: Any) -> int | None:
     """Returns how many tokens a cache holds, if it is one of transformers' or is made of tuples."""
     if hasattr(cache, "get_seq_length"):
@@ -64,7 +70,9 @@ class Callee:
         self._roles: dict[tuple[str, ...], call_shapes.InputRoles] = {}
 
     def _arguments(self, args: Any, kwargs: Any) -> dict[str, Any]:
-        names = itertools.chain(self._names, map("input{}".format, itertools.count(len(self._names))))
+        names = self._names
+        if len(args) > len(names):
+            names = names + [f"input{position}" for position in range(len(names), len(args))]
         return {**dict(zip(names, args)), **kwargs}  # noqa: B905
 
     def all_tensors(self, args: Any, kwargs: Any) -> dict[str, Any]:
@@ -81,7 +89,7 @@ class Callee:
         for name, value in self._arguments(args, kwargs).items():
             if value is None:
                 continue
-            length = _cache_length(value) if _CACHE_ARGUMENT.fullmatch(name) else None
+            length = _cache_length(value) if _is_cache_argument(name) else None
             if length is None:
                 _add_tensors(tensors, name, value, 0, _MAX_DESCRIBED_TENSORS)
             else:
