@@ -33,6 +33,19 @@ def test_small_launches_do_not_pay_for_a_large_one_that_the_profiler_slowed():
     assert (large.ms, small.ms) == pytest.approx((4.3, 0.9), rel=0.01)
 
 
+def test_small_launches_do_not_pay_for_the_samples_in_a_large_one():
+    """Alone, the large launch takes 19.6 ms and the small ones 4. Samples are 2% of what was measured."""
+    times = [LaunchTime(20.0, 1), LaunchTime(10.0, 2000)]
+    cost = measured_cost(times, profiled_ms=40.0, plain_ms=23.6, sampler_share=0.02)
+    assert [time.ms for time in without_cost(times, cost)] == pytest.approx([19.6, 4.0], rel=0.001)
+
+
+def test_the_sampler_gets_no_more_than_the_profile_has_added():
+    times = [LaunchTime(20.0, 1), LaunchTime(10.0, 2000)]
+    cost = measured_cost(times, profiled_ms=30.0, plain_ms=29.7, sampler_share=0.05)
+    assert [time.ms for time in without_cost(times, cost)] == pytest.approx([19.8, 9.9])
+
+
 def test_a_launch_that_is_shorter_than_an_empty_one_keeps_its_time():
     cost = Cost(outside_ms=0.0, per_event_ms=0.003, empty_launch_ms=0.0005)
     assert without_cost([LaunchTime(0.0002, 1)], cost) == [LaunchTime(0.0002, 1)]

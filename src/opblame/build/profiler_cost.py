@@ -2,7 +2,8 @@
 
 The cost is measured on the model itself: it is what a profiled inference takes longer than a plain one. A
 profiler's work for an event lies partly between two events and partly inside one. So the cost comes first out
-of the time outside launches, and the rest out of the launches, the same for each event.
+of the time outside launches, and the rest out of the launches. There the sampler's part grows with a launch's
+time, and what remains is the same for each event.
 
 A profiler can also slow a large launch by far more than one event costs. That must not be charged to the
 small ones, so no launch is left with less than the runtime needs for an empty launch.
@@ -54,12 +55,15 @@ class Cost(NamedTuple):
     """Each execution of a launch keeps at least this much."""
     events: Mapping[int, float] = {}
     """These are as in `CostLimits`."""
+    sampler_share: float = 0.0
+    """This share of each launch's time is the sampler's."""
 
     def inside(self, launch: int, time: LaunchTime) -> float:
         """Returns the milliseconds of a launch's time that are the profiler's."""
         min_kept_ms = max(_MIN_KEPT_SHARE * time.ms, self.empty_launch_ms * time.calls)
         available_ms = max(0.0, time.ms - min_kept_ms)
-        return min(self.per_event_ms * self.events.get(launch, 1) * time.calls, available_ms)
+        events_ms = self.per_event_ms * self.events.get(launch, 1) * time.calls
+        return min(events_ms + self.sampler_share * time.ms, available_ms)
 
 
 def measured_cost(
@@ -69,6 +73,7 @@ def measured_cost(
     call_overhead_ms: float = 0.0,
     empty_launch_ms: float = 0.0,
     limits: CostLimits = NO_LIMITS,
+    sampler_share: float = 0.0,
 ) -> Cost:
     """Returns the cost that explains why a profiled inference takes longer than a plain one.
 
@@ -83,27 +88,29 @@ def measured_cost(
     if not executed or not inside_ms:
         return Cost(outside_ms, per_event_ms=0.0)
 
-    def total_inside_ms(per_event_ms: float) -> float:
-        cost = Cost(outside_ms, per_event_ms, empty_launch_ms, limits.events)
+    def total_inside_ms(per_event_ms: float, share: float) -> float:
+        cost = Cost(outside_ms, per_event_ms, empty_launch_ms, limits.events, share)
         return sum(cost.inside(launch, time) for launch, time in executed.items())
 
     shortest_event_ms = min(time.ms / time.calls for time in executed.values())
     max_per_event_ms = min(
         _MAX_MS_PER_EVENT, limits.per_event_ms, _MAX_MULTIPLE_OF_SHORTEST * shortest_event_ms
     )
-    if total_inside_ms(max_per_event_ms) < _MIN_COST_SHARE * profiled_ms:
+    if total_inside_ms(max_per_event_ms, share=0.0) < _MIN_COST_SHARE * profiled_ms:
         return Cost(outside_ms, per_event_ms=0.0)
+
+    sampler_share = min(sampler_share, inside_ms / sum(time.ms for time in times))
 
     # The total grows with the cost per event, so bisection finds the largest cost that the excess covers.
     low = 0.0
     high = max_per_event_ms
     for _ in range(_BISECTION_STEPS):
         middle = (low + high) / 2
-        if total_inside_ms(middle) > inside_ms:
+        if total_inside_ms(middle, sampler_share) > inside_ms:
             high = middle
         else:
             low = middle
-    return Cost(outside_ms, per_event_ms=low, empty_launch_ms=empty_launch_ms, events=limits.events)
+    return Cost(outside_ms, low, empty_launch_ms, limits.events, sampler_share)
 
 
 def without_cost(times: Sequence[LaunchTime], cost: Cost) -> list[LaunchTime]:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from opblame.build.builder import CaptureBuilder
 from opblame.experiment.destination import keep_failed_capture
-from opblame.experiment.recording import PROFILED_MS, record_session
+from opblame.experiment.recording import USUAL_BUDGET, Budget, record_session
 from opblame.experiment.recording_notes import Sampling
 from opblame.experiment.request import Request
 from opblame.io.outputs import Guard
@@ -22,9 +22,9 @@ def record_model(
     runs: int | None,
     passes: bool,
     sampler: str,
-    ms: float = PROFILED_MS,
+    budget: Budget = USUAL_BUDGET,
 ) -> None:
-    """Writes the capture of `runs` inferences, by default as many as last `ms`.
+    """Writes the capture of `runs` inferences, by default as many as `budget` allows.
 
     If the compiler or the runtime fails, the stages up to there are kept.
     """
@@ -33,7 +33,7 @@ def record_model(
         builder = CaptureBuilder(writer)
         try:
             with request.compiled(builder, passes=passes) as session, collector_paused():
-                record_session(session, sampling, runs, ms)
+                record_session(session, sampling, runs, budget)
         except RunError as error:
             has_more_than_source = len(writer.stages) > 1
             if has_more_than_source:

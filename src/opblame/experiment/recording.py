@@ -9,6 +9,7 @@ from typing import NamedTuple
 from opblame.build.launch_times import JoinedSamples, join_samples, launch_times, undisturbed, with_waiting
 from opblame.build.profiler_cost import measured_cost, without_cost
 from opblame.build.sample_fitting import fit_samples
+from opblame.build.sampler_cost import sampler_share
 from opblame.experiment.finishing import finish_capture
 from opblame.experiment.profiled_outputs import output_notes
 from opblame.experiment.recording_notes import Sampling, sampling_notes, timing_notes
@@ -20,17 +21,25 @@ from opblame.runtime.sampler import Sampler
 from opblame.runtime.sampler.waiting import waiting_hits
 from opblame.tools.base.session import Session
 
-PROFILED_MS = 3000.0
-"""This is enough for about 3,000 samples of each thread."""
 _MIN_RUNS = 5
 _MAX_RUNS = 5000
-_MAX_SPANS = 50_000
 _MAX_TURNS = 16
 _MIN_RUNS_IN_A_TURN = 3
 _RESUME_MS = 10
 _MAX_RUNS_TO_RESUME = 200
 """A worker that was paused needs some milliseconds to reach its speed, however short an inference is."""
 _MIN_LATENCY_MS = 1e-3
+
+
+class Budget(NamedTuple):
+    """A recording that is given no number of runs profiles until it reaches one of these."""
+
+    ms: float = 3000.0
+    """This is enough for about 3,000 samples of each thread."""
+    spans: int = 50_000
+
+
+USUAL_BUDGET = Budget()
 
 
 class Recorded(NamedTuple):
@@ -62,11 +71,11 @@ class _Recorder:
         self.plain = session.start()
         self._latency_ms = math.inf
 
-    def runs_that_last(self, total_ms: float) -> int:
-        """Returns how many inferences take about that long, within the limits of a recording."""
+    def runs_within(self, budget: Budget) -> int:
+        """Returns how many inferences use the budget up, within the limits of a recording."""
         self._probe_latency()
-        max_runs = min(_MAX_RUNS, _MAX_SPANS // max(1, self._session.expected_launches()))
-        return max(_MIN_RUNS, min(max_runs, math.ceil(total_ms / self._latency_ms)))
+        max_runs = min(_MAX_RUNS, budget.spans // max(1, self._session.expected_launches()))
+        return max(_MIN_RUNS, min(max_runs, math.ceil(budget.ms / self._latency_ms)))
 
     def in_turns(self, runs: int) -> _Measured:
         """Alternates the runners, so that both meet the same machine and differ only by the profiler."""
@@ -165,6 +174,7 @@ def _add_times(session: Session, measured: _Measured, sampling: Sampling) -> lis
         about.call_overhead_ms or 0.0,
         about.empty_launch_ms,
         session.profiler_limits,
+        sampler_share(kept, samples) if session.timeline == "exact" else 0.0,
     )
     times = with_waiting(without_cost(times, cost), samples)
     about.profiler_ms = cost.outside_ms + sum(time.profiler_ms for time in times)
@@ -188,15 +198,15 @@ def _add_times(session: Session, measured: _Measured, sampling: Sampling) -> lis
 
 
 def record_session(
-    session: Session, sampling: Sampling, runs: int | None = None, profiled_ms: float = PROFILED_MS
+    session: Session, sampling: Sampling, runs: int | None = None, budget: Budget = USUAL_BUDGET
 ) -> Recorded:
-    """Makes `runs` plain and as many profiled inferences; by default, enough to last `profiled_ms`."""
+    """Makes `runs` plain and as many profiled inferences; by default, as many as `budget` allows."""
     progress = session.job.progress
     progress("warming up")
     if sampling.sampler:
         sampling.sampler.calling_files = session.calling_files
     recorder = _Recorder(session, sampling.sampler)
-    runs = runs or recorder.runs_that_last(profiled_ms)
+    runs = runs or recorder.runs_within(budget)
     progress(f"timing {runs} inferences")
     measured = recorder.in_turns(runs) if session.takes_turns else recorder.plain_around_profile(runs)
     progress("attributing time to lines")

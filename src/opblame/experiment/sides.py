@@ -11,7 +11,7 @@ from opblame.analysis.accuracy.mismatch import random_ops
 from opblame.analysis.accuracy.tolerances import Tolerance, probabilities_in
 from opblame.analysis.results.runs import Outputs
 from opblame.build.builder import CaptureBuilder
-from opblame.experiment.recording import record_session
+from opblame.experiment.recording import Budget, record_session
 from opblame.experiment.recording_notes import Sampling
 from opblame.experiment.request import Request
 from opblame.experiment.variation import varying_outputs
@@ -81,7 +81,7 @@ class _CompiledSide:
         about = self._request.about
         with _side_named_in_errors(self._label, self._request, "failed in its first run"):
             sampling = Sampling(*choose_sampler("auto" if sampled_ms else "none"))
-            recorded = record_session(self.session, sampling, runs, sampled_ms or _UNSAMPLED_MS)
+            recorded = record_session(self.session, sampling, runs, Budget(sampled_ms or _UNSAMPLED_MS))
             notes = [note for note in about.notes if note not in recorded.timing_notes]
             self._writer.finish(self._path)
             capture = self._stack.enter_context(closing(CaptureFile.open(self._path)))

@@ -8,7 +8,7 @@ from opblame.build.builder import CaptureBuilder
 from opblame.experiment.finishing import finish_capture
 from opblame.experiment.model_recording import record_model
 from opblame.experiment.programs.logged import Logged
-from opblame.experiment.recording import PROFILED_MS
+from opblame.experiment.recording import USUAL_BUDGET, Budget
 from opblame.experiment.request import Request, prefixed_progress
 from opblame.io.outputs import Guard
 from opblame.model.capture import About
@@ -28,6 +28,8 @@ FROM_PROGRAM = "a call of the program"
 
 _MIN_REPLAYED_MS = 500.0
 """A workload is profiled for as long as it ran in the program, between this and a usual recording."""
+_MAX_REPLAYED_SPANS = 150_000
+"""A decoder can have 3,000 launches. The usual limit would leave it 15 runs, whose noise moves the shares."""
 _SLOW_CALL_MS = 200.0
 _RUNS_OF_SLOW_CALL = 3
 """A slower call is profiled only this often, which is the least that `diff` gives a verdict on."""
@@ -62,8 +64,10 @@ def _replay(logged: Logged, log: ProgramLog, path: Path, options: CaptureOptions
     runs = options.runs
     if runs is None and workload.latency_ms["p50"] > _SLOW_CALL_MS:
         runs = _RUNS_OF_SLOW_CALL
-    ms = min(max(workload.ms, _MIN_REPLAYED_MS), PROFILED_MS)
-    record_model(request, path, Guard(), runs=runs, passes=options.passes, sampler=options.sampler, ms=ms)
+    budget = Budget(min(max(workload.ms, _MIN_REPLAYED_MS), USUAL_BUDGET.ms), _MAX_REPLAYED_SPANS)
+    record_model(
+        request, path, Guard(), runs=runs, passes=options.passes, sampler=options.sampler, budget=budget
+    )
     inputs.unlink()
     workload.method = "replayed"
     workload.setup = request.about.setup
