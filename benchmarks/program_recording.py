@@ -110,12 +110,12 @@ def ort_profiles(program, run, folder):
     workloads = run.top()["rows"]
     for number, path in enumerate(word for word in program.arguments if isinstance(word, Path)):
         own = [row for row in workloads if row["model"] == path.name]
-        plain_ms = sum(row["ms"] - row["warm_up_ms"] - row["profiler_ms"] for row in own)
+        steady_ms = sum(row["ms"] - row["warm_up_ms"] - row["profiler_ms"] for row in own)
         with opblame.import_files([folder / f"{number}.json", path], folder / "truth.opb") as imported:
             rows = imported.top("launch")["rows"]
-        times = without_profiler(rows, plain_ms)
+        times = without_profiler(rows, json.loads((folder / "plain.json").read_text())[number])
         for row, ms in zip(rows, times, strict=True):
-            truth[path.name, *row["nodes"][:1]] += ms * plain_ms / sum(times)
+            truth[path.name, *row["nodes"][:1]] += ms * steady_ms / sum(times)
         for row in run.top("launch")["rows"]:
             ours[path.name, *row["nodes"][:1]] += sum(row["workloads"].get(each["id"], 0) for each in own)
     return ours, truth

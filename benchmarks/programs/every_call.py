@@ -6,29 +6,56 @@ python every_call.py ort|openvino|torch FOLDER SCRIPT ARGUMENT...
 import json
 import runpy
 import sys
+import time
 from collections import Counter
 from pathlib import Path
 
 import own_clock
 
+BLOCK_BYTES = 64 << 10
+HEAP_BYTES = 4 << 30
+
+
+def touch_heap():
+    """Leaves free memory in the heap that has been written once. The result keeps it from being returned.
+
+    ONNX Runtime's profiler holds a million events in gigabytes, whose page faults would fall into the ops.
+    """
+    blocks = [bytearray(BLOCK_BYTES) for _ in range(HEAP_BYTES // BLOCK_BYTES)]
+    return blocks[-1]
+
 
 def on_ort(folder, run):
-    """Leaves a profile for each session, numbered in the order of their making."""
+    """Leaves a profile for each session, numbered in the order of their making, and the plain calls' ms."""
     import onnxruntime as ort
 
     sessions = []
     make = ort.InferenceSession
 
-    def profiled(path, options):
-        options.enable_profiling = True
-        options.profile_file_prefix = str(folder / f"profile{len(sessions)}")
-        sessions.append(make(path, options))
-        return sessions[-1]
+    class Twins:
+        """Makes each call without the profiler and then with it, so that both meet the same machine."""
 
-    ort.InferenceSession = profiled
+        def __init__(self, path, options):
+            self.plain = make(path, options)
+            options.enable_profiling = True
+            options.profile_file_prefix = str(folder / f"profile{len(sessions)}")
+            self.profiled = make(path, options)
+            self.get_inputs = self.plain.get_inputs
+            self.plain_ms = 0.0
+            self.heap = touch_heap()
+            sessions.append(self)
+
+        def run(self, outputs, feed):
+            start = time.perf_counter()
+            self.plain.run(outputs, feed)
+            self.plain_ms += (time.perf_counter() - start) * 1e3
+            return self.profiled.run(outputs, feed)
+
+    ort.InferenceSession = Twins
     run()
     for number, session in enumerate(sessions):
-        Path(session.end_profiling()).rename(folder / f"{number}.json")
+        Path(session.profiled.end_profiling()).rename(folder / f"{number}.json")
+    (folder / "plain.json").write_text(json.dumps([session.plain_ms for session in sessions]))
 
 
 def on_openvino(folder, run):
