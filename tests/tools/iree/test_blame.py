@@ -24,7 +24,9 @@ def test_of_equal_layers_that_share_a_kernel_the_slow_one_is_blamed(tmp_path, th
     np.savez(tmp_path / "in.npz", **indices)
     path = saved(model(nodes, inputs, outputs), tmp_path / "m.onnx")
 
-    with record(path, f"iree,threads={threads}", inputs=tmp_path / "in.npz") as run:
+    # Wide vectors spread the misses over so many loads that none of them need be the hottest instruction.
+    setup = f"iree,threads={threads},flag=--iree-llvmcpu-target-cpu=generic"
+    with record(path, setup, inputs=tmp_path / "in.npz", runs=100) as run:
         rows = [row for row in run.top()["rows"] if row["kernel"]]
         assert (len(rows), len({row["kernel"] for row in rows})) == (3, 1)
         times = by_node(run)
