@@ -79,36 +79,10 @@ class Patcher:
         self.around(owner, name, succeeded=succeeded)
 
     def inference(self, owner: Any, name: str, begin: Callable[..., Any]) -> None:
-        """Logs each call of a method that runs a model. `begin` returns the `Call`, or None.
+        """Logs each call of a method that runs a model. `begin` returns the `Call`, or None."""
 
-        This does without `around` and `attempt`. A model leaves the caches cold, and then each call of a
-        Python function costs up to a microsecond.
-        """
-        original = getattr(owner, name, None)
-        if original is None:
-            return
-        recorder = self._recorder
-
-        @functools.wraps(original)
-        def wrapper(*args: Any, **kwargs: Any) -> Any:
-            try:
-                call = begin(*args, **kwargs)
-            except Exception as error:
-                call = None
-                recorder.report(error)
-            start = perf_counter_ns()
-            try:
-                result = original(*args, **kwargs)
-            except BaseException as error:
-                if call is not None:
-                    recorder.attempt(call.fail)
-                hide_own_frame(error)
-                raise
+        def succeeded(call: Any, start: int, end: int, *_: Any) -> None:
             if call is not None:
-                try:
-                    call.finish(start, perf_counter_ns())
-                except Exception as error:
-                    recorder.report(error)
-            return result
+                call.finish(start, end)
 
-        setattr(owner, name, wrapper)
+        self.around(owner, name, begin, succeeded, lambda call: call.fail())

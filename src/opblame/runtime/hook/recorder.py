@@ -44,8 +44,6 @@ class Bin:
         """It is the same in every process."""
         self.numbers = numbers
         self.kept_sizes: list[int] = []
-        self.is_due = True
-        """The next call is the first, second, fourth and so on, which may be looked at."""
         self._has_dimensions = has_dimensions
         self._is_empty = True
 
@@ -64,8 +62,7 @@ class Bin:
     def add(self, nanoseconds: int, size: int) -> None:
         """Counts a call."""
         numbers = self.numbers
-        calls = numbers[layout.CALLS] + 1
-        if calls == 1:
+        if not numbers[layout.CALLS]:
             numbers[layout.FIRST_NS] = numbers[layout.FASTEST_NS] = nanoseconds
         elif nanoseconds < numbers[layout.FASTEST_NS]:
             numbers[layout.FASTEST_NS] = nanoseconds
@@ -74,8 +71,12 @@ class Bin:
         numbers[layout.HISTOGRAM + layout.bucket_of(nanoseconds)] += 1
         numbers[layout.SIZE_SUM] += size
         numbers[layout.TOTAL_NS] += nanoseconds
-        numbers[layout.CALLS] = calls
-        self.is_due = not calls & (calls + 1)
+        numbers[layout.CALLS] += 1
+
+    def is_due(self) -> bool:
+        """Says whether the next call is the first, second, fourth and so on, which may be looked at."""
+        calls = self.numbers[layout.CALLS]
+        return not calls & (calls + 1)
 
     def wants(self, size: int) -> bool:
         """Says whether the inputs of the next call should be kept."""
@@ -116,7 +117,7 @@ class Call:
 
     def keep_inputs(self, read: Callable[[], dict[str, Any]], options: Callable[[], Any] = list) -> None:
         """Saves what `read` returns, if this call is one to keep. A replay gets `options` too."""
-        if not self.bin.is_due or not self.model.can_be_replayed or not self.bin.wants(self.size):
+        if not self.bin.is_due() or not self.model.can_be_replayed or not self.bin.wants(self.size):
             return
         is_extra = bool(self.bin.kept_sizes)
         self.bin.kept_sizes.append(self.size)

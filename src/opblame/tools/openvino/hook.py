@@ -45,19 +45,18 @@ class _Compiled:
 
     def learn_state(self, request: Any) -> call_shapes.InputRoles:
         """Returns the roles of the inputs. State that starts empty beyond its batch is a cache."""
-        shapes = [list(variable.state.shape) for variable in request.query_state()[:1]]
-        if shapes and 0 in shapes[0][1:]:
-            self.growing_axis = shapes[0].index(0, 1)
-        keeps_cache = self.growing_axis is not None or (bool(shapes) and "input_ids" in self.names)
-        self.roles = call_shapes.InputRoles(self.names, keeps_cache)
+        if self.roles is None:
+            shapes = [list(variable.state.shape) for variable in request.query_state()[:1]]
+            if shapes and 0 in shapes[0][1:]:
+                self.growing_axis = shapes[0].index(0, 1)
+            keeps_cache = self.growing_axis is not None or (bool(shapes) and "input_ids" in self.names)
+            self.roles = call_shapes.InputRoles(self.names, keeps_cache)
         return self.roles
 
     def by_position(self, inputs: Any) -> dict[int, Any]:
         """Returns the inputs of a call, in whichever form they were given, by their positions."""
         if inputs is None:
             return {}
-        if isinstance(inputs, np.ndarray):
-            return {0: inputs}
         if hasattr(inputs, "items"):
             return {self._position(key): value for key, value in inputs.items()}
         is_one_per_input = isinstance(inputs, tuple) or (isinstance(inputs, list) and len(self.names) > 1)
@@ -98,16 +97,6 @@ class _Request:
 
 def _array_of(value: Any) -> Any:
     return _standalone.to_array(value) if isinstance(value, ov.Tensor) else np.asarray(value)
-
-
-def _inputs_and_state(request: Any, names: list[str], given: dict[int, Any]) -> dict[str, Any]:
-    arrays = {}
-    for position, name in enumerate(names):
-        arrays[name] = _array_of(given[position] if position in given else request.get_input_tensor(position))
-    state = {variable.name: variable.state for variable in request.query_state()}
-    if all(tensor.size for tensor in state.values()):
-        arrays.update({_standalone.STATE_PREFIX + name: _array_of(state[name]) for name in state})
-    return arrays
 
 
 def _settle_all(owner: Any, *_: Any, **__: Any) -> None:
@@ -179,17 +168,19 @@ class _Hook:
 
     def begin(self, request: Any, inputs: Any = None, *_: Any, **__: Any) -> Call | None:
         known = self._request(request)
-        if known.running:
-            known.settle(request)
-            if known.running:  # OpenVINO is about to refuse the call.
-                return None
+        known.settle(request)
+        if known.running:  # OpenVINO is about to refuse the call.
+            return None
         compiled = known.compiled
-        roles = compiled.roles or compiled.learn_state(request)
+        roles = compiled.learn_state(request)
         given = compiled.by_position(inputs)
 
-        def shape_of(name: str) -> tuple[int, ...]:
+        def value_of(name: str) -> Any:
             position = compiled.positions[name]
-            value = given[position] if position in given else request.get_input_tensor(position)
+            return given[position] if position in given else request.get_input_tensor(position)
+
+        def shape_of(name: str) -> tuple[int, ...]:
+            value = value_of(name)
             return tuple(value.shape) if hasattr(value, "shape") else np.shape(value)
 
         counts_tokens = roles.is_decoder and not roles.mask and not roles.cache
@@ -197,9 +188,15 @@ class _Hook:
         if counts_tokens:
             known.position += (*shapes.inputs[0][1], 1, 1)[1]
 
+        def read_inputs() -> dict[str, Any]:
+            arrays = {name: _array_of(value_of(name)) for name in compiled.names}
+            state = {variable.name: variable.state for variable in request.query_state()}
+            if all(tensor.size for tensor in state.values()):
+                arrays.update({_standalone.STATE_PREFIX + name: _array_of(state[name]) for name in state})
+            return arrays
+
         call = self._recorder.begin(compiled.model, shapes)
-        if call.bin.is_due:
-            call.keep_inputs(lambda: _inputs_and_state(request, compiled.names, given))
+        call.keep_inputs(read_inputs)
         return call
 
     def begin_async(self, request: Any, inputs: Any = None, *_: Any, **__: Any) -> Any:

@@ -255,8 +255,7 @@ class _Hook:
 
     def begin_run(self, session: Any, output_names: Any, input_feed: Any, *_: Any, **__: Any) -> Call:
         call = self._begin(session, input_feed)
-        if call.bin.is_due:
-            call.keep_inputs(lambda: _arrays_of(input_feed))
+        call.keep_inputs(lambda: _arrays_of(input_feed))
         return call
 
     def begin_run_with_values(
@@ -267,7 +266,7 @@ class _Hook:
     def begin_run_with_binding(self, session: Any, iobinding: Any, *_: Any, **__: Any) -> Call:
         binding = self._binding(iobinding)
         call = self._begin(session, binding.inputs)
-        if not call.bin.is_due:
+        if not call.bin.is_due():
             return call
         if any(isinstance(value, _Pointer) and value.device != "cpu" for value in binding.inputs.values()):
             self._recorder.note("inputs that are bound by their address on a device cannot be kept")

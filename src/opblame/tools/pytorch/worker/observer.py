@@ -110,7 +110,7 @@ class Observer:
             )
 
     def _may_trace(self, call: Call, state: _BinState, all_calls_ns: int) -> bool:
-        if state.attempts >= _MAX_EAGER_ATTEMPTS and not call.bin.is_due:
+        if state.attempts >= _MAX_EAGER_ATTEMPTS and not call.bin.is_due():
             return False
         if (call.model.key, call.shapes.phase) not in self._traced_phases:
             return True
@@ -119,7 +119,7 @@ class Observer:
     def _may_time(self, call: Call, state: _BinState) -> bool:
         numbers = call.bin.numbers
         is_cheap = numbers[log_layout.BIN_HOOK_NS] <= _MAX_SHARE_FOR_TIMING * numbers[log_layout.TOTAL_NS]
-        return state.profiles == 1 or (call.bin.is_due and (is_cheap or state.profiles <= _MIN_TIMED_CALLS))
+        return state.profiles == 1 or (call.bin.is_due() and (is_cheap or state.profiles <= _MIN_TIMED_CALLS))
 
     def start(self, call: Call, all_calls_ns: int) -> Observation | None:
         """Returns an observation if this call is to be profiled. `end` must follow."""
