@@ -14,7 +14,8 @@ from support import assert_conserved_everywhere
 
 import opblame
 from opblame.formats.chrome.events import EventReader
-from opblame.formats.chrome.op_times import Trace
+from opblame.formats.chrome.timeline_reader import read_timeline
+from opblame.formats.timeline.op_times import Trace
 from opblame.io.streams import InputFile
 from opblame.tools.glow.compilation_log import read_log
 from opblame.tools.glow.console_output import read_output
@@ -160,7 +161,7 @@ def test_a_trace_gives_its_whole_events_wherever_it_is_cut(some, indent, in_obje
 @given(events)
 def test_own_times_add_up_to_what_the_outermost_events_take(some):
     with saved(json.dumps(some)) as path:
-        trace = Trace(EventReader(InputFile(path)), "")
+        trace = Trace(read_timeline(EventReader(InputFile(path), exact=True), ""))
     assert sum(op.nanoseconds for op in trace.ops.values()) == trace.nanoseconds
     assert min(op.nanoseconds for op in trace.ops.values()) >= 0
     assert sum(op.calls for op in trace.ops.values()) == len(some)

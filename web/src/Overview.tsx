@@ -145,17 +145,18 @@ function Headline({ run }: { run: Run }) {
       </div>
     );
   }
+  const ofTimeline = run.device ? `of ${run.device.timeline} time` : "";
   return (
     <>
       <div class="figures">
         <Figure
           value={`${ms(run.latency_ms ?? run.total_ms)} ms`}
-          label={run.latency_ms === null ? "in all" : "per inference"}
+          label={run.latency_ms === null ? `${ofTimeline} in all`.trim() : "per inference"}
         />
         {run.latency_ms !== null && (
           <Figure
             value={`${ms(run.total_ms)} ms`}
-            label={`profiled, less the profiler's ${ms(run.profiler_ms)} ms; shares are of this`}
+            label={`${ofTimeline || `profiled, less the profiler's ${ms(run.profiler_ms)} ms`}; shares are of this`}
           />
         )}
         {!run.is_log && <Figure value={share(run.attributed_ms, run.total_ms)} label="reaches a node" />}
@@ -184,7 +185,17 @@ export function Overview(props: Props) {
     <>
       <div class="sheet">
         <h1>{run.title}</h1>
+        {run.device && (
+          <p>
+            <strong>{run.device.headline}</strong> {run.device.sentences.join(" ")}
+          </p>
+        )}
         <Headline run={run} />
+        {run.device && run.device.gaps.length > 0 && (
+          <Card title="What the host did while the GPU was idle">
+            <Facts pairs={run.device.gaps} />
+          </Card>
+        )}
         {run.findings.length > 0 && (
           <Card title="Worth a look">
             {run.findings.map((finding) => (

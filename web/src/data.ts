@@ -36,6 +36,7 @@ export interface Stage {
 export interface Run {
   title: string;
   is_log: boolean;
+  device: { timeline: string; headline: string; sentences: string[]; gaps: [string, string][] } | null;
   latency_ms: number | null;
   total_ms: number;
   profiler_ms: number;

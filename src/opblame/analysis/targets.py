@@ -134,6 +134,10 @@ def _find_by_kind(capture: Capture, kind: str, name: str) -> Target | None:
         "scope": lambda launch: f"{scope_of_launch(capture, launch)}/".startswith(f"{name}/"),
     }
     launches = _launches_where(capture, predicates[kind])
+    if not launches and kind == "type":  # A device's launch has the type of the innermost op.
+        launches = _launches_where(
+            capture, lambda launch: any(capture.nodes[node].type == name for node in launch.nodes[:1])
+        )
     return Target(kind, name, launches) if launches else None
 
 

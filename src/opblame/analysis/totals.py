@@ -50,7 +50,7 @@ def run_result(capture: Capture | Log) -> RunResult:
 def python_ms(capture: Capture) -> float | None:
     """Returns the time that Python takes between the launches, or None if Python does not start them."""
     about = capture.about
-    if about.between_launches != PYTHON_BETWEEN_LAUNCHES:
+    if about.between_launches != PYTHON_BETWEEN_LAUNCHES or about.device:
         return None
     launches_ms = sum(time.ms for time in capture.launch_times)
     return max(0.0, about.total_ms - about.profiler_ms - launches_ms)
@@ -65,9 +65,11 @@ def timed_result(capture: Capture, shown: Iterable[tuple[Basis | None, float]], 
     ms_by_basis = summed(shown)
     return {
         **run_result(capture),
+        "timeline": capture.about.timeline,
         "elsewhere_ms": max(0.0, elsewhere_ms),
         "unattributed_ms": max(0.0, capture.about.total_ms - sum(ms_by_basis.values()) - elsewhere_ms),
         "python_ms": python_ms(capture),
+        "device_wait_ms": capture.about.waiting_ms,
         "basis_ms": {basis: ms_by_basis.get(basis, 0.0) for basis in BASES},
     }
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 from opblame.analysis.changes.launch_pairs import alarms_of_captures, pair_launches
@@ -12,6 +13,7 @@ from opblame.analysis.onednn.batches import batch_files
 from opblame.analysis.onednn.operation_pairs import OperationPair, pair_operations
 from opblame.analysis.results.changes import Diff
 from opblame.api.program_diff import diff_program_files
+from opblame.api.rank_diff import diff_ranks, runs_by_rank
 from opblame.api.run import Run, file_of
 from opblame.api.run_file import RunFile, guard_of, run_paths
 from opblame.io.files import StrPath
@@ -31,6 +33,7 @@ def diff(
     any_type: bool = False,
     fail_above: float | None = None,
     limit: int | None = None,
+    timeline: str | None = None,
     benchdnn: StrPath | None = None,
     onednn_version: str | None = None,
     force: bool = False,
@@ -41,8 +44,8 @@ def diff(
     """
     check_percentage(fail_above)
     with ExitStack() as stack, collector_paused():
-        files_a = _open_side(a, stack)
-        files_b = _open_side(b, stack)
+        files_a = _open_side(a, stack, timeline)
+        files_b = _open_side(b, stack, timeline)
         programs_a = [file.program for file in files_a if file.program]
         programs_b = [file.program for file in files_b if file.program]
         are_programs = len(programs_a + programs_b) == len(files_a + files_b)
@@ -65,13 +68,15 @@ def diff(
             raise OpblameError("--benchdnn and --any-type are for oneDNN logs", "leave them out")
         elif are_programs:
             result, _ = diff_program_files(programs_a, programs_b, diff_captures, fail_above)
+        elif max(len(ranks_a := runs_by_rank(files_a)), len(ranks_b := runs_by_rank(files_b))) > 1:
+            result = diff_ranks(ranks_a, ranks_b, partial(_diff_unscaled, fail_above=fail_above))
         else:
             result = diff_captures(captures_a, captures_b, fail_above)
     cut_rows(result["rows"], result["notes"], limit)
     return result
 
 
-def _open_side(side: Side, stack: ExitStack) -> list[RunFile]:
+def _open_side(side: Side, stack: ExitStack, timeline: str | None) -> list[RunFile]:
     """Returns the runs of a side. Those that it opens itself last as long as `stack`."""
     members = side if isinstance(side, Sequence) and not isinstance(side, str) else [side]
     if not members:
@@ -79,9 +84,9 @@ def _open_side(side: Side, stack: ExitStack) -> list[RunFile]:
     runs = []
     for member in members:
         if isinstance(member, Run):
-            runs.append(member)
+            runs.append(member.timeline(timeline))
         else:
-            runs += [stack.enter_context(Run(path)) for path in run_paths(member)]
+            runs += [stack.enter_context(Run(path, timeline=timeline)) for path in run_paths(member)]
     return [file_of(run) for run in runs]
 
 
@@ -103,16 +108,42 @@ def _logs_and_captures(files: Sequence[RunFile]) -> tuple[list[Log], list[Captur
 
 
 def _scaled_to_one_inference(capture: CaptureFile, path: Path) -> CaptureFile:
+    if capture.about.timeline == "device":  # It is measured step by step.
+        return capture
     if scaled := capture.per_inference():
         return scaled
+    if capture.about.device:
+        raise OpblameError(
+            f"{path} marks no steps, so the host's times cannot be compared", "leave --timeline out"
+        )
     raise OpblameError(
         f"{path} has samples of an unknown number of inferences, so its times cannot be compared",
         "use `opblame compare`, or logs with PERF-REPORT times",
     )
 
 
+def _diff_unscaled(a: list[CaptureFile], b: list[CaptureFile], fail_above: float | None) -> Diff:
+    scaled = [_scaled_to_one_inference(capture, capture.path) for capture in (*a, *b)]
+    return diff_captures(scaled[: len(a)], scaled[len(a) :], fail_above)
+
+
+def _diff_devices(a: list[CaptureFile], b: list[CaptureFile], fail_above: float | None) -> Diff:
+    from opblame.analysis.device.diff import diff_on_device  # Other runs do not wait for numpy.
+
+    on_device = [capture for capture in (*a, *b) if capture.about.timeline == "device"]
+    for capture in (*a, *b):
+        if capture not in on_device:
+            raise OpblameError(
+                f"{on_device[0].path} has the times of a device, and {capture.path} those of the host",
+                "give two profiles of a device; or add --timeline host, to compare what the host did",
+            )
+    return diff_on_device(a, b, fail_above)
+
+
 def diff_captures(a: list[CaptureFile], b: list[CaptureFile], fail_above: float | None) -> Diff:
     """Compares times and the peak of memory. Without times and without a gate, the peak alone will do."""
+    if any(capture.about.timeline == "device" for capture in (*a, *b)):
+        return _diff_devices(a, b, fail_above)
     peak = peak_change(a[0], b[0])
     untimed = [capture for capture in (*a, *b) if not capture.about.total_ms]
     if not untimed:

@@ -1,6 +1,7 @@
 """Writes a run for another tool, for `Run.export`."""
 
 import shlex
+from collections.abc import Iterable
 from pathlib import Path
 
 from opblame.analysis.onednn.batches import batch_files
@@ -9,7 +10,9 @@ from opblame.analysis.totals import run_result
 from opblame.api.run_file import RunFile, guard_of
 from opblame.io.files import write_whole
 from opblame.io.outputs import Guard
+from opblame.model.capture import Capture
 from opblame.model.errors import OpblameError
+from opblame.model.library_log import Log
 from opblame.views.exports import FORMATS, Format
 from opblame.views.onednn.batch_files import write_batches
 
@@ -40,7 +43,15 @@ def _write_format(file: RunFile, to: str, output: Path, guard: Guard) -> Exporte
         guard.check(path, kind, is_named=not output.is_dir())
         for path, kind in zip(paths, export_format.files, strict=True)
     ]
-    for target, data in zip(targets, export_format.write(file.contents, summary["notes"]), strict=True):
+    runs: Iterable[Capture | Log] = [file.contents]
+    if (
+        file.ranks
+        and export_format.keeps_ranks_apart
+        and (to != "chrome" or file.contents.about.timeline == "device")
+    ):
+        runs = file.ranks.each_in_turn()
+        del summary["notes"][0]  # It says that only one rank is shown.
+    for target, data in zip(targets, export_format.write(runs, summary["notes"]), strict=True):
         write_whole(target, data)
     names = [str(path) for path in paths]
     how_to_read = export_format.how.format(*map(shlex.quote, names))

@@ -88,6 +88,7 @@ def record(
     request = Request(words[0], on, shapes, inputs, seed, timeout, progress, step)
     guard = request.guard(force)
     path = guard.check(output_path or Path(f"{request.model.absolute().stem}.opb"), CAPTURE)
+    request.may_use_device_timeline = True
     record_model(request, path, guard, runs=runs, passes=passes, sampler=sampler)
     return Run(path)
 

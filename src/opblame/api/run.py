@@ -25,8 +25,8 @@ from opblame.views.stage_files import write_stages
 class Run:
     """Comes from `opblame.open` or `opblame.record`. Each answer is the object that `--json` prints."""
 
-    def __init__(self, path: StrPath) -> None:
-        self._file = open_run_file(Path(path))
+    def __init__(self, path: StrPath, *, timeline: str | None = None) -> None:
+        self._file = open_run_file(Path(path), timeline)
         self.kept_inputs: dict[str, list[str]] = {}
         """After `record` with `keep_inputs`, this has the commands that use each workload's inputs."""
 
@@ -53,25 +53,42 @@ class Run:
             self._file.program.close()
         elif self._file.capture:
             self._file.capture.close()
+        if self._file.ranks:
+            self._file.ranks.stored.close()
 
     def workload(self, id: str) -> "Run":
-        """Returns one workload of a program, by the `id` of its row in `top`."""
+        """Returns one workload of a program, or one of several ranks, by the `id` of its row in `top`."""
         run = copy(self)
         run._file = self._file.workload(id)
         return run
 
-    def top(self, by: str | None = None, *, depth: int | None = None, limit: int | None = None) -> Top:
+    def timeline(self, name: str | None) -> "Run":
+        """Returns the run with the times of the `device` or of the `host`. It lasts as long as this one."""
+        run = copy(self)
+        run._file = self._file.on_timeline(name)
+        return run
+
+    def top(
+        self,
+        by: str | None = None,
+        *,
+        depth: int | None = None,
+        limit: int | None = None,
+        timeline: str | None = None,
+    ) -> Top:
         """Says where the time goes, by `launch`, `node`, `kernel`, `type`, `scope` or `line` of Python.
 
         A scope is cut to `depth` levels. A log's time goes by `operation`, `primitive` or `implementation`.
         The default is `launch`, and for a program `workload`.
         """
-        file = self._file
+        file = self._file.on_timeline(timeline)
         if file.program and (by in (None, BY_WORKLOAD) or not file.program.whole):
             return program_top(file.program.program, file.program.captures, by or BY_WORKLOAD, depth, limit)
         if file.log:
             return log_top(file.log, by or "launch", limit)
-        return top(file.require_capture(), by or "launch", depth, limit)
+        result = top(file.require_capture(), by or "launch", depth, limit)
+        result["ranks"] = file.ranks.comparison if file.ranks else None
+        return result
 
     def passes(self, *, node: str | None = None, limit: int | None = None) -> Passes:
         """Lists the stages and what each changed; with `node`, only those that changed that node."""
@@ -154,6 +171,9 @@ def file_of(run: Run) -> RunFile:
     return run._file
 
 
-def open(path: StrPath) -> Run:
-    """Opens a capture, or a file or folder that `import_files` reads. Nothing in it is ever executed."""
-    return Run(path)
+def open(path: StrPath, *, timeline: str | None = None) -> Run:
+    """Opens a capture, or a file or folder that `import_files` reads. Nothing in it is ever executed.
+
+    A run with work on a device has the device's times, unless `timeline` is `host`.
+    """
+    return Run(path, timeline=timeline)

@@ -2,19 +2,23 @@
 
 import os
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from opblame.analysis.onednn.refusals import not_a_log
+from opblame.api.ranks_file import RanksFile
 from opblame.formats.model_formats import saved_model_folder
 from opblame.io.files import StrPath
 from opblame.io.folders import scratch_folder
 from opblame.io.limits import within_limits
 from opblame.io.outputs import Guard
+from opblame.io.streams import is_stream
+from opblame.model.device import TIMELINES
 from opblame.model.errors import OpblameError
 from opblame.model.library_log import Log
 from opblame.model.text import plural
 from opblame.store.program_file import WHOLE, StoredProgram, is_program
+from opblame.store.ranks_file import StoredRanks, is_ranks
 from opblame.store.reader import CaptureFile, file_on_disk, is_capture
 
 
@@ -58,7 +62,7 @@ class ProgramFile:
 class RunFile:
     """What a `Run` holds. It has a capture, a log, or both if the capture is that of a log.
 
-    A program has a capture here only if one stands for all of it.
+    A program has a capture here only if one stands for all of it. Several ranks have that of one of them.
     """
 
     path: Path
@@ -68,6 +72,9 @@ class RunFile:
     capture: CaptureFile | None
     log: Log | None
     program: ProgramFile | None = None
+    ranks: RanksFile | None = None
+    lacks_host_timeline: bool = False
+    """A profile that was opened for its device's timeline is read again for the host's."""
 
     @property
     def contents(self) -> Log | CaptureFile:
@@ -91,11 +98,31 @@ class RunFile:
         return self.log
 
     def workload(self, workload_id: str) -> "RunFile":
-        """Opens one workload of a program."""
+        """Opens one workload of a program, or one of several ranks."""
+        if self.ranks:
+            capture = self.ranks.open(self.ranks.stored.rank_named(workload_id))
+            return RunFile(capture.path, self.guard, capture, log=None)
         if self.program is None:
             raise OpblameError(f"{self.path} is no program, and has no workloads", "use it as it is")
         capture = self.program.open(workload_id)
         return RunFile(capture.path, self.guard, capture, log=None)
+
+    def on_timeline(self, timeline: str | None) -> "RunFile":
+        """Returns the run with the times of the `device` or of the `host`. None keeps those that it has."""
+        if timeline is None:
+            return self
+        if timeline not in TIMELINES:
+            raise OpblameError(f"there is no timeline '{timeline}'", f"use one of: {', '.join(TIMELINES)}")
+        if timeline == (self.capture.about.timeline if self.capture else "host"):
+            return self
+        if self.lacks_host_timeline:
+            return _import_temporarily(self.path, with_host=True).on_timeline(timeline)
+        if self.capture is None:
+            raise OpblameError(f"{self.path} has no times of a device", "leave --timeline out")
+        if self.ranks:
+            ranks = RanksFile(self.ranks.stored, timeline)
+            return replace(self, capture=ranks.open_shown(), ranks=ranks)
+        return replace(self, capture=self.capture.on_timeline(timeline))
 
     def stand_for(self, model: Path, guard: Guard) -> None:
         """Makes a temporary capture stand for the model that it was recorded from, in names and messages."""
@@ -103,10 +130,16 @@ class RunFile:
         self.guard = guard
 
 
-def open_run_file(path: Path) -> RunFile:
+def open_run_file(path: Path, timeline: str | None = None) -> RunFile:
     """Opens a capture, or imports any other file or folder for as long as it is open."""
-    if not is_capture(path):
-        return _import_temporarily(path)
+    if is_capture(path):
+        return _open_stored(path).on_timeline(timeline)
+    return _import_temporarily(path, with_host=timeline == "host" or is_stream(path)).on_timeline(timeline)
+
+
+def _open_stored(path: Path) -> RunFile:
+    if is_ranks(path):
+        return _open_ranks(StoredRanks(path), Guard((path,)))
     if is_program(path):
         return _open_program(path, path, Guard((path,)))
     capture = CaptureFile.open(path)
@@ -118,7 +151,12 @@ def _open_program(path: Path, shown: Path, guard: Guard) -> RunFile:
     return RunFile(shown, guard, program.only_capture(), log=None, program=program)
 
 
-def _import_temporarily(path: Path) -> RunFile:
+def _open_ranks(stored: StoredRanks, guard: Guard) -> RunFile:
+    ranks = RanksFile(stored)
+    return RunFile(stored.path, guard, ranks.open_shown(), log=None, ranks=ranks)
+
+
+def _import_temporarily(path: Path, with_host: bool) -> RunFile:
     # Opening a capture does not wait for the tools.
     from opblame.experiment.import_capture import import_guard, read_log, write_capture
     from opblame.tools.detection import is_model
@@ -134,10 +172,16 @@ def _import_temporarily(path: Path) -> RunFile:
         log = read_log(sorted_files, progress=lambda step: None)
         if log is not None:
             return RunFile(path, guard, capture=None, log=log)
-        write_capture(sorted_files, folder / "run.opb", progress=lambda step: None)
-        if is_program(folder / "run.opb"):
-            return _open_program(folder / "run.opb", path, guard)
-        return RunFile(path, guard, CaptureFile.copied(folder / "run.opb", path), log=None)
+        written = folder / "run.opb"
+        write_capture(sorted_files, written, progress=lambda step: None, with_host=with_host)
+        if is_program(written):
+            return _open_program(written, path, guard)
+        if is_ranks(written):
+            file = _open_ranks(StoredRanks(written, path), guard)
+        else:
+            file = RunFile(path, guard, CaptureFile.copied(written, path), log=None)
+    file.lacks_host_timeline = not with_host and file.require_capture().about.timeline == "device"
+    return file
 
 
 def guard_of(files: Iterable[RunFile], force: bool = False) -> Guard:

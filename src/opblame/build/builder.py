@@ -15,6 +15,7 @@ see `build/mlir`.
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from opblame.build.attribution import MIN_SAMPLES, attribute
 from opblame.build.history import GraphHistory, History
@@ -22,7 +23,6 @@ from opblame.build.matched_graph import MatchedGraph, share_types
 from opblame.build.matching import Matcher
 from opblame.build.program import Program
 from opblame.build.python_lines.stacks import with_kept_frames
-from opblame.formats.machine_code.elf import Function
 from opblame.formats.pseudocode import read_source
 from opblame.model.capture import About, Capture, Sink
 from opblame.model.compilation import (
@@ -44,6 +44,9 @@ from opblame.model.graph import Graph
 from opblame.model.memory import Plan
 from opblame.model.profile import Profile
 from opblame.model.timing import Finding, Work
+
+if TYPE_CHECKING:  # An import without machine code does not wait for the disassemblers.
+    from opblame.formats.machine_code.elf import Function
 
 
 class CaptureBuilder:
@@ -146,7 +149,7 @@ class CaptureBuilder:
         return stage
 
     def add_functions(
-        self, base: str, architecture: str, functions: Iterable[tuple[Function, list[Line]]]
+        self, base: str, architecture: str, functions: Iterable[tuple["Function", list[Line]]]
     ) -> Stage:
         """Adds a binary's functions as `asm`. They come by address, with a line for each instruction."""
         lines: list[Line] = []

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Sequence
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ from opblame.cli.shared_options import (
     max_option,
     model_options,
     onednn_version_option,
+    timeline_option,
 )
 from opblame.model.errors import OpblameError
 
@@ -52,6 +54,7 @@ def _split_sides(words: Sequence[str]) -> tuple[Sequence[str], Sequence[str]]:
 @click.command(cls=_CommandWithVersus)
 @click.argument("words", metavar="A B | A... --vs B...", nargs=-1)
 @click.option("--any-type", is_flag=True, help="Match a log's operations across data types.")
+@timeline_option
 @fail_above_option
 @format_option
 @click.option("--benchdnn", type=PATH, metavar="DIR", help="Write batch files for what is slower or added.")
@@ -65,7 +68,7 @@ def diff(
 ) -> None:
     """Find what takes longer in B than in A, and why.
 
-    A and B are captures, programs or oneDNN verbose logs. A folder stands for the runs in it.
+    A and B are captures, profiles, programs or oneDNN verbose logs. A folder stands for the runs in it.
 
     Example: opblame diff old.log new.log --fail-above 10
     """
@@ -77,10 +80,11 @@ def diff(
     if as_json:
         output_format = "json"
     model = {name: options.pop(name) for name in ("on", "shapes", "prompt", "context", "inputs")}
+    open_run = partial(opened_run, model=model, passes=False, timeline=options.pop("timeline"))
     paths_a, paths_b = _split_sides(words)
     with ExitStack() as stack:
-        a = [stack.enter_context(opened_run(path, model, passes=False)) for path in run_paths(paths_a)]
-        b = [stack.enter_context(opened_run(path, model, passes=False)) for path in run_paths(paths_b)]
+        a = [stack.enter_context(open_run(path)) for path in run_paths(paths_a)]
+        b = [stack.enter_context(open_run(path)) for path in run_paths(paths_b)]
         result = opblame.diff(a, b, limit=limit or None, **options)
     batches = result["benchdnn"]
 
@@ -90,7 +94,9 @@ def diff(
             draw_batches(screen, batches, Path(options["benchdnn"]))
 
     page = diff_page(result, limit is not None)
-    rows = [*(result["program"]["workloads"] if result["program"] else []), *result["rows"]]
+    workloads = result["program"]["workloads"] if result["program"] else []
+    figures = result["device"]["figures"] if result["device"] else []
+    rows = [*workloads, *figures, *result["rows"]]
     print_changes(page, output_format, lambda: as_csv(rows, DIFF_CSV_KEYS), draw_footer)
     if batches and output_format in ("csv", "markdown"):
         print_notes([*left_out_lines(batches), *batches["notes"]])

@@ -10,18 +10,25 @@ import opblame
 from opblame.cli.printing import print_answer
 from opblame.cli.progress import showing_progress
 from opblame.cli.run_argument import argument_guard, opened_run
-from opblame.cli.shared_options import PATH, force_option, json_option, model_options
+from opblame.cli.shared_options import PATH, force_option, json_option, model_options, timeline_option
 
 
 @click.command()
 @click.argument("path", metavar="RUN", type=PATH)
 @click.argument("other", metavar="[RUN_B]", type=PATH, required=False)
 @click.option("-o", "--output", type=PATH, metavar="F.html", help="The page; by default RUN.html here.")
+@timeline_option
 @force_option
 @json_option
 @model_options
 def report(
-    path: Path, other: Path | None, output: Path | None, force: bool, as_json: bool, **model: Any
+    path: Path,
+    other: Path | None,
+    output: Path | None,
+    force: bool,
+    as_json: bool,
+    timeline: str | None,
+    **model: Any,
 ) -> None:
     """Write one offline page: overview, graph, passes, instructions and memory.
 
@@ -39,7 +46,9 @@ def report(
         argument_guard(source, model, force).check(file, PAGE)
     with ExitStack() as stack:
         runs = [
-            source if is_comparison(source) else stack.enter_context(opened_run(source, model))
+            source
+            if is_comparison(source)
+            else stack.enter_context(opened_run(source, model, timeline=timeline))
             for source in sources
         ]
         with showing_progress() as progress:

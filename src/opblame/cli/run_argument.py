@@ -17,15 +17,17 @@ if TYPE_CHECKING:
 
 
 @contextmanager
-def opened_run(path: Path, model: Mapping[str, Any], passes: bool = True) -> Iterator["opblame.Run"]:
+def opened_run(
+    path: Path, model: Mapping[str, Any], passes: bool = True, timeline: str | None = None
+) -> Iterator["opblame.Run"]:
     """Yields the capture or the log at `path`, or a recording of the model there that lasts for the block."""
     from opblame.store.reader import is_capture
 
     if _is_model(path):
         with _temporary_recording(path, model, passes) as run:
-            yield run
+            yield run.timeline(timeline)
         return
-    with opblame.open(path) as run:
+    with opblame.open(path, timeline=timeline) as run:
         if any(model.values()):
             kind = "a capture" if is_capture(path) else "a log"
             options = "--on, --shape and --inputs"

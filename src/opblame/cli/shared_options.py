@@ -65,6 +65,11 @@ on_option = click.option(
     shell_complete=complete_backend,
     help="Where to run a model, such as ort,threads=1.",
 )
+timeline_option = click.option(
+    "--timeline",
+    type=click.Choice(["device", "host"]),
+    help="Whose times to use, in a run with work on a GPU; by default the device's.",
+)
 fail_above_option = click.option(
     "--fail-above",
     type=float,

@@ -7,7 +7,14 @@ import click
 
 from opblame.cli.printing import print_answer
 from opblame.cli.run_argument import opened_run
-from opblame.cli.shared_options import PATH, force_option, json_option, max_option, model_options
+from opblame.cli.shared_options import (
+    PATH,
+    force_option,
+    json_option,
+    max_option,
+    model_options,
+    timeline_option,
+)
 from opblame.model.errors import OpblameError
 
 _FILTERS = ("node", "diff", "hot", "ir", "details", "limit")
@@ -29,6 +36,7 @@ _FILTERS_BESIDE = {"node", "limit"}
 @click.option("--wide", is_flag=True, help="Do not cut lines to the terminal's width.")
 @click.option("--all", "all_stages", is_flag=True, help="Write every stage as a file; needs -o.")
 @click.option("-o", "--output", type=PATH, metavar="DIR", help="The folder for --all.")
+@timeline_option
 @max_option
 @force_option
 @json_option
@@ -42,6 +50,7 @@ def show(
     output: Path | None,
     force: bool,
     as_json: bool,
+    timeline: str | None,
     **options: Any,
 ) -> None:
     """Print a stage, with the time beside each line.
@@ -65,7 +74,7 @@ def show(
     if other and not _FILTERS_BESIDE.issuperset(filters):
         raise OpblameError("--with takes no filter but --node and --max", "leave the others out")
 
-    with opened_run(path, model, passes=not other) as run:
+    with opened_run(path, model, passes=not other, timeline=timeline) as run:
         if output:
             index = run.write_stages(output, force=force)
             print_answer(index, as_json, lambda screen, result: draw_stages_written(screen, result, output))

@@ -7,7 +7,14 @@ import click
 
 from opblame.cli.printing import print_answer
 from opblame.cli.run_argument import opened_run
-from opblame.cli.shared_options import PATH, json_option, max_option, model_options, row_limit
+from opblame.cli.shared_options import (
+    PATH,
+    json_option,
+    max_option,
+    model_options,
+    row_limit,
+    timeline_option,
+)
 
 _DEFAULT_ROWS = 25
 
@@ -21,20 +28,27 @@ _DEFAULT_ROWS = 25
     "a program also by workload; a log by operation, primitive or implementation.",
 )
 @click.option("--depth", type=click.IntRange(1), metavar="N", help="Cut scopes to N levels.")
+@timeline_option
 @max_option
 @json_option
 @model_options
 def top(
-    path: Path, by: str | None, depth: int | None, limit: int | None, as_json: bool, **model: Any
+    path: Path,
+    by: str | None,
+    depth: int | None,
+    limit: int | None,
+    as_json: bool,
+    timeline: str | None,
+    **model: Any,
 ) -> None:
     """Show where the time goes.
 
-    RUN is a capture, a program or its workload RUN:ID, a oneDNN verbose log, or a model to record first.
+    RUN is a capture, a workload or a rank of one as RUN:ID, a profile, a oneDNN verbose log, or a model.
 
     Example: opblame top model.opb --by node
     """
     from opblame.views.top import draw_top
 
     max_rows = row_limit(limit, as_json, _DEFAULT_ROWS)
-    with opened_run(path, model, passes=False) as run:
+    with opened_run(path, model, passes=False, timeline=timeline) as run:
         print_answer(run.top(by, depth=depth, limit=max_rows), as_json, draw_top)

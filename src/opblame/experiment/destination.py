@@ -9,12 +9,16 @@ from opblame.io.outputs import Guard, OutputKind
 from opblame.model.errors import RunError
 from opblame.store.comparison_file import is_comparison
 from opblame.store.program_file import is_program
+from opblame.store.ranks_file import is_ranks
 from opblame.store.schema import APPLICATION_ID, has_application_id
 from opblame.store.writer import CaptureWriter
 
-CAPTURE = OutputKind(
-    "capture", lambda path: has_application_id(path, APPLICATION_ID) or is_program(path), may_be_pipe=False
-)
+
+def _holds_captures(path: Path) -> bool:
+    return has_application_id(path, APPLICATION_ID) or is_program(path) or is_ranks(path)
+
+
+CAPTURE = OutputKind("capture", _holds_captures, may_be_pipe=False)
 COMPARISON = OutputKind("comparison", is_comparison, may_be_pipe=False)
 
 

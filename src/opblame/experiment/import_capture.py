@@ -7,6 +7,7 @@ from opblame.io.outputs import Guard
 from opblame.model.library_log import Log
 from opblame.store.writer import CaptureWriter
 from opblame.tools.base.file_kinds import GRAPH_MODELS
+from opblame.tools.base.import_files import ImportFiles
 from opblame.tools.base.tool import Progress
 from opblame.tools.sorting import SortedFiles
 
@@ -24,8 +25,10 @@ def read_log(sorted_files: SortedFiles, progress: Progress) -> Log | None:
     return sorted_files.importer.read_log(sorted_files.files.of(*sorted_files.importer.kinds), progress)
 
 
-def write_capture(sorted_files: SortedFiles, target: Path, progress: Progress) -> None:
-    """Has the files' tool read them, and writes the capture."""
+def write_capture(
+    sorted_files: SortedFiles, target: Path, progress: Progress, *, with_host: bool = True
+) -> None:
+    """Has the files' tool read them, and writes the capture. `with_host` adds the host's to a device's."""
     if log := read_log(sorted_files, progress):
         log.about.notes += sorted_files.notes()
         with CaptureWriter(target, log.about) as writer:
@@ -33,10 +36,19 @@ def write_capture(sorted_files: SortedFiles, target: Path, progress: Progress) -
             writer.finish(target)
         return
 
-    from opblame.experiment.import_profile import write_imported  # Opening a log does not wait for it.
+    # Opening a log does not wait for it.
+    from opblame.experiment.import_profile import ImportInto, write_imported, write_imported_ranks
 
     import_files = sorted_files.importer.import_files
     assert import_files
-    write_imported(
-        lambda builder: import_files(sorted_files.files, builder, progress), target, sorted_files.notes()
-    )
+    files = sorted_files.files
+
+    def importing(some: ImportFiles) -> ImportInto:
+        return lambda builder: import_files(some, builder, progress)
+
+    split_ranks = sorted_files.importer.split_ranks
+    if split_ranks and (ranks := split_ranks(files)):
+        imports = {rank: importing(files.only(own)) for rank, own in ranks.items()}
+        write_imported_ranks(imports, target, sorted_files.notes(), with_host)
+    else:
+        write_imported(importing(files), target, sorted_files.notes(), with_host)

@@ -1,22 +1,26 @@
-"""Makes the capture of an import that has a model; or the file of a program, if its shapes vary."""
+"""Makes the capture of an import; or a file of captures, if its shapes vary or it has several ranks."""
 
+import gc
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
 from opblame.build.builder import CaptureBuilder
 from opblame.build.workloads import give_ids, new_workload
 from opblame.experiment.finishing import finish_capture
+from opblame.experiment.host_timeline import add_host_timeline
 from opblame.io.folders import scratch_folder
 from opblame.model.capture import IMPORTED, About
 from opblame.model.compilation import Node
+from opblame.model.device import DeviceSummary
 from opblame.model.errors import OpblameError
 from opblame.model.gc_pause import collector_paused
 from opblame.model.profile import Profile
 from opblame.model.program import Program
 from opblame.model.version import VERSION
 from opblame.store.program_file import WHOLE, write_program
+from opblame.store.ranks_file import write_ranks
 from opblame.store.writer import CaptureWriter
 from opblame.tools.base.split_profile import SplitProfile
 
@@ -44,10 +48,12 @@ def _fill(writer: CaptureWriter, import_into: ImportInto) -> Profile | None:
     return profile
 
 
-def write_imported(import_into: ImportInto, target: Path, notes: list[str]) -> None:
+def write_imported(import_into: ImportInto, target: Path, notes: list[str], with_host: bool) -> None:
     """Has a tool read its files into a builder, and writes the result."""
     with CaptureWriter(target, _new_about(notes)) as writer, collector_paused():
         profile = _fill(writer, import_into)
+        if with_host:
+            add_host_timeline(writer, profile)
         if not isinstance(profile, SplitProfile):
             writer.finish(target)
             return
@@ -58,6 +64,37 @@ def write_imported(import_into: ImportInto, target: Path, notes: list[str]) -> N
                 _write_workloads(profile, writer.about, {WHOLE: whole}, folder, target)
             finally:
                 whole.unlink(missing_ok=True)
+
+
+def _write_rank(
+    rank: int, import_into: ImportInto, path: Path, notes: list[str], with_host: bool
+) -> DeviceSummary:
+    with CaptureWriter(path, _new_about(list(notes))) as writer, collector_paused():
+        profile = _fill(writer, import_into)
+        summary = writer.about.device
+        if summary is None:
+            raise OpblameError(
+                f"{writer.about.model} has no work of a device, by which ranks are set side by side",
+                "import the profile of each rank apart",
+            )
+        summary["rank"] = rank
+        if with_host:
+            add_host_timeline(writer, profile)
+        writer.finish(path)
+    return summary
+
+
+def write_imported_ranks(
+    imports: Mapping[int, ImportInto], target: Path, notes: list[str], with_host: bool
+) -> None:
+    """Imports one rank after the other, and writes the file that has them all."""
+    with scratch_folder() as folder:
+        ranks = {}
+        for rank, import_into in sorted(imports.items()):
+            path = folder / f"rank{rank}.opb"
+            ranks[rank] = _write_rank(rank, import_into, path, notes, with_host), path
+            gc.collect()  # A rank's events must not stay in memory beside those of the next.
+        write_ranks(target, ranks)
 
 
 def _write_workloads(

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from opblame.build.builder import CaptureBuilder
 from opblame.experiment.destination import keep_failed_capture
+from opblame.experiment.host_timeline import add_host_timeline
 from opblame.experiment.recording import USUAL_BUDGET, Budget, record_session
 from opblame.experiment.recording_notes import Sampling
 from opblame.experiment.request import Request
@@ -33,10 +34,11 @@ def record_model(
         builder = CaptureBuilder(writer)
         try:
             with request.compiled(builder, passes=passes) as session, collector_paused():
-                record_session(session, sampling, runs, budget)
+                recorded = record_session(session, sampling, runs, budget)
         except RunError as error:
             has_more_than_source = len(writer.stages) > 1
             if has_more_than_source:
                 keep_failed_capture(writer, path, guard, error)
             raise
+        add_host_timeline(writer, recorded.device_profile)
         writer.finish(path)

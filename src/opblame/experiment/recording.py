@@ -10,6 +10,7 @@ from opblame.build.launch_times import JoinedSamples, join_samples, launch_times
 from opblame.build.profiler_cost import measured_cost, without_cost
 from opblame.build.sample_fitting import fit_samples
 from opblame.build.sampler_cost import sampler_share
+from opblame.experiment.device_recording import finish_on_device
 from opblame.experiment.finishing import finish_capture
 from opblame.experiment.profiled_outputs import output_notes
 from opblame.experiment.recording_notes import Sampling, sampling_notes, timing_notes
@@ -49,6 +50,7 @@ class Recorded(NamedTuple):
     """This is the plain runner, which can still be used."""
     timing_notes: list[str]
     """These of the capture's notes are only about how well the times and the samples are known."""
+    device_profile: Profile | None = None
 
 
 class _Measured(NamedTuple):
@@ -210,6 +212,9 @@ def record_session(
     progress(f"timing {runs} inferences")
     measured = recorder.in_turns(runs) if session.takes_turns else recorder.plain_around_profile(runs)
     progress("attributing time to lines")
+    if on_device := session.device_profile():
+        finish_on_device(session.builder, on_device, measured.plain_ms)
+        return Recorded(recorder.plain, [], on_device)
     notes = _add_times(session, measured, sampling)
     session.builder.about.notes += notes
     return Recorded(recorder.plain, notes)

@@ -77,6 +77,7 @@ class Request:
         self._timeout = timeout
         self.whole: Path | None = None
         """If the model is a piece that needs what another model's code has set up, this is that model."""
+        self.may_use_device_timeline = False
         self.inputs = InputRequest(
             shapes=_checked_shapes(shapes or {}), file=Path(inputs) if inputs else None, seed=seed, step=step
         )
@@ -164,6 +165,7 @@ class Request:
         with self.setup.hiding_secrets(), Processes(setup.environment, self._timeout) as processes:
             job = Job(self.model, setup, self.inputs, passes, processes, self.progress, builder, profiled)
             job.whole = self.whole
+            job.may_use_device_timeline = self.may_use_device_timeline
             with closing(self._backend.open(job)) as session:
                 with collector_paused():
                     session.compile()

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from opblame.model.compilation import Code, Edit, Fate, Launch, Line, Listing, Node, NodeChange, Remark, Stage
+from opblame.model.device import DeviceSummary, DeviceWork, TimelineName
 from opblame.model.graph import Graph
 from opblame.model.memory import Plan
 from opblame.model.profile import Profile
@@ -66,6 +67,12 @@ class About:
     """This says that the one imported inference is another tool's mean over many, and so is not cold."""
     sampler: str | None = None
     """This sampler took the samples, if any were taken."""
+    timeline: TimelineName = "host"
+    """The times are those of this side."""
+    device: DeviceSummary | None = None
+    """A run that had work on a device has these figures, on either timeline."""
+    waiting_ms: float = 0.0
+    """On the host's timeline, threads spent this part of `total_ms` waiting for a device. No row has it."""
     failure: str | None = None
     """This says why the recording stopped early, if it did."""
     notes: list[str] = field(default_factory=list)
@@ -197,6 +204,10 @@ class Capture(Protocol):
     @property
     def plan(self) -> Plan | None:
         """Gives the compiler's own plan of its buffers, if it stated one."""
+
+    @property
+    def device_work(self) -> DeviceWork | None:
+        """Gives the kernels and copies, if the times are those of a device."""
 
     def launch_series(self) -> dict[int, list[float]]:
         """Returns, by launch, the ms of its spans in each inference that counts and in which it ran."""

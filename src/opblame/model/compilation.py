@@ -280,7 +280,9 @@ class Launch(NamedTuple):
     name: str
     """Views show it by this name, which is made of its nodes' names if it has nodes."""
     type: str
-    """This is the type of its leading node, or that of its own op if it computes no node."""
+    """This is the type of its leading node, or that of its own op if it computes no node.
+
+    On a device, it is the innermost op around the launch call."""
     kernel: str | None
     """It runs the kernel of this name, if that is known."""
     nodes: tuple[int, ...]

@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from opblame.model.compilation import Basis
+from opblame.model.device import DeviceWork
 from opblame.model.timing import Finding, Inference, LaunchTime, Sample, Work
 
 
@@ -34,3 +35,5 @@ class Profile:
     """The work of each launch, where the profile tells it and the capture has no graph to count it from."""
     findings: Sequence[Finding] = ()
     """The tool itself has found these. They are shown however little time they concern."""
+    device_work: DeviceWork | None = None
+    """A profile has this if its times are those of a device."""

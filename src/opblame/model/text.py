@@ -49,6 +49,12 @@ def share(ms: float, total: float) -> str:
     return f"{ms / total:.1%}" if total else "-"
 
 
+def percent_text(fraction: float) -> str:
+    """Returns the size of a change in percent, with a decimal only below 10%."""
+    size = abs(fraction)
+    return f"{size:.1%}" if round(100 * size, 1) < 10 else f"{size:,.0%}"
+
+
 def plural(count: int, noun: str) -> str:
     """Returns a count with its noun, such as `1 launch` or `2 launches`."""
     if count == 1:

@@ -34,12 +34,22 @@ def compress(data: bytes) -> bytes:
     return zstandard.ZstdCompressor(compression_params=_COMPRESSION).compress(data)
 
 
-def decompress(data: bytes) -> str:
-    """Returns the text of a zstd frame. It raises `ValueError` for one that claims an implausible size."""
+def compress_quickly(data: bytes) -> bytes:
+    """Does what `compress` does, for columns of numbers, which a harder search would hardly shrink."""
+    return zstandard.ZstdCompressor(level=1, write_checksum=True).compress(data)
+
+
+def decompress_bytes(data: bytes) -> bytes:
+    """Returns the content of a zstd frame. It raises `ValueError` for one that claims an implausible size."""
     size = zstandard.frame_content_size(data)
     if unpacks_too_far(len(data), size):
         raise ValueError(f"a part of {len(data):,} bytes claims to hold {size:,}")
-    return zstandard.decompress(data).decode()
+    return zstandard.decompress(data)
+
+
+def decompress(data: bytes) -> str:
+    """Returns the text of a zstd frame."""
+    return decompress_bytes(data).decode()
 
 
 def pack_listing(listing: Listing) -> tuple[str, str]:

@@ -3,7 +3,7 @@
 import json
 import sqlite3
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import fields, replace
 from functools import cached_property
 from graphlib import TopologicalSorter
@@ -27,6 +27,7 @@ from opblame.model.compilation import (
     Remark,
     Stage,
 )
+from opblame.model.device import DeviceWork, TimelineName
 from opblame.model.errors import OpblameError, unreadable
 from opblame.model.gc_pause import collector_paused
 from opblame.model.graph import Graph
@@ -46,10 +47,21 @@ from opblame.model.timing import (
     Work,
 )
 from opblame.store.comparison_file import is_comparison, named_side, read_side
-from opblame.store.packing import decompress, unpack_graph, unpack_lines
+from opblame.store.device_tables import DEVICE_COLUMNS, DeviceRows, unpack_device
+from opblame.store.packing import decompress, decompress_bytes, unpack_graph, unpack_lines
 from opblame.store.program_file import StoredProgram, named_workload
 from opblame.store.python_tables import PYTHON_COLUMNS, PythonRows, unpack_python
-from opblame.store.schema import APPLICATION_ID, FORMAT_VERSION, OPERATION_COLUMNS, stored_notes
+from opblame.store.ranks_file import StoredRanks, named_rank
+from opblame.store.schema import (
+    APPLICATION_ID,
+    COMPARISON_ID,
+    FORMAT_VERSION,
+    OPERATION_COLUMNS,
+    PROGRAM_ID,
+    RANKS_ID,
+    has_application_id,
+    stored_notes,
+)
 from opblame.store.seal import check_seal, damaged
 
 _SQLITE_MAGIC = b"SQLite format 3\0"
@@ -71,7 +83,7 @@ def is_database(path: Path) -> bool:
 
 def file_on_disk(path: Path) -> Path:
     """Returns the file behind a path, which may name a part of it: `change.opb:B` or `run.opb:decode`."""
-    named_part = named_side(path) or named_workload(path)
+    named_part = named_side(path) or named_workload(path) or named_rank(path)
     return named_part[0] if named_part else path
 
 
@@ -79,7 +91,11 @@ def is_capture(path: Path) -> bool:
     """Says whether the path is meant as a capture, so that `CaptureFile.open` should read or refuse it."""
     if is_stream(path) or path.is_dir():
         return False
-    return file_on_disk(path) != path or is_database(path) or path.suffix == ".opb"
+    if file_on_disk(path) != path:
+        return True
+    own_ids = (APPLICATION_ID, COMPARISON_ID, PROGRAM_ID, RANKS_ID)
+    is_own_database = is_database(path) and any(has_application_id(path, number) for number in own_ids)
+    return is_own_database or path.suffix == ".opb"
 
 
 def _place(packed: str | None) -> Place | None:
@@ -150,6 +166,10 @@ class CaptureFile:
         if workload := named_workload(path):
             program_path, workload_id = workload
             return cls(path, StoredProgram(program_path).connect(workload_id))
+        if rank := named_rank(path):
+            ranks_path, rank_id = rank
+            with closing(StoredRanks(ranks_path)) as ranks:
+                return cls(path, ranks.connect(ranks.rank_named(rank_id)))
         if side := named_side(path):
             return cls(path, read_side(*side))
         if is_comparison(path):
@@ -175,6 +195,23 @@ class CaptureFile:
         connection.deserialize(path.read_bytes())
         return cls(shown, connection)
 
+    def on_timeline(self, timeline: TimelineName) -> "CaptureFile":
+        """Returns this capture if it is of that timeline, and else the one that it carries."""
+        if timeline == self.about.timeline:
+            return self
+        if timeline == "device":
+            raise OpblameError(f"{self.path} has no times of a device", "leave --timeline out")
+        rows = self._rows("SELECT capture FROM host_timeline")
+        if not rows:
+            raise OpblameError(
+                f"{self.path} has no times of the host",
+                "profile the host too: in PyTorch, add ProfilerActivity.CPU",
+            )
+        connection = sqlite3.connect(":memory:")
+        with self._reading():
+            connection.deserialize(decompress_bytes(rows[0][0]))
+        return CaptureFile(self.path, connection)
+
     def per_inference(self) -> "CaptureFile | None":
         """Returns the capture with the launches' times of one inference.
 
@@ -185,7 +222,10 @@ class CaptureFile:
         [(count,)] = self._rows("SELECT count(*) FROM inferences")
         if not count:
             return None
-        scaled = CaptureFile(self.path, self._db, replace(self.about, total_ms=self.about.total_ms / count))
+        about = replace(
+            self.about, total_ms=self.about.total_ms / count, waiting_ms=self.about.waiting_ms / count
+        )
+        scaled = CaptureFile(self.path, self._db, about)
         scaled.launch_times = [
             LaunchTime(ms=time.ms / count, calls=time.calls / count, samples=time.samples)
             for time in self.launch_times
@@ -312,6 +352,17 @@ class CaptureFile:
                 lines=json.loads(lines),
                 skipped=[Skipped._make(entry) for entry in json.loads(skipped)],
             )
+
+    @cached_property
+    def device_work(self) -> DeviceWork | None:
+        if self.about.timeline != "device":
+            return None
+        rows = DeviceRows._make(
+            self._rows(f"SELECT {', '.join(columns)} FROM {table} ORDER BY rowid")
+            for table, columns in DEVICE_COLUMNS.items()
+        )
+        with self._reading():
+            return unpack_device(rows)
 
     def launch_series(self) -> dict[int, list[float]]:
         series: dict[int, list[float]] = {}

@@ -75,6 +75,10 @@ CREATE INDEX line_times_by_stage ON line_times (stage);
 CREATE TABLE landmarks (
     stage INTEGER NOT NULL REFERENCES stages, launch INTEGER NOT NULL REFERENCES launches,
     site INTEGER NOT NULL, lead INTEGER NOT NULL, PRIMARY KEY (stage, launch)) WITHOUT ROWID;
+CREATE TABLE device_launches (kind TEXT NOT NULL, reason TEXT, op TEXT NOT NULL, shapes TEXT NOT NULL);
+CREATE TABLE device_tracks (device TEXT NOT NULL, stream TEXT NOT NULL);
+CREATE TABLE device_events (name TEXT PRIMARY KEY, data BLOB NOT NULL);
+CREATE TABLE host_timeline (capture BLOB NOT NULL);
 """
 
 OPERATION_COLUMNS = (
@@ -102,6 +106,12 @@ PROGRAM_TABLES = """
 CREATE TABLE program (json BLOB NOT NULL);
 CREATE TABLE captures (id TEXT PRIMARY KEY, capture BLOB NOT NULL);
 """
+
+RANKS_ID = int.from_bytes(b"OPBR", "big")
+"""This number in SQLite's header marks a database as that of several ranks."""
+RANKS_VERSION = 1
+
+RANKS_TABLES = "CREATE TABLE ranks (rank INTEGER PRIMARY KEY, device TEXT NOT NULL, capture BLOB NOT NULL);"
 
 
 def as_json(value: Any) -> str:

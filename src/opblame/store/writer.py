@@ -34,7 +34,8 @@ from opblame.model.privacy import shareable_message, without_file_folders
 from opblame.model.profile import Profile
 from opblame.model.python_lines import PythonSource
 from opblame.model.timing import Finding, Landmark, LaunchTime, LineTime, Track, Work
-from opblame.store.packing import compress, pack_graph, pack_listing
+from opblame.store.device_tables import DEVICE_COLUMNS, pack_device
+from opblame.store.packing import compress, compress_quickly, pack_graph, pack_listing
 from opblame.store.python_tables import PYTHON_COLUMNS, pack_python
 from opblame.store.reader import CaptureFile
 from opblame.store.schema import APPLICATION_ID, FORMAT_VERSION, OPERATION_COLUMNS, TABLES, as_json
@@ -261,6 +262,15 @@ class CaptureWriter:
                 )
         self._insert("launches", launch_rows)
         self._insert("overheads", overhead_rows)
+        if profile.device_work:
+            for (table, columns), rows in zip(
+                DEVICE_COLUMNS.items(), pack_device(profile.device_work), strict=True
+            ):
+                self._insert_tuples(table, columns, rows)
+
+    def add_host_timeline(self, capture: bytes) -> None:
+        """Adds, to the capture of a device's timeline, the file of that of the host's."""
+        self._insert("host_timeline", [{"capture": compress_quickly(capture)}])
 
     def _add_inferences(self, profile: Profile) -> None:
         """Writes the inferences. A profiled one has its position as its id, by which spans refer to it."""

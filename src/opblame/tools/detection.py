@@ -53,6 +53,8 @@ def kind_of(file: InputFile) -> FileKind | None:
     """Returns None for a file of no known kind, which it has then read to its end."""
     if kind := _kind_at_start(file):
         return kind
+    if kind := next((kind for kind in _KINDS if file.name.endswith(kind.endings)), None):
+        return kind
     if is_stream(file.path):  # It can be read only once.
         return next((kind for kind in _KINDS if kind.is_streamed), None)
     for chunk in file.chunks():

@@ -15,11 +15,14 @@ _PACKAGES = [
     "openvino",
     "tensorflow",
     "xla",
+    "xprof",
     "iree",
     "onnx_mlir",
     "reference",
     "pytorch",
     "inductor",
+    "nsight",
+    "tensorrt",
     "mlir",
 ]
 """The order counts. A model goes to the first backend that reads its format, unless the user names one. An

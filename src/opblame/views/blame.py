@@ -68,6 +68,8 @@ def _draw_headline(screen: Screen, result: Blame) -> None:
     headline = _subject(result)
     if total := work_ms(result):
         whole = "all" if result["latency_ms"] is None else "an inference"
+        if result["timeline"] == "device":
+            whole = "the device time"
         headline += f": {ms_and_share(result['ms'], total)} of {whole}"
     if result["hot_loop"] and not result["trace"]:
         headline += f"; {_describe_loop(result['hot_loop'])}"

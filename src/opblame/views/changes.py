@@ -13,6 +13,7 @@ from opblame.analysis.results.changes import (
     DECIDED,
     Change,
     Changes,
+    DeviceChanges,
     Diff,
     DiffSide,
     PeakChange,
@@ -21,7 +22,8 @@ from opblame.analysis.results.changes import (
 )
 from opblame.formats.markdown import escaped
 from opblame.model.notes import Alarm, plain_notes
-from opblame.model.text import list_some, milliseconds, plural
+from opblame.model.text import list_some, milliseconds, percent_text, plural
+from opblame.views.device_changes import gaps_sentence, headline_sentences
 from opblame.views.screen import Column, Screen, Style
 from opblame.views.spreadsheet import csv_text
 
@@ -116,12 +118,6 @@ def choose_tables(
     return tables
 
 
-def percent_text(fraction: float) -> str:
-    """Returns the size of a change in percent, with a decimal only below 10%."""
-    size = abs(fraction)
-    return f"{size:.1%}" if round(100 * size, 1) < 10 else f"{size:,.0%}"
-
-
 def ratio_text(ratio: float | None) -> str:
     """Returns the cell for a ratio."""
     return "" if ratio is None else f"{ratio:.2f}x"
@@ -212,12 +208,35 @@ def _program_summary(program: ProgramChanges) -> str:
     )
 
 
+def _device_rows_text(result: Diff) -> str:
+    if any(pool["verdict"] == "slower" for pool in result["pooled"]) and not slower_rows_text(result):
+        return "Small rows are slower when they are pooled by type."
+    return slower_rows_text(result) or "No op is slower beyond noise."
+
+
+def _describe_device_side(side: DiffSide, per_step: bool) -> str:
+    extent = "per step" if per_step else "in all"
+    return f"{list_some(side['names'], 2)}: {milliseconds(side['total_ms'])} ms of device time {extent}"
+
+
+def _device_tables(changes: DeviceChanges, op_tables: list[Table]) -> list[Table]:
+    """Puts the figures of the whole and the types of op before the ops."""
+    tables = [Table("", list(changes["figures"]), hidden=0)]
+    if changes["types"]:
+        tables.append(Table("Types of op that changed", list(changes["types"]), hidden=0))
+    ops, *pools = op_tables
+    return [*tables, ops._replace(title="Ops"), *pools]
+
+
 def _diff_headline(result: Diff) -> str:
     has_times = result["a"]["total_ms"] and result["b"]["total_ms"]
     if not result["rows"] and not has_times:
         return "Only memory is compared, since a side has no times."
     if result["unmeasured"]:
         return "No verdict, since not all of the work was measured."
+
+    if result["device"]:
+        return " ".join([*headline_sentences(result["device"]), _device_rows_text(result)])
 
     overall = _overall_text(result)
     slower_rows = " ".join(filter(None, [_slower_workloads_text(result), slower_rows_text(result)]))
@@ -257,6 +276,10 @@ def diff_page(result: Diff, everything: bool = False) -> Page:
     """Returns the page for an answer of `diff`. With `everything`, its tables have all rows."""
     summary = list(common_summary(result, _describe_diff_side))
     tables = choose_tables(result, result["rows"], result["pooled"], everything)
+    if device := result["device"]:
+        summary = list(common_summary(result, lambda side: _describe_device_side(side, device["per_step"])))
+        summary += filter(None, [gaps_sentence(device)])
+        tables = _device_tables(device, tables)
     if program := result["program"]:
         summary.append(_program_summary(program))
         of_ops = tables[0]._replace(title="Their ops, as inferred from a few calls of each")
@@ -267,7 +290,7 @@ def diff_page(result: Diff, everything: bool = False) -> Page:
         summary=summary,
         tables=tables,
         closing=list(_diff_closing(result)),
-        ratio_titles=("per call",),
+        ratio_titles=("B/A" if device and device["per_step"] else "per call",),
         ratio_cells=lambda row: [ratio_text(row["ratio"])],
     )
 
@@ -296,7 +319,7 @@ def _draw_rows(screen: Screen, rows: Sequence[Change], page: Page) -> None:
         Column(title, right=True, optional=screen.is_narrow and title in _OPTIONAL_TITLES)
         for title in page.figure_titles
     ]
-    columns += [Column("verdict"), Column("what", shrink="end")]
+    columns += [Column("verdict"), Column("what", shrink="middle" if page.result.get("device") else "end")]
     cells = [[*figure_cells(row, page), row["verdict"], row["name"]] for row in rows]
     styles = [_STYLES.get(row["verdict"], "") for row in rows]
     if not screen.width:  # Lines may be of any length, so the causes fit in a column.

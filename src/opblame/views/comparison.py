@@ -17,13 +17,12 @@ from opblame.analysis.results.changes import (
 from opblame.analysis.results.runs import Outputs, not_compared
 from opblame.experiment.reproducers.readme import verdict_text
 from opblame.model.notes import Alarm
-from opblame.model.text import list_some, milliseconds, plural
+from opblame.model.text import list_some, milliseconds, percent_text, plural
 from opblame.views.changes import (
     Page,
     choose_tables,
     common_summary,
     counts_text,
-    percent_text,
     ratio_text,
     slower_rows_text,
 )

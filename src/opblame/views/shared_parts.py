@@ -46,6 +46,7 @@ def draw_balance(screen: Screen, result: Timed, waiting_ms: float = 0.0) -> None
         return
     profiler_ms = result["profiler_ms"]
     python_ms = result["python_ms"] or 0.0
+    waiting_ms += result["device_wait_ms"]
     unattributed_ms = max(0.0, result["unattributed_ms"] - profiler_ms - waiting_ms - python_ms)
     parts = [
         *result["basis_ms"].items(),
@@ -59,6 +60,8 @@ def draw_balance(screen: Screen, result: Timed, waiting_ms: float = 0.0) -> None
     shares.append(f"{share(unattributed_ms, total)} unattributed")
 
     extent = "in all" if result["latency_ms"] is None else "per profiled inference"
+    if result["timeline"] == "device":
+        extent = f"of device time {extent}"
     if profiler_ms >= max(MIN_PRINTED_SHARE * total, _MIN_PRINTED_MS):
         extent += f", without the profiler's {milliseconds(profiler_ms)} ms"
     screen.line()

@@ -6,13 +6,17 @@ from opblame.analysis.programs.top import BY_WORKLOAD
 from opblame.analysis.results.common_keys import work_ms
 from opblame.analysis.results.python_lines import LinesTime
 from opblame.analysis.results.top import Top, TopRow
+from opblame.model.device import short_kernel_name
 from opblame.model.text import milliseconds, plural, share
+from opblame.views.device import bound_sentence, device_sentences, draw_devices, draw_gaps, draw_ranks
 from opblame.views.onednn.top import draw_log_rows, draw_log_totals
 from opblame.views.program import draw_workloads, program_balance, program_headline
 from opblame.views.python_lines import draw_line_times, draw_slowest_line
 from opblame.views.screen import Column, Screen, command
 from opblame.views.shared_parts import draw_balance, ms_and_share, overhead_phrase, run_title
 
+_MIN_WHOLE_RATE = 10_000
+"""A GPU's rates are printed without decimals."""
 _REASONS_NOT_RUN = {
     "idle": "in launches without time",
     "constant": "folded into constants",
@@ -27,7 +31,8 @@ def draw_headline(screen: Screen, result: Top) -> None:
         screen.paragraph(f"{run_title(result)}: no times", "bold")
         return
     if result["latency_ms"] is None:
-        time = f"{milliseconds(result['total_ms'])} ms in all"
+        side = f" of {result['timeline']} time" if result["device"] else ""
+        time = f"{milliseconds(result['total_ms'])} ms{side} in all"
     else:
         overhead = overhead_phrase(result["call_overhead_ms"])
         time = f"{milliseconds(result['latency_ms'])} ms per inference{overhead}"
@@ -41,6 +46,8 @@ def draw_headline(screen: Screen, result: Top) -> None:
 def _rate_cell(rate: float | None) -> str:
     if rate is None:
         return ""
+    if rate >= _MIN_WHOLE_RATE:
+        return f"{rate:,.0f}"
     return f"{rate:.1f}" if rate >= 1 else f"{rate:.2f}"
 
 
@@ -51,7 +58,7 @@ def _columns(result: Top, rates: bool) -> dict[str, Column]:
     columns = {
         "ms": Column("ms", right=True),
         "share": Column("share", right=True),
-        "name": Column(by, shrink="end" if by == "launch" else "middle"),
+        "name": Column(by, shrink="end" if by == "launch" and not result["device"] else "middle"),
     }
     if by == "node":
         columns["type"] = Column("type", shrink="end")
@@ -64,7 +71,11 @@ def _columns(result: Top, rates: bool) -> dict[str, Column]:
     columns["basis"] = Column("basis")
     if by == "launch":
         columns["id"] = Column("id")
-        columns["kernel"] = Column("kernel", optional=True)
+        columns["kernel"] = (
+            Column("kernel", shrink="end")
+            if result["timeline"] == "device"
+            else Column("kernel", optional=True)
+        )
     return columns
 
 
@@ -106,6 +117,8 @@ def draw_rows(screen: Screen, result: Top, rates: bool = True) -> None:
     table = []
     for row in result["rows"]:
         cells = _cells(row, work_ms(result))
+        if result["timeline"] == "device":
+            cells["kernel"] = short_kernel_name(cells["kernel"])
         table.append([cells[key] for key in columns])
     screen.line()
     screen.table(list(columns.values()), table)
@@ -146,6 +159,27 @@ def _draw_program(screen: Screen, result: Top) -> None:
     screen.paragraph(program_balance(result))
 
 
+def _draw_capture(screen: Screen, result: Top) -> None:
+    device = result["device"]
+    if device:
+        screen.paragraph(bound_sentence(device), "bold")
+    if result["ranks"]:
+        draw_ranks(screen, result["ranks"])
+    draw_headline(screen, result)
+    if device:
+        for sentence in device_sentences(device):
+            screen.paragraph(sentence, indent="  ")
+        draw_devices(screen, device)
+    draw_rows(screen, result)
+    if result["by"] == "launch":
+        draw_slowest_line(screen, result)
+    if device:
+        draw_gaps(screen, device)
+    _draw_findings(screen, result)
+    draw_balance(screen, result)
+    _draw_node_counts(screen, result)
+
+
 def draw_top(screen: Screen, result: Top) -> None:
     """Draws the whole answer, for a capture, a program or a library's log."""
     if result["program"]:
@@ -155,13 +189,7 @@ def draw_top(screen: Screen, result: Top) -> None:
         _draw_findings(screen, result)
         draw_log_totals(screen, result, result["log"])
     else:
-        draw_headline(screen, result)
-        draw_rows(screen, result)
-        if result["by"] == "launch":
-            draw_slowest_line(screen, result)
-        _draw_findings(screen, result)
-        draw_balance(screen, result)
-        _draw_node_counts(screen, result)
+        _draw_capture(screen, result)
     screen.notes(result["notes"])
 
 
@@ -188,6 +216,9 @@ def _next_commands(result: Top, capture: Path) -> list[str]:
         commands.append(command("blame", capture, result["rows"][0]["id"]))
     if result["log"]:
         return [*commands, command("top", capture, "--by", "primitive"), command("diff", "EARLIER", capture)]
+    if result["device"] and result["device"]["bound"]:
+        views = [command("top", capture, "--by", "type"), command("top", capture, "--timeline", "host")]
+        return [*commands, *views, command("diff", "EARLIER", capture)]
     if result["rows"]:
         commands.append(command("top", capture, "--by", "node"))
     else:

@@ -42,7 +42,7 @@ def _join_distinct(texts: Iterable[str]) -> str:
     return ", ".join(sorted({text for text in texts if text}))
 
 
-def _run_traits(about: About) -> _Traits:
+def run_traits(about: About) -> _Traits:
     """Returns the traits of a whole run."""
     unstated_threads = "" if about.is_imported else "the default"  # A profile does not state its threads.
     versions = [f"{name} {text}" for name, text in about.versions.items() if name not in _IGNORED_VERSIONS]
@@ -52,6 +52,7 @@ def _run_traits(about: About) -> _Traits:
         "version": ", ".join(versions),
         "threads": str(about.threads or unstated_threads),
         "machine": about.machine.get("processor", ""),
+        "device": about.machine.get("device", ""),
         "inputs": ", ".join(f"{name} {text}" for name, text in about.inputs.items()),
     }
 
@@ -184,7 +185,7 @@ class Causes:
         self._divergence = Divergence(alignment)
         a_about = alignment.a.about
         b_about = alignment.b.about
-        self.everywhere = differences(_run_traits(a_about), _run_traits(b_about))
+        self.everywhere = differences(run_traits(a_about), run_traits(b_about))
         """The causes that concern the whole run."""
         self._may_nodes_differ = (
             model_key(alignment.a) != model_key(alignment.b) or a_about.inputs != b_about.inputs

@@ -1,9 +1,9 @@
 """Builds the answer of `diff`: a row with a verdict for each pair, the pools of small rows, and the gate."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
-from opblame.analysis.changes.noise import ENOUGH_RUNS, Judge
+from opblame.analysis.changes.noise import ENOUGH_RUNS, Judge, Judgement
 from opblame.analysis.changes.pairs import Measure, Pair, Sides, combine
 from opblame.analysis.changes.rows import (
     Pool,
@@ -42,6 +42,18 @@ class _RunCounts(NamedTuple):
     b: int
 
 
+JudgePair = Callable[[Pair, bool], Judgement]
+"""Judges a pair that both sides ran, given whether it is small."""
+
+
+class Judging(NamedTuple):
+    """This takes the place of the statistics for a CPU."""
+
+    judge: JudgePair
+    length_ratio: float
+    """B is this many times as long as A."""
+
+
 def _mean_ms_and_calls(measures: Sequence[Measure], run_count: int) -> tuple[float, float]:
     """Averages over all runs of a side. A run that has no measure counts as zero."""
     if len(measures) == run_count == 1:  # The usual case, and a log can have very many rows.
@@ -51,7 +63,7 @@ def _mean_ms_and_calls(measures: Sequence[Measure], run_count: int) -> tuple[flo
     return ms / run_count, calls / run_count
 
 
-def _judged_row(pair: Pair, run_counts: _RunCounts, judge: Judge, totals: Totals) -> ChangeRow:
+def _judged_row(pair: Pair, run_counts: _RunCounts, judge: JudgePair, totals: Totals) -> ChangeRow:
     """Makes the row of a pair, and gives it its verdict."""
     a_ms, a_calls = _mean_ms_and_calls(pair.a, run_counts.a)
     b_ms, b_calls = _mean_ms_and_calls(pair.b, run_counts.b)
@@ -66,7 +78,7 @@ def _judged_row(pair: Pair, run_counts: _RunCounts, judge: Judge, totals: Totals
         mark_one_sided(row, pair.is_unmatched)
         return row
 
-    judgement = judge.judge(pair, totals.is_small(row))
+    judgement = judge(pair, totals.is_small(row))
     row["verdict"] = judgement.verdict
     row["fastest_ratio"] = judgement.ratio
     row["interval"] = judgement.interval
@@ -189,13 +201,20 @@ def _noise_notes(judge: Judge, sides: Sides, length_ratio: float) -> Iterator[st
         )
 
 
-def tabulate(sides: Sides, a: Sequence[About], b: Sequence[About], fail_above: float | None) -> Diff:
+def tabulate(
+    sides: Sides,
+    a: Sequence[About],
+    b: Sequence[About],
+    fail_above: float | None,
+    judging: Judging | None = None,
+) -> Diff:
     """Returns the answer of `diff`. It also stores each pair's verdict in the pair."""
     side_a = describe_side(a)
     side_b = describe_side(b)
     totals = Totals(side_a["total_ms"], side_b["total_ms"])
     run_counts = _RunCounts(len(a), len(b))
-    judge = Judge(sides.pairs, has_controls=not _global_changes(sides))
+    cpu_judge = Judge([] if judging else sides.pairs, has_controls=not _global_changes(sides))
+    judge = judging.judge if judging else cpu_judge.judge
 
     rows = [_judged_row(pair, run_counts, judge, totals) for pair in sides.pairs]
     pools = pool_small_rows(rows, _pool_candidates(sides.pairs, rows, run_counts), totals)
@@ -205,18 +224,19 @@ def tabulate(sides: Sides, a: Sequence[About], b: Sequence[About], fail_above: f
         pair.verdict = row["verdict"]
         _add_causes(row, pair, sides)
 
-    length_ratio = _length_ratio(rows)
+    length_ratio = judging.length_ratio if judging else _length_ratio(rows)
+    noise_notes = [] if judging else _noise_notes(cpu_judge, sides, length_ratio)
     confirmed_ms = sum(_confirmed_ms(row, length_ratio) for row in rows)
     confirmed_ms += sum(row["a_ms"] * (_confirmed_ratio(row) - 1) for row in pooled_rows)
     result: Diff = {
-        **new_result([*sides.notes, *_noise_notes(judge, sides, length_ratio)]),
+        **new_result([*sides.notes, *noise_notes]),
         "a": side_a,
         "b": side_b,
         "causes": sides.causes,
         "counts": count_verdicts(rows),
         "confirmed_ms": confirmed_ms + sides.outside_ms,
         "outside_ms": sides.outside_ms,
-        "drift": judge.drift._asdict() if judge.drift else None,
+        "drift": cpu_judge.drift._asdict() if cpu_judge.drift else None,
         "added_nodes": list(sides.added_nodes),
         "removed_nodes": list(sides.removed_nodes),
         "failures": [],
@@ -226,6 +246,7 @@ def tabulate(sides: Sides, a: Sequence[About], b: Sequence[About], fail_above: f
         "benchdnn": None,
         "peak": None,
         "program": None,
+        "device": None,
     }
     if fail_above is not None:
         result["failures"] = [*unmeasured_failures(result), *_gate_failures(result, totals, fail_above)]

@@ -185,6 +185,10 @@ def log_top(log: Log, by: str, limit: int | None) -> Top:
         "unattributed_ms": unlogged_ms,
         "unattributed": {"profiler": 0.0, "other": unlogged_ms},
         "python_ms": None,
+        "timeline": "host",
+        "device_wait_ms": 0.0,
+        "device": None,
+        "ranks": None,
         "basis_ms": {"exact": shown_ms, "inferred": 0.0, "guessed": 0.0},
         "about": describe_run(log.about),
         "call_overhead_ms": None,
@@ -234,6 +238,7 @@ def log_blame(log: Log, word: str) -> Blame:
     rows.sort(key=lambda row: -row["ms"])
     return {
         **run_result(log),
+        "timeline": "host",
         "kind": grouping,
         "name": key if grouping in _GROUP_KEYS else rows[0]["name"],
         "ms": sum(row["ms"] for row in rows),

@@ -98,6 +98,28 @@ class ProgramChanges(TypedDict):
     """Each is judged by its real calls, without their warm-up."""
 
 
+class GapChange(TypedDict):
+    """The idle time of a device that has one cause, on each side."""
+
+    what: str
+    a_ms: float
+    b_ms: float
+
+
+class DeviceChanges(TypedDict):
+    """What only a `diff` of runs on a device has."""
+
+    per_step: bool
+    """Whether all times are those of a mean step. Otherwise they are those of the whole profiles."""
+    figures: list[ChangeRow]
+    """These are `step` or `span`, `busy`, `idle`, `kernels`, and with collectives `exposed communication`."""
+    gaps: list[GapChange]
+    types: list[ChangeRow]
+    """The types of op that have a verdict, each as the sum of its rows."""
+    rank: int | None
+    """Of several ranks, the answer is about this one."""
+
+
 class Changes(Result):
     """What the answers of `diff` and `compare` both have."""
 
@@ -130,6 +152,7 @@ class Diff(Changes):
     """The small rows, pooled by type. Their time is in `rows` too."""
     benchdnn: Batches | None
     program: ProgramChanges | None
+    device: DeviceChanges | None
 
 
 class EndToEnd(TypedDict):

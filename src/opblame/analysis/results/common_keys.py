@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import TypedDict
 
 from opblame.model.compilation import Basis
+from opblame.model.device import TimelineName
 from opblame.model.notes import alarms_in
 
 SCHEMA_VERSION = 1
@@ -52,10 +53,14 @@ def work_ms(result: RunResult) -> float:
 class Timed(RunResult):
     """An answer whose rows conserve time: `rows` + `elsewhere_ms` + `unattributed_ms` = `total_ms`."""
 
+    timeline: TimelineName
+    """The times are those of this side."""
     elsewhere_ms: float
     """The time of the rows that are not in this answer."""
     unattributed_ms: float
     python_ms: float | None
     """The part of `unattributed_ms` that Python takes between ops. It is None unless Python runs them."""
+    device_wait_ms: float
+    """The part of `unattributed_ms` in which the host waits for a device."""
     basis_ms: dict[Basis, float]
     """The rows' time, by how it is known."""

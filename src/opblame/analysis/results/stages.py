@@ -6,6 +6,7 @@ from opblame.analysis.results.common_keys import RunResult, Timed
 from opblame.analysis.results.python_lines import BlamedLine, FrameRow, LinesTime, PythonLine
 from opblame.analysis.results.top import LoggedOperation
 from opblame.model.compilation import Basis
+from opblame.model.device import TimelineName
 
 
 class PassRow(TypedDict):
@@ -182,6 +183,7 @@ class HotLoop(TypedDict):
 class Blame(RunResult):
     """The answer of `blame`."""
 
+    timeline: TimelineName
     kind: str
     name: str
     ms: float

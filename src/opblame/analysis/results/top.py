@@ -3,8 +3,10 @@
 from typing import NotRequired, TypedDict
 
 from opblame.analysis.results.common_keys import Timed
+from opblame.analysis.results.device import Ranks
 from opblame.analysis.results.python_lines import LinesTime, PythonLine
 from opblame.model.compilation import Basis
+from opblame.model.device import DeviceSummary
 
 
 class TopRow(TypedDict):
@@ -128,3 +130,5 @@ class Top(Timed):
     """The names of the nodes that did not run, by reason."""
     log: LogTotals | None
     program: ProgramTotals | None
+    device: DeviceSummary | None
+    ranks: Ranks | None

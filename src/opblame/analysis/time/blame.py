@@ -202,6 +202,7 @@ def blame(capture: Capture, word: str) -> Blame:
     stories = _stories(capture, target, nodes)
     result: Blame = {
         **run_result(capture),
+        "timeline": capture.about.timeline,
         "kind": target.kind,
         "name": target.name,
         "ms": ms,

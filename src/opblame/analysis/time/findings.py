@@ -124,7 +124,7 @@ def _find_scalar_loops(capture: Capture) -> Iterator[Finding]:
 def _find_reference_kernels(capture: Capture) -> Iterator[Finding]:
     launches_by_kernel: dict[str, list[int]] = {}
     for index, launch in _matched_launches(capture):
-        if launch.kernel and _REFERENCE_KERNEL.search(launch.kernel):
+        if launch.kernel and _REFERENCE_KERNEL.search(launch.kernel.partition("<")[0].partition("(")[0]):
             launches_by_kernel.setdefault(launch.kernel, []).append(index)
     for kernel, indexes in launches_by_kernel.items():
         launches = _slowest_first(capture, indexes)

@@ -8,6 +8,7 @@ from opblame.analysis.python_lines.times import BookedTimes
 from opblame.analysis.totals import NS_PER_MS, charged_nodes, python_ms, whole_ms
 from opblame.model.capture import Capture
 from opblame.model.compilation import SOURCE, Basis, group_name
+from opblame.model.device import DeviceTrack, DeviceWork, WorkKind
 from opblame.model.library_log import Log
 from opblame.model.python_lines import Stack
 from opblame.model.sums import summed
@@ -15,6 +16,7 @@ from opblame.model.sums import summed
 UNATTRIBUTED = "(unattributed)"
 PROFILER = "(profiler)"
 PYTHON = "(Python between ops)"
+WAITING = "(waiting for the device)"
 _ROUNDING_ERROR = 1e-9
 """A remainder up to this is an error of floating-point sums, and gets no share."""
 
@@ -35,11 +37,15 @@ class Share(NamedTuple):
     calls: float | None = None
     lines: Stack = ()
     """These are the lines of Python that it is booked to, with the leading one first."""
+    kind: WorkKind | None = None
+    """Only a device's work has this, and only if its profile has time stamps does it have a track."""
+    track: DeviceTrack | None = None
 
     @property
     def frames(self) -> list[str]:
-        """Returns its stack from the outermost frame in: the scopes, the node and the kernel."""
-        frames = [part for part in self.scope.split("/") if part]
+        """Returns its stack from the outermost frame in: any track, the scopes, the node and the kernel."""
+        frames = [self.track.device, f"stream {self.track.stream}"] if self.track else []
+        frames += [part for part in self.scope.split("/") if part]
         frames.append(self.name)
         if self.kernel:
             frames.append(self.kernel)
@@ -87,7 +93,26 @@ def _capture_shares(capture: Capture) -> list[Share]:
             ms_by_part[_Part(index)] = rest_ms
     parts = sorted(ms_by_part, key=lambda part: part.launch)
     booked = BookedTimes(capture)
-    return [_share_of_part(booked, part, ms_by_part[part]) for part in parts]
+    shares = [_share_of_part(booked, part, ms_by_part[part]) for part in parts]
+    return _on_tracks(shares, capture.device_work) if capture.device_work else shares
+
+
+def _on_tracks(shares: list[Share], work: DeviceWork) -> list[Share]:
+    """Divides each share of a device's time among the streams that its launch ran on."""
+    from opblame.analysis.device.track_times import parts_by_launch  # Other runs do not wait for numpy.
+
+    parts = parts_by_launch(work) if work.events else {}
+    divided = []
+    for share in shares:
+        assert share.launch is not None and share.calls is not None
+        whole = share._replace(kind=work.launches[share.launch].kind)
+        divided += [
+            whole._replace(
+                track=part.track, ms=share.ms * part.time_share, calls=share.calls * part.call_share
+            )
+            for part in parts.get(share.launch, ())
+        ] or [whole]
+    return divided
 
 
 def _log_shares(log: Log) -> list[Share]:
@@ -113,6 +138,8 @@ def time_shares(contents: Capture | Log) -> list[Share]:
     shares = _log_shares(contents) if isinstance(contents, Log) else _capture_shares(contents)
     if not isinstance(contents, Log) and (between_ms := python_ms(contents)):
         shares.append(Share(PYTHON, between_ms))
+    if about.waiting_ms:
+        shares.append(Share(WAITING, about.waiting_ms))
     if about.profiler_ms:
         shares.append(Share(PROFILER, about.profiler_ms))
     rest_ms = whole_ms(about) - sum(share.ms for share in shares)

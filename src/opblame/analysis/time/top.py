@@ -234,9 +234,24 @@ def _finding_row(finding: Finding) -> FindingRow:
     }
 
 
-def _unattributed_by_reason(totals: Timed, ms_without_line: float | None) -> dict[str, float]:
+def _ms_without_op(capture: Capture) -> dict[str, float]:
+    """Divides the time of a device's launches that have no node by the reason."""
+    work = capture.device_work
+    if work is None:
+        return {}
+    launches = zip(capture.launches, work.launches, capture.launch_times, strict=True)
+    return summed(
+        (detail.reason, time.ms) for launch, detail, time in launches if detail.reason and not launch.nodes
+    )
+
+
+def _unattributed_by_reason(
+    totals: Timed, ms_without_op: dict[str, float], ms_without_line: float | None
+) -> dict[str, float]:
     """Divides the unattributed time. `other` has what no known reason accounts for."""
-    known = {"profiler": totals["profiler_ms"]}
+    known = {"profiler": totals["profiler_ms"], **ms_without_op}
+    if totals["device_wait_ms"]:
+        known["waiting"] = totals["device_wait_ms"]
     if totals["python_ms"] is not None:
         known["python"] = totals["python_ms"]
     if ms_without_line is not None:
@@ -270,13 +285,14 @@ def top(capture: Capture, by: str = "launch", depth: int | None = None, limit: i
     shown_parts = [part for entry in shown for part in entry.parts]
     totals = timed_result(capture, shown_parts, sum(entry.row["ms"] for entry in omitted))
 
+    ms_without_op = _ms_without_op(capture) if by in ("node", "line") else {}  # Otherwise they are rows.
     not_run = _nodes_not_run(capture)
     nodes_run = 0
     if capture.about.total_ms:
         nodes_run = len(capture.nodes) - sum(len(names) for names in not_run.values())
     result: Top = {
         **totals,
-        "unattributed": _unattributed_by_reason(totals, ms_without_line),
+        "unattributed": _unattributed_by_reason(totals, ms_without_op, ms_without_line),
         "about": describe_run(capture.about),
         "call_overhead_ms": capture.about.call_overhead_ms,
         "first_ms": capture.about.first_ms,
@@ -290,6 +306,8 @@ def top(capture: Capture, by: str = "launch", depth: int | None = None, limit: i
         "nodes_not_run": not_run,
         "log": None,
         "program": None,
+        "device": capture.about.device,
+        "ranks": None,
     }
     if booked and by == "line":
         result["notes"] += notes_on_booking(capture)

@@ -11,7 +11,7 @@ ONNX = Dialect(
         Kind.IDENTITY: ("Identity|Dropout",),
         Kind.SHAPE: ("Shape|Size",),
         Kind.VIEW: ("Reshape|Squeeze|Unsqueeze|Flatten",),
-        Kind.REORDER: (r"(Reorder|Memcpy)\w*",),
+        Kind.REORDER: (r"(Reorder|Memcpy)\w*", "Reformat"),
         Kind.CAST: ("Cast|CastLike",),
         Kind.SLICE: ("Slice|Split",),
         Kind.EXPAND: ("Expand|Tile|ConstantOfShape|Range",),

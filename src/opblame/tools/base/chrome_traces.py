@@ -1,6 +1,7 @@
 """Imports a Chrome trace whose events are ops. Several tools write one."""
 
 from collections.abc import Container, Sequence
+from typing import NamedTuple
 
 from opblame.build.builder import CaptureBuilder
 from opblame.build.launches import make_launch, unmatched_launch
@@ -8,8 +9,10 @@ from opblame.build.mlir.source_stage import source_of_names
 from opblame.build.precision_check import check_precision
 from opblame.build.program import Program
 from opblame.formats.chrome.events import EventReader
-from opblame.formats.chrome.op_times import Trace, TracedOp
+from opblame.formats.chrome.timeline_reader import read_timeline
 from opblame.formats.pseudocode import name_nodes
+from opblame.formats.timeline.events import Timeline
+from opblame.formats.timeline.op_times import Trace, TracedOp
 from opblame.io.streams import InputFile
 from opblame.model.capture import About
 from opblame.model.cold_start import cold_note
@@ -28,12 +31,22 @@ MIN_NOTED_SHARE = 0.02
 _SCOPES_NOTED = 3
 
 
-def _device_alarm(trace: Trace) -> Unmeasured | None:
-    """Returns an alarm if the work ran on a device, since only the host's events are read."""
-    if trace.device_nanoseconds:
-        why = f"kernels took {trace.device_nanoseconds / 1e6:,.3f} ms on a device, which do not count"
-    elif trace.device_sign:
-        why = f"{trace.device_sign} hands work to a device, whose times are not in the trace"
+class ReadTrace(NamedTuple):
+    """This is all that a trace's file has."""
+
+    timeline: Timeline
+    other_text: str
+    """This stands before the events and after them."""
+    is_cut_off: bool
+
+
+def _device_alarm(timeline: Timeline) -> Unmeasured | None:
+    """Returns an alarm if work ran on a device, where only the host's events count."""
+    work = timeline.work.table()
+    if device_ns := timeline.unread_device_ns + int((work["end"] - work["start"]).sum()):
+        why = f"kernels took {device_ns / 1e6:,.3f} ms on a device, which do not count"
+    elif sign := timeline.device_sign():
+        why = f"{sign} hands work to a device, whose times are not in the trace"
     else:
         return None
     return Unmeasured(f"THE TIMES ARE THE HOST'S: {why}")
@@ -52,23 +65,36 @@ def _scope_notes(trace: Trace) -> list[str]:
     return [f"unattributed time lies between the ops of a scope: {', '.join(parts)}"]
 
 
-def read_trace(file: InputFile, about: About, known: Container[str]) -> Trace:
-    """Reads the trace, and notes what it leaves out. `known` has the names that its ops may have."""
+def read_events(file: InputFile, about: About, known: Container[str] = ()) -> ReadTrace:
+    """Reads all the events, and notes what is damaged. `known` has the names that its ops may have."""
     reader = EventReader(file, exact=True)
-    trace = Trace(reader, str(file), known)
+    timeline = read_timeline(reader, str(file), known)
     about.notes += [note for note in reader.notes() if note not in about.notes]
-    alarm = _device_alarm(trace)
+    return ReadTrace(timeline, reader.other_text, reader.is_cut_off)
+
+
+def host_trace(timeline: Timeline, about: About) -> Trace:
+    """Divides the host's time, for a capture that has no other timeline. An alarm says if it should have."""
+    trace = Trace(timeline)
+    alarm = _device_alarm(timeline)
     if not trace.ops and alarm:
         raise OpblameError(
-            f"{file} has a device's work, which is not read, and no op of the host",
-            "trace the host too: in PyTorch, add ProfilerActivity.CPU",
+            f"{timeline.shown} has no op of the host, and a device's work that is not read",
+            "trace both the host and the device: in PyTorch, with ProfilerActivity.CPU and CUDA",
         )
     if not trace.ops:
-        raise OpblameError(f"{file} has no event of an op with a duration", "trace while the model runs")
-    if trace.threads > 1:
-        about.notes.append(f"times are summed over {trace.threads} threads, and are not wall time")
+        raise OpblameError(
+            f"{timeline.shown} has no event of an op with a duration", "trace while the model runs"
+        )
     if alarm:
         about.notes.append(alarm)
+    return trace
+
+
+def note_coverage(trace: Trace, about: About) -> None:
+    """Notes what the host's times are sums of, and what they leave out."""
+    if trace.threads > 1:
+        about.notes.append(f"times are summed over {trace.threads} threads, and are not wall time")
     if trace.clipped_nanoseconds > MIN_NOTED_SHARE * trace.nanoseconds:
         about.notes.append(
             f"events outlast those that they began in by {trace.clipped_nanoseconds / 1e6:,.3f} ms, "
@@ -77,7 +103,6 @@ def read_trace(file: InputFile, about: About, known: Container[str]) -> Trace:
     if trace.cold_nanoseconds:
         about.first_ms = trace.cold_nanoseconds / 1e6
         about.notes.append(cold_note(about.first_ms, trace.later_step_nanoseconds / 1e6))
-    return trace
 
 
 def _add_model(builder: CaptureBuilder, model: Graph, ops: Sequence[TracedOp], file: InputFile) -> None:
@@ -113,10 +138,29 @@ def _launches(ops: Sequence[TracedOp], nodes: Sequence[Node], has_model: bool) -
     return launches
 
 
+def _summed(trace: Trace, builder: CaptureBuilder) -> Profile:
+    about = builder.about
+    note_coverage(trace, about)
+    about.notes += _scope_notes(trace)
+    about.waiting_ms = trace.waiting_nanoseconds / 1e6
+    total_ms = trace.nanoseconds / 1e6
+    times = [LaunchTime(op.nanoseconds / 1e6, op.calls) for op in trace.ops.values()]
+    inferences = [Inference(total_ms / trace.steps, []) for _ in range(trace.steps)]
+    return summed_profile(builder, times, total_ms, inferences)
+
+
+def host_profile(trace: Trace, builder: CaptureBuilder) -> Profile:
+    """Makes a node and a launch of each op of the host, in order."""
+    ops = list(trace.ops.values())
+    _add_ops_as_nodes(builder, ops)
+    builder.add_launches(_launches(ops, builder.capture().nodes, has_model=False))
+    return _summed(trace, builder)
+
+
 def import_trace(
     file: InputFile, files: ImportFiles, builder: CaptureBuilder, progress: Progress
-) -> tuple[Profile, Trace]:
-    """Makes a launch of each op of the trace, in order. The nodes are those of the model, or else the ops."""
+) -> tuple[Profile, Trace, Timeline]:
+    """Makes a launch of each op of the host, in order. The nodes are those of the model, or else the ops."""
     about = builder.about
     model = read_model(files, about)
     node_names: set[str] = set()
@@ -124,23 +168,18 @@ def import_trace(
         name_nodes(model)
         node_names = {op.name for _, op in model.walk()}
     progress("reading the trace")
-    trace = read_trace(file, about, node_names)
-    about.notes += _scope_notes(trace)
+    timeline = read_events(file, about, node_names).timeline
+    trace = host_trace(timeline, about)
+    if not model:
+        about.model = file.name
+        return host_profile(trace, builder), trace, timeline
 
     ops = list(trace.ops.values())
-    if model:
-        _add_model(builder, model, ops, file)
-    else:
-        _add_ops_as_nodes(builder, ops)
-        about.model = file.name
-    builder.add_launches(_launches(ops, builder.capture().nodes, has_model=model is not None))
-    if model and not any(launch.nodes for launch in builder.launches):
+    _add_model(builder, model, ops, file)
+    builder.add_launches(_launches(ops, builder.capture().nodes, has_model=True))
+    if not any(launch.nodes for launch in builder.launches):
         raise OpblameError(
             f"no event of {file} has the name of a node of {about.model}",
             "import it without the model: its ops and modules are then the nodes",
         )
-
-    total_ms = trace.nanoseconds / 1e6
-    times = [LaunchTime(op.nanoseconds / 1e6, op.calls) for op in ops]
-    inferences = [Inference(total_ms / trace.steps, []) for _ in range(trace.steps)]
-    return summed_profile(builder, times, total_ms, inferences), trace
+    return _summed(trace, builder), trace, timeline

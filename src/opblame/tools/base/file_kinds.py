@@ -60,6 +60,8 @@ class FileKind:
     """None for a model, which is known by `formats`."""
     occurs_in: Callable[[str], bool] | None = None
     """For a kind whose first sign may come after any amount of other output: tests a later part of a file."""
+    endings: tuple[str, ...] = ()
+    """For a closed format that is only ever refused: a file of no known content is known by these too."""
     is_streamed: bool = False
     """Whether its reader takes a pipe as it comes. A pipe of no known kind is then taken for this one."""
 

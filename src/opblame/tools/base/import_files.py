@@ -31,6 +31,15 @@ class ImportFiles:
             raise OpblameError(f"{files[0]} and {files[1]} are both {plural_name}", ONE_BUILD)
         return files[0] if files else None
 
+    def only(self, chosen: list[InputFile]) -> "ImportFiles":
+        """Returns some of the files, as an import of their own."""
+        files = ImportFiles(self.folder)
+        files.paths = self.paths
+        files.by_kind = {
+            kind: [file for file in some if file in chosen] for kind, some in self.by_kind.items()
+        }
+        return files
+
     def plain(self, file: InputFile) -> Path:
         """Returns the file unpacked, for a reader that needs a real file."""
         folder = self.folder / f"plain-{self.paths.index(file.shown)}"

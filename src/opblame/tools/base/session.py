@@ -11,6 +11,7 @@ from opblame.formats.model_formats import ModelFormat, model_content, model_form
 from opblame.model.compilation import Basis
 from opblame.model.errors import OpblameError
 from opblame.model.piece import Cutter
+from opblame.model.profile import Profile
 from opblame.model.setup import Setup
 from opblame.model.timing import Finding, Inference, Work
 from opblame.runtime.inputs import Array, InputRequest
@@ -40,6 +41,8 @@ class Job:
     """False if there will be only plain runs, which need no launches."""
     whole: Path | None = None
     """The model that this one was cut from. If that is code, it may register ops that the piece needs."""
+    may_use_device_timeline: bool = False
+    """Whether the capture may have a device's times. Rounds and replays weigh the host's spans."""
 
     def content(self) -> tuple[Path, ModelFormat]:
         """Returns the model's file, unpacked if need be, and its format, which the backend reads."""
@@ -97,6 +100,13 @@ class Session(ABC):
 
     def before_turn(self) -> None:  # noqa: B027
         """Is called before each turn of a recording, for what must be measured on the same machine."""
+
+    def device_profile(self) -> Profile | None:
+        """After the profile: if a device did the work, does what `complete` would, and returns its times.
+
+        They are sums, with a step for each inference.
+        """
+        return None
 
     def complete(self, hits: Sequence[Hit]) -> None:  # noqa: B027
         """After the profile: hands the builder the stages and launches that only a run can show."""

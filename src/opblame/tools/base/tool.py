@@ -45,6 +45,8 @@ class Importer:
 
     import_files: "Callable[[ImportFiles, CaptureBuilder, Progress], Profile | None] | None" = None
     """Gives the builder the stages and the launches. Returns the times, if the files have any."""
+    split_ranks: "Callable[[ImportFiles], dict[int, list[InputFile]]] | None" = None
+    """Returns the files of each rank, which are then imported one rank at a time; nothing if there is one."""
     read_log: "Callable[[Sequence[InputFile], Progress], Log] | None" = None
     """For a library's log, which has no model and no stages."""
 

@@ -24,7 +24,7 @@ from opblame.tools.ort.event_graph import build_event_graph, copy_names_and_type
 from opblame.tools.ort.file_kinds import PROFILE
 from opblame.tools.ort.inference_shapes import shapes_of
 from opblame.tools.ort.optimised import tensor_in_name
-from opblame.tools.ort.profile_reader import ProfileReader, is_asynchronous
+from opblame.tools.ort.profile_reader import CountedPart, ProfileReader, is_asynchronous
 from opblame.tools.ort.profile_sums import FileTotals, Totals
 from opblame.tools.ort.reoptimise import SearchResult, SourceModel, find_profiled_graph
 from opblame.tools.ort.site_matching import Match, SiteMatcher, expected_events
@@ -103,11 +103,8 @@ def _device_alarms(totals: Totals) -> Iterator[Alarm]:
     """Yields an alarm if a device did work that the events of the ops do not cover."""
     providers = {kernel.provider for kernel in totals.kernels.values()}
     asynchronous = sorted(filter(is_asynchronous, providers))
-    if totals.device_microseconds:
-        yield Unmeasured(
-            f"THE TIMES ARE THE HOST'S: kernels took {totals.device_microseconds / 1e3:,.3f} ms on a device, "
-            "which do not count"
-        )
+    if totals.has_device_events:
+        yield Unmeasured("THE TIMES ARE THE HOST'S: the device's kernels belong to no whole inference")
     elif asynchronous:
         yield Unmeasured(
             f"THE TIMES ARE THE HOST'S: {' and '.join(asynchronous)} only queues its work, and the profile "
@@ -211,7 +208,10 @@ def _inferences(totals: Totals, span_builder: SpanBuilder) -> list[Inference]:
 def import_files(files: ImportFiles, builder: CaptureBuilder, progress: Progress) -> Profile:
     """Imports all the inferences, and splits them into workloads if their shapes vary."""
     totals = _read_profiles(files, builder.about, progress)
-    whole = _import_totals(files, totals, progress, builder)
+    span_builder = _add_graphs(files, totals, progress, builder)
+    if totals.has_device_events and (on_device := _device_profile(files, totals, span_builder, builder)):
+        return on_device
+    whole = _host_profile(totals, span_builder, builder)
     runs = totals.runs
     shapes = shapes_of([run.traits for run in runs]) if runs else []
     groups = group_inferences(shapes, [run.microseconds * _NS_PER_MICROSECOND for run in runs])
@@ -265,12 +265,16 @@ def _wall_and_outside_ms(totals: Totals) -> tuple[float, float]:
 def _import_totals(
     files: ImportFiles, totals: Totals, progress: Progress, builder: CaptureBuilder
 ) -> Profile:
-    """Gives the builder the source and the executed graph, and returns the times of the launches."""
+    return _host_profile(totals, _add_graphs(files, totals, progress, builder), builder)
+
+
+def _add_graphs(
+    files: ImportFiles, totals: Totals, progress: Progress, builder: CaptureBuilder
+) -> SpanBuilder:
+    """Gives the builder the source and the executed graph, with a launch for each op."""
     about = builder.about
     first_profile = files.of(PROFILE)[0]
     model = read_model(files, about)
-    about.notes += _device_alarms(totals)
-    about.notes += _profiler_cost_alarms(totals)
     if model is None:
         span_builder = _match_without_model(totals.root, about)
     else:
@@ -284,12 +288,38 @@ def _import_totals(
     if model:
         mismatches = checks.weight_mismatches(model, executed, builder.launches)
         checks.refuse_if_any(mismatches, first_profile, about.model)
+    about.model = about.model or first_profile.name
+    about.setup = "ort"
+    return span_builder
 
+
+def _device_profile(
+    files: ImportFiles, totals: Totals, span_builder: SpanBuilder, builder: CaptureBuilder
+) -> Profile | None:
+    """Reads the files again, for the kernels of the inferences that count."""
+    from opblame.tools.ort.device_events import device_profile, read_device_events  # Few have any.
+
+    parts = [
+        CountedPart(
+            profile,
+            min(run.start for run in file.runs),
+            max(run.start + run.microseconds for run in file.runs),
+        )
+        for profile, file in zip(files.of(PROFILE), totals.files, strict=True)
+        if file.runs
+    ]
+    events = read_device_events(parts)
+    return device_profile(events, span_builder.positions, builder) if events else None
+
+
+def _host_profile(totals: Totals, span_builder: SpanBuilder, builder: CaptureBuilder) -> Profile:
+    """Returns the times of the ops' own events."""
+    about = builder.about
+    about.notes += _device_alarms(totals)
+    about.notes += _profiler_cost_alarms(totals)
     wall_ms = sum(run.microseconds for run in totals.runs) / 1e3
     busy_ms = totals.times.total() / 1e3
     if busy_ms > wall_ms > 0:
         about.notes.append("nodes ran at the same time, so the total is their sum, not wall time")
-    about.model = about.model or first_profile.name
-    about.setup = "ort"
     times = _launch_times(span_builder.positions, len(builder.launches))
     return summed_profile(builder, times, max(wall_ms, busy_ms), _inferences(totals, span_builder))

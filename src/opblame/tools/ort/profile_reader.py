@@ -12,9 +12,9 @@ from opblame.io.streams import InputFile
 from opblame.model.graph import UNKNOWN, Shapes, Tensor
 from opblame.tools.ort.sites import UNKNOWN_TYPE, Event, Kernel, OpId, new_event, profiled_tensor
 
-_KERNEL_SUFFIX = "_kernel_time"
+KERNEL_SUFFIX = "_kernel_time"
 """The name of an op's event is the op's name with this suffix."""
-_INFERENCE_NAME = "model_run"
+INFERENCE_NAME = "model_run"
 """This is the name of the event that spans a whole inference."""
 _MAX_DURATION = 1 << 48
 _MAX_START = 1 << 56
@@ -35,6 +35,14 @@ class ProfiledInference(NamedTuple):
     """They are in the order in which they ended, so a body comes before its loop."""
     start: int = 0
     """It started this many microseconds into the profile."""
+
+
+class CountedPart(NamedTuple):
+    """The inferences that count lie between these times of a file, in microseconds."""
+
+    file: InputFile
+    start: int
+    end: int
 
 
 def name_spellings(name: str) -> tuple[str, str]:
@@ -63,13 +71,20 @@ def _parse_tensors(entries: object) -> tuple[Tensor, ...]:
     return tuple(map(_parse_tensor, entries))
 
 
+def op_id_of(event_name: str, arguments: chrome.Event) -> OpId:
+    """Returns the id that the event of a node states."""
+    digits = str(arguments.get("node_index", arguments.get("graph_index"))).removesuffix(".0")
+    node_index = int(digits) if digits.isdecimal() else None
+    return OpId(
+        event_name.removesuffix(KERNEL_SUFFIX), str(arguments.get("op_name") or UNKNOWN_TYPE), node_index
+    )
+
+
 class _OpState:
     """Remembers an op's id and the shapes of its last call, which the next call mostly has too."""
 
-    def __init__(self, event_name: str, op_type: object, index: object) -> None:
-        digits = str(index).removesuffix(".0")
-        node_index = int(digits) if digits.isdecimal() else None
-        self.id = OpId(event_name.removesuffix(_KERNEL_SUFFIX), str(op_type or UNKNOWN_TYPE), node_index)
+    def __init__(self, op_id: OpId) -> None:
+        self.id = op_id
         self.shapes = Shapes()
         self.json_shapes: tuple[object, object] = None, None
         """These are the JSON values of the inputs and outputs from which `shapes` was parsed."""
@@ -139,8 +154,8 @@ class ProfileReader:
 
     def __init__(self, file: InputFile) -> None:
         self.kernels: dict[OpId, Kernel] = {}
-        self.device_microseconds = 0
-        """This is the time of the kernels that ran on a device, which are in no inference's events."""
+        self.has_device_events = False
+        """The file has the kernels that ran on a device. They are in no inference's events."""
         self._trace = chrome.EventReader(file)
         self._splitter = _InferenceSplitter()
         self._ops: dict[tuple[Any, Any, Any], _OpState] = {}
@@ -181,13 +196,13 @@ class ProfileReader:
         if not (0 <= duration < _MAX_DURATION and 0 <= start < _MAX_START):
             raise ValueError
         thread = hash(event.get("tid"))
-        if name.endswith(_KERNEL_SUFFIX):
+        if name.endswith(KERNEL_SUFFIX):
             op = self._update_op(name, chrome.arguments(event))
             self._splitter.pending.append(new_event((op.id, start, start + duration, op.shapes, thread)))
-        elif name == _INFERENCE_NAME:
+        elif name == INFERENCE_NAME:
             return _InferenceEvent(start, duration, thread)
         elif event.get("cat") == "Kernel":
-            self.device_microseconds += duration
+            self.has_device_events = True
         elif event.get("cat") == "Node" and "_fence_" not in name:
             self._trace.skip()
         return None
@@ -198,7 +213,7 @@ class ProfileReader:
         key = name, arguments.get("op_name"), index
         op = self._ops.get(key)
         if op is None:
-            op = self._ops[key] = _OpState(*key)
+            op = self._ops[key] = _OpState(op_id_of(name, arguments))
             provider = str(arguments.get("provider", ""))
             weight_bytes = str(arguments.get("parameter_size", ""))
             self.kernels[op.id] = Kernel.for_op(op.id, provider, weight_bytes)

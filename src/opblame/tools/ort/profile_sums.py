@@ -76,7 +76,7 @@ class Totals:
         self.root: Scope = {}
         self.kernels: dict[OpId, Kernel] = {}
         self.files: list[FileTotals] = []
-        self.device_microseconds = 0
+        self.has_device_events = False
         self.latest_events: deque[list[PlacedEvent]] = deque()
         """These are the events of the last of `runs`, with one list for each inference."""
         self._kept_events = 0
@@ -104,7 +104,7 @@ class Totals:
         if not file.runs:
             file.first_events = self._place(reader.unfinished)
         self.kernels |= file.kernels
-        self.device_microseconds += reader.device_microseconds
+        self.has_device_events |= reader.has_device_events
         return file
 
     def start_file(self, reader: ProfileReader) -> FileTotals:

@@ -8,7 +8,7 @@ from opblame.model.timing import Inference
 from opblame.runtime.host import Host
 from opblame.runtime.runner import ProfiledHostedRunner
 from opblame.tools.base.session import Job
-from opblame.tools.ort.profile_reader import ProfileReader
+from opblame.tools.ort.profile_reader import CountedPart, ProfileReader
 from opblame.tools.ort.sites import Kernel, OpId
 from opblame.tools.ort.span_builder import SpanBuilder
 
@@ -20,6 +20,8 @@ class OrtRunner(ProfiledHostedRunner):
         super().__init__(host)
         self.kernels: dict[OpId, Kernel] = {}
         """After `profile`, this has what the events said of each op."""
+        self.with_kernels: CountedPart | None = None
+        """After `profile`, this is the profile if it has a device's kernels."""
         self._span_builder = span_builder
         self._job = job
 
@@ -29,8 +31,14 @@ class OrtRunner(ProfiledHostedRunner):
         self._job.processes.check_room()
         file = Path(file_name)
         reader = ProfileReader(InputFile(file))
-        inferences = [inference.events for inference in reader.inferences()]
-        file.unlink()
+        profiled = list(reader.inferences())
+        inferences = [inference.events for inference in profiled]
+        counted = profiled[self.warm_up :]
+        if reader.has_device_events and counted and self._job.may_use_device_timeline:
+            last = counted[-1]
+            self.with_kernels = CountedPart(InputFile(file), counted[0].start, last.start + last.microseconds)
+        else:
+            file.unlink()
         self.kernels = reader.kernels
         if len(inferences) < len(self.timed):
             self._job.builder.note(self._cut_alarm(len(inferences)))

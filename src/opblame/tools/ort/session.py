@@ -8,6 +8,7 @@ import numpy as np
 from opblame.model.errors import OpblameError, RunError
 from opblame.model.graph import Graph
 from opblame.model.notes import Unmeasured
+from opblame.model.profile import Profile
 from opblame.runtime.hook.decoder_names import CACHE_LENGTH_AXIS, is_growing_cache
 from opblame.runtime.host import Host, Hosted
 from opblame.runtime.inputs import describe_inputs
@@ -182,6 +183,20 @@ class OrtSession(GraphSession):
         assert self._probe
         self._probe.measure()
         self.builder.about.empty_launch_ms = self._probe.ms_per_launch
+
+    def device_profile(self) -> Profile | None:
+        """Returns the times of the kernels, if this build of ONNX Runtime profiles them."""
+        assert self._recorded
+        if not self._recorded.with_kernels:
+            return None
+        from opblame.tools.ort.device_events import device_profile, read_device_events
+
+        events = read_device_events([self._recorded.with_kernels])
+        if events is None:
+            return None
+        self._span_builder.annotate_ops(self._recorded.kernels)
+        self.builder.add_executed_graph(self._span_builder.graph, list(self._span_builder.run_order))
+        return device_profile(events, self._span_builder.positions, self.builder)
 
     def _executed(self) -> Executed:
         assert self._recorded

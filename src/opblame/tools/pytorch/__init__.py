@@ -10,6 +10,7 @@ from opblame.tools.base.tool import Hook, Importer, Progress, Tool
 
 if TYPE_CHECKING:
     from opblame.build.builder import CaptureBuilder
+    from opblame.io.streams import InputFile
     from opblame.model.profile import Profile
     from opblame.model.program import Workload
     from opblame.tools.base.import_files import ImportFiles
@@ -20,14 +21,25 @@ TRIAL_MODEL = b"import torch\n\ndef build():\n    return lambda x: x.exp() + 1, 
 
 def _open(job: "Job") -> "Session":
     from opblame.tools.pytorch.eager import EagerSession
+    from opblame.tools.pytorch.session import device_of
 
-    return EagerSession(job)
+    if device_of(job.setup) is None:
+        return EagerSession(job)
+    from opblame.tools.pytorch.on_device import DeviceSession
+
+    return DeviceSession(job)
 
 
 def _import(files: "ImportFiles", builder: "CaptureBuilder", progress: Progress) -> "Profile | None":
     from opblame.tools.pytorch.importer import import_files
 
     return import_files(files, builder, progress)
+
+
+def _split_ranks(files: "ImportFiles") -> "dict[int, list[InputFile]]":
+    from opblame.tools.pytorch.trace_facts import traces_by_rank
+
+    return traces_by_rank(files.of(CHROME_TRACE))
 
 
 def _read_profiles(
@@ -57,6 +69,7 @@ TOOL = Tool(
         kinds=(CHROME_TRACE,),
         beside=(ONNX_MODEL,),
         import_files=_import,
+        split_ranks=_split_ranks,
     ),
     hook=Hook(module="torch", file=Path(__file__).with_name("hook.py"), read_profiles=_read_profiles),
 )

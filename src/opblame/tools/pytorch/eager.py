@@ -72,7 +72,7 @@ class EagerSession(PyTorchSession):
     """Times each op with PyTorch's own profiler."""
 
     def __init__(self, job: Job) -> None:
-        job.setup.allow(("threads", "python"))
+        job.setup.allow(("threads", "device", "python"))
         super().__init__(job)
 
     def _add_program(self, traced: Traced, source: Graph) -> list[StepLaunches]:

@@ -23,6 +23,7 @@ from opblame.model.graph import Graph
 from opblame.model.notes import Alarm
 from opblame.model.piece import Cutter
 from opblame.model.privacy import shareable_value
+from opblame.model.setup import Setup
 from opblame.model.text import list_some
 from opblame.model.timing import Work
 from opblame.runtime.host import Host, Hosted
@@ -54,6 +55,16 @@ class Compiling(NamedTuple):
     """These are Inductor's."""
     arguments: dict[str, Any]
     """These are those of `torch.compile`."""
+
+
+def device_of(setup: Setup) -> str | None:
+    """Returns the GPU that a setup names, or None for the CPU."""
+    name = setup.get("device") or "cpu"
+    if not re.fullmatch(r"cpu|cuda(:\d{1,3})?", name):
+        raise OpblameError(
+            f"setup: device={name} is not known", "use cpu, cuda or cuda:N; AMD's GPUs are cuda too"
+        )
+    return None if name == "cpu" else name
 
 
 def _named_function(model: Path) -> PythonFunction:
@@ -112,7 +123,14 @@ class PyTorchSession(Session):
                 "with_passes": job.passes,
                 "options": self._compiling.options,
             }
-        host.send("load", models=models, seed=job.inputs.seed, threads=self._threads, compiler=compiler)
+        host.send(
+            "load",
+            models=models,
+            seed=job.inputs.seed,
+            threads=self._threads,
+            compiler=compiler,
+            device=device_of(job.setup),
+        )
 
     def _send_prepare(self, host: Host, *, cached: bool) -> None:
         """Has a worker take the inputs, and run the model until it has compiled all that it will."""

@@ -19,7 +19,7 @@ _BUFFER_SUFFIXES = ("-buffer-assignment.txt", "-buffer-assignment-values.txt", "
 _PASS_FILE = re.compile(r"\.\d{4}\.(?P<pipeline>[^.]+)\.after_(?P<pass>.+?)(?:\.before_.*)?\.txt")
 
 
-def _program(hlo: HloModule, source: Listing, source_line_of: SourceLineOf) -> Program:
+def hlo_program(hlo: HloModule, source: Listing, source_line_of: SourceLineOf) -> Program:
     """Returns a stage's program. Its computing ops are the scheduled instructions that name their origin."""
     listing = hlo_listing(hlo, source, source_line_of)
     lines = [listing[instruction.line] for instruction in hlo.scheduled()]
@@ -47,7 +47,7 @@ class Dump:
         source = builder.listings[SOURCE]
         unoptimised = read_hlo(self.text(UNOPTIMISED_SUFFIX))
         if unoptimised.is_whole:
-            builder.add_pass_if_changed("import", _program(unoptimised, source, source_line_of))
+            builder.add_pass_if_changed("import", hlo_program(unoptimised, source, source_line_of))
         for name, read in self._files.items():
             match = _PASS_FILE.search(name)
             if not match:
@@ -56,7 +56,7 @@ class Dump:
             progress(f"reading the module after {title}")
             hlo = read_hlo(read())
             if hlo.is_whole:
-                builder.add_pass_if_changed(title, _program(hlo, source, source_line_of))
+                builder.add_pass_if_changed(title, hlo_program(hlo, source, source_line_of))
             else:
                 builder.note(f"skipped {name}, which is cut off or damaged")
 
@@ -66,7 +66,7 @@ class Dump:
         """Adds `graph`, the launches, `schedule` and the memory plan. `hlo` stands in for the file."""
         if hlo is None:
             hlo = read_hlo(self.text(OPTIMISED_SUFFIX))
-        program = _program(hlo, builder.listings[SOURCE], source_line_of)
+        program = hlo_program(hlo, builder.listings[SOURCE], source_line_of)
         module = OptimisedModule(hlo, program.listing, builder.nodes)
         builder.add_phase(GRAPH, program._replace(graph=module.graph))
         builder.add_launches(module.launches)

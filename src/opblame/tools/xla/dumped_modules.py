@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from opblame.formats.chrome.op_times import XlaModule
+from opblame.formats.timeline.events import XlaModule
 from opblame.io.streams import InputFile
 from opblame.model.errors import OpblameError
 from opblame.tools.base.import_files import ImportFiles

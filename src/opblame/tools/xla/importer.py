@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from opblame.build.builder import CaptureBuilder
 from opblame.build.program import Program
-from opblame.formats.chrome.op_times import TracedOp
+from opblame.formats.timeline.op_times import TracedOp
 from opblame.io.streams import InputFile
 from opblame.model.capture import About
 from opblame.model.compilation import Fate
@@ -14,7 +14,7 @@ from opblame.model.notes import Unmeasured, unmeasured_in
 from opblame.model.profile import Profile
 from opblame.model.text import list_some
 from opblame.model.timing import LaunchTime
-from opblame.tools.base.chrome_traces import read_trace
+from opblame.tools.base.chrome_traces import host_trace, note_coverage, read_events
 from opblame.tools.base.file_kinds import CHROME_TRACE
 from opblame.tools.base.import_files import ImportFiles
 from opblame.tools.base.import_steps import summed_profile
@@ -70,7 +70,9 @@ def _find_traced_module(modules: Sequence[DumpedModule], file: InputFile, about:
     """Reads the trace, and returns the largest module that it has times of."""
     instructions = {module.prefix: module.timeable_instructions() for module in modules}
     all_instructions = {name for names in instructions.values() for name in names}
-    all_ops = list(read_trace(file, about, all_instructions).ops.values())
+    trace = host_trace(read_events(file, about, all_instructions).timeline, about)
+    note_coverage(trace, about)
+    all_ops = list(trace.ops.values())
     for module in modules:
         names = instructions[module.prefix]
         lookalikes = [

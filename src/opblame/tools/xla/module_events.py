@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from opblame.formats.chrome.op_times import TracedOp, XlaModule
+from opblame.formats.timeline.events import XlaModule
+from opblame.formats.timeline.op_times import TracedOp
 
 
 class ModuleEvents(NamedTuple):

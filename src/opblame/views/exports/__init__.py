@@ -1,6 +1,6 @@
 """Writes a run in other tools' formats. A new format needs a function here and an entry in `FORMATS`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from opblame.io.outputs import OutputKind
@@ -8,8 +8,12 @@ from opblame.model.capture import Capture
 from opblame.model.library_log import Log
 from opblame.views.exports import model_explorer, pprof, stacks, tables, timeline
 
-Writer = Callable[[Capture | Log, list[str]], list[bytes]]
-"""A writer takes a run and its notes, to which it may add, and returns the content of each file."""
+Writer = Callable[[Iterable[Capture | Log], list[str]], list[bytes]]
+"""A writer takes runs and their notes, to which it may add, and returns the content of each file."""
+
+
+def _of_one_run(write: Callable[[Capture | Log, list[str]], list[bytes]]) -> Writer:
+    return lambda runs, notes: write(next(iter(runs)), notes)
 
 
 class Format(NamedTuple):
@@ -21,6 +25,8 @@ class Format(NamedTuple):
     how: str
     """Tells the user how to read the files, for which `{0}` and `{1}` stand."""
     needs_times: bool = True
+    keeps_ranks_apart: bool = False
+    """It is given all of several ranks. Any other format would sum them, and is given one."""
 
 
 FORMATS = {
@@ -28,24 +34,25 @@ FORMATS = {
         write=timeline.chrome_trace,
         files=(timeline.TRACE,),
         how="Open it in Perfetto, or at chrome://tracing.",
+        keeps_ranks_apart=True,
     ),
     "pprof": Format(
-        write=pprof.profile,
+        write=_of_one_run(pprof.profile),
         files=(pprof.PPROF,),
         how="Read it: go tool pprof -top {0}",
     ),
     "speedscope": Format(
-        write=stacks.speedscope,
+        write=_of_one_run(stacks.speedscope),
         files=(stacks.SPEEDSCOPE,),
         how="Read it: speedscope {0}",
     ),
     "collapsed": Format(
-        write=stacks.collapsed,
+        write=_of_one_run(stacks.collapsed),
         files=(stacks.COLLAPSED,),
         how="Draw it: flamegraph.pl --countname ns {0} > flames.svg",
     ),
     "model-explorer": Format(
-        write=model_explorer.graph_and_overlay,
+        write=_of_one_run(model_explorer.graph_and_overlay),
         files=(model_explorer.GRAPH_FILE, model_explorer.OVERLAY_FILE),
         how="Open them: model-explorer {0} --node_data_paths {1}",
         needs_times=False,
@@ -54,10 +61,12 @@ FORMATS = {
         write=tables.csv,
         files=(tables.CSV,),
         how="Each row is one node's part of one launch.",
+        keeps_ranks_apart=True,
     ),
     "parquet": Format(
         write=tables.parquet,
         files=(tables.PARQUET,),
         how="Query many at once: SELECT setup, sum(ms) FROM '*.parquet' GROUP BY 1",
+        keeps_ranks_apart=True,
     ),
 }

@@ -5,13 +5,14 @@ Each row also names its run, so that many files can be queried as one table.
 
 import io
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from opblame.analysis.device.ranks import rank_row
 from opblame.analysis.time.shares import time_shares
 from opblame.analysis.totals import whole_ms
 from opblame.io.outputs import OutputKind, starts_like
-from opblame.model.capture import Capture
+from opblame.model.capture import About, Capture
 from opblame.model.errors import OpblameError, install_extra
 from opblame.model.library_log import Log
 from opblame.model.notes import alarms_in
@@ -28,6 +29,15 @@ _COLUMN_TYPES = {
     "threads": "int64",
     "latency_ms": "double",
     "total_ms": "double",
+    "timeline": "string",
+    "rank": "int64",
+    "steps": "int64",
+    "step_ms": "double",
+    "compute_ms": "double",
+    "exposed_communication_ms": "double",
+    "device": "string",
+    "stream": "string",
+    "kind": "string",
     "launch": "int64",
     "launch_name": "string",
     "kernel": "string",
@@ -75,6 +85,15 @@ def _python_columns(lines: Stack) -> dict[str, object]:
     }
 
 
+def _device_columns(about: About) -> dict[str, object]:
+    """Returns the figures that `top` gives for a rank."""
+    names = ("steps", "step_ms", "compute_ms", "exposed_communication_ms")
+    if not about.device or not about.device["devices"]:
+        return dict.fromkeys(("rank", *names))
+    row: dict[str, object] = dict(rank_row(0, about.device))
+    return {"rank": about.device["rank"], **{name: row[name] for name in names}}
+
+
 def _rows(contents: Capture | Log, notes: list[str]) -> Iterator[dict[str, object]]:
     about = contents.about
     run_columns = {
@@ -87,11 +106,16 @@ def _rows(contents: Capture | Log, notes: list[str]) -> Iterator[dict[str, objec
         "threads": about.threads,
         "latency_ms": about.latency_ms,
         "total_ms": whole_ms(about),
-        "alarms": json.dumps(alarms_in(notes), ensure_ascii=False),
+        "timeline": about.timeline,
+        **_device_columns(about),
+        "alarms": json.dumps(alarms_in(dict.fromkeys([*notes, *about.notes])), ensure_ascii=False),
     }
     for share in time_shares(contents):
         yield {
             **run_columns,
+            "device": share.track and share.track.device,
+            "stream": share.track and share.track.stream,
+            "kind": share.kind,
             "launch": share.launch,
             "launch_name": share.launch_name or share.name,
             "kernel": share.kernel or None,
@@ -107,14 +131,14 @@ def _rows(contents: Capture | Log, notes: list[str]) -> Iterator[dict[str, objec
         }
 
 
-def csv(contents: Capture | Log, notes: list[str]) -> list[bytes]:
+def csv(runs: Iterable[Capture | Log], notes: list[str]) -> list[bytes]:
     """Returns the table as CSV, with a header."""
     header = list(_COLUMN_TYPES)
-    rows = [[row[column] for column in header] for row in _rows(contents, notes)]
+    rows = [[row[column] for column in header] for run in runs for row in _rows(run, notes)]
     return [csv_text([header, *rows], "\r\n").encode()]
 
 
-def parquet(contents: Capture | Log, notes: list[str]) -> list[bytes]:
+def parquet(runs: Iterable[Capture | Log], notes: list[str]) -> list[bytes]:
     """Returns the table as a Parquet file."""
     try:
         import pyarrow
@@ -122,7 +146,7 @@ def parquet(contents: Capture | Log, notes: list[str]) -> list[bytes]:
     except ImportError as error:
         raise OpblameError("Parquet needs pyarrow", install_extra("parquet")) from error
     schema = pyarrow.schema(list(_COLUMN_TYPES.items()))
-    table = pyarrow.Table.from_pylist(list(_rows(contents, notes)), schema)
+    table = pyarrow.concat_tables(pyarrow.Table.from_pylist(list(_rows(run, notes)), schema) for run in runs)
     file = io.BytesIO()
     write_table(table, file)
     return [file.getvalue()]

@@ -4,7 +4,7 @@ The trace's threads are the rows of the viewer. Row 0 has the inferences, and th
 """
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from opblame.analysis.python_lines.times import BookedTimes
@@ -16,6 +16,7 @@ from opblame.model.compilation import Launch
 from opblame.model.library_log import Log
 from opblame.model.python_lines import Stack
 from opblame.model.timing import Inference, Span, Track
+from opblame.views.exports.device_timeline import DeviceTrace
 from opblame.views.shared_parts import export_title
 
 Event = dict[str, Any]
@@ -24,13 +25,16 @@ _PROCESS_ID = 1
 _INFERENCE_ROW = 0
 _FIRST_LAUNCH_ROW = 1
 _NS_PER_US = 1e3
+_RANKS_NOTE = "each rank starts at 0, since their machines have no common clock"
 
 # One of our traces starts with its first inference or, if it has only sums, with the first of those.
+# That of a device starts with our name.
 TRACE = OutputKind(
     "trace",
     starts_like(
         rb'\{"traceEvents": \[\{"ph": "X", "name": '
         rb'("inference 0", "cat": "inference"|.{,2000}?"pid": 1, "tid": 1, "args": \{"nodes": )'
+        rb'|\{"otherData": \{"exporter": "opblame"\}'
     ),
     (".trace.json",),
 )
@@ -147,8 +151,24 @@ def _summed_events(contents: Capture | Log) -> Iterator[Event]:
         start = end
 
 
-def chrome_trace(contents: Capture | Log, notes: list[str]) -> list[bytes]:
-    """Returns the trace, and adds a note on how its time axis was made."""
+def _device_trace(first: Capture, other_ranks: Iterable[Capture | Log], notes: list[str]) -> list[bytes]:
+    trace = DeviceTrace(export_title(first.about, notes))
+    events = list(map(json.dumps, trace.events(first)))
+    for capture in other_ranks:
+        assert not isinstance(capture, Log)
+        events += map(json.dumps, trace.events(capture))
+        if _RANKS_NOTE not in notes:
+            notes.append(_RANKS_NOTE)
+    start = '{"otherData": {"exporter": "opblame"}, "displayTimeUnit": "ns", "traceEvents": [\n'
+    return [(start + ",\n".join(events) + "\n]}").encode()]
+
+
+def chrome_trace(runs: Iterable[Capture | Log], notes: list[str]) -> list[bytes]:
+    """Returns the trace, and adds a note on how its time axis was made. Only devices' ranks share one."""
+    runs = iter(runs)
+    contents = next(runs)
+    if not isinstance(contents, Log) and contents.device_work and contents.device_work.events:
+        return _device_trace(contents, runs, notes)
     rows = _Rows([])
     events: list[Event] = []
     if not isinstance(contents, Log):

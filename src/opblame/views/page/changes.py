@@ -10,6 +10,7 @@ from opblame.analysis.results.changes import DECIDED, Change, Changes
 from opblame.model.capture import Capture
 from opblame.model.library_log import Log
 from opblame.model.notes import alarms_in, plain_notes
+from opblame.model.text import milliseconds
 from opblame.views.changes import Page, notability
 
 _ROWS_WITH_LOOPS = 12
@@ -53,6 +54,22 @@ def _omissions(row_count: int, sides: Sequence[Capture | Log]) -> Iterator[str]:
         )
 
 
+def _ratio_basis(result: Changes) -> str:
+    if "rounds" in result:
+        return "paired rounds"
+    return "typical calls" if result.get("device") else "fastest calls"
+
+
+def _figure_lines(page: Page) -> list[str]:
+    """Returns the figures of two runs on a device, which the terminal has as its first table."""
+    if not page.result.get("device"):
+        return []
+    return [
+        f"{row['name'].capitalize()}: {milliseconds(row['a_ms'])} => {milliseconds(row['b_ms'])} ms, {row['verdict']}"
+        for row in page.tables[0].rows
+    ]
+
+
 def changes_part(
     page: Page, rows: Sequence[Change], pooled: Sequence[Change], sides: Sequence[Capture | Log]
 ) -> dict[str, Any]:
@@ -75,9 +92,9 @@ def changes_part(
     return {
         "headline": page.headline,
         "alarms": alarms_in([*page.summary, *result["notes"]]),
-        "summary": plain_notes(page.summary),
+        "summary": [*plain_notes(page.summary), *_figure_lines(page)],
         "notes": [*page.closing, *plain_notes(result["notes"])],
         "left_out": list(_omissions(len(rows), sides)),
-        "ratio_of": "paired rounds" if "rounds" in result else "fastest calls",
+        "ratio_of": _ratio_basis(result),
         "rows": entries,
     }

@@ -16,14 +16,27 @@ from opblame.model.capture import About, Capture
 from opblame.model.compilation import GRAPH, SOURCE, NodeChange
 from opblame.model.library_log import Log
 from opblame.model.notes import alarms_in, plain_notes
-from opblame.model.text import list_some
+from opblame.model.text import list_some, milliseconds
+from opblame.views.device import bound_sentence, device_sentences, notable_gaps
 from opblame.views.page.html_file import Document
 from opblame.views.shared_parts import op_changes, run_title
 
 _HASH_DIGITS = 16
 _MAX_STEP_LENGTH = 200
 """The view of memory has this many characters of each op's line."""
-_UNUSED_KEYS_OF_TOP = ("about", "nodes_not_run", "log", "program", "line_ms", "slowest_line", "python_ms")
+_UNUSED_KEYS_OF_TOP = (
+    "about",
+    "nodes_not_run",
+    "log",
+    "program",
+    "line_ms",
+    "slowest_line",
+    "python_ms",
+    "device",
+    "ranks",
+    "timeline",
+    "device_wait_ms",
+)
 
 
 def _facts(about: About) -> list[tuple[str, str]]:
@@ -43,6 +56,18 @@ def _facts(about: About) -> list[tuple[str, str]]:
         ("made", about.created),
     ]
     return [(label, value) for label, value in facts if value]
+
+
+def _device_part(about: About) -> dict[str, Any] | None:
+    """Returns what bounds a run on a device, its figures, and what the host did in its gaps."""
+    if not about.device:
+        return None
+    return {
+        "timeline": about.timeline,
+        "headline": bound_sentence(about.device),
+        "sentences": list(device_sentences(about.device)),
+        "gaps": [(what, f"{milliseconds(ms)} ms") for what, ms in notable_gaps(about.device)],
+    }
 
 
 def _describe_change(capture: Capture, change: NodeChange) -> str:
@@ -149,6 +174,7 @@ def run_part(
         "total_ms": work_ms(top),
         "unattributed_ms": max(0.0, top["unattributed_ms"] - top["profiler_ms"]),
         "title": run_title(top),
+        "device": _device_part(contents.about),
         "is_log": isinstance(contents, Log),
         "alarms": alarms_in(notes),
         "notes": plain_notes(notes),

@@ -12,6 +12,7 @@ import numpy as np
 import torch
 
 from . import private
+from .device import Device
 from .user_code import UserError
 from .values import leaves, to_array, to_tensor, with_leaves
 
@@ -38,7 +39,7 @@ def _may_keep_state(value: Any) -> bool:
 
 def _like(original: Any, array: Any) -> Any:
     """Returns an array as a tensor, in the layout of the original if it has that one's shape."""
-    tensor = to_tensor(array)
+    tensor = to_tensor(array).to(original.device)
     if tensor.shape != original.shape or original.is_contiguous():
         return tensor
     return torch.empty_like(original).copy_(tensor)
@@ -47,7 +48,11 @@ def _like(original: Any, array: Any) -> Any:
 class Model:
     """The model, and the arguments that it is called with."""
 
-    def __init__(self, function: Any, inputs: Any) -> None:
+    def __init__(self, function: Any, inputs: Any, device: Device | None = None) -> None:
+        self._device = device
+        if device:
+            function = device.moved(function)
+            inputs = with_leaves(dict(inputs) if isinstance(inputs, Mapping) else tuple(inputs), device.moved)
         self.original = private.uncompiled(function)
         self.function = function
         """This is what an inference calls. The backend may put a compiled one in its place."""
@@ -82,15 +87,17 @@ class Model:
         return digest.hexdigest()
 
     def refuse_other_devices(self) -> None:
-        """Raises unless all is on the CPU. The host's time to queue a device's work would say nothing."""
+        """Raises if the setup names no GPU and the model uses one. The time to queue work says nothing."""
+        if self._device:
+            return
         devices = {tensor.device.type for tensor in (*self.input_tensors().values(), *self.weights())}
         if torch.cuda.is_initialized():
             devices.add("cuda")
         others = sorted(devices - {"cpu"})
         if others:
             raise UserError(
-                f"the model uses the device '{others[0]}', and opblame runs PyTorch on the CPU",
-                "move the model and its inputs there with .cpu()",
+                f"the model uses the device '{others[0]}', and this setup runs PyTorch on the CPU",
+                "move the model and its inputs there with .cpu(), or use --on torch,device=cuda",
             )
 
     def replace_inputs(self, arrays: dict[str, Any]) -> None:
@@ -127,6 +134,8 @@ class Model:
             for tensor, first_values in self._state:
                 tensor.copy_(first_values)
         self._copy_objects()
+        if self._device:
+            self._device.wait()
 
     def _copy_objects(self) -> None:
         if not self._objects:
@@ -145,6 +154,8 @@ class Model:
                 result = self.function(**self._arguments)
             else:
                 result = self.function(*self._arguments.values())
+        if self._device:
+            self._device.wait()
         self.result = result
         return result
 

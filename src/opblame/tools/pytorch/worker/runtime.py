@@ -13,6 +13,7 @@ from opblame.runtime.arrays import load_values, save_values
 
 from . import private, user_code
 from .compiler import Compiler
+from .device import Device, Tracer
 from .model import Model
 from .options import Options
 from .profiler import Profiler, timed_steps
@@ -46,6 +47,7 @@ class Runtime:
         self._options: Options | None = None
         self._program: Program | None = None
         self._profiler: Profiler | None = None
+        self._tracer: Tracer | None = None
         self._is_profiling = False
         self._log_ends: list[int] = []
 
@@ -54,12 +56,18 @@ class Runtime:
         return {"version": str(torch.__version__)}
 
     def load(
-        self, models: list[dict[str, str]], seed: int, threads: int | None, compiler: dict[str, Any] | None
+        self,
+        models: list[dict[str, str]],
+        seed: int,
+        threads: int | None,
+        compiler: dict[str, Any] | None,
+        device: str | None,
     ) -> None:
         """Builds the last of `models`. One before it is built only for what it registers or sets.
 
         `compiler` has the arguments of `Compiler`, and Inductor's `options`. It is None in eager mode.
         """
+        gpu = Device(device) if device else None
         if threads:
             torch.set_num_threads(threads)
         if compiler:
@@ -77,7 +85,7 @@ class Runtime:
             torch.set_num_threads(threads)
         if self._options:
             self._options.apply(options)
-        self._model = Model(function, inputs)
+        self._model = Model(function, inputs, gpu)
         self._model.refuse_other_devices()
 
     def save_inputs(self, file: str) -> list[str]:
@@ -157,6 +165,9 @@ class Runtime:
         model = self._model
 
         def infer() -> Any:
+            if self._tracer:
+                with self._tracer.step():
+                    return model.infer()
             if not self._is_profiling:
                 return model.infer()
             if self._profiler:
@@ -174,6 +185,16 @@ class Runtime:
     def outputs(self, result: Any) -> list[Any]:
         """Returns the arrays of an inference's result."""
         return [to_array(each) for each in results_in(result)]
+
+    def start_trace(self, warm_up: int) -> None:
+        """Has PyTorch's profiler trace the host and the GPU, after this many inferences."""
+        self._tracer = Tracer(warm_up)
+
+    def end_trace(self, file: str) -> None:
+        """Writes that trace."""
+        assert self._tracer
+        self._tracer.write(file)
+        self._tracer = None
 
     def start_profile(self, with_eager_ops: bool) -> None:
         """Times the launches of all inferences until `end_profile`. Only eager ops need the profiler."""

@@ -32,7 +32,7 @@ def to_array(value: Any) -> Any:
         tensor = tensor.dequantize()
     if tensor.is_nested:
         tensor = tensor.to_padded_tensor(0)
-    tensor = tensor.to_dense().clone(memory_format=torch.contiguous_format)
+    tensor = tensor.to_dense().cpu().clone(memory_format=torch.contiguous_format)
     if tensor.is_floating_point() and tensor.dtype not in _FLOATS_IN_NUMPY:
         size = tensor.element_size()
         return tensor.view(_UNSIGNED_BY_BYTES[size]).numpy().view([(dtype_name(tensor.dtype), f"u{size}")])

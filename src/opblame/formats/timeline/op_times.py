@@ -1,31 +1,31 @@
 """Works out the time of each op in a trace whose events nest, such as PyTorch's."""
 
 from collections import Counter
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
-from opblame.formats.chrome.events import MAX_TIME_NS, EventReader
-from opblame.formats.chrome.host_events import EventName, Timeline, check_op_count
-from opblame.formats.chrome.roles import GENERATED_CODE, Role
-from opblame.formats.chrome.tracks import TrackEvent
+import numpy as np
+
+from opblame.formats.timeline.columns import Numbers
+from opblame.formats.timeline.events import EventName, Timeline, XlaModule, check_op_count
+from opblame.formats.timeline.roles import GENERATED_CODE, Role
+from opblame.formats.timeline.steps import count_steps
+
+TrackEvent = tuple[int, int, int]
+"""An event's start, its duration and the number of its name. It is a plain tuple for speed."""
 
 _MAX_SCOPE_DEPTH = 32
 _ROUNDING_NS = 1000
 """Neighbours may seem to overlap by this much, where a producer rounded its time stamps."""
+_EVENTS_PER_BATCH = 1 << 16
+"""Only this many events are turned into Python objects at a time."""
+_BEFORE_ALL_TIME = -(1 << 63)
 
 # To look up a member of an enum takes as long as much else that is done for an event.
 _OP = Role.OP
 _KNOWN = Role.KNOWN
 _STEP = Role.STEP
-
-
-class XlaModule(NamedTuple):
-    """The module of XLA that an event belongs to."""
-
-    name: str
-    program: str
-    """Its number in the process, which tells two compilations of one function apart. It may be empty."""
+_WAITING = Role.WAITING
 
 
 @dataclass
@@ -66,6 +66,15 @@ def _is_work(name: EventName, op: TracedOp) -> bool:
     return name.role is not Role.MODULE
 
 
+def _in_order(ranges: Numbers) -> Iterator[TrackEvent]:
+    """Yields a thread's events by their start, and each one before those inside it."""
+    order = np.lexsort((-ranges["end"], ranges["start"]))
+    for first in range(0, len(order), _EVENTS_PER_BATCH):
+        batch = ranges[order[first : first + _EVENTS_PER_BATCH]]
+        durations = batch["end"] - batch["start"]
+        yield from zip(batch["start"].tolist(), durations.tolist(), batch["name"].tolist(), strict=True)
+
+
 def _events_since(moment: int, events: Iterator[TrackEvent]) -> Iterator[TrackEvent]:
     """Yields what is left of the events from that moment on."""
     for start, duration, name_number in events:
@@ -75,11 +84,11 @@ def _events_since(moment: int, events: Iterator[TrackEvent]) -> Iterator[TrackEv
             yield moment, start + duration - moment, name_number
 
 
-def _module_scopes(names: list[EventName]) -> dict[tuple[str, str] | None, str]:
+def _module_scopes(names: list[EventName]) -> dict[XlaModule | None, str]:
     """Returns the scope of each module. Its number differs between runs, so it is shown only if needed."""
-    modules = {XlaModule(*name.module) for name in names if name.module}
+    modules = {name.module for name in names if name.module}
     name_counts = Counter(module.name for module in modules)
-    scopes: dict[tuple[str, str] | None, str] = {}
+    scopes: dict[XlaModule | None, str] = {}
     for module in modules:
         is_ambiguous = name_counts[module.name] > 1
         scopes[module] = f"{module.name}({module.program})" if is_ambiguous else module.name
@@ -89,39 +98,35 @@ def _module_scopes(names: list[EventName]) -> dict[tuple[str, str] | None, str]:
 class Trace:
     """The host's time in a trace, divided among its ops.
 
-    The time of an op of PyTorch includes the ops that it calls, and so does that of an event with a `known`
+    The time of an op of PyTorch includes the ops that it calls, and so does that of an event with a known
     name. Any other event has only its self time, which leaves out the events inside it.
     """
 
-    def __init__(self, reader: EventReader, shown: str, known: Container[str] = ()) -> None:
-        timeline = Timeline(reader, shown, known)
-        step_count = timeline.count_steps()
-        tracks = timeline.tracks.by_id
+    def __init__(self, timeline: Timeline) -> None:
+        step_count = count_steps(timeline)
+        names = timeline.names.in_order
 
         self.ops: dict[tuple[str, EventName], TracedOp] = {}
         """The ops by their scope and name."""
         self.scopes: list[TracedOp] = []
         """The events that only enclose others, and whose self time is in no row."""
         self.nanoseconds = 0
-        self.threads = len(tracks)
+        self.threads = len(timeline.ranges)
         self.steps = step_count.steps
         self.cold_nanoseconds = step_count.cold_nanoseconds
         """The length of the first step, if that is set apart."""
         self.later_step_nanoseconds = step_count.later_step_nanoseconds
         self.clipped_nanoseconds = 0
         """The time by which events outlast the event that they began in."""
-        self.device_nanoseconds = timeline.device_nanoseconds
-        self.device_sign = timeline.device_sign()
-        """The name of a host's event that hands work to a device."""
-        self._shown = shown
-        self._module_scopes = _module_scopes(timeline.names)
+        self.waiting_nanoseconds = 0
+        self._shown = timeline.shown
+        self._module_scopes = _module_scopes(names)
 
-        while tracks:
-            _, track = tracks.popitem()  # Each track is freed as soon as it has been added.
-            events = track.in_order()
+        for thread in reversed(timeline.ranges):
+            events = _in_order(timeline.ranges_of(thread))
             if step_count.warm_from is not None:
                 events = _events_since(step_count.warm_from, events)
-            self._add_thread(events, timeline.names)
+            self._add_thread(events, names)
         self._separate_scopes()
 
     def _separate_scopes(self) -> None:
@@ -134,12 +139,11 @@ class Trace:
     def _count_call(self, scope: str, name: EventName) -> TracedOp:
         """Counts a call of the op that has this scope and name, and returns that op."""
         operands = name.operands
-        if operands:
-            name = name._replace(operands="")
+        if operands or name.call_stack:
+            name = name._replace(operands="", call_stack="")
         op = self.ops.get((scope, name))
         if op is None:
-            module = XlaModule(*name.module) if name.module else None
-            op = self.ops[scope, name] = TracedOp(scope, type=name.text, shapes=name.shapes, module=module)
+            op = self.ops[scope, name] = TracedOp(scope, name.text, name.shapes, name.module)
             check_op_count(len(self.ops), self._shown)
         op.calls += 1
         if operands:
@@ -152,7 +156,7 @@ class Trace:
         The loop runs for millions of events, so its steps are not separate functions.
         """
         stack: list[_OpenEvent] = []
-        now = -MAX_TIME_NS
+        now = _BEFORE_ALL_TIME
         for start, duration, name_number in events:
             # Close the events that have ended. An overlap that rounding explains does not mean nesting.
             while stack:
@@ -187,6 +191,10 @@ class Trace:
             if role is _KNOWN:
                 op = self._count_call(self._module_scopes.get(name.module, ""), name)
                 is_inclusive = True
+            elif role is _WAITING:
+                op = None
+                is_inclusive = True
+                self.waiting_nanoseconds += duration
             elif not is_inclusive:
                 op = None if role is _STEP else self._count_call(scope, name)
                 is_inclusive = role is _OP

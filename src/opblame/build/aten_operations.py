@@ -8,7 +8,7 @@ import json
 import math
 from itertools import zip_longest
 
-from opblame.formats.chrome.op_times import TracedOp
+from opblame.formats.timeline.op_times import TracedOp
 
 Sizes = list[int]
 
@@ -16,6 +16,8 @@ _FIRST_FACTOR = {
     "aten::mm": 0,
     "aten::bmm": 0,
     "aten::matmul": 0,
+    "aten::_int_mm": 0,
+    "aten::_scaled_mm": 0,
     "aten::addmm": 1,
     "aten::baddbmm": 1,
 }
@@ -24,6 +26,8 @@ _CONVOLUTIONS = ("aten::conv1d", "aten::conv2d", "aten::conv3d")
 _GENERAL_CONVOLUTIONS = ("aten::convolution", "aten::_convolution")
 """Their input at `_IS_TRANSPOSED` says whether they are transposed."""
 _STRIDE, _PADDING, _DILATION, _IS_TRANSPOSED = 3, 4, 5, 6
+_BACKWARD_IS_TRANSPOSED, _WANTED_GRADIENTS = 7, 10
+_IS_CAUSAL = 5
 
 
 def _sizes(stated: object) -> Sizes:
@@ -68,6 +72,23 @@ def _convolution(data: Sizes, weights: Sizes, values: list[str]) -> int | None:
     return 2 * places * math.prod(weights)
 
 
+def _convolution_backward(shapes: list[Sizes], values: list[str]) -> int | None:
+    """Counts the gradients of the data and of the weights, which each cost as much as the forward pass."""
+    gradient, _, weights = map(_sizes, shapes[:3])
+    if values[_BACKWARD_IS_TRANSPOSED] != "False":
+        return None
+    wanted = values[_WANTED_GRADIENTS].strip("[]").split(", ")[:2].count("True")
+    return 2 * wanted * math.prod(gradient) * math.prod(weights[1:])
+
+
+def _attention(shapes: list[Sizes], values: list[str]) -> int | None:
+    """Counts the two products. A causal kernel may skip some blocks, so it has no count."""
+    if values[_IS_CAUSAL] != "False":
+        return None
+    query, key, value = map(_sizes, shapes[:3])
+    return 2 * math.prod(query[:-1]) * key[-2] * (query[-1] + value[-1])
+
+
 def _count_call(op_type: str, operands: str) -> int | None:
     shapes, values = json.loads(operands)
     if op_type in _FIRST_FACTOR:
@@ -77,7 +98,19 @@ def _count_call(op_type: str, operands: str) -> int | None:
         return _product(_sizes(shapes[0]), _sizes(shapes[1])[::-1])
     if op_type in _CONVOLUTIONS or (op_type in _GENERAL_CONVOLUTIONS and values[_IS_TRANSPOSED] == "False"):
         return _convolution(_sizes(shapes[0]), _sizes(shapes[1]), values)
+    if op_type == "aten::convolution_backward":
+        return _convolution_backward(shapes, values)
+    if op_type == "aten::scaled_dot_product_attention":
+        return _attention(shapes, values)
     return None
+
+
+def count_operations(op_type: str, operands: str) -> int | None:
+    """Returns the operations of one call, given `EventName.operands`, or None if those do not tell."""
+    try:
+        return _count_call(op_type, operands)
+    except (ValueError, TypeError, LookupError, AttributeError, ZeroDivisionError):
+        return None  # An older release records less, and so does `padding="same"`.
 
 
 def operations_per_call(op: TracedOp) -> int | None:
@@ -86,10 +119,7 @@ def operations_per_call(op: TracedOp) -> int | None:
         return None
     total = 0
     for operands, calls in op.calls_by_operands.items():
-        try:
-            count = _count_call(op.type, operands)
-        except (ValueError, TypeError, LookupError, ZeroDivisionError):
-            return None  # An older release records less, and so does `padding="same"`.
+        count = count_operations(op.type, operands)
         if count is None:
             return None
         total += count * calls

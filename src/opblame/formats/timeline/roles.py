@@ -4,6 +4,8 @@ import re
 from enum import Enum, auto
 from functools import lru_cache
 
+from opblame.model.python_lines import Frame
+
 
 class Role(Enum):
     """How the time of an event is counted."""
@@ -21,9 +23,17 @@ class Role(Enum):
     STEP = auto()
     """One step of the profiler, which is one inference."""
     OTHER = auto()
-    DEVICE_WORK = auto()
-    DEVICE_LAUNCH = auto()
-    """The host's call that hands a kernel to a device."""
+    FRAME = auto()
+    """A call of a function of Python."""
+    WAITING = auto()
+    """The thread waits for a device. That time is in no op's row."""
+    DEVICE_CALL = auto()
+    """The host's call of a device's API."""
+    KERNEL = auto()
+    COPY = auto()
+    """A device copies or fills memory."""
+    UNKNOWN_ON_DEVICE = auto()
+    """An event of a device that may or may not be work. It is never the host's time."""
     IGNORED = auto()
 
     __hash__ = object.__hash__  # Enum's own is written in Python, and a trace has millions of events.
@@ -34,10 +44,12 @@ GENERATED_CODE = "CompiledFxGraph"
 
 _MODULE_PREFIX = "nn.Module: "
 _OP_CATEGORIES = ("cpu_op", "operator")
-_DEVICE_CATEGORY = re.compile(
-    r"(\w+_)?(memcpy|memset)|((gpu|cuda|concurrent)_)?kernel|gpu_op|mtia_ccp_events"
-)
-_IGNORED_CATEGORY = re.compile(r"(?!glow)\w+_(runtime|driver|sync|user_annotation)|cudaruntime|overhead")
+_KERNEL_CATEGORY = re.compile(r"((gpu|cuda|concurrent)_)?kernel")
+_COPY_CATEGORY = re.compile(r"(\w+_)?(memcpy|memset)")
+_CALL_CATEGORY = re.compile(r"(?!glow)\w+_(runtime|driver)|cudaruntime")
+_IGNORED_CATEGORY = re.compile(r"\w+_(sync|user_annotation)|overhead")
+_OTHER_DEVICE_CATEGORY = re.compile(r"(gpu|xpu|npu|hpu|mlu|mtia|cuda|hip|rocm|privateuse1)_\w+")
+_PYTHON_FRAME = re.compile(r"(?P<file>.+)\((?P<line>\d{1,9})\): (?P<function>.*)", re.DOTALL)
 _DEVICE_API_CALL = re.compile(r"(cuda|cu|hip)[A-Z]")
 _LAUNCH_CALL = re.compile(
     r"(cuda|cu|hip|musa|mc)\w*Launch(?!Host)\w*|clEnqueueNDRangeKernel|zeCommandListAppendLaunchKernel"
@@ -58,6 +70,31 @@ def is_device_op(name: str) -> bool:
     return bool(_DEVICE_OP.match(name))
 
 
+def is_launch_call(name: str) -> bool:
+    """Says whether a call of this name hands a kernel, or a graph of them, to a device."""
+    return bool(_LAUNCH_CALL.fullmatch(name))
+
+
+def frame_of(name: str) -> Frame | None:
+    """Reads a frame as PyTorch writes it, `net.py(12): forward`. A built-in function gives None."""
+    match = _PYTHON_FRAME.fullmatch(name)
+    return Frame(match["file"], int(match["line"]), match["function"]) if match else None
+
+
+def _role_of_device_event(category: str, name: str) -> Role | None:
+    """Returns the role of an event that concerns a device, and None for any other."""
+    if _KERNEL_CATEGORY.fullmatch(category):
+        return Role.KERNEL
+    if _COPY_CATEGORY.fullmatch(category):
+        return Role.COPY
+    is_old_call = category == "runtime" and _DEVICE_API_CALL.match(name)
+    if is_old_call or _CALL_CATEGORY.fullmatch(category) or is_launch_call(name):
+        return Role.DEVICE_CALL
+    if _IGNORED_CATEGORY.fullmatch(category):
+        return Role.IGNORED
+    return Role.UNKNOWN_ON_DEVICE if _OTHER_DEVICE_CATEGORY.fullmatch(category) else None
+
+
 def _role_in_op_category(name: str) -> tuple[Role, str]:
     """Tells PyTorch's real ops from the functions that it lists among them."""
     if backward := _BACKWARD_OF_GRAPH.search(name):
@@ -74,12 +111,13 @@ def _role_in_op_category(name: str) -> tuple[Role, str]:
 def role_of(category: str, name: str) -> tuple[Role, str]:
     """Returns the event's role, and its name without what differs from one run to the next."""
     lower_category = category.lower()
-    if _DEVICE_CATEGORY.fullmatch(lower_category):
-        return Role.DEVICE_WORK, name
-    if _LAUNCH_CALL.fullmatch(name):
-        return Role.DEVICE_LAUNCH, name
-    is_device_call = lower_category == "runtime" and _DEVICE_API_CALL.match(name)
-    if is_device_call or category == "Trace" or _IGNORED_CATEGORY.fullmatch(lower_category):
+    if lower_category == "python_function":
+        if name.startswith(_MODULE_PREFIX):
+            return Role.MODULE, name.removeprefix(_MODULE_PREFIX)
+        return Role.FRAME if _PYTHON_FRAME.fullmatch(name) else Role.IGNORED, name
+    if device_role := _role_of_device_event(lower_category, name):
+        return device_role, name
+    if category == "Trace":
         return Role.IGNORED, name
     if name.startswith("ProfilerStep#"):
         return Role.STEP, ""
@@ -87,10 +125,6 @@ def role_of(category: str, name: str) -> tuple[Role, str]:
         return Role.WRAPPER, GENERATED_CODE
     if lower_category in _OP_CATEGORIES:
         return _role_in_op_category(name)
-    if lower_category == "python_function":
-        if name.startswith(_MODULE_PREFIX):
-            return Role.MODULE, name.removeprefix(_MODULE_PREFIX)
-        return Role.IGNORED, name
     if lower_category == "user_annotation":
         return Role.ANNOTATION, name
     if name.endswith("(wait for completion)"):  # XLA's thread waits for those that run the thunks.
