@@ -3,7 +3,7 @@ BIN := .venv/bin
 # The benchmarks take their models from the helper modules of the tests.
 BENCH := PYTHONPATH=tests $(BIN)/python
 
-.PHONY: demo test test-quick lint bench bench-speed bench-pytorch bench-programs bench-verdicts bench-zoo bench-nodes setup web
+.PHONY: demo test test-quick lint bench bench-speed bench-pytorch bench-programs bench-verdicts bench-zoo bench-nodes bench-gpu setup web
 
 demo: .venv/.iree
 	$(BIN)/opblame demo
@@ -55,6 +55,11 @@ bench-zoo: .venv/.dev
 
 bench-nodes: .venv/.dev
 	$(BENCH) benchmarks/onnx_node_tests.py
+
+# It needs no GPU, only PyTorch's traces of one: make bench-gpu TRACES="a.json b.json.gz"
+bench-gpu: .venv/.dev
+	$(BIN)/python -m compileall -q src
+	$(BENCH) benchmarks/device_traces.py $(TRACES)
 
 setup: .venv/.dev
 

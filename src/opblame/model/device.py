@@ -23,6 +23,8 @@ NO_OP_REASONS: dict[NoOpReason, str] = {
 """Views say in these words why a kernel has no op."""
 
 NO_STEP = -1
+NOTABLE_HOST_ONLY_SHARE = 0.25
+"""What the host did outside the span is a part of the evidence from this share of the span on."""
 
 _GENERIC_ENTRY = re.compile(r"cutlass::(?:Kernel2?|device_kernel)<(?P<kernel>[\w:]+)")
 """Such a name says nothing without its template argument."""
@@ -68,7 +70,7 @@ class StepTotals(TypedDict):
 class Gap(TypedDict):
     """This is all the idle time of the devices that has one cause."""
 
-    kind: Literal["data_loading", "op", "call", "between_ops", "queued", "unknown", "other"]
+    kind: Literal["data_loading", "op", "call", "python", "between_ops", "queued", "unknown", "other"]
     what: str
     ms: float
 
@@ -93,6 +95,8 @@ class DeviceSummary(TypedDict):
     """A collective ran for this long with no other kernel beside it."""
     host_only_ms: float | None
     """The host's steps or ops ran for this long before its first launch, and after the last work."""
+    host_only_in: str | None
+    """If that is long, this is what the host did in most of it."""
     waiting_ms: float | None
     """The host's threads waited for a device for this long."""
     launch_delay_ms: float | None

@@ -5,7 +5,7 @@ from statistics import fmean
 
 from opblame.analysis.device.steps import device_pace_ms
 from opblame.analysis.results.device import Ranks
-from opblame.model.device import DeviceSummary, has_unexplained_idle
+from opblame.model.device import NOTABLE_HOST_ONLY_SHARE, DeviceSummary, has_unexplained_idle
 from opblame.model.text import milliseconds, plural, share
 from opblame.views.screen import Column, Screen
 
@@ -14,8 +14,6 @@ _MAX_GAPS = 6
 _MIN_GAP_SHARE = 0.01
 _MIN_IDLE_SHARE = 0.02
 """The causes of the idle time are listed if it is this share of the span."""
-_MIN_HOST_ONLY_SHARE = 0.25
-"""What the host did outside the span is a part of the evidence from this share of the span on."""
 
 
 def _delay_text(ms: float) -> str:
@@ -25,11 +23,15 @@ def _delay_text(ms: float) -> str:
 def _idle_evidence(device: DeviceSummary, subject: str) -> str:
     span_ms = device["span_ms"] or 0.0
     idle_share = (device["idle_ms"] or 0.0) / (span_ms * len(device["devices"]) or 1)
-    text = f"{subject} idle for {idle_share:.0%} of {milliseconds(span_ms)} ms"
+    return f"{subject} idle for {idle_share:.0%} of {milliseconds(span_ms)} ms"
+
+
+def _host_only_sentence(device: DeviceSummary) -> str:
     host_only_ms = device["host_only_ms"] or 0.0
-    if host_only_ms > _MIN_HOST_ONLY_SHARE * span_ms:
-        text += f", and for {milliseconds(host_only_ms)} ms before and after those"
-    return text
+    if host_only_ms <= NOTABLE_HOST_ONLY_SHARE * (device["span_ms"] or 0.0):
+        return ""
+    where = f" (mostly: {device['host_only_in']})" if device["host_only_in"] else ""
+    return f" Before and after those, the host works alone for {milliseconds(host_only_ms)} ms{where}."
 
 
 def _further_evidence(device: DeviceSummary) -> str:
@@ -39,7 +41,7 @@ def _further_evidence(device: DeviceSummary) -> str:
     main_gap = next((gap for gap in device["gaps"] if 2 * gap["ms"] > idle_ms), None)
     is_prompt = delay_ms is not None and 0 <= delay_ms < _MAX_PROMPT_DELAY_MS
     if device["bound"] == "host" and not is_prompt:
-        return f" (mostly: {main_gap['what']})" if main_gap else ""
+        return f" (mostly: {main_gap['what']})" if main_gap and main_gap["kind"] != "queued" else ""
     if main_gap and main_gap["kind"] == "queued" and has_unexplained_idle(device):
         return ", but mostly with its next work already queued"
     if delay_ms is None or delay_ms < 0:
@@ -60,9 +62,9 @@ def bound_sentence(device: DeviceSummary) -> str:
         compute = milliseconds(sum(each["compute_ms"] for each in device["devices"]))
         return (
             f"Bound by communication: collectives run alone for {exposed} ms, and other kernels for "
-            f"{compute} ms; {idle}."
+            f"{compute} ms; {idle}.{_host_only_sentence(device)}"
         )
-    return f"Bound by the {bound}: {idle}{_further_evidence(device)}."
+    return f"Bound by the {bound}: {idle}{_further_evidence(device)}.{_host_only_sentence(device)}"
 
 
 def _step_sentence(device: DeviceSummary) -> str:

@@ -10,30 +10,26 @@ from opblame.analysis.changes.alignment import Alignment
 from opblame.analysis.changes.causes import Causes, run_traits
 from opblame.analysis.changes.launch_pairs import alarms_of_captures
 from opblame.analysis.changes.pairs import Pair, Sides, differences
-from opblame.analysis.changes.rows import by_time_lost, new_row, weighted_median
-from opblame.analysis.changes.table import Judging, tabulate
+from opblame.analysis.changes.rows import weighted_median
+from opblame.analysis.changes.table import Judging, tabulate, unmeasured_failures
 from opblame.analysis.device.figures import KERNELS, figure_rows, gap_changes
 from opblame.analysis.device.judge import DevicePair, judge_on_device
 from opblame.analysis.device.measures import DeviceSide, GroupTimes
 from opblame.analysis.device.op_groups import OpGroup, op_groups
 from opblame.analysis.device.steps import comparable_steps
-from opblame.analysis.results.changes import DECIDED, Cause, ChangeRow, Diff
+from opblame.analysis.device.types import type_changes, type_failures, type_rows
+from opblame.analysis.results.changes import Cause, ChangeRow, Diff
 from opblame.model.capture import About, Capture
 from opblame.model.compilation import GRAPH
 from opblame.model.device import short_kernel_name
 from opblame.model.notes import Unmeasured
-from opblame.model.sums import summed
 from opblame.model.text import cut_to_width, list_some
 
-_MAX_TYPES = 8
-_MIN_TYPE_CHANGE = 0.05
 _NAME_PART = 80
 _MAX_RETUNED_SHARE = 0.01
 """Where the kernels' total is the same, an op may move by this share of it through another kernel."""
 _MAX_MORE_MISSING = 0.02
 _MIN_NOTED_SHARE = 0.02
-_MIN_DECIDED_SHARE = 0.5
-"""A type has a verdict if its rows that have that verdict make up this share of its change."""
 
 _CausesOf = Callable[[int], list[Cause]]
 """Gives the causes of the group at a position."""
@@ -123,6 +119,11 @@ def _length_ratio(groups: Sequence[OpGroup], times: Sequence[_TimesByRun], a_cou
     return weighted_median(weighted) or 1.0
 
 
+def _overlap(a: Sequence[GroupTimes], b: Sequence[GroupTimes]) -> bool:
+    a_ms, b_ms = ([ms for times in side for ms in times.samples] for side in (a, b))
+    return min(len(a_ms), len(b_ms)) < 2 or (min(b_ms) <= max(a_ms) and min(a_ms) <= max(b_ms))
+
+
 class _PairMaker:
     """With steps, a step counts as one call, so that more calls of an op make its row slower."""
 
@@ -164,11 +165,13 @@ class _PairMaker:
         pair.is_unmatched = group.is_unmatched
         pair.samples = self._samples
         pair.is_collective = kind == "communication"
+        pair.is_contended = any(run.summary["collectives"] for run in self._runs)
         pair.is_host_copy = kind == "copy" and "DtoD" not in (
             slowest_run.capture.launches[slowest].kernel or ""
         )
         if a and b:
             pair.kernels_per_call = a_times[0].kernels / a[0].calls
+            pair.steps_overlap = _overlap(a_times, b_times)
             has_other_kernel = any(cause["kind"] == "kernel" for cause in causes)
             moved_ms = abs(b[0].ms / self._length_ratio - a[0].ms)
             pair.may_be_retuned = has_other_kernel and moved_ms < self._max_retuned_ms
@@ -179,31 +182,22 @@ class _PairMaker:
         return pair
 
 
-def _type_rows(rows: Sequence[ChangeRow], unmatched_types: set[str], length_ratio: float) -> list[ChangeRow]:
-    """Sums the rows by their type, and returns the types that have a verdict, those that moved most first."""
-    by_type: dict[str, list[ChangeRow]] = {}
-    for row in rows:
-        if row["type"] not in unmatched_types:
-            by_type.setdefault(row["type"], []).append(row)
-    types = []
-    for op_type, members in by_type.items():
-        a_ms = sum(row["a_ms"] for row in members)
-        b_ms = sum(row["b_ms"] for row in members) / length_ratio
-        moved_ms = summed((row["verdict"], row["b_ms"] / length_ratio - row["a_ms"]) for row in members)
-        for verdict in DECIDED:
-            if (
-                0 < _MIN_TYPE_CHANGE * a_ms < abs(b_ms - a_ms)
-                and moved_ms.get(verdict, 0.0) / (b_ms - a_ms) >= _MIN_DECIDED_SHARE
-            ):
-                type_row: ChangeRow = {
-                    **new_row(op_type, op_type, a_ms, b_ms),
-                    "fastest_ratio": None,
-                    "workload": None,
-                }
-                type_row["verdict"] = verdict
-                types.append(type_row)
-    types.sort(key=lambda row: -abs(row["b_ms"] - row["a_ms"]))
-    return by_time_lost(types[:_MAX_TYPES])
+def _inner_ops(groups: Sequence[OpGroup], b: DeviceSide) -> dict[str, str]:
+    """Returns, by the name of each group of a trace's op, the innermost op of its slowest launch in B."""
+    inner_ops = {}
+    for group in groups:
+        slowest = max(group.launches[-1], key=b.launch_ms.__getitem__, default=None)
+        if slowest is not None and b.details[slowest].op == group.type:
+            inner_ops[group.name] = b.capture.launches[slowest].type
+    return inner_ops
+
+
+def _total_failures(kernels: ChangeRow, runs: Sequence[DeviceSide], max_percent: float) -> Iterator[str]:
+    """The sum is steadier than any row, unless collectives are in it."""
+    percent = 100 * ((kernels["ratio"] or 1.0) - 1)
+    has_collectives = any(run.summary["collectives"] for run in runs)
+    if kernels["verdict"] == "slower" and percent > max_percent and not has_collectives:
+        yield f"the kernels take {percent:,.0f}% longer in all"
 
 
 def _missing_share(runs: Sequence[DeviceSide]) -> float:
@@ -254,14 +248,17 @@ def diff_on_device(
     sides = sides._replace(pairs=pairs, notes=[*sides.notes, *_coverage_notes(a, b, length_ratio)])
     abouts = [_compared_about(run) for run in a], [_compared_about(run) for run in b]
     result = tabulate(sides, *abouts, fail_above, Judging(judge_on_device, length_ratio))
-    percent = 100 * ((kernels["ratio"] or 1.0) - 1)
-    if fail_above is not None and kernels["verdict"] == "slower" and percent > fail_above:
-        result["failures"].append(f"the kernels take {percent:,.0f}% longer in all")
+    unmatched_types = {pair.type for pair in pairs if pair.is_unmatched}
+    types = type_changes([row for row in result["rows"] if row["type"] not in unmatched_types], length_ratio)
+    if fail_above is not None:
+        of_types = type_failures(types, _inner_ops(groups, b[-1]), result["a"]["total_ms"], fail_above)
+        failures = [*of_types, *result["failures"], *_total_failures(kernels, [*a, *b], fail_above)]
+        result["failures"] = list(dict.fromkeys([*unmeasured_failures(result), *failures]))
     result["device"] = {
         "per_step": by_steps,
         "figures": figures,
         "gaps": gap_changes(a, b, length_ratio),
-        "types": _type_rows(result["rows"], {pair.type for pair in pairs if pair.is_unmatched}, length_ratio),
+        "types": type_rows(types),
         "rank": None,
     }
     return result

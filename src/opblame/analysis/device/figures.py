@@ -23,7 +23,7 @@ _ALIKE = 0.03
 _STANDARD_ERRORS = 3
 _FEW_SAMPLES_CHANGE = 0.08
 """With too few steps to show their noise, a device's own figure must move by this share."""
-_FEW_SAMPLES_HOST_CHANGE = 0.5
+_FEW_SAMPLES_HOST_CHANGE = 0.3
 """One that depends on the host, or on other ranks, must move by this share."""
 _MAX_GAPS = 5
 
@@ -66,16 +66,19 @@ def _side_samples(runs: Sequence[DeviceSide], length: float) -> _Samples:
     return samples
 
 
-def _figure_row(name: str, a: list[float], b: list[float], is_devices_own: bool) -> ChangeRow:
+def _figure_row(
+    name: str, a: list[float], b: list[float], is_devices_own: bool, whole_ms: float
+) -> ChangeRow:
+    """Judges a figure. One that is a part of a step, which takes `whole_ms`, is measured against that."""
     row: ChangeRow = {**new_row(name, "", fmean(a), fmean(b)), "fastest_ratio": None, "workload": None}
     moved_ms = abs(row["b_ms"] - row["a_ms"])
-    smaller_ms = min(row["a_ms"], row["b_ms"])
+    base_ms = max(whole_ms, min(row["a_ms"], row["b_ms"]))
     has_enough = min(len(a), len(b)) >= MIN_STEADY_SAMPLES
     if has_enough:
         noise_ms = _STANDARD_ERRORS * math.sqrt(variance(a) / len(a) + variance(b) / len(b))
     else:
-        noise_ms = smaller_ms * (_FEW_SAMPLES_CHANGE if is_devices_own else _FEW_SAMPLES_HOST_CHANGE)
-    if moved_ms <= _ALIKE * smaller_ms:
+        noise_ms = base_ms * (_FEW_SAMPLES_CHANGE if is_devices_own else _FEW_SAMPLES_HOST_CHANGE)
+    if moved_ms <= _ALIKE * base_ms:
         row["verdict"] = "same"
     elif moved_ms > noise_ms:
         row["verdict"] = "slower" if row["b_ms"] > row["a_ms"] else "faster"
@@ -89,13 +92,13 @@ def figure_rows(a: Sequence[DeviceSide], b: Sequence[DeviceSide], length_ratio: 
     a_samples = _side_samples(a, 1.0)
     b_samples = _side_samples(b, length_ratio)
     has_collectives = any(run.summary["collectives"] for run in (*a, *b))
-    return [
-        _figure_row(
-            name, values, b_samples[name], is_devices_own=name in (BUSY, KERNELS) and not has_collectives
-        )
-        for name, values in a_samples.items()
-        if name in b_samples and (name != _EXPOSED or has_collectives)
-    ]
+    rows: list[ChangeRow] = []
+    for name, values in a_samples.items():
+        if name in b_samples and (name != _EXPOSED or has_collectives):
+            is_devices_own = name in (BUSY, KERNELS) and not has_collectives
+            whole_ms = min(rows[0]["a_ms"], rows[0]["b_ms"]) if name in (IDLE, _EXPOSED) else 0.0
+            rows.append(_figure_row(name, values, b_samples[name], is_devices_own, whole_ms))
+    return rows
 
 
 def _gap_ms(runs: Sequence[DeviceSide], length_of: Callable[[DeviceSide], float]) -> dict[str, float]:

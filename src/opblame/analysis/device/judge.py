@@ -16,6 +16,8 @@ MIN_STEADY_SAMPLES = 3
 
 _STEADY_MARGIN = math.log(1.05)
 _FEW_SAMPLES_MARGIN = math.log(1.15)
+_CONTENDED_MARGIN = math.log(1.5)
+"""This takes its place where collectives may run beside a kernel, and take some of the cores."""
 _WIDE_MARGIN = math.log(1.75)
 """A collective includes the wait for other ranks, and a copy from or to the host shares the bus with them."""
 _SCATTER_FACTOR = 1.5
@@ -35,6 +37,9 @@ class DevicePair(Pair):
     """The side that has fewer has this many steps, or runs."""
     kernels_per_call: float = 1.0
     is_collective: bool = False
+    steps_overlap: bool = False
+    """The sides' steps do not all lie apart, or are too few to show that."""
+    is_contended: bool = False
     is_host_copy: bool = False
     may_be_retuned: bool = False
     """Its library picked other kernels, as one that tunes itself does in each run, and it matters little."""
@@ -49,8 +54,10 @@ def _fastest_and_typical(runs: list[Measure]) -> tuple[float, float]:
 
 def _least_margin(pair: Pair, typical_ms: float) -> float:
     if not isinstance(pair, DevicePair):  # It is a pool of small rows.
-        return _FEW_SAMPLES_MARGIN
-    margin = _STEADY_MARGIN if pair.samples >= MIN_STEADY_SAMPLES else _FEW_SAMPLES_MARGIN
+        return _CONTENDED_MARGIN
+    margin = _STEADY_MARGIN
+    if pair.samples < MIN_STEADY_SAMPLES:
+        margin = _CONTENDED_MARGIN if pair.is_contended else _FEW_SAMPLES_MARGIN
     if pair.is_collective or pair.is_host_copy or pair.may_be_retuned:
         margin = _WIDE_MARGIN
     return margin + pair.mix_margin + math.log1p(_JITTER_MS * pair.kernels_per_call / typical_ms)
@@ -61,7 +68,6 @@ def judge_on_device(pair: Pair, is_small: bool) -> Judgement:
     a_fastest, a_typical = _fastest_and_typical(pair.a)
     b_fastest, b_typical = _fastest_and_typical(pair.b)
     change = b_typical - a_typical
-    is_collective = isinstance(pair, DevicePair) and pair.is_collective
     scatter = _SCATTER_FACTOR * max(a_typical - a_fastest, b_typical - b_fastest)
     margin = max(scatter, _least_margin(pair, math.exp(min(a_typical, b_typical))))
     gap = b_fastest - a_typical if change > 0 else a_fastest - b_typical
@@ -70,8 +76,12 @@ def judge_on_device(pair: Pair, is_small: bool) -> Judgement:
     why = None
     if abs(change) <= _ALIKE:
         verdict = "same"
+    elif (
+        isinstance(pair, DevicePair) and pair.is_collective and (pair.steps_overlap or abs(change) <= margin)
+    ):
+        why = "it includes the wait for other ranks"
     elif abs(change) > margin and gap > _MIN_GAP:
         verdict = "slower" if change > 0 else "faster"
     else:
-        why = "it includes the wait for other ranks" if is_collective else "noise moves it as far"
+        why = "noise moves it as far"
     return Judgement(verdict, math.exp(change), [math.exp(change - margin), math.exp(change + margin)], why)

@@ -34,12 +34,17 @@ class _Identity(NamedTuple):
     shapes: str
     has_op: bool
 
+    @property
+    def plain_op(self) -> str:
+        """Gives the op without the number that Inductor gives each kernel, which one more would change."""
+        return _SERIAL_NUMBER.sub(r"\1", self.op)
+
 
 def _identity(run: DeviceSide, index: int) -> _Identity:
     launch = run.capture.launches[index]
     detail = run.details[index]
     scope = run.capture.nodes[launch.nodes[0]].scope if launch.nodes else ""
-    op = _SERIAL_NUMBER.sub(r"\1", detail.op) or launch.kernel or ""
+    op = detail.op or launch.kernel or ""
     return _Identity(detail.kind == "copy", scope, op, detail.shapes, has_op=bool(detail.op))
 
 
@@ -53,9 +58,10 @@ class _Key(NamedTuple):
 
 _KEYS = (
     _Key(lambda each: each, has_scope=True, has_shapes=True),
-    _Key(lambda each: (each.is_copy, each.scope, each.op), has_scope=True, has_shapes=False),
-    _Key(lambda each: (each.is_copy, each.op, each.shapes), has_scope=False, has_shapes=True),
-    _Key(lambda each: (each.is_copy, each.op), has_scope=False, has_shapes=False),
+    _Key(lambda each: each._replace(op=each.plain_op), has_scope=True, has_shapes=True),
+    _Key(lambda each: (each.is_copy, each.scope, each.plain_op), has_scope=True, has_shapes=False),
+    _Key(lambda each: (each.is_copy, each.plain_op, each.shapes), has_scope=False, has_shapes=True),
+    _Key(lambda each: (each.is_copy, each.plain_op), has_scope=False, has_shapes=False),
 )
 
 

@@ -20,6 +20,9 @@ from opblame.formats.timeline.roles import Role
 from opblame.model.device import Gap
 
 _MAX_CAUSES = 20
+_MIN_PYTHON_NS = 1_000_000
+_MIN_MAIN_SHARE = 0.25
+_FOLDERS = r"^.*[/\\]"
 _DATA_LOADING = re.compile(r"DataLoader|dataloader\.py\(\d+\): __next__$|^IteratorGetNext")
 
 _Cause = tuple[Any, str]
@@ -37,6 +40,10 @@ class _Layer(NamedTuple):
     time: Intervals
     numbers: Numbers
     causes: list[_Cause]
+
+
+def _frame_text(frame: str) -> str:
+    return f"Python in {re.sub(_FOLDERS, '', frame)}"
 
 
 def _outermost_layer(rows: Numbers, causes: list[_Cause]) -> _Layer:
@@ -67,6 +74,7 @@ class _HostActivity:
             ("op", name.text.rpartition("evaluate_function: ")[2]) for name in names
         ]
         self._scope_causes: list[_Cause] = [("between_ops", f"between ops in {name.text}") for name in names]
+        self._frame_causes: list[_Cause] = [("python", _frame_text(name.text)) for name in names]
         self._call_causes: list[_Cause] = [("call", text) for text in run.timeline.texts.in_order]
         self.nanoseconds = Counter[_Cause]()
 
@@ -78,18 +86,37 @@ class _HostActivity:
         calls = self._run.calls
         yield _outermost_layer(calls[calls["thread"] == thread], self._call_causes)
         yield _outermost_layer(ranges[self._is_op[ranges["name"]]], self._op_causes)
-        yield _innermost_layer(ranges[self._is_scope[ranges["name"]]], self._scope_causes)
 
-    def take(self, idle: Intervals, thread: int) -> Intervals:
-        """Books the part of the idle time in which the thread did something, and returns the rest."""
-        for layer in self._layers(thread):
-            by_number = np.bincount(layer.numbers, idle.overlap(*layer.time))
-            for number in np.flatnonzero(by_number).tolist():
-                self.nanoseconds[layer.causes[number]] += int(by_number[number])
-            idle = idle.without(layer.time)
-        return idle
+    def _book(self, idle: Intervals, layer: _Layer) -> Intervals:
+        by_number = np.bincount(layer.numbers, idle.overlap(*layer.time))
+        for number in np.flatnonzero(by_number).tolist():
+            self.nanoseconds[layer.causes[number]] += int(by_number[number])
+        return idle.without(layer.time)
 
-    def main_thread(self, launching_thread: int) -> int:
+    def _take_python(self, idle: Intervals, thread: int) -> Intervals:
+        """Names a long stretch without an op after its function. The many short ones have no one cause."""
+        is_long = idle.ends - idle.starts >= _MIN_PYTHON_NS
+        frames = self._timeline.frames_of(thread)
+        if not is_long.any() or not len(frames):
+            return idle
+        stretches = Intervals(idle.starts[is_long], idle.ends[is_long])
+        frames = frames[frames["end"] - frames["start"] >= _MIN_PYTHON_NS]
+        left = self._book(stretches, _innermost_layer(frames, self._frame_causes))
+        return idle.without(stretches.without(left))
+
+    def take(self, idle: Intervals, launching_thread: int) -> None:
+        """Books the idle time to what that thread did, and the rest to what the main thread did."""
+        for thread in dict.fromkeys([launching_thread, self._main_thread(launching_thread)]):
+            for layer in self._layers(thread):
+                idle = self._book(idle, layer)
+            idle = self._take_python(idle, thread)
+            ranges = self._timeline.ranges_of(thread)
+            idle = self._book(
+                idle, _innermost_layer(ranges[self._is_scope[ranges["name"]]], self._scope_causes)
+            )
+        self.nanoseconds[_BETWEEN_OPS] += idle.length
+
+    def _main_thread(self, launching_thread: int) -> int:
         """Returns the thread of the same process that has the steps, or else the most events."""
         threads = self._timeline.threads.in_order
         process = threads[launching_thread].process
@@ -120,10 +147,17 @@ def _book_gaps(run: DeviceRun, device: int, activity: _HostActivity) -> None:
     returned = np.minimum(ends, calls["end"][~is_queued])
     activity.nanoseconds[_QUEUED] += int((ends - returned).sum())
     for thread, chosen in groups_of(threads):
-        idle = Intervals(starts[chosen], returned[chosen])
-        for each in dict.fromkeys([thread, activity.main_thread(thread)]):
-            idle = activity.take(idle, each)
-        activity.nanoseconds[_BETWEEN_OPS] += idle.length
+        activity.take(Intervals(starts[chosen], returned[chosen]), thread)
+
+
+def main_activity(run: DeviceRun, time: Intervals) -> str | None:
+    """Says what the host did for most of some other time, if anything stands out."""
+    if not run.has_work.any() or not time.length:
+        return None
+    activity = _HostActivity(run)
+    activity.take(time, launching_thread=int(run.calls["thread"][run.has_work.argmax()]))
+    [((_, what), nanoseconds)] = activity.nanoseconds.most_common(1)
+    return what if nanoseconds >= _MIN_MAIN_SHARE * time.length else None
 
 
 def idle_causes(run: DeviceRun) -> list[Gap]:

@@ -53,7 +53,7 @@ def device_notes(run: DeviceRun, summary: DeviceSummary, is_missing: Numbers) ->
     if has_unexplained_idle(summary):
         yield (
             "for much of its idle time the GPU had work queued, so it did something that the profile does "
-            "not show: kernels that the profiler lost, as it can in a graph, or those of another process"
+            "not show: kernels from before it began, some that it lost, or those of another process"
         )
     steps = summary["steps"]
     if is_cold([step["ms"] for step in steps if step["kernel_ms"]]):

@@ -2,18 +2,27 @@
 
 import numpy as np
 
-from opblame.build.device.gaps import idle_causes
+from opblame.build.device.gaps import idle_causes, main_activity
 from opblame.build.device.run import DeviceRun
 from opblame.build.device.waiting import waiting_calls
 from opblame.formats.timeline.columns import Numbers
-from opblame.formats.timeline.intervals import union_lengths
+from opblame.formats.timeline.intervals import Intervals, union_lengths
 from opblame.formats.timeline.roles import Role
-from opblame.model.device import NO_STEP, Bound, DeviceSummary, DeviceTotals, StepTotals
+from opblame.model.device import (
+    NO_STEP,
+    NOTABLE_HOST_ONLY_SHARE,
+    Bound,
+    DeviceSummary,
+    DeviceTotals,
+    StepTotals,
+)
 
 _MIN_BOUNDING_SHARE = 1 / 3
 """The host, or communication, bounds a run if the device spends this share of the time waiting for it."""
 _MIN_COMMUNICATION_SHARE = 0.2
 """Communication also does from this share on, if less time than that goes to computing."""
+_MAX_HOST_ONLY_SPANS = 3
+"""If the host works alone for this many times the span, what happens within the span hardly matters."""
 
 
 def _ms(nanoseconds: float) -> float:
@@ -39,6 +48,7 @@ def summary_of_sums(kernel_ms: float, kernels: int) -> DeviceSummary:
         "communication_ms": None,
         "exposed_communication_ms": None,
         "host_only_ms": None,
+        "host_only_in": None,
         "waiting_ms": None,
         "launch_delay_ms": None,
         "bound": None,
@@ -113,8 +123,8 @@ def _step_totals(run: DeviceRun, is_missing: Numbers) -> list[StepTotals]:
     ]
 
 
-def _host_only_ns(run: DeviceRun) -> int:
-    """Returns how long the steps with work, or else the ops, ran before all launches and after all work."""
+def _host_only(run: DeviceRun) -> Intervals:
+    """Returns when the steps with work, or else the ops, ran before all launches and after all work."""
     launching_steps = np.flatnonzero(np.bincount(run.step[run.step != NO_STEP])).tolist()
     extents = [(run.steps[number].start, run.steps[number].end) for number in launching_steps]
     if not extents:
@@ -128,7 +138,7 @@ def _host_only_ns(run: DeviceRun) -> int:
     first_launch = int(run.calls["start"][run.has_work].min(initial=run.start))
     first = min([first_launch, *(start for start, _ in extents)])
     last = max([run.end, *(end for _, end in extents)])
-    return (first_launch - first) + (last - run.end)
+    return Intervals(np.array([first, run.end]), np.array([first_launch, last]))
 
 
 def _launch_delay_ms(run: DeviceRun) -> float | None:
@@ -142,9 +152,11 @@ def _launch_delay_ms(run: DeviceRun) -> float | None:
 def _bound(summary: DeviceSummary) -> Bound:
     """Idle time in which the next work was already queued is the device's own."""
     devices = summary["devices"]
-    host_only_ms = (summary["host_only_ms"] or 0.0) * len(devices)
-    whole_ms = (summary["span_ms"] or 0.0) * len(devices) + host_only_ms
-    host_ms = host_only_ms + sum(gap["ms"] for gap in summary["gaps"] if gap["kind"] != "queued")
+    span_ms = summary["span_ms"] or 0.0
+    if (summary["host_only_ms"] or 0.0) > _MAX_HOST_ONLY_SPANS * span_ms:
+        return "host"
+    whole_ms = span_ms * len(devices)
+    host_ms = sum(gap["ms"] for gap in summary["gaps"] if gap["kind"] != "queued")
     exposed_ms = summary["exposed_communication_ms"] or 0.0
     compute_ms = sum(device["compute_ms"] for device in devices)
     if exposed_ms > max(compute_ms, _MIN_COMMUNICATION_SHARE * whole_ms):
@@ -160,6 +172,8 @@ def summarise(run: DeviceRun, is_missing: Numbers) -> DeviceSummary:
     devices = [_device_totals(run, device) for device in range(len(run.devices))]
     busy_ns = sum(busy.length for busy in run.busy)
     collectives = [run.union(run.is_collective & (run.device == device)) for device in range(len(devices))]
+    host_only = _host_only(run)
+    is_notable = host_only.length > NOTABLE_HOST_ONLY_SHARE * (run.end - run.start)
     waiting = run.calls[waiting_calls(run)]
     waiting_ns = union_lengths(waiting["start"], waiting["end"], waiting["thread"], 0).sum()
     summary: DeviceSummary = {
@@ -172,7 +186,8 @@ def summarise(run: DeviceRun, is_missing: Numbers) -> DeviceSummary:
         "idle_ms": _ms((run.end - run.start) * len(devices) - busy_ns),
         "communication_ms": _ms(sum(each.length for each in collectives)),
         "exposed_communication_ms": sum(device["exposed_communication_ms"] for device in devices),
-        "host_only_ms": _ms(_host_only_ns(run)),
+        "host_only_ms": _ms(host_only.length),
+        "host_only_in": main_activity(run, host_only) if is_notable else None,
         "waiting_ms": _ms(waiting_ns),
         "launch_delay_ms": _launch_delay_ms(run),
         "graph_replay_ms": _ms(kernel_durations[run.is_replayed].sum()),

@@ -64,10 +64,11 @@ def _figure_lines(page: Page) -> list[str]:
     """Returns the figures of two runs on a device, which the terminal has as its first table."""
     if not page.result.get("device"):
         return []
-    return [
-        f"{row['name'].capitalize()}: {milliseconds(row['a_ms'])} => {milliseconds(row['b_ms'])} ms, {row['verdict']}"
-        for row in page.tables[0].rows
-    ]
+    lines = []
+    for row in page.tables[0].rows:
+        times = f"{milliseconds(row['a_ms'])} => {milliseconds(row['b_ms'])} ms"
+        lines.append(f"{row['name'].capitalize()}: {times}, {row['verdict']}")
+    return lines
 
 
 def changes_part(
