@@ -15,12 +15,12 @@ from opblame.model.notes import Alarm, Unmeasured, prefixed
 WORDS = "THE TIMES ARE THE HOST"
 
 
-def gpu_trace(path, kernel_ms):
+def unread_device_trace(path, kernel_ms):
     host = {"ph": "X", "pid": 9, "tid": 9}
     events = [
         {**host, "cat": "user_annotation", "name": "ProfilerStep#1", "ts": 0, "dur": 1200},
         {**host, "cat": "cpu_op", "name": "aten::conv2d", "ts": 100, "dur": 600},
-        {"ph": "X", "cat": "kernel", "name": "conv", "pid": 0, "tid": 7, "ts": 400, "dur": kernel_ms * 1000},
+        {"ph": "X", "cat": "npu_op", "name": "conv", "pid": 0, "tid": 7, "ts": 400, "dur": kernel_ms * 1000},
     ]
     path.write_text(json.dumps({"schemaVersion": 1, "traceEvents": events}))
     return path
@@ -30,7 +30,7 @@ def gpu_trace(path, kernel_ms):
 def traces(tmp_path_factory):
     folder = tmp_path_factory.mktemp("traces")
     for name, ms in (("a", 9), ("b", 90)):
-        opblame.import_files(gpu_trace(folder / f"{name}.json", ms), folder / f"{name}.opb").close()
+        opblame.import_files(unread_device_trace(folder / f"{name}.json", ms), folder / f"{name}.opb").close()
     return folder
 
 

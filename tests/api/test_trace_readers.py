@@ -36,33 +36,13 @@ def times(result):
     return {row["name"]: pytest.approx(row["ms"]) for row in result["rows"] if row["calls"]}
 
 
-def gpu_events(step, op, call, kernel, kernel_us=50_000):
-    return [
-        event(step, "ProfilerStep#1", 0, 12_000),
-        event(op, "aten::conv2d", 100, 6000),
-        event(op, "aten::cudnn_convolution", 200, 5800),
-        event(call, "cudaLaunchKernel", 300, 4000),
-        event(op, "aten::relu", 7000, 1000),
-        event(kernel, "my_conv_kernel", 4400, kernel_us, 7, 0),
-    ]
-
-
-SPELLINGS = [
-    ("user_annotation", "cpu_op", "cuda_runtime", "kernel"),
-    ("Operator", "Operator", "Runtime", "Kernel"),
-    ("cpu_op", "cpu_op", "Runtime", "Memcpy"),
-    ("user_annotation", "cpu_op", "xpu_runtime", "gpu_memset"),
+GPU_EVENTS = [
+    event("user_annotation", "ProfilerStep#1", 0, 12_000),
+    event("cpu_op", "aten::conv2d", 100, 6000),
+    event("cpu_op", "aten::cudnn_convolution", 200, 5800),
+    event("cuda_runtime", "cudaLaunchKernel", 300, 4000),
+    event("cpu_op", "aten::relu", 7000, 1000),
 ]
-
-
-@pytest.mark.parametrize("spelling", SPELLINGS, ids=str)
-def test_each_release_of_pytorch_gives_the_same_answer(tmp_path, spelling):
-    result = top(write(tmp_path / "t.json", *gpu_events(*spelling)))
-    assert (times(result), result["total_ms"]) == ({"aten::conv2d": 6, "aten::relu": 1}, 12)
-    assert result["alarms"] == [
-        "THE TIMES ARE THE HOST'S: kernels took 50.000 ms on a device, which do not count"
-    ]
-    assert "Glow" not in json.dumps(result)
 
 
 def named_device(title, kernel_us):
@@ -75,13 +55,12 @@ def named_device(title, kernel_us):
 
 
 DEVICES = {
-    "kineto": lambda us: gpu_events(*SPELLINGS[0], us),
-    "old kineto": lambda us: gpu_events(*SPELLINGS[1], us),
+    "unknown category": lambda us: [*GPU_EVENTS, event("mtia_ccp_events", "conv", 4400, us, 7, 0)],
     "xprof": lambda us: named_device("/device:GPU:0", us),
     "tpu": lambda us: named_device("/device:TPU:0 (pid 3)", us),
     "autograd": lambda us: [*named_device("", 0)[1:3], event("", "mm", 0, us, 0, "CUDA functions")],
-    "launches alone": lambda us: gpu_events(*SPELLINGS[0], us)[:-1],
-    "ops alone": lambda us: gpu_events(*SPELLINGS[0], us)[:3],
+    "launches alone": lambda us: GPU_EVENTS,
+    "ops alone": lambda us: GPU_EVENTS[:3],
 }
 
 
@@ -107,9 +86,9 @@ def test_a_device_counts_its_streams_once_and_not_the_rows_that_repeat_them(tmp_
     assert times(result) == {"run": 0.9}
 
 
-def test_a_trace_of_a_device_alone_is_refused(tmp_path):
-    with pytest.raises(opblame.OpblameError, match="has a device's work"):
-        top(write(tmp_path / "t.json", event("kernel", "gemm", 0, 9000)))
+def test_a_trace_of_an_unknown_device_alone_is_refused(tmp_path):
+    with pytest.raises(opblame.OpblameError, match="a device's work that is not read"):
+        top(write(tmp_path / "t.json", event("npu_task", "gemm", 0, 9000)))
 
 
 def test_an_annotation_without_an_op_is_a_row(tmp_path):

@@ -5,6 +5,7 @@ import re
 import made_up
 import pytest
 from made_up_lines import own
+from made_up_traces import job
 from places import FIXTURES
 from playwright.sync_api import expect, sync_playwright
 from support import cli, cli_json, model, node, one_error, program, record, saved, tensor, weight
@@ -312,3 +313,17 @@ def test_the_page_of_two_programs_compares_each_workload(visit):
     page.get_by_role("button", name="d-decode").click()
     expect(page.locator("main")).to_have_attribute("data-view", "changes")
     expect(page.locator("main")).to_contain_text("lm_head")
+
+
+def test_the_page_of_a_job_leads_with_its_ranks_and_what_bounds_the_one_shown(visit, tmp_path):
+    page = visit(opblame.report(job(tmp_path / "traces")))
+    expect(page.locator(".summary tbody tr")).to_have_count(4)
+    expect(page.locator("h1")).to_contain_text(["the others wait for rank 2", "Rank 2: "])
+    expect(page.locator("main")).to_contain_text("Bound by the device")
+
+
+def test_the_page_of_two_jobs_shows_the_rank_whose_changes_it_lists(visit, tmp_path):
+    page = visit(opblame.report(job(tmp_path / "a"), job(tmp_path / "b", (4000, 6000, 7000, 4000))))
+    expect(page.locator("main")).to_contain_text("1.50")
+    go(page, "Overview")
+    expect(page.locator("h1").nth(1)).to_contain_text("Rank 1: worker-3.json")

@@ -3,6 +3,7 @@ import type { Bars, Launch, Run, Stage } from "./data";
 import { count, ms, sentence, share } from "./format";
 import { Details } from "./parts/Details";
 import { Bar, Card, Facts, Figure, Message, Notes } from "./parts/pieces";
+import { SummaryTable } from "./parts/SummaryTable";
 import { type Column, Table } from "./parts/Table";
 import type { Props } from "./state";
 
@@ -184,7 +185,17 @@ export function Overview(props: Props) {
   return (
     <>
       <div class="sheet">
-        <h1>{run.title}</h1>
+        {run.ranks && (
+          <>
+            <h1>{run.ranks.headline}</h1>
+            <SummaryTable
+              columns={run.ranks.columns}
+              rows={run.ranks.rows}
+              current={`rank${run.ranks.shown}`}
+            />
+          </>
+        )}
+        <h1>{run.ranks ? `Rank ${run.ranks.shown}: ${run.title}` : run.title}</h1>
         {run.device && (
           <p>
             <strong>{run.device.headline}</strong> {run.device.sentences.join(" ")}

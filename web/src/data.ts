@@ -33,10 +33,19 @@ export interface Stage {
   part: number | null;
 }
 
+export interface Ranks {
+  headline: string;
+  /** Each has its title, and whether it holds figures. */
+  columns: [string, boolean][];
+  rows: [string, string[]][];
+  shown: number;
+}
+
 export interface Run {
   title: string;
   is_log: boolean;
   device: { timeline: string; headline: string; sentences: string[]; gaps: [string, string][] } | null;
+  ranks?: Ranks;
   latency_ms: number | null;
   total_ms: number;
   profiler_ms: number;

@@ -44,18 +44,17 @@ def _write_format(file: RunFile, to: str, output: Path, guard: Guard) -> Exporte
         for path, kind in zip(paths, export_format.files, strict=True)
     ]
     runs: Iterable[Capture | Log] = [file.contents]
-    if (
-        file.ranks
-        and export_format.keeps_ranks_apart
-        and (to != "chrome" or file.contents.about.timeline == "device")
-    ):
+    ranks = []
+    is_host_trace = to == "chrome" and file.contents.about.timeline == "host"  # It has no common clock.
+    if file.ranks and export_format.keeps_ranks_apart and not is_host_trace:
         runs = file.ranks.each_in_turn()
+        ranks = list(file.ranks.stored.summaries)
         del summary["notes"][0]  # It says that only one rank is shown.
     for target, data in zip(targets, export_format.write(runs, summary["notes"]), strict=True):
         write_whole(target, data)
     names = [str(path) for path in paths]
     how_to_read = export_format.how.format(*map(shlex.quote, names))
-    return {**summary, "format": to, "files": names, "how": how_to_read}
+    return {**summary, "format": to, "files": names, "how": how_to_read, "ranks": ranks}
 
 
 def _output_paths(export_format: Format, output: Path, run_name: str) -> list[Path]:

@@ -6,6 +6,8 @@ from pathlib import Path
 
 from opblame.analysis.device.ranks import compare_ranks
 from opblame.model.device import TimelineName
+from opblame.model.notes import Alarm
+from opblame.model.text import list_some
 from opblame.store.ranks_file import RANK_PREFIX, StoredRanks
 from opblame.store.reader import CaptureFile
 
@@ -35,5 +37,15 @@ class RanksFile:
         capture = self.open(rank)
         count = len(self.stored.summaries)
         note = f"the ops are those of rank {rank}, one of {count:,}; RUN:{RANK_PREFIX}N names another"
-        capture.about.notes.insert(0, note)
+        capture.about.notes[:0] = [note, *self._alarms_of_others(rank)]
         return capture
+
+    def _alarms_of_others(self, shown: int) -> Iterator[Alarm]:
+        """Yields what makes another rank's row unreliable. Ranks that have the same alarm share it."""
+        ranks_by_alarm: dict[str, list[str]] = {}
+        for rank, alarms in self.stored.alarms.items():
+            if rank != shown:
+                for alarm in alarms:
+                    ranks_by_alarm.setdefault(alarm, []).append(str(rank))
+        for alarm, ranks in ranks_by_alarm.items():
+            yield Alarm(f"rank {list_some(ranks)}: {alarm}")

@@ -2,7 +2,7 @@
 
 import html
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,17 +15,19 @@ from opblame.analysis.results.exports import Reported
 from opblame.api.diff import diff, diff_captures
 from opblame.api.program_diff import captures_of, diff_program_files
 from opblame.api.run import Run, file_of
-from opblame.api.run_file import ProgramFile, guard_of
+from opblame.api.run_file import ProgramFile, RunFile, guard_of
 from opblame.io.files import StrPath, write_whole
 from opblame.io.outputs import Guard
+from opblame.model.capture import Capture
 from opblame.model.errors import OpblameError
 from opblame.model.gc_pause import collector_paused
+from opblame.model.library_log import Log
 from opblame.store.comparison_file import SIDES, is_comparison, read_result
 from opblame.views.changes import diff_page
 from opblame.views.comparison import comparison_page
 from opblame.views.page.changes import changes_part
 from opblame.views.page.html_file import PAGE, Document
-from opblame.views.page.run import run_part
+from opblame.views.page.run import ranks_part, run_part
 from opblame.views.page.workloads import program_part, programs_part
 
 _PASS_LINES = 480_000
@@ -101,9 +103,23 @@ class _Contents(NamedTuple):
 def _add_runs(
     document: Document, runs: list[Run], comparison: Comparison | None, progress: Callable[[str], None]
 ) -> _Contents:
-    changes = _changes_between(runs, comparison) if len(runs) > 1 else None
-    budget = _PASS_LINES // len(runs)
-    run_parts = [run_part(document, file_of(run).contents, budget, progress) for run in runs]
+    result = diff(runs[0], runs[1]) if len(runs) > 1 and not comparison else None
+    compared_rank = result["device"]["rank"] if result and result["device"] else None
+    files = [file_of(run) for run in runs]
+    with ExitStack() as stack:
+        sides = [_side_of(file, compared_rank, stack) for file in files]
+        changes = None
+        if comparison:
+            changes = changes_part(
+                comparison_page(comparison), comparison["rows"], comparison["pooled"], sides
+            )
+        elif result:
+            changes = changes_part(diff_page(result), result["rows"], result["pooled"], sides)
+        run_parts = [run_part(document, side, _PASS_LINES // len(runs), progress) for side in sides]
+    for file, part in zip(files, run_parts, strict=True):
+        if file.ranks:
+            shown = file.ranks.comparison["shown"] if compared_rank is None else compared_rank
+            part["ranks"] = ranks_part(file.ranks.comparison, shown)
     document.add({"runs": run_parts, "changes": changes})
     title = " against ".join(part["title"] for part in run_parts)
     return _Contents(title, _notes(run_parts, changes), _views_with_content(run_parts))
@@ -135,13 +151,11 @@ def _add_programs(document: Document, files: list[ProgramFile], progress: Callab
     return _Contents(title, notes, list(dict.fromkeys(["workloads", *views])))
 
 
-def _changes_between(runs: list[Run], comparison: Comparison | None) -> dict[str, Any]:
-    """Returns the page's part on what changed: from the kept comparison, or else from `diff`."""
-    sides = [file_of(run).contents for run in runs]
-    if comparison:
-        return changes_part(comparison_page(comparison), comparison["rows"], comparison["pooled"], sides)
-    result = diff(runs[0], runs[1])
-    return changes_part(diff_page(result), result["rows"], result["pooled"], sides)
+def _side_of(file: RunFile, compared_rank: int | None, stack: ExitStack) -> Capture | Log:
+    """Returns what the page shows of a run. Of several ranks, it is the one whose changes it lists."""
+    if file.ranks and compared_rank is not None:
+        return stack.enter_context(closing(file.ranks.open(compared_rank)))
+    return file.contents
 
 
 def _notes(run_parts: list[dict[str, Any]], changes: dict[str, Any] | None) -> list[str]:

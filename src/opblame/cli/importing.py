@@ -20,8 +20,9 @@ _SUMMARY_ROWS = 10
 def import_files(files: tuple[Path, ...], output: Path | None, force: bool, as_json: bool) -> None:
     """Make one capture of other tools' files, each known by its content.
 
-    They are oneDNN logs; or MLIR, pass logs, a binary or objdump's listing, perf's samples, onnx-mlir's
-    reports and the ONNX model. FILE may be compressed, a folder, or - for standard input.
+    They are profiles of a runtime, on a CPU or a GPU, and of one rank or several; or oneDNN logs; or MLIR,
+    pass logs, a binary or objdump's listing, perf's samples, onnx-mlir's reports and the ONNX model. FILE
+    may be compressed, a folder, or - for standard input.
 
     Example: opblame import model.onnx model.input.mlir model.so perf.data -o run.opb
     """

@@ -13,7 +13,6 @@ from opblame.experiment.host_timeline import add_host_timeline
 from opblame.io.folders import scratch_folder
 from opblame.model.capture import IMPORTED, About
 from opblame.model.compilation import Node
-from opblame.model.device import DeviceSummary
 from opblame.model.errors import OpblameError
 from opblame.model.gc_pause import collector_paused
 from opblame.model.profile import Profile
@@ -66,9 +65,7 @@ def write_imported(import_into: ImportInto, target: Path, notes: list[str], with
                 whole.unlink(missing_ok=True)
 
 
-def _write_rank(
-    rank: int, import_into: ImportInto, path: Path, notes: list[str], with_host: bool
-) -> DeviceSummary:
+def _write_rank(rank: int, import_into: ImportInto, path: Path, notes: list[str], with_host: bool) -> About:
     with CaptureWriter(path, _new_about(list(notes))) as writer, collector_paused():
         profile = _fill(writer, import_into)
         summary = writer.about.device
@@ -81,7 +78,7 @@ def _write_rank(
         if with_host:
             add_host_timeline(writer, profile)
         writer.finish(path)
-    return summary
+    return writer.about
 
 
 def write_imported_ranks(

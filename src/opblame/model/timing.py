@@ -9,12 +9,11 @@ _MIN_RELIABLE_SHARE = 0.1
 
 
 class Track(NamedTuple):
-    """A track is where a launch ran: on a thread of the host, or in a stream of a device."""
+    """A track is where a span ran. A device's streams are in `model/device.py`, with their events."""
 
-    kind: Literal["thread", "stream"]
-    """This says which of the two it is."""
+    kind: Literal["thread"]
     number: int
-    """This tells it from others of its kind. Threads count from 0, in the order of their first launches."""
+    """Threads count from 0, in the order of their first launches."""
 
     def __str__(self) -> str:
         return f"{self.kind} {self.number}"

@@ -8,8 +8,10 @@ from collections.abc import Mapping
 from contextlib import closing
 from pathlib import Path
 
+from opblame.model.capture import About
 from opblame.model.device import DeviceSummary
 from opblame.model.errors import OpblameError, disk_full
+from opblame.model.notes import alarms_in
 from opblame.model.text import list_some
 from opblame.store.schema import RANKS_ID, RANKS_TABLES, RANKS_VERSION, as_json, has_application_id
 from opblame.store.seal import check_seal, damaged
@@ -30,7 +32,7 @@ def named_rank(path: Path) -> tuple[Path, str] | None:
     return (path.parent / name, rank_id) if is_ranks(path.parent / name) else None
 
 
-def write_ranks(path: Path, ranks: Mapping[int, tuple[DeviceSummary, Path]]) -> None:
+def write_ranks(path: Path, ranks: Mapping[int, tuple[About, Path]]) -> None:
     """Writes the figures and the capture's file of each rank. Only one capture is in memory at a time."""
     draft = path.with_name(f".opblame-{secrets.token_hex(6)}.tmp")
     try:
@@ -40,9 +42,9 @@ def write_ranks(path: Path, ranks: Mapping[int, tuple[DeviceSummary, Path]]) -> 
                 f"PRAGMA journal_mode = OFF; {RANKS_TABLES}"
                 f"PRAGMA application_id = {RANKS_ID}; PRAGMA user_version = {RANKS_VERSION};"
             )
-            for rank, (summary, capture) in ranks.items():
-                row = rank, as_json(summary), capture.read_bytes()
-                db.execute("INSERT INTO ranks (rank, device, capture) VALUES (?, ?, ?)", row)
+            for rank, (about, capture) in ranks.items():
+                row = rank, as_json(about.device), as_json(alarms_in(about.notes)), capture.read_bytes()
+                db.execute("INSERT INTO ranks (rank, device, alarms, capture) VALUES (?, ?, ?, ?)", row)
             db.commit()
         draft.replace(os.path.realpath(path))
     except sqlite3.OperationalError as error:
@@ -75,6 +77,8 @@ class StoredRanks:
                 )
             rows = self._db.execute("SELECT rank, device FROM ranks ORDER BY rank")
             self.summaries: dict[int, DeviceSummary] = {rank: json.loads(device) for rank, device in rows}
+            rows = self._db.execute("SELECT rank, alarms FROM ranks ORDER BY rank")
+            self.alarms: dict[int, list[str]] = {rank: json.loads(alarms) for rank, alarms in rows}
         except (sqlite3.DatabaseError, ValueError, TypeError) as error:
             raise damaged(self.path, error) from error
         if not self.summaries:

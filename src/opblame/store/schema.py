@@ -111,7 +111,10 @@ RANKS_ID = int.from_bytes(b"OPBR", "big")
 """This number in SQLite's header marks a database as that of several ranks."""
 RANKS_VERSION = 1
 
-RANKS_TABLES = "CREATE TABLE ranks (rank INTEGER PRIMARY KEY, device TEXT NOT NULL, capture BLOB NOT NULL);"
+RANKS_TABLES = """
+CREATE TABLE ranks (rank INTEGER PRIMARY KEY, device TEXT NOT NULL, alarms TEXT NOT NULL,
+    capture BLOB NOT NULL);
+"""
 
 
 def as_json(value: Any) -> str:

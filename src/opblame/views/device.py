@@ -151,15 +151,20 @@ def waiting_sentence(ranks: Ranks) -> str:
     return f"{seen}, the others wait for rank {ranks['waited_for']}: {ranks['evidence']}."
 
 
-def draw_ranks(screen: Screen, ranks: Ranks) -> None:
-    """Draws the ranks side by side."""
-    screen.paragraph(waiting_sentence(ranks), "bold")
+def rank_table(ranks: Ranks) -> tuple[list[Column], list[list[str]]]:
+    """Returns the columns and the rows that set the ranks side by side."""
     has_steps = all(row["steps"] for row in ranks["rows"])
     titles = ("step ms" if has_steps else "span ms", "compute ms", "communication ms", "exposed ms")
     rows = []
     for row in ranks["rows"]:
         times = (row["step_ms"], row["compute_ms"], row["communication_ms"], row["exposed_communication_ms"])
         rows.append([row["id"], *map(milliseconds, times), row["device"]["bound"] or ""])
+    return [Column("id"), *(Column(title, right=True) for title in titles), Column("bound by")], rows
+
+
+def draw_ranks(screen: Screen, ranks: Ranks) -> None:
+    """Draws the ranks side by side."""
+    screen.paragraph(waiting_sentence(ranks), "bold")
     screen.line()
-    screen.table([Column("id"), *(Column(title, right=True) for title in titles), Column("bound by")], rows)
+    screen.table(*rank_table(ranks))
     screen.heading(f"Rank {ranks['shown']}")

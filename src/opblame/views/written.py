@@ -17,7 +17,9 @@ def draw_reported(screen: Screen, result: Reported, file: Path) -> None:
 def draw_exported(screen: Screen, result: Exported) -> None:
     """Names the exported files, and says how to open them."""
     headline = f"Wrote {' and '.join(result['files'])}"
-    if result["total_ms"]:
+    if result["ranks"]:
+        headline += f", with {len(result['ranks'])} ranks"
+    elif result["total_ms"]:
         headline += f", with {milliseconds(result['total_ms'])} ms"
     screen.paragraph(headline, "bold")
     screen.paragraph(result["how"])

@@ -5,6 +5,7 @@ from statistics import fmean, median
 
 from opblame.analysis.changes.pairs import MIN_STEADY_INFERENCES
 from opblame.model.capture import Capture
+from opblame.model.text import milliseconds
 
 _MIN_GROWTH_SHARE = 0.5
 """The growth must exceed this share of an inference. No unchanged row tells how far noise moves this time."""
@@ -15,6 +16,15 @@ _JITTER_MS = 0.1
 def _accounted_ms(runs: Sequence[Capture]) -> float:
     """Returns the mean time of an inference that the launches and the profiler account for."""
     return fmean(sum(time.ms for time in run.launch_times) + run.about.profiler_ms for run in runs)
+
+
+def waiting_notes(a: Sequence[Capture], b: Sequence[Capture]) -> list[str]:
+    """Says how much of the time outside the launches the host waited for a device, if it did."""
+    a_ms, b_ms = (fmean(run.about.waiting_ms for run in runs) for runs in (a, b))
+    if not a_ms and not b_ms:
+        return []
+    times = f"{milliseconds(a_ms)} ms in A, {milliseconds(b_ms)} ms in B"
+    return [f"the host waits for the device, in no row: {times}"]
 
 
 def outside_growth(a: Sequence[Capture], b: Sequence[Capture]) -> float:

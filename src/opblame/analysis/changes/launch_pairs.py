@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from statistics import fmean, median
 
 from opblame.analysis.changes.alignment import Alignment, Group
-from opblame.analysis.changes.between_launches import outside_growth
+from opblame.analysis.changes.between_launches import outside_growth, waiting_notes
 from opblame.analysis.changes.causes import Causes
 from opblame.analysis.changes.pairs import MIN_STEADY_INFERENCES, Measure, Pair, Sides
 from opblame.analysis.results.changes import Cause
@@ -96,7 +96,7 @@ def pair_launches(a: Sequence[Capture], b: Sequence[Capture]) -> Sides:
     return Sides(
         pairs,
         causes=causes.everywhere,
-        notes=[*alarms_of_captures(captures), *alignment.notes],
+        notes=[*alarms_of_captures(captures), *alignment.notes, *waiting_notes(a, b)],
         in_depth=causes_in_depth,
         added_nodes=alignment.added_nodes,
         removed_nodes=alignment.removed_nodes,

@@ -38,6 +38,8 @@ class Exported(RunResult):
     files: list[str]
     how: str
     """How to read the files."""
+    ranks: list[int]
+    """The files have these ranks side by side. It is empty if they have one run."""
 
 
 class Reported(Result):

@@ -19,7 +19,7 @@ from opblame.tools.base.tool import Progress
 from opblame.tools.tensorrt.engine_graph import REFORMAT, engine_graph, layer_work, stand_in_model
 from opblame.tools.tensorrt.exports import Layer, LayerTimes, read_layers, read_profile
 from opblame.tools.tensorrt.file_kinds import LAYERS, PROFILE
-from opblame.tools.tensorrt.layer_names import is_reformat, likely_nodes, stated_names
+from opblame.tools.tensorrt.layer_names import foreign_nodes, is_reformat, likely_nodes, stated_names
 
 _MIN_FINDING_SHARE = 0.02
 _DETAILS_NOTE = (
@@ -65,10 +65,15 @@ def _add_layers(
     if not any(layer.outputs for layer in layers):
         builder.note(_DETAILS_NOTE)
     builder.add_source_graph(model or stand_in_model(layers))
-    builder.add_executed_graph(
-        engine_graph(layers, stated_names if model else likely_nodes), range(len(layers))
-    )
-    builder.launches[:] = map(_corrected, builder.launches, layers)
+    inferred = foreign_nodes(layers, model) if model else {}
+    names_of = stated_names if model else likely_nodes
+    engine = engine_graph(layers, lambda layer: inferred.get(layer.name) or names_of(layer))
+    builder.add_executed_graph(engine, range(len(layers)))
+    for position, layer in enumerate(layers):
+        launch = builder.launches[position]
+        if layer.name in inferred:
+            launch = launch._replace(basis="inferred")
+        builder.launches[position] = _corrected(launch, layer)
 
 
 def _find_reformats(layers: Sequence[Layer], ms: Sequence[float]) -> Iterator[Finding]:

@@ -9,6 +9,7 @@ from opblame.analysis.page.scope_tree import graph_tree
 from opblame.analysis.page.selection import select_lines
 from opblame.analysis.page.stages import MAX_LINE_LENGTH, StageWriter
 from opblame.analysis.results.common_keys import work_ms
+from opblame.analysis.results.device import Ranks
 from opblame.analysis.stages.node_history import changes_of
 from opblame.analysis.stages.passes import finest_kind
 from opblame.analysis.totals import node_names
@@ -17,7 +18,7 @@ from opblame.model.compilation import GRAPH, SOURCE, NodeChange
 from opblame.model.library_log import Log
 from opblame.model.notes import alarms_in, plain_notes
 from opblame.model.text import list_some, milliseconds
-from opblame.views.device import bound_sentence, device_sentences, notable_gaps
+from opblame.views.device import bound_sentence, device_sentences, notable_gaps, rank_table, waiting_sentence
 from opblame.views.page.html_file import Document
 from opblame.views.shared_parts import op_changes, run_title
 
@@ -67,6 +68,17 @@ def _device_part(about: About) -> dict[str, Any] | None:
         "headline": bound_sentence(about.device),
         "sentences": list(device_sentences(about.device)),
         "gaps": [(what, f"{milliseconds(ms)} ms") for what, ms in notable_gaps(about.device)],
+    }
+
+
+def ranks_part(ranks: Ranks, shown: int) -> dict[str, Any]:
+    """Returns the table of a job's ranks, for a page whose other views are of the rank `shown`."""
+    columns, rows = rank_table(ranks)
+    return {
+        "headline": waiting_sentence(ranks),
+        "columns": [(column.title, column.right) for column in columns],
+        "rows": [(cells[0], cells) for cells in rows],
+        "shown": shown,
     }
 
 
