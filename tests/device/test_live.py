@@ -28,7 +28,9 @@ def test_pytorch(pretend, tmp_path):
         assert (result["timeline"], result["alarms"]) == ("device", [])
         assert ms_by(run, "type") == {"aten::addmm": 0.028}
         assert [row["name"].split("/")[1] for row in result["rows"]] == [f"Block_{n}" for n in range(4)]
-        assert result["about"]["latency_ms"] > 20  # Each inference waits for the device.
+        assert result["latency_ms"] > 20  # Each inference waits for the device.
+        assert result["device"]["plain_busy_share"] == pytest.approx(0.028 / result["latency_ms"])
+        assert {frame["file"] for frame in run.blame("launch:0")["stack"]} == {"torch_nets.py"}
         [line] = run.top("line")["rows"]
         assert line["name"].startswith("torch_nets.py:")
         assert "aten::lgamma" in ms_by(run.timeline("host"), "type")
@@ -43,8 +45,13 @@ def test_pytorch_without_a_gpu_says_so(tmp_path, monkeypatch):
 
 
 def test_compare_does_not_weigh_the_hosts_times_of_pytorch_on_a_gpu():
-    with pytest.raises(opblame.OpblameError, match="only `record` can profile PyTorch on a GPU"):
+    with pytest.raises(opblame.OpblameError, match="only `record` and `bench` run PyTorch on a GPU"):
         opblame.compare(net("planted"), on=["torch,device=cuda", "torch,device=cuda,threads=1"])
+
+
+def test_inductor_says_what_to_do_for_a_gpu(tmp_path):
+    with pytest.raises(opblame.OpblameError, match="inductor runs only on the CPU"):
+        record_net("planted", "inductor,device=cuda", tmp_path)
 
 
 def test_onnx_runtime(pretend, tmp_path):

@@ -7,6 +7,8 @@ from made_up_traces import AUTOGRAD, MAIN, NCCL, Trace, ms_by, network, shapes
 from support import cli, cli_json, one_error
 
 import opblame
+from opblame.build.device.summary import weigh_against_latency
+from opblame.views.device import bound_sentence
 
 
 @pytest.fixture
@@ -211,3 +213,12 @@ def test_names_stay_text_in_a_terminal(tmp_path):
     trace.op("my::op\x1b]0;title\x07", 5030, 60)
     path = trace.write(tmp_path / "t.json")
     assert "\x1b" not in cli("top", path).stdout + cli("diff", path, path).stdout
+
+
+@pytest.mark.parametrize(("latency_ms", "bound"), [(5.5, "device"), (20, "host")])
+def test_a_recordings_bound_rests_on_the_latency_without_the_profiler(read, latency_ms, bound):
+    device = read(network(3, load_us=20_000)).top()["device"]
+    weigh_against_latency(device, latency_ms)
+    assert bound_sentence(device).startswith(
+        f"Bound by the {bound}: the GPU is busy for {5 / latency_ms:.0%} of"
+    )

@@ -5,6 +5,8 @@ from dataclasses import replace
 from statistics import median
 
 from opblame.build.builder import CaptureBuilder
+from opblame.build.device.notes import STACKS_NOTE
+from opblame.build.device.summary import weigh_against_latency
 from opblame.experiment.finishing import finish_capture
 from opblame.model.profile import Profile
 from opblame.model.timing import Inference, LaunchTime
@@ -13,7 +15,12 @@ from opblame.model.timing import Inference, LaunchTime
 def finish_on_device(builder: CaptureBuilder, sums: Profile, plain_ms: Sequence[float]) -> None:
     """Stores the device's times of a mean inference. `sums` has a step for each that was profiled."""
     count = len(sums.inferences)
-    builder.about.latency_ms = median(plain_ms)
+    about = builder.about
+    assert about.device
+    about.latency_ms = median(plain_ms)
+    weigh_against_latency(about.device, about.latency_ms)
+    about.notes = [note for note in about.notes if note != STACKS_NOTE]
+    builder.note("the idle times are those under the profiler, which slows the host")
     profile = replace(
         sums,
         total_ms=sums.total_ms / count,

@@ -101,6 +101,8 @@ class DeviceSummary(TypedDict):
     """The host's threads waited for a device for this long."""
     launch_delay_ms: float | None
     """This is the median time from the start of a launch call to that of its kernel."""
+    plain_busy_share: float | None
+    """In a recording, a device is busy for this share of an inference that is not profiled."""
     bound: Bound | None
     without_op: dict[NoOpReason, float]
     """These parts of `kernel_ms` were launched by no known op."""

@@ -64,6 +64,9 @@ def bound_sentence(device: DeviceSummary) -> str:
             f"Bound by communication: collectives run alone for {exposed} ms, and other kernels for "
             f"{compute} ms; {idle}.{_host_only_sentence(device)}"
         )
+    if (busy_share := device["plain_busy_share"]) is not None:
+        evidence = f"the GPU is busy for {busy_share:.0%} of an inference without the profiler"
+        return f"Bound by the {bound}: {evidence}."
     return f"Bound by the {bound}: {idle}{_further_evidence(device)}.{_host_only_sentence(device)}"
 
 

@@ -9,6 +9,8 @@ from opblame.model.device import DeviceSummary, NoOpReason, has_unexplained_idle
 from opblame.model.notes import Unmeasured
 from opblame.model.text import milliseconds, plural, share
 
+STACKS_NOTE = "recording Python's stacks slows the host; to judge the idle time, profile without with_stack"
+
 _MIN_NOTED_MISSING_SHARE = 0.01
 _MAX_MISSING_SHARE = 0.25
 """If more of the launch calls than this have no kernel, the profile does not stand for the run."""
@@ -59,4 +61,4 @@ def device_notes(run: DeviceRun, summary: DeviceSummary, is_missing: Numbers) ->
     if is_cold([step["ms"] for step in steps if step["kernel_ms"]]):
         yield "the first step takes over twice as long as later ones; it counts here, but not in `diff`"
     if summary["bound"] == "host" and run.timeline.frames:
-        yield "recording Python's stacks slows the host; to judge the idle time, profile without with_stack"
+        yield STACKS_NOTE

@@ -1,5 +1,7 @@
 """Works out how busy the devices were, in all and in each step, and which side bounds the run."""
 
+from statistics import median
+
 import numpy as np
 
 from opblame.build.device.gaps import idle_causes, main_activity
@@ -51,6 +53,7 @@ def summary_of_sums(kernel_ms: float, kernels: int) -> DeviceSummary:
         "host_only_in": None,
         "waiting_ms": None,
         "launch_delay_ms": None,
+        "plain_busy_share": None,
         "bound": None,
         "without_op": {},
         "graph_replay_ms": 0.0,
@@ -164,6 +167,14 @@ def _bound(summary: DeviceSummary) -> Bound:
     if max(host_ms, exposed_ms) <= _MIN_BOUNDING_SHARE * whole_ms:
         return "device"
     return "host" if host_ms >= exposed_ms else "communication"
+
+
+def weigh_against_latency(summary: DeviceSummary, latency_ms: float) -> None:
+    """Takes in a recording's plain latency. A profiler slows the host, which then seems to be the bound."""
+    busy_share = min(1.0, median(step["busy_ms"] for step in summary["steps"]) / latency_ms)
+    summary["plain_busy_share"] = busy_share
+    if summary["bound"] != "communication":
+        summary["bound"] = "host" if 1 - busy_share > _MIN_BOUNDING_SHARE else "device"
 
 
 def summarise(run: DeviceRun, is_missing: Numbers) -> DeviceSummary:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from opblame.model.errors import OpblameError
 from opblame.model.graph import Graph
 from opblame.model.setup import Setup
 from opblame.model.timing import Finding, Inference
@@ -20,6 +21,11 @@ _MODES = ("default", "reduce-overhead", "max-autotune", "max-autotune-no-cudagra
 
 def _compiling(setup: Setup) -> Compiling:
     """Reads the setup. Only the worker knows Inductor's options, and checks them."""
+    if setup.get("device") is not None:
+        raise OpblameError(
+            "setup: inductor runs only on the CPU, and takes no device=",
+            "use --on torch,device=cuda, or import a trace that torch.profiler made of the compiled model",
+        )
     options = setup.allow(_OWN_KEYS, r"[A-Za-z_][\w.]*", "those of torch._inductor.config")
     arguments: dict[str, Any] = {}
     if setup.get("mode") is not None:

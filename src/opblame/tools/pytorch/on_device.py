@@ -1,7 +1,11 @@
 """Runs a PyTorch model on a GPU. Its profile is PyTorch's own trace, which is read as an imported one is."""
 
+import re
 from pathlib import Path
 
+import numpy as np
+
+from opblame.formats.timeline.events import Timeline
 from opblame.io.streams import InputFile
 from opblame.model.errors import OpblameError, RunError
 from opblame.model.piece import Cutter
@@ -17,6 +21,21 @@ from opblame.tools.pytorch.importer import import_device_timeline
 
 _MAX_PROFILED_RUNS = 10
 """With Python's stacks, a trace has megabytes for each inference, and a kernel's time hardly varies."""
+
+
+_ENTRY_FRAME = re.compile(r"(.*/)?worker/model\.py\(\d+\): infer")
+"""The worker calls the model from this function."""
+
+
+def _drop_workers_frames(timeline: Timeline) -> None:
+    """Leaves out that frame and all around it, so that each stack starts in the user's code."""
+    is_entry = np.array([bool(_ENTRY_FRAME.fullmatch(name.text)) for name in timeline.names.in_order])
+    for thread in list(timeline.frames):
+        frames = timeline.frames.pop(thread).table()
+        entry_starts = np.sort(frames["start"][is_entry[frames["name"]]])
+        before_start, before_end = np.searchsorted(entry_starts, [frames["start"], frames["end"]])
+        kept = frames[before_start == before_end]
+        timeline.add_frames(thread, kept["start"], kept["end"], kept["name"])
 
 
 class _TracingRunner(ProfiledHostedRunner):
@@ -45,8 +64,8 @@ class DeviceSession(EagerSession):
     def __init__(self, job: Job) -> None:
         if job.profiled and not job.may_use_device_timeline:
             raise OpblameError(
-                "only `record` can profile PyTorch on a GPU",
-                "record each side, and compare the captures with `opblame diff`",
+                "only `record` and `bench` run PyTorch on a GPU",
+                "leave device= out; or record each side, and compare the captures with `opblame diff`",
             )
         super().__init__(job)
         self._trace_file = job.processes.folder / "trace.json"
@@ -67,4 +86,5 @@ class DeviceSession(EagerSession):
                 f"PyTorch's profiler saw no kernel of {self.job.model} on the GPU",
                 "check that the model computes on its inputs, and that this user may profile the GPU",
             )
+        _drop_workers_frames(read.timeline)
         return import_device_timeline(read, self.builder, with_captures=[], python_root=self._folder)
