@@ -46,6 +46,9 @@ CAPTURES = {
     "capture-of-log": "log-format-1.opb",
     "comparison-side-b": "comparison-format-1.opb:B",
     "program-workload": "program-format-1.opb:d-decode",
+    "device": "device-format-1.opb",
+    "ranks": "ranks-format-1.opb",
+    "rank-0": "ranks-format-1.opb:rank0",
 }
 COMPARISONS = {"comparison": "comparison-format-1.opb"}
 

@@ -52,6 +52,14 @@ def test_each_release_and_vendor_gives_the_same_answer(read, categories):
     assert [step["kernel_ms"] for step in run.top()["device"]["steps"]] == [5, 5]
 
 
+def test_correlations_that_were_rewritten_as_floats_still_tie(read):
+    trace = network(2)
+    for event in trace.events:
+        if "correlation" in event["args"]:
+            event["args"]["correlation"] *= 1.0
+    assert ms_by(read(trace), "type") == {"aten::mm": 8, "aten::relu": 2}
+
+
 def test_overlapping_streams_are_summed_for_ops_and_count_once_as_busy(read):
     trace = Trace()
     trace.launch("aten::mm", 0, "gemm", 20, 1000)

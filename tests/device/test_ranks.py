@@ -6,7 +6,7 @@ import re
 import duckdb
 import pytest
 from made_up_traces import job, ms_by, network
-from places import ROOT
+from places import FIXTURES, ROOT
 from support import cli, cli_json, one_error
 
 import opblame
@@ -85,3 +85,11 @@ def test_the_chrome_export_has_a_process_for_each_ranks_device(ranks, tmp_path):
     events = json.loads((tmp_path / "out.json").read_text())["traceEvents"]
     titles = [event["args"]["name"].partition(" |")[0] for event in events if event["name"] == "process_name"]
     assert titles == [f"rank {rank}, {part}" for rank in range(4) for part in ("GPU 0", "host")]
+
+
+def test_the_stored_formats_have_both_timelines_and_their_tracks(tmp_path):
+    for name in ("device-format-1.opb", "ranks-format-1.opb"):
+        with opblame.open(FIXTURES / name) as run:
+            assert "aten::item" in ms_by(run.timeline("host"), "type")
+            run.export("chrome", tmp_path / "out.json")
+            assert "stream 9" in (tmp_path / "out.json").read_text()

@@ -103,6 +103,21 @@ def test_a_profile_that_is_cut_off_is_refused(tmp_path):
         opblame.open(path)
 
 
+def test_a_layer_without_a_time_is_not_left_out_in_silence(tmp_path):
+    path = profile(tmp_path / "p.json", BY_NAME)
+    path.write_text(path.read_text().replace('"averageMs": 2', '"averageMs": null'))
+    with pytest.raises(opblame.OpblameError, match="without averageMs"):
+        opblame.open(path)
+
+
+def test_files_whose_keys_were_sorted_are_read(imported, tmp_path):
+    files = profile(tmp_path / "p.json", BY_NAME), tmp_path / "l.json"
+    files[1].write_text(json.dumps({"Layers": list(BY_NAME), "Bindings": ["x", "y"]}))
+    for file in files:
+        file.write_text(json.dumps(json.loads(file.read_text()), sort_keys=True))
+    assert imported(*files).top()["total_ms"] == 7.25
+
+
 def test_a_slower_layer_fails_the_gate_with_its_tactic_as_the_cause(imported, tmp_path, onnx_file):
     def engine(name, softmax_ms):
         times = profile(tmp_path / f"{name}.json", BY_NAME | {"/head/Softmax": softmax_ms})

@@ -69,7 +69,11 @@ def _packed(action: _Action, track: int = 0, name: int = 0) -> bytes:
 
 
 def _whole_numbers(values: Sequence[Any], otherwise: int) -> list[int]:
-    return [value if type(value) is int and 0 <= value < _MAX_NUMBER else otherwise for value in values]
+    """A program that rewrites a trace may turn such a number into a float."""
+    return [
+        int(value) if type(value) in (int, float) and 0 <= value < _MAX_NUMBER else otherwise
+        for value in values
+    ]
 
 
 class _Kinds(dict[_Key, bytes]):

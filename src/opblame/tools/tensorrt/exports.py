@@ -69,6 +69,11 @@ def read_profile(file: InputFile) -> LayerTimes:
     """Reads a profile, and refuses one without layers."""
     rows = _parse(file, list[_Row], "--exportProfile")
     ms = [(row.name, row.average_ms) for row in rows if row.name is not None and row.average_ms is not None]
+    if any((row.name is None) != (row.average_ms is None) for row in rows):
+        raise OpblameError(
+            f"{file} has a layer without a name or without averageMs",
+            "have trtexec write it again with --exportProfile",
+        )
     if not ms:
         raise OpblameError(f"{file} has the time of no layer", "run trtexec with --separateProfileRun")
     return LayerTimes(rows[0].count, ms)
