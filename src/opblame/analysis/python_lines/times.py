@@ -46,7 +46,8 @@ def require_lines(capture: Capture) -> None:
         raise OpblameError(
             f"the capture of {capture.about.model} has no lines of Python",
             "export the model with torch.onnx.export's default exporter, which writes them on each node, "
-            "or record FILE.py:FUNCTION --on torch; `opblame top RUN --by node` needs no lines",
+            "trace with with_stack=True, or record FILE.py:FUNCTION --on torch; "
+            "`opblame top RUN --by node` needs no lines",
         )
 
 
