@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
-from functools import partial
 
 from opblame.analysis.results.changes import Diff
 from opblame.analysis.results.common_keys import add_notes
@@ -12,17 +11,13 @@ from opblame.model.notes import Unmeasured, prefixed
 from opblame.model.text import list_some, plural
 from opblame.store.reader import CaptureFile
 
-_Open = Callable[[ExitStack], CaptureFile]
-"""Gives a capture that lasts as long as the stack."""
-RunsByRank = dict[int | None, list[_Open]]
+RunsByRank = dict[int | None, list[RunFile]]
 
 
-def _open_rank(file: RunFile, rank: int, stack: ExitStack) -> CaptureFile:
-    assert file.ranks
-    return stack.enter_context(closing(file.ranks.open(rank)))
-
-
-def _already_open(file: RunFile, stack: ExitStack) -> CaptureFile:
+def rank_capture(file: RunFile, rank: int, stack: ExitStack) -> CaptureFile:
+    """Returns a file's capture of that rank, which lasts as long as the stack."""
+    if file.ranks:
+        return stack.enter_context(closing(file.ranks.open(rank)))
     return file.require_capture()
 
 
@@ -32,10 +27,10 @@ def runs_by_rank(files: Sequence[RunFile]) -> RunsByRank:
     for file in files:
         if file.ranks:
             for rank in file.ranks.stored.summaries:
-                runs.setdefault(rank, []).append(partial(_open_rank, file, rank))
+                runs.setdefault(rank, []).append(file)
         else:
             device = file.capture and file.capture.about.device
-            runs.setdefault(device["rank"] if device else None, []).append(partial(_already_open, file))
+            runs.setdefault(device["rank"] if device else None, []).append(file)
     return runs
 
 
@@ -56,7 +51,8 @@ def diff_ranks(
     for rank in common:
         with ExitStack() as stack:
             result = diff_runs(
-                [open_run(stack) for open_run in a[rank]], [open_run(stack) for open_run in b[rank]]
+                [rank_capture(file, rank, stack) for file in a[rank]],
+                [rank_capture(file, rank, stack) for file in b[rank]],
             )
         failures += prefixed(f"rank {rank}", result["failures"])
         unmeasured += map(Unmeasured, result["unmeasured"])

@@ -2,7 +2,7 @@
 
 import html
 from collections.abc import Callable
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,14 +14,13 @@ from opblame.analysis.results.common_keys import new_result
 from opblame.analysis.results.exports import Reported
 from opblame.api.diff import diff, diff_captures
 from opblame.api.program_diff import captures_of, diff_program_files
+from opblame.api.rank_diff import rank_capture
 from opblame.api.run import Run, file_of
-from opblame.api.run_file import ProgramFile, RunFile, guard_of
+from opblame.api.run_file import ProgramFile, guard_of
 from opblame.io.files import StrPath, write_whole
 from opblame.io.outputs import Guard
-from opblame.model.capture import Capture
 from opblame.model.errors import OpblameError
 from opblame.model.gc_pause import collector_paused
-from opblame.model.library_log import Log
 from opblame.store.comparison_file import SIDES, is_comparison, read_result
 from opblame.views.changes import diff_page
 from opblame.views.comparison import comparison_page
@@ -107,7 +106,11 @@ def _add_runs(
     compared_rank = result["device"]["rank"] if result and result["device"] else None
     files = [file_of(run) for run in runs]
     with ExitStack() as stack:
-        sides = [_side_of(file, compared_rank, stack) for file in files]
+        # Of several ranks, the page shows the one whose changes it lists.
+        sides = [
+            file.contents if compared_rank is None else rank_capture(file, compared_rank, stack)
+            for file in files
+        ]
         changes = None
         if comparison:
             changes = changes_part(
@@ -149,13 +152,6 @@ def _add_programs(document: Document, files: list[ProgramFile], progress: Callab
     notes = [*(note for part in parts for run in part["runs"] for note in run["left_out"]), *table["alarms"]]
     views = [view for part in parts for view in _views_with_content(part["runs"])]
     return _Contents(title, notes, list(dict.fromkeys(["workloads", *views])))
-
-
-def _side_of(file: RunFile, compared_rank: int | None, stack: ExitStack) -> Capture | Log:
-    """Returns what the page shows of a run. Of several ranks, it is the one whose changes it lists."""
-    if file.ranks and compared_rank is not None:
-        return stack.enter_context(closing(file.ranks.open(compared_rank)))
-    return file.contents
 
 
 def _notes(run_parts: list[dict[str, Any]], changes: dict[str, Any] | None) -> list[str]:

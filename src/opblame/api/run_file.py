@@ -17,9 +17,10 @@ from opblame.model.device import TIMELINES
 from opblame.model.errors import OpblameError
 from opblame.model.library_log import Log
 from opblame.model.text import plural
+from opblame.store.own_files import file_on_disk, is_capture
 from opblame.store.program_file import WHOLE, StoredProgram, is_program
 from opblame.store.ranks_file import StoredRanks, is_ranks
-from opblame.store.reader import CaptureFile, file_on_disk, is_capture
+from opblame.store.reader import CaptureFile
 
 
 class ProgramFile:

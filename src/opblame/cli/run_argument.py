@@ -21,7 +21,7 @@ def opened_run(
     path: Path, model: Mapping[str, Any], passes: bool = True, timeline: str | None = None
 ) -> Iterator["opblame.Run"]:
     """Yields the capture or the log at `path`, or a recording of the model there that lasts for the block."""
-    from opblame.store.reader import is_capture
+    from opblame.store.own_files import is_capture
 
     if _is_model(path):
         with _temporary_recording(path, model, passes) as run:
@@ -42,7 +42,7 @@ def argument_guard(path: Path, model: Mapping[str, Any], force: bool = False) ->
     from opblame.formats.model_parts import guard_with_models
     from opblame.io.outputs import Guard
     from opblame.model.setup import Setup
-    from opblame.store.reader import file_on_disk
+    from opblame.store.own_files import file_on_disk
 
     if not _is_model(path):
         return Guard(() if path.is_dir() else (file_on_disk(path),), force=force)
@@ -54,7 +54,7 @@ def argument_guard(path: Path, model: Mapping[str, Any], force: bool = False) ->
 
 def _is_model(path: Path) -> bool:
     from opblame.formats.python_function import python_function
-    from opblame.store.reader import is_capture
+    from opblame.store.own_files import is_capture
 
     if python_function(path):
         return True

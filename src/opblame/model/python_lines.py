@@ -7,6 +7,9 @@ from typing import Literal, NamedTuple
 PYTHON = "python"
 """`show` takes this word in the place of a stage's name, and lists the lines of Python."""
 
+MAX_FRAMES = 200
+"""A stack keeps at most this many frames."""
+
 Owner = Literal["user", "library", "framework"]
 """An owner says whose a file is: the user's, an installed library's, or that of PyTorch or the like."""
 

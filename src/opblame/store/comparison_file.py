@@ -9,10 +9,11 @@ from typing import Any
 
 import zstandard
 
+from opblame.io.databases import open_read_only
 from opblame.io.files import write_whole
-from opblame.model.errors import OpblameError
 from opblame.model.notes import alarms_in, unmeasured_in
 from opblame.model.privacy import shareable_message, without_folders
+from opblame.store.containers import check_format, named_part, open_held_capture
 from opblame.store.packing import compress, decompress
 from opblame.store.schema import (
     COMPARISON_ID,
@@ -22,7 +23,7 @@ from opblame.store.schema import (
     has_application_id,
     stored_notes,
 )
-from opblame.store.seal import check_seal, damaged
+from opblame.store.seal import damaged
 
 SIDES = ("A", "B")
 
@@ -34,11 +35,11 @@ def is_comparison(path: Path) -> bool:
 
 def named_side(path: Path) -> tuple[Path, str] | None:
     """Returns the file and the side that a path like `change.opb:B` stands for, or None for another path."""
-    name, _, side = path.name.rpartition(":")
-    if not name or side.upper() not in SIDES or path.exists():
+    named = named_part(path, COMPARISON_ID)
+    if named is None:
         return None
-    comparison = path.parent / name
-    return (comparison, side.upper()) if is_comparison(comparison) else None
+    comparison, side = named
+    return (comparison, side.upper()) if side.upper() in SIDES else None
 
 
 def _shareable(result: Mapping[str, Any]) -> dict[str, Any]:
@@ -73,15 +74,9 @@ def write_comparison(
 
 def _read_blob(path: Path, query: str, *values: str) -> bytes:
     """Returns the one value that the query selects, after checking the file's format."""
-    with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro&immutable=1", uri=True)) as db:
+    with closing(open_read_only(path)) as db:
         try:
-            [(version,)] = db.execute("PRAGMA user_version")
-            if version > COMPARISON_VERSION:
-                raise OpblameError(
-                    f"{path} has comparison format {version}, and this opblame reads up to "
-                    f"{COMPARISON_VERSION}",
-                    "upgrade opblame",
-                )
+            check_format(db, path, "comparison", COMPARISON_VERSION)
             [(value,)] = db.execute(query, values)
         except (sqlite3.DatabaseError, ValueError) as error:
             raise damaged(path, error) from error
@@ -100,8 +95,4 @@ def read_result(path: Path) -> Any:
 
 def read_side(path: Path, side: str) -> sqlite3.Connection:
     """Returns the capture of one side, as a database in memory."""
-    data = _read_blob(path, "SELECT capture FROM sides WHERE side = ?", side)
-    check_seal(data, path)
-    connection = sqlite3.connect(":memory:")
-    connection.deserialize(data)
-    return connection
+    return open_held_capture(_read_blob(path, "SELECT capture FROM sides WHERE side = ?", side), path)

@@ -10,12 +10,14 @@ from typing import Any, TypeVar
 
 import zstandard
 
+from opblame.io.databases import open_read_only
 from opblame.io.files import write_whole
 from opblame.model.errors import OpblameError
 from opblame.model.notes import alarms_in, unmeasured_in
 from opblame.model.privacy import shareable_message
 from opblame.model.program import Program, Workload
 from opblame.model.text import list_some
+from opblame.store.containers import check_format, named_part, open_held_capture
 from opblame.store.packing import compress, decompress
 from opblame.store.schema import (
     PROGRAM_ID,
@@ -25,7 +27,7 @@ from opblame.store.schema import (
     has_application_id,
     stored_notes,
 )
-from opblame.store.seal import check_seal, damaged
+from opblame.store.seal import damaged
 
 WHOLE = ""
 """An imported profile also has one capture of all its inferences, under this id."""
@@ -41,10 +43,7 @@ def is_program(path: Path) -> bool:
 
 def named_workload(path: Path) -> tuple[Path, str] | None:
     """Returns the file and the id that a path like `run.opb:decode` stands for, or None for another path."""
-    name, _, workload_id = path.name.rpartition(":")
-    if not name or not workload_id or path.exists():
-        return None
-    return (path.parent / name, workload_id) if is_program(path.parent / name) else None
+    return named_part(path, PROGRAM_ID)
 
 
 def write_program(path: Path, program: Program, captures: Mapping[str, Path]) -> None:
@@ -77,9 +76,9 @@ class StoredProgram:
 
     def __init__(self, path: Path, shown: Path | None = None) -> None:
         self.path = shown or path
-        with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro&immutable=1", uri=True)) as db:
+        with closing(open_read_only(path)) as db:
             try:
-                self._check_version(db)
+                check_format(db, self.path, "program", PROGRAM_VERSION)
                 [(packed,)] = db.execute("SELECT json FROM program")
                 stored = json.loads(decompress(packed))
                 self._captures: dict[str, bytes] = dict(db.execute("SELECT id, capture FROM captures"))
@@ -88,14 +87,6 @@ class StoredProgram:
                 self.program.notes = stored_notes(stored)
             except (sqlite3.DatabaseError, zstandard.ZstdError, ValueError, KeyError, TypeError) as error:
                 raise damaged(self.path, error) from error
-
-    def _check_version(self, db: sqlite3.Connection) -> None:
-        [(version,)] = db.execute("PRAGMA user_version")
-        if version > PROGRAM_VERSION:
-            raise OpblameError(
-                f"{self.path} has program format {version}, and this opblame reads up to {PROGRAM_VERSION}",
-                "upgrade opblame",
-            )
 
     def has_capture(self, workload_id: str) -> bool:
         """Says whether a workload, or `WHOLE`, has a capture."""
@@ -118,7 +109,4 @@ class StoredProgram:
                         "`opblame top` on the whole has the times of its calls",
                     )
             raise OpblameError(f"{self.path} has no workload '{workload_id}'", self.how_to_name_one())
-        check_seal(self._captures[workload_id], self.path)
-        connection = sqlite3.connect(":memory:")
-        connection.deserialize(self._captures[workload_id])
-        return connection
+        return open_held_capture(self._captures[workload_id], self.path)

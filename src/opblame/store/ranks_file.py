@@ -8,13 +8,15 @@ from collections.abc import Mapping
 from contextlib import closing
 from pathlib import Path
 
+from opblame.io.databases import open_in_memory, open_read_only
 from opblame.model.capture import About
 from opblame.model.device import DeviceSummary
 from opblame.model.errors import OpblameError, disk_full
 from opblame.model.notes import alarms_in
 from opblame.model.text import list_some
+from opblame.store.containers import check_format, named_part, open_held_capture
 from opblame.store.schema import RANKS_ID, RANKS_TABLES, RANKS_VERSION, as_json, has_application_id
-from opblame.store.seal import check_seal, damaged
+from opblame.store.seal import damaged
 
 RANK_PREFIX = "rank"
 
@@ -26,10 +28,7 @@ def is_ranks(path: Path) -> bool:
 
 def named_rank(path: Path) -> tuple[Path, str] | None:
     """Returns the file and the id that a path like `job.opb:rank3` stands for, or None for another path."""
-    name, _, rank_id = path.name.rpartition(":")
-    if not name or not rank_id or path.exists():
-        return None
-    return (path.parent / name, rank_id) if is_ranks(path.parent / name) else None
+    return named_part(path, RANKS_ID)
 
 
 def write_ranks(path: Path, ranks: Mapping[int, tuple[About, Path]]) -> None:
@@ -63,18 +62,9 @@ class StoredRanks:
     def __init__(self, path: Path, shown: Path | None = None) -> None:
         """With `shown`, the file is a temporary one that goes by that name, and is read into memory."""
         self.path = shown or path
-        if shown:
-            self._db = sqlite3.connect(":memory:")
-            self._db.deserialize(path.read_bytes())
-        else:
-            self._db = sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro&immutable=1", uri=True)
+        self._db = open_in_memory(path.read_bytes()) if shown else open_read_only(path)
         try:
-            [(version,)] = self._db.execute("PRAGMA user_version")
-            if version > RANKS_VERSION:
-                raise OpblameError(
-                    f"{self.path} has ranks format {version}, and this opblame reads up to {RANKS_VERSION}",
-                    "upgrade opblame",
-                )
+            check_format(self._db, self.path, "ranks", RANKS_VERSION)
             rows = self._db.execute("SELECT rank, device FROM ranks ORDER BY rank")
             self.summaries: dict[int, DeviceSummary] = {rank: json.loads(device) for rank, device in rows}
             rows = self._db.execute("SELECT rank, alarms FROM ranks ORDER BY rank")
@@ -98,10 +88,7 @@ class StoredRanks:
             [(capture,)] = self._db.execute("SELECT capture FROM ranks WHERE rank = ?", (rank,))
         except sqlite3.DatabaseError as error:
             raise damaged(self.path, error) from error
-        check_seal(capture, self.path)
-        connection = sqlite3.connect(":memory:")
-        connection.deserialize(capture)
-        return connection
+        return open_held_capture(capture, self.path)
 
     def close(self) -> None:
         """Closes the file."""

@@ -12,7 +12,7 @@ from typing import Any
 
 import zstandard
 
-from opblame.io.streams import is_stream
+from opblame.io.databases import open_in_memory, open_read_only
 from opblame.model.capture import About
 from opblame.model.compilation import (
     Code,
@@ -28,7 +28,7 @@ from opblame.model.compilation import (
     Stage,
 )
 from opblame.model.device import DeviceWork, TimelineName
-from opblame.model.errors import OpblameError, unreadable
+from opblame.model.errors import OpblameError
 from opblame.model.gc_pause import collector_paused
 from opblame.model.graph import Graph
 from opblame.model.library_log import Call, Log, Operation, Skipped
@@ -48,54 +48,24 @@ from opblame.model.timing import (
 )
 from opblame.store.comparison_file import is_comparison, named_side, read_side
 from opblame.store.device_tables import DEVICE_COLUMNS, DeviceRows, unpack_device
+from opblame.store.own_files import is_database
 from opblame.store.packing import decompress, decompress_bytes, unpack_graph, unpack_lines
 from opblame.store.program_file import StoredProgram, named_workload
 from opblame.store.python_tables import PYTHON_COLUMNS, PythonRows, unpack_python
 from opblame.store.ranks_file import StoredRanks, named_rank
 from opblame.store.schema import (
     APPLICATION_ID,
-    COMPARISON_ID,
     FORMAT_VERSION,
     OPERATION_COLUMNS,
-    PROGRAM_ID,
-    RANKS_ID,
-    has_application_id,
     stored_notes,
 )
 from opblame.store.seal import check_seal, damaged
 
-_SQLITE_MAGIC = b"SQLite format 3\0"
 _MAX_CACHED_LISTINGS = 4
 """A listing can have a million lines, so only the latest few stay in memory."""
 _SELECT_MISSING_NODES = "SELECT 1 FROM launches, json_each(nodes) WHERE value NOT IN (SELECT id FROM nodes)"
 _STAGE_ID = "(SELECT id FROM stages WHERE name = ?)"
 _MAKE_A_CAPTURE = "make one: opblame record MODEL -o RUN.opb"
-
-
-def is_database(path: Path) -> bool:
-    """Says whether the file is an SQLite database of any kind."""
-    try:
-        with path.open("rb") as file:
-            return file.read(len(_SQLITE_MAGIC)) == _SQLITE_MAGIC
-    except OSError as error:
-        raise unreadable(path, error) from error
-
-
-def file_on_disk(path: Path) -> Path:
-    """Returns the file behind a path, which may name a part of it: `change.opb:B` or `run.opb:decode`."""
-    named_part = named_side(path) or named_workload(path) or named_rank(path)
-    return named_part[0] if named_part else path
-
-
-def is_capture(path: Path) -> bool:
-    """Says whether the path is meant as a capture, so that `CaptureFile.open` should read or refuse it."""
-    if is_stream(path) or path.is_dir():
-        return False
-    if file_on_disk(path) != path:
-        return True
-    own_ids = (APPLICATION_ID, COMPARISON_ID, PROGRAM_ID, RANKS_ID)
-    is_own_database = is_database(path) and any(has_application_id(path, number) for number in own_ids)
-    return is_own_database or path.suffix == ".opb"
 
 
 def _place(packed: str | None) -> Place | None:
@@ -180,8 +150,7 @@ class CaptureFile:
         if not is_database(path):
             raise OpblameError(f"{path} is not a capture", _MAKE_A_CAPTURE)
         check_seal(path.read_bytes(), path)
-        # A capture is replaced whole and never changed, so it needs no locks, nor a folder to put them in.
-        connection = sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro&immutable=1", uri=True)
+        connection = open_read_only(path)  # A capture is replaced whole, and never changed.
         try:
             return cls(path, connection)
         except OpblameError:
@@ -191,9 +160,7 @@ class CaptureFile:
     @classmethod
     def copied(cls, path: Path, shown: Path) -> "CaptureFile":
         """Reads a capture into memory, so that its file can be deleted. Messages call it `shown`."""
-        connection = sqlite3.connect(":memory:")
-        connection.deserialize(path.read_bytes())
-        return cls(shown, connection)
+        return cls(shown, open_in_memory(path.read_bytes()))
 
     def on_timeline(self, timeline: TimelineName) -> "CaptureFile":
         """Returns this capture if it is of that timeline, and else the one that it carries."""
@@ -207,9 +174,8 @@ class CaptureFile:
                 f"{self.path} has no times of the host",
                 "profile the host too: in PyTorch, add ProfilerActivity.CPU",
             )
-        connection = sqlite3.connect(":memory:")
         with self._reading():
-            connection.deserialize(decompress_bytes(rows[0][0]))
+            connection = open_in_memory(decompress_bytes(rows[0][0]))
         return CaptureFile(self.path, connection)
 
     def per_inference(self) -> "CaptureFile | None":

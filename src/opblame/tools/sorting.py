@@ -11,7 +11,7 @@ from opblame.formats.model_formats import saved_model_folder
 from opblame.io.streams import InputFile, is_stream
 from opblame.model.errors import OpblameError
 from opblame.model.text import list_some, shortened
-from opblame.store.reader import is_capture
+from opblame.store.own_files import is_capture
 from opblame.tools.base.file_kinds import GRAPH_MODELS, OTHER_MODEL
 from opblame.tools.base.import_files import ImportFiles
 from opblame.tools.base.tool import Importer

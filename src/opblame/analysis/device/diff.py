@@ -16,7 +16,7 @@ from opblame.analysis.device.figures import KERNELS, figure_rows, gap_changes
 from opblame.analysis.device.judge import DevicePair, judge_on_device
 from opblame.analysis.device.measures import DeviceSide, GroupTimes
 from opblame.analysis.device.op_groups import OpGroup, op_groups
-from opblame.analysis.device.steps import comparable_steps
+from opblame.analysis.device.steps import MAX_MORE_MISSING, comparable_steps
 from opblame.analysis.device.types import type_changes, type_failures, type_rows
 from opblame.analysis.results.changes import Cause, ChangeRow, Diff
 from opblame.model.capture import About, Capture
@@ -28,7 +28,6 @@ from opblame.model.text import cut_to_width, list_some
 _NAME_PART = 80
 _MAX_RETUNED_SHARE = 0.01
 """Where the kernels' total is the same, an op may move by this share of it through another kernel."""
-_MAX_MORE_MISSING = 0.02
 _MIN_NOTED_SHARE = 0.02
 
 _CausesOf = Callable[[int], list[Cause]]
@@ -207,7 +206,7 @@ def _missing_share(runs: Sequence[DeviceSide]) -> float:
 
 
 def _coverage_notes(a: Sequence[DeviceSide], b: Sequence[DeviceSide], length_ratio: float) -> Iterator[str]:
-    if abs(_missing_share(b) - _missing_share(a)) > _MAX_MORE_MISSING:
+    if abs(_missing_share(b) - _missing_share(a)) > MAX_MORE_MISSING:
         shares = f"{_missing_share(a):.0%} of A's launch calls, and {_missing_share(b):.0%} of B's"
         yield Unmeasured(f"KERNELS ARE MISSING: the profiles have none for {shares}")
     for name, (run, *_) in (("A", a), ("B", b)):

@@ -1,6 +1,7 @@
 """Measures groups of launches in one capture of a device: in each step, or else over the whole profile."""
 
 from collections.abc import Sequence
+from statistics import median
 from typing import NamedTuple
 
 import numpy as np
@@ -27,7 +28,7 @@ class GroupTimes(NamedTuple):
         """Returns them as this many calls. A step in which they did not run is no fast one."""
         ran = sorted(filter(None, self.samples)) or [0.0]
         scale = len(ran) / len(self.samples) / calls
-        typical_ms = scale * (ran[(len(ran) - 1) // 2] + ran[len(ran) // 2]) / 2
+        typical_ms = scale * median(ran)
         return Measure(self.ms, calls, scale * ran[0], typical_ms, first_ms=typical_ms, is_steady=True)
 
 

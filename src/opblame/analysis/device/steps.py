@@ -9,7 +9,7 @@ from opblame.model.device import DeviceSummary, StepTotals
 
 _MIN_LAG = 1.05
 """The device lags if it takes this many times as long as the host over a step."""
-_MAX_MORE_MISSING = 0.02
+MAX_MORE_MISSING = 0.02
 """A step is cut short if this share more of its kernels is missing than of the most complete step's."""
 
 
@@ -38,6 +38,6 @@ def comparable_steps(summary: DeviceSummary) -> list[int]:
     numbers = [number for number, step in enumerate(steps) if step["finished_ms"] is not None]
     least_missing = min((steps[number]["missing_share"] for number in numbers), default=0.0)
     numbers = [
-        number for number in numbers if steps[number]["missing_share"] <= least_missing + _MAX_MORE_MISSING
+        number for number in numbers if steps[number]["missing_share"] <= least_missing + MAX_MORE_MISSING
     ]
     return numbers[1:] if is_cold([steps[number]["ms"] for number in numbers]) else numbers

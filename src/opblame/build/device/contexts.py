@@ -4,15 +4,13 @@ import re
 from typing import NamedTuple
 
 from opblame.build.aten_operations import count_operations
-from opblame.formats.timeline.events import EventName
+from opblame.formats.timeline.events import MAX_SCOPE_DEPTH, EventName
 from opblame.formats.timeline.roles import Role, frame_of
-from opblame.model.python_lines import Frame, Stack
+from opblame.model.python_lines import MAX_FRAMES, Frame, Stack
 
 BACKWARD_SCOPE = "(backward)"
 RECOMPUTED_SCOPE = "(recomputed)"
 
-_MAX_SCOPE_DEPTH = 32
-_MAX_FRAMES = 200
 _ENGINE_PREFIX = "autograd::engine::evaluate_function: "
 _CUSTOM_BACKWARD = "CppNode<"
 """Its forward op may have no sequence number. An earlier op then has it, and gives only the scope."""
@@ -63,14 +61,14 @@ def _stated_frames(call_stack: str) -> Stack:
 
 
 def _in_scope(context: Context, name: str) -> Context:
-    if context.scope.count("/") >= _MAX_SCOPE_DEPTH:
+    if context.scope.count("/") >= MAX_SCOPE_DEPTH:
         return context
     return context._replace(scope=f"{context.scope}/{name}" if context.scope else name)
 
 
 def _enter_frame(context: Context, text: str) -> Context:
     frame = frame_of(text)
-    if context.op or frame is None or frame.function == "_call_impl" or len(context.frames) >= _MAX_FRAMES:
+    if context.op or frame is None or frame.function == "_call_impl" or len(context.frames) >= MAX_FRAMES:
         return context
     return context._replace(frames=(*context.frames, _with_owner(frame)))
 

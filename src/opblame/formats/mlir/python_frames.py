@@ -9,10 +9,8 @@ from typing import NamedTuple
 
 from opblame.formats.mlir.locations import LOCATION_TOKEN, skip_metadata
 from opblame.formats.mlir.syntax import Outline, symbols, unquote
-from opblame.model.python_lines import Frame, Stack, common_callers
+from opblame.model.python_lines import MAX_FRAMES, Frame, Stack, common_callers
 
-_MAX_FRAMES = 200
-"""Of a deeper stack, only the innermost frames are kept. Aliases may nest no deeper either."""
 _FUNCTION_NAME = re.compile(r"[\w.<>]+")
 _CREATES_TENSORFLOW_OP = re.compile(r"tensorflow[/\\]python[/\\]framework[/\\](ops|op_def_library)\.py$")
 """These files are always innermost. Where one stands as the outermost caller, the chain is backwards.
@@ -43,7 +41,7 @@ def _combine(opener: str, children: list[_Parsed]) -> _Parsed:
     stacks = [child.as_inner() for child in children]
     if opener == "callsite(" and len(stacks) == 2:
         callee, caller = stacks
-        return _Parsed((*caller, *callee)[-_MAX_FRAMES:])
+        return _Parsed((*caller, *callee)[-MAX_FRAMES:])
     return _Parsed(common_callers(stacks))
 
 
@@ -66,7 +64,7 @@ class FrameReader:
     def _alias(self, name: str, depth: int) -> _Parsed:
         if name not in self._parsed_aliases:
             self._parsed_aliases[name] = _Parsed()  # An alias that uses itself finds this.
-            if name in self._aliases and depth < _MAX_FRAMES:
+            if name in self._aliases and depth < MAX_FRAMES:
                 self._parsed_aliases[name] = self._parse(self._aliases[name], depth + 1)
         return self._parsed_aliases[name]
 

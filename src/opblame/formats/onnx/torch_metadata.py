@@ -10,15 +10,13 @@ import onnx
 
 from opblame.formats.onnx.loading import decoded_name
 from opblame.model.op_kinds import CONTRACTIONS, kind_of_op
-from opblame.model.python_lines import Frame, Stack
+from opblame.model.python_lines import MAX_FRAMES, Frame, Stack
 
 _SCOPES = "pkg.torch.onnx.name_scopes"
 _STACK_TRACE = "pkg.torch.onnx.stack_trace"
 _FX_NODE = "pkg.torch.onnx.fx_node"
 _REWRITE_RULES = "pkg.onnxscript.rewriter.rule_name"
 
-_MAX_FRAMES = 200
-"""Of a deeper stack, only the innermost frames are read."""
 _FRAME = re.compile(
     r'^ *File "(?P<file>[^\n]{1,1000})", line (?P<line>\d{1,9}), in (?P<function>[^\r\n]*)'
     r'(?:\r?\n +(?![ ]|File "|[~^]+\s*$)(?P<text>[^\r\n]*))?',
@@ -48,7 +46,7 @@ def _parse_trace(trace: str) -> Stack:
         Frame(match["file"], int(match["line"]), match["function"], (match["text"] or "").strip())
         for match in _FRAME.finditer(trace)
     ]
-    return tuple(frames[-_MAX_FRAMES:])
+    return tuple(frames[-MAX_FRAMES:])
 
 
 @lru_cache(maxsize=4096)
@@ -59,7 +57,7 @@ def _parse_legacy_trace(trace: str) -> Stack:
     )
     # Beyond the tracer are the frames of the script that called the exporter, which are not the model's.
     in_model = list(takewhile(lambda frame: not _LEGACY_TRACER.search(frame.file), frames))
-    return tuple(reversed(in_model[:_MAX_FRAMES]))
+    return tuple(reversed(in_model[:MAX_FRAMES]))
 
 
 def _modules(metadata: Mapping[str, str]) -> list[str]:

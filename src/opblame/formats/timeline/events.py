@@ -1,5 +1,7 @@
 """Holds the events of one profile. All times are nanoseconds on one clock."""
 
+from collections import Counter
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +11,8 @@ from opblame.formats.timeline.columns import Numbering, Numbers, Rows, groups_of
 from opblame.formats.timeline.roles import Role, is_device_op, is_launch_call
 from opblame.model.errors import OpblameError
 
+MAX_SCOPE_DEPTH = 32
+"""Ranges that lie deeper than this add nothing to a scope."""
 NO_CORRELATION = -1
 _MAX_DISTINCT_OPS = 200_000
 
@@ -75,6 +79,16 @@ def input_shapes(shapes: object) -> str:
     if not isinstance(shapes, list):
         return ""
     return "".join([str(shape) for shape in shapes[:2] if shape and isinstance(shape, list)]).replace(" ", "")
+
+
+def module_titles(modules: Iterable[XlaModule]) -> dict[XlaModule, str]:
+    """Names each module. Its number differs between runs, so it is shown only where two have one name."""
+    distinct = dict.fromkeys(modules)
+    counts = Counter(module.name for module in distinct)
+    return {
+        module: f"{module.name}({module.program})" if counts[module.name] > 1 else module.name
+        for module in distinct
+    }
 
 
 def check_op_count(count: int, shown: str) -> None:

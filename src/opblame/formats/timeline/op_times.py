@@ -7,14 +7,20 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from opblame.formats.timeline.columns import Numbers
-from opblame.formats.timeline.events import EventName, Timeline, XlaModule, check_op_count
+from opblame.formats.timeline.events import (
+    MAX_SCOPE_DEPTH,
+    EventName,
+    Timeline,
+    XlaModule,
+    check_op_count,
+    module_titles,
+)
 from opblame.formats.timeline.roles import GENERATED_CODE, Role
 from opblame.formats.timeline.steps import count_steps
 
 TrackEvent = tuple[int, int, int]
 """An event's start, its duration and the number of its name. It is a plain tuple for speed."""
 
-_MAX_SCOPE_DEPTH = 32
 _ROUNDING_NS = 1000
 """Neighbours may seem to overlap by this much, where a producer rounded its time stamps."""
 _EVENTS_PER_BATCH = 1 << 16
@@ -84,17 +90,6 @@ def _events_since(moment: int, events: Iterator[TrackEvent]) -> Iterator[TrackEv
             yield moment, start + duration - moment, name_number
 
 
-def _module_scopes(names: list[EventName]) -> dict[XlaModule | None, str]:
-    """Returns the scope of each module. Its number differs between runs, so it is shown only if needed."""
-    modules = {name.module for name in names if name.module}
-    name_counts = Counter(module.name for module in modules)
-    scopes: dict[XlaModule | None, str] = {}
-    for module in modules:
-        is_ambiguous = name_counts[module.name] > 1
-        scopes[module] = f"{module.name}({module.program})" if is_ambiguous else module.name
-    return scopes
-
-
 class Trace:
     """The host's time in a trace, divided among its ops.
 
@@ -120,7 +115,7 @@ class Trace:
         """The time by which events outlast the event that they began in."""
         self.waiting_nanoseconds = 0
         self._shown = timeline.shown
-        self._module_scopes = _module_scopes(names)
+        self._module_scopes = module_titles(name.module for name in names if name.module)
 
         for thread in reversed(timeline.ranges):
             events = _in_order(timeline.ranges_of(thread))
@@ -189,7 +184,7 @@ class Trace:
             name = names[name_number]
             role = name.role
             if role is _KNOWN:
-                op = self._count_call(self._module_scopes.get(name.module, ""), name)
+                op = self._count_call(self._module_scopes[name.module] if name.module else "", name)
                 is_inclusive = True
             elif role is _WAITING:
                 op = None
@@ -198,7 +193,7 @@ class Trace:
             elif not is_inclusive:
                 op = None if role is _STEP else self._count_call(scope, name)
                 is_inclusive = role is _OP
-                if op and not is_inclusive and len(stack) < _MAX_SCOPE_DEPTH:
+                if op and not is_inclusive and len(stack) < MAX_SCOPE_DEPTH:
                     scope = f"{scope}/{name.text}" if scope else name.text
             if op:
                 op.self_times[name.text] += duration

@@ -1,9 +1,10 @@
 """Opens a database that came from elsewhere. Nothing is written, and nothing that it defines is run."""
 
-import sqlite3
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
+
+from opblame.io.databases import open_read_only
 
 _ROWS_PER_BATCH = 1 << 16
 
@@ -12,7 +13,7 @@ class Database:
     """Reads plain tables only: a view or a virtual table could compute anything, for any length of time."""
 
     def __init__(self, path: Path) -> None:
-        self._db = sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro&immutable=1", uri=True)
+        self._db = open_read_only(path)
         self._db.text_factory = lambda data: data.decode(errors="replace")
 
     def close(self) -> None:

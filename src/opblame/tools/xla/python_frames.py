@@ -7,9 +7,8 @@ Older releases give each instruction one `source_file` and `source_line`. Newer 
 import re
 
 from opblame.formats.elided_weights import STRING
-from opblame.model.python_lines import Frame, Stack
+from opblame.model.python_lines import MAX_FRAMES, Frame, Stack
 
-_MAX_FRAMES = 200
 _TABLES = ("FileNames", "FunctionNames", "FileLocations", "StackFrames")
 _TABLE_ROW = re.compile(rf"(?P<id>\d{{1,9}}) (?:(?P<name>{STRING})|\{{(?P<fields>.*)\}})\s*$")
 _NUMBER_FIELD = re.compile(r"(\w+)=(\d{1,9})\b")
@@ -67,7 +66,7 @@ class FrameTables:
         # XLA prints each parent's id one too high. The first frame has no parent, so it shows by how much.
         offset = self._records.get(("StackFrames", 1), {}).get("parent_frame_id", 0)
         frames: list[Frame] = []
-        while (record := self._records.get(("StackFrames", frame_id))) and len(frames) < _MAX_FRAMES:
+        while (record := self._records.get(("StackFrames", frame_id))) and len(frames) < MAX_FRAMES:
             location = self._records.get(("FileLocations", record.get("file_location_id", 0)), {})
             file = self._names.get(("FileNames", location.get("file_name_id", 0)))
             if file is None:

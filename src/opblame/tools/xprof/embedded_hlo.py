@@ -4,10 +4,9 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from opblame.model.python_lines import Frame, Stack
+from opblame.model.python_lines import MAX_FRAMES, Frame, Stack
 from opblame.tools.xla.hlo import Computation, HloModule, Instruction
 
-_MAX_FRAMES = 200
 _TUPLE = 13
 _ELEMENT_TYPES = {
     **{1: "pred", 2: "s8", 3: "s16", 4: "s32", 5: "s64", 6: "u8", 7: "u16", 8: "u32", 9: "u64"},
@@ -32,7 +31,7 @@ def _item(items: Sequence[Any], number: int) -> Any:
 def _frames(metadata: Any, index: Any) -> Stack:
     frames: list[Frame] = []
     frame_id = metadata.frame_id
-    while (frame := _item(index.frames, frame_id)) is not None and len(frames) < _MAX_FRAMES:
+    while (frame := _item(index.frames, frame_id)) is not None and len(frames) < MAX_FRAMES:
         location = _item(index.locations, frame.location_id)
         if location is None or not (file := _item(index.files, location.file_id)):
             break

@@ -1,8 +1,5 @@
 """Imports XLA's profile. Its nodes are the framework's ops, which the embedded HLO names with their lines."""
 
-from collections import Counter
-from collections.abc import Sequence
-
 import numpy as np
 from google.protobuf.message import DecodeError
 
@@ -10,7 +7,7 @@ from opblame.build.builder import CaptureBuilder
 from opblame.build.device.launches import NO_OP, kernels_of_graph
 from opblame.build.device.run import DeviceRun
 from opblame.build.program import Program
-from opblame.formats.timeline.events import XlaModule
+from opblame.formats.timeline.events import XlaModule, module_titles
 from opblame.io.streams import InputFile
 from opblame.model.compilation import GRAPH, SOURCE
 from opblame.model.errors import OpblameError
@@ -33,16 +30,6 @@ _GRAPH_OF_KERNELS = "command_buffer"
 """An instruction of this name replays many others, and its events do not say which each kernel is of."""
 
 
-def _module_titles(origins: Sequence[KernelOrigin]) -> dict[XlaModule, str]:
-    """A module's number differs between runs, so it is shown only where two modules have one name."""
-    modules = dict.fromkeys(origin.module for origin in origins if origin.module.name)
-    counts = Counter(module.name for module in modules)
-    return {
-        module: f"{module.name}({module.program})" if counts[module.name] > 1 else module.name
-        for module in modules
-    }
-
-
 def _embedded_module(module: XlaModule, embedded: dict[XlaModule, bytes]) -> bytes | None:
     namesakes = [data for other, data in embedded.items() if other.name == module.name]
     return namesakes[0] if len(namesakes) == 1 and not module.program else embedded.get(module)
@@ -60,7 +47,7 @@ def _op_of(origin: KernelOrigin, titles: dict[XlaModule, str]) -> tuple[str, str
 def _hlo_that_ran(reader: PlaneReader) -> tuple[HloModule, list[str | None], bool]:
     """Returns the modules that ran, the instruction of each origin, and whether that is one whole module."""
     origins = reader.origins.in_order
-    titles = _module_titles(origins)
+    titles = module_titles(origin.module for origin in origins if origin.module.name)
     embedded = EmbeddedHlo()
     for module, title in titles.items():
         if data := _embedded_module(module, reader.modules):
