@@ -93,3 +93,16 @@ def test_the_stored_formats_have_both_timelines_and_their_tracks(tmp_path):
             assert "aten::item" in ms_by(run.timeline("host"), "type")
             run.export("chrome", tmp_path / "out.json")
             assert "stream 9" in (tmp_path / "out.json").read_text()
+
+
+def test_no_folder_of_a_trace_reaches_the_file(imported, tmp_path):
+    files = []
+    for rank in range(2):
+        trace = network(load_us=2000)
+        trace.events = [event for event in trace.events if "DataLoader" not in event["name"]]
+        trace.call("load /home/somebody/kernels.so", 7200, 1500)
+        files.append(trace.write(tmp_path / f"rank{rank}.json"))
+    run = imported(*files)
+    gaps = run.top()["ranks"]["rows"][0]["device"]["gaps"]
+    assert any(gap["what"].startswith("load ") for gap in gaps)
+    assert b"somebody" not in run.path.read_bytes()

@@ -3,6 +3,7 @@
 import gc
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -20,6 +21,7 @@ from opblame.model.program import Program
 from opblame.model.version import VERSION
 from opblame.store.program_file import WHOLE, write_program
 from opblame.store.ranks_file import write_ranks
+from opblame.store.reader import CaptureFile
 from opblame.store.writer import CaptureWriter
 from opblame.tools.base.split_profile import SplitProfile
 
@@ -78,7 +80,8 @@ def _write_rank(rank: int, import_into: ImportInto, path: Path, notes: list[str]
         if with_host:
             add_host_timeline(writer, profile)
         writer.finish(path)
-    return writer.about
+    with closing(CaptureFile.open(path)) as stored:
+        return stored.about  # The store has cut the paths out of this one.
 
 
 def write_imported_ranks(
