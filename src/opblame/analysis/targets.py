@@ -63,7 +63,11 @@ def node_id(name: str) -> str:
 
 def scope_of_launch(capture: Capture, launch: Launch, depth: int | None = None) -> str:
     """Returns the scope of the launch's leading node, cut to `depth` levels."""
-    scope = capture.nodes[launch.nodes[0]].scope if launch.nodes else ""
+    return cut_scope(capture.nodes[launch.nodes[0]].scope if launch.nodes else "", depth)
+
+
+def cut_scope(scope: str, depth: int | None) -> str:
+    """Returns the first `depth` levels of a scope, as a row names them."""
     if depth:
         # A leading slash makes an empty first part, which is not a level.
         part_count = depth + 1 if scope.startswith("/") else depth

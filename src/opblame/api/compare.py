@@ -4,11 +4,14 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from opblame.analysis.changes.comparison import gate_failures
-from opblame.analysis.changes.table import check_percentage, cut_rows, unmeasured_failures
+from opblame.analysis.changes.comparison import apply_gate
+from opblame.analysis.changes.gate import Gate
+from opblame.analysis.changes.groups import Grouping
+from opblame.analysis.changes.table import cut_rows
 from opblame.analysis.results.changes import Comparison
-from opblame.experiment.comparing import Budget, ComparisonFiles, run_comparison
+from opblame.experiment.comparing import Budget, ComparisonFiles, Plan, run_comparison
 from opblame.experiment.destination import COMPARISON
+from opblame.experiment.kept_comparison import kept_comparison
 from opblame.experiment.request import Request, Shapes, check_positive, prefixed_progress
 from opblame.experiment.rounds import MIN_ROUNDS
 from opblame.experiment.sides import named_in_errors
@@ -18,7 +21,7 @@ from opblame.io.outputs import Guard
 from opblame.model.errors import OpblameError, RunError
 from opblame.model.setup import Setup
 from opblame.runtime.decoder_inputs import Step
-from opblame.store.comparison_file import SIDES, is_comparison, read_result
+from opblame.store.comparison_file import SIDES, is_comparison
 from opblame.store.writer import CaptureWriter
 from opblame.tools.base.tool import Progress
 
@@ -38,10 +41,15 @@ def compare(
     rounds: int | None = None,
     budget: float | None = None,
     passes: bool = True,
+    layers: bool = True,
+    by: str | None = None,
+    depth: int | None = None,
     output: StrPath | None = None,
     repro: StrPath | None = None,
     seeded_weights: bool = False,
     fail_above: float | None = None,
+    gate: str | None = None,
+    fail_inconclusive: bool = False,
     limit: int | None = None,
     timeout: float | None = None,
     force: bool = False,
@@ -55,13 +63,14 @@ def compare(
     """
     start = time.monotonic()
     setups = [on] if isinstance(on, str) else list(on)
-    check_percentage(fail_above)
+    chosen_gate = Gate.of(fail_above, gate, fail_inconclusive)
+    grouping = Grouping.of(by or "node", depth)
     check_positive({"--budget": budget})
     step = Step.of(prompt, context)
     if is_comparison(Path(model)):
         if any([model_b, setups, shapes, step, inputs, seed, rounds, budget, output, repro]):
             raise OpblameError(f"{model} is a finished comparison", f"to run another: {_USAGE}")
-        return _gated_and_cut(read_result(Path(model)), fail_above, limit)
+        return _gated_and_cut(kept_comparison(Path(model), grouping if by else None), chosen_gate, limit)
     if len(setups) > len(SIDES) or (model_b is None and len(setups) < len(SIDES)):
         raise OpblameError("compare takes two sides: two setups, two models, or both", _USAGE)
     if rounds is not None and rounds < MIN_ROUNDS:
@@ -79,7 +88,9 @@ def compare(
         title = f"{path.name} on {Setup.parse(setup).shareable()}" if setup else path.name
         with named_in_errors(f"side {label}", title, "cannot start"):
             side_progress = prefixed_progress(progress, label)
-            requests.append(Request(path, setup, shapes, inputs, seed, timeout, side_progress, step))
+            requests.append(
+                Request(path, setup, shapes, inputs, seed, timeout, side_progress, step, takes_folder=True)
+            )
 
     guard = Guard.combine([request.guard(force) for request in requests], force)
     output_path = _writable_output(Path(output), guard) if output else None
@@ -90,16 +101,14 @@ def compare(
         result = run_comparison(
             requests,
             ComparisonFiles(output_path, repro_folder, seeded_weights, guard),
-            rounds=rounds,
-            budget=Budget(start, budget) if budget else None,
-            passes=passes,
-            progress=progress,
+            Plan(rounds, Budget(start, budget) if budget else None, passes, layers, grouping, chosen_gate),
+            progress,
         )
     except RunError as error:
         if error.result:
-            error.result = _gated_and_cut(error.result, fail_above, limit)
+            error.result = _gated_and_cut(error.result, chosen_gate, limit)
         raise
-    return _gated_and_cut(result, fail_above, limit)
+    return _gated_and_cut(result, chosen_gate, limit)
 
 
 def _writable_output(output: Path, guard: Guard) -> Path:
@@ -109,10 +118,8 @@ def _writable_output(output: Path, guard: Guard) -> Path:
         return path
 
 
-def _gated_and_cut(result: Comparison, fail_above: float | None, limit: int | None) -> Comparison:
+def _gated_and_cut(result: Comparison, gate: Gate, limit: int | None) -> Comparison:
     """Fills in the gate's failures from all rows, and then keeps only `limit` rows."""
-    result["failures"] = []
-    if fail_above is not None:
-        result["failures"] = [*unmeasured_failures(result), *gate_failures(result, fail_above)]
+    apply_gate(result, gate)
     cut_rows(result["rows"], result["notes"], limit)
     return result

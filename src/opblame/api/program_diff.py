@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Sequence
 
+from opblame.analysis.changes.gate import Gate
 from opblame.analysis.programs.diff import WorkloadDiff, diff_programs, diff_workloads
 from opblame.analysis.programs.workload_pairs import Matched
 from opblame.analysis.results.changes import Diff
 from opblame.api.run_file import ProgramFile
 from opblame.store.reader import CaptureFile
 
-DiffRuns = Callable[[list[CaptureFile], list[CaptureFile], float | None], Diff]
+DiffRuns = Callable[[list[CaptureFile], list[CaptureFile]], Diff]
 
 
 def captures_of(files: Sequence[ProgramFile], matched: Matched) -> list[CaptureFile | None]:
@@ -20,7 +21,7 @@ def captures_of(files: Sequence[ProgramFile], matched: Matched) -> list[CaptureF
 
 
 def diff_program_files(
-    a: Sequence[ProgramFile], b: Sequence[ProgramFile], diff_runs: DiffRuns, fail_above: float | None
+    a: Sequence[ProgramFile], b: Sequence[ProgramFile], diff_runs: DiffRuns, gate: Gate
 ) -> tuple[Diff, list[WorkloadDiff]]:
     """Returns the answer for the whole, and that for each workload. `diff_runs` compares captures."""
     files = [*a, *b]
@@ -30,8 +31,8 @@ def diff_program_files(
         captures = list(filter(None, scaled))
         if len(captures) < len(files):
             return None
-        return diff_runs(captures[: len(a)], captures[len(a) :], fail_above)
+        return diff_runs(captures[: len(a)], captures[len(a) :])
 
     programs = [file.program for file in files]
     workloads = diff_workloads(programs, diff_captures)
-    return diff_programs(programs[: len(a)], programs[len(a) :], workloads, fail_above), workloads
+    return diff_programs(programs[: len(a)], programs[len(a) :], workloads, gate), workloads

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from opblame.analysis.changes.gate import NO_GATE
 from opblame.analysis.programs.diff import WorkloadDiff
 from opblame.analysis.programs.top import BY_WORKLOAD, program_top
 from opblame.analysis.results.changes import Comparison
@@ -135,7 +136,7 @@ def _add_programs(document: Document, files: list[ProgramFile], progress: Callab
         table = program_part(program_top(program, files[0].captures, BY_WORKLOAD))
         workloads = [WorkloadDiff(workload.id, [workload], None) for workload in program.workloads]
     else:
-        result, workloads = diff_program_files(files[:1], files[1:], diff_captures, None)
+        result, workloads = diff_program_files(files[:1], files[1:], diff_captures, NO_GATE)
         table = programs_part(result)
     budget = _PASS_LINES // max(1, sum(len(file.captures) for file in files))
     parts: list[dict[str, Any]] = []

@@ -13,7 +13,6 @@ from opblame.cli.progress import showing_progress
 from opblame.cli.shared_options import (
     PATH,
     complete_backend,
-    fail_above_option,
     force_option,
     format_option,
     input_options,
@@ -22,6 +21,7 @@ from opblame.cli.shared_options import (
     seed_option,
     seeded_weights_option,
     timeout_option,
+    verdict_options,
 )
 
 
@@ -36,15 +36,16 @@ from opblame.cli.shared_options import (
     help="Side A's setup, then side B's; or one setup for both.",
 )
 @input_options
-@click.option("--rounds", type=int, metavar="N", help="Run N rounds, each in fresh processes; by default 10.")
-@click.option("--budget", type=float, metavar="SECONDS", help="Run as many rounds as fit into this time.")
+@click.option("--rounds", type=int, metavar="N", help="Run N rounds; by default, until the answer is known.")
+@click.option("--budget", type=float, metavar="SECONDS", help="End the rounds after this time.")
 @click.option(
     "--no-passes", is_flag=True, help="Do not look for the first pass that differs, which is quicker."
 )
+@click.option("--no-layers", is_flag=True, help="Do not look at two models' inner tensors, which is quicker.")
 @click.option("-o", "--output", type=PATH, metavar="FILE", help="Keep the result, with both sides' captures.")
 @click.option("--repro", type=PATH, metavar="DIR", help="Write and try a reproducer of the worst regression.")
 @seeded_weights_option
-@fail_above_option
+@verdict_options
 @format_option
 @max_option
 @seed_option
@@ -52,7 +53,13 @@ from opblame.cli.shared_options import (
 @force_option
 @json_option
 def compare(
-    model: Path, no_passes: bool, output_format: str, limit: int | None, as_json: bool, **options: Any
+    model: Path,
+    no_passes: bool,
+    no_layers: bool,
+    output_format: str,
+    limit: int | None,
+    as_json: bool,
+    **options: Any,
 ) -> None:
     """Run two setups or two models in turns, to find what got slower and why.
 
@@ -62,17 +69,21 @@ def compare(
     Example: opblame compare model.onnx --on ort==1.20.1 --on ort --repro bug
     Example: opblame compare old.onnx new.onnx --on openvino --fail-above 5
     """
-    from opblame.views.changes import as_csv
-    from opblame.views.comparison import CSV_KEYS, comparison_page
+    from opblame.views.comparison import comparison_csv, comparison_page
 
     def print_result(result: Any) -> None:
         page = comparison_page(result, limit is not None)
-        print_changes(page, "json" if as_json else output_format, lambda: as_csv(result["rows"], CSV_KEYS))
+        print_changes(page, "json" if as_json else output_format, lambda: comparison_csv(result))
 
     try:
         with showing_progress() as progress:
             result = opblame.compare(
-                model, passes=not no_passes, limit=limit or None, progress=progress, **options
+                model,
+                passes=not no_passes,
+                layers=not no_layers,
+                limit=limit or None,
+                progress=progress,
+                **options,
             )
     except opblame.RunError as error:
         if error.result:  # Some rounds finished before the failure.

@@ -15,7 +15,6 @@ from opblame.cli.printing import print_changes, print_notes
 from opblame.cli.run_argument import opened_run
 from opblame.cli.shared_options import (
     PATH,
-    fail_above_option,
     force_option,
     format_option,
     json_option,
@@ -23,6 +22,7 @@ from opblame.cli.shared_options import (
     model_options,
     onednn_version_option,
     timeline_option,
+    verdict_options,
 )
 from opblame.model.errors import OpblameError
 
@@ -55,7 +55,7 @@ def _split_sides(words: Sequence[str]) -> tuple[Sequence[str], Sequence[str]]:
 @click.argument("words", metavar="A B | A... --vs B...", nargs=-1)
 @click.option("--any-type", is_flag=True, help="Match a log's operations across data types.")
 @timeline_option
-@fail_above_option
+@verdict_options
 @format_option
 @click.option("--benchdnn", type=PATH, metavar="DIR", help="Write batch files for what is slower or added.")
 @onednn_version_option

@@ -70,11 +70,25 @@ timeline_option = click.option(
     type=click.Choice(["device", "host"]),
     help="Whose times to use, in a run with work on a GPU; by default the device's.",
 )
-fail_above_option = click.option(
+_fail_above_option = click.option(
     "--fail-above",
     type=float,
     metavar="PCT",
     help="Exit with 1 if a slow-down is beyond noise and more than PCT percent.",
+)
+_gate_option = click.option(
+    "--gate",
+    type=click.Choice(["rows", "total"]),
+    help="What may fail: each row and the total, which is the default, or the total alone.",
+)
+_fail_inconclusive_option = click.option(
+    "--fail-inconclusive", is_flag=True, help="Exit with 1 if the run is too noisy to decide."
+)
+depth_option = click.option("--depth", type=click.IntRange(1), metavar="N", help="Cut scopes to N levels.")
+_by_option = click.option(
+    "--by",
+    type=click.Choice(["node", "type", "scope", "line"]),
+    help="Judge all nodes of a type, a scope or a line of Python as one row.",
 )
 format_option = click.option(
     "--format",
@@ -112,6 +126,11 @@ _contexts_option = click.option(
 _inputs_option = click.option(
     "--inputs", type=PATH, metavar="F.npz", help="A file of input values; other inputs are seeded."
 )
+
+
+def verdict_options(command: Command) -> Command:
+    """Adds the options of `diff` and `compare` that say what is judged, and what fails."""
+    return _by_option(depth_option(_fail_above_option(_gate_option(_fail_inconclusive_option(command)))))
 
 
 def input_options(command: Command) -> Command:

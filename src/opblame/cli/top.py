@@ -9,6 +9,7 @@ from opblame.cli.printing import print_answer
 from opblame.cli.run_argument import opened_run
 from opblame.cli.shared_options import (
     PATH,
+    depth_option,
     json_option,
     max_option,
     model_options,
@@ -27,7 +28,7 @@ _DEFAULT_ROWS = 25
     help="Group by launch, node, kernel, type, scope or line of Python; "
     "a program also by workload; a log by operation, primitive or implementation.",
 )
-@click.option("--depth", type=click.IntRange(1), metavar="N", help="Cut scopes to N levels.")
+@depth_option
 @timeline_option
 @max_option
 @json_option

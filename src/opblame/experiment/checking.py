@@ -2,16 +2,19 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from opblame.analysis.accuracy.agreement import compare_outputs, outputs_agree
+from opblame.analysis.accuracy.agreement import outputs_agree
+from opblame.analysis.accuracy.output_tally import OutputTally
 from opblame.analysis.accuracy.tolerances import Array, Tolerance
 from opblame.analysis.results.common_keys import add_notes, new_result
 from opblame.analysis.results.runs import Checked, OutputRow, not_compared
 from opblame.experiment.reproducers.tensor_dump import write_dump
 from opblame.experiment.reproducers.wrong_result import reproduce_wrong_result
 from opblame.experiment.request import Request
+from opblame.experiment.reruns import paired_reruns
 from opblame.experiment.sides import Side, named_in_errors, record_alone
 from opblame.experiment.variation import varying_outputs
 from opblame.experiment.wrong_node.probe import Probe, Values
@@ -46,8 +49,12 @@ def run_check(
     with ExitStack() as stack, collector_paused():
         tested = record_alone(request, stack, runs=1)
         tolerance = tested.tolerance(rtol, atol)
+        tally = OutputTally(tolerance)
+        if len(request.input_files) > 1:
+            tested = _on_first_wrong_file(tested, reference, tally, stack)
         expected, actual = _outputs_of_both(tested, reference, tolerance)
-        result = _new_check_result(tested, reference, compare_outputs(expected, actual, tolerance))
+        tally.add(expected, actual, _name_among_several(request))
+        result = new_check_result(tested, reference, tally.rows())
         if not result["ok"] and request.about.runs_python:
             _refuse_unseeded_model(reference, expected, tolerance)
 
@@ -68,10 +75,34 @@ def run_check(
                     probe, result["first_bad"], folders.repro, folders.guard
                 )
         if result["ok"] or result["cause"] == "rounding":
-            _refuse_empty_check(result, request, reference, is_reference_chosen)
+            refuse_unmeasured_check(result)
+            _refuse_equal_setups(result, request, reference, is_reference_chosen)
         if folders.repro and not result["repro"]:
             result["notes"].append("no node was found wrong, so no reproducer was written")
     return result
+
+
+def _on_first_wrong_file(tested: Side, reference: Request, tally: OutputTally, stack: ExitStack) -> Side:
+    """Runs both setups on each file, up to the first on which they disagree. Returns the side for that.
+
+    If there is none, the side stays on the first file.
+    """
+    request = tested.request
+    for file, actual, expected in paired_reruns(request, reference, request.input_files):
+        pair = tested.named(expected.outputs), tested.named(actual.outputs)
+        is_first = file == request.inputs.file
+        if not outputs_agree(*pair, tally.tolerance):
+            if is_first:
+                break
+            request.use_inputs(replace(request.inputs, file=file))
+            return record_alone(request, stack, runs=1)
+        if not is_first:
+            tally.add(*pair, file.name)
+    return tested
+
+
+def _name_among_several(request: Request) -> str | None:
+    return request.inputs.file.name if request.inputs.file and len(request.input_files) > 1 else None
 
 
 def _outputs_of_both(tested: Side, reference: Request, tolerance: Tolerance) -> Values:
@@ -84,12 +115,12 @@ def _outputs_of_both(tested: Side, reference: Request, tolerance: Tolerance) -> 
         reference.progress("running the reference")
         runner = session.start()
         runner.run(1)
-        expected = _named_like(runner.outputs(), tested)
+        expected = tested.named(runner.outputs())
         if outputs_agree(expected, tested.outputs, tolerance) or not varying_outputs(runner, expected):
             return Values(expected, tested.outputs)
 
     # The model draws random numbers. With a seed, each process draws the same ones in its first inference.
-    first_outputs = _outputs_of_first_inference(tested.request, tested.outputs)
+    first_outputs = outputs_of_first_inference(tested.request, tested.outputs)
     if not outputs_agree(expected, first_outputs, tolerance):
         raise OpblameError(
             f"the outputs of the reference ({reference.about.setup}) differ from run to run, "
@@ -100,14 +131,8 @@ def _outputs_of_both(tested: Side, reference: Request, tolerance: Tolerance) -> 
     return Values(expected, first_outputs)
 
 
-def _named_like(arrays: list[Array], tested: Side) -> dict[str, Array]:
-    """Gives the reference's outputs the names of the tested side's, or numbers if their counts differ."""
-    if len(arrays) == len(tested.outputs):
-        return dict(zip(tested.outputs, arrays, strict=True))
-    return {str(index): array for index, array in enumerate(arrays)}
-
-
-def _outputs_of_first_inference(request: Request, names: Iterable[str]) -> dict[str, Array]:
+def outputs_of_first_inference(request: Request, names: Iterable[str]) -> dict[str, Array]:
+    """Runs a request once in a new process, and returns its outputs under these names."""
     with request.compiled_for_results() as session:
         runner = session.start()
         runner.run(1)
@@ -116,14 +141,14 @@ def _outputs_of_first_inference(request: Request, names: Iterable[str]) -> dict[
 
 def _refuse_unseeded_model(reference: Request, expected: dict[str, Array], tolerance: Tolerance) -> None:
     """Raises if a second process of the reference disagrees with the first. Each builds the model anew."""
-    if not outputs_agree(expected, _outputs_of_first_inference(reference, expected), tolerance):
+    if not outputs_agree(expected, outputs_of_first_inference(reference, expected), tolerance):
         raise OpblameError(
             f"{reference.model} builds other weights in each process, so nothing can be checked",
             "seed whatever draws them; torch, random and numpy.random are seeded already",
         )
 
 
-def _new_check_result(tested: Side, reference: Request, rows: list[OutputRow]) -> Checked:
+def new_check_result(tested: Side, reference: Request, rows: list[OutputRow]) -> Checked:
     """Returns the answer as it stands before any node is looked at."""
     about = tested.request.about
     result: Checked = {
@@ -131,12 +156,15 @@ def _new_check_result(tested: Side, reference: Request, rows: list[OutputRow]) -
         "model": about.model,
         "setup": about.setup,
         "against": reference.about.setup,
+        "against_model": None,
+        "min_cosine": None,
         "ok": all(row["ok"] for row in rows),
         "only_rounding": False,
         "first_bad_node": None,
         "cause": None,
         "first_bad": None,
         "rows": rows,
+        "layers": [],
         "dumped": [],
         "repro": None,
     }
@@ -147,10 +175,8 @@ def _new_check_result(tested: Side, reference: Request, rows: list[OutputRow]) -
     return result
 
 
-def _refuse_empty_check(
-    result: Checked, tested: Request, reference: Request, is_reference_chosen: bool
-) -> None:
-    """Raises if a pass would rest on nothing."""
+def refuse_unmeasured_check(result: Checked) -> None:
+    """Raises if a pass would rest on no value, or on a setup that did not run as asked."""
     reasons = not_compared(result["rows"])
     if len(reasons) == len(result["rows"]):
         raise OpblameError(
@@ -162,6 +188,11 @@ def _refuse_empty_check(
             f"{result['setup']} was not checked against {result['against']}. {alarms[0]}",
             "name a setup that runs as asked on this machine, with --on or --against",
         )
+
+
+def _refuse_equal_setups(
+    result: Checked, tested: Request, reference: Request, is_reference_chosen: bool
+) -> None:
     compares_thread_counts = is_reference_chosen and tested.about.threads != reference.about.threads
     if tested.effective_settings() == reference.effective_settings() and not compares_thread_counts:
         raise OpblameError(

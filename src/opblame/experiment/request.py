@@ -18,6 +18,7 @@ from opblame.model.capture import About, Discard
 from opblame.model.errors import OpblameError
 from opblame.model.gc_pause import collector_paused
 from opblame.model.piece import PIECE_FUNCTION
+from opblame.model.privacy import told_apart
 from opblame.model.setup import Setup
 from opblame.model.version import VERSION
 from opblame.runtime.decoder_inputs import Step
@@ -25,6 +26,7 @@ from opblame.runtime.environments import with_environment
 from opblame.runtime.inputs import Array, InputRequest
 from opblame.runtime.machine import describe_machine
 from opblame.runtime.processes import Processes
+from opblame.runtime.value_files import input_files
 from opblame.tools.base.session import Job, Session
 from opblame.tools.base.tool import Progress
 from opblame.tools.registry import REFERENCES, backend_for, readers_of
@@ -69,6 +71,8 @@ class Request:
         timeout: float | None = None,
         progress: Progress | None = None,
         step: Step | None = None,
+        *,
+        takes_folder: bool = False,
     ) -> None:
         self.model = Path(model)
         self.progress: Progress = progress or (lambda step: None)
@@ -78,8 +82,15 @@ class Request:
         self.whole: Path | None = None
         """If the model is a piece that needs what another model's code has set up, this is that model."""
         self.may_use_device_timeline = False
+        self.input_files: list[Path] = []
+        """With `takes_folder`, there may be several. The first is that of `inputs`."""
+        if inputs:
+            self.input_files = input_files(Path(inputs)) if takes_folder else [Path(inputs)]
         self.inputs = InputRequest(
-            shapes=_checked_shapes(shapes or {}), file=Path(inputs) if inputs else None, seed=seed, step=step
+            shapes=_checked_shapes(shapes or {}),
+            file=next(iter(self.input_files), None),
+            seed=seed,
+            step=step,
         )
         check_positive({"--timeout": timeout})
         if seed < 0:
@@ -97,8 +108,30 @@ class Request:
 
     def guard(self, force: bool) -> Guard:
         """Returns the guard for the outputs of a command that runs this request."""
-        input_files = [self.inputs.file] if self.inputs.file else []
-        return guard_with_models([*input_files, *self.setup.files], [self.model], force)
+        return guard_with_models([*self.input_files, *self.setup.files], [self.model], force)
+
+    @property
+    def is_timed(self) -> bool:
+        """Says whether its backend can be profiled. Any other only gives results to check against."""
+        return self._backend.timed
+
+    def on_setup(self, on: str | None, model: Path | None = None) -> "Request":
+        """Returns a request with the same inputs on another setup, by default for the same model."""
+        request = Request(model or self.model, on, timeout=self._timeout, progress=self.progress)
+        request.input_files = self.input_files
+        request.use_inputs(self.inputs)
+        return request
+
+    def use_inputs(self, inputs: InputRequest) -> None:
+        """Makes this request run on other inputs."""
+        self.inputs = inputs
+        self.about.inputs_from = inputs.describe()
+
+    def label_beside(self, other: "Request") -> str:
+        """Returns the model's name, with as much of its path as tells it from the other's."""
+        if self.about.model != other.about.model:
+            return self.about.model
+        return told_apart(self.model, other.model) or self.about.model
 
     def for_piece(self, model: Path, inputs: Path | Mapping[str, Array], on: str | None = None) -> "Request":
         """Returns a request for a piece of the model, by default on this setup. `inputs` has all of its."""

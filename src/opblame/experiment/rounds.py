@@ -7,18 +7,18 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing
 from typing import NamedTuple
 
-from opblame.analysis.changes.comparison import RoundTimes, round_times
+from opblame.analysis.changes.round_times import RoundTimes, round_times
+from opblame.analysis.changes.sequential import MAX_ROUNDS
 from opblame.experiment.sides import Side
 from opblame.model.timing import Inference
 from opblame.runtime.runner import USUAL_ROUND_SECONDS, USUAL_TURN_MS, ProfiledRunner, Runner
 from opblame.tools.base.tool import Progress
 
-DEFAULT_ROUNDS = 10
 MIN_ROUNDS = 2
-_MAX_ROUNDS = 1000
+_MAX_ROUNDS_IN_A_BUDGET = 1000
+_PLANNED_ROUNDS = 10
+"""A budget is divided so that about this many rounds fit."""
 
-_PROFILED_TURNS = 20
-_PLAIN_TURNS = 14
 _MIN_TURNS = 2
 _MAX_RUNS_IN_A_TURN = 50
 _MAX_SPANS_IN_A_TURN = 5000
@@ -30,19 +30,32 @@ _TURNS_SHARE = 0.25
 
 
 class Limit(NamedTuple):
-    """Says when the rounds end. With neither field, they do after `DEFAULT_ROUNDS`."""
+    """Says when the rounds end at the latest. Without `rounds`, the caller is expected to end them sooner."""
 
     rounds: int | None = None
     deadline: float | None = None
     """It is on `time.monotonic`."""
 
 
+class _Turns(NamedTuple):
+    """Each side takes at most this many turns in a round."""
+
+    profiled: int
+    plain: int
+
+
+_LONG_ROUND = _Turns(profiled=20, plain=14)
+_SHORT_ROUND = _Turns(profiled=8, plain=8)
+"""Noise is told apart between rounds. So where more can follow, time is better spent on those."""
+
+
 class _Round:
     """Each side starts a process. They take turns with the profiler on, and then with it off."""
 
-    def __init__(self, sides: Sequence[Side], number: int, seconds: float) -> None:
+    def __init__(self, sides: Sequence[Side], number: int, turns: _Turns, seconds: float) -> None:
         self._sides = random.sample(sides, len(sides))
         self._number = number
+        self._turns = turns
         self._seconds = seconds
         self._latency_ms = max(side.capture.about.latency_ms or _MIN_LATENCY_MS for side in sides)
 
@@ -55,7 +68,7 @@ class _Round:
                     profiled[side] = stack.enter_context(closing(side.session.start_profiled(fresh=True)))
             turn_ms = max(runner.turn_ms for runner in profiled.values())
             seconds = max(runner.round_seconds for runner in profiled.values())
-            self._take_turns(profiled, _PROFILED_TURNS, turn_ms, seconds)
+            self._take_turns(profiled, self._turns.profiled, turn_ms, seconds)
 
             profiles: dict[Side, list[Inference]] = {}
             plain: dict[Side, Runner] = {}
@@ -63,7 +76,7 @@ class _Round:
                 with self._named_in_errors(side):
                     profiles[side] = runner.profile()
                     plain[side] = stack.enter_context(closing(runner.without_profiler()))
-            plain_ms = self._take_turns(plain, _PLAIN_TURNS, USUAL_TURN_MS, USUAL_ROUND_SECONDS)
+            plain_ms = self._take_turns(plain, self._turns.plain, USUAL_TURN_MS, USUAL_ROUND_SECONDS)
         return {
             side: round_times(profiles[side], plain_ms[side], side.capture.launches) for side in self._sides
         }
@@ -112,19 +125,18 @@ def run_rounds(sides: Sequence[Side], limit: Limit, progress: Progress) -> Itera
     """
     start = time.monotonic()
     deadline = limit.deadline or math.inf
-    is_open_ended = limit.deadline is not None and limit.rounds is None
-    planned_rounds = limit.rounds or DEFAULT_ROUNDS
-    max_rounds = _MAX_ROUNDS if is_open_ended else planned_rounds
-    seconds = _TURNS_SHARE * (deadline - start) / planned_rounds
+    max_rounds = limit.rounds or (_MAX_ROUNDS_IN_A_BUDGET if limit.deadline else MAX_ROUNDS)
+    seconds = _TURNS_SHARE * (deadline - start) / (limit.rounds or _PLANNED_ROUNDS)
+    turns = _LONG_ROUND if limit.rounds else _SHORT_ROUND
     for done in range(max_rounds):
         now = time.monotonic()
         seconds_per_round = (now - start) / max(done, 1)
         if done >= MIN_ROUNDS and now + seconds_per_round > deadline:
             return
-        step = f"round {done + 1}" if is_open_ended else f"round {done + 1} of {max_rounds}"
+        step = f"round {done + 1} of {limit.rounds}" if limit.rounds else f"round {done + 1}"
         if done:
             seconds_left = min(seconds_per_round * (max_rounds - done), deadline - now)
-            step += f", about {max(seconds_left, 1):.0f} s to go"
+            step += f", {'about' if limit.rounds else 'at most'} {max(seconds_left, 1):.0f} s to go"
         progress(step)
-        turns = _Round(sides, done + 1, seconds).run()
-        yield tuple(turns[side] for side in sides)
+        times = _Round(sides, done + 1, turns, seconds).run()
+        yield tuple(times[side] for side in sides)

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from string import ascii_uppercase
 
-from opblame.analysis.accuracy.agreement import outputs_agree, outputs_verdict
+from opblame.analysis.accuracy.agreement import compare_outputs, outputs_agree, outputs_verdict
 from opblame.analysis.accuracy.mismatch import random_ops
 from opblame.analysis.accuracy.tolerances import Tolerance, probabilities_in
-from opblame.analysis.results.runs import Outputs
+from opblame.analysis.results.runs import OutputRow, Outputs
 from opblame.build.builder import CaptureBuilder
 from opblame.experiment.recording import Budget, record_session
 from opblame.experiment.recording_notes import Sampling
@@ -53,6 +53,12 @@ class Side:
     def named_in_errors(self, failure: str) -> AbstractContextManager[None]:
         """Makes an error in the block begin with this side and with `failure`, such as `does not load`."""
         return _side_named_in_errors(self.label, self.request, failure)
+
+    def named(self, arrays: Sequence[Array]) -> dict[str, Array]:
+        """Gives another run's outputs the names of its own, or numbers if their counts differ."""
+        if len(arrays) == len(self.outputs):
+            return dict(zip(self.outputs, arrays, strict=True))
+        return {str(index): array for index, array in enumerate(arrays)}
 
     def tolerance(self, rtol: float | None = None, atol: float | None = None) -> Tolerance:
         """Returns the tolerance for its outputs, which knows those of them that are probabilities."""
@@ -110,7 +116,11 @@ def record_alone(request: Request, stack: ExitStack, runs: int | None = None) ->
 
 
 def record_sides(
-    requests: Sequence[Request], stack: ExitStack, sampled_ms: float = 0.0, passes: bool = False
+    requests: Sequence[Request],
+    stack: ExitStack,
+    sampled_ms: float = 0.0,
+    passes: bool = False,
+    runs: int | None = None,
 ) -> list[Side]:
     """Returns a side for each request, labelled from A on. They last as long as `stack`.
 
@@ -123,19 +133,45 @@ def record_sides(
         if compiled and request.inputs.file == requests[0].inputs.file:
             request.share_inputs(compiled[0].session.inputs)
         compiled.append(_CompiledSide(_label(index), request, folder, stack, passes))
-    return [side.record(sampled_ms) for side in compiled]
+    return [side.record(sampled_ms, runs) for side in compiled]
 
 
-def compare_side_outputs(a: Side, b: Side) -> Outputs:
-    """Says whether two sides compute the same, and from which files two models both read weights."""
+def compare_side_outputs(a: Side, b: Side, rows: list[OutputRow] | None = None) -> Outputs:
+    """Says whether two sides compute the same, and from which files two models both read weights.
+
+    `rows` compare their outputs, by default those of the recordings.
+    """
     is_repeatable = a.is_repeatable and b.is_repeatable
     if a.request.model == b.request.model and a.session.weights_digest != b.session.weights_digest:
         is_repeatable = False  # The model's code makes other weights in each process.
-    verdict = outputs_verdict(a.outputs, b.outputs, is_repeatable, a.tolerance())
-    are_files = a.request.model.exists() and b.request.model.exists()  # A function of Python is none.
-    if are_files and not a.request.model.samefile(b.request.model):
-        verdict["shared_weights"] = _shared_weight_files(a.request.model, b.request.model)
+    verdict = outputs_verdict(rows or compare_outputs(a.outputs, b.outputs, a.tolerance()), is_repeatable)
+    verdict["shared_weights"] = shared_weights(a, b)
     return verdict
+
+
+def shared_weights(a: Side, b: Side) -> list[str]:
+    """Returns the files from which two different models both read weights."""
+    model_a = a.request.model
+    model_b = b.request.model
+    are_files = model_a.exists() and model_b.exists()  # A function of Python is none.
+    if not are_files or model_a.samefile(model_b):
+        return []
+    files_a = [path for path in weight_files(model_a) if path.exists()]
+    files_b = [path for path in weight_files(model_b) if path.exists()]
+    return [path.name for path in files_a if any(path.samefile(other) for other in files_b)]
+
+
+def input_notes(a: Side, b: Side) -> list[str]:
+    """Says how the inputs were shared, if the sides do not have the same."""
+    only_a = ", ".join(name for name in a.session.inputs if name not in b.session.inputs)
+    only_b = ", ".join(name for name in b.session.inputs if name not in a.session.inputs)
+    if only_a and only_b:
+        return [f"B's inputs {only_b} get the values of A's {only_a}, by position"]
+    if only_a:
+        return [f"only A has the input {only_a}"]
+    if only_b:
+        return [f"only B has the input {only_b}"]
+    return []
 
 
 @contextmanager
@@ -177,9 +213,3 @@ def _repeats_outputs(runner: Runner, graph: Graph, outputs: dict[str, Array]) ->
         return not varying_outputs(runner, outputs)
     runner.run(1)
     return outputs_agree(outputs, _named_outputs(runner, list(outputs)))
-
-
-def _shared_weight_files(model_a: Path, model_b: Path) -> list[str]:
-    files_a = [path for path in weight_files(model_a) if path.exists()]
-    files_b = [path for path in weight_files(model_b) if path.exists()]
-    return [path.name for path in files_a if any(path.samefile(other) for other in files_b)]

@@ -27,6 +27,8 @@ class Piece(NamedTuple):
     """The piece returns these tensors."""
     fixed: list[str]
     """These tensors follow from shapes alone. They become constants, as they do for a compiler."""
+    is_flexible: bool = False
+    """Says that it will run on inputs of other sizes too, if its format can leave those open."""
 
 
 class Cutter(Protocol):

@@ -2,6 +2,7 @@
 
 import os
 import re
+from pathlib import Path
 
 MAX_LISTED_VALUES = 16
 """A list of up to this many values is a shape or a setting. A longer one may be weights, and is left out."""
@@ -112,3 +113,20 @@ def _elide_real_folders(match: re.Match[str]) -> str:
     if _HOME_OR_DRIVE.match(path) or os.path.isdir(top_folder):  # noqa: PTH112
         return ".../"
     return path
+
+
+def told_apart(path: Path, other: Path) -> str | None:
+    """Returns a file's name with the one folder that tells it from another's, such as `base/model.onnx`.
+
+    It is None if both are one path. A home folder is `~`, since its name says who ran the command.
+    """
+    path, other = Path(os.path.abspath(path)), Path(os.path.abspath(other))  # noqa: PTH100  (links stay)
+    if path == other:
+        return None
+    if path.name != other.name:
+        return path.name
+    for depth, folder in enumerate(path.parents):
+        if depth >= len(other.parents) or folder.name != other.parents[depth].name:
+            name = "~" if folder == Path.home() else folder.name
+            return f"{name}/{'.../' if depth else ''}{path.name}"
+    return None

@@ -1,5 +1,6 @@
-"""Describes the tensors that a model takes as input."""
+"""Describes the tensors that a model takes as input, and pairs them with another model's."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 Dimension = int | str | None
@@ -27,3 +28,10 @@ def shape_text(shape: tuple[Dimension, ...] | None) -> str:
         return "[*]"
     sizes = ["?" if size is None else str(size) for size in shape]
     return f"[{', '.join(sizes)}]"
+
+
+def paired_names(first: Collection[str], second: Collection[str]) -> dict[str, str]:
+    """Pairs two sides' inputs, or their outputs. Those whose name only one side has are paired in order."""
+    only_in_second = iter([name for name in second if name not in first])
+    pairs = {name: name if name in second else next(only_in_second, None) for name in first}
+    return {name: other for name, other in pairs.items() if other is not None}

@@ -45,6 +45,20 @@ def read_values(path: Path) -> dict[str, Array]:
     return values
 
 
+def input_files(path: Path) -> list[Path]:
+    """Returns the .npz files of a folder in the order of their names, or else the path itself."""
+    if not path.is_dir():
+        return [path]
+    try:
+        # macOS puts a hidden file of its own beside each that it copies to another kind of disk.
+        files = [file for file in path.iterdir() if file.suffix.lower() == ".npz" and file.name[0] != "."]
+    except OSError as error:
+        raise unreadable(path, error) from error
+    if not files:
+        raise OpblameError(f"the folder {path} has no .npz file", _HOW_TO_WRITE)
+    return sorted(files)
+
+
 def read_user_arrays(path: Path) -> dict[str, Array]:
     """Returns the arrays of the user's file by their keys. A narrow type may come as raw bytes."""
     try:

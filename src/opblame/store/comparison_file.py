@@ -83,14 +83,36 @@ def _read_blob(path: Path, query: str, *values: str) -> bytes:
     return bytes(value)
 
 
+def _add_later_keys(result: dict[str, Any]) -> None:
+    """Completes an answer that an earlier release stored. Its rows' times are means."""
+    for key, value in {"by": "node", "error_share": 1.0, "gate": None, "layers": []}.items():
+        result.setdefault(key, value)
+    for side in (result["a"], result["b"]):
+        side.setdefault("label", None)
+    for row in (*result["rows"], *result["pooled"]):
+        row.setdefault("a_mean_ms", row["a_ms"])
+        row.setdefault("b_mean_ms", row["b_ms"])
+        row.setdefault("accuracy", None)
+
+
 def read_result(path: Path) -> Any:
     """Returns a comparison's answer, in the form of its JSON."""
     try:
         result = json.loads(decompress(_read_blob(path, "SELECT json FROM result")))
         notes = stored_notes(result)
+        _add_later_keys(result)
     except (zstandard.ZstdError, ValueError, KeyError, AttributeError) as error:
         raise damaged(path, error) from error
     return result | {"notes": notes, "alarms": alarms_in(notes), "unmeasured": unmeasured_in(notes)}
+
+
+def read_inferences(path: Path) -> list[Any]:
+    """Returns the rows of the table of inferences, in the order in which they were written."""
+    with closing(open_read_only(path)) as db:
+        try:
+            return db.execute("SELECT round, side, ms, launches FROM inferences ORDER BY rowid").fetchall()
+        except sqlite3.DatabaseError as error:
+            raise damaged(path, error) from error
 
 
 def read_side(path: Path, side: str) -> sqlite3.Connection:

@@ -6,16 +6,19 @@ An answer first becomes a `Page`, which holds its sentences and the rows to show
 
 import heapq
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from opblame.analysis.changes.cause_text import cause_text, value_text
+from opblame.analysis.changes.rows import TOO_SMALL
 from opblame.analysis.results.changes import (
     DECIDED,
     Change,
+    ChangeRow,
     Changes,
     DeviceChanges,
     Diff,
     DiffSide,
+    GateSettings,
     PeakChange,
     ProgramChanges,
     Verdict,
@@ -35,7 +38,7 @@ DIFF_CSV_KEYS = (
 _STYLES: dict[str, Style] = {"slower": "hot", "faster": "added", "inconclusive": "dim", "same": "dim"}
 _VERDICT_ORDER: tuple[Verdict, ...] = ("slower", "faster", "added", "removed", "inconclusive", "same")
 _TIME_TITLES = ("lost ms", "A ms", "B ms")
-_OPTIONAL_TITLES = ("A ms", "B ms")
+_OPTIONAL_TITLES = ("A ms", "B ms", "cosine")
 """A narrow terminal may leave these columns out."""
 _TEXT_TITLES = ("verdict", "what", "cause")
 _CAUSE_INDENT = " " * 11
@@ -44,6 +47,7 @@ _MIN_ROWS = 10
 _MAX_ROWS = 25
 _MAX_POOLS = 5
 _MAX_NODE_NAMES = 5
+_MANY_SMALL_ROWS = 100
 _MIN_ROW_SHARE = 0.005
 """A row without a verdict earns a place in the table if it moved by this share of A's time."""
 _FULLY_EXPLAINED_ROWS = 3
@@ -61,6 +65,7 @@ class Table(NamedTuple):
     rows: list[Change]
     hidden: int
     """How many more rows there are."""
+    has_causes: bool = True
 
 
 class Page(NamedTuple):
@@ -114,7 +119,13 @@ def choose_tables(
 
     tables = [Table("", shown_rows, hidden=len(rows) - len(shown_rows))]
     if shown_pools:
-        tables.append(Table("Small rows, pooled by type", shown_pools, hidden=0))
+        tables.append(
+            Table(
+                f"Small rows, pooled by {'scope' if result['by'] == 'scope' else 'type'}",
+                shown_pools,
+                hidden=0,
+            )
+        )
     return tables
 
 
@@ -161,8 +172,25 @@ def common_summary(result: Changes, describe: Callable[[DiffSide], str]) -> Iter
         yield f"B lacks {list_some(result['removed_nodes'], _MAX_NODE_NAMES)}"
 
 
-def _describe_diff_side(side: DiffSide) -> str:
+def side_name(side: DiffSide) -> str:
+    """Names a side's models or logs, so that they are not mistaken for the other side's."""
     names = list_some(side["names"], 2)
+    label = side["label"]
+    if not label:
+        return names
+    return label if label.endswith(f"/{names}") else f"{names} ({label})"
+
+
+def small_rows_lines(result: Changes, rows: Sequence[Change]) -> list[str]:
+    """Says how to get verdicts, if most rows are too small for one."""
+    small = sum(1 for row in rows if row["why"] == TOO_SMALL)
+    if result["by"] != "node" or small < _MANY_SMALL_ROWS or 2 * small < sum(result["counts"].values()):
+        return []
+    return [f"{small:,} rows are too small to judge alone; --by type, scope or line judges them in groups."]
+
+
+def _describe_diff_side(side: DiffSide) -> str:
+    names = side_name(side)
     if side["latency_ms"]:  # Only a recording has one.
         return f"{names} on {side['setup']}: {milliseconds(side['total_ms'])} ms per inference"
     return f"{names}: {milliseconds(side['total_ms'])} ms"
@@ -194,6 +222,14 @@ def _overall_text(result: Diff) -> str:
     return f"B is {percent_text(measured)} {'slower' if measured > 0 else 'faster'} overall."
 
 
+def _total_text(result: Diff) -> str:
+    """Returns the sentence that gives the difference of the totals, without a verdict on it."""
+    change = _total_change(result)
+    if abs(change) < _MIN_CONFIRMED_SHARE:
+        return "B's total time equals A's."
+    return f"B's total time is {percent_text(change)} {'above' if change > 0 else 'below'} A's."
+
+
 def _slower_workloads_text(result: Diff) -> str:
     workloads = result["program"]["workloads"] if result["program"] else []
     slower = [row["name"] for row in workloads if row["verdict"] == "slower"]
@@ -216,7 +252,7 @@ def _device_rows_text(result: Diff) -> str:
 
 def _describe_device_side(side: DiffSide, per_step: bool) -> str:
     extent = "per step" if per_step else "in all"
-    return f"{list_some(side['names'], 2)}: {milliseconds(side['total_ms'])} ms of device time {extent}"
+    return f"{side_name(side)}: {milliseconds(side['total_ms'])} ms of device time {extent}"
 
 
 def _device_tables(changes: DeviceChanges, op_tables: list[Table]) -> list[Table]:
@@ -240,14 +276,9 @@ def _diff_headline(result: Diff) -> str:
 
     overall = _overall_text(result)
     slower_rows = " ".join(filter(None, [_slower_workloads_text(result), slower_rows_text(result)]))
-    change = _total_change(result)
-    if slower_rows and change and not overall:
-        # The slower rows alone would mislead where B takes less time in all.
-        overall = f"B's total time is {percent_text(change)} {'above' if change > 0 else 'below'} A's."
-
-    sentences = [overall, slower_rows]
+    sentences = [overall or _total_text(result), slower_rows]
     if result["outside_ms"]:
-        sentences.insert(0, f"B spends {milliseconds(result['outside_ms'])} ms more outside its launches.")
+        sentences.insert(1, f"B spends {milliseconds(result['outside_ms'])} ms more outside its launches.")
     elif not slower_rows:
         if any(pool["verdict"] == "slower" for pool in result["pooled"]):
             sentences.append("Small rows are slower when they are pooled by type.")
@@ -261,6 +292,9 @@ def _diff_headline(result: Diff) -> str:
 def _diff_closing(result: Diff) -> Iterator[str]:
     if result["counts"]:
         yield f"Rows: {counts_text(result)}."
+        judged = "typical" if result["device"] else "fastest"
+        yield f"Times are means, and rank the rows. A verdict is on the ratio of the {judged} calls."
+    yield from small_rows_lines(result, result["rows"])
     share = _confirmed_share(result)
     if share:
         verb = "add" if share > 0 else "save"
@@ -284,14 +318,21 @@ def diff_page(result: Diff, everything: bool = False) -> Page:
         summary.append(_program_summary(program))
         of_ops = tables[0]._replace(title="Their ops, as inferred from a few calls of each")
         tables[:1] = [Table("", list(program["workloads"]), hidden=0), *([of_ops] if of_ops.rows else [])]
+
+    def ratio_cells(row: Change) -> list[str]:
+        return [ratio_text(row["ratio"]), ratio_text(cast(ChangeRow, row)["fastest_ratio"])]
+
     return Page(
         result,
         headline=_diff_headline(result),
         summary=summary,
         tables=tables,
         closing=list(_diff_closing(result)),
-        ratio_titles=("B/A" if device and device["per_step"] else "per call",),
-        ratio_cells=lambda row: [ratio_text(row["ratio"])],
+        ratio_titles=(
+            "B/A" if device and device["per_step"] else "per call",
+            "typical" if device else "fastest",
+        ),
+        ratio_cells=ratio_cells,
     )
 
 
@@ -314,7 +355,8 @@ def explanation(row: Change, result: Changes) -> str:
     return "; ".join(map(cause_text, causes)) or row["why"] or ""
 
 
-def _draw_rows(screen: Screen, rows: Sequence[Change], page: Page) -> None:
+def _draw_rows(screen: Screen, table: Table, page: Page) -> None:
+    rows = table.rows
     columns = [
         Column(title, right=True, optional=screen.is_narrow and title in _OPTIONAL_TITLES)
         for title in page.figure_titles
@@ -322,6 +364,9 @@ def _draw_rows(screen: Screen, rows: Sequence[Change], page: Page) -> None:
     columns += [Column("verdict"), Column("what", shrink="middle" if page.result.get("device") else "end")]
     cells = [[*figure_cells(row, page), row["verdict"], row["name"]] for row in rows]
     styles = [_STYLES.get(row["verdict"], "") for row in rows]
+    if not table.has_causes:
+        screen.table(columns, cells, styles)
+        return
     if not screen.width:  # Lines may be of any length, so the causes fit in a column.
         columns.append(Column("cause", shrink="end"))
         for row, row_cells in zip(rows, cells, strict=True):
@@ -363,7 +408,7 @@ def draw_page(screen: Screen, page: Page) -> None:
             screen.heading(table.title)
         else:
             screen.line()
-        _draw_rows(screen, table.rows, page)
+        _draw_rows(screen, table, page)
         if table.hidden:
             screen.line(f"  and {table.hidden:,} more; --max 0 has all", "dim")
     screen.line()
@@ -388,20 +433,32 @@ def _markdown_table(table: Table, page: Page) -> Iterator[str]:
     for row in table.rows:
         figures = [escaped(cell) for cell in figure_cells(row, page)]
         verdict = "**slower**" if row["verdict"] == "slower" else escaped(row["verdict"])
-        yield _markdown_row([*figures, verdict, escaped(row["name"]), escaped(explanation(row, page.result))])
+        cause = explanation(row, page.result) if table.has_causes else ""
+        yield _markdown_row([*figures, verdict, escaped(row["name"]), escaped(cause)])
     if table.hidden:
         yield ""
         yield f"And {table.hidden:,} more."
+
+
+def _passed_text(gate: GateSettings) -> str:
+    subject = "the total is not" if gate["scope"] == "total" else "neither the total nor a row is"
+    amount = f" by more than {gate['fail_above']:g}%" if gate["fail_above"] else ""
+    return f"{subject} slower{amount}, beyond noise"
 
 
 def as_markdown(page: Page) -> str:
     """Returns a comparison as Markdown, for a pull request."""
     result = page.result
     lines = [f"> **{escaped(alarm)}**\n" for alarm in result["alarms"]]
-    lines += [f"### {escaped(page.headline)}", ""]
-    lines += [f"- {escaped(line)}" for line in page.summary]
+    if result["gate"]:
+        lines[:0] = [f"### {'FAIL' if result['failures'] else 'PASS'}: {escaped(page.headline)}", ""]
+    else:
+        lines += [f"### {escaped(page.headline)}", ""]
     if result["failures"]:
         lines.append(f"- **Failed:** {escaped(list_some(result['failures']))}")
+    elif result["gate"]:
+        lines.append(f"- **Passed:** {_passed_text(result['gate'])}")
+    lines += [f"- {escaped(line)}" for line in page.summary]
     for table in page.tables:
         lines += ["", *_markdown_table(table, page)]
     lines.append("")
@@ -413,14 +470,14 @@ def _csv_cell(value: object) -> object:
     return " ".join(map(str, value)) if isinstance(value, list) else value
 
 
-def as_csv(changes: Sequence[Mapping[str, Any]], keys: Sequence[str]) -> str:
-    """Returns the rows as CSV, with a column for each key and a last one for their causes in full."""
-    rows: list[Sequence[object]] = [[*keys, "causes"]]
+def as_csv(changes: Sequence[Mapping[str, Any]], keys: Sequence[str], last_keys: Sequence[str] = ()) -> str:
+    """Returns the rows as CSV, with a column for each key, and between those one for their causes in full."""
+    rows: list[Sequence[object]] = [[*keys, "causes", *last_keys]]
     for change in changes:
         causes = [
             f"{cause['kind']} {value_text(cause['a'])} => {value_text(cause['b'])}"
             for cause in change["causes"]
         ]
         cells = [_csv_cell(change[key]) for key in keys]
-        rows.append([*cells, "; ".join(causes)])
+        rows.append([*cells, "; ".join(causes), *(change[key] for key in last_keys)])
     return csv_text(rows, "\n").removesuffix("\n")

@@ -1,6 +1,7 @@
 """Turns the answer of `compare` into the page that `views/changes.py` lays out."""
 
 from collections.abc import Iterator
+from typing import cast
 
 from opblame.analysis.changes.cause_text import cause_text
 from opblame.analysis.results.changes import (
@@ -9,30 +10,41 @@ from opblame.analysis.results.changes import (
     NO_CHANGE,
     Cause,
     Change,
+    ComparedRow,
     Comparison,
     DiffSide,
     EndToEnd,
     Verdict,
 )
+from opblame.analysis.results.layers import Accuracy
 from opblame.analysis.results.runs import Outputs, not_compared
 from opblame.experiment.reproducers.readme import verdict_text
 from opblame.model.notes import Alarm
 from opblame.model.text import list_some, milliseconds, percent_text, plural
 from opblame.views.changes import (
     Page,
+    Table,
+    as_csv,
     choose_tables,
     common_summary,
     counts_text,
     ratio_text,
+    side_name,
     slower_rows_text,
+    small_rows_lines,
 )
+from opblame.views.layers import cosine_text, decibel_text, similarity_text
 from opblame.views.reproducer import repro_headline
 from opblame.views.shared_parts import overhead_phrase
 
-CSV_KEYS = (
+_CSV_KEYS = (
     *("name", "type", "nodes", "a_ms", "b_ms", "ratio", "verdict"),
     *("paired_ratio", "interval", "detectable", "why"),
 )
+_NO_ACCURACY = dict.fromkeys(Accuracy.__annotations__)
+_LEAST_ACCURATE_ROWS = 10
+_MAX_LOSSY_DB = 80.0
+"""Above this ratio, a layer loses nothing but the rounding of floats."""
 
 _PATTERN_KINDS = ("implementation", "layout", "precision", "fusion", "inserted", "vector width", "type")
 """A change of one setting often gives many rows the same cause of one of these kinds."""
@@ -69,13 +81,17 @@ def _interval_remarks(end_to_end: EndToEnd) -> list[str]:
     return [f"interval {_signed_percent(low)} to {_signed_percent(high)}"]
 
 
+def _has_verdict_on_a_row(result: Comparison) -> bool:
+    return any(verdict in result["counts"] for verdict in DECIDED)
+
+
 def _overall_text(result: Comparison) -> str:
     """Returns the verdict on the whole inference."""
     end_to_end = result["end_to_end"]
     verdict = end_to_end["verdict"]
     ratio = end_to_end["ratio"]
-    if verdict == "inconclusive" and result["rounds"] < ENOUGH_ROUNDS:
-        return _too_few_rounds(result["rounds"], "a verdict")
+    if verdict == "inconclusive" and result["rounds"] < ENOUGH_ROUNDS and not _has_verdict_on_a_row(result):
+        return f"B's time is {_signed_percent(ratio)}. {_too_few_rounds(result['rounds'], 'a verdict')}"
 
     remarks = []
     if verdict in DECIDED:
@@ -98,7 +114,7 @@ def _describe_side(side: DiffSide) -> str:
     latency = (
         f"{milliseconds(side['latency_ms'] or 0)} ms per inference{overhead_phrase(side['call_overhead_ms'])}"
     )
-    return f"{side['names'][0]} on {side['setup']}: {latency}"
+    return f"{side_name(side)} on {side['setup']}: {latency}"
 
 
 def _outputs_verdict(outputs: Outputs) -> str:
@@ -109,7 +125,8 @@ def _outputs_verdict(outputs: Outputs) -> str:
         return "The outputs vary between runs of one side, so they cannot be compared."
     wrong_row = next(row for row in outputs["rows"] if not row["ok"])
     amount = f", by up to {wrong_row['max_error']:.2g}" if wrong_row["max_error"] else ""
-    return Alarm(f"THE OUTPUTS DIFFER. In '{wrong_row['name']}', {wrong_row['problem']}{amount}.")
+    text = f"THE OUTPUTS DIFFER. In '{wrong_row['name']}', {wrong_row['problem']}{amount}."
+    return Alarm(f"{text} {similarity_text(wrong_row)}".rstrip())
 
 
 def _output_lines(outputs: Outputs) -> Iterator[str]:
@@ -195,6 +212,11 @@ def _closing(result: Comparison) -> Iterator[str]:
         f"Rows: {counts_text(result)}. They add up to a profiled inference: {a_ms} ms in A, {b_ms} ms in B. "
         f"{result['aligned']:.1%} of the launches' time is aligned between the sides."
     )
+    yield from small_rows_lines(result, result["rows"])
+    if _has_means(result):
+        yield "Times are means, and rank the rows. A verdict is on the ratio of paired inferences."
+    if _least_accurate(result):
+        yield "`own dB` is a row's signal-to-noise ratio on equal inputs. `cosine` has all earlier errors too."
     if result["first_pass"]:
         yield _first_pass_text(result["first_pass"])
     yield from _detectable_lines(result)
@@ -213,20 +235,49 @@ def _interval_cell(interval: list[float] | None) -> str:
     return "any" if high > _MAX_TELLING_RATIO else f"{low:.2f}-{high:.2f}"
 
 
+def _has_means(result: Comparison) -> bool:
+    """Says whether the rows are those that an earlier release stored, with two statistics in each."""
+    return any(row["paired_ratio"] not in (None, row["ratio"]) for row in result["rows"])
+
+
+def _own_db(row: ComparedRow) -> float:
+    ratio = row["accuracy"]["own_sqnr_db"] if row["accuracy"] else None
+    return _MAX_LOSSY_DB if ratio is None else ratio
+
+
+def _least_accurate(result: Comparison) -> list[ComparedRow]:
+    """Returns the rows whose own layers lose most, which are the ones to keep in float."""
+    lossy = [row for row in result["rows"] if _own_db(row) < _MAX_LOSSY_DB]
+    return sorted(lossy, key=_own_db)[:_LEAST_ACCURATE_ROWS]
+
+
+def comparison_csv(result: Comparison) -> str:
+    """Returns the rows as CSV."""
+    rows = [{**row, **(row["accuracy"] or _NO_ACCURACY)} for row in result["rows"]]
+    return as_csv(rows, _CSV_KEYS, ("a_mean_ms", "b_mean_ms", *_NO_ACCURACY))
+
+
 def comparison_page(result: Comparison, everything: bool = False) -> Page:
     """Returns the page for an answer of `compare`. With `everything`, its tables have all rows."""
-    # A page knows its rows only by the keys that `diff` has too.
-    paired_ratios = {id(row): row["paired_ratio"] for row in (*result["rows"], *result["pooled"])}
+    tables = choose_tables(result, result["rows"], result["pooled"], everything)
+    titles = ["paired" if _has_means(result) else "ratio", "interval"]
+    if lossy_rows := _least_accurate(result):
+        tables.append(Table("The rows that lose most accuracy", list(lossy_rows), hidden=0, has_causes=False))
+        titles += ["own dB", "cosine"]
 
-    def ratio_cells(row: Change) -> list[str]:
-        return [ratio_text(paired_ratios[id(row)] or row["ratio"]), _interval_cell(row["interval"])]
+    def ratio_cells(change: Change) -> list[str]:
+        row = cast(ComparedRow, change)
+        cells = [ratio_text(row["paired_ratio"] or row["ratio"]), _interval_cell(row["interval"])]
+        if lossy_rows and (accuracy := row["accuracy"]):
+            cells += [decibel_text(accuracy["own_sqnr_db"]), cosine_text(accuracy["cosine"])]
+        return cells + [""] * (len(titles) - len(cells))
 
     return Page(
         result,
         headline=_headline(result),
         summary=list(_summary(result)),
-        tables=choose_tables(result, result["rows"], result["pooled"], everything),
+        tables=tables,
         closing=list(_closing(result)),
-        ratio_titles=("ratio", "interval"),
+        ratio_titles=tuple(titles),
         ratio_cells=ratio_cells,
     )

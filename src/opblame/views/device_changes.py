@@ -9,6 +9,7 @@ _MIN_EXPLAINED_SHARE = 0.5
 """A change of the step is put down to what accounts for this share of it."""
 _MIN_TYPE_SHARE = 0.02
 """The headline names a type of op that moved by this share of the kernels' time."""
+_MIN_PRINTED_CHANGE = 0.0005
 _MIN_FACTOR = 1.95
 """From this ratio on, a change is given as a factor."""
 
@@ -51,12 +52,21 @@ def _reason_for_step(changes: DeviceChanges, moved_ms: float) -> str:
     return ""
 
 
+def _undecided_text(whole: ChangeRow) -> str:
+    remark = ", which may be noise" if whole["name"] == "step" else ""
+    if whole["ratio"] is None or abs(whole["ratio"] - 1) < _MIN_PRINTED_CHANGE:
+        return f"B's {whole['name']} takes as long as A's."
+    return f"B's {whole['name']} takes {_amount(whole)}{remark}."
+
+
 def headline_sentences(changes: DeviceChanges) -> Iterator[str]:
     """Yields what became of the step, of the kernels, and of the type of op that moved most."""
     step = _figure(changes, "step")
     if step and step["verdict"] in DECIDED and step["ratio"]:
         reason = _reason_for_step(changes, _moved_ms(step))
         yield f"B's step is {percent_text(step['ratio'] - 1)} {step['verdict']}{reason}."
+    elif whole := step or _figure(changes, "span"):
+        yield _undecided_text(whole)
     kernels = _figure(changes, "kernels")
     if kernels is None:
         return

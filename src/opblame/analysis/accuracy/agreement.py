@@ -1,5 +1,6 @@
 """Compares the outputs of two runs, value by value."""
 
+import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ import numpy as np
 from opblame.analysis.accuracy.tolerances import Array, Tolerance, default_atol, rtol_of
 from opblame.analysis.results.runs import OutputRow, Outputs, not_compared
 from opblame.model.dtypes import is_integral, is_sequence, is_text, type_name
+from opblame.model.tensors import paired_names
 
 _DEFAULT_TOLERANCE = Tolerance()
 
@@ -46,9 +48,9 @@ def _new_row(name: str, expected: Array, actual: Array, problem: str | None) -> 
     }
 
 
-def _severity(row: OutputRow) -> tuple[bool, float]:
+def severity(row: OutputRow) -> tuple[bool, float]:
     """Ranks a wrong row above a right one, and then ranks by how much of the tolerance a row uses."""
-    return not row["ok"], row["excess"] or 0.0
+    return not row["ok"], math.inf if row["excess"] is None and not row["ok"] else row["excess"] or 0.0
 
 
 def _compare_sequences(name: str, expected: Array, actual: Array, tolerance: Tolerance) -> OutputRow:
@@ -59,7 +61,7 @@ def _compare_sequences(name: str, expected: Array, actual: Array, tolerance: Tol
     ]
     if not element_rows:
         return _new_row(name, expected, actual, None)
-    worst = max(range(len(element_rows)), key=lambda index: _severity(element_rows[index]))
+    worst = max(range(len(element_rows)), key=lambda index: severity(element_rows[index]))
     row = element_rows[worst].copy()
     row["dtype"] = type_name(actual)
     row["shape"] = list(actual.shape)
@@ -180,18 +182,17 @@ def compare_arrays(
 def compare_outputs(
     expected: Mapping[str, Array], actual: Mapping[str, Array], tolerance: Tolerance = _DEFAULT_TOLERANCE
 ) -> list[OutputRow]:
-    """Compares the outputs of the same name. Those whose name only one side has are paired in order."""
-    unpaired_names = [name for name in actual if name not in expected]
+    """Returns a row for each output of either side."""
+    pairs = paired_names(expected, actual)
     rows = []
     for name, array in expected.items():
-        if name in actual:
-            rows.append(compare_arrays(name, array, actual[name], tolerance))
-        elif unpaired_names:
-            rows.append(compare_arrays(name, array, actual[unpaired_names.pop(0)], tolerance))
+        if name in pairs:
+            rows.append(compare_arrays(name, array, actual[pairs[name]], tolerance))
         else:
             rows.append(_new_row(name, array, array, "only the first side has it"))
-    for name in unpaired_names:
-        rows.append(_new_row(name, actual[name], actual[name], "only the second side has it"))
+    for name, array in actual.items():
+        if name not in pairs.values():
+            rows.append(_new_row(name, array, array, "only the second side has it"))
     return rows
 
 
@@ -202,17 +203,11 @@ def outputs_agree(
     return all(row["ok"] for row in compare_outputs(expected, actual, tolerance))
 
 
-def outputs_verdict(
-    a: Mapping[str, Array],
-    b: Mapping[str, Array],
-    repeatable: bool,
-    tolerance: Tolerance = _DEFAULT_TOLERANCE,
-) -> Outputs:
+def outputs_verdict(rows: list[OutputRow], repeatable: bool) -> Outputs:
     """Says whether the outputs of two sides agree, if that can be known.
 
     `repeatable` is false if either side's outputs vary between its own runs. A difference then means nothing.
     """
-    rows = compare_outputs(a, b, tolerance)
     agree = all(row["ok"] for row in rows)
     was_any_compared = len(not_compared(rows)) < len(rows)
     is_known = was_any_compared and (agree or repeatable)

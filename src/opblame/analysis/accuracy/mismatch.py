@@ -97,6 +97,11 @@ def _stated_precisions(capture: Capture, names: Collection[str]) -> list[str | N
     return precisions
 
 
+def states_narrow_precision(capture: Capture) -> bool:
+    """Says whether the runtime says that it computes the whole model in a narrow float."""
+    return capture.about.settings.get("precision") in _NARROW_FLOATS
+
+
 def narrow_type(capture: Capture, names: Collection[str], result: Array) -> str | None:
     """Returns the float in which the runtime says that it computes these nodes, if that is a narrow one."""
     precisions = _stated_precisions(capture, names)

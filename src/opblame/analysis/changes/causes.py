@@ -3,12 +3,13 @@
 Each side is described by traits, which are texts by kind of cause. A trait that differs is a cause.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from functools import cached_property
 
-from opblame.analysis.changes.alignment import Alignment, Group
+from opblame.analysis.changes.alignment import Alignment
 from opblame.analysis.changes.divergence import Divergence
+from opblame.analysis.changes.groups import Group
 from opblame.analysis.changes.node_pairs import model_key
 from opblame.analysis.changes.normalised_lines import attributes
 from opblame.analysis.changes.pairs import differences
@@ -128,6 +129,10 @@ class _Side:
         nodes = [*launch.nodes[:1], *sorted(launch.nodes[1:])]
         return "+".join(self.capture.nodes[node].type for node in nodes)
 
+    def ms_of(self, indexes: list[int]) -> float:
+        """Returns the recorded time of these launches."""
+        return sum(self.capture.launch_times[index].ms for index in indexes)
+
     def max_calls(self, indexes: list[int]) -> float:
         """Returns how often in an inference the most frequent of the launches runs."""
         return round(max(self.capture.launch_times[index].calls for index in indexes), 2)
@@ -170,7 +175,7 @@ class _Side:
         times = [time for index in indexes for time in self._instruction_times.get(index, ())]
         nodes = {node for index in indexes for node in self.capture.launches[index].nodes}
         loop = hot_loop(self.capture, times, nodes, times)
-        launch_ms = sum(self.capture.launch_times[index].ms for index in indexes)
+        launch_ms = self.ms_of(indexes)
         if loop and loop["samples"] >= _MIN_LOOP_SAMPLES and loop["ms"] >= _MIN_LOOP_SHARE * launch_ms:
             return loop
         return None
@@ -197,7 +202,9 @@ class Causes:
 
     def structural(self, group: Group) -> list[Cause]:
         """Returns the causes that a group's nodes and launches show."""
-        if group.is_unmatched:
+        if group.parts:
+            return self._of_most_parts(group)
+        if group.is_unmatched or group.is_doubtful:
             return []
         if not group.a_launches or not group.b_launches:
             return self._fate_causes(group)
@@ -221,6 +228,19 @@ class Causes:
             causes.append({"kind": "calls", "a": a_calls, "b": b_calls})
         return causes
 
+    def _of_most_parts(self, group: Group) -> list[Cause]:
+        """Returns the causes that at least half of a merged group's time has."""
+        ms_by_cause: dict[tuple[str, str | float, str | float], float] = defaultdict(float)
+        total_ms = 0.0
+        for part in group.parts:
+            ms = self._a.ms_of(part.a_launches) + self._b.ms_of(part.b_launches)
+            total_ms += ms
+            for cause in self.structural(part):
+                ms_by_cause[cause["kind"], cause["a"], cause["b"]] += ms
+        return [
+            {"kind": kind, "a": a, "b": b} for (kind, a, b), ms in ms_by_cause.items() if 2 * ms >= total_ms
+        ]
+
     def _has_equal_launch_counts(self, group: Group) -> bool:
         return len(self._a.computing(group.a_launches)) == len(self._b.computing(group.b_launches))
 
@@ -229,7 +249,7 @@ class Causes:
 
         They take long to find, so they are only asked for where a row is slower or faster.
         """
-        if self._is_rerun or not group.is_known:
+        if self._is_rerun or not group.is_known or group.parts:
             return []
         causes = []
         a_loop = self._a.dominant_loop(group.a_launches)
@@ -263,7 +283,7 @@ class Causes:
                 added.append(self._b.capture.nodes[member.b].name)
 
         causes = list(first_by_kind.values())
-        if removed or added:
+        if (removed or added) and not group.is_rewritten:  # There, `fusion` has their types.
             causes.append(
                 {"kind": "nodes", "a": ", ".join(removed) or "none", "b": ", ".join(added) or "none"}
             )
@@ -271,7 +291,7 @@ class Causes:
 
     def _fate_causes(self, group: Group) -> list[Cause]:
         """Says why the group's leading node runs on one side only, if both models have it."""
-        if not group.members:
+        if not group.members or group.is_rewritten:
             return []
         leader = group.members[0]
         if leader.a is None or leader.b is None:

@@ -9,7 +9,8 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from opblame.analysis.changes.alignment import Alignment, Member
+from opblame.analysis.changes.alignment import Alignment
+from opblame.analysis.changes.groups import Member
 from opblame.analysis.changes.normalised_lines import is_pseudo_code, normalise
 from opblame.analysis.results.changes import NO_CHANGE, Cause
 from opblame.formats.mlir.unit_history import is_node_work

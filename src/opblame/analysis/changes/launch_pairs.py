@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from statistics import fmean, median
 
-from opblame.analysis.changes.alignment import Alignment, Group
+from opblame.analysis.changes.alignment import Alignment
 from opblame.analysis.changes.between_launches import outside_growth, waiting_notes
 from opblame.analysis.changes.causes import Causes
+from opblame.analysis.changes.groups import Group, Grouping, regrouped
 from opblame.analysis.changes.pairs import MIN_STEADY_INFERENCES, Measure, Pair, Sides
 from opblame.analysis.results.changes import Cause
 from opblame.analysis.totals import notes_of
@@ -67,7 +68,7 @@ def alarms_of_captures(captures: Sequence[Capture]) -> list[str]:
     return notes
 
 
-def pair_launches(a: Sequence[Capture], b: Sequence[Capture]) -> Sides:
+def pair_launches(a: Sequence[Capture], b: Sequence[Capture], grouping: Grouping) -> Sides:
     """Returns a pair for each aligned group of launches in the runs of two sides."""
     captures = [*a, *b]
     alignment = Alignment(captures)
@@ -77,7 +78,7 @@ def pair_launches(a: Sequence[Capture], b: Sequence[Capture]) -> Sides:
 
     pairs = []
     group_by_pair_id: dict[int, Group] = {}
-    for group in alignment.groups:
+    for group in regrouped(alignment.groups, grouping, alignment.a, alignment.b):
         pair = Pair(
             group.name,
             group.type,
@@ -86,6 +87,7 @@ def pair_launches(a: Sequence[Capture], b: Sequence[Capture]) -> Sides:
             causes=causes.structural(group),
             nodes=[node.name for node in group.nodes],
             is_unmatched=group.is_unmatched,
+            is_doubtful=group.is_doubtful,
         )
         pairs.append(pair)
         group_by_pair_id[id(pair)] = group
@@ -101,4 +103,5 @@ def pair_launches(a: Sequence[Capture], b: Sequence[Capture]) -> Sides:
         added_nodes=alignment.added_nodes,
         removed_nodes=alignment.removed_nodes,
         outside_ms=outside_growth(a, b),
+        by=grouping.by,
     )

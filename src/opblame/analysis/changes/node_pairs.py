@@ -7,7 +7,7 @@ numbered are therefore used only if the models agree no better without them.
 """
 
 import re
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import product
 from typing import NamedTuple
@@ -37,8 +37,15 @@ class NodeMatch(NamedTuple):
     """How each match is known, by the first model's node: `guessed` from names, `inferred` from structure."""
     renumbered: bool = False
     """Whether some nodes are matched against what their numbered names suggest."""
-    sets: Sequence[NodeSet] | None = None
-    """If the models are two forms of the same lines of Python, the nodes of each set do the same work."""
+    sets: Sequence[NodeSet] = ()
+    """The nodes of each set do the same work in both models."""
+    is_by_lines: bool = False
+    """Whether the models are two forms of the same lines of Python. If not, each set is a rewritten layer."""
+    served_in_a: Mapping[int, int] = {}
+    served_in_b: Mapping[int, int] = {}
+    """The time of each of these nodes, such as a quantise step, counts for another node of its model."""
+    doubtful: Collection[int] = ()
+    """These nodes of the first model may not do the work of their matches."""
 
 
 class _Edge(NamedTuple):
@@ -304,7 +311,7 @@ def match_nodes(first: Capture, second: Capture) -> NodeMatch:
     """Matches the nodes of two captures' models, in whichever way makes the models agree best."""
     if _are_forms_of_same_lines(first, second):
         pairs, sets = match_by_lines(first, second)
-        return NodeMatch(pairs, dict.fromkeys(pairs, "exact"), sets=sets)
+        return NodeMatch(pairs, dict.fromkeys(pairs, "exact"), sets=sets, is_by_lines=True)
     is_other_code = first.about.runs_python and not _have_same_names(first, second)
     if first.about.model_sha256 == second.about.model_sha256 and not is_other_code:
         return _match_same_model(first, second)

@@ -16,13 +16,15 @@ from opblame.analysis.results.changes import Verdict
 Times = NDArray[np.float64]
 
 _TICK_MS = 0.0005
-"""A clock's tick is added to each time, which keeps a time of 0 from making an infinite ratio."""
+"""A shorter time counts as this long, which keeps a time of 0 from making an infinite ratio."""
+_ROUGH_CONFIDENCE = 0.95
 _POWER = 0.8
 """A change counts as detectable if the test would find it this often."""
 _MIN_SPREAD = 0.002
 """The least standard deviation of log ratios. A coarse clock can give the same ratio in every round."""
 _MAX_LOG_RATIO = 20
 """Log ratios are clamped to this, since few rounds give huge margins."""
+_MIN_RATIO = math.exp(-_MAX_LOG_RATIO)
 
 
 class Standard(NamedTuple):
@@ -34,6 +36,10 @@ class Standard(NamedTuple):
     """A change below this fraction is never called slower or faster."""
     max_alike: float
     """For `same`, the whole interval must lie within this fraction."""
+
+    def with_share(self, share: float) -> "Standard":
+        """Returns the standard for one of several tests of the same rounds, which share the error rate."""
+        return self._replace(error_rate=share * self.error_rate)
 
 
 FOR_OPS = Standard(error_rate=0.01, min_change=0.05, max_alike=0.10)
@@ -54,13 +60,45 @@ class Outcome(NamedTuple):
     """The smallest slow-down, as a fraction, that would have been found four times in five."""
     why: str | None
     """The reason for an `inconclusive`."""
+    rough_interval: tuple[float, float] = (_MIN_RATIO, 1 / _MIN_RATIO)
+    """The 95% interval, with no correction. It says whether more rounds are worth it, and decides nothing."""
+    min_change: float = 0.0
+    """A smaller change than this fraction could not have had a verdict."""
+
+
+class Typical(NamedTuple):
+    """The one statistic behind a row's times, ratio and verdict. Each list has an entry for each column."""
+
+    log_ratios: Times
+    """For each round, the median of log(B / A) over its pairs of inferences."""
+    a_ms: list[float]
+    b_ms: list[float]
+    """Their ratio is the geometric mean of the rounds' ratios, and their product that of the next two."""
+    a_alone_ms: list[float]
+    b_alone_ms: list[float]
+    """The geometric means of the rounds' medians, for a column that only one side has."""
 
 
 def round_ratios(a: Times, b: Times) -> Times:
     """Returns the median of log(b / a) in one round, for each column. The rows are paired inferences."""
     count = min(len(a), len(b))
-    ratios = (b[:count] + _TICK_MS) / (a[:count] + _TICK_MS)
-    return np.asarray(np.median(np.log(ratios), axis=0))
+    return np.asarray(np.median(_logarithms(b[:count]) - _logarithms(a[:count]), axis=0))
+
+
+def _logarithms(times: Times) -> Times:
+    return np.log(np.maximum(times, _TICK_MS))
+
+
+def typical_times(a: Sequence[Times], b: Sequence[Times]) -> Typical:
+    """Sums up the rounds of two sides. Each round has a row for each inference."""
+    log_ratios = np.array([round_ratios(*pair) for pair in zip(a, b, strict=True)])
+    a_level, b_level = (
+        np.mean([np.median(_logarithms(times), axis=0) for times in side], axis=0) for side in (a, b)
+    )
+    middle = (a_level + b_level) / 2
+    half_change = log_ratios.mean(axis=0) / 2
+    levels = (middle - half_change, middle + half_change, a_level, b_level)
+    return Typical(log_ratios, *(np.exp(level).tolist() for level in levels))
 
 
 def _t_quantile(rounds: int, probability: float) -> float:
@@ -118,6 +156,7 @@ def judge(ratios: Times, standard: Standard, floors: Sequence[float] | None = No
     standard_errors = np.maximum(ratios.std(axis=0, ddof=1), _MIN_SPREAD) / math.sqrt(rounds)
     critical_score = _critical_score(np.abs(means) / standard_errors, rounds, standard.error_rate)
     power_score = _t_quantile(rounds, _POWER)
+    rough_score = _t_quantile(rounds, (1 + _ROUGH_CONFIDENCE) / 2)
     floors = floors or [0.0] * count
     outcomes = []
     for mean, standard_error, floor in zip(means.tolist(), standard_errors.tolist(), floors, strict=True):
@@ -126,5 +165,11 @@ def judge(ratios: Times, standard: Standard, floors: Sequence[float] | None = No
         verdict, reason = _verdict(mean, margin, min_change, math.log1p(standard.max_alike))
         interval = [_clamped_exp(mean - margin), _clamped_exp(mean + margin)]
         detectable = _clamped_exp(max(margin, min_change) + power_score * standard_error) - 1
-        outcomes.append(Outcome(verdict, math.exp(mean), interval, detectable, reason))
+        rough_margin = rough_score * standard_error
+        rough_interval = _clamped_exp(mean - rough_margin), _clamped_exp(mean + rough_margin)
+        outcomes.append(
+            Outcome(
+                verdict, math.exp(mean), interval, detectable, reason, rough_interval, math.expm1(min_change)
+            )
+        )
     return outcomes

@@ -66,6 +66,8 @@ class Pair:
     verdict: Verdict = "inconclusive"
     is_unmatched: bool = False
     """Whether its launches are not matched to nodes, so that a side without it may do its work elsewhere."""
+    is_doubtful: bool = False
+    """Whether the sides may not do the same work in it, so that it gets no verdict."""
 
     def page_fault_ms(self) -> float:
         """Returns what each call of one process can lose to page faults on its result, with no change."""
@@ -95,6 +97,8 @@ class Sides(NamedTuple):
     removed_nodes: Sequence[str] = ()
     outside_ms: float = 0.0
     """How much the time outside all launches grew, beyond noise."""
+    by: str = "node"
+    """What a pair is, as `--by` names it."""
 
 
 def differences(a: dict[str, str], b: dict[str, str]) -> list[Cause]:

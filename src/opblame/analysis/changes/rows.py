@@ -20,6 +20,9 @@ TOO_SMALL = "it is too small to judge alone"
 ONE_SIDED = "it could not be matched to nodes, so the other side may do its work elsewhere"
 """The `why` of a row of unmatched launches that only one side has."""
 
+DOUBTFUL = "its nodes may not do the same work on both sides"
+"""The `why` of a row whose alignment is in doubt."""
+
 AnyRow = TypeVar("AnyRow", bound=Change)
 
 
@@ -119,6 +122,7 @@ def describe_side(runs: Sequence[About]) -> DiffSide:
     """Describes one side of a comparison. Its times are the means of its runs."""
     return {
         "names": [run.model for run in runs],
+        "label": None,
         "setup": runs[0].setup,
         "versions": runs[0].versions,
         "total_ms": fmean(run.total_ms for run in runs),

@@ -3,9 +3,11 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
+from opblame.analysis.changes.gate import Gate, unmeasured_failures
 from opblame.analysis.changes.noise import ENOUGH_RUNS, Judge, Judgement
 from opblame.analysis.changes.pairs import Measure, Pair, Sides, combine
 from opblame.analysis.changes.rows import (
+    DOUBTFUL,
     Pool,
     Totals,
     by_time_lost,
@@ -18,10 +20,9 @@ from opblame.analysis.changes.rows import (
     runs_on_both_sides,
     weighted_median,
 )
-from opblame.analysis.results.changes import DECIDED, ChangeRow, Changes, Diff
+from opblame.analysis.results.changes import DECIDED, ChangeRow, Diff
 from opblame.analysis.results.common_keys import new_result
 from opblame.model.capture import About
-from opblame.model.errors import OpblameError
 from opblame.model.notes import unmeasured_in
 from opblame.model.sums import summed
 
@@ -77,6 +78,9 @@ def _judged_row(pair: Pair, run_counts: _RunCounts, judge: JudgePair, totals: To
     if not pair.a or not pair.b:
         mark_one_sided(row, pair.is_unmatched)
         return row
+    if pair.is_doubtful:
+        mark_inconclusive(row, DOUBTFUL)
+        return row
 
     judgement = judge(pair, totals.is_small(row))
     row["verdict"] = judgement.verdict
@@ -107,7 +111,7 @@ def _pool_candidates(
     """Yields the indexes of the rows that were not found to change, and that every run has."""
     for index, (pair, row) in enumerate(zip(pairs, rows, strict=True)):
         is_in_every_run = len(pair.a) == run_counts.a and len(pair.b) == run_counts.b
-        if is_in_every_run and row["verdict"] in ("same", "inconclusive"):
+        if is_in_every_run and not pair.is_doubtful and row["verdict"] in ("same", "inconclusive"):
             yield index
 
 
@@ -119,6 +123,20 @@ def _pooled_pair(pool: Pool, pairs: Sequence[Pair], run_counts: _RunCounts) -> P
     a = [combine([pair.a[run] for pair in members], weights) for run in range(run_counts.a)]
     b = [combine([pair.b[run] for pair in members], weights) for run in range(run_counts.b)]
     return Pair(pool.name, pool.type, a, b)
+
+
+def merged_by_type(pairs: Sequence[Pair], a_runs: int, b_runs: int) -> list[Pair]:
+    """Makes one pair of those of each type that every run has. Any other stays as it is."""
+    run_counts = _RunCounts(a_runs, b_runs)
+    by_type: dict[str, list[int]] = {}
+    others = []
+    for index, pair in enumerate(pairs):
+        if (len(pair.a), len(pair.b)) == run_counts:
+            by_type.setdefault(pair.type, []).append(index)
+        else:
+            others.append(pair)
+    merged = [_pooled_pair(Pool(name, name, members), pairs, run_counts) for name, members in by_type.items()]
+    return [*merged, *others]
 
 
 def _add_causes(row: ChangeRow, pair: Pair, sides: Sides) -> None:
@@ -158,16 +176,18 @@ def _confirmed_ms(row: ChangeRow, length_ratio: float) -> float:
     return row["a_ms"] * (_confirmed_ratio(row) * row["b_calls"] / row["a_calls"] / length_ratio - 1)
 
 
-def _gate_failures(result: Diff, totals: Totals, max_percent: float) -> Iterator[str]:
+def _gate_failures(result: Diff, totals: Totals, gate: Gate) -> Iterator[str]:
     """Yields a failure for each row, and for the total, that is slower by more than the gate allows."""
-    for row in (*result["rows"], *result["pooled"]):
-        percent = 100 * (_confirmed_ratio(row) - 1)
-        if percent > max_percent and not totals.is_small(row):
-            yield f"{row['name']} is {percent:,.0f}% slower"
+    rows = [*result["rows"], *result["pooled"]]
+    for row in () if gate.is_total_only else rows:
+        ratio = _confirmed_ratio(row)
+        if gate.is_exceeded_by(ratio) and not totals.is_small(row):
+            yield f"{row['name']} is {100 * (ratio - 1):,.0f}% slower"
     if totals.a_ms:
-        percent = 100 * result["confirmed_ms"] / totals.a_ms
-        if percent > max_percent:
-            yield f"the changes beyond noise add {percent:,.0f}% to the total"
+        share = result["confirmed_ms"] / totals.a_ms
+        if gate.is_exceeded_by(1 + share):
+            yield f"the changes beyond noise add {100 * share:,.0f}% to the total"
+        yield from gate.noisy_rows_failures(rows, totals.a_ms)
 
 
 def _global_changes(sides: Sides) -> list[str]:
@@ -205,7 +225,7 @@ def tabulate(
     sides: Sides,
     a: Sequence[About],
     b: Sequence[About],
-    fail_above: float | None,
+    gate: Gate,
     judging: Judging | None = None,
 ) -> Diff:
     """Returns the answer of `diff`. It also stores each pair's verdict in the pair."""
@@ -232,6 +252,7 @@ def tabulate(
         **new_result([*sides.notes, *noise_notes]),
         "a": side_a,
         "b": side_b,
+        "by": sides.by,
         "causes": sides.causes,
         "counts": count_verdicts(rows),
         "confirmed_ms": confirmed_ms + sides.outside_ms,
@@ -239,6 +260,7 @@ def tabulate(
         "drift": cpu_judge.drift._asdict() if cpu_judge.drift else None,
         "added_nodes": list(sides.added_nodes),
         "removed_nodes": list(sides.removed_nodes),
+        "gate": gate.settings(),
         "failures": [],
         "unmeasured": unmeasured_in(sides.notes),
         "rows": by_time_lost(rows),
@@ -248,20 +270,9 @@ def tabulate(
         "program": None,
         "device": None,
     }
-    if fail_above is not None:
-        result["failures"] = [*unmeasured_failures(result), *_gate_failures(result, totals, fail_above)]
+    if gate.max_percent is not None:
+        result["failures"] = [*unmeasured_failures(result), *_gate_failures(result, totals, gate)]
     return result
-
-
-def unmeasured_failures(result: Changes) -> list[str]:
-    """Returns a failure of the gate for each alarm that says that some work was not measured."""
-    return [f"the gate cannot judge what was not measured: {alarm}" for alarm in result["unmeasured"]]
-
-
-def check_percentage(fail_above: float | None) -> None:
-    """Refuses a `--fail-above` that is negative or NaN."""
-    if fail_above is not None and not fail_above >= 0:
-        raise OpblameError(f"--fail-above is {fail_above}", "give a percentage of 0 or more")
 
 
 def cut_rows(rows: list[Row], notes: list[str], limit: int | None) -> None:

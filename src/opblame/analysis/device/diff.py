@@ -8,14 +8,16 @@ from statistics import fmean
 
 from opblame.analysis.changes.alignment import Alignment
 from opblame.analysis.changes.causes import Causes, run_traits
+from opblame.analysis.changes.gate import Gate, unmeasured_failures
+from opblame.analysis.changes.groups import Grouping
 from opblame.analysis.changes.launch_pairs import alarms_of_captures
 from opblame.analysis.changes.pairs import Pair, Sides, differences
 from opblame.analysis.changes.rows import weighted_median
-from opblame.analysis.changes.table import Judging, tabulate, unmeasured_failures
+from opblame.analysis.changes.table import Judging, tabulate
 from opblame.analysis.device.figures import KERNELS, figure_rows, gap_changes
 from opblame.analysis.device.judge import DevicePair, judge_on_device
 from opblame.analysis.device.measures import DeviceSide, GroupTimes
-from opblame.analysis.device.op_groups import OpGroup, op_groups
+from opblame.analysis.device.op_groups import OpGroup, merged_op_groups, op_groups
 from opblame.analysis.device.steps import MAX_MORE_MISSING, comparable_steps
 from opblame.analysis.device.types import type_changes, type_failures, type_rows
 from opblame.analysis.results.changes import Cause, ChangeRow, Diff
@@ -97,7 +99,10 @@ def _line_up(a: Sequence[DeviceSide], b: Sequence[DeviceSide]) -> tuple[list[OpG
         return found
 
     return (
-        [OpGroup(group.name, group.type, group.launches, group.is_unmatched) for group in alignment.groups],
+        [
+            OpGroup(group.name, group.type, group.launches, group.is_unmatched, group.is_doubtful)
+            for group in alignment.groups
+        ],
         causes_of,
         sides._replace(
             notes=[*sides.notes, *alignment.notes],
@@ -162,6 +167,7 @@ class _PairMaker:
         kind = slowest_run.details[slowest].kind
         pair = DevicePair(group.name, group.type, a, b, causes, list(dict.fromkeys(nodes)))
         pair.is_unmatched = group.is_unmatched
+        pair.is_doubtful = group.is_doubtful
         pair.samples = self._samples
         pair.is_collective = kind == "communication"
         pair.is_contended = any(run.summary["collectives"] for run in self._runs)
@@ -228,7 +234,7 @@ def _compared_about(run: DeviceSide) -> About:
 
 
 def diff_on_device(
-    a_captures: Sequence[Capture], b_captures: Sequence[Capture], fail_above: float | None
+    a_captures: Sequence[Capture], b_captures: Sequence[Capture], gate: Gate, grouping: Grouping
 ) -> Diff:
     """Compares a mean step of each side or, if one marks no steps, the whole profiles."""
     summaries = [capture.about.device for capture in (*a_captures, *b_captures)]
@@ -236,6 +242,9 @@ def diff_on_device(
     a = [DeviceSide(capture, by_steps) for capture in a_captures]
     b = [DeviceSide(capture, by_steps) for capture in b_captures]
     groups, causes_of, sides = _line_up(a, b)
+    is_merged = grouping.by != "node"
+    if is_merged:
+        groups = merged_op_groups(groups, grouping, a_captures[0], b_captures[-1])
     by_run = [run.times([group.launches[number] for group in groups]) for number, run in enumerate([*a, *b])]
     times = list(zip(*by_run, strict=True))
     length_ratio = 1.0 if by_steps else _length_ratio(groups, times, len(a))
@@ -243,15 +252,22 @@ def diff_on_device(
     figures = figure_rows(a, b, length_ratio)
     [kernels] = [row for row in figures if row["name"] == KERNELS]
     maker = _PairMaker(a, b, length_ratio, is_total_same=kernels["verdict"] == "same")
-    pairs = [maker.pair(groups[at], times[at], causes_of(at)) for at in range(len(groups)) if any(times[at])]
-    sides = sides._replace(pairs=pairs, notes=[*sides.notes, *_coverage_notes(a, b, length_ratio)])
+    pairs = [
+        maker.pair(groups[at], times[at], [] if is_merged else causes_of(at))
+        for at in range(len(groups))
+        if any(times[at])
+    ]
+    notes = [*sides.notes, *_coverage_notes(a, b, length_ratio)]
+    sides = sides._replace(pairs=pairs, notes=notes, by=grouping.by)
     abouts = [_compared_about(run) for run in a], [_compared_about(run) for run in b]
-    result = tabulate(sides, *abouts, fail_above, Judging(judge_on_device, length_ratio))
+    result = tabulate(sides, *abouts, gate, Judging(judge_on_device, length_ratio))
     unmatched_types = {pair.type for pair in pairs if pair.is_unmatched}
-    types = type_changes([row for row in result["rows"] if row["type"] not in unmatched_types], length_ratio)
-    if fail_above is not None:
-        of_types = type_failures(types, _inner_ops(groups, b[-1]), result["a"]["total_ms"], fail_above)
-        failures = [*of_types, *result["failures"], *_total_failures(kernels, [*a, *b], fail_above)]
+    typed_rows = [row for row in result["rows"] if row["type"] not in unmatched_types]
+    types = [] if is_merged else type_changes(typed_rows, length_ratio)
+    if (limit := gate.max_percent) is not None:
+        gated_types = [] if gate.is_total_only else types
+        of_types = type_failures(gated_types, _inner_ops(groups, b[-1]), result["a"]["total_ms"], limit)
+        failures = [*of_types, *result["failures"], *_total_failures(kernels, [*a, *b], limit)]
         result["failures"] = list(dict.fromkeys([*unmeasured_failures(result), *failures]))
     result["device"] = {
         "per_step": by_steps,

@@ -8,7 +8,9 @@ import re
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import NamedTuple
 
+from opblame.analysis.changes.groups import Group, Grouping, Member, regrouped
 from opblame.analysis.device.measures import DeviceSide
+from opblame.model.capture import Capture
 from opblame.model.device import NO_OP_REASONS, short_kernel_name
 
 _SERIAL_NUMBER = re.compile(r"^(triton_\w*?)_\d+$")
@@ -24,6 +26,7 @@ class OpGroup(NamedTuple):
     """Each run has these."""
     is_unmatched: bool = False
     """They have no op, so a side without them may do the same work in other kernels."""
+    is_doubtful: bool = False
 
 
 class _Identity(NamedTuple):
@@ -134,3 +137,20 @@ class _Aligner:
 def op_groups(a: Sequence[DeviceSide], b: Sequence[DeviceSide]) -> list[OpGroup]:
     """Returns groups that together have each launch that ran once."""
     return list(_Aligner([*a, *b], len(a)).groups())
+
+
+def _leading_node(capture: Capture, launches: Sequence[int]) -> int | None:
+    return next((node for index in launches for node in capture.launches[index].nodes), None)
+
+
+def merged_op_groups(groups: Sequence[OpGroup], grouping: Grouping, a: Capture, b: Capture) -> list[OpGroup]:
+    """Merges groups by type, scope or line of Python."""
+    apart = [group for group in groups if group.is_unmatched or group.is_doubtful]
+    with_nodes = []
+    for group in groups:
+        if not (group.is_unmatched or group.is_doubtful):
+            member = Member(_leading_node(a, group.launches[0]), _leading_node(b, group.launches[-1]))
+            nodes = [side.nodes[node] for side, node in zip((a, b), member, strict=True) if node is not None]
+            with_nodes.append(Group(group.launches, [member], nodes, group.name, group.type, basis=None))
+    merged = regrouped(with_nodes, grouping, a, b)
+    return [*(OpGroup(group.name, group.type, group.launches) for group in merged), *apart]

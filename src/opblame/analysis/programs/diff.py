@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
+from opblame.analysis.changes.gate import Gate
 from opblame.analysis.changes.pairs import MIN_STEADY_INFERENCES, Measure, Pair, Sides, differences
 from opblame.analysis.changes.rows import Totals, by_time_lost, count_verdicts, mark_inconclusive
 from opblame.analysis.changes.table import tabulate
@@ -119,6 +120,7 @@ def _add_ops(result: Diff, workload: WorkloadDiff, whole: ChangeRow, a_count: in
     for row in (*rows, *pooled):
         if has_other_shapes and row["verdict"] in DECIDED:
             mark_inconclusive(row, _OTHER_SHAPES)
+    result["by"] = ops["by"]
     result["rows"] += rows
     result["pooled"] += pooled
     result["added_nodes"] = list(dict.fromkeys([*result["added_nodes"], *ops["added_nodes"]]))
@@ -126,7 +128,8 @@ def _add_ops(result: Diff, workload: WorkloadDiff, whole: ChangeRow, a_count: in
     whole["causes"] = [*whole["causes"], *(cause for cause in ops["causes"] if cause["kind"] != "inputs")]
     add_notes(result, prefixed(name, alarms_in(ops["notes"])))
     is_small = Totals(result["a"]["total_ms"], result["b"]["total_ms"]).share(whole) < _MIN_GATED_SHARE
-    is_gated = not has_other_shapes and not is_small
+    is_total_only = result["gate"] is not None and result["gate"]["scope"] == "total"
+    is_gated = not (has_other_shapes or is_small or is_total_only)
     failures = [each for each in ops["failures"] if is_gated or each.startswith(_CANNOT_JUDGE)]
     result["failures"] += [f"in {name}, {failure}" for failure in failures]
 
@@ -142,7 +145,7 @@ def _totals(a: Sequence[Program], b: Sequence[Program], workloads: list[ChangeRo
 
 
 def diff_programs(
-    a: Sequence[Program], b: Sequence[Program], workloads: Sequence[WorkloadDiff], fail_above: float | None
+    a: Sequence[Program], b: Sequence[Program], workloads: Sequence[WorkloadDiff], gate: Gate
 ) -> Diff:
     """Returns the answer for the runs of two programs. `workloads` has those of `a`, and then of `b`."""
     pairs = [
@@ -150,7 +153,7 @@ def diff_programs(
         for name, matched, _ in workloads
     ]
     alarms = [note for program in (*a, *b) for note in prefixed(program.name, alarms_in(program.notes))]
-    result = tabulate(Sides(pairs, [], alarms), list(map(_about, a)), list(map(_about, b)), fail_above)
+    result = tabulate(Sides(pairs, [], alarms), list(map(_about, a)), list(map(_about, b)), gate)
     whole_rows: Mapping[str, ChangeRow] = {row["name"]: row for row in result["rows"]}
     result["program"] = _totals(a, b, result["rows"])
     result["rows"] = []

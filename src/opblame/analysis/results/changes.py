@@ -4,6 +4,7 @@ from typing import Literal, NotRequired, TypedDict
 
 from opblame.analysis.results.common_keys import Result
 from opblame.analysis.results.exports import Batches
+from opblame.analysis.results.layers import Accuracy, Layer
 from opblame.analysis.results.runs import Outputs, Repro
 from opblame.model.compilation import Basis
 
@@ -57,13 +58,17 @@ class ChangeRow(Change):
 
 
 class ComparedRow(Change):
-    """A row of `compare`."""
+    """A row of `compare`. Its times are those of a typical inference, and its verdict is on their ratio."""
 
+    a_mean_ms: float
+    b_mean_ms: float
     a_nodes: list[str]
     b_nodes: list[str]
     basis: Basis | None
     paired_ratio: float | None
-    """B's time over A's in paired inferences. The verdict and the interval are about this ratio."""
+    """This is `ratio` again if the row was judged, and None if it was not."""
+    accuracy: Accuracy | None
+    """These are the accumulated figures of its last layer, and the own figures of its worst."""
     detectable: float | None
     """The smallest slow-down that the rounds could have found, as a fraction."""
 
@@ -72,6 +77,8 @@ class DiffSide(TypedDict):
     """One side of a comparison. With several runs, its times are their means."""
 
     names: list[str]
+    label: str | None
+    """If both sides' models have one name, this tells their files apart."""
     setup: str
     versions: dict[str, str]
     total_ms: float
@@ -120,17 +127,29 @@ class DeviceChanges(TypedDict):
     """Of several ranks, the answer is about this one."""
 
 
+class GateSettings(TypedDict):
+    """What was to fail a comparison."""
+
+    fail_above: float
+    scope: str
+    """It is `rows`, which includes the total, or `total`."""
+    fail_inconclusive: bool
+
+
 class Changes(Result):
     """What the answers of `diff` and `compare` both have."""
 
     a: DiffSide
     b: DiffSide
+    by: str
+    """A row is a group of nodes (`node`), or all of a `type`, `scope` or `line`."""
     causes: list[Cause]
     """The causes that concern the whole run."""
     counts: dict[Verdict, int]
     """How many rows have each verdict."""
     added_nodes: list[str]
     removed_nodes: list[str]
+    gate: GateSettings | None
     failures: list[str]
     """Why the gate failed. It is empty if it did not."""
     unmeasured: list[str]
@@ -186,6 +205,8 @@ class Comparison(Changes):
     """The answer of `compare`."""
 
     rounds: int
+    error_share: float
+    """The verdicts used this share of the error rates. It is below 1 if the rounds could have ended early."""
     end_to_end: EndToEnd
     outputs: Outputs
     first_pass: Cause | None
@@ -196,6 +217,8 @@ class Comparison(Changes):
     """The smallest slow-down that could be seen in half of the judged time, as a fraction."""
     rows: list[ComparedRow]
     pooled: list[ComparedRow]
+    layers: list[Layer]
+    """The aligned layers of two models, if their values were needed."""
     repro: ComparedRepro | None
     stopped: str | None
     """Why the rounds ended early, if they did."""

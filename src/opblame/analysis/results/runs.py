@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NotRequired, TypedDict
 
 from opblame.analysis.results.common_keys import Result
+from opblame.analysis.results.layers import Layer
 
 
 class Load(TypedDict):
@@ -78,6 +79,11 @@ class OutputRow(TypedDict):
     rtol: float
     atol: float
     worst: Mismatch | None
+    cosine: NotRequired[float | None]
+    sqnr_db: NotRequired[float | None]
+    """A model's output has these two, over all files of inputs."""
+    inputs: NotRequired[str | None]
+    """Of several files of inputs, the rest of an output's row is about this one, which is its worst."""
 
 
 def not_compared(rows: Sequence[OutputRow]) -> list[str]:
@@ -151,6 +157,10 @@ class Checked(Result):
     model: str
     setup: str
     against: str
+    against_model: str | None
+    """Between two models, this is model A, and `model` is B."""
+    min_cosine: float | None
+    """If this was given, an output agrees if its cosine reaches it."""
     ok: bool
     only_rounding: bool
     """Whether the outputs are beyond the default tolerance, and rounding alone explains that."""
@@ -158,6 +168,8 @@ class Checked(Result):
     cause: str | None
     first_bad: FirstBad | None
     rows: list[OutputRow]
+    layers: list[Layer]
+    """Between two models, these are their aligned layers in A's order."""
     dumped: list[Dumped]
     repro: Repro | None
 

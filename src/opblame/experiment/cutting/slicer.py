@@ -1,7 +1,7 @@
 """Cuts a piece out of a model, with the tensors that really reach it, and runs or saves that piece."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,18 +9,22 @@ import numpy as np
 
 from opblame.experiment.cutting.planner import Planner
 from opblame.experiment.request import Request
+from opblame.experiment.reruns import Reruns
 from opblame.experiment.variation import varying_outputs
 from opblame.formats.seeded_values import seeded_like
 from opblame.io.folders import scratch_folder
 from opblame.model.errors import OpblameError, RunError
 from opblame.model.piece import Piece
-from opblame.runtime.inputs import Array
+from opblame.runtime.inputs import Array, InputRequest
 from opblame.runtime.runner import Runner
 from opblame.runtime.value_files import write_values
 from opblame.tools.base.session import Session
 
 _MAX_STEM_CHARACTERS = 60
 _NODES_NAMED_IN_AN_ERROR = 3
+
+RunPiece = Callable[[Mapping[str, Array]], dict[str, Array]]
+"""Runs a piece on the tensors that it is fed, and returns its outputs."""
 
 
 class Cut(NamedTuple):
@@ -46,6 +50,7 @@ class Slicer:
         self._cutter = session.cutter()
         self.planner = Planner(self._cutter)
         self.graph = self._cutter.graph
+        self.nodes_by_op = self._cutter.nodes_by_op
         self.inputs = dict(zip(self.graph.inputs, session.inputs.values(), strict=True))
 
     def is_tensor(self, name: str) -> bool:
@@ -77,6 +82,25 @@ class Slicer:
         with self._started(piece, values, on) as runner:
             runner.run(1)
             return self.name_outputs(piece, runner.outputs())
+
+    @contextmanager
+    def rerunnable(self, piece: Piece, on: str) -> Iterator[RunPiece]:
+        """Yields a function that runs a piece. Its first call writes the piece, and later ones reuse that."""
+        with ExitStack() as stack:
+            reruns: Reruns | None = None
+            input_names: list[str] = []
+
+            def run(values: Mapping[str, Array]) -> dict[str, Array]:
+                nonlocal reruns
+                fed = {tensor: values[tensor] for tensor in tensors_fed_to(piece)}
+                if reruns is None:
+                    request = stack.enter_context(self.temporary_model(piece, fed, on))
+                    input_names.extend(request.inputs.shared or ())
+                    reruns = stack.enter_context(closing(Reruns(request)))
+                inputs = InputRequest(shared=dict(zip(input_names, fed.values(), strict=False)))
+                return self.name_outputs(piece, reruns.run(inputs).outputs)
+
+            yield run
 
     def varying_outputs(self, piece: Piece, values: Mapping[str, Array], on: str) -> set[str]:
         """Returns the piece's outputs in which further runs do not repeat `values`."""

@@ -7,7 +7,7 @@ from enum import IntEnum
 from pathlib import Path
 from typing import NamedTuple
 
-from opblame.analysis.changes.comparison import compare_rounds
+from opblame.analysis.changes.comparison import Comparer
 from opblame.analysis.changes.node_pairs import match_nodes, model_key
 from opblame.analysis.results.changes import Attempt, ComparedRepro, ComparedRow, Comparison
 from opblame.analysis.results.common_keys import new_result
@@ -150,7 +150,7 @@ class _Pieces:
                 notes += write_script(draft / script, cut, piece)
                 scripts[script] = piece.request
             rounds = list(run_rounds([a, b], Limit(_ROUNDS), progress))
-            comparison = compare_rounds(a.capture, b.capture, rounds, compare_side_outputs(a, b))
+            comparison = Comparer(a.capture, b.capture).answer(rounds, compare_side_outputs(a, b))
         # The README gives the latencies of the rounds, and not those of the first recordings.
         a.request.about.latency_ms = comparison["a"]["latency_ms"]
         b.request.about.latency_ms = comparison["b"]["latency_ms"]

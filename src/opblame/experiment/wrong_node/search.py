@@ -17,6 +17,7 @@ from opblame.experiment.request import Request
 from opblame.experiment.wrong_node.other_code import first_node_of_other_code
 from opblame.experiment.wrong_node.probe import Probe, Values
 from opblame.experiment.wrong_node.verdicts import Judge, Verdict
+from opblame.model.capture import Capture
 from opblame.model.errors import OpblameError
 from opblame.model.piece import Piece
 from opblame.model.text import list_some
@@ -53,16 +54,21 @@ def locate_wrong_node(probe: Probe, reference: Request, result: Checked, output_
     notes += search_notes
     if bad is None:
         return
+    name_first_bad(result, bad, capture)
+    if not probe.tested.is_repeatable:
+        notes.append("the tested setup's outputs also differ from run to run, which suggests a race")
+    elif bad["cause"] == "rounding":
+        result["only_rounding"] = not probe.tolerance.is_given
+
+
+def name_first_bad(result: Checked, bad: FirstBad, capture: Capture) -> None:
+    """Puts a node into the result, with its line of Python if the capture has one."""
     node = next((index for index, node in enumerate(capture.nodes) if node.name == bad["node"]), None)
     if frame := None if node is None else booked_frame(capture, node):
         bad.update({"file": frame.file, "line": frame.line, "text": frame.text})
     result["first_bad_node"] = bad["node"]
     result["cause"] = bad["cause"]
     result["first_bad"] = bad
-    if not probe.tested.is_repeatable:
-        notes.append("the tested setup's outputs also differ from run to run, which suggests a race")
-    elif bad["cause"] == "rounding":
-        result["only_rounding"] = not probe.tolerance.is_given
 
 
 def _tensors_before_wrong_outputs(probe: Probe, result: Checked, output_count: int) -> list[str]:

@@ -25,9 +25,10 @@ _MAX_EMBEDDED_BYTES = 1 << 30
 """More weights than this are saved as external data, because a protobuf message holds 2 GB at most."""
 
 
-def _value_info(name: str, array: Any) -> onnx.ValueInfoProto:
-    """Declares a tensor with the type and the shape of an array."""
-    return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(array.dtype), array.shape)
+def _value_info(name: str, array: Any, is_flexible: bool = False) -> onnx.ValueInfoProto:
+    """Declares a tensor with the type of an array, and with its shape or only its rank."""
+    shape = [None] * array.ndim if is_flexible else array.shape
+    return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(array.dtype), shape)
 
 
 def _rename_operands(graph: onnx.GraphProto, new_names: Mapping[str, str]) -> None:
@@ -83,10 +84,12 @@ class OnnxCutter:
         onnx.save(model, path, save_as_external_data=is_large, location=f"{path.name}.data")
         return list(new_names.values())
 
-    def _declare_input(self, tensor: str, new_name: str, values: Mapping[str, Any]) -> onnx.ValueInfoProto:
+    def _declare_input(
+        self, tensor: str, new_name: str, values: Mapping[str, Any], is_flexible: bool
+    ) -> onnx.ValueInfoProto:
         if tensor in self.opaque:
             return helper.make_value_info(new_name, self._value_infos[tensor].type)
-        return _value_info(new_name, values[tensor])
+        return _value_info(new_name, values[tensor], is_flexible)
 
     def _declare_output(self, tensor: str, values: Mapping[str, Any]) -> onnx.ValueInfoProto:
         if tensor in values:
@@ -106,7 +109,10 @@ class OnnxCutter:
         graph = helper.make_graph(
             nodes=[whole.node[index] for index in piece.ops],
             name="piece",
-            inputs=[self._declare_input(tensor, name, values) for tensor, name in new_names.items()],
+            inputs=[
+                self._declare_input(tensor, name, values, piece.is_flexible)
+                for tensor, name in new_names.items()
+            ],
             outputs=[self._declare_output(tensor, values) for tensor in piece.outputs],
             initializer=weights,
             sparse_initializer=sparse_weights,

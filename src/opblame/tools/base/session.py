@@ -92,6 +92,10 @@ class Session(ABC):
     def close(self) -> None:  # noqa: B027  (a session need not keep a process)
         """Ends the session's own processes. Fresh runners, `cutter` and `script` still work."""
 
+    def take_inputs(self, request: InputRequest) -> bool:
+        """Gives the plain runner other inputs, if that needs no new session. Returns whether it did."""
+        return False
+
     # What a recording asks besides.
 
     def expected_launches(self) -> int:

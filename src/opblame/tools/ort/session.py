@@ -1,5 +1,6 @@
 """Compiles and runs one model on ONNX Runtime."""
 
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +10,10 @@ from opblame.model.errors import OpblameError, RunError
 from opblame.model.graph import Graph
 from opblame.model.notes import Unmeasured
 from opblame.model.profile import Profile
+from opblame.model.tensors import TensorSpec
 from opblame.runtime.hook.decoder_names import CACHE_LENGTH_AXIS, is_growing_cache
 from opblame.runtime.host import Host, Hosted
-from opblame.runtime.inputs import describe_inputs
+from opblame.runtime.inputs import InputRequest, describe_inputs, make_inputs
 from opblame.runtime.reproducer_script import Script
 from opblame.runtime.runner import ProfiledRunner
 from opblame.tools.base.graph_session import Executed, GraphSession
@@ -163,6 +165,22 @@ class OrtSession(GraphSession):
             if self.job.passes:
                 self.builder.add_graph_pass(LEVELS[self._options.level], graph, always=True)
         self._span_builder = SpanBuilder(graph)
+
+    @cached_property
+    def _input_specs(self) -> list[TensorSpec]:
+        from opblame.formats.onnx.input_specs import input_specs
+        from opblame.formats.onnx.loading import load_light
+
+        content, _ = self.job.content()
+        return input_specs(load_light(content, self.job.model), self.job.model)
+
+    def take_inputs(self, request: InputRequest) -> bool:
+        """Binds other inputs, unless the session was made for the sizes of the present ones."""
+        if request.step or self._options.static_shapes or self._options.shares_cache:
+            return False
+        self.inputs = make_inputs(self._input_specs, request)
+        self._plain.send_inputs(self.inputs)
+        return True
 
     def expected_launches(self) -> int:
         """Returns the number of ops in the optimised graph."""

@@ -1,0 +1,62 @@
+"""Decides when an experiment without a fixed number of rounds may stop.
+
+Testing after each round would give noise many chances. So the error rate is divided among the *looks*, at
+which the rounds so far are tested, and the end. However the rounds go, the chance of a false verdict is then
+at most that of one test.
+"""
+
+from collections.abc import Iterable
+
+from opblame.analysis.changes.paired import END_TO_END, FOR_OPS, Outcome, Standard
+from opblame.analysis.results.changes import DECIDED
+
+MAX_ROUNDS = 12
+"""Without a budget, an answer that is not known by then stays inconclusive."""
+
+_SHARE_BY_LOOK = {
+    **dict.fromkeys((4, 5, 6, 7, 8, 10), 0.075),
+    **dict.fromkeys((15, 20, 30, 50, 100), 0.01),
+}
+"""A look after this many rounds has this share of the error rate. Only a budget reaches the later ones."""
+LAST_SHARE = 1 - sum(_SHARE_BY_LOOK.values())
+"""The test of rounds that ended for another reason than their result has the rest."""
+_MAX_VAGUE_SHARE = 0.25
+"""The rounds go on while more than this share of the judged time is in rows that say too little."""
+
+
+def share_of_look(rounds: int) -> float | None:
+    """Returns the share of the error rate for a look after this many rounds, or None if there is no look."""
+    return _SHARE_BY_LOOK.get(rounds)
+
+
+def _is_suspect(outcome: Outcome) -> bool:
+    """Says whether a change that has no verdict yet seems large enough to get one from further rounds."""
+    low, high = outcome.rough_interval
+    seems_changed = not low <= 1 <= high and max(outcome.ratio, 1 / outcome.ratio) > 1 + outcome.min_change
+    return outcome.verdict == "inconclusive" and seems_changed
+
+
+def _is_vague(outcome: Outcome, standard: Standard) -> bool:
+    low, high = outcome.rough_interval
+    allowed = 1 + max(standard.max_alike, outcome.min_change)
+    return outcome.verdict == "inconclusive" and max(high, 1 / low) > allowed
+
+
+def is_whole_known(whole: Outcome) -> bool:
+    """Says whether the whole inference has a verdict."""
+    return whole.verdict != "inconclusive"
+
+
+def is_answer_known(whole: Outcome, rows: Iterable[tuple[Outcome, float]]) -> bool:
+    """Says whether further rounds are unlikely to change the answer. Each row comes with its time."""
+    rows = list(rows)
+    if any(_is_suspect(outcome) for outcome, _ in rows):
+        return False
+    vague_ms = sum(ms for outcome, ms in rows if _is_vague(outcome, FOR_OPS))
+    if vague_ms > _MAX_VAGUE_SHARE * sum(ms for _, ms in rows):
+        return False
+    if is_whole_known(whole):
+        return True
+    # A change in a few rows is an answer, even if it is lost in the whole.
+    has_finding = any(outcome.verdict in DECIDED for outcome, _ in rows)
+    return has_finding and not _is_suspect(whole) and not _is_vague(whole, END_TO_END)

@@ -1,0 +1,96 @@
+"""Computes the inner tensors of one model, a batch at a time."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from statistics import median
+from typing import TypeVar
+
+import numpy as np
+
+from opblame.analysis.rewrites.dataflow import Dataflow
+from opblame.analysis.rewrites.values import Sample, sample_of
+from opblame.experiment.cutting.slicer import RunPiece, Slicer
+from opblame.experiment.sides import Side
+from opblame.model.compilation import SOURCE
+from opblame.model.dtypes import is_integral
+from opblame.model.graph import UNKNOWN, Graph
+from opblame.runtime.inputs import Array
+
+_MAX_BATCH_BYTES = 1 << 29
+"""One run exposes about this many bytes at most. Three runs' results are in memory at once."""
+
+Item = TypeVar("Item")
+
+
+def batches(items: Iterable[Item], bytes_of: Callable[[Item], int]) -> Iterator[list[Item]]:
+    """Splits items, in their order, into lists whose tensors are small enough for one run."""
+    batch: list[Item] = []
+    batch_bytes = 0
+    for item in items:
+        size = bytes_of(item)
+        if batch and batch_bytes + size > _MAX_BATCH_BYTES:
+            yield batch
+            batch = []
+            batch_bytes = 0
+        batch.append(item)
+        batch_bytes += size
+    if batch:
+        yield batch
+
+
+class ExposedModel:
+    """One side's model, on the setup that is to compute its tensors."""
+
+    def __init__(self, side: Side, setup: str) -> None:
+        self.side = side
+        self.setup = setup
+        self.slicer = Slicer(side.request, side.session)
+        self.flow = Dataflow(self.slicer.graph, self.slicer.nodes_by_op)
+        self.dtypes: dict[str, np.dtype] = {}
+        self.bytes: dict[str, int] = {}
+        """`samples` fills these two in for each root."""
+
+    def samples(self) -> dict[str, Sample]:
+        """Returns a sample of each root, on the side's own inputs."""
+        roots = [root for root in self.flow.roots if self.slicer.is_tensor(root)]
+        typed = (self.side.capture.graph(SOURCE) or Graph()).tensors
+        sizes = {root: typed.get(root, UNKNOWN).bytes for root in roots}
+        usual_size = int(median([size for size in sizes.values() if size] or [0]))
+        samples = {}
+        for batch in batches(roots, lambda root: sizes[root] or usual_size):
+            self.side.request.progress(f"looking at {len(batch):,} tensors")
+            with self.exposing(batch, is_flexible=False) as run:
+                tensors = run(self.slicer.inputs)
+            for root in batch:
+                array = tensors[self.flow.visible_form(root)]
+                self.dtypes[root] = array.dtype
+                self.bytes[root] = array.nbytes
+                samples[root] = sample_of(self.numbers_of(root, tensors))
+        return samples
+
+    def exposing(self, roots: Sequence[str], *, is_flexible: bool) -> AbstractContextManager[RunPiece]:
+        """Returns a function that computes these roots, as later ops see them, from the model's inputs."""
+        piece = self.slicer.planner.up_to(map(self.flow.visible_form, roots))
+        return self.slicer.rerunnable(piece._replace(is_flexible=is_flexible), self.setup)
+
+    def named_inputs(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
+        """Returns a session's inputs under the names that they have in the graph."""
+        return dict(zip(self.flow.graph.inputs, inputs.values(), strict=True))
+
+    def numbers_of(self, root: str, tensors: Mapping[str, Array]) -> Array:
+        """Picks a root out of a run's results. Quantised integers become the numbers that they stand for."""
+        array = tensors[self.flow.visible_form(root)]
+        levels = self.flow.levels_of(root) if is_integral(array.dtype) else None
+        if levels is None:
+            return array
+        return (array.astype(np.float32) - np.float32(levels.zero_point)) * np.float32(levels.scale)
+
+    def stored_as(self, root: str, numbers: Array) -> Array:
+        """Does the opposite of `numbers_of`, for a tensor that is to be fed to this model."""
+        dtype = self.dtypes[root]
+        levels = self.flow.levels_of(root) if is_integral(dtype) else None
+        with np.errstate(all="ignore"):
+            if levels:
+                limits = np.iinfo(dtype)
+                numbers = np.clip(np.rint(numbers / levels.scale) + levels.zero_point, limits.min, limits.max)
+            return np.asarray(numbers).astype(dtype, copy=False)
