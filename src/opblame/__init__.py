@@ -7,6 +7,7 @@ from opblame.model.version import VERSION
 
 if TYPE_CHECKING:
     from opblame.api.bench import bench
+    from opblame.api.bisecting import bisect
     from opblame.api.check import check
     from opblame.api.compare import compare
     from opblame.api.demo import demo
@@ -44,6 +45,7 @@ __all__ = [
     "UnknownFunctionError",
     "UnsupportedOpError",
     "bench",
+    "bisect",
     "check",
     "compare",
     "demo",
@@ -71,6 +73,7 @@ _DEFINING_MODULES = {
     "UnknownFunctionError": "model.errors",
     "UnsupportedOpError": "model.errors",
     "bench": "api.bench",
+    "bisect": "api.bisecting",
     "check": "api.check",
     "compare": "api.compare",
     "demo": "api.demo",

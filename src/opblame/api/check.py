@@ -52,8 +52,7 @@ def check(
     if model_b is None and on is not None and _names_a_model(on):
         model_b, on = on, None
     setup = None if on is None else str(on)
-    _check_tolerance("--rtol", rtol)
-    _check_tolerance("--atol", atol)
+    check_tolerances(rtol, atol)
     dumped_nodes = [nodes] if isinstance(nodes, str) else list(nodes)
     dump_folder = Path(dump) if dump else None
     repro_folder = Path(repro) if repro else None
@@ -111,6 +110,8 @@ def _request_of_model_a(model: Path, tested: Request, against: str | None) -> Re
     return request.on_setup(against or request.reference_setup())
 
 
-def _check_tolerance(option: str, value: float | None) -> None:
-    if value is not None and not 0 <= value < math.inf:
-        raise OpblameError(f"{option} is {value}", "give a number of 0 or more")
+def check_tolerances(rtol: float | None, atol: float | None) -> None:
+    """Raises unless each is None, or a number of 0 or more."""
+    for option, value in (("--rtol", rtol), ("--atol", atol)):
+        if value is not None and not 0 <= value < math.inf:
+            raise OpblameError(f"{option} is {value}", "give a number of 0 or more")

@@ -18,6 +18,7 @@ from opblame.cli.shared_options import (
     model_options,
     seed_option,
     timeout_option,
+    tolerance_options,
 )
 
 
@@ -30,15 +31,7 @@ from opblame.cli.shared_options import (
     metavar="SETUP",
     help="The setup to compare with. `reference` shares no kernel with any runtime.",
 )
-@click.option(
-    "--rtol", type=float, metavar="R", help="The relative tolerance; by default it suits the data type."
-)
-@click.option(
-    "--atol",
-    type=float,
-    metavar="A",
-    help="The absolute tolerance; by default it suits the type and the values.",
-)
+@tolerance_options
 @click.option(
     "--min-cosine", type=float, metavar="C", help="Between two models, pass if each output has this cosine."
 )

@@ -12,6 +12,7 @@ import click
 import opblame
 from opblame.cli import (
     bench,
+    bisecting,
     blame,
     check,
     compare,
@@ -50,6 +51,7 @@ _COMMANDS = [
     compare.compare,
     repro.repro,
     check.check,
+    bisecting.bisect,
     bench.bench,
     onednn.onednn,
     export.export,

@@ -102,6 +102,15 @@ seeded_weights_option = click.option(
     is_flag=True,
     help="Make up the reproducer's weights and inputs, to keep them private.",
 )
+_rtol_option = click.option(
+    "--rtol", type=float, metavar="R", help="The relative tolerance; by default it suits the data type."
+)
+_atol_option = click.option(
+    "--atol",
+    type=float,
+    metavar="A",
+    help="The absolute tolerance; by default it suits the type and the values.",
+)
 _shape_option = click.option(
     "--shape",
     "shapes",
@@ -131,6 +140,11 @@ _inputs_option = click.option(
 def verdict_options(command: Command) -> Command:
     """Adds the options of `diff` and `compare` that say what is judged, and what fails."""
     return _by_option(depth_option(_fail_above_option(_gate_option(_fail_inconclusive_option(command)))))
+
+
+def tolerance_options(command: Command) -> Command:
+    """Adds `--rtol` and `--atol`."""
+    return _rtol_option(_atol_option(command))
 
 
 def input_options(command: Command) -> Command:

@@ -36,6 +36,9 @@ class CheckFolders(NamedTuple):
     guard: Guard
 
 
+NO_FOLDERS = CheckFolders(dump=None, dumped_nodes=(), repro=None, guard=Guard())
+
+
 def run_check(
     request: Request,
     reference: Request,
@@ -54,7 +57,7 @@ def run_check(
             tested = _on_first_wrong_file(tested, reference, tally, stack)
         expected, actual = _outputs_of_both(tested, reference, tolerance)
         tally.add(expected, actual, _name_among_several(request))
-        result = new_check_result(tested, reference, tally.rows())
+        result = new_check_result(tested, reference, tally.rows(), reference.about.notes)
         if not result["ok"] and request.about.runs_python:
             _refuse_unseeded_model(reference, expected, tolerance)
 
@@ -148,7 +151,9 @@ def _refuse_unseeded_model(reference: Request, expected: dict[str, Array], toler
         )
 
 
-def new_check_result(tested: Side, reference: Request, rows: list[OutputRow]) -> Checked:
+def new_check_result(
+    tested: Side, reference: Request, rows: list[OutputRow], reference_notes: Sequence[str]
+) -> Checked:
     """Returns the answer as it stands before any node is looked at."""
     about = tested.request.about
     result: Checked = {
@@ -168,8 +173,8 @@ def new_check_result(tested: Side, reference: Request, rows: list[OutputRow]) ->
         "dumped": [],
         "repro": None,
     }
-    reference_notes = [note for note in reference.about.notes if note not in result["notes"]]
-    add_notes(result, prefixed("the reference", reference_notes))
+    further_notes = [note for note in reference_notes if note not in result["notes"]]
+    add_notes(result, prefixed("the reference", further_notes))
     for reason in not_compared(rows):
         add_notes(result, [Alarm(f"AN OUTPUT WAS NOT COMPARED: on these inputs, {reason}")])
     return result

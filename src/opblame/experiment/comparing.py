@@ -33,7 +33,7 @@ _RECORDING_SHARE = 1 / 25
 """A side's first recording lasts at most this share of the budget."""
 _NOTABLE_OVERRUN = 1.2
 """A note says so if the comparison took this many times its budget."""
-_QUICK_RUNS = 5
+QUICK_RUNS = 5
 """A recording that is only to show a side's launches and outputs has this many inferences."""
 
 
@@ -55,6 +55,9 @@ class ComparisonFiles(NamedTuple):
     guard: Guard
 
 
+NO_FILES = ComparisonFiles(output=None, repro=None, seeded_weights=False, guard=Guard())
+
+
 class Plan(NamedTuple):
     """Says how a comparison is to be run and judged."""
 
@@ -68,7 +71,7 @@ class Plan(NamedTuple):
     gate: Gate = NO_GATE
 
 
-class _Finished(NamedTuple):
+class Finished(NamedTuple):
     """The rounds that finished."""
 
     rounds: list[Round]
@@ -89,14 +92,14 @@ def run_comparison(
     # On one setup, code and passes can only explain a row, so they wait until there is one to explain.
     is_quick = plan.rounds is None and not output and request_a.setup == request_b.setup
     with ExitStack() as stack, collector_paused():
-        a, b = record_sides(requests, stack, runs=_QUICK_RUNS) if is_quick else _record(requests, stack, plan)
+        a, b = record_sides(requests, stack, runs=QUICK_RUNS) if is_quick else _record(requests, stack, plan)
         output_rows, inputs = tally_outputs(a, b, a.tolerance())
         outputs = compare_side_outputs(a, b, output_rows)
         layers, layer_notes = (
             layers_of(a, b, inputs) if plan.layers and needs_layers(a, b, outputs) else ([], [])
         )
         comparer = Comparer(a.capture, b.capture, layers, plan.grouping)
-        rounds, error_share, failure = _run_until_known([a, b], comparer, plan, progress)
+        rounds, error_share, failure = run_until_known([a, b], comparer, plan, progress)
         progress("finding causes")
         result = comparer.answer(rounds, outputs, error_share)
         if is_quick and not failure and not plan.budget:
@@ -136,7 +139,7 @@ def _record(requests: Sequence[Request], stack: ExitStack, plan: Plan) -> list[S
     return record_sides(requests, stack, sampled_ms, plan.passes and has_one_backend)
 
 
-def _run_until_known(sides: Sequence[Side], comparer: Comparer, plan: Plan, progress: Progress) -> _Finished:
+def run_until_known(sides: Sequence[Side], comparer: Comparer, plan: Plan, progress: Progress) -> Finished:
     """Runs rounds until the plan or an error ends them. An error in the first round is raised."""
     deadline = plan.budget.start + plan.budget.seconds if plan.budget else None
     last_share = 1.0 if plan.rounds else LAST_SHARE
@@ -146,12 +149,12 @@ def _run_until_known(sides: Sequence[Side], comparer: Comparer, plan: Plan, prog
             rounds.append(finished)
             share = None if plan.rounds else share_of_look(len(rounds))
             if share and comparer.knows_answer(rounds, share, plan.gate):
-                return _Finished(rounds, share)
+                return Finished(rounds, share)
     except OpblameError as error:
         if not rounds:
             raise
-        return _Finished(rounds, last_share, error)
-    return _Finished(rounds, last_share)
+        return Finished(rounds, last_share, error)
+    return Finished(rounds, last_share)
 
 
 def _explain_in_depth(result: Comparison, requests: Sequence[Request], stack: ExitStack, plan: Plan) -> None:

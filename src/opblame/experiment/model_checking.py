@@ -38,7 +38,9 @@ def check_models(
         expected = a.outputs if recorded is reference else outputs_of_first_inference(reference, a.outputs)
         tolerance = a.tolerance(rtol, atol)
         rows, inputs = tally_outputs(a, b, tolerance, (reference, expected))
-        result = new_check_result(b, reference, rows)
+        result = new_check_result(
+            b, reference, rows, a.notes if recorded is reference else reference.about.notes
+        )
         result["against_model"] = reference.label_beside(tested)
         result["model"] = tested.label_beside(reference)
         add_notes(result, input_notes(a, b))

@@ -35,6 +35,8 @@ class Limit(NamedTuple):
     rounds: int | None = None
     deadline: float | None = None
     """It is on `time.monotonic`."""
+    at_most: int = MAX_ROUNDS
+    """This holds without either of those."""
 
 
 class _Turns(NamedTuple):
@@ -125,7 +127,7 @@ def run_rounds(sides: Sequence[Side], limit: Limit, progress: Progress) -> Itera
     """
     start = time.monotonic()
     deadline = limit.deadline or math.inf
-    max_rounds = limit.rounds or (_MAX_ROUNDS_IN_A_BUDGET if limit.deadline else MAX_ROUNDS)
+    max_rounds = limit.rounds or (_MAX_ROUNDS_IN_A_BUDGET if limit.deadline else limit.at_most)
     seconds = _TURNS_SHARE * (deadline - start) / (limit.rounds or _PLANNED_ROUNDS)
     turns = _LONG_ROUND if limit.rounds else _SHORT_ROUND
     for done in range(max_rounds):

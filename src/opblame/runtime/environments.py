@@ -14,6 +14,8 @@ from opblame.runtime.processes import Processes
 
 _POSIX_PYTHON = "bin/python"
 _WINDOWS_PYTHON = "Scripts/python.exe"
+_PIP_OPTIONS = ["--only-binary=:all:", "--no-input", "--disable-pip-version-check"]
+"""Only wheels are installed, so that no package's build script runs."""
 _RELEASES_SHOWN = 12
 """The error for a release that does not exist lists this many that do."""
 _MAX_REASON_CHARACTERS = 300
@@ -38,6 +40,31 @@ def with_environment(
         progress(f"installing {release} into {folder}")
         _install(folder, release, requirements(setup.version), timeout)
     return Setup(setup.backend, (*setup.options, ("python", str(folder))))
+
+
+def published_versions(
+    installed: Setup, package: str, with_previews: bool, timeout: float | None
+) -> list[str]:
+    """Asks the pip of a setup that `with_environment` returned for a package's releases with a wheel."""
+    python = _python_in(Path(installed.get("python") or ""))
+    with Processes({}, timeout) as processes:
+        options = [*_PIP_OPTIONS, "--pre"] if with_previews else _PIP_OPTIONS
+        child = processes.start(
+            f"the list of releases of {package}",
+            [python, "-Im", "pip", "index", "versions", package, *options],
+        )
+        processes.wait(child)
+        output = child.output()
+    listed = re.search(r"^Available versions: (.*\S)", output, re.MULTILINE)
+    if not listed:
+        raise OpblameError(
+            f"cannot list the releases of {package}: {_reason_in(output)}", "check pip's access to its index"
+        )
+    return listed[1].split(", ")
+
+
+def _python_in(folder: Path) -> Path:
+    return folder / (_WINDOWS_PYTHON if sys.platform == "win32" else _POSIX_PYTHON)
 
 
 def _cache_folder() -> Path:
@@ -70,12 +97,9 @@ def _install(folder: Path, release: str, requirements: list[str], timeout: float
 
 
 def _build_environment(folder: Path, release: str, requirements: list[str], timeout: float | None) -> None:
-    python = folder / (_WINDOWS_PYTHON if sys.platform == "win32" else _POSIX_PYTHON)
-    # Only wheels are installed, so that no package's build script runs.
-    pip_options = ["--only-binary=:all:", "--no-input", "--disable-pip-version-check"]
     commands: list[list[str | Path]] = [
         [sys.executable, "-Im", "venv", folder],
-        [python, "-Im", "pip", "install", *pip_options, *requirements],
+        [_python_in(folder), "-Im", "pip", "install", *_PIP_OPTIONS, *requirements],
     ]
     with Processes({}, timeout) as processes:
         for command in commands:
@@ -84,16 +108,18 @@ def _build_environment(folder: Path, release: str, requirements: list[str], time
                 raise _installation_error(release, child.output())
 
 
-def _installation_error(release: str, output: str) -> OpblameError:
-    """Words the error from what venv or pip printed."""
+def _reason_in(output: str) -> str:
+    """Picks the reason for a failure out of what venv or pip printed."""
     errors = re.findall(r"^(?:ERROR|Error): (.*)", output, re.MULTILINE)
     last_line = output.strip().rpartition("\n")[2]
-    reason = errors[-1] if errors else last_line
+    return (errors[-1] if errors else last_line)[:_MAX_REASON_CHARACTERS]
 
+
+def _installation_error(release: str, output: str) -> OpblameError:
     available = re.search(r"\(from versions: (?P<versions>.*)\)", output)
     if available and available["versions"] != "none":
         latest = available["versions"].split(", ")[-_RELEASES_SHOWN:]
         hint = f"the latest releases for this Python: {', '.join(latest)}"
     else:
         hint = "check pip's access to its index, or make the environment yourself and name it with python="
-    return OpblameError(f"cannot install {release}: {reason[:_MAX_REASON_CHARACTERS]}", hint)
+    return OpblameError(f"cannot install {release}: {_reason_in(output)}", hint)

@@ -35,6 +35,9 @@ DIFF_CSV_KEYS = (
     *("ratio", "verdict", "fastest_ratio", "why"),
 )
 
+MAX_TELLING_RATIO = 999
+"""An interval that reaches beyond this ratio says nothing, and is not given in figures."""
+
 _STYLES: dict[str, Style] = {"slower": "hot", "faster": "added", "inconclusive": "dim", "same": "dim"}
 _VERDICT_ORDER: tuple[Verdict, ...] = ("slower", "faster", "added", "removed", "inconclusive", "same")
 _TIME_TITLES = ("lost ms", "A ms", "B ms")
@@ -132,6 +135,14 @@ def choose_tables(
 def ratio_text(ratio: float | None) -> str:
     """Returns the cell for a ratio."""
     return "" if ratio is None else f"{ratio:.2f}x"
+
+
+def interval_text(interval: list[float] | None) -> str:
+    """Returns the cell for the interval of a ratio."""
+    if not interval:
+        return ""
+    low, high = interval
+    return "any" if high > MAX_TELLING_RATIO else f"{low:.2f}-{high:.2f}"
 
 
 def counts_text(result: Changes) -> str:

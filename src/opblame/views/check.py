@@ -3,7 +3,7 @@
 from opblame.analysis.results.runs import Checked, FirstBad, OutputRow
 from opblame.model.tensors import shape_text
 from opblame.model.text import list_some, plural
-from opblame.views.layers import cosine_text, decibel_text, draw_layers
+from opblame.views.layers import draw_layers, similarity_text
 from opblame.views.reproducer import draw_repro
 from opblame.views.screen import Column, Screen, Style
 
@@ -23,8 +23,6 @@ _COLUMNS = (
     Column("type", optional=True),
     Column("largest error", right=True),
     Column("of tolerance", right=True),
-    Column("cosine", right=True, optional=True),
-    Column("dB", right=True, optional=True),
     Column("rtol", right=True, optional=True),
     Column("atol", right=True, optional=True),
     Column("", shrink="end"),
@@ -43,8 +41,6 @@ def _cells(row: OutputRow) -> list[str]:
         row["dtype"] + shape_text(tuple(row["shape"])),
         "" if row["max_error"] is None else f"{row['max_error']:.2g}",
         "" if row["excess"] is None else f"{row['excess']:.2g}x",
-        cosine_text(row.get("cosine")),
-        decibel_text(row.get("sqnr_db")),
         f"{row['rtol']:.2g}",
         f"{row['atol']:.2g}",
         _status(row),
@@ -107,6 +103,10 @@ def draw_check(screen: Screen, result: Checked, again: str, limit: int | None = 
     """
     screen.paragraph(_headline(result), "bold")
     first_bad = result["first_bad"]
+    if result["against_model"] and not all(row["ok"] for row in result["rows"]):
+        worst = min(result["rows"], key=lambda row: (row["ok"], row.get("cosine") or 0.0))
+        if similarity := similarity_text(worst):
+            screen.paragraph(f"The output that differs most is {worst['name']}. {similarity}")
     if first_bad:
         _draw_first_bad(screen, first_bad, is_of_two_models=bool(result["against_model"]))
 

@@ -22,12 +22,14 @@ from opblame.experiment.reproducers.readme import verdict_text
 from opblame.model.notes import Alarm
 from opblame.model.text import list_some, milliseconds, percent_text, plural
 from opblame.views.changes import (
+    MAX_TELLING_RATIO,
     Page,
     Table,
     as_csv,
     choose_tables,
     common_summary,
     counts_text,
+    interval_text,
     ratio_text,
     side_name,
     slower_rows_text,
@@ -54,8 +56,6 @@ _MAX_PATTERNS = 2
 """At most this many patterns are given for the slower rows, and as many for the faster."""
 _MIN_NOTABLE_FACTOR = 1.5
 """From this factor on, the headline gives the factor as well as the percentage."""
-_MAX_TELLING_RATIO = 999
-"""An interval that reaches beyond this ratio says nothing, and is not given in figures."""
 _MAX_TELLING_DETECTABLE = 1.0
 """If few rounds could not even detect a doubling, the advice to run more says more than the figure."""
 _ROUND_COUNTS = {1: "One round is", 2: "Two rounds are", 3: "Three rounds are", 4: "Four rounds are"}
@@ -76,7 +76,7 @@ def _interval_remarks(end_to_end: EndToEnd) -> list[str]:
     if not end_to_end["interval"]:
         return []
     low, high = end_to_end["interval"]
-    if high > _MAX_TELLING_RATIO:
+    if high > MAX_TELLING_RATIO:
         return []
     return [f"interval {_signed_percent(low)} to {_signed_percent(high)}"]
 
@@ -216,7 +216,7 @@ def _closing(result: Comparison) -> Iterator[str]:
     if _has_means(result):
         yield "Times are means, and rank the rows. A verdict is on the ratio of paired inferences."
     if _least_accurate(result):
-        yield "`own dB` is a row's signal-to-noise ratio on equal inputs. `cosine` has all earlier errors too."
+        yield "`own dB` is a row's signal-to-noise ratio on equal inputs; `cosine` has earlier errors too."
     if result["first_pass"]:
         yield _first_pass_text(result["first_pass"])
     yield from _detectable_lines(result)
@@ -226,13 +226,6 @@ def _closing(result: Comparison) -> Iterator[str]:
         yield verdict_text(repro)
         for note in repro["notes"]:
             yield f"{note[0].upper()}{note[1:]}."
-
-
-def _interval_cell(interval: list[float] | None) -> str:
-    if not interval:
-        return ""
-    low, high = interval
-    return "any" if high > _MAX_TELLING_RATIO else f"{low:.2f}-{high:.2f}"
 
 
 def _has_means(result: Comparison) -> bool:
@@ -267,7 +260,7 @@ def comparison_page(result: Comparison, everything: bool = False) -> Page:
 
     def ratio_cells(change: Change) -> list[str]:
         row = cast(ComparedRow, change)
-        cells = [ratio_text(row["paired_ratio"] or row["ratio"]), _interval_cell(row["interval"])]
+        cells = [ratio_text(row["paired_ratio"] or row["ratio"]), interval_text(row["interval"])]
         if lossy_rows and (accuracy := row["accuracy"]):
             cells += [decibel_text(accuracy["own_sqnr_db"]), cosine_text(accuracy["cosine"])]
         return cells + [""] * (len(titles) - len(cells))

@@ -34,7 +34,7 @@ class Trust(IntEnum):
     """Says what else must hold for a pair of tensors to be an anchor."""
 
     WEAK = 0
-    """The same types of contraction must lead to both, from a common anchor."""
+    """Equally many contractions must lead to both, from a common anchor."""
     LIKELY = 1
     """They must follow a common anchor, and a contraction must lead to both or to neither."""
     SURE = 2
@@ -143,7 +143,8 @@ class _Finder:
         for a_op, b_op in self._op_pairs.items():
             trust = Trust.SURE if is_edit or a_op in self._named_ops else Trust.WEAK
             for a_root, b_root in zip(self._a.ops[a_op].outputs, self._b.ops[b_op].outputs, strict=False):
-                if a_root in self._a_roots and b_root in self._b_roots:
+                are_roots = a_root in self._a_roots and b_root in self._b_roots
+                if are_roots and (trust is Trust.SURE or not self._have_other_shapes(a_root, b_root)):
                     yield Anchor(a_root, b_root, trust)
 
     def _of_values(self) -> Iterator[Anchor]:
@@ -167,11 +168,12 @@ class _Finder:
     def _fits(self, anchor: Anchor, counterparts: Mapping[str, str], b_boundary: set[str]) -> bool:
         a_cone = self._a.cone([anchor.a], counterparts, with_idle=False)
         b_cone = self._b.cone([anchor.b], b_boundary, with_idle=False)
-        if b_cone.boundary.isdisjoint(counterparts.get(tensor) for tensor in a_cone.boundary):
+        read_by_a = {counterparts.get(tensor) for tensor in a_cone.boundary}
+        if read_by_a != b_cone.boundary and read_by_a.isdisjoint(b_cone.boundary):
             return False
-        a_types = _contraction_types(self._a, a_cone.ops)
-        b_types = _contraction_types(self._b, b_cone.ops)
-        return a_types == b_types if anchor.trust is Trust.WEAK else bool(a_types) == bool(b_types)
+        a_count = _count_contractions(self._a, a_cone.ops)
+        b_count = _count_contractions(self._b, b_cone.ops)
+        return a_count == b_count if anchor.trust is Trust.WEAK else bool(a_count) == bool(b_count)
 
     def _without_detours(self, anchors: Sequence[Anchor], outputs: Sequence[Anchor]) -> list[Anchor]:
         """Drops the anchors whose values differ while those after them agree again.
@@ -211,8 +213,8 @@ def _is_detour(anchor: Anchor, successors: Sequence[Anchor]) -> bool:
     return farthest <= min(_EXACT_DISTANCE, anchor.distance) / _RECOVERY_FACTOR
 
 
-def _contraction_types(flow: Dataflow, ops: Iterable[int]) -> list[str]:
-    return sorted(flow.ops[op].type for op in ops if flow.kinds[op] in CONTRACTIONS)
+def _count_contractions(flow: Dataflow, ops: Iterable[int]) -> int:
+    return sum(1 for op in ops if flow.kinds[op] in CONTRACTIONS)
 
 
 def _first_come(anchors: Iterable[Anchor]) -> list[Anchor]:

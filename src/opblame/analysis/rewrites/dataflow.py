@@ -46,7 +46,7 @@ class Dataflow:
         self.nodes_by_op = nodes_by_op
         self.def_use = DefUse(graph)
         self.kinds = self.def_use.kinds
-        self.idle = self.def_use.foldable((Kind.SHAPE,))
+        self.idle = self._idle_ops()
         """These ops see no data, but only weights and shapes."""
         on_data = [op for op in self.def_use.topological_order if op not in self.idle]
         self.steps = {op for op in on_data if self.kinds[op] is Kind.QUANTISE}
@@ -59,6 +59,22 @@ class Dataflow:
             for tensor in self.ops[op].outputs
             if tensor in self._outputs or self.def_use.consumers(tensor)
         ]
+
+    def _idle_ops(self) -> set[int]:
+        """A look-up in a table of weights does work even if shapes alone decide it, as for positions."""
+        constant = self.def_use.foldable()
+        from_shapes = self.def_use.foldable((Kind.SHAPE,)) - constant
+        idle = set(constant)
+        for op in self.def_use.topological_order:
+            if op not in from_shapes:
+                continue
+            table = self.ops[op].inputs[0] if self.kinds[op] is Kind.GATHER else None
+            is_look_up = table in self.graph.constants and not self.graph.constants[table]
+            if self.kinds[op] is Kind.SHAPE or (
+                not is_look_up and idle.issuperset(self.def_use.predecessors[op])
+            ):
+                idle.add(op)
+        return idle
 
     @classmethod
     def of_capture(cls, capture: Capture) -> "Dataflow":

@@ -29,13 +29,10 @@ def may_be_rewritten(a: Capture, b: Capture) -> bool:
     return all(graph and graph.has_edges for graph in graphs)
 
 
-def only_adds_nodes(a: Capture, b: Capture, match: NodeMatch) -> bool:
+def only_adds_nodes(a: Capture, b: Capture) -> bool:
     """Says whether B has each of A's nodes under its own name and type, so that names explain all of it."""
-    for index, node in enumerate(a.nodes):
-        counterpart = b.nodes[match.pairs[index]] if index in match.pairs else None
-        if not counterpart or (counterpart.name, counterpart.type) != (node.name, node.type):
-            return False
-    return True
+    in_b = {(node.name, node.type) for node in b.nodes}
+    return all((node.name, node.type) in in_b for node in a.nodes)
 
 
 class _Side:

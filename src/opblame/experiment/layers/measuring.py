@@ -23,6 +23,9 @@ from opblame.model.op_kinds import may_draw_random_numbers
 from opblame.model.piece import Piece
 from opblame.runtime.inputs import Array
 
+_MAX_PIECES = 10
+"""Each piece is written and loaded. A layer that fits none of this many has no figures of its own."""
+
 Tensors = Mapping[str, Array]
 
 
@@ -101,6 +104,8 @@ class _Measurer:
                 continue
             fitting = (each for each in pieces if not (each.read & written or each.written & read))
             piece = next(fitting, None)
+            if piece is None and len(pieces) == _MAX_PIECES:
+                continue
             if piece is None:
                 piece = _SharedPiece([], set(), set())
                 pieces.append(piece)

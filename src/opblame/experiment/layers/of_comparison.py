@@ -1,6 +1,5 @@
 """Measures the layers of a comparison's two models, where its answer needs them."""
 
-from opblame.analysis.changes.node_pairs import match_nodes
 from opblame.analysis.results.layers import Layer
 from opblame.analysis.results.runs import Outputs
 from opblame.analysis.rewrites.node_sets import may_be_rewritten, only_adds_nodes
@@ -14,9 +13,7 @@ def needs_layers(a: Side, b: Side, outputs: Outputs) -> bool:
     """Says whether values could tell anything: B is another model, which differs or has lost some names."""
     if not may_be_rewritten(a.capture, b.capture):
         return False
-    if outputs["agree"] is False:
-        return True
-    return not only_adds_nodes(a.capture, b.capture, match_nodes(a.capture, b.capture))
+    return outputs["agree"] is False or not only_adds_nodes(a.capture, b.capture)
 
 
 def layers_of(a: Side, b: Side, inputs: list[InputPair]) -> tuple[list[Layer], list[str]]:
