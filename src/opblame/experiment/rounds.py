@@ -47,7 +47,7 @@ class _Turns(NamedTuple):
 
 
 _LONG_ROUND = _Turns(profiled=20, plain=14)
-_SHORT_ROUND = _Turns(profiled=8, plain=8)
+_SHORT_ROUND = _Turns(profiled=6, plain=6)
 """Noise is told apart between rounds. So where more can follow, time is better spent on those."""
 
 
@@ -65,6 +65,9 @@ class _Round:
         """Returns what the round measured of each side."""
         with ExitStack() as stack:
             profiled: dict[Side, ProfiledRunner] = {}
+            for side in self._sides:
+                with self._named_in_errors(side):
+                    side.session.expect_fresh_runner()
             for side in self._sides:
                 with self._named_in_errors(side):
                     profiled[side] = stack.enter_context(closing(side.session.start_profiled(fresh=True)))

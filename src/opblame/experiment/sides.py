@@ -157,7 +157,7 @@ def shared_weights(a: Side, b: Side) -> list[str]:
     if not are_files or model_a.samefile(model_b):
         return []
     files_a = [path for path in weight_files(model_a) if path.exists()]
-    files_b = [path for path in weight_files(model_b) if path.exists()]
+    files_b = [path for path in weight_files(model_b) if path.exists()] if files_a else []
     return [path.name for path in files_a if any(path.samefile(other) for other in files_b)]
 
 

@@ -7,14 +7,14 @@ at most that of one test.
 
 from collections.abc import Iterable
 
-from opblame.analysis.changes.paired import END_TO_END, FOR_OPS, Outcome, Standard
+from opblame.analysis.changes.paired import END_TO_END, FOR_OPS, Outcome
 from opblame.analysis.results.changes import DECIDED
 
 MAX_ROUNDS = 12
 """Without a budget, an answer that is not known by then stays inconclusive."""
 
 _SHARE_BY_LOOK = {
-    **dict.fromkeys((4, 5, 6, 7, 8, 10), 0.075),
+    **{4: 0.05, 5: 0.15, 6: 0.15, 7: 0.15, 8: 0.1, 9: 0.05, 10: 0.05},
     **dict.fromkeys((15, 20, 30, 50, 100), 0.01),
 }
 """A look after this many rounds has this share of the error rate. Only a budget reaches the later ones."""
@@ -22,6 +22,7 @@ LAST_SHARE = 1 - sum(_SHARE_BY_LOOK.values())
 """The test of rounds that ended for another reason than their result has the rest."""
 _MAX_VAGUE_SHARE = 0.25
 """The rounds go on while more than this share of the judged time is in rows that say too little."""
+_MIN_SAME_SHARE = 0.5
 
 
 def share_of_look(rounds: int) -> float | None:
@@ -36,9 +37,9 @@ def _is_suspect(outcome: Outcome) -> bool:
     return outcome.verdict == "inconclusive" and seems_changed
 
 
-def _is_vague(outcome: Outcome, standard: Standard) -> bool:
+def _is_vague(outcome: Outcome) -> bool:
     low, high = outcome.rough_interval
-    allowed = 1 + max(standard.max_alike, outcome.min_change)
+    allowed = 1 + max(FOR_OPS.max_alike, outcome.min_change)
     return outcome.verdict == "inconclusive" and max(high, 1 / low) > allowed
 
 
@@ -52,11 +53,12 @@ def is_answer_known(whole: Outcome, rows: Iterable[tuple[Outcome, float]]) -> bo
     rows = list(rows)
     if any(_is_suspect(outcome) for outcome, _ in rows):
         return False
-    vague_ms = sum(ms for outcome, ms in rows if _is_vague(outcome, FOR_OPS))
+    vague_ms = sum(ms for outcome, ms in rows if _is_vague(outcome))
     if vague_ms > _MAX_VAGUE_SHARE * sum(ms for _, ms in rows):
         return False
-    if is_whole_known(whole):
-        return True
-    # A change in a few rows is an answer, even if it is lost in the whole.
-    has_finding = any(outcome.verdict in DECIDED for outcome, _ in rows)
-    return has_finding and not _is_suspect(whole) and not _is_vague(whole, END_TO_END)
+    if any(outcome.verdict in DECIDED for outcome, _ in rows):
+        # A change in a few rows is an answer, even if it is lost in the whole.
+        return not _is_suspect(whole._replace(min_change=END_TO_END.max_alike))
+    # That no row has changed is an answer only once most of them are known to be the same.
+    same_ms = sum(ms for outcome, ms in rows if outcome.verdict == "same")
+    return is_whole_known(whole) and same_ms >= _MIN_SAME_SHARE * sum(ms for _, ms in rows)

@@ -43,6 +43,7 @@ class GraphSession(Session):
     ) -> None:
         super().__init__(job)
         self._hosted = hosted
+        self._next_host: Host | None = None
         self._plain = self._fresh_host()
         self._observed = self._plain
         if job.profiled:
@@ -86,5 +87,9 @@ class GraphSession(Session):
         self._plain.close()
         self._observed.close()
 
+    def expect_fresh_runner(self) -> None:
+        self._next_host = self._fresh_host()
+
     def _fresh_host(self) -> Host:
-        return Host(self.job.processes, self.job.setup, self._hosted, unset=VERBOSE_VARIABLES)
+        host, self._next_host = self._next_host, None
+        return host or Host(self.job.processes, self.job.setup, self._hosted, unset=VERBOSE_VARIABLES)

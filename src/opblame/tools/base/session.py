@@ -89,6 +89,9 @@ class Session(ABC):
         one, in a new process that the caller ends.
         """
 
+    def expect_fresh_runner(self) -> None:  # noqa: B027
+        """Is called for all sides before any starts its `fresh` runner, so that they can start together."""
+
     def close(self) -> None:  # noqa: B027  (a session need not keep a process)
         """Ends the session's own processes. Fresh runners, `cutter` and `script` still work."""
 
