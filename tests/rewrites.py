@@ -151,3 +151,13 @@ def known_pairs(original, copy):
 
 def _is_contraction(node):
     return bool(re.search("MatMul|Gemm|Conv|Attention", node.op_type))
+
+
+def damaged(source, path, weight, change=lambda values: values[::-1]):
+    """Returns a copy in which one weight is changed, by default by reversing its rows."""
+    model = onnx.load(source)
+    [tensor] = [each for each in model.graph.initializer if each.name == weight]
+    values = onnx.numpy_helper.to_array(tensor)
+    tensor.CopyFrom(onnx.numpy_helper.from_array(change(values).astype(values.dtype), weight))
+    onnx.save(model, path)
+    return path

@@ -7,7 +7,8 @@ from ort_profiles import made_up_profile, op, ort_profile
 from support import model, node, saved, tensor, weight
 
 import opblame
-from opblame.analysis.changes.comparison import compare_rounds, round_times
+from opblame.analysis.changes.comparison import Comparer
+from opblame.analysis.changes.round_times import round_times
 from opblame.api.run import file_of
 from opblame.build.matching import Matcher
 from opblame.model.graph import Graph, Op
@@ -112,7 +113,7 @@ def test_compare_does_not_call_an_unmatched_launch_added(captures):
         for run in (captures(OLD), captures([*OLD, op("Mystery", "Mystery", 2000, 21)]))
     )
     sides = tuple(round_times(each.inferences(), [3.0] * 4, each.launches) for each in (a, b))
-    result = compare_rounds(a, b, [sides] * 5, {})
+    result = Comparer(a, b).answer([sides] * 5, {})
     [rest] = [row for row in result["rows"] if row["type"] == "untied"]
     assert (rest["verdict"], rest["a_ms"], rest["b_ms"], rest["causes"]) == ("inconclusive", 0, 2, [])
 

@@ -107,6 +107,7 @@ def test_the_public_api_is_the_documented_one():
         *("Picture", "Report", "Run", "RunError", "UnknownFunctionError", "UnsupportedOpError"),
         *(
             "bench",
+            "bisect",
             "check",
             "compare",
             "demo",
@@ -128,6 +129,7 @@ def test_the_public_api_is_the_documented_one():
         opblame.report,
         opblame.repro,
         opblame.check,
+        opblame.bisect,
         opblame.import_files,
         opblame.demo,
         opblame.doctor,

@@ -75,5 +75,5 @@ def test_outputs_pair_by_name_then_by_position():
         None,
         "only the second side has it",
     ]
-    assert outputs_verdict({"x": one}, {"x": two}, repeatable=False)["agree"] is None
-    assert outputs_verdict({"x": one}, {"x": two}, repeatable=True)["agree"] is False
+    assert outputs_verdict(compare_outputs({"x": one}, {"x": two}), repeatable=False)["agree"] is None
+    assert outputs_verdict(compare_outputs({"x": one}, {"x": two}), repeatable=True)["agree"] is False

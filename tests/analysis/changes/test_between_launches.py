@@ -24,7 +24,9 @@ def test_time_between_ops_fails_the_gate(tmp_path):
     assert result["counts"] == {"same": 1}
     assert result["outside_ms"] == result["confirmed_ms"] == pytest.approx(90)
     assert result["failures"] == ["the changes beyond noise add 900% to the total"]
-    assert cli("diff", a, b, "--fail-above", 1000).stdout.startswith("B spends 90.0 ms more outside")
+    assert cli("diff", a, b, "--fail-above", 1000).stdout.startswith(
+        "B is 900% slower overall. B spends 90.0 ms more outside"
+    )
 
 
 @pytest.mark.slow

@@ -165,7 +165,8 @@ def test_the_gate_and_the_formats(logs, tmp_path):
     rows = list(csv.DictReader(io.StringIO(cli("diff", a, b, "--format", "csv").stdout)))
     assert (len(rows), rows[0]["verdict"], rows[0]["b_ms"]) == (12, "slower", "30.0")
     text = cli("diff", a, b, "--format", "markdown").stdout
-    assert {row.count("|") for row in text.splitlines() if row.startswith("|")} == {8}
+    assert {row.count("|") for row in text.splitlines() if row.startswith("|")} == {9}
+    assert "| per call | fastest |" in text
     assert "**slower**" in text
     assert "<b>" not in text
     cli("diff", a, b, "--benchdnn", tmp_path / "out")
@@ -273,3 +274,39 @@ def test_a_doubling_planted_in_any_convolution_of_a_real_log_is_found_alone(tmp_
         assert result["counts"]["slower"] == 1
         assert result["rows"][0]["verdict"] == "slower"
         assert planted.rpartition(",")[2] in result["rows"][0]["name"]
+
+
+def test_the_first_line_gives_the_change_of_the_whole_even_without_a_verdict(logs):
+    assert cli("diff", logs(BASE), logs(scaled(1.03))).stdout.startswith(
+        "B's total time is 3.0% above A's. Nothing is slower beyond noise."
+    )
+
+
+def test_the_gate_on_the_total_and_on_noise(logs):
+    a, b = logs(BASE), logs(replaced(conv(8), 3))
+    assert opblame.diff(a, b, fail_above=50)["failures"]
+    assert opblame.diff(a, b, fail_above=50, gate="total")["failures"] == []
+    assert cli("diff", a, b, "--fail-above", 50, "--gate", "total", "--format", "markdown").stdout.startswith(
+        "### PASS: "
+    )
+    drifted = logs(scaled(1.35))
+    assert opblame.diff(a, drifted, fail_above=10)["failures"] == []
+    [failure] = opblame.diff(a, drifted, fail_above=10, fail_inconclusive=True)["failures"]
+    assert failure.startswith("the run is too noisy to decide")
+
+
+def test_a_log_is_grouped_by_type_and_has_no_scopes(logs):
+    a, b = [logs(BASE) for _ in range(3)], [logs(scaled(1.2)) for _ in range(3)]
+    [row] = opblame.diff(a, b, by="type")["rows"]
+    assert (row["name"], row["verdict"], row["ratio"]) == ("convolution", "slower", pytest.approx(1.2))
+    with pytest.raises(opblame.OpblameError, match="a log has no scopes"):
+        opblame.diff(a, b, by="scope")
+
+
+def test_two_files_of_one_name_are_told_apart(logs, tmp_path):
+    for folder in ("old", "new"):
+        (tmp_path / folder).mkdir()
+        logs(BASE).rename(tmp_path / folder / "run.log")
+    text = cli("diff", "old/run.log", "new/run.log", "--format", "markdown", cwd=tmp_path).stdout
+    assert "- A is old/run.log" in text
+    assert "- B is new/run.log" in text

@@ -7,8 +7,12 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from opblame.analysis.changes.comparison import RoundTimes, compare_rounds, gate_failures
+from opblame.analysis.changes.comparison import Comparer, apply_gate
+from opblame.analysis.changes.gate import NO_GATE, Gate
+from opblame.analysis.changes.groups import Grouping
 from opblame.analysis.changes.paired import END_TO_END, FOR_OPS, Standard, judge
+from opblame.analysis.changes.round_times import RoundTimes
+from opblame.analysis.changes.sequential import LAST_SHARE, MAX_ROUNDS, share_of_look
 from opblame.model.capture import About
 from opblame.model.compilation import Launch, Line, Listing, Node, Stage
 from opblame.model.profile import Profile
@@ -37,7 +41,9 @@ def captured(tmp_path):
             for each in launches or [(index,) for index in range(len(TYPES))]
         ]
         with CaptureWriter(path, About("toy.onnx", "0" * 64, "toy", setup, "")) as writer:
-            writer.add_nodes([Node(f"n{i}", kind, i + 1) for i, kind in enumerate(TYPES)])
+            writer.add_nodes(
+                [Node(f"n{i}", kind, i + 1, f"/block.{i % 10}/{kind}") for i, kind in enumerate(TYPES)]
+            )
             writer.add_stage(Stage("source", "source", "source"), Listing([Line(kind) for kind in TYPES]))
             writer.add_profile(made, Profile(len(made), [LaunchTime(1.0, 1.0)] * len(made)))
             writer.finish(path)
@@ -61,6 +67,15 @@ def rounds(a=MS, b=MS, count=10, seed=0, process=0.02, jitter=0.05):
             sides.append(RoundTimes(times.sum(1) * 1.02, times, times.sum(1)))
         made.append(tuple(sides))
     return made
+
+
+def compare_rounds(first, second, made, outputs):
+    return Comparer(first, second).answer(made, outputs)
+
+
+def gate_failures(result, *settings):
+    apply_gate(result, Gate(*settings))
+    return result["failures"]
 
 
 def scaled(factors):
@@ -111,8 +126,8 @@ def test_small_ops_are_judged_pooled_by_type(captured):
     )
     assert decided(result) == {"30 small of type Add": "slower"}
     assert result["pooled"][0]["nodes"] == [f"n{index}" for index in range(10, 40)]
-    assert list(gate_failures(result, 25)) == ["30 small of type Add is 30% slower"]
-    assert not list(gate_failures(result, 35))
+    assert gate_failures(result, 25) == ["30 small of type Add is 30% slower"]
+    assert not gate_failures(result, 35)
 
 
 def test_a_fused_launch_meets_those_that_it_replaced_and_rows_add_up(captured):
@@ -135,9 +150,10 @@ def test_a_fused_launch_meets_those_that_it_replaced_and_rows_add_up(captured):
         {"kind": "setup", "a": "toy", "b": "toy,fuse=1"},
     ]
     for index, side in enumerate("ab"):
-        total = np.mean([sides[index].totals for sides in made])
-        assert sum(row[f"{side}_ms"] for row in rows.values()) == pytest.approx(total)
-        assert result[side]["total_ms"] == pytest.approx(total)
+        totals = [sides[index].totals for sides in made]
+        assert sum(row[f"{side}_mean_ms"] for row in rows.values()) == pytest.approx(np.mean(totals))
+        assert sum(row[f"{side}_ms"] for row in rows.values()) == pytest.approx(result[side]["total_ms"])
+        assert result[side]["total_ms"] == pytest.approx(stats.gmean(np.median(totals, axis=1)), 1e-3)
     assert result["aligned"] == pytest.approx(26 / 31)
 
 
@@ -176,7 +192,11 @@ def test_the_headline_gives_the_whole_and_then_counts_the_slower_rows(captured):
 def test_two_noisy_rounds_ask_for_more_and_print_no_absurd_figure(captured):
     result = compare_rounds(captured(), captured(), rounds(count=2, process=0.3), AGREE)
     page = comparison_page(result)
-    assert page.headline == "Two rounds are too few for a verdict. Use --rounds 5 or more."
+    change = f"{result['end_to_end']['ratio'] - 1:+.1%}"
+    assert (
+        page.headline
+        == f"B's time is {change}. Two rounds are too few for a verdict. Use --rounds 5 or more."
+    )
     assert result["detectable"] > 1000
     assert not any("typical row" in line for line in page.closing)
 
@@ -207,3 +227,87 @@ def test_equal_code_and_equal_passes_are_no_cause(tmp_path):
     assert decided(result) == {"Conv b/conv +Relu": "slower"}
     assert result["first_pass"] is None
     assert [cause["kind"] for cause in result["rows"][0]["causes"]] == ["setup"]
+
+
+def test_a_rows_times_ratio_and_rank_are_one_statistic_even_with_stalls(captured):
+    made = rounds(b=scaled({3: 0.5, 4: 1.2}))
+    for _, b in made:
+        b.launches[:4, 13] += 9  # A fifth of the inferences stall here, and none of them stands out.
+    result = compare_rounds(captured(), captured(), made, AGREE)
+    for row in (*result["rows"], *result["pooled"], result["end_to_end"]):
+        assert row["ratio"] == pytest.approx(row["b_ms"] / row["a_ms"])
+        assert not row["interval"] or row["interval"][0] < row["ratio"] < row["interval"][1]
+    assert (result["rows"][0]["name"], result["rows"][-1]["name"]) == ("Conv n4", "Conv n3")
+    [stalled] = [row for row in result["rows"] if row["nodes"] == ["n13"]]
+    assert stalled["ratio"] == pytest.approx(1, abs=0.1)
+    assert stalled["b_mean_ms"] > 5 * stalled["a_mean_ms"]
+
+
+def test_types_and_scopes_are_judged_with_their_own_intervals(captured):
+    made = rounds(b=scaled({12: 3, 22: 3, 32: 3}))
+
+    def rows_by(*grouping):
+        result = Comparer(captured(), captured(), grouping=Grouping(*grouping)).answer(made, AGREE)
+        assert sum(row["b_ms"] for row in result["rows"]) == pytest.approx(result["b"]["total_ms"])
+        return {row["name"]: row for row in result["rows"] if row["nodes"]}
+
+    by_type = rows_by("type")
+    assert {name: row["verdict"] for name, row in by_type.items()} == {"Add": "slower", "Conv": "same"}
+    assert by_type["Add"]["interval"][0] < 1.2 < by_type["Add"]["interval"][1]
+    by_scope = rows_by("scope")
+    assert [name for name, row in by_scope.items() if row["verdict"] == "slower"] == ["/block.2/Add"]
+    assert all(row["interval"] for row in by_scope.values())
+    assert rows_by("scope", 1)["/block.2"]["ratio"] == pytest.approx(5.9 / 5.3, abs=0.02)
+
+
+def test_the_gate_on_the_total_lets_a_slower_row_of_a_faster_model_pass(captured):
+    changed = scaled({0: 2, **dict.fromkeys(range(1, 10), 0.5)})
+    result = compare_rounds(captured(), captured(), rounds(b=changed, process=0, jitter=0), AGREE)
+    assert gate_failures(result, 5) == ["Conv n0 is 100% slower"]
+    assert as_markdown(comparison_page(result)).startswith("### FAIL: B is 33% faster overall")
+    assert gate_failures(result, 5, True) == []
+    assert as_markdown(comparison_page(result)).startswith("### PASS: B is 33% faster overall")
+    gate_failures(result)
+    assert as_markdown(comparison_page(result)).startswith("### B is 33% faster overall")
+
+
+def test_noise_fails_a_gate_only_on_request_and_only_if_it_could_hide_too_much(captured):
+    noisy = compare_rounds(captured(), captured(), rounds(count=4, process=0.3), AGREE)
+    assert gate_failures(noisy, 5) == []
+    for is_total_only in (False, True):
+        [failure] = gate_failures(noisy, 5, is_total_only, True)
+        assert failure.startswith("the run is too noisy to decide")
+    assert gate_failures(noisy, 1000, False, True) == []
+    assert gate_failures(compare_rounds(captured(), captured(), rounds(), AGREE), 0, False, True) == []
+
+
+def until_known(comparer, made, gate=NO_GATE):
+    for count in range(1, len(made) + 1):
+        share = share_of_look(count)
+        if share and comparer.knows_answer(made[:count], share, gate):
+            return comparer.answer(made[:count], AGREE, share)
+    return comparer.answer(made, AGREE, LAST_SHARE)
+
+
+def test_the_looks_and_the_end_share_one_error_rate():
+    assert sum(share_of_look(count) or 0 for count in range(1000)) + LAST_SHARE == pytest.approx(1)
+
+
+def test_the_rounds_end_early_for_a_clear_change_and_go_on_in_noise(captured):
+    comparer = Comparer(captured(), captured())
+    clear = until_known(comparer, rounds(b=scaled({3: 2}), count=MAX_ROUNDS))
+    assert (decided(clear), clear["rounds"] <= 5) == ({"Conv n3": "slower"}, True)
+    assert until_known(comparer, rounds(count=MAX_ROUNDS, process=0.3))["rounds"] == MAX_ROUNDS
+
+
+def test_a_large_change_does_not_end_the_rounds_before_a_smaller_one_is_decided(captured):
+    made = rounds(b=scaled({3: 3, 5: 1.15}), count=MAX_ROUNDS)
+    assert decided(until_known(Comparer(captured(), captured()), made)).keys() == {"Conv n3", "Conv n5"}
+
+
+@pytest.mark.slow
+def test_stopping_early_keeps_the_error_rate(captured):
+    comparer = Comparer(captured(), captured())
+    results = [until_known(comparer, rounds(count=MAX_ROUNDS, seed=seed, process=0.3)) for seed in range(100)]
+    assert sum(bool(decided(result)) for result in results) <= 3
+    assert sum(result["end_to_end"]["verdict"] in ("slower", "faster") for result in results) <= 3

@@ -95,12 +95,20 @@ class _Corrector:
             a for a, b in pairs.items() if self._a.has_contraction([a]) != self._b.has_contraction([b])
         )
         signs = [self._a.computes(only_a), self._b.computes(only_b), self._has_other_types(pairs)]
-        if signs.count(True) < 2:
+        if signs.count(True) < 2 or self._is_other_op(only_a, only_b):
             return
         if self._a.has_contraction(nodes.a) == self._b.has_contraction(nodes.b):
             self._sets.append(nodes)
         else:
             self._doubtful.update(node for node in nodes.a if self._match.bases.get(node) == "inferred")
+
+    def _is_other_op(self, only_a: Collection[int], only_b: Collection[int]) -> bool:
+        """Says whether one op has taken the place of one that it is no form of, as QLinearAdd is of Add."""
+        if len(only_a) != 1 or len(only_b) != 1 or self._a.has_contraction(only_a):
+            return False
+        [a_type] = (self._a.nodes[node].type for node in only_a)
+        [b_type] = (self._b.nodes[node].type for node in only_b)
+        return a_type not in b_type and b_type not in a_type
 
     def _has_other_types(self, pairs: Mapping[int, int]) -> bool:
         return any(self._a.nodes[a].type != self._b.nodes[b].type for a, b in pairs.items())

@@ -28,11 +28,11 @@ from opblame.model.notes import Alarm
 from opblame.model.setup import Setup
 from opblame.model.text import percent_text
 
-_THRESHOLD_SHARE = 1 / 3
-"""A release is bad if it has this share of the change, in logarithms. So each of two equal steps is found."""
-_MIN_WHOLE_SHARE = 0.75
+_THRESHOLD_SHARE = 0.25
+"""A release is bad if it has this share of the change, in logarithms. So each of a few steps is found."""
+_MIN_WHOLE_SHARE = 1 - _THRESHOLD_SHARE
 """If the steps that were found have less than this share of the change, it also came in smaller ones."""
-_MIN_CLEAR_CHANGE = 0.1
+_MIN_CLEAR_CHANGE = 0.2
 """A smaller change of the whole inference is followed in the nodes that changed, where it is larger."""
 _MIN_ROUNDS = 4
 _MAX_ROUNDS = 24
