@@ -43,6 +43,9 @@ def check_models(
         )
         result["against_model"] = reference.label_beside(tested)
         result["model"] = tested.label_beside(reference)
+        if min_cosine is not None:
+            result["min_cosine"] = min_cosine
+            result["ok"] = all(_is_near(row, min_cosine) for row in rows)
         add_notes(result, input_notes(a, b))
         if files := shared_weights(a, b):
             add_notes(result, [Alarm(f"BOTH MODELS READ THE SAME WEIGHTS, in {list_some(files)}")])
@@ -56,11 +59,10 @@ def check_models(
             add_notes(result, [f"there are no layers, since a model does not run in pieces: {error.message}"])
         else:
             add_notes(result, notes)
-            _add_layers(result, layers, a, b, is_tolerance_given=tolerance.is_given)
-    if min_cosine is not None:
-        result["min_cosine"] = min_cosine
-        result["ok"] = all(_is_near(row, min_cosine) for row in rows)
-        result["only_rounding"] = False
+            if states_narrow_precision(reference.about) or states_narrow_precision(tested.about):
+                for layer in layers:
+                    layer.has_reduced_precision = True
+            _add_layers(result, layers, a, b, is_tolerance_given=tolerance.is_given or min_cosine is not None)
     if result["ok"] or result["only_rounding"]:
         refuse_unmeasured_check(result)
     return result
@@ -82,9 +84,6 @@ def _refuse_random_outputs(a: Side) -> None:
 def _add_layers(
     result: Checked, layers: Sequence[LayerErrors], a: Side, b: Side, is_tolerance_given: bool
 ) -> None:
-    if states_narrow_precision(a.capture) or states_narrow_precision(b.capture):
-        for layer in layers:
-            layer.has_reduced_precision = True
     result["layers"] = [layer.layer() for layer in layers]
     if result["ok"]:
         return

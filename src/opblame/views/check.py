@@ -14,7 +14,7 @@ _CAUSE_TEXTS = {
     "rounding": "Rounding alone explains it",
     "other result": "B computes another result there",
     "precision": "It is the first layer that loses precision, and none stands out",
-    "outlier": "It loses far more than the other layers in reduced precision",
+    "outlier": "It loses far more than reduced precision usually does",
 }
 _NOT_FINITE = ("nan", "inf", "-inf")
 

@@ -275,7 +275,7 @@ def test_noise_fails_a_gate_only_on_request_and_only_if_it_could_hide_too_much(c
     noisy = compare_rounds(captured(), captured(), rounds(count=4, process=0.3), AGREE)
     assert gate_failures(noisy, 5) == []
     for is_total_only in (False, True):
-        [failure] = gate_failures(noisy, 5, is_total_only, True)
+        [failure] = gate_failures(noisy, 0, is_total_only, True)
         assert failure.startswith("the run is too noisy to decide")
     assert gate_failures(noisy, 1000, False, True) == []
     assert gate_failures(compare_rounds(captured(), captured(), rounds(), AGREE), 0, False, True) == []

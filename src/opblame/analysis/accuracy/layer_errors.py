@@ -23,6 +23,8 @@ _GRAVE_DB = 50.0
 """In full precision, an own error above this ratio may come from an approximation, as of a tanh for erf."""
 _OUTLIER_DB = 12.0
 """A layer in reduced precision stands out if its own ratio is this far below that of a typical one."""
+_RUINED_DB = 6.0
+"""It also stands out below this ratio, where the error is half as large as the values."""
 
 
 def _has_reduced_precision(flow: Dataflow, ops: Iterable[int]) -> bool:
@@ -126,6 +128,8 @@ def find_departure(layers: Sequence[LayerErrors]) -> Departure | None:
         if worst.sqnr_db <= typical_db - _OUTLIER_DB:
             why = f"alone it has {worst.sqnr_db:.0f} dB, where a typical one has {typical_db:.0f} dB"
             return Departure(worst, "outlier", why)
+        if worst.sqnr_db < _RUINED_DB:
+            return Departure(worst, "outlier", f"alone it has only {worst.sqnr_db:.0f} dB")
     if first.has_reduced_precision:
         return Departure(first, "precision", f"alone it has {first.sqnr_db:.0f} dB")
     return _in_full_precision(first)

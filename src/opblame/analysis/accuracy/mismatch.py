@@ -8,7 +8,7 @@ import numpy as np
 from opblame.analysis.accuracy.agreement import compare_arrays
 from opblame.analysis.accuracy.tolerances import Array, Tolerance, default_rtol, epsilon
 from opblame.analysis.results.runs import OutputRow
-from opblame.model.capture import Capture
+from opblame.model.capture import About, Capture
 from opblame.model.compilation import GRAPH
 from opblame.model.def_use import DefUse
 from opblame.model.dtypes import BF16, F16, is_integral, is_sequence, is_text
@@ -97,9 +97,9 @@ def _stated_precisions(capture: Capture, names: Collection[str]) -> list[str | N
     return precisions
 
 
-def states_narrow_precision(capture: Capture) -> bool:
+def states_narrow_precision(about: About) -> bool:
     """Says whether the runtime says that it computes the whole model in a narrow float."""
-    return capture.about.settings.get("precision") in _NARROW_FLOATS
+    return about.settings.get("precision") in _NARROW_FLOATS
 
 
 def narrow_type(capture: Capture, names: Collection[str], result: Array) -> str | None:

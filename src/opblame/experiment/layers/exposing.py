@@ -14,6 +14,7 @@ from opblame.experiment.sides import Side
 from opblame.model.compilation import SOURCE
 from opblame.model.dtypes import is_integral
 from opblame.model.graph import UNKNOWN, Graph
+from opblame.model.privacy import without_file_folders
 from opblame.runtime.inputs import Array
 
 _MAX_BATCH_BYTES = 1 << 29
@@ -45,7 +46,9 @@ class ExposedModel:
         self.side = side
         self.setup = setup
         self.slicer = Slicer(side.request, side.session)
-        self.flow = Dataflow(self.slicer.graph, self.slicer.nodes_by_op)
+        # A capture has its nodes' names without any folders in them.
+        names = [tuple(map(without_file_folders, nodes)) for nodes in self.slicer.nodes_by_op]
+        self.flow = Dataflow(self.slicer.graph, names)
         self.dtypes: dict[str, np.dtype] = {}
         self.bytes: dict[str, int] = {}
         """`samples` fills these two in for each root."""
