@@ -119,7 +119,7 @@ def test_a_loss_in_two_steps_with_a_release_that_refuses_the_model(publish, tmp_
     assert result["command"] == (
         "opblame compare m.onnx --on ort==1.8,threads=1 --on ort==1.9,threads=1 --shape n=256"
     )
-    assert result["notes"] == ["the change came in several steps: ort==1.9,threads=1, ort==1.12,threads=1"]
+    assert result["notes"] == ["the change came in several steps: ort==1.9,threads=1 and ort==1.12,threads=1"]
     [skipped] = [row for row in result["rows"] if row["verdict"] == "skipped"]
     assert "Unsupported model IR version" in skipped["why"]
 

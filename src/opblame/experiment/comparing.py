@@ -163,7 +163,11 @@ def _explain_in_depth(result: Comparison, requests: Sequence[Request], stack: Ex
     is_one_model = requests[0].about.model_sha256 == requests[1].about.model_sha256
     if not unexplained or plan.grouping != BY_NODE or (is_one_model and not requests[0].about.runs_python):
         return
-    a, b = _record([request.on_setup(str(request.setup)) for request in requests], stack, plan)
+    try:
+        a, b = _record([request.on_setup(str(request.setup)) for request in requests], stack, plan)
+    except OpblameError as error:
+        add_notes(result, [f"code and passes were not looked at for a cause: {error.message}"])
+        return
     comparer = Comparer(a.capture, b.capture, result["layers"])
     groups = {frozenset(node.name for node in group.nodes): group for group in comparer.groups}
     for row in unexplained:

@@ -272,7 +272,7 @@ def test_the_gate_on_the_total_lets_a_slower_row_of_a_faster_model_pass(captured
 
 
 def test_noise_fails_a_gate_only_on_request_and_only_if_it_could_hide_too_much(captured):
-    noisy = compare_rounds(captured(), captured(), rounds(count=4, process=0.3), AGREE)
+    noisy = compare_rounds(captured(), captured(), rounds(count=4, seed=1, process=0.3), AGREE)
     assert gate_failures(noisy, 5) == []
     for is_total_only in (False, True):
         [failure] = gate_failures(noisy, 0, is_total_only, True)

@@ -92,6 +92,7 @@ def test_a_program_does_not_differ_from_itself():
 
 
 @pytest.mark.runtime
+@pytest.mark.alone
 def test_diff_names_the_slower_workload_and_the_nodes_that_it_has_gained(programs):
     result = cli_json("diff", "a.opb", "b.opb", "--fail-above", 50, status=1, cwd=programs)
     large = result["program"]["workloads"][0]

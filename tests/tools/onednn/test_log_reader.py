@@ -10,6 +10,7 @@ from made_up_logs import SAMPLES, conv, header, line, needs_samples, reorder, te
 from support import assert_conserved, cli, cli_json, one_error
 
 import opblame
+from opblame.analysis.changes.gate import Gate
 from opblame.analysis.changes.table import tabulate
 from opblame.analysis.onednn.batches import batch_files
 from opblame.analysis.onednn.operation_pairs import pair_operations
@@ -323,7 +324,7 @@ def test_no_damage_breaks_the_reader_or_what_follows_it(damaged):
     assert_conserved(log_top(log, "operation", None))
     files = batch_files(log, log.operations, "3.1")
     assert all(row.startswith("--reset ") for content in files.texts.values() for row in content.splitlines())
-    result = tabulate(pair_operations([log], [log]), [log.about], [log.about], 0)
+    result = tabulate(pair_operations([log], [log]), [log.about], [log.about], Gate(0))
     assert not result["failures"]
 
 

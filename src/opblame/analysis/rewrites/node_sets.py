@@ -10,7 +10,7 @@ from opblame.analysis.rewrites.dataflow import Dataflow
 from opblame.analysis.rewrites.layers import aligned_layer, find_regions
 from opblame.model.capture import Capture
 from opblame.model.compilation import SOURCE
-from opblame.model.op_kinds import CONTRACTIONS, HELPERS, kind_of_op
+from opblame.model.op_kinds import CONTRACTIONS, HELPERS, Kind, kind_of_op
 
 
 def matched_names(a: Capture, b: Capture, match: NodeMatch) -> dict[str, MatchedNode]:
@@ -78,7 +78,7 @@ class _Corrector:
         self._doubtful: set[int] = set()
 
     def add(self, layer: AlignedLayer) -> None:
-        """Makes a set of a layer that was rewritten. Nodes that were only added or removed make none."""
+        """Makes a set of a layer that was rewritten. Nodes that an edit only added or removed make none."""
         nodes = NodeSet(self._a.working(layer["a_nodes"]), self._b.working(layer["b_nodes"]))
         in_b = set(nodes.b)
         pairs = {node: self._match.pairs[node] for node in nodes.a if self._match.pairs.get(node) in in_b}
@@ -87,7 +87,8 @@ class _Corrector:
         if not nodes.a or not nodes.b:
             return
         if layer["by_values"]:
-            if only_a or only_b or self._has_other_types(pairs):
+            adds_casts = any(kind_of_op(self._b.nodes[node].type) is Kind.CAST for node in only_b)
+            if only_a or adds_casts or self._has_other_types(pairs):
                 self._sets.append(nodes)
             return
 

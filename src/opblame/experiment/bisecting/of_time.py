@@ -5,8 +5,8 @@ its rounds only have to tell on which side of that threshold it lies.
 """
 
 import math
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
 import numpy as np
@@ -24,7 +24,7 @@ from opblame.experiment.comparing import NO_FILES, QUICK_RUNS, Plan, run_compari
 from opblame.experiment.rounds import Limit, run_rounds
 from opblame.experiment.sides import Side, compare_side_outputs, record_alone
 from opblame.model.errors import OpblameError
-from opblame.model.notes import Alarm
+from opblame.model.notes import Alarm, unmeasured_in
 from opblame.model.setup import Setup
 from opblame.model.text import percent_text
 
@@ -68,33 +68,33 @@ def _change_of(ends: Comparison) -> _Change | None:
 
 
 class _Timer:
-    """Compares releases in paired rounds. Each is recorded once, and lasts as long as `stack`."""
+    """Compares releases in paired rounds."""
 
-    def __init__(self, subject: Subject, stack: ExitStack) -> None:
+    def __init__(self, subject: Subject) -> None:
         self._subject = subject
-        self._stack = stack
-        self._sides: dict[Setup, Side] = {}
         self.change = _Change("same", [])
         self.size = 0.0
         """This is the logarithm of the bad end's time over the good one's."""
 
-    def _side(self, release: Setup) -> Side:
-        if release not in self._sides:
-            self._sides[release] = record_alone(self._subject.request(release), self._stack, QUICK_RUNS)
-        return self._sides[release]
+    @contextmanager
+    def _sides(self, *releases: Setup) -> Iterator[list[Side]]:
+        """Records the releases anew for each trial, so that `--timeout` holds for one trial."""
+        with ExitStack() as stack:
+            sides = []
+            for release in releases:
+                with self._subject.named_in_errors(release):
+                    sides.append(record_alone(self._subject.request(release), stack, QUICK_RUNS))
+            yield sides
 
     def confirm_ends(self) -> Trial:
         """Finds out what the ends differ in, and raises if that is nothing."""
         good, bad = self._subject.good, self._subject.bad
-        for end in (good, bad):
-            with self._subject.named_in_errors(end):
-                self._side(end)
-        sides = [self._side(good), self._side(bad)]
-        comparer = Comparer(sides[0].capture, sides[1].capture)
-        rounds, error_share, failure = run_until_known(sides, comparer, Plan(), self._subject.progress)
-        if failure:
-            raise failure
-        ends = comparer.answer(rounds, compare_side_outputs(sides[0], sides[1]), error_share)
+        with self._sides(good, bad) as (a, b):
+            comparer = Comparer(a.capture, b.capture)
+            rounds, error_share, failure = run_until_known([a, b], comparer, Plan(), self._subject.progress)
+            if failure:
+                raise failure
+            ends = comparer.answer(rounds, compare_side_outputs(a, b), error_share)
         if ends["unmeasured"]:
             raise OpblameError(
                 f"the two ends were not measured. {ends['unmeasured'][0]}", "use another setup"
@@ -139,18 +139,17 @@ class _Timer:
         return trial
 
     def _trial(self, base: Setup, release: Setup, threshold: float) -> Trial:
-        sides = [self._side(base), self._side(release)]
-        alignment = Alignment([side.capture for side in sides])
         rounds: list[Round] = []
-        is_clear = False
-        for finished in run_rounds(sides, Limit(at_most=_MAX_ROUNDS), self._subject.progress):
-            rounds.append(finished)
-            if len(rounds) >= _MIN_ROUNDS:
-                interval = self._outcome(alignment, rounds).interval or ()
-                is_clear = len({self.share_of(bound) > threshold for bound in interval}) == 1
-                if is_clear:
+        with self._sides(base, release) as sides:
+            if unmeasured := unmeasured_in(sides[1].notes):
+                raise OpblameError(unmeasured[0])
+            alignment = Alignment([side.capture for side in sides])
+            for finished in run_rounds(sides, Limit(at_most=_MAX_ROUNDS), self._subject.progress):
+                rounds.append(finished)
+                outcome = self._outcome(alignment, rounds)
+                is_clear = len({self.share_of(bound) > threshold for bound in outcome.interval or ()}) == 1
+                if is_clear and len(rounds) >= _MIN_ROUNDS:
                     break
-        outcome = self._outcome(alignment, rounds)
         trial = _timed_trial(base, release, outcome, len(rounds), self.share_of(outcome.ratio) > threshold)
         if not is_clear:
             trial["why"] = "its interval holds the threshold, so the verdict is only likely"
@@ -197,30 +196,29 @@ def _explained_step(subject: Subject, neighbours: Neighbours, trial: Trial, verd
 
 def bisect_time(subject: Subject, releases: Sequence[Setup]) -> Bisection:
     """Finds each step that has a good part of the change, beginning at the good end."""
-    with ExitStack() as stack:
-        timer = _Timer(subject, stack)
-        search = Search(releases, timer.try_release, subject.progress)
-        trials = search.trials
-        trials.append(timer.confirm_ends())
-        steps: list[Step] = []
-        notes: list[str] = []
-        base = subject.good
-        while True:
-            neighbours = search.first_bad_after(base)
-            trials.append(timer.confirm_step(neighbours))
-            if trials[-1]["verdict"] != "bad":
-                notes.append(_unconfirmed_alarm(trials[-1]))
-            steps.append(_explained_step(subject, neighbours, trials[-1], timer.change.verdict))
-            base = neighbours.first_bad
-            share = sum(timer.share_of(step["ratio"] or 1.0) for step in steps)
-            if base == subject.bad or share >= _MIN_WHOLE_SHARE:
-                break
-            trials.append(timer.try_release(base, subject.bad))
-            if trials[-1]["verdict"] != "bad":
-                break
+    timer = _Timer(subject)
+    search = Search(releases, timer.try_release, subject.progress)
+    trials = search.trials
+    trials.append(timer.confirm_ends())
+    steps: list[Step] = []
+    notes: list[str] = []
+    base = subject.good
+    while True:
+        neighbours = search.first_bad_after(base)
+        trials.append(timer.confirm_step(neighbours))
+        if trials[-1]["verdict"] != "bad":
+            notes.append(_unconfirmed_alarm(trials[-1]))
+        steps.append(_explained_step(subject, neighbours, trials[-1], timer.change.verdict))
+        base = neighbours.first_bad
+        share = sum(timer.share_of(step["ratio"] or 1.0) for step in steps)
+        if base == subject.bad or share >= _MIN_WHOLE_SHARE:
+            break
+        trials.append(timer.try_release(base, subject.bad))
+        if trials[-1]["verdict"] != "bad":
+            break
 
     if len(steps) > 1:
-        notes.append(f"the change came in several steps: {', '.join(step['first_bad'] for step in steps)}")
+        notes.append(f"the change came in several steps: {' and '.join(step['first_bad'] for step in steps)}")
     if share < _MIN_WHOLE_SHARE:
         notes.append(
             f"the change came in several steps, of which those named have only {percent_text(share)}"

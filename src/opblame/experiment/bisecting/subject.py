@@ -37,9 +37,10 @@ class Subject:
         """Returns a new request for the model on a release."""
         return self._request.on_setup(str(release))
 
-    def named_in_errors(self, end: Setup) -> AbstractContextManager[None]:
-        """Makes an error in the block say that it is one of the ends that failed."""
-        return named_in_errors("--good" if end == self.good else "--bad", end.shareable(), "cannot be tried")
+    def named_in_errors(self, release: Setup) -> AbstractContextManager[None]:
+        """Makes an error in the block say so if it is one of the ends that failed."""
+        role = {self.good: "--good", self.bad: "--bad"}.get(release, "")
+        return named_in_errors(role, release.shareable(), "cannot be tried")
 
     def new_step(self, neighbours: Neighbours, subcommand: str, *setups: tuple[str, Setup]) -> Step:
         """Returns a step that has no findings yet. Each setup comes with its option in the command."""

@@ -2,23 +2,31 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
+from pathlib import Path
 from statistics import median
 from typing import TypeVar
 
 import numpy as np
+import psutil
 
 from opblame.analysis.rewrites.dataflow import Dataflow
 from opblame.analysis.rewrites.values import Sample, sample_of
 from opblame.experiment.cutting.slicer import RunPiece, Slicer
 from opblame.experiment.sides import Side
+from opblame.formats.model_parts import parts_of_model
 from opblame.model.compilation import SOURCE
 from opblame.model.dtypes import is_integral
+from opblame.model.errors import OpblameError
 from opblame.model.graph import UNKNOWN, Graph
 from opblame.model.privacy import without_file_folders
+from opblame.model.text import size
 from opblame.runtime.inputs import Array
 
 _MAX_BATCH_BYTES = 1 << 29
 """One run exposes about this many bytes at most. Three runs' results are in memory at once."""
+
+_COPIES_IN_MEMORY = 4
+"""While a piece is written and run, about this many copies of a model's weights are in memory."""
 
 Item = TypeVar("Item")
 
@@ -28,21 +36,31 @@ def batches(items: Iterable[Item], bytes_of: Callable[[Item], int]) -> Iterator[
     batch: list[Item] = []
     batch_bytes = 0
     for item in items:
-        size = bytes_of(item)
-        if batch and batch_bytes + size > _MAX_BATCH_BYTES:
+        item_bytes = bytes_of(item)
+        if batch and batch_bytes + item_bytes > _MAX_BATCH_BYTES:
             yield batch
             batch = []
             batch_bytes = 0
         batch.append(item)
-        batch_bytes += size
+        batch_bytes += item_bytes
     if batch:
         yield batch
+
+
+def _refuse_too_large(model: Path) -> None:
+    needed = _COPIES_IN_MEMORY * sum(part.stat().st_size for part in parts_of_model(model) if part.exists())
+    available = psutil.virtual_memory().available
+    if needed > available:
+        raise OpblameError(
+            f"{model.name} would need {size(needed)} of memory, and {size(available)} are free"
+        )
 
 
 class ExposedModel:
     """One side's model, on the setup that is to compute its tensors."""
 
     def __init__(self, side: Side, setup: str) -> None:
+        _refuse_too_large(side.request.model)
         self.side = side
         self.setup = setup
         self.slicer = Slicer(side.request, side.session)
@@ -58,7 +76,7 @@ class ExposedModel:
         roots = [root for root in self.flow.roots if self.slicer.is_tensor(root)]
         typed = (self.side.capture.graph(SOURCE) or Graph()).tensors
         sizes = {root: typed.get(root, UNKNOWN).bytes for root in roots}
-        usual_size = int(median([size for size in sizes.values() if size] or [0]))
+        usual_size = int(median(list(filter(None, sizes.values())) or [0]))
         samples = {}
         for batch in batches(roots, lambda root: sizes[root] or usual_size):
             self.side.request.progress(f"looking at {len(batch):,} tensors")

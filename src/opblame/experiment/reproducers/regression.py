@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from opblame.analysis.changes.comparison import Comparer
-from opblame.analysis.changes.node_pairs import match_nodes, model_key
+from opblame.analysis.changes.node_pairs import model_key
 from opblame.analysis.results.changes import Attempt, ComparedRepro, ComparedRow, Comparison
 from opblame.analysis.results.common_keys import new_result
 from opblame.experiment.cutting.slicer import Cut, Slicer
@@ -67,7 +67,7 @@ def reproduce_regression(
     if regression is None:
         comparison["notes"].append("no node is slower, so no reproducer was written")
         return None
-    pieces = _Pieces(a, b, regression)
+    pieces = _Pieces(a, b, regression, comparison["rows"])
     attempts: list[Attempt] = []
     candidates: list[_Candidate] = []
     with ExitStack() as stack:
@@ -106,7 +106,7 @@ def reproduce_regression(
 class _Pieces:
     """The same part of both sides' models."""
 
-    def __init__(self, a: Side, b: Side, regression: ComparedRow) -> None:
+    def __init__(self, a: Side, b: Side, regression: ComparedRow, rows: Sequence[ComparedRow]) -> None:
         self._a = a
         self._b = b
         self._nodes_a = set(regression["a_nodes"])
@@ -114,10 +114,7 @@ class _Pieces:
         self._is_one_model = model_key(a.capture) == model_key(b.capture)
         self._slicer_a = Slicer(a.request, a.session)
         self._slicer_b = self._slicer_a if self._is_one_model else Slicer(b.request, b.session)
-        self._matched_names = [
-            (a.capture.nodes[node_a].name, b.capture.nodes[node_b].name)
-            for node_a, node_b in match_nodes(a.capture, b.capture).pairs.items()
-        ]
+        self._rows = rows
 
     def grow(self, layers: int) -> bool:
         """Adds layers of neighbours to both pieces, and says whether there was anything to add."""
@@ -128,10 +125,10 @@ class _Pieces:
             self._nodes_a = set(grown_a)
             self._nodes_b = set(grown_b)
             # What either piece has gained, the other gets too.
-            for name_a, name_b in self._matched_names:
-                if name_a in grown_a or name_b in grown_b:
-                    self._nodes_a.add(name_a)
-                    self._nodes_b.add(name_b)
+            for row in self._rows:
+                if grown_a.intersection(row["a_nodes"]) or grown_b.intersection(row["b_nodes"]):
+                    self._nodes_a.update(row["a_nodes"])
+                    self._nodes_b.update(row["b_nodes"])
         return (self._nodes_a, self._nodes_b) != before
 
     def write_and_run(self, draft: Path, seeded: bool, progress: Progress) -> _ComparedPieces:
