@@ -1,8 +1,9 @@
 """Rewrites an ONNX model with the tools that people use to optimise or quantise one."""
 
+import io
 import logging
 import re
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 
 import onnx
 
@@ -27,7 +28,8 @@ def fused(source, path, inputs, model_type="bert"):
 def slimmed(source, path, inputs):
     import onnxslim
 
-    onnxslim.slim(str(source), str(path))
+    with redirect_stdout(io.StringIO()):
+        onnxslim.slim(str(source), str(path))
     return path
 
 

@@ -23,8 +23,8 @@ from opblame.io.outputs import Guard
 from opblame.model.errors import OpblameError
 from opblame.model.gc_pause import collector_paused
 from opblame.store.comparison_file import SIDES, is_comparison, read_result
-from opblame.views.changes import diff_page
 from opblame.views.comparison import comparison_page
+from opblame.views.diff import diff_page
 from opblame.views.page.changes import changes_part
 from opblame.views.page.html_file import PAGE, Document
 from opblame.views.page.run import ranks_part, run_part

@@ -73,7 +73,8 @@ def diff(
     Example: opblame diff old.log new.log --fail-above 10
     """
     from opblame.api.run_file import run_paths
-    from opblame.views.changes import DIFF_CSV_KEYS, as_csv, diff_page
+    from opblame.views.changes import as_csv
+    from opblame.views.diff import DIFF_CSV_KEYS, diff_page
     from opblame.views.onednn.batch_files import draw_batches, left_out_lines
     from opblame.views.screen import Screen
 

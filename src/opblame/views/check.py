@@ -54,9 +54,8 @@ def _draw_first_bad(screen: Screen, first_bad: FirstBad, is_of_two_models: bool)
     if fused_nodes:
         node += f", {'in one layer' if is_of_two_models else 'fused'} with {list_some(fused_nodes)}"
     if first_bad["file"]:
-        screen.paragraph(
-            f"The first line beyond tolerance is {first_bad['file']}:{first_bad['line']}.", "hot"
-        )
+        opening = "B departs from A at" if is_of_two_models else "The first line beyond tolerance is"
+        screen.paragraph(f"{opening} {first_bad['file']}:{first_bad['line']}.", "hot")
         if first_bad["text"]:
             screen.line(f"  {first_bad['text']}")
         screen.paragraph(f"Its node is {node}.")

@@ -216,7 +216,7 @@ def _closing(result: Comparison) -> Iterator[str]:
     if _has_means(result):
         yield "Times are means, and rank the rows. A verdict is on the ratio of paired inferences."
     if _least_accurate(result):
-        yield "`own dB` is a row's signal-to-noise ratio on equal inputs; `cosine` has earlier errors too."
+        yield "Own dB is a row's signal-to-noise ratio on equal inputs; its cosine has earlier errors too."
     if result["first_pass"]:
         yield _first_pass_text(result["first_pass"])
     yield from _detectable_lines(result)

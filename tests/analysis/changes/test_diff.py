@@ -11,7 +11,7 @@ from support import cli, cli_json, model, node, one_error, record, saved, tensor
 
 import opblame
 from opblame.formats.onnx.demo_models import residual_network
-from opblame.views.changes import diff_page
+from opblame.views.diff import diff_page
 
 BASE = {conv(n): 1 + n / 16 for n in range(1, 13)}
 ONE = conv(8)

@@ -22,7 +22,7 @@ from opblame.analysis.changes.rows import (
     runs_on_both_sides,
     weighted_median,
 )
-from opblame.analysis.changes.sequential import is_answer_known, is_whole_known
+from opblame.analysis.changes.sequential import MIN_ROUNDS_FOR_ROWS, is_answer_known, is_whole_known
 from opblame.analysis.memory.peak import peak_change
 from opblame.analysis.results.changes import DECIDED, ENOUGH_ROUNDS, ComparedRow, Comparison, EndToEnd
 from opblame.analysis.results.common_keys import new_result
@@ -85,7 +85,10 @@ class Comparer:
         """Says whether the rounds may end here, with a test at this share of the error rate."""
         whole = _judge_whole(rounds, error_share)
         if gate.is_total_only:
-            return is_whole_known(whole.outcome)
+            if not is_whole_known(whole.outcome):
+                return False
+            if len(rounds) >= MIN_ROUNDS_FOR_ROWS and self._grouping == BY_NODE:
+                return True
         rows = self._judge_rows(rounds, error_share, self.groups)
         if _noise_failures(whole.end_to_end, [*rows.groups, *rows.pooled], rows.totals.a_ms, gate):
             return False

@@ -13,8 +13,11 @@ from opblame.analysis.results.changes import DECIDED
 MAX_ROUNDS = 12
 """Without a budget, an answer that is not known by then stays inconclusive."""
 
+MIN_ROUNDS_FOR_ROWS = 7
+"""Where only the total matters, open rows still get this many rounds, or they would say nothing."""
+
 _SHARE_BY_LOOK = {
-    **{4: 0.05, 5: 0.15, 6: 0.15, 7: 0.15, 8: 0.1, 9: 0.05, 10: 0.05},
+    **{5: 0.2, 6: 0.15, 7: 0.15, 8: 0.1, 9: 0.05, 10: 0.05},
     **dict.fromkeys((15, 20, 30, 50, 100), 0.01),
 }
 """A look after this many rounds has this share of the error rate. Only a budget reaches the later ones."""

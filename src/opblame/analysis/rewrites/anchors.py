@@ -72,13 +72,13 @@ class _Finder:
         self._a_roots = set(a.roots)
         self._b_roots = set(b.roots)
         self._op_pairs: dict[int, int] = {}
-        """This has the working ops that are matched, and have the same type."""
+        """This has the working ops that are matched, and have the same type or a form of it."""
         self._named_ops: set[int] = set()
         b_op_by_node = {b.nodes_by_op[op][:1]: op for op in b.working}
         for a_op in a.working:
             node = matched.get(a.nodes_by_op[a_op][0]) if a.nodes_by_op[a_op] else None
             b_op = b_op_by_node.get((node.name,)) if node else None
-            if node and b_op is not None and a.ops[a_op].type == b.ops[b_op].type:
+            if node and b_op is not None and _plain_type(a, a_op) == _plain_type(b, b_op):
                 self._op_pairs[a_op] = b_op
                 if node.is_by_name:
                     self._named_ops.add(a_op)
@@ -159,21 +159,28 @@ class _Finder:
         b_boundary = set(counterparts.values())
         kept = []
         for anchor in proposed:
-            if anchor.trust is Trust.SURE or self._fits(anchor, counterparts, b_boundary):
-                kept.append(anchor)
+            if fitted := self._fitted(anchor, counterparts, b_boundary):
+                kept.append(fitted)
                 counterparts[anchor.a] = anchor.b
                 b_boundary.add(anchor.b)
         return kept
 
-    def _fits(self, anchor: Anchor, counterparts: Mapping[str, str], b_boundary: set[str]) -> bool:
+    def _fitted(self, anchor: Anchor, counterparts: Mapping[str, str], b_boundary: set[str]) -> Anchor | None:
+        """Returns the anchor if it fits. It is sure if the same ops make it from the same anchors."""
+        if anchor.trust is Trust.SURE:
+            return anchor
         a_cone = self._a.cone([anchor.a], counterparts, with_idle=False)
         b_cone = self._b.cone([anchor.b], b_boundary, with_idle=False)
         read_by_a = {counterparts.get(tensor) for tensor in a_cone.boundary}
-        if read_by_a != b_cone.boundary and read_by_a.isdisjoint(b_cone.boundary):
-            return False
+        if read_by_a == b_cone.boundary:
+            if _working_types(self._a, a_cone.ops) == _working_types(self._b, b_cone.ops):
+                return anchor._replace(trust=Trust.SURE)
+        elif read_by_a.isdisjoint(b_cone.boundary):
+            return None
         a_count = _count_contractions(self._a, a_cone.ops)
         b_count = _count_contractions(self._b, b_cone.ops)
-        return a_count == b_count if anchor.trust is Trust.WEAK else bool(a_count) == bool(b_count)
+        fits = a_count == b_count if anchor.trust is Trust.WEAK else bool(a_count) == bool(b_count)
+        return anchor if fits else None
 
     def _without_detours(self, anchors: Sequence[Anchor], outputs: Sequence[Anchor]) -> list[Anchor]:
         """Drops the anchors whose values differ while those after them agree again.
@@ -211,6 +218,15 @@ def _is_detour(anchor: Anchor, successors: Sequence[Anchor]) -> bool:
     if anchor.trust is Trust.WEAK and not anchor.is_confirmed:
         return farthest <= MAX_DISTANCE
     return farthest <= min(_EXACT_DISTANCE, anchor.distance) / _RECOVERY_FACTOR
+
+
+def _plain_type(flow: Dataflow, op: int) -> str:
+    """Returns an op's type, or the one of which it is a quantised form with the same result."""
+    return flow.ops[op].type.removeprefix("QLinear").removesuffix("NBits")
+
+
+def _working_types(flow: Dataflow, ops: set[int]) -> list[str]:
+    return sorted(_plain_type(flow, op) for op in ops - flow.steps)
 
 
 def _count_contractions(flow: Dataflow, ops: Iterable[int]) -> int:

@@ -7,7 +7,8 @@ from opblame.analysis.results.common_keys import work_ms
 from opblame.analysis.results.top import Top
 from opblame.model.notes import plain_notes
 from opblame.model.text import milliseconds
-from opblame.views.changes import diff_page, explanation, figure_cells
+from opblame.views.changes import explanation, figure_cells
+from opblame.views.diff import diff_page
 from opblame.views.program import WORKLOAD_COLUMNS, program_balance, program_headline, workload_cells
 
 
