@@ -67,3 +67,14 @@ def test_a_devices_time_is_never_set_against_a_hosts(pair):
     on_cpu.events = [event for event in on_cpu.events if event["cat"] not in ("kernel", "cuda_runtime")]
     done = cli("diff", *pair(network(), on_cpu), "--fail-above", 10, status=2)
     assert "timeline" in one_error(done.stderr)
+
+
+def test_a_type_of_op_is_judged_as_one_row_and_the_total_alone_can_be_the_gate(pair):
+    files = pair(network(), network(mm_us=8000))
+    by_op = opblame.diff(*files, fail_above=20)
+    result = opblame.diff(*files, by="type", fail_above=20, gate="total")
+    [slower] = [row for row in by_op["rows"] if row["verdict"] == "slower"]
+    assert (result["rows"][0]["name"], result["rows"][0]["verdict"]) == (slower["type"], "slower")
+    assert (
+        result["failures"] == [failure for failure in by_op["failures"] if failure.startswith("the ")] != []
+    )

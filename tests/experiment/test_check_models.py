@@ -165,3 +165,22 @@ def test_one_model_is_checked_on_each_file_until_one_is_wrong(tmp_path):
 )
 def test_a_bad_request(folder, words, message):
     assert message in one_error(cli("check", "float.onnx", *words, cwd=folder, status=2).stderr)
+
+
+@pytest.mark.parametrize("is_reversed", [False, True])
+def test_an_op_that_only_shares_a_quantise_step_is_not_called_wrong(folder, tmp_path, is_reversed):
+    models = [folder / "float.onnx", rewrites.qdq(folder / "float.onnx", tmp_path / "qdq.onnx", INPUTS)]
+    result = opblame.check(*(models[::-1] if is_reversed else models), inputs=folder / "x.npz")
+    assert result["cause"] in ("precision", "outlier")
+    assert min(layer["own_sqnr_db"] for layer in result["layers"] if not layer["reduced_precision"]) > 100
+
+
+def test_ids_are_shared_with_a_table_whose_size_only_a_run_shows(tmp_path):
+    def looking_up(path, last):
+        nodes = [node("Transpose", "w", "table", "tie"), node("Gather", "table ids", "e", "embed")]
+        ends = [tensor("ids", [8], np.int64)], [tensor("y", [8, 4])]
+        return saved(model([*nodes, node(last, "e", "y", "last")], *ends, [weight("w", 4, 50)]), path)
+
+    np.savez(tmp_path / "ids.npz", ids=np.arange(8))
+    models = looking_up(tmp_path / "a.onnx", "Exp"), looking_up(tmp_path / "b.onnx", "Abs")
+    assert opblame.check(*models, inputs=tmp_path / "ids.npz")["first_bad_node"] == "last"

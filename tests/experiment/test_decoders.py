@@ -46,6 +46,14 @@ def test_a_step_follows_its_context_in_every_row_of_the_batch():
     assert inputs["use_cache_branch"].tolist() == [True]
 
 
+def test_two_decoders_get_the_same_tokens_even_if_one_hides_its_vocabulary():
+    first = make_inputs(specs(), InputRequest(step=Step(5, 0)))
+    hidden = [spec._replace(index_limit=None) for spec in specs()]
+    second = make_inputs(hidden, InputRequest(step=Step(5, 0), shared=first))
+    assert len(set(first["input_ids"].flat)) > 1
+    assert second["input_ids"].tolist() == first["input_ids"].tolist()
+
+
 def test_the_cache_of_an_encoder_keeps_its_own_length():
     cross = TensorSpec("past_key_values.0.encoder.key", "float32", ("batch_size", 3, "encoder_length", 8))
     with pytest.raises(opblame.OpblameError, match="--shape encoder_length=N"):

@@ -16,24 +16,28 @@ _VALUE_PRESERVING = (
     Kind.VIEW,
 )
 _SHAPE_PRESERVING = (Kind.CAST, Kind.IDENTITY, Kind.QUANTISE)
-_GATHERS = ("Gather", "GatherElements")
+_GATHERS = ("Gather", "GatherElements", "GatherBlockQuantized")
+
+
+def _axis_attribute(gather: Op) -> str:
+    return gather.attributes.get("axis", gather.attributes.get("gather_axis", "0"))
 
 
 def _gather_axis(gather: Op, constants: Mapping[str, str]) -> int:
     """Returns the axis, which is the third input or else an attribute. It is 0 where it is not known."""
-    has_axis_input = len(gather.inputs) > 2
-    text = constants.get(gather.inputs[2], "") if has_axis_input else gather.attributes.get("axis", "0")
+    has_axis_input = gather.type == "Gather" and len(gather.inputs) > 2
+    text = constants.get(gather.inputs[2], "") if has_axis_input else _axis_attribute(gather)
     if not text.strip("[-]").isdecimal():
         return 0
     return int(text.strip("[]"))
 
 
 def _table_size(shape: tuple[Dimension, ...], axis: int) -> int:
-    """Returns the size along the axis. Where that is not known it is 1, which allows only the index 0."""
+    """Returns the size along the axis. Where that is not known it is 0."""
     if not -len(shape) <= axis < len(shape):
-        return 1
+        return 0
     size = shape[axis]
-    return size if isinstance(size, int) else 1
+    return size if isinstance(size, int) else 0
 
 
 def index_limit(graph: Graph, name: str) -> int | None:

@@ -17,7 +17,7 @@ class TensorSpec(NamedTuple):
     shape: tuple[Dimension, ...] | None
     """The shape is None if not even the rank is known."""
     index_limit: int | None = None
-    """If the model indexes tables with this input, this is the size of the smallest one."""
+    """If the model indexes tables with this input, this is the size of the smallest; 0 if one is unknown."""
     is_sequence: bool = False
     """The input is a sequence of tensors, and the type and the shape are those of each tensor."""
 

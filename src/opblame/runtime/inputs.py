@@ -47,7 +47,7 @@ class InputRequest:
     shared: Mapping[str, Array] | None = None
     """These are another run's inputs. They take the place of the shapes and the file."""
     step: Step | None = None
-    """A decoder is to make this step. Two decoders then get equal values without sharing them."""
+    """A decoder is to make this step. Two decoders then share only their tokens, and seed equal caches."""
 
     def describe(self) -> str:
         """Identifies the inputs for a capture, which holds no values."""
@@ -75,7 +75,7 @@ def make_inputs(
             makes_cache = makes_cache or bool(state)
             made = step_inputs(specs, request.step, request.shapes, request.seed, makes_cache=makes_cache)
             _check_fit_step(given, made, request)
-            given = made | given
+            given = made | _shared_tokens(specs, made, request.shared or {}) | given
         shapes = _input_shapes(specs, request.shapes, given)
     else:
         if _has_state(request.shared):
@@ -97,6 +97,21 @@ def make_inputs(
         else:
             inputs[spec.name] = seeded_input(spec, shapes[spec.name], random)
     return inputs
+
+
+def _shared_tokens(
+    specs: Sequence[TensorSpec], made: Mapping[str, Array], shared: Mapping[str, Array]
+) -> dict[str, Array]:
+    """Returns the other decoder's integers. A seed alone gives other ids if a vocabulary's size is hidden."""
+    tokens = {}
+    for spec in specs:
+        own = made.get(spec.name)
+        other = shared.get(spec.name)
+        if own is None or other is None or own.shape != other.shape:
+            continue
+        if is_integral(own.dtype) and is_integral(other.dtype):
+            tokens[spec.name] = _adapt_shared_input(spec, spec.name, other)
+    return tokens
 
 
 def _has_state(inputs: Mapping[str, Array]) -> bool:
@@ -208,7 +223,7 @@ def _adapt_shared_input(spec: TensorSpec, other_name: str, array: Array) -> Arra
     if is_integral(dtype) != is_integral(array.dtype):
         raise OpblameError(f"input '{spec.name}' is {dtype}, and the other's is {array.dtype}")
     cast = _cast(array, dtype, f"the other's input '{other_name}'")
-    if spec.index_limit is not None and array.size and array.max() >= spec.index_limit:
+    if spec.index_limit and array.size and array.max() >= spec.index_limit:
         raise OpblameError(
             f"input '{spec.name}' indexes a table of {spec.index_limit} rows, "
             f"but the other's input holds the index {array.max()}"

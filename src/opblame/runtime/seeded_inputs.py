@@ -37,7 +37,8 @@ def _seeded_tensor(spec: TensorSpec, shape: Shape, random: np.random.Generator) 
         if not np.issubdtype(dtype, np.integer):
             return np.asarray(random.standard_normal(shape, np.float32)).astype(dtype)
         if spec.index_limit is not None:
-            index_limit = min(spec.index_limit, np.iinfo(dtype).max)
+            # In a table of unknown size, only the index 0 is sure to exist.
+            index_limit = min(spec.index_limit or 1, np.iinfo(dtype).max)
             return np.asarray(random.integers(0, index_limit, shape, dtype))
         if dtype.itemsize == 1:
             return np.asarray(random.integers(0, _BYTE_LIMIT, shape, dtype))

@@ -1,7 +1,7 @@
 """Gathers the errors of one layer, and finds the layer at which one model departs from another."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from statistics import median
 from typing import NamedTuple
 
@@ -27,8 +27,12 @@ _RUINED_DB = 6.0
 """It also stands out below this ratio, where the error is half as large as the values."""
 
 
-def _has_reduced_precision(flow: Dataflow, ops: Iterable[int]) -> bool:
-    for op in (flow.ops[index] for index in ops):
+def has_reduced_precision(
+    flow: Dataflow, ops: Iterable[int], roots: Collection[str], anchors: Collection[str]
+) -> bool:
+    """Says whether a layer's ops use integers or narrow floats, or read a step that serves another layer."""
+    shared = flow.cone(roots, anchors, with_idle=False).ops
+    for op in (flow.ops[index] for index in shared.union(ops)):
         if _QUANTISED_OP.search(op.type):
             return True
         for tensor in (*op.inputs, *op.outputs):
@@ -49,12 +53,12 @@ class Excess(NamedTuple):
 class LayerErrors:
     """Adds up one layer's tensors, over any number of inputs."""
 
-    def __init__(self, a: Dataflow, b: Dataflow, region: Region, tolerance: Tolerance) -> None:
+    def __init__(
+        self, a: Dataflow, b: Dataflow, region: Region, tolerance: Tolerance, is_reduced: bool
+    ) -> None:
         self.region = region
         self.excess: Excess | None = None
-        self.has_reduced_precision = _has_reduced_precision(a, region.a_ops) or _has_reduced_precision(
-            b, region.b_ops
-        )
+        self.has_reduced_precision = is_reduced
         self._aligned = aligned_layer(a, b, region)
         self._type = a.ops[region.a_ops[0]].type
         self._tolerance = tolerance

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from typing import NamedTuple
 
-from opblame.analysis.accuracy.layer_errors import LayerErrors
+from opblame.analysis.accuracy.layer_errors import LayerErrors, has_reduced_precision
 from opblame.analysis.accuracy.tolerances import Tolerance, probabilities_in
 from opblame.analysis.changes.node_pairs import match_nodes
 from opblame.analysis.rewrites.anchors import find_anchors
@@ -72,6 +72,7 @@ class _Measurer:
         found = find_anchors(a.flow, b.flow, matched, self._distances)
         self._anchors = [each for each in found if each.a in a.dtypes and each.b in b.dtypes]
         self._b_root = {anchor.a: anchor.b for anchor in self._anchors}
+        self._b_anchors = set(self._b_root.values())
         self._notes: list[str] = []
 
     def measure(self, inputs: Sequence[InputPair]) -> MeasuredLayers:
@@ -84,7 +85,10 @@ class _Measurer:
         roots = {anchor.a for anchor in region.anchors}
         visible = [self._a.flow.visible_form(root) for root in roots]
         cone = self._a.flow.cone(visible, self._b_root.keys() - roots, with_idle=True)
-        return _Layer(LayerErrors(self._a.flow, self._b.flow, region, self._tolerance), cone)
+        b_roots = [anchor.b for anchor in region.anchors]
+        is_reduced = has_reduced_precision(self._a.flow, region.a_ops, roots, self._b_root.keys())
+        is_reduced |= has_reduced_precision(self._b.flow, region.b_ops, b_roots, self._b_anchors)
+        return _Layer(LayerErrors(self._a.flow, self._b.flow, region, self._tolerance, is_reduced), cone)
 
     def _can_run_alone(self, layer: _Layer) -> bool:
         """Says whether B's tensors fit A's nodes, and those compute the same from them each time."""
