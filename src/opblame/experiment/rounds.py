@@ -65,9 +65,7 @@ class _Round:
         """Returns what the round measured of each side."""
         with ExitStack() as stack:
             profiled: dict[Side, ProfiledRunner] = {}
-            for side in self._sides:
-                with self._named_in_errors(side):
-                    side.session.expect_fresh_runner()
+            self._expect_fresh_runners()
             for side in self._sides:
                 with self._named_in_errors(side):
                     profiled[side] = stack.enter_context(closing(side.session.start_profiled(fresh=True)))
@@ -75,16 +73,24 @@ class _Round:
             seconds = max(runner.round_seconds for runner in profiled.values())
             self._take_turns(profiled, self._turns.profiled, turn_ms, seconds)
 
+            self._expect_fresh_runners()  # Those of the next round start while the profiles are read.
             profiles: dict[Side, list[Inference]] = {}
             plain: dict[Side, Runner] = {}
             for side, runner in profiled.items():
                 with self._named_in_errors(side):
                     profiles[side] = runner.profile()
                     plain[side] = stack.enter_context(closing(runner.without_profiler()))
+            for side in self._sides:
+                side.session.settle()
             plain_ms = self._take_turns(plain, self._turns.plain, USUAL_TURN_MS, USUAL_ROUND_SECONDS)
         return {
             side: round_times(profiles[side], plain_ms[side], side.capture.launches) for side in self._sides
         }
+
+    def _expect_fresh_runners(self) -> None:
+        for side in self._sides:
+            with self._named_in_errors(side):
+                side.session.expect_fresh_runner()
 
     def _take_turns(
         self, runners: Mapping[Side, Runner], max_turns: int, turn_ms: float, seconds: float

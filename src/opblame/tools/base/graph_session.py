@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from opblame.build.sampled_code import SampledCode, hits_during
 from opblame.formats.machine_code.jitdump import JitKernel
+from opblame.model.errors import OpblameError
 from opblame.model.graph import Graph
 from opblame.model.piece import Cutter
 from opblame.runtime.host import Host, Hosted, Timed
@@ -89,6 +90,13 @@ class GraphSession(Session):
 
     def expect_fresh_runner(self) -> None:
         self._next_host = self._fresh_host()
+
+    def settle(self) -> None:
+        try:
+            if self._next_host:
+                self._next_host.about()
+        except OpblameError:  # The next round starts another, and reports what is wrong with that.
+            self._next_host = None
 
     def _fresh_host(self) -> Host:
         host, self._next_host = self._next_host, None

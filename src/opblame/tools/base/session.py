@@ -90,7 +90,10 @@ class Session(ABC):
         """
 
     def expect_fresh_runner(self) -> None:  # noqa: B027
-        """Is called for all sides before any starts its `fresh` runner, so that they can start together."""
+        """May start the process of the next `fresh` runner, while nothing is being timed."""
+
+    def settle(self) -> None:  # noqa: B027
+        """Waits until that process is idle, so that timing can go on."""
 
     def close(self) -> None:  # noqa: B027  (a session need not keep a process)
         """Ends the session's own processes. Fresh runners, `cutter` and `script` still work."""
