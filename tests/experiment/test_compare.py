@@ -263,3 +263,25 @@ def test_a_release_is_installed_once_and_only_when_it_is_named(tmp_path, monkeyp
     with pytest.raises(opblame.OpblameError, match=r"cannot install ort==0\.0\.7"):
         opblame.bench(path, "ort==0.0.7")
     assert len(list((cache / "environments").iterdir())) == 1
+
+
+def test_a_comparison_of_the_first_format_is_labelled_and_can_be_judged_by_type():
+    kept = FIXTURES / "comparison-format-1.opb"
+    assert "Times are means, and rank the rows." in cli("compare", kept).stdout
+    result = opblame.compare(kept, by="type")
+    assert {row["name"] for row in result["rows"]} == {"MatMul", "Relu", "outside any launch"}
+    assert all(row["ratio"] == pytest.approx(row["b_ms"] / row["a_ms"]) for row in result["rows"])
+
+
+@pytest.mark.runtime
+def test_two_models_of_one_name_are_told_apart_without_naming_the_user(tmp_path):
+    for folder in ("alice", "base"):
+        (tmp_path / folder).mkdir()
+        unary(tmp_path / folder / "m.onnx")
+    words = ["base/m.onnx", "alice/m.onnx", "--rounds", 2, "--no-passes", "-o", "kept.opb"]
+    cli("compare", *words, cwd=tmp_path, env={"HOME": str(tmp_path / "alice")})
+    result = opblame.compare(tmp_path / "kept.opb")
+    assert (result["a"]["label"], result["b"]["label"]) == ("base/m.onnx", "~/m.onnx")
+    done = cli("compare", "kept.opb", "--format", "markdown", "--fail-above", 1e6, cwd=tmp_path)
+    assert done.stdout.startswith("### PASS: ")
+    assert "- A is base/m.onnx on ort" in done.stdout

@@ -33,6 +33,8 @@ _RECORDING_SHARE = 1 / 25
 """A side's first recording lasts at most this share of the budget."""
 _NOTABLE_OVERRUN = 1.2
 """A note says so if the comparison took this many times its budget."""
+_MAX_USUAL_DETECTABLE = 0.25
+"""A note advises more rounds if they ran out, and could not have found this slow-down in a typical row."""
 QUICK_RUNS = 5
 """A recording that is only to show a side's launches and outputs has this many inferences."""
 
@@ -106,6 +108,8 @@ def run_comparison(
             _explain_in_depth(result, requests, stack, plan)
         _add_side_notes(result, a, b)
         add_notes(result, layer_notes)
+        if error_share == LAST_SHARE and not failure and (result["detectable"] or 0) > _MAX_USUAL_DETECTABLE:
+            add_notes(result, ["the rounds ended in too much noise; a larger --budget allows more of them"])
         if plan.budget:
             add_notes(result, _overrun_notes(plan.budget, len(rounds)))
 
