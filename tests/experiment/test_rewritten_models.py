@@ -137,3 +137,15 @@ def test_twins_align_whichever_a_runtime_keeps(tmp_path):
         result = opblame.diff(both, one)
     assert sorted(rows_by_node(result, "nodes")["first"]["nodes"]) == ["first", "second"]
     assert not {"added", "removed"} & set(result["counts"])
+
+
+def test_a_row_has_no_own_error_if_one_of_its_layers_cannot_run_alone(tmp_path):
+    def block(path, width):
+        nodes = [node("MatMul", "x v", "a", "up"), node("MatMul", "a w", "b", "down")]
+        nodes.append(node("Add", "b bias", "y", "add"))
+        weights = [weight("v", 16, width), weight("w", width, 16), weight("bias", 16)]
+        return saved(model(nodes, [tensor("x", [8, 16])], [tensor("y", [8, 16])], weights), path)
+
+    result = opblame.compare(block(tmp_path / "a.onnx", 32), block(tmp_path / "b.onnx", 64), **QUICK)
+    row = rows_by_node(result, "nodes")["down"]
+    assert (row["nodes"], row["accuracy"]["own_sqnr_db"]) == (["down", "add"], None)

@@ -1,9 +1,15 @@
 """Gives each row of a comparison the accuracy of the layers in it."""
 
+import math
 from collections.abc import Sequence
 
 from opblame.analysis.results.changes import ComparedRow
 from opblame.analysis.results.layers import Layer
+
+
+def _rank(layer: Layer) -> float:
+    """A layer that could not be measured alone may be the worst, and then the row's own error is unknown."""
+    return -math.inf if layer["own_sqnr_db"] is None else layer["own_sqnr_db"]
 
 
 def add_accuracy(rows: Sequence[ComparedRow], layers: Sequence[Layer]) -> None:
@@ -14,8 +20,7 @@ def add_accuracy(rows: Sequence[ComparedRow], layers: Sequence[Layer]) -> None:
         if not positions:
             continue
         last = layers[positions[-1]]
-        measured = [layers[at] for at in positions if layers[at]["own_sqnr_db"] is not None]
-        worst = min(measured, key=lambda layer: layer["own_sqnr_db"] or 0.0, default=last)
+        worst = min((layers[at] for at in positions), key=_rank)
         row["accuracy"] = {
             "cosine": last["cosine"],
             "sqnr_db": last["sqnr_db"],
