@@ -56,7 +56,7 @@ def run_check(
         if len(request.input_files) > 1:
             tested = _on_first_wrong_file(tested, reference, tally, stack)
         expected, actual = _outputs_of_both(tested, reference, tolerance)
-        tally.add(expected, actual, _name_among_several(request))
+        tally.add(expected, actual, request.inputs_name)
         result = new_check_result(tested, reference, tally.rows(), reference.about.notes)
         if not result["ok"] and request.about.runs_python:
             _refuse_unseeded_model(reference, expected, tolerance)
@@ -102,10 +102,6 @@ def _on_first_wrong_file(tested: Side, reference: Request, tally: OutputTally, s
         if not is_first:
             tally.add(*pair, file.name)
     return tested
-
-
-def _name_among_several(request: Request) -> str | None:
-    return request.inputs.file.name if request.inputs.file and len(request.input_files) > 1 else None
 
 
 def _outputs_of_both(tested: Side, reference: Request, tolerance: Tolerance) -> Values:

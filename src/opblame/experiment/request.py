@@ -115,6 +115,11 @@ class Request:
         """Says whether its backend can be profiled. Any other only gives results to check against."""
         return self._backend.timed
 
+    @property
+    def inputs_name(self) -> str | None:
+        """Gives the name of the file that it runs on, if that is one of several."""
+        return self.inputs.file.name if self.inputs.file and len(self.input_files) > 1 else None
+
     def on_setup(self, on: str | None, model: Path | None = None) -> "Request":
         """Returns a request with the same inputs on another setup, by default for the same model."""
         request = Request(model or self.model, on, timeout=self._timeout, progress=self.progress)

@@ -1,16 +1,16 @@
 """Computes the inner tensors of one model, a batch at a time."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from statistics import median
-from typing import TypeVar
 
 import numpy as np
 import psutil
 
 from opblame.analysis.rewrites.dataflow import Dataflow
 from opblame.analysis.rewrites.values import Sample, sample_of
+from opblame.experiment.cutting.batching import batches
 from opblame.experiment.cutting.slicer import RunPiece, Slicer
 from opblame.experiment.sides import Side
 from opblame.formats.model_parts import parts_of_model
@@ -22,29 +22,11 @@ from opblame.model.privacy import without_file_folders
 from opblame.model.text import size
 from opblame.runtime.inputs import Array
 
-_MAX_BATCH_BYTES = 1 << 29
+MAX_BATCH_BYTES = 1 << 29
 """One run exposes about this many bytes at most. Three runs' results are in memory at once."""
 
 _COPIES_IN_MEMORY = 4
 """While a piece is written and run, about this many copies of a model's weights are in memory."""
-
-Item = TypeVar("Item")
-
-
-def batches(items: Iterable[Item], bytes_of: Callable[[Item], int]) -> Iterator[list[Item]]:
-    """Splits items, in their order, into lists whose tensors are small enough for one run."""
-    batch: list[Item] = []
-    batch_bytes = 0
-    for item in items:
-        item_bytes = bytes_of(item)
-        if batch and batch_bytes + item_bytes > _MAX_BATCH_BYTES:
-            yield batch
-            batch = []
-            batch_bytes = 0
-        batch.append(item)
-        batch_bytes += item_bytes
-    if batch:
-        yield batch
 
 
 def _refuse_too_large(model: Path) -> None:
@@ -78,7 +60,7 @@ class ExposedModel:
         sizes = {root: typed.get(root, UNKNOWN).bytes for root in roots}
         usual_size = int(median(list(filter(None, sizes.values())) or [0]))
         samples = {}
-        for batch in batches(roots, lambda root: sizes[root] or usual_size):
+        for batch in batches(roots, lambda root: sizes[root] or usual_size, MAX_BATCH_BYTES):
             self.side.request.progress(f"looking at {len(batch):,} tensors")
             with self.exposing(batch, is_flexible=False) as run:
                 tensors = run(self.slicer.inputs)

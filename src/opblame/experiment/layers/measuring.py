@@ -16,8 +16,9 @@ from opblame.analysis.rewrites.dataflow import Cone
 from opblame.analysis.rewrites.layers import Region, find_regions
 from opblame.analysis.rewrites.node_sets import matched_names
 from opblame.analysis.rewrites.values import Distances
+from opblame.experiment.cutting.batching import batches
 from opblame.experiment.cutting.slicer import RunPiece
-from opblame.experiment.layers.exposing import ExposedModel, batches
+from opblame.experiment.layers.exposing import MAX_BATCH_BYTES, ExposedModel
 from opblame.model.errors import OpblameError
 from opblame.model.op_kinds import may_draw_random_numbers
 from opblame.model.piece import Piece
@@ -77,7 +78,9 @@ class _Measurer:
 
     def measure(self, inputs: Sequence[InputPair]) -> MeasuredLayers:
         layers = [self._new_layer(each) for each in find_regions(self._a.flow, self._b.flow, self._anchors)]
-        for batch in batches(layers, lambda layer: sum(self._a.bytes[root] for root in layer.roots)):
+        for batch in batches(
+            layers, lambda layer: sum(self._a.bytes[root] for root in layer.roots), MAX_BATCH_BYTES
+        ):
             self._measure_batch(batch, inputs)
         return MeasuredLayers([layer.errors for layer in layers], list(dict.fromkeys(self._notes)))
 

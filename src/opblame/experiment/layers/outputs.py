@@ -25,11 +25,10 @@ def tally_outputs(
 ) -> TalliedOutputs:
     """Sets B against A. With a `reference`, that request and its first outputs stand for A's."""
     request, expected = reference or (a.request, a.outputs)
-    files = a.request.input_files
     tally = OutputTally(tolerance)
-    tally.add(expected, b.outputs, files[0].name if len(files) > 1 else None)
+    tally.add(expected, b.outputs, a.request.inputs_name)
     inputs = [InputPair(a.session.inputs, b.session.inputs)]
-    for file, of_a, of_b in paired_reruns(request, b.request, files[1:]):
+    for file, of_a, of_b in paired_reruns(request, b.request, a.request.input_files[1:]):
         tally.add(a.named(of_a.outputs), b.named(of_b.outputs), file.name)
         inputs.append(InputPair(of_a.inputs, of_b.inputs))
     return TalliedOutputs(tally.rows(), inputs)

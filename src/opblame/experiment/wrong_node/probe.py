@@ -14,6 +14,7 @@ from opblame.analysis.accuracy.mismatch import (
 )
 from opblame.analysis.accuracy.tolerances import Tolerance, probabilities_in
 from opblame.analysis.results.runs import OutputRow
+from opblame.experiment.cutting.batching import batches
 from opblame.experiment.cutting.slicer import Slicer
 from opblame.experiment.sides import Side, record_alone
 from opblame.model.graph import UNKNOWN
@@ -77,16 +78,10 @@ class Probe:
 
     def batches(self, tensors: Sequence[str]) -> list[list[str]]:
         """Splits tensors, in their order, into lists that are small enough for one run each."""
-        batches: list[list[str]] = [[]]
-        batch_bytes = 0
-        for tensor in tensors:
-            size = self.graph.tensors.get(tensor, UNKNOWN).bytes or 0
-            if batches[-1] and batch_bytes + size > _MAX_BATCH_BYTES:
-                batches.append([])
-                batch_bytes = 0
-            batches[-1].append(tensor)
-            batch_bytes += size
-        return batches
+        types = self.graph.tensors
+        return list(batches(tensors, lambda name: types.get(name, UNKNOWN).bytes or 0, _MAX_BATCH_BYTES)) or [
+            []
+        ]
 
     def compare(self, tensor: str, values: Values) -> OutputRow:
         """Compares the two sides' values of one tensor."""
