@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from opblame.api.report import Report, report
     from opblame.api.repro import repro
     from opblame.api.run import Run, open
+    from opblame.api.tuning import tune
     from opblame.model.errors import (
         ArgumentError,
         ExecutorError,
@@ -56,6 +57,7 @@ __all__ = [
     "record",
     "report",
     "repro",
+    "tune",
 ]
 __version__ = VERSION
 
@@ -74,6 +76,7 @@ _DEFINING_MODULES = {
     "UnsupportedOpError": "model.errors",
     "bench": "api.bench",
     "bisect": "api.bisecting",
+    "tune": "api.tuning",
     "check": "api.check",
     "compare": "api.compare",
     "demo": "api.demo",

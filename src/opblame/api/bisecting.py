@@ -42,11 +42,8 @@ def bisect(
     bad_end = Setup.parse(bad)
     check_ends(request.setup, bad_end)
 
-    words = []
-    for name, sizes in request.inputs.shapes.items():
-        words += ["--shape", f"{name}={'x'.join(map(str, sizes))}"]
-    options = {"prompt": prompt, "context": context, "inputs": inputs, "rtol": rtol, "atol": atol}
-    for name, value in (options | {"seed": seed or None}).items():
+    words = request.inputs.words(inputs)
+    for name, value in {"rtol": rtol, "atol": atol, "seed": seed or None}.items():
         if value is not None:
             words += [f"--{name}", str(value)]
     subject = Subject(request, bad_end, words)

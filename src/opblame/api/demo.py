@@ -1,5 +1,6 @@
 """Defines `opblame.demo`, which gives a newcomer something to look at without a model of their own."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 
@@ -7,7 +8,7 @@ from opblame.api.record import record
 from opblame.api.report import report
 from opblame.api.run import Run
 from opblame.formats.onnx.demo_models import residual_network
-from opblame.io.files import StrPath
+from opblame.io.files import StrPath, write_whole
 from opblame.io.folders import scratch_folder
 from opblame.io.outputs import Guard
 from opblame.tools.registry import BACKENDS, first_installed, readers_of
@@ -21,7 +22,7 @@ def demo(
     force: bool = False,
     progress: Callable[[str], None] | None = None,
 ) -> Run:
-    """Records a small residual network, and writes its report beside `output`.
+    """Records a small residual network, and writes its report and its model beside `output`.
 
     By default it runs on one thread of the best backend that is installed.
     """
@@ -29,10 +30,22 @@ def demo(
     Guard(force=force).check(page, PAGE)
     with scratch_folder() as folder:
         model = Path(folder, "demo.onnx")
-        model.write_bytes(residual_network().SerializeToString())
+        model.write_bytes(_model_bytes())
         run = record(model, on or f"{_best_backend()},threads=1", output, force=force, progress=progress)
     report(run, progress=progress).save(page, force=force)
+    model = model_beside(Path(output))
+    if not os.path.lexists(model):
+        write_whole(model, _model_bytes())
     return run
+
+
+def _model_bytes() -> bytes:
+    return bytes(residual_network().SerializeToString())
+
+
+def model_beside(capture: Path) -> Path:
+    """Returns where the demo leaves its model, unless a file is there already."""
+    return page_beside(capture).with_suffix(".onnx")
 
 
 def page_beside(capture: Path) -> Path:

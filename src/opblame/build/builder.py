@@ -41,6 +41,7 @@ from opblame.model.compilation import (
     Stage,
 )
 from opblame.model.graph import Graph
+from opblame.model.machine_limits import LaunchLimit
 from opblame.model.memory import Plan
 from opblame.model.profile import Profile
 from opblame.model.timing import Finding, Work
@@ -243,6 +244,8 @@ class CaptureBuilder:
         for stage_times in attribute(self.capture(), profile.samples, profile.timeline, min_samples):
             self._sink.add_times(*stage_times)
 
-    def add_efficiency(self, work: Sequence[Work], findings: Sequence[Finding]) -> None:
+    def add_efficiency(
+        self, work: Sequence[Work], findings: Sequence[Finding], limits: Sequence[LaunchLimit]
+    ) -> None:
         """Adds, after `finish`, what analysis worked out from the shapes, which a capture does not keep."""
-        self._sink.add_efficiency(work, findings)
+        self._sink.add_efficiency(work, findings, limits)

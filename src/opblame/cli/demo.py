@@ -29,7 +29,7 @@ def demo(output: Path, on: str | None, force: bool, as_json: bool) -> None:
 
     Example: opblame demo
     """
-    from opblame.api.demo import page_beside
+    from opblame.api.demo import model_beside, page_beside
     from opblame.views.demo import draw_demo
 
     with showing_progress() as progress:
@@ -39,4 +39,7 @@ def demo(output: Path, on: str | None, force: bool, as_json: bool) -> None:
         slowest_row = next(row for row in top["rows"] if row["nodes"])
         slowest = run.blame(slowest_row["nodes"][0])
         page = page_beside(output)
-        print_answer(slowest, as_json, lambda screen, blamed: draw_demo(screen, top, blamed, output, page))
+        model = model_beside(output)
+        print_answer(
+            slowest, as_json, lambda screen, blamed: draw_demo(screen, top, blamed, output, page, model)
+        )

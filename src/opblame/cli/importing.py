@@ -15,9 +15,16 @@ _SUMMARY_ROWS = 10
 @click.command("import")
 @click.argument("files", metavar="FILE...", nargs=-1, required=True, type=PATH)
 @click.option("-o", "--output", type=PATH, metavar="RUN", help="The capture; by default FILE.opb here.")
+@click.option(
+    "--limits",
+    metavar="RATES",
+    help="The machine's limits: here, here,threads=N, or GFLOP/s and GB/s as f32=85,memory=20.",
+)
 @force_option
 @json_option
-def import_files(files: tuple[Path, ...], output: Path | None, force: bool, as_json: bool) -> None:
+def import_files(
+    files: tuple[Path, ...], output: Path | None, limits: str | None, force: bool, as_json: bool
+) -> None:
     """Make one capture of other tools' files, each known by its content.
 
     They are profiles of a runtime, on a CPU or a GPU, and of one rank or several; or oneDNN logs; or MLIR,
@@ -29,7 +36,7 @@ def import_files(files: tuple[Path, ...], output: Path | None, force: bool, as_j
     from opblame.views.top import draw_recorded
 
     with showing_progress() as progress:
-        run = opblame.import_files(files, output, force=force, progress=progress)
+        run = opblame.import_files(files, output, limits=limits, force=force, progress=progress)
     with run:
         result = run.top(limit=None if as_json else _SUMMARY_ROWS)
         print_answer(result, as_json, lambda screen, top: draw_recorded(screen, top, run.path))

@@ -31,9 +31,10 @@ from opblame.cli import (
     repro,
     show,
     top,
+    tune,
 )
 from opblame.io.limits import within_limits
-from opblame.model.errors import OpblameError, ProgramError
+from opblame.model.errors import OpblameError, ProgramError, Stopped
 from opblame.model.gc_pause import collector_paused
 
 _COMMANDS = [
@@ -52,6 +53,7 @@ _COMMANDS = [
     repro.repro,
     check.check,
     bisecting.bisect,
+    tune.tune,
     bench.bench,
     onednn.onednn,
     export.export,
@@ -82,14 +84,6 @@ def app() -> None:
     """git blame for a model's run time. Start with: opblame demo"""
 
 
-class _Stopped(BaseException):
-    """A signal asked us to stop. Raising lets every `with` block clean up on the way out."""
-
-    def __init__(self, signal_number: int) -> None:
-        super().__init__(signal_number)
-        self.signal_number = signal_number
-
-
 def main() -> None:
     """Runs the command that `sys.argv` names, and exits with its status."""
     arguments = _without_debug_flag(sys.argv[1:])
@@ -101,7 +95,7 @@ def main() -> None:
     try:
         with collector_paused(), within_limits("the input"):
             app(arguments, prog_name="opblame")
-    except _Stopped as stopped:
+    except Stopped as stopped:
         status = exit_status.SIGNAL_BASE + stopped.signal_number
         _exit_with_error("interrupted; no file is left half-written", status)
     except Exception as error:
@@ -121,7 +115,7 @@ def _without_debug_flag(arguments: list[str]) -> list[str]:
 def _stop(signal_number: int, _frame: object) -> NoReturn:
     for number in _STOP_SIGNALS:
         signal.signal(number, signal.SIG_IGN)  # A second Ctrl-C must not cut the clean-up short.
-    raise _Stopped(signal_number)
+    raise Stopped(signal_number)
 
 
 def _error_message(error: Exception) -> str:

@@ -10,6 +10,7 @@ import click
 import opblame
 from opblame.cli.printing import print_answer, print_beside_output
 from opblame.cli.progress import showing_progress
+from opblame.cli.run_argument import given_places
 from opblame.cli.shared_options import (
     PATH,
     force_option,
@@ -62,7 +63,8 @@ def record(words: tuple[str, ...], no_passes: bool, as_json: bool, **options: An
     program = result["program"]
     if program:
         program["kept_inputs"] = run.kept_inputs
-    draw = partial(draw_recorded, capture=run.path)
+    places = {} if program else given_places(result["model"], words[0], options["inputs"])
+    draw = partial(draw_recorded, capture=run.path, places=places)
     if program and not as_json:
         print_beside_output(result, draw)
     else:

@@ -23,7 +23,7 @@ def opened_run(
     """Yields the capture or the log at `path`, or a recording of the model there that lasts for the block."""
     from opblame.store.own_files import is_capture
 
-    if _is_model(path):
+    if is_model_argument(path):
         with _temporary_recording(path, model, passes) as run:
             yield run.timeline(timeline)
         return
@@ -44,7 +44,7 @@ def argument_guard(path: Path, model: Mapping[str, Any], force: bool = False) ->
     from opblame.model.setup import Setup
     from opblame.store.own_files import file_on_disk
 
-    if not _is_model(path):
+    if not is_model_argument(path):
         return Guard(() if path.is_dir() else (file_on_disk(path),), force=force)
     other_files = Setup.parse(model["on"]).files if model["on"] else []
     if model["inputs"]:
@@ -52,7 +52,16 @@ def argument_guard(path: Path, model: Mapping[str, Any], force: bool = False) ->
     return guard_with_models(other_files, [path], force)
 
 
-def _is_model(path: Path) -> bool:
+def given_places(name: str, path: object, inputs: Path | None) -> dict[str, object]:
+    """Returns the paths that the user gave, by the names that a capture has for them."""
+    places = {name: path}
+    if inputs:
+        places[inputs.name] = inputs
+    return places
+
+
+def is_model_argument(path: Path) -> bool:
+    """Says whether it names a model, which must be recorded first."""
     from opblame.formats.python_function import python_function
     from opblame.store.own_files import is_capture
 

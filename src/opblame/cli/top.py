@@ -1,12 +1,13 @@
 """Defines `opblame top`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
 from opblame.cli.printing import print_answer
-from opblame.cli.run_argument import opened_run
+from opblame.cli.run_argument import given_places, is_model_argument, opened_run
 from opblame.cli.shared_options import (
     PATH,
     depth_option,
@@ -48,8 +49,13 @@ def top(
 
     Example: opblame top model.opb --by node
     """
+    from opblame.analysis.time.advice import RUN
     from opblame.views.top import draw_top
 
     max_rows = row_limit(limit, as_json, _DEFAULT_ROWS)
     with opened_run(path, model, passes=False, timeline=timeline) as run:
-        print_answer(run.top(by, depth=depth, limit=max_rows), as_json, draw_top)
+        result = run.top(by, depth=depth, limit=max_rows)
+    places: dict[str, object] = {RUN: path}
+    if is_model_argument(path):  # Its recording is gone, so a command that needs one keeps the word for it.
+        places = given_places(result["model"], path, model["inputs"])
+    print_answer(result, as_json, partial(draw_top, places=places))

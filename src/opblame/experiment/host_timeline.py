@@ -18,6 +18,7 @@ def add_host_timeline(writer: CaptureWriter, profile: Profile | None) -> None:
         return
     about = deepcopy(writer.about)
     about.timeline = "host"
+    about.limits = None
     about.latency_ms = None  # The host's times are sums over the profile, also in a recording.
     about.notes = ["these are the host's times; it only queues the device's work", *alarms_in(about.notes)]
     with scratch_folder() as folder, CaptureWriter(folder / "host.opb", about) as host_writer:

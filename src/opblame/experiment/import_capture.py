@@ -4,7 +4,9 @@ from pathlib import Path
 
 from opblame.formats.model_parts import guard_with_models
 from opblame.io.outputs import Guard
+from opblame.model.errors import OpblameError
 from opblame.model.library_log import Log
+from opblame.model.machine_limits import MachineLimits
 from opblame.store.writer import CaptureWriter
 from opblame.tools.base.file_kinds import GRAPH_MODELS
 from opblame.tools.base.import_files import ImportFiles
@@ -26,9 +28,16 @@ def read_log(sorted_files: SortedFiles, progress: Progress) -> Log | None:
 
 
 def write_capture(
-    sorted_files: SortedFiles, target: Path, progress: Progress, *, with_host: bool = True
+    sorted_files: SortedFiles,
+    target: Path,
+    progress: Progress,
+    *,
+    with_host: bool = True,
+    limits: MachineLimits | None = None,
 ) -> None:
     """Has the files' tool read them, and writes the capture. `with_host` adds the host's to a device's."""
+    if limits and sorted_files.importer.read_log:
+        raise OpblameError("--limits is for the profile of a model, and not for a log", "leave it out")
     if log := read_log(sorted_files, progress):
         log.about.notes += sorted_files.notes()
         with CaptureWriter(target, log.about) as writer:
@@ -37,11 +46,17 @@ def write_capture(
         return
 
     # Opening a log does not wait for it.
-    from opblame.experiment.import_profile import ImportInto, write_imported, write_imported_ranks
+    from opblame.experiment.import_profile import (
+        ImportInto,
+        ImportOptions,
+        write_imported,
+        write_imported_ranks,
+    )
 
     import_files = sorted_files.importer.import_files
     assert import_files
     files = sorted_files.files
+    options = ImportOptions(sorted_files.notes(), with_host, limits)
 
     def importing(some: ImportFiles) -> ImportInto:
         return lambda builder: import_files(some, builder, progress)
@@ -49,6 +64,6 @@ def write_capture(
     split_ranks = sorted_files.importer.split_ranks
     if split_ranks and (ranks := split_ranks(files)):
         imports = {rank: importing(files.only(own)) for rank, own in ranks.items()}
-        write_imported_ranks(imports, target, sorted_files.notes(), with_host)
+        write_imported_ranks(imports, target, options)
     else:
-        write_imported(importing(files), target, sorted_files.notes(), with_host)
+        write_imported(importing(files), target, options)

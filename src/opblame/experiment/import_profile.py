@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import NamedTuple
 
 from opblame.build.builder import CaptureBuilder
 from opblame.build.workloads import give_ids, new_workload
@@ -16,6 +17,7 @@ from opblame.model.capture import IMPORTED, About
 from opblame.model.compilation import Node
 from opblame.model.errors import OpblameError
 from opblame.model.gc_pause import collector_paused
+from opblame.model.machine_limits import MachineLimits
 from opblame.model.profile import Profile
 from opblame.model.program import Program
 from opblame.model.version import VERSION
@@ -28,7 +30,16 @@ from opblame.tools.base.split_profile import SplitProfile
 ImportInto = Callable[[CaptureBuilder], Profile | None]
 
 
-def _new_about(notes: list[str]) -> About:
+class ImportOptions(NamedTuple):
+    """What an import's captures get besides the files."""
+
+    notes: list[str]
+    with_host: bool
+    """Whether a device's capture gets the host's timeline too."""
+    limits: MachineLimits | None
+
+
+def _new_about(notes: list[str], limits: MachineLimits | None) -> About:
     return About(
         model="",
         model_sha256="",
@@ -36,7 +47,8 @@ def _new_about(notes: list[str]) -> About:
         setup="",
         created=datetime.now(UTC).isoformat(timespec="seconds"),
         versions={"opblame": VERSION},
-        notes=notes,
+        notes=list(notes),
+        limits=limits,
     )
 
 
@@ -49,11 +61,11 @@ def _fill(writer: CaptureWriter, import_into: ImportInto) -> Profile | None:
     return profile
 
 
-def write_imported(import_into: ImportInto, target: Path, notes: list[str], with_host: bool) -> None:
+def write_imported(import_into: ImportInto, target: Path, options: ImportOptions) -> None:
     """Has a tool read its files into a builder, and writes the result."""
-    with CaptureWriter(target, _new_about(notes)) as writer, collector_paused():
+    with CaptureWriter(target, _new_about(options.notes, options.limits)) as writer, collector_paused():
         profile = _fill(writer, import_into)
-        if with_host:
+        if options.with_host:
             add_host_timeline(writer, profile)
         if not isinstance(profile, SplitProfile):
             writer.finish(target)
@@ -67,8 +79,8 @@ def write_imported(import_into: ImportInto, target: Path, notes: list[str], with
                 whole.unlink(missing_ok=True)
 
 
-def _write_rank(rank: int, import_into: ImportInto, path: Path, notes: list[str], with_host: bool) -> About:
-    with CaptureWriter(path, _new_about(list(notes))) as writer, collector_paused():
+def _write_rank(rank: int, import_into: ImportInto, path: Path, options: ImportOptions) -> About:
+    with CaptureWriter(path, _new_about(options.notes, options.limits)) as writer, collector_paused():
         profile = _fill(writer, import_into)
         summary = writer.about.device
         if summary is None:
@@ -77,22 +89,20 @@ def _write_rank(rank: int, import_into: ImportInto, path: Path, notes: list[str]
                 "import the profile of each rank apart",
             )
         summary["rank"] = rank
-        if with_host:
+        if options.with_host:
             add_host_timeline(writer, profile)
         writer.finish(path)
     with closing(CaptureFile.open(path)) as stored:
         return stored.about  # The store has cut the paths out of this one.
 
 
-def write_imported_ranks(
-    imports: Mapping[int, ImportInto], target: Path, notes: list[str], with_host: bool
-) -> None:
+def write_imported_ranks(imports: Mapping[int, ImportInto], target: Path, options: ImportOptions) -> None:
     """Imports one rank after the other, and writes the file that has them all."""
     with scratch_folder() as folder:
         ranks = {}
         for rank, import_into in sorted(imports.items()):
             path = folder / f"rank{rank}.opb"
-            ranks[rank] = _write_rank(rank, import_into, path, notes, with_host), path
+            ranks[rank] = _write_rank(rank, import_into, path, options), path
             gc.collect()  # A rank's events must not stay in memory beside those of the next.
         write_ranks(target, ranks)
 
@@ -105,7 +115,7 @@ def _write_workloads(
     for workload, part in zip(workloads, profile.parts, strict=True):
         path = folder / f"{workload.id}.opb"
         try:
-            with CaptureWriter(path, _new_about([])) as writer:
+            with CaptureWriter(path, _new_about([], about.limits)) as writer:
                 _fill(writer, part.import_into)
                 writer.finish(path)
         except OpblameError as error:

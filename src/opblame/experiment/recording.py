@@ -11,7 +11,7 @@ from opblame.build.profiler_cost import measured_cost, without_cost
 from opblame.build.sample_fitting import fit_samples
 from opblame.build.sampler_cost import sampler_share
 from opblame.experiment.device_recording import finish_on_device
-from opblame.experiment.finishing import finish_capture
+from opblame.experiment.finishing import finish_capture, measured_limits
 from opblame.experiment.profiled_outputs import output_notes
 from opblame.experiment.recording_notes import Sampling, sampling_notes, timing_notes
 from opblame.model.profile import Profile
@@ -192,6 +192,8 @@ def _add_times(session: Session, measured: _Measured, sampling: Sampling) -> lis
         counted_work=session.counted_work(),
         findings=session.findings(kept),
     )
+    if session.computes_on_host:
+        about.limits = measured_limits(about.threads)
     finish_capture(builder, profile)
     return [
         *sampling_notes(sampling, samples, astray),

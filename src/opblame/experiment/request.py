@@ -103,8 +103,8 @@ class Request:
             created=datetime.now(UTC).isoformat(timespec="seconds"),
             machine=describe_machine(),
             versions={"opblame": VERSION, "python": platform.python_version(), **self._backend.versions()},
-            inputs_from=self.inputs.describe(),
         )
+        self.use_inputs(self.inputs)
 
     def guard(self, force: bool) -> Guard:
         """Returns the guard for the outputs of a command that runs this request."""
@@ -131,6 +131,7 @@ class Request:
         """Makes this request run on other inputs."""
         self.inputs = inputs
         self.about.inputs_from = inputs.describe()
+        self.about.input_options = inputs.words(inputs.file and inputs.file.name)
 
     def label_beside(self, other: "Request") -> str:
         """Returns the model's name, with as much of its path as tells it from the other's."""

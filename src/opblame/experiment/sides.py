@@ -109,10 +109,12 @@ class _CompiledSide:
         )
 
 
-def record_alone(request: Request, stack: ExitStack, runs: int | None = None) -> Side:
-    """Returns a side that stands alone, without passes or samples. It lasts as long as `stack`."""
+def record_alone(
+    request: Request, stack: ExitStack, runs: int | None = None, sampled_ms: float = 0.0
+) -> Side:
+    """Returns a side that stands alone, without passes. It lasts as long as `stack`."""
     folder = stack.enter_context(scratch_folder())
-    return _CompiledSide("", request, folder, stack, passes=False).record(runs=runs)
+    return _CompiledSide("", request, folder, stack, passes=False).record(sampled_ms, runs)
 
 
 def record_sides(

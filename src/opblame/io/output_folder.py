@@ -1,4 +1,4 @@
-"""Writes a folder of outputs, which is a reproducer or a dump, without destroying a file of the user's.
+"""Writes a folder of outputs, such as a reproducer or a dump, without destroying a file of the user's.
 
 Its README ends with the checksum of each file, so that a later command can detect the user's edits.
 """
@@ -18,6 +18,7 @@ from opblame.model.errors import OpblameError
 README = "README.md"
 REPRODUCER = "reproducer"
 DUMP = "dump"
+TUNING = "tuning"
 
 _CHECKSUM_COMMENT = re.compile(
     rb"\n<!-- A (?P<kind>\w+) by opblame, which replaces only unchanged files: (?P<checksums>\{.*\}) -->\n\Z"

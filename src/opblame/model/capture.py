@@ -10,6 +10,7 @@ from typing import Protocol
 from opblame.model.compilation import Code, Edit, Fate, Launch, Line, Listing, Node, NodeChange, Remark, Stage
 from opblame.model.device import DeviceSummary, DeviceWork, TimelineName
 from opblame.model.graph import Graph
+from opblame.model.machine_limits import LaunchLimit, MachineLimits
 from opblame.model.memory import Plan
 from opblame.model.profile import Profile
 from opblame.model.python_lines import PythonSource
@@ -17,6 +18,8 @@ from opblame.model.timing import Finding, Inference, Landmark, LaunchTime, LineT
 
 IMPORTED = "import"
 """This stands in the place of a backend's name in a capture that was made of another tool's files."""
+FROM_PROGRAM = "a call of the program"
+"""This is the value of `About.inputs_from` in the capture of a program's workload."""
 PYTHON_BETWEEN_LAUNCHES = "python"
 """This value of `About.between_launches` says that the time outside all launches is the interpreter's."""
 
@@ -45,6 +48,12 @@ class About:
     """Each input had this type and shape."""
     inputs_from: str = ""
     """The inputs' values came from `seed N`, or from the user's file with `sha256 HASH`."""
+    input_options: list[str] = field(default_factory=list)
+    """These words of a command line give those inputs again. A file has only its name."""
+    limits: MachineLimits | None = None
+    """The machine could do this much, if that was measured or given."""
+    machine_speed: float | None = None
+    """At the end of the recording, its arithmetic ran at this share of that limit, if that was measured."""
     threads: int | None = None
     """The runtime used this many threads, if that is known."""
     latency_ms: float | None = None
@@ -136,8 +145,10 @@ class Sink(Protocol):
     def add_times(self, stage: str, times: Iterable[LineTime], landmarks: Mapping[int, Landmark]) -> None:
         """Adds the times of a stage's lines, and the lines that stand for each launch there."""
 
-    def add_efficiency(self, work: Sequence[Work], findings: Sequence[Finding]) -> None:
-        """Adds the work of each launch, and the findings."""
+    def add_efficiency(
+        self, work: Sequence[Work], findings: Sequence[Finding], limits: Sequence[LaunchLimit] = ()
+    ) -> None:
+        """Adds the work of each launch, the findings, and each launch's limit if the machine's are known."""
 
     def so_far(self) -> "Capture":
         """Returns what it has been given, to be read back."""
@@ -192,6 +203,10 @@ class Capture(Protocol):
     @property
     def work(self) -> list[Work]:
         """Gives the work of each launch."""
+
+    @property
+    def limits(self) -> list[LaunchLimit]:
+        """Gives the least time of one call of each launch. It is empty without the machine's limits."""
 
     @property
     def findings(self) -> list[Finding]:

@@ -46,6 +46,14 @@ class ProgramError(OpblameError):
         self.exit_status = exit_status
 
 
+class Stopped(BaseException):
+    """A signal asked the command line to stop. Raising lets every `with` block clean up on the way out."""
+
+    def __init__(self, signal_number: int) -> None:
+        super().__init__(signal_number)
+        self.signal_number = signal_number
+
+
 def install_extra(extra: str | None) -> str:
     """Returns the hint on how to install an extra. It goes by path: no registry has `opblame` as ours."""
     suffix = f"[{extra}]" if extra else ""

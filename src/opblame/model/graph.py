@@ -92,6 +92,8 @@ class Op:
     """These lines of Python led to it, if the file states them."""
     line: int = 0
     """This is its line in its stage's listing, once the graph has been printed."""
+    operations: int | None = None
+    """The compiler states that it does this many arithmetic operations."""
     calls: Counter[Shapes] = field(default_factory=Counter)
     """It ran this often with each set of shapes, where a profiler states those of each call."""
 

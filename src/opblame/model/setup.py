@@ -74,10 +74,20 @@ class Setup:
         try:
             yield
         except OpblameError as error:
-            for key, value in self.options:
-                if is_private(key, value) and len(value) >= _MIN_SECRET_LENGTH:
-                    error.message = error.message.replace(value, HIDDEN)
+            error.message = self.without_secrets(error.message)
             raise
+
+    def without_secrets(self, text: str) -> str:
+        """Takes the setup's secrets out of a text."""
+        for key, value in self.options:
+            if is_private(key, value) and len(value) >= _MIN_SECRET_LENGTH:
+                text = text.replace(value, HIDDEN)
+        return text
+
+    def printable(self) -> str:
+        """Returns the setup as text without secrets. It keeps the folders, so that it can be used again."""
+        options = tuple((key, HIDDEN if is_private(key, value) else value) for key, value in self.options)
+        return str(replace(self, options=options))
 
     @property
     def files(self) -> list[Path]:

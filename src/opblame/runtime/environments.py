@@ -35,7 +35,7 @@ def with_environment(
         return setup
     release = f"{setup.backend}=={setup.version}"
     python_version = f"{sys.version_info.major}.{sys.version_info.minor}"
-    folder = _cache_folder() / "environments" / f"{setup.backend}-{setup.version}-python{python_version}"
+    folder = cache_folder() / "environments" / f"{setup.backend}-{setup.version}-python{python_version}"
     if not _has_interpreter(folder):
         progress(f"installing {release} into {folder}")
         _install(folder, release, requirements(setup.version), timeout)
@@ -67,7 +67,8 @@ def _python_in(folder: Path) -> Path:
     return folder / (_WINDOWS_PYTHON if sys.platform == "win32" else _POSIX_PYTHON)
 
 
-def _cache_folder() -> Path:
+def cache_folder() -> Path:
+    """Returns the folder for what opblame keeps between commands. It need not exist, or be writable."""
     if chosen := os.environ.get("OPBLAME_CACHE"):
         return Path(chosen).absolute()
     caches = os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA") or Path.home() / ".cache"

@@ -54,6 +54,17 @@ class InputRequest:
         source = f"sha256 {sha256(self.file)}" if self.file else f"seed {self.seed}"
         return f"{source}, {self.step}" if self.step else source
 
+    def words(self, file: object = None) -> list[str]:
+        """Returns the options of a command line that give these inputs, with `file` for their own."""
+        words = []
+        for name, sizes in self.shapes.items():
+            words += ["--shape", f"{name}={'x'.join(map(str, sizes))}"]
+        if self.step:
+            words += str(self.step).split()
+        if file:
+            words += ["--inputs", str(file)]
+        return words
+
 
 def make_inputs(
     specs: Sequence[TensorSpec],

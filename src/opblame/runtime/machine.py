@@ -11,16 +11,27 @@ def describe_machine() -> dict[str, str]:
     return {
         "system": platform.system(),
         "architecture": platform.machine(),
-        "processor": _processor_model(),
+        "processor": _cpu_info("model name") or platform.processor() or platform.machine(),
         "cpus": str(os.cpu_count()),
     }
 
 
-def _processor_model() -> str:
+def processor_features() -> set[str]:
+    """Returns the flags that Linux lists for an x86 processor. It is empty on any other machine."""
+    return set(_cpu_info("flags").split())
+
+
+def usable_cpus() -> int:
+    """Returns on how many CPUs this process may run."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def _cpu_info(key: str) -> str:
     try:
         cpu_info = Path("/proc/cpuinfo").read_text()
     except OSError:
-        cpu_info = ""
-    if model_name := re.search(r"^model name\s*: (.*)", cpu_info, re.MULTILINE):
-        return model_name[1]
-    return platform.processor() or platform.machine()
+        return ""
+    value = re.search(rf"^{key}\s*: (.*)", cpu_info, re.MULTILINE)
+    return value[1] if value else ""

@@ -12,6 +12,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from types import TracebackType
@@ -80,7 +81,7 @@ class Processes:
         self._timeout = timeout
         self._children: list[Child] = []
         self._is_stopped = False
-        self._watchdog = threading.Timer(min(timeout or 0, threading.TIMEOUT_MAX), self._expire)
+        self._watchdog = threading.Timer(min(timeout or 0, threading.TIMEOUT_MAX), self.expire, [timeout])
         self.expired = False
         """This becomes true when the timeout stops the children."""
         self.folder = new_scratch()
@@ -88,6 +89,8 @@ class Processes:
     def __enter__(self) -> Self:
         if self._timeout:
             self._watchdog.start()
+        for limit in _TIME_LIMITS.get():
+            limit.watch(self)
         return self
 
     def __exit__(
@@ -220,9 +223,47 @@ class Processes:
                 "raise --timeout if it is only slow",
             )
 
-    def _expire(self) -> None:
+    def expire(self, seconds: float) -> None:
+        """Stops the children, because they had this many seconds."""
+        self._timeout = seconds
         self.expired = True
         self.stop()
+
+
+class TimeLimit:
+    """Stops the children of all `Processes` that the block opens, if it takes too long.
+
+    Those that outlive the block in time are then left alone.
+    """
+
+    def __init__(self, seconds: float) -> None:
+        self._seconds = max(0.0, seconds)
+        self._watched: list[Processes] = []
+        self._timer = threading.Timer(min(self._seconds, threading.TIMEOUT_MAX), self._expire)
+        self.expired = False
+
+    def __enter__(self) -> Self:
+        _TIME_LIMITS.set((*_TIME_LIMITS.get(), self))
+        self._timer.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._timer.cancel()
+        _TIME_LIMITS.set(_TIME_LIMITS.get()[:-1])
+
+    def watch(self, processes: Processes) -> None:
+        """Makes the limit hold for these too."""
+        self._watched.append(processes)
+        if self.expired:
+            processes.expire(round(self._seconds, 1))
+
+    def _expire(self) -> None:
+        self.expired = True
+        for processes in self._watched:
+            processes.expire(round(self._seconds, 1))
+
+
+_TIME_LIMITS: ContextVar[tuple[TimeLimit, ...]] = ContextVar("time limits", default=())
 
 
 class _CrashHandlerWatch:

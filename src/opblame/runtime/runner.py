@@ -30,6 +30,10 @@ class Runner(ABC):
     def close(self) -> None:  # noqa: B027
         """Ends the process."""
 
+    def for_turns(self) -> "Runner":
+        """Returns a runner of the same model that keeps its process between calls. It may give no outputs."""
+        return self
+
     def worker(self) -> Host:
         """Returns the Python process that holds the model, for a load test."""
         raise OpblameError("this backend cannot keep several requests in flight", "use `opblame record`")

@@ -32,6 +32,7 @@ from opblame.model.errors import OpblameError
 from opblame.model.gc_pause import collector_paused
 from opblame.model.graph import Graph
 from opblame.model.library_log import Call, Log, Operation, Skipped
+from opblame.model.machine_limits import LaunchLimit
 from opblame.model.memory import Buffer, Plan
 from opblame.model.python_lines import PythonSource, Stack
 from opblame.model.setup import Setup
@@ -271,6 +272,13 @@ class CaptureFile:
     def work(self) -> list[Work]:
         rows = self._rows("SELECT flops, bytes FROM launches ORDER BY id")
         return [Work(_int_or_none(flops), _int_or_none(size)) for flops, size in rows]
+
+    @cached_property
+    def limits(self) -> list[LaunchLimit]:
+        if not self._has_table("limits"):
+            return []
+        rows = self._rows("SELECT compute_ms, memory_ms FROM limits ORDER BY launch")
+        return [LaunchLimit._make(row) for row in rows]
 
     @cached_property
     def findings(self) -> list[Finding]:

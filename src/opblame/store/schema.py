@@ -44,6 +44,8 @@ CREATE TABLE launches (
     ms REAL NOT NULL, calls REAL NOT NULL, samples INTEGER NOT NULL, flops REAL, bytes REAL);
 CREATE TABLE overheads (
     launch INTEGER PRIMARY KEY REFERENCES launches, profiler_ms REAL NOT NULL, waiting_ms REAL NOT NULL);
+CREATE TABLE limits (
+    launch INTEGER PRIMARY KEY REFERENCES launches, compute_ms REAL NOT NULL, memory_ms REAL NOT NULL);
 CREATE TABLE findings (
     kind TEXT NOT NULL, text TEXT NOT NULL, ms REAL NOT NULL, launches TEXT NOT NULL, evidence TEXT NOT NULL);
 CREATE TABLE remarks (

@@ -28,6 +28,7 @@ from opblame.model.compilation import (
 from opblame.model.errors import OpblameError, disk_full
 from opblame.model.graph import Graph
 from opblame.model.library_log import Log
+from opblame.model.machine_limits import LaunchLimit
 from opblame.model.memory import Buffer, Plan
 from opblame.model.notes import alarms_in, unmeasured_in
 from opblame.model.privacy import shareable_message, without_file_folders
@@ -230,12 +231,16 @@ class CaptureWriter:
         rows = ((fate, node) for node, fate in fates.items())
         self._db.executemany("UPDATE nodes SET fate = ? WHERE id = ?", rows)
 
-    def add_efficiency(self, work: Sequence[Work], findings: Sequence[Finding]) -> None:
+    def add_efficiency(
+        self, work: Sequence[Work], findings: Sequence[Finding], limits: Sequence[LaunchLimit] = ()
+    ) -> None:
         rows = (
             (_float_or_null(flops), _float_or_null(size), launch) for launch, (flops, size) in enumerate(work)
         )
         self._db.executemany("UPDATE launches SET flops = ?, bytes = ? WHERE id = ?", rows)
         self._insert("findings", [_finding_row(finding) for finding in findings])
+        limit_rows = [(launch, *limit) for launch, limit in enumerate(limits)]
+        self._insert_tuples("limits", ("launch", "compute_ms", "memory_ms"), limit_rows)
 
     def add_code(self, code: Code) -> None:
         instructions = self._blob(as_json({"addresses": code.addresses, "bytes": code.encodings}))

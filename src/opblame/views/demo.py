@@ -12,6 +12,7 @@ from opblame.views.top import draw_headline, draw_rows
 
 _MAX_INSTRUCTIONS = 7
 _MAX_FUSIONS = 2
+_TUNING_SECONDS = 90
 
 
 def _draw_shared_kernel(screen: Screen, top: Top) -> None:
@@ -49,7 +50,7 @@ def _next_commands(capture: Path, layer: str, fusions: list[Step]) -> list[str]:
     return commands
 
 
-def draw_demo(screen: Screen, top: Top, slowest: Blame, capture: Path, page: Path) -> None:
+def draw_demo(screen: Screen, top: Top, slowest: Blame, capture: Path, page: Path, model: Path) -> None:
     """Draws the screen, and ends it with commands to try on the capture."""
     draw_headline(screen, top)
     draw_rows(screen, top, rates=False)
@@ -62,7 +63,9 @@ def draw_demo(screen: Screen, top: Top, slowest: Blame, capture: Path, page: Pat
     if slowest["hot_loop"]:
         draw_loop(screen, slowest["hot_loop"], work_ms(slowest), _MAX_INSTRUCTIONS, with_ir=False)
 
+    screen.notes(slowest["notes"])
+
     screen.heading(f"Open {page} in a browser, or try")
     for text in _next_commands(capture, slowest["name"], fusions):
         screen.line(f"  {text}", whole=True)
-    screen.notes(slowest["notes"])
+    screen.line(f"  {command('tune', model, '--on', top['setup'], '--budget', _TUNING_SECONDS)}", whole=True)

@@ -6,14 +6,16 @@ from opblame.analysis.programs.top import BY_WORKLOAD
 from opblame.analysis.results.common_keys import work_ms
 from opblame.analysis.results.python_lines import LinesTime
 from opblame.analysis.results.top import Top, TopRow
+from opblame.analysis.time.advice import RUN
 from opblame.model.device import short_kernel_name
 from opblame.model.text import milliseconds, plural, share
 from opblame.views.device import bound_sentence, device_sentences, draw_devices, draw_gaps, draw_ranks
+from opblame.views.headroom import Places, draw_findings, headroom_sentence, limit_cell
 from opblame.views.onednn.top import draw_log_rows, draw_log_totals
 from opblame.views.program import draw_workloads, program_balance, program_headline
 from opblame.views.python_lines import draw_line_times, draw_slowest_line
 from opblame.views.screen import Column, Screen, command
-from opblame.views.shared_parts import draw_balance, ms_and_share, overhead_phrase, run_title
+from opblame.views.shared_parts import draw_balance, overhead_phrase, run_title
 
 _MIN_WHOLE_RATE = 10_000
 """A GPU's rates are printed without decimals."""
@@ -65,9 +67,11 @@ def _columns(result: Top, rates: bool) -> dict[str, Column]:
     elif by != "launch" or any(row["calls"] != 1 for row in rows):
         columns["calls"] = Column("calls", right=True)
     if rates and any(row["gflop_s"] for row in rows):
-        columns["gflop_s"] = Column("GFLOP/s", right=True)
+        columns["gflop_s"] = Column("GFLOP/s", right=True, optional=result["headroom"] is not None)
     if rates and any(row["gb_s"] for row in rows):
-        columns["gb_s"] = Column("GB/s", right=True)
+        columns["gb_s"] = Column("GB/s", right=True, optional=result["headroom"] is not None)
+    if rates and any(row["limit_ms"] for row in rows):
+        columns["limit"] = Column("of limit")
     columns["basis"] = Column("basis")
     if by == "launch":
         columns["id"] = Column("id")
@@ -88,6 +92,7 @@ def _cells(row: TopRow, total: float) -> dict[str, str]:
         "calls": f"{row['calls']:.0f}" if row["calls"] >= 1000 else f"{row['calls']:g}",
         "gflop_s": _rate_cell(row["gflop_s"]),
         "gb_s": _rate_cell(row["gb_s"]),
+        "limit": limit_cell(row),
         "basis": row["basis"] or "no node",
         "id": row["id"],
         "kernel": row["kernel"] or "",
@@ -106,7 +111,7 @@ def _lines_time(row: TopRow) -> LinesTime:
 
 
 def draw_rows(screen: Screen, result: Top, rates: bool = True) -> None:
-    """Draws the table. With `rates`, it has GFLOP/s and GB/s where they are known."""
+    """Draws the table. With `rates`, it has GFLOP/s, GB/s and the limit where they are known."""
     if not result["rows"]:
         return
     if result["by"] == "line":
@@ -124,17 +129,6 @@ def draw_rows(screen: Screen, result: Top, rates: bool = True) -> None:
     screen.table(list(columns.values()), table)
 
 
-def _draw_findings(screen: Screen, result: Top) -> None:
-    if result["findings"]:
-        screen.heading("Worth a look")
-    for finding in result["findings"]:
-        # A recompile lies before the measured inferences, so it has neither time nor launches.
-        time = f"{ms_and_share(finding['ms'], work_ms(result))}: " if finding["ms"] else ""
-        launch = f" ({finding['launches'][0]})" if finding["launches"] else ""
-        screen.paragraph(f"{time}{finding['text']}", "hot", "  ")
-        screen.paragraph(f"{finding['evidence']}{launch}", "dim", "    ")
-
-
 def _draw_node_counts(screen: Screen, result: Top) -> None:
     """Accounts for all the nodes, if some were not seen to run."""
     not_run = result["nodes_not_run"]
@@ -148,18 +142,18 @@ def _draw_node_counts(screen: Screen, result: Top) -> None:
     screen.paragraph(f"{plural(node_count, 'node')}: {', '.join(parts)}")
 
 
-def _draw_program(screen: Screen, result: Top) -> None:
+def _draw_program(screen: Screen, result: Top, places: Places) -> None:
     screen.paragraph(program_headline(result), "bold")
     if result["by"] == BY_WORKLOAD:
         draw_workloads(screen, result)
     else:
         draw_rows(screen, result)
-    _draw_findings(screen, result)
+    draw_findings(screen, result, places)
     screen.line()
     screen.paragraph(program_balance(result))
 
 
-def _draw_capture(screen: Screen, result: Top) -> None:
+def _draw_capture(screen: Screen, result: Top, places: Places) -> None:
     device = result["device"]
     if device:
         screen.paragraph(bound_sentence(device), "bold")
@@ -175,21 +169,25 @@ def _draw_capture(screen: Screen, result: Top) -> None:
         draw_slowest_line(screen, result)
     if device:
         draw_gaps(screen, device)
-    _draw_findings(screen, result)
+    if headroom := headroom_sentence(result):
+        screen.line()
+        screen.paragraph(headroom)
+    draw_findings(screen, result, places)
     draw_balance(screen, result)
     _draw_node_counts(screen, result)
 
 
-def draw_top(screen: Screen, result: Top) -> None:
+def draw_top(screen: Screen, result: Top, places: Places | None = None) -> None:
     """Draws the whole answer, for a capture, a program or a library's log."""
+    places = places or {}
     if result["program"]:
-        _draw_program(screen, result)
+        _draw_program(screen, result, places)
     elif result["log"]:
         draw_log_rows(screen, result, result["log"])
-        _draw_findings(screen, result)
+        draw_findings(screen, result, places)
         draw_log_totals(screen, result, result["log"])
     else:
-        _draw_capture(screen, result)
+        _draw_capture(screen, result, places)
     screen.notes(result["notes"])
 
 
@@ -226,9 +224,9 @@ def _next_commands(result: Top, capture: Path) -> list[str]:
     return [*commands, command("passes", capture)]
 
 
-def draw_recorded(screen: Screen, result: Top, capture: Path) -> None:
+def draw_recorded(screen: Screen, result: Top, capture: Path, places: Places | None = None) -> None:
     """Draws `top` for a new capture, and commands to try on it."""
-    draw_top(screen, result)
+    draw_top(screen, result, {**(places or {}), RUN: capture})
     kept_inputs = result["program"]["kept_inputs"] if result["program"] else {}
     for workload_id, commands in list(kept_inputs.items())[:1]:
         screen.heading(f"Kept real inputs. These use those of {workload_id}; the folder's README.md has all")

@@ -6,12 +6,14 @@ from typing import NamedTuple
 from opblame.analysis.onednn.naming import describe_with_layouts, implementation, is_reference
 from opblame.analysis.onednn.work import flops
 from opblame.analysis.results.stages import Blame
-from opblame.analysis.results.top import FindingRow, LoggedOperation, LogTotals, Top, TopRow
+from opblame.analysis.results.top import LoggedOperation, LogTotals, Top, TopRow
 from opblame.analysis.targets import suggest
+from opblame.analysis.time.advice import advised, by_gain
 from opblame.analysis.totals import describe_run, run_result
 from opblame.model.errors import OpblameError
 from opblame.model.library_log import Call, Log, Operation
 from opblame.model.text import plural
+from opblame.model.timing import Finding
 from opblame.tools.onednn.problem import problem_of
 
 _GROUPINGS = {"operation": "launch", "primitive": "type", "implementation": "kernel"}
@@ -95,6 +97,8 @@ def _make_row(grouping: str, key: str, operations: Sequence[Operation]) -> TopRo
         "samples": 0,
         "gflop_s": _gflop_s(operations),
         "gb_s": None,
+        "limit_ms": None,
+        "bound": None,
         "first_ms": sum(operation.first_ms for operation in operations),
         "steady_ms": _steady_ms(operations),
         "creation_ms": sum(operation.creation_ms for operation in operations),
@@ -115,7 +119,7 @@ def _why_reference(log: Log, operation: Operation) -> str:
     return "ONEDNN_VERBOSE=profile,dispatch logs why others were passed over (oneDNN 3.2 and later)"
 
 
-def _findings(log: Log) -> Iterator[FindingRow]:
+def _findings(log: Log) -> Iterator[Finding]:
     """Yields a finding for each reference kernel, and one for the other reorders if they take long."""
     # The key is a primitive with its reference kernel, which is None for the other reorders.
     groups: dict[tuple[str, str | None], list[int]] = {}
@@ -132,24 +136,12 @@ def _findings(log: Log) -> Iterator[FindingRow]:
         indexes.sort(key=lambda index: -log.operations[index].ms)
         slowest = log.operations[indexes[0]]
         ms = _total_ms(log, indexes)
-        ids = [f"launch:{index}" for index in indexes]
         count = plural(len(indexes), "operation")
         if kernel:
-            yield {
-                "kind": "reference-kernel",
-                "text": f"{primitive} runs a reference kernel, {kernel}, in {count}",
-                "ms": ms,
-                "launches": ids,
-                "evidence": _why_reference(log, slowest),
-            }
+            text = f"{primitive} runs a reference kernel, {kernel}, in {count}"
+            yield Finding("reference-kernel", text, ms, indexes, _why_reference(log, slowest))
         elif ms >= _MIN_REORDER_SHARE * log.about.total_ms:
-            yield {
-                "kind": "conversions",
-                "text": f"reorders take {count}",
-                "ms": ms,
-                "launches": ids,
-                "evidence": f"most in {_name(slowest)}",
-            }
+            yield Finding("conversions", f"reorders take {count}", ms, indexes, f"most in {_name(slowest)}")
 
 
 def _log_totals(log: Log) -> LogTotals:
@@ -198,7 +190,8 @@ def log_top(log: Log, by: str, limit: int | None) -> Top:
         "line_ms": None,
         "slowest_line": None,
         "rows": rows,
-        "findings": sorted(_findings(log), key=lambda finding: -finding["ms"])[:_MAX_FINDINGS],
+        "headroom": None,
+        "findings": by_gain(advised(log.about, each, each.ms) for each in _findings(log))[:_MAX_FINDINGS],
         "nodes_run": 0,
         "nodes_not_run": {},
         "program": None,

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from opblame.analysis.results.common_keys import add_notes, new_result, work_ms
 from opblame.analysis.results.top import FindingRow, Top, TopRow
+from opblame.analysis.time.advice import RUN, by_gain, finding_rows
 from opblame.analysis.time.top import GROUPINGS, top
 from opblame.analysis.totals import notes_of
 from opblame.model.capture import Capture
@@ -88,21 +89,18 @@ def _findings(program: Program, captures: Captures) -> list[FindingRow]:
         capture = captures.get(workload.id)
         if capture is None:
             continue
-        for finding in capture.findings:
-            is_per_call = finding.ms and not capture.about.is_sum
-            ms = finding.ms * _weight(workload, capture)
-            if ms >= min_ms or not finding.ms:
-                findings.append(
-                    {
-                        "kind": finding.kind,
-                        "text": f"in {workload.id}, {finding.text}",
-                        "ms": ms,
-                        "launches": [f"launch:{index}" for index in finding.launches],
-                        "evidence": f"per call: {finding.evidence}" if is_per_call else finding.evidence,
-                        "workload": workload.id,
-                    }
-                )
-    return sorted(findings, key=lambda finding: -finding["ms"])[:_MAX_FINDINGS]
+        weight = _weight(workload, capture)
+        for finding in finding_rows(capture, f"{RUN}:{workload.id}"):
+            if finding["ms"] and weight * finding["ms"] < min_ms:
+                continue
+            if finding["ms"] and not capture.about.is_sum:
+                finding["evidence"] = f"per call: {finding['evidence']}"
+            finding["text"] = f"in {workload.id}, {finding['text']}"
+            finding["ms"] *= weight
+            finding["gain_ms"] *= weight
+            finding["workload"] = workload.id
+            findings.append(finding)
+    return by_gain(findings)[:_MAX_FINDINGS]
 
 
 def _outside_by_reason(program: Program) -> dict[str, float]:
@@ -154,6 +152,7 @@ def _answer(
         "line_ms": sum(row["ms"] for row in rows) if by == "line" else None,
         "slowest_line": None,
         "rows": shown,
+        "headroom": None,
         "findings": _findings(program, captures),
         "nodes_run": 0,
         "nodes_not_run": {},
@@ -187,6 +186,8 @@ def _workload_row(workload: Workload) -> TopRow:
         "samples": 0,
         "gflop_s": None,
         "gb_s": None,
+        "limit_ms": None,
+        "bound": None,
         "model": workload.model,
         "runtime": workload.runtime,
         "phase": workload.phase or None,
@@ -224,6 +225,8 @@ class _WeightedRows:
                     "samples": 0,
                     "gflop_s": None,
                     "gb_s": None,
+                    "limit_ms": None,
+                    "bound": None,
                     "workloads": {},
                 }
             whole = self.rows[key]

@@ -7,6 +7,7 @@ from opblame.analysis.results.device import Ranks
 from opblame.analysis.results.python_lines import LinesTime, PythonLine
 from opblame.model.compilation import Basis
 from opblame.model.device import DeviceSummary
+from opblame.model.machine_limits import Bound, MachineLimits
 
 
 class TopRow(TypedDict):
@@ -26,6 +27,9 @@ class TopRow(TypedDict):
     samples: int
     gflop_s: float | None
     gb_s: float | None
+    limit_ms: float | None
+    """The least time that the machine allows for the row."""
+    bound: Bound | None
     file: NotRequired[str]
     line: NotRequired[int]
     text: NotRequired[str]
@@ -91,8 +95,28 @@ class FindingRow(TypedDict):
     ms: float
     launches: list[str]
     evidence: str
+    gain_ms: float
+    """At most this much could be won."""
+    advice: str
+    """What to try, whether that was measured, and the command."""
+    command: str
     workload: NotRequired[str]
     """In a program, the launches are this workload's."""
+
+
+class Headroom(TypedDict):
+    """How far the launches are from the machine's limits."""
+
+    ms: float
+    """The time of the launches that have a limit."""
+    limit_ms: float
+    bound: Bound | None
+    beaten: list[str]
+    """These launches took less than their limit, which is therefore wrong and left out."""
+    beaten_ms: float
+    machine: MachineLimits
+    machine_speed: float | None
+    """At the end of the recording the machine itself ran at this share of its limit, if that was measured."""
 
 
 class ProgramTotals(TypedDict):
@@ -124,6 +148,7 @@ class Top(Timed):
     unattributed: dict[str, float]
     """The parts of `unattributed_ms`, by reason."""
     rows: list[TopRow]
+    headroom: Headroom | None
     findings: list[FindingRow]
     nodes_run: int
     nodes_not_run: dict[str, list[str]]

@@ -1,20 +1,29 @@
 """Finds what an expert would point at in a profile, each with its evidence."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from statistics import median
 from typing import NamedTuple
 
 from opblame.analysis.results.stages import HotLoop, ShowRow
 from opblame.analysis.time.cache_copies import find_cache_copies
+from opblame.analysis.time.demands import Demand
+from opblame.analysis.time.finding_parts import (
+    asm_times_by_launch,
+    matched_launches,
+    of_launches,
+    slowest_first,
+    total_ms,
+)
 from opblame.analysis.time.hot_loop import hot_loop
+from opblame.analysis.time.precision_findings import find_wide_arithmetic
 from opblame.analysis.time.python_time import find_python_time
 from opblame.analysis.totals import NS_PER_MS
 from opblame.formats.machine_code.instructions import ARITHMETIC
 from opblame.model.capture import Capture
-from opblame.model.compilation import ASM, Launch
 from opblame.model.op_kinds import CONTRACTIONS, Kind, kind_of_op
 from opblame.model.sums import summed
+from opblame.model.text import plural
 from opblame.model.timing import Finding, LineTime, Work
 
 _MIN_FINDING_SHARE = 0.02
@@ -29,6 +38,9 @@ _MIN_SLOWDOWN = 3.0
 """A launch is slow if the median rate of its peers is more than this many times its own."""
 _MAX_PEER_WORK_RATIO = 10
 """A launch with more than this many times the work is no peer: a small call has fixed costs to bear."""
+_MIN_WAITING_SHARE = 0.35
+"""Of two threads, one that never works makes a share of a half."""
+_MIN_WAITING_SAMPLES = 100
 _MAX_SLOW_LAUNCHES = 3
 _MAX_TYPES_IN_EVIDENCE = 3
 
@@ -46,35 +58,6 @@ class _Rates(NamedTuple):
     main: float
     """It is in GFLOP/s, or in GB/s for a launch without a count of operations."""
     gb_s: float
-
-
-def _count_launches(count: int) -> str:
-    return "1 launch" if count == 1 else f"{count} launches"
-
-
-def _matched_launches(capture: Capture) -> Iterator[tuple[int, Launch]]:
-    """Yields the launches that ran, except for those that have no node or a guessed one."""
-    for index, launch in enumerate(capture.launches):
-        if launch.is_matched and capture.launch_times[index].calls:
-            yield index, launch
-
-
-def _slowest_first(capture: Capture, launches: Iterable[int]) -> list[int]:
-    return sorted(launches, key=lambda index: -capture.launch_times[index].ms)
-
-
-def _total_ms(capture: Capture, launches: Iterable[int]) -> float:
-    return sum(capture.launch_times[index].ms for index in launches)
-
-
-def _asm_times_by_launch(capture: Capture) -> dict[int, list[LineTime]]:
-    """Groups the instructions' times that are known well enough for a finding."""
-    by_launch: dict[int, list[LineTime]] = {}
-    for time in capture.line_times(ASM):
-        # A binary that was imported without its model has no nodes, and its findings are about the code.
-        if time.basis != "guessed" and (capture.launches[time.launch].is_matched or not capture.nodes):
-            by_launch.setdefault(time.launch, []).append(time)
-    return by_launch
 
 
 def _scalar_loop_of(capture: Capture, launch: int, times: list[LineTime]) -> HotLoop | None:
@@ -101,17 +84,17 @@ def _hottest_arithmetic(loop: HotLoop) -> ShowRow:
 
 def _find_scalar_loops(capture: Capture) -> Iterator[Finding]:
     loops: dict[int, HotLoop] = {}
-    for index, times in _asm_times_by_launch(capture).items():
+    for index, times in asm_times_by_launch(capture).items():
         if loop := _scalar_loop_of(capture, index, times):
             loops[index] = loop
     if not loops:
         return
-    launches = _slowest_first(capture, loops)
+    launches = slowest_first(capture, loops)
     example = loops[launches[0]]
     instruction = _hottest_arithmetic(example)
     yield Finding(
         kind="scalar-loop",
-        text=f"the hot loop is scalar in {_count_launches(len(loops))}",
+        text=f"the hot loop is scalar in {plural(len(loops), 'launch')}",
         ms=sum(loop["ms"] for loop in loops.values()),
         launches=launches,
         evidence=(
@@ -123,36 +106,49 @@ def _find_scalar_loops(capture: Capture) -> Iterator[Finding]:
 
 def _find_reference_kernels(capture: Capture) -> Iterator[Finding]:
     launches_by_kernel: dict[str, list[int]] = {}
-    for index, launch in _matched_launches(capture):
+    for index, launch in matched_launches(capture):
         if launch.kernel and _REFERENCE_KERNEL.search(launch.kernel.partition("<")[0].partition("(")[0]):
             launches_by_kernel.setdefault(launch.kernel, []).append(index)
-    for kernel, indexes in launches_by_kernel.items():
-        launches = _slowest_first(capture, indexes)
-        yield Finding(
-            kind="reference-kernel",
-            text=f"a reference kernel runs in {_count_launches(len(launches))}",
-            ms=_total_ms(capture, indexes),
-            launches=launches,
-            evidence=f"{capture.launches[launches[0]].name} runs {kernel}",
-        )
+    for kernel, launches in launches_by_kernel.items():
+        text = f"a reference kernel runs in {plural(len(launches), 'launch')}"
+        yield of_launches(capture, "reference-kernel", text, launches, f"runs {kernel}")
+
+
+def _find_waiting(capture: Capture) -> Iterator[Finding]:
+    times = capture.launch_times
+    launches = [index for index, time in enumerate(times) if time.waiting_ms]
+    launches.sort(key=lambda index: -times[index].waiting_ms)
+    waiting_ms = sum(times[index].waiting_ms for index in launches)
+    launched_ms = sum(time.ms for time in times)
+    if not launches or waiting_ms < _MIN_WAITING_SHARE * launched_ms:
+        return
+    if sum(time.samples for time in times) < _MIN_WAITING_SAMPLES:
+        return
+    yield Finding(
+        kind="waiting-threads",
+        text=f"the threads wait for {waiting_ms / launched_ms:.0%} of their time in launches",
+        ms=waiting_ms,
+        launches=launches,
+        evidence=f"their samples are in loops that spin; most in {capture.launches[launches[0]].name}",
+    )
 
 
 def _find_conversions(capture: Capture) -> Iterator[Finding]:
     conversions = [
         index
-        for index, launch in _matched_launches(capture)
+        for index, launch in matched_launches(capture)
         if launch.inserted or kind_of_op(launch.type) is Kind.CAST
     ]
     if not conversions:
         return
-    launches = _slowest_first(capture, conversions)
+    launches = slowest_first(capture, conversions)
     ms_by_type = summed((capture.launches[index].type, capture.launch_times[index].ms) for index in launches)
     slowest_types = sorted(ms_by_type, key=lambda name: -ms_by_type[name])[:_MAX_TYPES_IN_EVIDENCE]
     breakdown = ", ".join(f"{name} {ms_by_type[name]:.3g} ms" for name in slowest_types)
     yield Finding(
         kind="conversions",
-        text=f"reorders, casts and other inserted work take {_count_launches(len(launches))}",
-        ms=_total_ms(capture, conversions),
+        text=f"reorders, casts and other inserted work take {plural(len(launches), 'launch')}",
+        ms=total_ms(capture, conversions),
         launches=launches,
         evidence=f"{breakdown}; most in {capture.launches[launches[0]].name}",
     )
@@ -166,7 +162,7 @@ def _amount(work: Work) -> int:
 def _peer_groups(capture: Capture, work: Sequence[Work]) -> dict[tuple[str, str], dict[int, _Rates]]:
     """Returns the rates of the launches, grouped by the launch's type and the main rate's unit."""
     groups: dict[tuple[str, str], dict[int, _Rates]] = {}
-    for index, launch in _matched_launches(capture):
+    for index, launch in matched_launches(capture):
         time = capture.launch_times[index]
         flops, size = work[index]
         if not size or not time.ms or launch.inserted:
@@ -219,7 +215,7 @@ def _find_slow_launches(capture: Capture, work: Sequence[Work]) -> list[Finding]
     return sorted(findings, key=lambda finding: -finding.ms)[:_MAX_SLOW_LAUNCHES]
 
 
-def find_all(capture: Capture, work: Sequence[Work]) -> list[Finding]:
+def find_all(capture: Capture, work: Sequence[Work], demands: Sequence[Demand]) -> list[Finding]:
     """Returns the findings that concern enough time to be shown, the largest first."""
     findings = [
         *_find_scalar_loops(capture),
@@ -228,6 +224,8 @@ def find_all(capture: Capture, work: Sequence[Work]) -> list[Finding]:
         *find_cache_copies(capture),
         *_find_slow_launches(capture, work),
         *find_python_time(capture),
+        *find_wide_arithmetic(capture, demands),
+        *_find_waiting(capture),
     ]
     shown = [finding for finding in findings if finding.ms >= _MIN_FINDING_SHARE * capture.about.total_ms]
     return sorted(shown, key=lambda finding: -finding.ms)

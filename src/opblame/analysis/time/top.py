@@ -12,8 +12,10 @@ from opblame.analysis.python_lines.notes import (
 from opblame.analysis.python_lines.times import BookedTimes, Places, lines_name, parts_ms, require_lines
 from opblame.analysis.results.common_keys import Timed
 from opblame.analysis.results.python_lines import LinesTime
-from opblame.analysis.results.top import FindingRow, Top, TopRow
+from opblame.analysis.results.top import Top, TopRow
 from opblame.analysis.targets import NO_KERNEL, node_id, scope_of_launch
+from opblame.analysis.time.advice import finding_rows
+from opblame.analysis.time.headroom import MIN_COUNTED_SHARE, headroom, row_limit
 from opblame.analysis.totals import (
     NS_PER_MS,
     charged_nodes,
@@ -27,12 +29,10 @@ from opblame.model.compilation import SOURCE, Basis, group_name
 from opblame.model.errors import OpblameError
 from opblame.model.python_lines import FileLine
 from opblame.model.sums import largest, summed
-from opblame.model.timing import Finding, LineTime
+from opblame.model.timing import LineTime
 
 GROUPINGS = ("launch", "node", "kernel", "type", "scope", "line")
 
-_MIN_COUNTED_SHARE = 0.9
-"""A row has a rate if the launches whose work is known have this share of its time."""
 _WHOLE_LAUNCH_SHARE = 0.99
 """A node with this share of its launches' time is taken to have them whole."""
 
@@ -63,7 +63,7 @@ def _rate(capture: Capture, launches: list[int], counts: list[int | None]) -> fl
         (time, count) for time, count in zip(times, counts, strict=True) if count and not time.is_rough
     ]
     counted_ms = sum(time.ms for time, _ in counted)
-    if not counted_ms or counted_ms < _MIN_COUNTED_SHARE * sum(time.ms for time in times):
+    if not counted_ms or counted_ms < MIN_COUNTED_SHARE * sum(time.ms for time in times):
         return None
     return sum(time.calls * count for time, count in counted) / counted_ms / NS_PER_MS
 
@@ -74,6 +74,7 @@ def _launch_entry(capture: Capture, id_: str, name: str, indexes: list[int]) -> 
     times = [capture.launch_times[index] for index in indexes]
     parts: _BasisTimes = [(launch.basis, time.ms) for launch, time in zip(launches, times, strict=True)]
     slowest = max(indexes, key=lambda index: capture.launch_times[index].ms)
+    limit = row_limit(capture, indexes)
     row: TopRow = {
         "id": id_,
         "name": name,
@@ -87,6 +88,8 @@ def _launch_entry(capture: Capture, id_: str, name: str, indexes: list[int]) -> 
         "samples": sum(time.samples for time in times),
         "gflop_s": _rate(capture, indexes, [capture.work[index].flops for index in indexes]),
         "gb_s": _rate(capture, indexes, [capture.work[index].bytes for index in indexes]),
+        "limit_ms": limit.ms,
+        "bound": limit.bound,
     }
     return _Entry(row, parts)
 
@@ -141,10 +144,14 @@ def _times_by_nodes(capture: Capture) -> dict[tuple[int, ...], list[LineTime]]:
 
 
 def _drop_rates_of_a_part(row: TopRow, whole_launches: TopRow) -> None:
-    """Takes the rates out of a row that has only a part of its launches, since they are the whole's."""
-    if row["ms"] < _WHOLE_LAUNCH_SHARE * whole_launches["ms"]:
+    """Takes the rates and the limit, which are those of whole launches, out of a row that has a part."""
+    is_part = row["ms"] < _WHOLE_LAUNCH_SHARE * whole_launches["ms"]
+    if is_part:
         row["gflop_s"] = None
         row["gb_s"] = None
+    if is_part or row["ms"] < (row["limit_ms"] or 0.0):
+        row["limit_ms"] = None
+        row["bound"] = None
 
 
 def _node_entry(capture: Capture, nodes: tuple[int, ...], times: list[LineTime]) -> _Entry:
@@ -224,16 +231,6 @@ def _nodes_not_run(capture: Capture) -> dict[str, list[str]]:
     return by_reason
 
 
-def _finding_row(finding: Finding) -> FindingRow:
-    return {
-        "kind": finding.kind,
-        "text": finding.text,
-        "ms": finding.ms,
-        "launches": [f"launch:{index}" for index in finding.launches],
-        "evidence": finding.evidence,
-    }
-
-
 def _ms_without_op(capture: Capture) -> dict[str, float]:
     """Divides the time of a device's launches that have no node by the reason."""
     work = capture.device_work
@@ -301,7 +298,8 @@ def top(capture: Capture, by: str = "launch", depth: int | None = None, limit: i
         "line_ms": parts_ms(booked.parts) if booked else None,
         "slowest_line": _slowest_line(booked) if booked else None,
         "rows": [entry.row for entry in shown],
-        "findings": [_finding_row(finding) for finding in capture.findings],
+        "headroom": headroom(capture),
+        "findings": finding_rows(capture),
         "nodes_run": nodes_run,
         "nodes_not_run": not_run,
         "log": None,

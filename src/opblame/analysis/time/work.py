@@ -76,7 +76,9 @@ class _WorkCounter:
             flops = None if launch.inserted else self._flops_of_nodes(launch, None)
             return Work(flops=flops or None)
         calls = self._call_tensors.calls_of(op)
-        flops = None if launch.inserted else self._flops(launch, op, calls)
+        flops = (
+            None if launch.inserted else self._flops(launch, op, calls) or self._executed.ops[op].operations
+        )
         size = mean_per_call(calls, lambda call: self._bytes(launch, op, call))
         return Work(flops=flops or None, bytes=size)
 
@@ -241,14 +243,22 @@ class _WorkCounter:
         return _sum_if_known(written + read)
 
 
+def executed_ops(capture: Capture) -> dict[int, int | None]:
+    """Returns, by launch, the index of its op in the executed graph."""
+    executed = capture.graph(GRAPH)
+    if executed is None:
+        return {}
+    op_at_line = {op.line: index for index, (_, op) in enumerate(executed.walk())}
+    return {time.launch: op_at_line.get(time.line) for time in place_times(capture, GRAPH).times}
+
+
 def launch_work(capture: Capture) -> list[Work]:
     """Returns the work of one call of each launch."""
     source = capture.graph(SOURCE)
     executed = capture.graph(GRAPH)
     if source is None or executed is None:
         return [Work()] * len(capture.launches)
-    op_at_line = {op.line: index for index, (_, op) in enumerate(executed.walk())}
-    op_of_launch = {time.launch: op_at_line.get(time.line) for time in place_times(capture, GRAPH).times}
+    op_of_launch = executed_ops(capture)
     launches_per_op = Counter(op_of_launch.values())
     counter = _WorkCounter(capture, source, executed)
     work = []

@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from opblame.build.builder import CaptureBuilder
-from opblame.experiment.finishing import finish_capture
+from opblame.experiment.finishing import finish_capture, measured_limits
 from opblame.experiment.model_recording import record_model
 from opblame.experiment.programs.logged import Logged
 from opblame.experiment.recording import USUAL_BUDGET, Budget
 from opblame.experiment.request import Request, prefixed_progress
 from opblame.io.outputs import Guard
-from opblame.model.capture import About
+from opblame.model.capture import FROM_PROGRAM, About
 from opblame.model.errors import OpblameError
 from opblame.model.gc_pause import collector_paused
 from opblame.model.program import Workload
@@ -23,8 +23,6 @@ from opblame.runtime.program_log import ProgramLog
 from opblame.store.writer import CaptureWriter
 from opblame.tools.base.tool import Progress
 from opblame.tools.registry import HOOKS
-
-FROM_PROGRAM = "a call of the program"
 
 _MIN_REPLAYED_MS = 500.0
 """A workload is profiled for as long as it ran in the program, between this and a usual recording."""
@@ -60,6 +58,7 @@ def _replay(logged: Logged, log: ProgramLog, path: Path, options: CaptureOptions
     request = Request(logged.files()[0], str(logged.setup(call)), inputs=inputs, progress=progress)
     request.about.model = workload.model
     request.about.inputs_from = FROM_PROGRAM
+    request.about.input_options = []
     request.about.notes.append(f"this is a replay of one call; {_real_calls_text(workload)}")
     runs = options.runs
     if runs is None and workload.latency_ms["p50"] > _SLOW_CALL_MS:
@@ -96,7 +95,9 @@ def _from_profiles(logged: Logged, profiles: list[Any], path: Path) -> None:
     assert read_profiles
     with CaptureWriter(path, about) as writer, collector_paused():
         builder = CaptureBuilder(writer)
-        finish_capture(builder, read_profiles(typical, profiles, workload, builder))
+        profile = read_profiles(typical, profiles, workload, builder)
+        about.limits = measured_limits(about.threads)
+        finish_capture(builder, profile)
         writer.finish(path)
     workload.method = "profiled"
     workload.captured_size = typical["size"]

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from opblame.model.errors import install_extra
+from opblame.tools.base.remedies import Tuning
 
 if TYPE_CHECKING:  # A session needs numpy, and the registry is read by commands that run no model.
     from opblame.tools.base.session import Job, Session
@@ -45,6 +46,8 @@ class Backend:
     """For each format of which it is the reference: the setup that changes a model least."""
     trial_model: bytes | None = None
     """The model that `doctor` tries, for a backend that does not read ONNX."""
+    tuning: Tuning = field(default_factory=Tuning)
+    """What may make a model faster on it."""
 
     @property
     def install_hint(self) -> str:

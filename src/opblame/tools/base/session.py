@@ -19,6 +19,7 @@ from opblame.runtime.processes import Processes
 from opblame.runtime.reproducer_script import Script
 from opblame.runtime.runner import ProfiledRunner, Runner
 from opblame.runtime.sampler import Hit
+from opblame.tools.base.recipes import shell_environment
 from opblame.tools.base.tool import Progress
 
 STATE_NOTE = "the model keeps state, which is put back to its start before each inference, outside the timer"
@@ -68,6 +69,8 @@ class Session(ABC):
         self.output_names: list[str] = []
         """The outputs have these names, if those in the model's graph say nothing to a user."""
         self.profiler_limits = NO_LIMITS
+        self.computes_on_host = True
+        """This is false if another processor may do the work, to which this machine's limits do not apply."""
         self.weights_digest = ""
         """If code makes the weights anew in each process, this tells whether two sessions have the same."""
         self.calling_files: Collection[str] = ()
@@ -132,6 +135,10 @@ class Session(ABC):
     def findings(self, inferences: Sequence[Inference]) -> Sequence[Finding]:
         """Returns what only the compiler can point at, with its time in these inferences."""
         return ()
+
+    def recipe(self, model: str) -> list[str]:
+        """Returns the lines of Python or of a shell that run the file `model` so without opblame."""
+        return shell_environment(self.job.setup)
 
     # What reproducers and the search for a wrong node need.
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from opblame.tools.base.backend import Backend
 from opblame.tools.base.tool import Hook, Tool
+from opblame.tools.inductor.remedies import TUNING
 from opblame.tools.pytorch import TRIAL_MODEL
 
 if TYPE_CHECKING:
@@ -39,6 +40,7 @@ TOOL = Tool(
         extra="torch",
         numpy_2_from=(2, 3),
         trial_model=TRIAL_MODEL,
+        tuning=TUNING,
     ),
     hook=Hook(module="torch", read_profiles=_read_profiles),
 )

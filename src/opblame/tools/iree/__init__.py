@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from opblame.tools.base.backend import Backend
 from opblame.tools.base.tool import Tool
+from opblame.tools.iree.remedies import TUNING
 
 if TYPE_CHECKING:
     from opblame.tools.base.session import Job, Session
@@ -24,5 +25,6 @@ TOOL = Tool(
         packages=("iree-base-compiler", "iree-base-runtime"),
         extra="iree",
         stated_options=("flag", "device"),
+        tuning=TUNING,
     )
 )

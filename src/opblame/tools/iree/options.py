@@ -33,13 +33,12 @@ PHASES = (
 _SETUP_KEYS = ("threads", "flag", "run_flag", "device", "function", "weights", "shapes", "python")
 
 _TARGET_FLAGS = {"--iree-hal-target-device": "local", "--iree-hal-local-target-device-backends": "llvm-cpu"}
-_DEFAULT_FLAGS = {
-    **_TARGET_FLAGS,
-    "--iree-llvmcpu-target-cpu": "host",
+FLAGS_FOR_SAMPLING = {
     # The embedded linker drops symbols, and its loader maps code without a file to know it by.
     "--iree-llvmcpu-link-embedded": "false",
     "--iree-llvmcpu-debug-symbols": "true",
 }
+_DEFAULT_FLAGS = {**_TARGET_FLAGS, "--iree-llvmcpu-target-cpu": "host", **FLAGS_FOR_SAMPLING}
 _DEFAULTS_REPLACED_BY = {
     "--iree-hal-target-backends": tuple(_TARGET_FLAGS),
     "--iree-llvmcpu-target-cpu-features": ("--iree-llvmcpu-target-cpu",),

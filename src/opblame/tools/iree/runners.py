@@ -76,6 +76,9 @@ class PlainRunner(Runner):
     def outputs(self) -> list[Array]:
         return self._model.tool.outputs()
 
+    def for_turns(self) -> Runner:
+        return HostedRunner(self.worker())
+
     def worker(self) -> Host:
         if self._worker is None:
             self._worker = self._model.start_worker()

@@ -1,5 +1,6 @@
 """Makes `graph` and `schedule`: the host code of the flow and stream phases, with a line for each launch."""
 
+import math
 import re
 from collections.abc import Callable
 from functools import lru_cache
@@ -39,6 +40,10 @@ _Shorten = Callable[[Listing, int], str | None]
 
 _captured_values = lru_cache(maxsize=1)(captured_values)
 """All the lines of a region ask for the same captures, one after another."""
+
+
+_PRODUCT_KERNEL = re.compile(r"dispatch_\d+_(batch_)?(matmul|matvec|vecmat)_(?P<ranges>\d+(x\d+)+)_")
+"""The name of such a kernel has the range of each of its loops."""
 
 
 def add_summaries(builder: CaptureBuilder, entry: str) -> Listing:
@@ -138,6 +143,8 @@ def _dataflow(flow: Listing, entry: str, summary: Listing, launches: dict[int, L
     summary_lines = summary.by_origin()
     for op in graph.ops:
         if op.line in launches:
-            op.details["kernel"] = launches[op.line].kernel or ""
+            kernel = op.details["kernel"] = launches[op.line].kernel or ""
+            if product := _PRODUCT_KERNEL.search(kernel):
+                op.operations = 2 * math.prod(map(int, product["ranges"].split("x")))
         op.line = summary_lines[op.line][0] if op.line in summary_lines else 0
     return graph

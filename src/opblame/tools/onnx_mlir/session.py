@@ -4,6 +4,7 @@ The plain build is what the user's own command would give, and has the latency. 
 around each op, and a line table; it is the one that is profiled and listed.
 """
 
+import shlex
 from pathlib import Path
 
 from opblame.build.mlir.line_table import add_instructions
@@ -153,6 +154,10 @@ class OnnxMlirSession(Session):
 
     def cutter(self) -> Cutter:
         return onnx_cutter(self.job)
+
+    def recipe(self, model: str) -> list[str]:
+        variables = [shlex.join(["export", f"{name}={value}"]) for name, value in self._environment.items()]
+        return [*super().recipe(model), *variables, shlex.join(["onnx-mlir", *self._compiler.flags, model])]
 
     def script(self, folder: Path, model: str) -> Script:
         settings = {"model": model, "flags": self._compiler.flags, "environment": self._environment}

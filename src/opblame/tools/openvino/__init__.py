@@ -7,6 +7,7 @@ from opblame.tools.base.backend import Backend
 from opblame.tools.base.file_kinds import ONNX_MODEL, OPENVINO_MODEL
 from opblame.tools.base.tool import Hook, Importer, Progress, Tool
 from opblame.tools.openvino.file_kinds import COUNTERS, EXECUTION_GRAPH
+from opblame.tools.openvino.remedies import TUNING
 
 if TYPE_CHECKING:
     from opblame.build.builder import CaptureBuilder
@@ -36,6 +37,7 @@ BACKEND = Backend(
     extra="openvino",
     numpy_2_from=(2024, 4),
     stated_options=("device", "shapes", "precision", "INFERENCE_PRECISION_HINT", "hint", "streams"),
+    tuning=TUNING,
 )
 TOOL = Tool(
     backend=BACKEND,

@@ -12,12 +12,14 @@ from opblame.model.notes import Unmeasured
 from opblame.model.op_kinds import Kind, kind_of_op
 from opblame.model.piece import Cutter
 from opblame.model.timing import Inference
+from opblame.runtime.hook.decoder_names import STATE_PREFIX
 from opblame.runtime.host import Host, Hosted
 from opblame.runtime.inputs import describe_inputs
 from opblame.runtime.reproducer_script import Script
 from opblame.runtime.runner import ProfiledHostedRunner, ProfiledRunner, Runner
 from opblame.runtime.worker import Failure
 from opblame.tools.base.graph_session import Executed, GraphSession
+from opblame.tools.base.recipes import python_environment
 from opblame.tools.base.session import STATE_NOTE, Job
 from opblame.tools.openvino.counters import inferences, match_ops
 from opblame.tools.openvino.cutter import IrCutter
@@ -95,6 +97,7 @@ class OpenVinoSession(GraphSession):
         jitdump_environment = {"ONEDNN_JIT_PROFILE": _JITDUMP_ONLY, "JITDUMPDIR": str(self._folder)}
         super().__init__(job, HOSTED, jitdump_environment | job.setup.environment)
         self._recorded = _RecordingRunner(self._observed, self)
+        self.computes_on_host = self._options.device == "CPU"
         self._is_ir = False
         self._model = LoadedModel(Graph(), inputs={}, file=job.model, weights=None)
         """This is empty until `_read_model` has run."""
@@ -334,6 +337,21 @@ class OpenVinoSession(GraphSession):
         if self._is_ir:
             return IrCutter(self._model.file, self._model.weights, list(self.inputs))
         return super().cutter()
+
+    def recipe(self, model: str) -> list[str]:
+        """Returns the Python that compiles the model so."""
+        lines = [*python_environment(self.job.setup), "import openvino as ov", "core = ov.Core()"]
+        lines += [f"core.add_extension({library!r})" for library in self._options.libraries]
+        lines.append(f"model = core.read_model({model!r})")
+        if self.builder.about.settings["shapes"] == "static":
+            shapes = {
+                name: list(array.shape)
+                for name, array in self.inputs.items()
+                if not name.startswith(STATE_PREFIX)
+            }
+            lines.append(f"model.reshape({shapes!r})")
+        arguments = f"{self._options.device!r}, {self._options.config!r}"
+        return [*lines, f"compiled = core.compile_model(model, {arguments})"]
 
     def script(self, folder: Path, model: str) -> Script:
         """Returns the reproducer's script, with this session's settings."""

@@ -7,6 +7,7 @@ from opblame.tools.base.backend import Backend
 from opblame.tools.base.file_kinds import ONNX_MODEL
 from opblame.tools.base.tool import Hook, Importer, Progress, Tool
 from opblame.tools.ort.file_kinds import PROFILE
+from opblame.tools.ort.remedies import TUNING
 
 if TYPE_CHECKING:
     from opblame.build.builder import CaptureBuilder
@@ -37,6 +38,7 @@ TOOL = Tool(
         numpy_2_from=(1, 19),
         stated_options=("opt", "provider", "shapes"),
         references={"onnx": "ort,opt=0"},
+        tuning=TUNING,
     ),
     importer=Importer(
         title="a profile of ONNX Runtime",

@@ -21,6 +21,7 @@ from opblame.tools.base.session import Job
 from opblame.tools.ort.launch_probe import LaunchProbe
 from opblame.tools.ort.options import CPU, LEVELS, Options
 from opblame.tools.ort.profile_reader import is_asynchronous
+from opblame.tools.ort.recipe import session_lines
 from opblame.tools.ort.runner import OrtRunner
 from opblame.tools.ort.span_builder import SpanBuilder
 
@@ -57,6 +58,7 @@ class OrtSession(GraphSession):
         self._read_model()
         providers = self._options.providers(self._plain.about())
         self._provider = providers[0]
+        self.computes_on_host = providers == [CPU]
         self._check_entry_keys()
         self._describe_settings(providers)
 
@@ -237,6 +239,10 @@ class OrtSession(GraphSession):
                     "its work"
                 )
             )
+
+    def recipe(self, model: str) -> list[str]:
+        """Returns the Python that opens such a session."""
+        return session_lines(self.job.setup, self._settings(), model)
 
     def script(self, folder: Path, model: str) -> Script:
         """Returns the reproducer's script, with this session's settings."""

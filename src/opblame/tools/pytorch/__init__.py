@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from opblame.tools.base.backend import Backend
 from opblame.tools.base.file_kinds import CHROME_TRACE, ONNX_MODEL
 from opblame.tools.base.tool import Hook, Importer, Progress, Tool
+from opblame.tools.pytorch.remedies import TUNING
 
 if TYPE_CHECKING:
     from opblame.build.builder import CaptureBuilder
@@ -62,6 +63,7 @@ TOOL = Tool(
         numpy_2_from=(2, 3),
         references={"pytorch": "torch"},
         trial_model=TRIAL_MODEL,
+        tuning=TUNING,
     ),
     importer=Importer(
         title="a Chrome trace",

@@ -33,6 +33,7 @@ from opblame.runtime.runner import HostedRunner, ProfiledRunner, Runner
 from opblame.runtime.sampler import Hit
 from opblame.runtime.value_files import read_values, write_values
 from opblame.tools.base.graph_session import VERBOSE_VARIABLES
+from opblame.tools.base.recipes import python_environment
 from opblame.tools.base.session import Job, Session
 from opblame.tools.pytorch.cutter import PyTorchCutter, names_in_piece
 from opblame.tools.pytorch.runner import PyTorchRunner, cost_limits
@@ -275,6 +276,19 @@ class PyTorchSession(Session):
         given = self._compiling.options if self._compiling else {}
         set_by_code = {name: value for name, value in self._changed_options.items() if name not in given}
         return PyTorchCutter(traced, names, read_constants, set_by_code)
+
+    def recipe(self, model: str) -> list[str]:
+        lines = [*python_environment(self.job.setup), "import torch"]
+        if self._threads:
+            lines.append(f"torch.set_num_threads({self._threads})")
+        if self._compiling is None:
+            return [*lines, "# Call the model as it is, without torch.compile, under torch.no_grad()."]
+        lines.append("import torch._inductor.config")
+        lines += [
+            f"torch._inductor.config.{name} = {value!r}" for name, value in self._changed_options.items()
+        ]
+        arguments = "".join(f", {name}={value!r}" for name, value in self._compiling.arguments.items())
+        return [*lines, f"model = torch.compile(model{arguments})  # Call it under torch.no_grad()."]
 
     def script(self, folder: Path, model: str) -> Script:
         settings = {

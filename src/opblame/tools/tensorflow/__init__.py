@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from opblame.tools.base.backend import Backend
 from opblame.tools.base.tool import Tool
+from opblame.tools.tensorflow.remedies import TUNING
 
 if TYPE_CHECKING:
     from opblame.tools.base.session import Job, Session
@@ -30,5 +31,6 @@ BACKEND = Backend(
     extra="tf",
     references=dict.fromkeys(FORMATS, "tf"),
     trial_model=TRIAL_MODEL,
+    tuning=TUNING,
 )
 TOOL = Tool(backend=BACKEND)

@@ -21,6 +21,7 @@ from opblame.runtime.inputs import describe_inputs
 from opblame.runtime.reproducer_script import Script
 from opblame.runtime.runner import HostedRunner, ProfiledHostedRunner, ProfiledRunner, Runner
 from opblame.runtime.sampler import ANONYMOUS, Hit
+from opblame.tools.base.recipes import python_environment
 from opblame.tools.base.session import STATE_NOTE, Job, Session
 from opblame.tools.tensorflow.dialect.dataflow import Shapes
 from opblame.tools.tensorflow.user_module import HOSTED, TfSource
@@ -157,6 +158,12 @@ class TfSession(Session):
     def cutter(self) -> Cutter:
         """Returns a cutter for the model's function."""
         return self._source.cutter()
+
+    def recipe(self, model: str) -> list[str]:
+        """Returns the Python that runs the user's `function` so."""
+        lines = [*python_environment(self.job.setup), "import tensorflow as tf"]
+        lines.append(f"tf.config.threading.set_intra_op_parallelism_threads({self._threads or 1})")
+        return [*lines, f"function = tf.function(function, jit_compile={self.jit})"]
 
     def script(self, folder: Path, model: str) -> Script:
         """Returns a reproducer's script. TensorFlow by itself cannot run MLIR, so this writes a graph too."""

@@ -7,6 +7,7 @@ from opblame.tools.base.file_kinds import CHROME_TRACE
 from opblame.tools.base.tool import Importer, Progress, Tool
 from opblame.tools.tensorflow import FORMATS, TRIAL_MODEL
 from opblame.tools.xla.file_kinds import HLO_DUMP, MODULE_FILE_NAME
+from opblame.tools.xla.remedies import TUNING
 
 if TYPE_CHECKING:
     from opblame.build.builder import CaptureBuilder
@@ -36,6 +37,7 @@ TOOL = Tool(
         packages=("tensorflow",),
         extra="xla",
         trial_model=TRIAL_MODEL,
+        tuning=TUNING,
     ),
     importer=Importer(
         title="one of XLA's dumps",

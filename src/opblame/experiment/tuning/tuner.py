@@ -1,0 +1,257 @@
+"""Runs `tune`: it profiles the start, searches, confirms the best, and builds the answer."""
+
+import math
+import time
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from opblame.analysis.results.common_keys import add_notes, new_result
+from opblame.analysis.results.tuning import Best, Tuned
+from opblame.analysis.time.advice import finding_rows
+from opblame.experiment.request import Request, prefixed_progress
+from opblame.experiment.sides import SAMPLED_MS, record_alone
+from opblame.experiment.tuning.candidates import Candidate, Menu, Scope
+from opblame.experiment.tuning.confirming import MIN_GAIN, Confirmed, confirm, gains
+from opblame.experiment.tuning.fidelity import Fidelity
+from opblame.experiment.tuning.input_sets import choose_inputs
+from opblame.experiment.tuning.result_folder import write_folder
+from opblame.experiment.tuning.rewriting import Rewriter
+from opblame.experiment.tuning.search import Search
+from opblame.experiment.tuning.sensitivity import sensitive_nodes
+from opblame.experiment.tuning.trials import Clock, OutOfTime, Trials
+from opblame.io.folders import scratch_folder
+from opblame.io.output_folder import TUNING, check_folder
+from opblame.io.outputs import Guard
+from opblame.model.errors import OpblameError, Stopped
+from opblame.model.notes import Alarm, alarms_in
+from opblame.model.text import list_some
+from opblame.runtime.processes import TimeLimit
+
+_CONFIRMING_IN_RECORDINGS = 5
+"""Confirming takes about as long as this many recordings of the start."""
+_MIN_CONFIRMING_SECONDS = 20
+_MAX_CONFIRMING_SHARE = 0.55
+"""It is given at most this share of the time that the start's recording left."""
+_PATIENCE_SHARE = 0.25
+_PATIENCE_IN_RECORDINGS = 3
+"""By default a candidate may take that share of the budget, or as long as this many recordings."""
+
+
+class Job(NamedTuple):
+    """What the user asked of `tune`."""
+
+    seconds: float
+    min_cosine: float | None
+    scope: Scope
+    timeout: float | None
+    folder: Path
+    is_folder_named: bool
+    """Otherwise it is written only for a changed model."""
+    guard: Guard
+
+
+class _Tuner:
+    """Holds one search. It records the start when it is made."""
+
+    def __init__(self, request: Request, job: Job, stack: ExitStack) -> None:
+        began = time.monotonic()
+        self._progress = request.progress
+        folder = stack.enter_context(scratch_folder())
+        with TimeLimit(job.timeout or math.inf):
+            self._sets = choose_inputs(request, job.scope.is_lossy, folder)
+            start = self._start = record_alone(request, stack, sampled_ms=SAMPLED_MS)
+        request.progress = lambda step: None  # The requests that are made of it would tell of each loading.
+        self._job = job
+        self._stack = stack
+        self._deadline = began + job.seconds
+        recording_seconds = time.monotonic() - began
+        self._confirming_seconds = max(_MIN_CONFIRMING_SECONDS, _CONFIRMING_IN_RECORDINGS * recording_seconds)
+        reserved = min(self._confirming_seconds, _MAX_CONFIRMING_SHARE * (job.seconds - recording_seconds))
+        patience = max(_PATIENCE_SHARE * job.seconds, _PATIENCE_IN_RECORDINGS * recording_seconds)
+
+        findings = finding_rows(start.capture)
+        self._fidelity = Fidelity(start, self._sets, job.min_cosine)
+        scope = job.scope._replace(is_lossy=job.scope.is_lossy and self._fidelity.can_judge)
+        self._menu = Menu(start, list(dict.fromkeys(finding["kind"] for finding in findings)), scope)
+        self._rewriter = Rewriter(start, folder, self._fidelity.calibration_inputs)
+        clock = Clock(self._deadline - reserved, job.timeout or patience)
+        self._trials = stack.enter_context(
+            closing(Trials(start, self._rewriter, self._fidelity, clock, self._progress))
+        )
+        self._search = Search(self._trials, self._menu, self._sensitive_nodes)
+        about = start.capture.about
+        self.result: Tuned = {
+            **new_result(alarms_in(start.notes)),
+            "model": about.model,
+            "setup": start.request.setup.printable(),
+            "threads": about.threads,
+            "latency_ms": about.latency_ms or 0.0,
+            "findings": [finding["text"] for finding in findings],
+            "min_cosine": job.min_cosine,
+            "inputs": "given" if start.request.input_files else "seeded",
+            "input_count": 1 + len(self._sets.files),
+            "best": None,
+            "confirmation": None,
+            "rows": [],
+            "untried": [],
+            "interrupted": False,
+            "seconds": 0.0,
+        }
+
+    def run(self) -> None:
+        """Fills in the result."""
+        job = self._job
+        start = Candidate(self._start.request.setup)
+        may_rewrite = any(remedy.rewrite for remedy in self._menu.remedies(start.base))
+        if may_rewrite or job.scope.backends:
+            check_folder(job.folder, TUNING, job.guard)
+        confirmed = None
+        try:
+            with suppress(OutOfTime):
+                self._search.run()
+            self._trials.close()
+            if self._trials.leader.candidate != start:
+                confirmed = self._confirm()
+        except (KeyboardInterrupt, Stopped):
+            self.result["interrupted"] = True
+            add_notes(
+                self.result, [Alarm("INTERRUPTED: the search is not complete, and nothing is confirmed")]
+            )
+
+        self.result["rows"] = list(self._trials.rows.values())
+        self.result["untried"] = self._search.untried()
+        self._note_what_was_left_out()
+        leader = self._trials.leader
+        if confirmed or (self.result["interrupted"] and leader.candidate != start):
+            self._add_best(confirmed)
+
+    def _sensitive_nodes(self, candidate: Candidate) -> list[str]:
+        name = candidate.rewrites[-1].name
+        self._progress(f"finding the layers that {name} harms most")
+        with TimeLimit(self._trials.clock.left()) as limit:
+            try:
+                return sensitive_nodes(self._start, self._rewriter.request(candidate))
+            except OpblameError as error:
+                reason = "the budget ended" if limit.expired else error.message
+                add_notes(self.result, [f"{name} was not tried on fewer layers: {reason}"])
+                return []
+
+    def _confirm(self) -> Confirmed | None:
+        """Returns the rounds if they bear the leader out."""
+        candidate = self._trials.leader.candidate
+        names = candidate.names(self._start.request.setup)
+        progress = prefixed_progress(self._progress, "confirming")
+        deadline = min(self._deadline, time.monotonic() + 2 * self._confirming_seconds)
+        try:
+            request = self._rewriter.request(candidate)
+            with TimeLimit(deadline - time.monotonic() + 2 * self._trials.clock.trial_seconds):
+                confirmed = confirm(self._start, request, deadline, self._stack, progress)
+        except OpblameError as error:
+            add_notes(self.result, [f"{list_some(names)} led the search, and then failed: {error.message}"])
+            return None
+        whole = confirmed.comparison["end_to_end"]
+        self.result["confirmation"] = {
+            "setup": candidate.setup.printable(),
+            "changes": names,
+            "rounds": confirmed.comparison["rounds"],
+            "ratio": whole["ratio"],
+            "interval": whole["interval"],
+            "verdict": whole["verdict"],
+        }
+        problems = [alarm for alarm in confirmed.comparison["unmeasured"] if alarm not in self._start.notes]
+        if self._trials.leader.cosine is not None:
+            outputs = list(confirmed.side.outputs.values())
+            problems += filter(None, [self._fidelity.on_first_inputs(outputs, candidate.is_lossy).why])
+        if problems:
+            add_notes(self.result, [f"{list_some(names)} led the search, and then failed: {problems[0]}"])
+        elif whole["verdict"] == "inconclusive" and whole["ratio"] < 1 - MIN_GAIN:
+            add_notes(
+                self.result, ["the rounds ended in too much noise; a larger --budget allows more of them"]
+            )
+        return confirmed if confirmed.is_faster and not problems else None
+
+    def _note_what_was_left_out(self) -> None:
+        result = self.result
+        base = self._start.request.setup
+        if not self._fidelity.can_judge:
+            note = "the model's outputs are random or not finite, so no change that costs accuracy was tried"
+            add_notes(result, [note])
+        else:
+            for obstacle, names in self._menu.withheld(base).items():
+                add_notes(result, [f"these {obstacle}: {', '.join(names)}"])
+        if self._sets.has_noise_for_cache and any(
+            row["verdict"] in ("wrong", "inaccurate") for row in result["rows"]
+        ):
+            note = (
+                "outputs were compared on a cache of noise, which blows errors up: use --prompt or --inputs"
+            )
+            add_notes(result, [note])
+        if result["untried"] and not result["interrupted"]:
+            add_notes(result, [f"the budget left no time for {list_some(result['untried'])}"])
+        if not result["rows"] and not result["untried"] and not self._job.scope.backends:
+            add_notes(
+                result, [f"{base.backend} has no options to try; add --search-backends or --search-threads"]
+            )
+
+    def _add_best(self, confirmed: Confirmed | None) -> None:
+        candidate, ratio, cosine, contestant = self._trials.leader
+        assert contestant
+        result = self.result
+        job = self._job
+        rewritten = contestant.request.model if candidate.rewrites else None
+        model = job.folder / rewritten.name if rewritten else self._start.request.model
+        session = confirmed.side.session if confirmed else contestant.session
+        best: Best = {
+            "setup": candidate.setup.printable(),
+            "model": str(model) if rewritten else None,
+            "ratio": ratio,
+            "interval": None,
+            "cosine": cosine,
+            "confirmed": confirmed is not None,
+            "start_ms": result["latency_ms"],
+            "ms": ratio * result["latency_ms"],
+            "changes": [
+                {
+                    "name": remedy.name,
+                    "does": remedy.does,
+                    "lossy": remedy.is_lossy,
+                    "kept": list(remedy.kept),
+                }
+                for remedy in candidate.in_order
+            ],
+            "gains": gains(confirmed.comparison) if confirmed else [],
+            "recipe": [candidate.setup.without_secrets(line) for line in session.recipe(str(model))],
+        }
+        if confirmed:
+            whole = confirmed.comparison["end_to_end"]
+            best["ratio"] = whole["ratio"]
+            best["interval"] = whole["interval"]
+            best["start_ms"] = whole["a_ms"]
+            best["ms"] = whole["b_ms"]
+        result["best"] = best
+        result["input_count"] = 1 + len(self._sets.further(candidate.is_lossy))
+        if cosine is None:
+            alarm = (
+                "THE OUTPUTS WERE NOT CHECKED: the model does not give the same finite ones in each process"
+            )
+            add_notes(result, [Alarm(alarm)])
+        elif candidate.is_lossy and result["inputs"] == "seeded":
+            note = (
+                "accuracy was judged on seeded inputs, and real ones may lose more: give those with --inputs"
+            )
+            add_notes(result, [note])
+        if rewritten or job.is_folder_named:
+            write_folder(job.folder, best, result["notes"], rewritten, job.guard)
+
+
+def run_tuning(request: Request, job: Job) -> Tuned:
+    """Returns the answer, also after an interruption, unless that came before the start had been profiled."""
+    began = time.monotonic()
+    if job.is_folder_named:
+        check_folder(job.folder, TUNING, job.guard)
+    with ExitStack() as stack:
+        tuner = _Tuner(request, job, stack)
+        tuner.run()
+    tuner.result["seconds"] = time.monotonic() - began
+    return tuner.result
