@@ -3,7 +3,7 @@ BIN := .venv/bin
 # The benchmarks take their models from the helper modules of the tests.
 BENCH := PYTHONPATH=tests $(BIN)/python
 
-.PHONY: demo test test-quick lint bench bench-speed bench-pytorch bench-programs bench-verdicts bench-copies bench-zoo bench-nodes bench-gpu setup web
+.PHONY: demo test test-quick lint bench bench-speed bench-pytorch bench-programs bench-verdicts bench-copies bench-tuning bench-zoo bench-nodes bench-gpu setup web
 
 demo: .venv/.iree
 	$(BIN)/opblame demo
@@ -32,7 +32,7 @@ web/node_modules: web/package-lock.json
 	touch $@
 
 bench:
-	$(MAKE) --keep-going bench-speed bench-pytorch bench-programs bench-verdicts bench-copies bench-zoo bench-nodes
+	$(MAKE) --keep-going bench-speed bench-pytorch bench-programs bench-verdicts bench-copies bench-tuning bench-zoo bench-nodes
 
 bench-speed: .venv/.dev
 	$(BIN)/python -m compileall -q src
@@ -52,6 +52,10 @@ bench-verdicts: .venv/.dev
 bench-copies: .venv/.dev
 	$(BIN)/python benchmarks/decoder_exports.py build/decoders
 	$(BENCH) benchmarks/copies.py build/copies
+
+bench-tuning: .venv/.dev
+	$(BIN)/python benchmarks/decoder_exports.py build/decoders
+	$(BENCH) benchmarks/tuning.py build/tuning
 
 bench-zoo: .venv/.dev
 	$(BIN)/python benchmarks/zoo_exports.py build/zoo

@@ -36,6 +36,13 @@ def report(
         missed.append(name)
 
 
+def report_at_least(name: str, value: float, unit: str, target: float, detail: str = "") -> None:
+    verdict = f"target {target:g}: {'met' if value >= target else 'MISSED'}"
+    print(f"  {name:<48} {value:8.2f} {unit:<2}  {verdict:<18} {detail}", flush=True)
+    if value < target:
+        missed.append(name)
+
+
 def seconds(command: list[object]) -> float:
     start = time.perf_counter()
     subprocess.run(list(map(str, command)), check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)

@@ -13,23 +13,28 @@ MINILM_SHAPES = {"input_ids": (1, 128)}
 
 
 def resnet50(folder: Path) -> Path:
-    """The `onnx` wheel's light graph, whose weights are placeholders, with seeded weights instead."""
-    light = onnx.load(Path(onnx.__file__).parent / "backend/test/data/light/light_resnet50.onnx")
+    return light_network("resnet50", folder)
+
+
+def light_network(name: str, folder: Path) -> Path:
+    """One of the `onnx` wheel's light graphs, whose weights are placeholders, with seeded weights instead."""
+    light = onnx.load(Path(onnx.__file__).parent / f"backend/test/data/light/light_{name}.onnx")
     constants = {tensor.name: tensor for tensor in light.graph.initializer}
     random = np.random.default_rng(0)
     nodes, weights = [], []
     for node in light.graph.node:
         if node.op_type != "ConstantOfShape":
             nodes.append(node)
-            weights += [constants[name] for name in node.input if name in constants]
+            weights += [constants.pop(each) for each in node.input if each in constants]
             continue
         shape = tuple(numpy_helper.to_array(constants[node.input[0]]))
         spread = np.prod(shape[1:]) ** -0.5
         values = random.normal(0, spread, shape) if len(shape) > 1 else random.uniform(0.5, 1, shape)
         weights.append(numpy_helper.from_array(values.astype(np.float32), node.output[0]))
-    inputs = [value for value in light.graph.input if value.name not in constants]
-    graph = helper.make_graph(nodes, "resnet50", inputs, light.graph.output, weights)
-    path = folder / "resnet50.onnx"
+    declared = {tensor.name for tensor in light.graph.initializer}
+    inputs = [value for value in light.graph.input if value.name not in declared]
+    graph = helper.make_graph(nodes, name, inputs, light.graph.output, weights)
+    path = folder / f"{name}.onnx"
     onnx.save(helper.make_model(graph, opset_imports=light.opset_import, ir_version=7), path)
     return path
 

@@ -136,10 +136,15 @@ def run_comparison(
     return result
 
 
+def sampled_ms_within(seconds: float) -> float:
+    """Returns for how long a side is sampled, if the whole experiment has this many seconds."""
+    return min(SAMPLED_MS, max(1.0, _RECORDING_SHARE * seconds * 1e3))
+
+
 def _record(requests: Sequence[Request], stack: ExitStack, plan: Plan) -> list[Side]:
     """Records the sides with their machine code, and with their passes if those can be compared."""
     has_one_backend = requests[0].about.backend == requests[1].about.backend
-    sampled_ms = min(SAMPLED_MS, _RECORDING_SHARE * plan.budget.seconds * 1e3) if plan.budget else SAMPLED_MS
+    sampled_ms = sampled_ms_within(plan.budget.seconds) if plan.budget else SAMPLED_MS
     return record_sides(requests, stack, sampled_ms, plan.passes and has_one_backend)
 
 

@@ -28,6 +28,12 @@ def usable_cpus() -> int:
     return os.cpu_count() or 1
 
 
+def has_huge_pages_on_request() -> bool:
+    """Says whether Linux gives huge pages only to programs that ask, as glibc's allocator can be told to."""
+    setting = Path("/sys/kernel/mm/transparent_hugepage/enabled")
+    return platform.libc_ver()[0] == "glibc" and setting.exists() and "[madvise]" in setting.read_text()
+
+
 def _cpu_info(key: str) -> str:
     try:
         cpu_info = Path("/proc/cpuinfo").read_text()

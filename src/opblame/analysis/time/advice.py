@@ -8,6 +8,7 @@ from opblame.analysis.results.top import FindingRow
 from opblame.analysis.time.headroom import trusted_limit
 from opblame.model.capture import FROM_PROGRAM, About, Capture
 from opblame.model.errors import OpblameError
+from opblame.model.op_kinds import CONTRACTIONS, kind_of_op
 from opblame.model.setup import Setup
 from opblame.model.timing import Finding
 from opblame.tools.base.remedies import Advice
@@ -42,11 +43,14 @@ _ANY_RUNTIME = {
 _OTHERWISE = Advice("See what it is made of")
 
 
-def _tools_advice(about: About, kind: str) -> Advice | None:
+def _advice(about: About, kind: str, is_product: bool) -> Advice:
     from opblame.tools.registry import BACKENDS  # Only a view that has findings waits for the tools.
 
     backend = BACKENDS.get(about.setup if about.is_imported else about.backend)
-    return backend.tuning.advice.get(kind) if backend else None
+    advice = backend.tuning.advice.get(kind) if backend else None
+    if advice and (is_product or not advice.only_products):
+        return advice
+    return _ANY_RUNTIME.get(kind, _OTHERWISE)
 
 
 def _model_words(about: About) -> list[str]:
@@ -73,9 +77,11 @@ def _command(about: About, advice: Advice, launches: list[str], run: str) -> lis
     return ["blame", run, launches[0]] if launches else ["top", run, "--by", "line"]
 
 
-def advised(about: About, finding: Finding, gain_ms: float, run: str = RUN) -> FindingRow:
+def advised(
+    about: About, finding: Finding, gain_ms: float, run: str = RUN, is_product: bool = False
+) -> FindingRow:
     """Returns a finding as an answer has it."""
-    advice = _tools_advice(about, finding.kind) or _ANY_RUNTIME.get(finding.kind, _OTHERWISE)
+    advice = _advice(about, finding.kind, is_product)
     launches = [f"launch:{index}" for index in finding.launches]
     command = shlex.join(["opblame", *_command(about, advice, launches, run)])
     return {
@@ -106,4 +112,10 @@ def by_gain(findings: Iterable[FindingRow]) -> list[FindingRow]:
 
 def finding_rows(capture: Capture, run: str = RUN) -> list[FindingRow]:
     """Returns a capture's findings with their advice, in the order in which to look at them."""
-    return by_gain(advised(capture.about, each, _gain_ms(capture, each), run) for each in capture.findings)
+    rows = []
+    for finding in capture.findings:
+        is_product = any(
+            kind_of_op(capture.launches[index].type) in CONTRACTIONS for index in finding.launches[:1]
+        )
+        rows.append(advised(capture.about, finding, _gain_ms(capture, finding), run, is_product))
+    return by_gain(rows)

@@ -38,8 +38,8 @@ _MIN_SLOWDOWN = 3.0
 """A launch is slow if the median rate of its peers is more than this many times its own."""
 _MAX_PEER_WORK_RATIO = 10
 """A launch with more than this many times the work is no peer: a small call has fixed costs to bear."""
-_MIN_WAITING_SHARE = 0.35
-"""Of two threads, one that never works makes a share of a half."""
+_MIN_WAITING_SHARE = 0.5
+"""Threads mostly wait if all but one do so for this share of the time."""
 _MIN_WAITING_SAMPLES = 100
 _MAX_SLOW_LAUNCHES = 3
 _MAX_TYPES_IN_EVIDENCE = 3
@@ -120,7 +120,9 @@ def _find_waiting(capture: Capture) -> Iterator[Finding]:
     launches.sort(key=lambda index: -times[index].waiting_ms)
     waiting_ms = sum(times[index].waiting_ms for index in launches)
     launched_ms = sum(time.ms for time in times)
-    if not launches or waiting_ms < _MIN_WAITING_SHARE * launched_ms:
+    limits = capture.about.limits
+    threads = max(2, capture.about.threads or (limits and limits["threads"]) or 0)
+    if not launches or waiting_ms < _MIN_WAITING_SHARE * (threads - 1) / threads * launched_ms:
         return
     if sum(time.samples for time in times) < _MIN_WAITING_SAMPLES:
         return

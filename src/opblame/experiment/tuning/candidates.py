@@ -6,12 +6,17 @@ from typing import NamedTuple
 from opblame.experiment.sides import Side
 from opblame.formats.model_formats import peek_format
 from opblame.model.setup import Setup
-from opblame.runtime.machine import usable_cpus
+from opblame.runtime.machine import has_huge_pages_on_request, usable_cpus
 from opblame.tools.base.remedies import Remedy, Situation, setting
 from opblame.tools.registry import BACKENDS, readers_of
 
 _SHARED_OPTIONS = ("function", "env.")
 """These options of the start hold on another backend too."""
+_HUGE_PAGES = Remedy(
+    name="huge pages",
+    does="has glibc put large allocations, such as weights, into huge pages",
+    options=(("env.GLIBC_TUNABLES", "glibc.malloc.hugetlb=1"),),
+)
 
 
 class Candidate(NamedTuple):
@@ -122,6 +127,8 @@ class Menu:
         tuning = BACKENDS[base.backend].tuning
         situation = Situation(base, self._threads, self._node_types, self._findings)
         remedies = [*tuning.undoing(base), *self._thread_counts(), *tuning.remedies(situation)]
+        if has_huge_pages_on_request() and not base.get(_HUGE_PAGES.options[0][0]):
+            remedies.append(_HUGE_PAGES)
         shapes_vary = self._request.inputs.step is not None or len(self._request.input_files) > 1
         return [
             remedy

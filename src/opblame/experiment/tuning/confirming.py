@@ -6,15 +6,16 @@ from typing import NamedTuple
 
 from opblame.analysis.changes.comparison import Comparer
 from opblame.analysis.changes.gate import Gate
+from opblame.analysis.changes.sequential import share_of_look
 from opblame.analysis.results.changes import Cause, ComparedRow, Comparison
 from opblame.analysis.results.layers import Layer
 from opblame.analysis.results.runs import Outputs
 from opblame.analysis.results.tuning import Gain
-from opblame.experiment.comparing import Budget, Plan, run_until_known
+from opblame.experiment.comparing import Budget, Plan, run_until_known, sampled_ms_within
 from opblame.experiment.layers.measuring import InputPair
 from opblame.experiment.layers.of_comparison import layers_of, needs_layers
 from opblame.experiment.request import Request
-from opblame.experiment.sides import SAMPLED_MS, Side, compare_side_outputs, record_alone
+from opblame.experiment.sides import Side, compare_side_outputs, record_alone
 from opblame.runtime.processes import TimeLimit
 from opblame.tools.base.tool import Progress
 
@@ -54,7 +55,7 @@ def confirm(
 ) -> Confirmed:
     """Runs rounds until the whole has a verdict, or until the deadline. It raises if the winner fails."""
     progress("recording the best")
-    side = record_alone(request, stack, sampled_ms=SAMPLED_MS)
+    side = record_alone(request, stack, sampled_ms=sampled_ms_within(deadline - time.monotonic()))
     outputs = compare_side_outputs(start, side)
     layers = _layers(start, side, outputs, _LAYERS_SHARE * (deadline - time.monotonic()))
     comparer = Comparer(start.capture, side.capture, layers)
@@ -63,6 +64,8 @@ def confirm(
     rounds, error_share, failure = run_until_known([start, side], comparer, plan, progress)
     if failure:
         raise failure
+    if not any(share_of_look(count) for count in range(len(rounds) + 1)):
+        error_share = 1.0  # The time ended before any look had used a part of the error rate.
     return Confirmed(comparer.answer(rounds, outputs, error_share), side)
 
 

@@ -41,6 +41,8 @@ class Clock(NamedTuple):
 
     deadline: float
     """It is on `time.monotonic`."""
+    deadline_with_gain: float
+    """From then on no trial starts once there is a clear gain, so that even a small budget can confirm it."""
     trial_seconds: float
     """A candidate that takes longer is taken to hang."""
 
@@ -62,6 +64,7 @@ class Trials:
         self.clock = clock
         self.leader = Leader(Candidate(start.request.setup))
         self.rows: dict[Candidate, Trial] = {}
+        self._loading_seconds: list[float] = []
         self._holder: Contestant | None = None
         """This runs the leader, if that is loaded."""
 
@@ -73,8 +76,10 @@ class Trials:
         self, candidate: Candidate, tried: str, finding: str | None = None, wins_ties: bool = False
     ) -> Trial:
         """Tries a candidate, which becomes the leader if it is faster and right."""
-        finished = [row["seconds"] for row in self.rows.values() if row["ratio"]]
-        if self.clock.left() < min(finished, default=_MIN_TRIAL_SECONDS):
+        is_time_to_confirm = (
+            self.leader.ratio < _SURE_RATIO and time.monotonic() > self.clock.deadline_with_gain
+        )
+        if is_time_to_confirm or self.clock.left() < min(self._loading_seconds, default=_MIN_TRIAL_SECONDS):
             raise OutOfTime
         so_far = f", the best so far {1 / self.leader.ratio:.2f}x as fast" if self.leader.contestant else ""
         self._progress(f"trial {len(self.rows) + 1}{so_far}: {tried}")
@@ -129,7 +134,10 @@ class Trials:
         return self._holder
 
     def _load(self, candidate: Candidate) -> Contestant:
-        return Contestant(self._rewriter.request(candidate))
+        began = time.monotonic()
+        contestant = Contestant(self._rewriter.request(candidate))
+        self._loading_seconds.append(time.monotonic() - began)
+        return contestant
 
     def _challenge(
         self,
@@ -150,7 +158,11 @@ class Trials:
         holder = self._load_leader()
         for limit in limits:
             limit.watch(holder.session.job.processes)
-        result = duel(holder, challenger)
+        try:
+            result = duel(holder, challenger)
+        except OpblameError:
+            self.close()  # It may have been the leader's process that ended.
+            raise
         if result.verdict == "faster" and result.ratio > _SURE_RATIO and not judgement.verdict:
             stack.close()
             self.close()

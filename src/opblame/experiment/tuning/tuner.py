@@ -9,8 +9,9 @@ from typing import NamedTuple
 from opblame.analysis.results.common_keys import add_notes, new_result
 from opblame.analysis.results.tuning import Best, Tuned
 from opblame.analysis.time.advice import finding_rows
+from opblame.experiment.comparing import sampled_ms_within
 from opblame.experiment.request import Request, prefixed_progress
-from opblame.experiment.sides import SAMPLED_MS, record_alone
+from opblame.experiment.sides import record_alone
 from opblame.experiment.tuning.candidates import Candidate, Menu, Scope
 from opblame.experiment.tuning.confirming import MIN_GAIN, Confirmed, confirm, gains
 from opblame.experiment.tuning.fidelity import Fidelity
@@ -30,8 +31,8 @@ from opblame.runtime.processes import TimeLimit
 
 _CONFIRMING_IN_RECORDINGS = 5
 """Confirming takes about as long as this many recordings of the start."""
-_MIN_CONFIRMING_SECONDS = 20
-_MAX_CONFIRMING_SHARE = 0.55
+_MIN_CONFIRMING_SECONDS = 12
+_MAX_CONFIRMING_SHARE = 0.45
 """It is given at most this share of the time that the start's recording left."""
 _PATIENCE_SHARE = 0.25
 _PATIENCE_IN_RECORDINGS = 3
@@ -60,7 +61,7 @@ class _Tuner:
         folder = stack.enter_context(scratch_folder())
         with TimeLimit(job.timeout or math.inf):
             self._sets = choose_inputs(request, job.scope.is_lossy, folder)
-            start = self._start = record_alone(request, stack, sampled_ms=SAMPLED_MS)
+            start = self._start = record_alone(request, stack, sampled_ms=sampled_ms_within(job.seconds))
         request.progress = lambda step: None  # The requests that are made of it would tell of each loading.
         self._job = job
         self._stack = stack
@@ -75,7 +76,9 @@ class _Tuner:
         scope = job.scope._replace(is_lossy=job.scope.is_lossy and self._fidelity.can_judge)
         self._menu = Menu(start, list(dict.fromkeys(finding["kind"] for finding in findings)), scope)
         self._rewriter = Rewriter(start, folder, self._fidelity.calibration_inputs)
-        clock = Clock(self._deadline - reserved, job.timeout or patience)
+        clock = Clock(
+            self._deadline - reserved, self._deadline - self._confirming_seconds, job.timeout or patience
+        )
         self._trials = stack.enter_context(
             closing(Trials(start, self._rewriter, self._fidelity, clock, self._progress))
         )
@@ -187,6 +190,10 @@ class _Tuner:
                 "outputs were compared on a cache of noise, which blows errors up: use --prompt or --inputs"
             )
             add_notes(result, [note])
+        if self._job.scope.is_lossy and self._fidelity.can_judge and result["inputs"] == "seeded":
+            add_notes(
+                result, ["accuracy was judged on seeded inputs; real ones may lose more: give --inputs"]
+            )
         if result["untried"] and not result["interrupted"]:
             add_notes(result, [f"the budget left no time for {list_some(result['untried'])}"])
         if not result["rows"] and not result["untried"] and not self._job.scope.backends:
@@ -236,11 +243,6 @@ class _Tuner:
                 "THE OUTPUTS WERE NOT CHECKED: the model does not give the same finite ones in each process"
             )
             add_notes(result, [Alarm(alarm)])
-        elif candidate.is_lossy and result["inputs"] == "seeded":
-            note = (
-                "accuracy was judged on seeded inputs, and real ones may lose more: give those with --inputs"
-            )
-            add_notes(result, [note])
         if rewritten or job.is_folder_named:
             write_folder(job.folder, best, result["notes"], rewritten, job.guard)
 

@@ -70,6 +70,8 @@ class Advice(NamedTuple):
     """The command is `tune`, with these further words."""
     record: tuple[Option, ...] = ()
     """The command is `record`, with these further options in its setup."""
+    only_products: bool = False
+    """It holds only if the finding's slowest launch is a product or a convolution."""
 
 
 @dataclass(frozen=True, kw_only=True)

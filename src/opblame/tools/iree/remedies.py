@@ -98,6 +98,7 @@ TUNING = Tuning(
             f"IREE vectorises products whose data is tiled ({_EARLY_TILING}), and convolutions once they are "
             f"products too ({_IM2COL})",
             tune=(),
+            only_products=True,
         ),
         "int8-emulated": Advice(
             f"IREE uses those instructions only on tiled data ({_EARLY_TILING})", tune=()
