@@ -101,7 +101,6 @@ def iree_side(folder, model, recipe):
     folder.mkdir(exist_ok=True)
     environment = {**os.environ, "PATH": f"{TOOLS}:{os.environ['PATH']}"}
     *steps, run = [line for line in recipe if not line.startswith("#")]
-    steps = [f"{step} --opset-version=17" if step.startswith("iree-import") else step for step in steps]
     subprocess.run(
         " && ".join(steps), shell=True, check=True, cwd=folder, env=environment, capture_output=True
     )
@@ -124,10 +123,10 @@ def networks(folder, options):
         model = light_network(name, folder)
         result = opblame.tune(model, "iree,threads=1", budget=budget)
         plain = [
-            f"iree-import-onnx {model} -o start.mlir",
+            f"iree-import-onnx {model} -o start.mlir --opset-version=17",
             "iree-compile start.mlir --iree-hal-target-device=local --iree-llvmcpu-target-cpu=host "
             "--iree-hal-local-target-device-backends=llvm-cpu -o start.vmfb",
-            "iree-run-module --module=start.vmfb --function=main --task_topology_group_count=1 "
+            f"iree-run-module --module=start.vmfb --function={name} --task_topology_group_count=1 "
             "--input=@INPUT.npy",
         ]
         recipe = result["best"]["recipe"] if result["best"] else plain

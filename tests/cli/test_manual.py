@@ -9,7 +9,7 @@ import sys
 import decoder_models
 import pytest
 from places import ROOT
-from support import OPBLAME, cli
+from support import OPBLAME, cli, cli_json
 
 import opblame
 from opblame.cli.main import app
@@ -52,6 +52,18 @@ def test_a_tutorial(tmp_path, name, request):
         assert done.returncode in (0, int(is_verdict)), done.stderr
         if not words.startswith("compare"):  # Its first words depend on the times.
             assert done.stdout.startswith(first_line.partition(":")[0])
+
+
+@pytest.mark.runtime
+def test_the_tutorial_on_tuning_with_a_smaller_budget(tmp_path):
+    subprocess.run([sys.executable, ROOT / "docs/examples/models.py"], cwd=tmp_path, check=True)
+    page = (ROOT / "docs/guides/tutorial-faster.md").read_text()
+    recording, tuning, *_ = map(shlex.split, re.findall(r"^\$ opblame (.*)", page, re.MULTILINE))
+    advice = [finding["command"] for finding in cli_json(*recording, "--runs", "5", cwd=tmp_path)["findings"]]
+    assert advice[0] == shlex.join(["opblame", *tuning[:-2]])
+    result = cli_json(*tuning[:-1], "90", cwd=tmp_path)
+    assert result["rows"][0]["finding"]
+    assert result["confirmation"]["ratio"] < 0.5
 
 
 @pytest.mark.runtime
@@ -118,6 +130,7 @@ def test_the_public_api_is_the_documented_one():
             "record",
             "report",
             "repro",
+            "tune",
         ),
     ]
     functions = [
@@ -130,6 +143,7 @@ def test_the_public_api_is_the_documented_one():
         opblame.repro,
         opblame.check,
         opblame.bisect,
+        opblame.tune,
         opblame.import_files,
         opblame.demo,
         opblame.doctor,

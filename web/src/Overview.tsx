@@ -119,6 +119,13 @@ function launchColumns(run: Run): Column<Launch>[] {
     },
     rate("GFLOP/s", "gflop_s"),
     rate("GB/s", "gb_s"),
+    run.rows.some((row) => row.limit_ms) && {
+      title: "Of limit",
+      width: 112,
+      right: true,
+      cell: (row) => (row.limit_ms ? `${share(row.limit_ms, row.ms)} ${row.bound}` : ""),
+      value: (row) => (row.limit_ms ?? 0) / (row.ms || 1),
+    },
     !run.is_log && {
       title: "Basis",
       width: 76,
@@ -225,6 +232,7 @@ export function Overview(props: Props) {
                   <span class="dim block">
                     <Message text={finding.evidence} />
                   </span>
+                  <span class="block">{finding.advice}</span>
                 </span>
               </button>
             ))}

@@ -14,6 +14,8 @@ export interface Launch {
   basis: Basis | null;
   kernel: string | null;
   gflop_s: number | null;
+  limit_ms: number | null;
+  bound: "compute" | "memory" | null;
   gb_s: number | null;
 }
 
@@ -55,7 +57,7 @@ export interface Run {
   basis_ms: Record<Basis, number>;
   rows: Launch[];
   bars: Bars[];
-  findings: { text: string; ms: number; launches: string[]; evidence: string }[];
+  findings: { text: string; ms: number; launches: string[]; evidence: string; advice: string }[];
   facts: [string, string][];
   alarms: string[];
   notes: string[];

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from opblame.analysis.time.demands import Demand
 from opblame.analysis.time.efficiency import efficiency
 from opblame.analysis.time.finding_parts import total_ms
-from opblame.analysis.time.headroom import beaten_launches, launch_limits
+from opblame.analysis.time.headroom import beaten_launches, find_far_from_limit, launch_limits
 from opblame.build.builder import CaptureBuilder
 from opblame.model.capture import Capture
 from opblame.model.errors import OpblameError
@@ -64,5 +64,6 @@ def finish_capture(builder: CaptureBuilder, profile: Profile) -> None:
     builder.finish(profile)
     capture = builder.capture()
     work, demands, findings = efficiency(capture, profile.counted_work)
-    findings = sorted([*findings, *profile.findings], key=lambda finding: -finding.ms)
-    builder.add_efficiency(work, findings, _launch_limits(capture, demands))
+    limits = _launch_limits(capture, demands)
+    findings += [*find_far_from_limit(capture, limits, findings), *profile.findings]
+    builder.add_efficiency(work, sorted(findings, key=lambda finding: -finding.ms), limits)

@@ -67,7 +67,7 @@ def _columns(result: Top, rates: bool) -> dict[str, Column]:
     elif by != "launch" or any(row["calls"] != 1 for row in rows):
         columns["calls"] = Column("calls", right=True)
     if rates and any(row["gflop_s"] for row in rows):
-        columns["gflop_s"] = Column("GFLOP/s", right=True, optional=result["headroom"] is not None)
+        columns["gflop_s"] = Column("GFLOP/s", right=True)
     if rates and any(row["gb_s"] for row in rows):
         columns["gb_s"] = Column("GB/s", right=True, optional=result["headroom"] is not None)
     if rates and any(row["limit_ms"] for row in rows):

@@ -7,6 +7,8 @@ from opblame.views.screen import Column, Screen
 
 _MAX_GAINS = 5
 _MAX_CAUSES = 2
+_MAX_SHOWN_COSINE = 0.99995
+"""A higher one would be printed as 1."""
 _VERDICT_WORDS = {"faster": "best so far", "same": "no gain"}
 
 
@@ -63,17 +65,10 @@ def _draw_gains(screen: Screen, best: Best) -> None:
             )
         return
     screen.heading("What gained most")
-    columns = [
-        Column("ms", right=True),
-        Column("new ms", right=True),
-        Column("layer", shrink="middle"),
-        Column("why", shrink="end"),
-    ]
-    rows = []
     for gain in best["gains"][:_MAX_GAINS]:
-        why = "; ".join(cause_text(cause) for cause in gain["causes"][:_MAX_CAUSES])
-        rows.append([milliseconds(gain["a_ms"]), milliseconds(gain["b_ms"]), gain["name"], why])
-    screen.table(columns, rows)
+        screen.line(f"  {milliseconds(gain['a_ms'])} => {milliseconds(gain['b_ms'])} ms  {gain['name']}")
+        if gain["causes"]:
+            screen.paragraph("; ".join(map(cause_text, gain["causes"][:_MAX_CAUSES])), "dim", "    ")
 
 
 def _rejection_sentence(confirmation: Confirmation) -> str:
@@ -86,9 +81,28 @@ def _rejection_sentence(confirmation: Confirmation) -> str:
 
 
 def _trial_cells(row: Trial) -> list[str]:
-    reason = row["why"] or (f"for the finding {row['finding']}" if row["finding"] else "")
     verdict = _VERDICT_WORDS.get(row["verdict"], row["verdict"])
-    return [_speed(row["ratio"]) if row["ratio"] else "", verdict, row["tried"], reason]
+    cosine = f"{row['cosine']:.4f}" if row["cosine"] is not None and row["cosine"] < _MAX_SHOWN_COSINE else ""
+    return [_speed(row["ratio"]) if row["ratio"] else "", cosine, verdict, row["tried"], row["finding"] or ""]
+
+
+def _draw_trials(screen: Screen, result: Tuned) -> None:
+    rows = result["rows"]
+    trials = plural(len(rows), "quick trial")
+    screen.heading(f"{trials} in {result['seconds']:.0f} s, each a change to the best before it")
+    cells = [_trial_cells(row) for row in rows]
+    columns = [
+        Column("vs start", right=True),
+        Column("cosine" if any(row[1] for row in cells) else "", right=True),
+        Column("result"),
+        Column("change", shrink="middle"),
+        Column("for the finding" if any(row["finding"] for row in rows) else "", optional=True),
+    ]
+    screen.table(columns, cells)
+    for row in rows:
+        # The table has the cosine, which is all that there is to say against a candidate that missed it.
+        if row["why"] and not (row["verdict"] == "inaccurate" and row["cosine"] and result["min_cosine"]):
+            screen.paragraph(f"{row['tried']}: {row['why']}", indent="  ")
 
 
 def draw_tuned(screen: Screen, result: Tuned) -> None:
@@ -101,13 +115,5 @@ def draw_tuned(screen: Screen, result: Tuned) -> None:
         if result["confirmation"]:
             screen.paragraph(_rejection_sentence(result["confirmation"]), indent="  ")
     if result["rows"]:
-        trials = plural(len(result["rows"]), "quick trial")
-        screen.heading(f"{trials} in {result['seconds']:.0f} s, each a change to the best before it")
-        columns = [
-            Column("vs start", right=True),
-            Column("result"),
-            Column("change", shrink="middle"),
-            Column("", shrink="end"),
-        ]
-        screen.table(columns, [_trial_cells(row) for row in result["rows"]])
+        _draw_trials(screen, result)
     screen.notes(result["notes"])

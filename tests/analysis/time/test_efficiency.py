@@ -6,8 +6,7 @@ import pytest
 from made_up import CODE, FMA, MS
 
 import opblame
-from opblame.analysis.time.findings import find_all
-from opblame.analysis.time.work import launch_work
+from opblame.analysis.time.efficiency import efficiency
 from opblame.api.run import file_of
 from opblame.build.builder import CaptureBuilder
 from opblame.build.launch_times import launch_times
@@ -110,7 +109,7 @@ def test_a_scalar_hot_loop(toy, monkeypatch, address, kinds):
     held = [capture.line_times("asm")[0]._replace(line=line, ms=4.0, samples=40)]
     monkeypatch.setattr(capture, "line_times", lambda stage: held)
     capture.launch_times[0] = capture.launch_times[0]._replace(samples=40)
-    findings = find_all(capture, launch_work(capture))
+    findings = efficiency(capture).findings
     assert [finding.kind for finding in findings] == kinds
     assert all(
         "`vfmadd231ss xmm0, xmm1, dword ptr [rbx]` at 0x108" in finding.evidence for finding in findings

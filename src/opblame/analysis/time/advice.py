@@ -16,7 +16,7 @@ from opblame.tools.base.remedies import Advice
 RUN = "RUN"
 """This word in a command stands for the capture, which does not know its own path."""
 
-_STILL_COMPUTED = ("scalar-loop", "reference-kernel")
+_STILL_COMPUTED = ("scalar-loop", "reference-kernel", "far-from-limit")
 """The launches of these findings must still do their work, and so can at best reach their limits."""
 _NARROWER = ("unpacks-to-float", "int8-emulated", "precision-fallback")
 """These would compute in another precision than their limits assume, and must still move their bytes."""
@@ -37,6 +37,10 @@ _ANY_RUNTIME = {
     "waiting-threads": Advice(
         "The ops are too small to share, so fewer threads may be as fast or faster",
         tune=("--search-threads",),
+    ),
+    "far-from-limit": Advice(
+        "Other options, or another runtime, may have better kernels for these shapes",
+        tune=("--search-backends",),
     ),
     "python": Advice("Do the work of many small ops in one, or compile the model"),
 }

@@ -5,14 +5,22 @@ from typing import NamedTuple
 
 from opblame.analysis.results.top import Headroom
 from opblame.analysis.time.demands import Demand
-from opblame.analysis.time.finding_parts import total_ms
+from opblame.analysis.time.finding_parts import matched_launches, of_launches, slowest_first, total_ms
 from opblame.analysis.totals import NS_PER_MS
 from opblame.model.capture import Capture
 from opblame.model.machine_limits import Bound, LaunchLimit, MachineLimits, bandwidth_at
+from opblame.model.op_kinds import CONTRACTIONS, kind_of_op
 from opblame.model.sums import largest
+from opblame.model.text import plural
+from opblame.model.timing import Finding
 
 MIN_COUNTED_SHARE = 0.9
 """A row has a rate or a limit if the launches for which that is known have this share of its time."""
+_FAR = 0.2
+"""A good kernel reaches well over this share of its limit, even on a busy machine."""
+_MIN_LARGE_MS = 0.05
+"""A call with a lower limit is mostly fixed costs."""
+_MIN_FAR_SHARE = 0.1
 
 
 class RowLimit(NamedTuple):
@@ -57,6 +65,29 @@ def beaten_launches(capture: Capture, limits: Sequence[LaunchLimit]) -> list[int
     """Returns the well-timed launches that took less than their limit, which therefore is wrong."""
     pairs = enumerate(zip(capture.launch_times, limits, strict=False))
     return [index for index, (time, limit) in pairs if not time.is_rough and time.ms < limit.ms * time.calls]
+
+
+def find_far_from_limit(
+    capture: Capture, limits: Sequence[LaunchLimit], others: Sequence[Finding]
+) -> list[Finding]:
+    """Returns the finding for the slow products and convolutions that no other finding explains."""
+    explained = {index for finding in others for index in finding.launches}
+    share_of_limit = {}
+    for index, launch in matched_launches(capture) if limits else ():
+        time = capture.launch_times[index]
+        is_large_product = kind_of_op(launch.type) in CONTRACTIONS and limits[index].ms >= _MIN_LARGE_MS
+        if is_large_product and index not in explained and limits[index].ms * time.calls < _FAR * time.ms:
+            share_of_limit[index] = limits[index].ms * time.calls / time.ms
+    if not share_of_limit or total_ms(capture, share_of_limit) < _MIN_FAR_SHARE * capture.about.total_ms:
+        return []
+    slowest = slowest_first(capture, share_of_limit)[0]
+    count = plural(len(share_of_limit), "launch")
+    text = f"products or convolutions stay under {_FAR:.0%} of their limit in {count}"
+    return [
+        of_launches(
+            capture, "far-from-limit", text, share_of_limit, f"reaches {share_of_limit[slowest]:.1%} of it"
+        )
+    ]
 
 
 def trusted_limit(capture: Capture, launch: int) -> LaunchLimit | None:

@@ -22,11 +22,14 @@ Rewrites = tuple[Remedy, ...]
 
 
 class Rewriter:
-    """Keeps each rewritten model in a folder of its own, below `folder`."""
+    """Keeps each rewritten model in a folder of its own, below `folder`. A winner's goes to `output`."""
 
-    def __init__(self, start: Side, folder: Path, calibration: Callable[[], list[dict[str, Array]]]) -> None:
+    def __init__(
+        self, start: Side, folder: Path, output: Path, calibration: Callable[[], list[dict[str, Array]]]
+    ) -> None:
         self._start = start
         self._folder = folder
+        self._output = output
         self._calibration = calibration
         self._models: dict[Rewrites, Path] = {}
         self._folders_made = 0
@@ -37,6 +40,10 @@ class Rewriter:
         request = self._start.request.on_setup(str(candidate.setup), model)
         request.share_inputs(self._start.session.inputs)
         return request
+
+    def published(self, model: Path) -> Path:
+        """Returns the path that a rewritten model gets if it wins."""
+        return self._output / model.name
 
     def keep_only(self, candidate: Candidate) -> None:
         """Removes the models that this candidate is not made from, since each is as large as the user's."""

@@ -2,7 +2,9 @@
 
 import math
 import time
+from collections.abc import Sequence
 from contextlib import ExitStack
+from pathlib import Path
 from typing import NamedTuple
 
 from opblame.analysis.results.tuning import Trial
@@ -32,8 +34,9 @@ class Leader(NamedTuple):
     ratio: float = 1.0
     """Its time over the start's, as the product of the steps that led to it."""
     cosine: float | None = None
-    contestant: Contestant | None = None
-    """This ran it, and may have been closed since."""
+    model: Path | None = None
+    """It runs this rewritten model."""
+    recipe: Sequence[str] = ()
 
 
 class Clock(NamedTuple):
@@ -81,7 +84,7 @@ class Trials:
         )
         if is_time_to_confirm or self.clock.left() < min(self._loading_seconds, default=_MIN_TRIAL_SECONDS):
             raise OutOfTime
-        so_far = f", the best so far {1 / self.leader.ratio:.2f}x as fast" if self.leader.contestant else ""
+        so_far = f", the best so far {1 / self.leader.ratio:.2f}x as fast" if self.leader.ratio < 1 else ""
         self._progress(f"trial {len(self.rows) + 1}{so_far}: {tried}")
         row: Trial = {
             "setup": candidate.setup.printable(),
@@ -177,10 +180,18 @@ class Trials:
         verdict = judgement.verdict or result.verdict
         row.update({"verdict": verdict, "ratio": ratio, "cosine": judgement.cosine, "why": judgement.why})
         if wins and not judgement.verdict:
-            self.leader = Leader(candidate, ratio, judgement.cosine, challenger)
+            self.leader = self._as_leader(candidate, ratio, judgement, challenger)
             self.close()
             self._holder = challenger
             stack.pop_all()
+
+    def _as_leader(
+        self, candidate: Candidate, ratio: float, judgement: Judgement, winner: Contestant
+    ) -> Leader:
+        rewritten = winner.request.model if candidate.rewrites else None
+        model = self._rewriter.published(rewritten) if rewritten else self._start.request.model
+        recipe = [candidate.setup.without_secrets(line) for line in winner.session.recipe(str(model))]
+        return Leader(candidate, ratio, judgement.cosine, rewritten, recipe)
 
     def _first_judgement(self, challenger: Contestant, candidate: Candidate) -> Judgement:
         """Raises if the runtime accepted the setup, and then ran another."""

@@ -75,7 +75,7 @@ class _Tuner:
         self._fidelity = Fidelity(start, self._sets, job.min_cosine)
         scope = job.scope._replace(is_lossy=job.scope.is_lossy and self._fidelity.can_judge)
         self._menu = Menu(start, list(dict.fromkeys(finding["kind"] for finding in findings)), scope)
-        self._rewriter = Rewriter(start, folder, self._fidelity.calibration_inputs)
+        self._rewriter = Rewriter(start, folder, job.folder, self._fidelity.calibration_inputs)
         clock = Clock(
             self._deadline - reserved, self._deadline - self._confirming_seconds, job.timeout or patience
         )
@@ -202,16 +202,12 @@ class _Tuner:
             )
 
     def _add_best(self, confirmed: Confirmed | None) -> None:
-        candidate, ratio, cosine, contestant = self._trials.leader
-        assert contestant
+        candidate, ratio, cosine, rewritten, recipe = self._trials.leader
         result = self.result
         job = self._job
-        rewritten = contestant.request.model if candidate.rewrites else None
-        model = job.folder / rewritten.name if rewritten else self._start.request.model
-        session = confirmed.side.session if confirmed else contestant.session
         best: Best = {
             "setup": candidate.setup.printable(),
-            "model": str(model) if rewritten else None,
+            "model": str(self._rewriter.published(rewritten)) if rewritten else None,
             "ratio": ratio,
             "interval": None,
             "cosine": cosine,
@@ -228,7 +224,7 @@ class _Tuner:
                 for remedy in candidate.in_order
             ],
             "gains": gains(confirmed.comparison) if confirmed else [],
-            "recipe": [candidate.setup.without_secrets(line) for line in session.recipe(str(model))],
+            "recipe": list(recipe),
         }
         if confirmed:
             whole = confirmed.comparison["end_to_end"]

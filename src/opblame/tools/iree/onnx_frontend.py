@@ -17,7 +17,7 @@ from opblame.tools.iree.entry import Entry
 from opblame.tools.iree.options import Options
 from opblame.tools.iree.phases import IMPORT, Phases
 
-_MIN_OPSET = 17
+MIN_OPSET = 17
 """IREE's importer lacks many ops as older opsets define them."""
 
 
@@ -33,7 +33,7 @@ def import_onnx(job: Job, options: Options, worker: Worker, phases: Phases, cont
     nodes, listing = read_source(source)
     phases.start_from_listing(nodes, listing, source)
 
-    model, notes = convert(model, _MIN_OPSET)
+    model, notes = convert(model, MIN_OPSET)
     phases.builder.about.notes += notes
     # At a later opset, onnx can infer more of the shapes.
     for name, tensor in read_graph(model.graph).tensors.items():

@@ -11,7 +11,13 @@ _CHANNELS_LAST = (
     "builtin.module(util.func(iree-preprocessing-convert-conv-to-channels-last))"
 )
 _DEMOTE = "--iree-global-opt-demote-contraction-inputs"
-_SCALAR = ("scalar-loop",)
+_SLOW_KERNELS = ("scalar-loop", "below-peers", "far-from-limit")
+_TILE = Advice(
+    f"IREE has fast kernels for products whose data is tiled ({_EARLY_TILING}), and for convolutions once "
+    f"they are products too ({_IM2COL})",
+    tune=(),
+    only_products=True,
+)
 
 
 def _flags(*flags: str) -> tuple[tuple[str, str], ...]:
@@ -35,7 +41,7 @@ def _layouts(situation: Situation) -> list[Remedy]:
     else:
         layouts += [(name, packs, _flags(tiling)) for name, tiling in tilings.items()]
     all_flags = _flags(_IM2COL, _CHANNELS_LAST, *tilings.values())
-    cures = (*_SCALAR, "int8-emulated")
+    cures = (*_SLOW_KERNELS, "int8-emulated")
     return [
         Remedy(name=name, does=does, options=options, drops=all_flags, cures=cures, knob="layout")
         for name, does, options in layouts
@@ -94,12 +100,7 @@ def _remedies(situation: Situation) -> list[Remedy]:
 TUNING = Tuning(
     remedies=_remedies,
     advice={
-        "scalar-loop": Advice(
-            f"IREE vectorises products whose data is tiled ({_EARLY_TILING}), and convolutions once they are "
-            f"products too ({_IM2COL})",
-            tune=(),
-            only_products=True,
-        ),
+        **dict.fromkeys(_SLOW_KERNELS, _TILE),
         "int8-emulated": Advice(
             f"IREE uses those instructions only on tiled data ({_EARLY_TILING})", tune=()
         ),

@@ -6,7 +6,6 @@ from copy import copy, deepcopy
 from pathlib import Path
 
 from opblame.build.builder import CaptureBuilder
-from opblame.formats.model_formats import peek_format
 from opblame.model.capture import Discard
 from opblame.model.piece import Cutter
 from opblame.runtime.inputs import describe_inputs
@@ -22,7 +21,6 @@ from opblame.tools.iree.machine_code import MachineCode
 from opblame.tools.iree.options import Options
 from opblame.tools.iree.phases import IMPORT, Phases
 from opblame.tools.iree.plan import read_plan
-from opblame.tools.iree.recipe import commands
 from opblame.tools.iree.runners import CompiledModel, EventRunner, PlainRunner
 from opblame.tools.iree.schedule import read_schedule
 from opblame.tools.iree.statefulness import keeps_state
@@ -116,9 +114,10 @@ class IreeSession(Session):
         return self._model.entry.make_cutter()
 
     def recipe(self, model: str) -> list[str]:
+        from opblame.tools.iree.recipe import commands  # onnx is slow to import.
+
         assert self._model
-        model_format = peek_format(self.job.model)
-        return commands(self.job.setup, self._options, model, model_format, self._model.entry.function)
+        return commands(self.job, self._options, model, self._model.entry.function)
 
     def script(self, folder: Path, model: str) -> Script:
         """Says how to run the model. One that was imported goes along as MLIR, so as to need no importer."""
