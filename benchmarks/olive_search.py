@@ -12,7 +12,7 @@ import time
 from functools import cache
 from pathlib import Path
 
-# Olive sends a heartbeat before it reads its own switch, but none where it takes itself to be in CI.
+# Later releases of Olive send a heartbeat before they read their own switch, but none in CI.
 os.environ.update(CI="1", OLIVE_DISABLE_TELEMETRY="1", ORT_DISABLE_TELEMETRY="1")
 
 import numpy as np

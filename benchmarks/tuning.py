@@ -38,7 +38,8 @@ NETWORKS = {"resnet50": (300, 4), "squeezenet": (120, 2), "inception_v2": (200, 
 """Each has a budget in seconds, and a target."""
 CONTEXTS = (128, 1024)
 LARGE_PRODUCT = 1e8
-OLIVE = "olive-ai==0.13.0"
+OLIVE = ("olive-ai==0.10.1", "transformers<5")
+"""Release 0.13 fails on any custom metric."""
 OLIVE_BUDGET = 120
 
 
@@ -205,7 +206,7 @@ def olive_python(folder):
         subprocess.run([sys.executable, "-m", "venv", "--clear", folder / "olive"], check=True)
         [packages] = (folder / "olive/lib").glob("*/site-packages")
         (packages / "outer.pth").write_text("\n".join(site.getsitepackages()))
-        subprocess.run([python, "-m", "pip", "install", "--quiet", OLIVE], check=True, capture_output=True)
+        subprocess.run([python, "-m", "pip", "install", "--quiet", *OLIVE], check=True, capture_output=True)
         (folder / "olive/ready").touch()
     return python
 
