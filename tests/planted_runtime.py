@@ -31,7 +31,7 @@ def load(self, path, options, **others):
 def run(self, *arguments, **options):
     outputs = real_run(self, *arguments, **options)
     if self.wait_ms == "wrong":
-        return [-output for output in outputs]
+        return [2 * output for output in outputs]
     time.sleep(self.wait_ms / 1e3)
     return outputs
 

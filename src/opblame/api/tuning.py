@@ -49,7 +49,7 @@ def tune(
         min_cosine=min_cosine,
         scope=Scope(is_lossy=min_cosine is not None, threads=search_threads, backends=search_backends),
         timeout=timeout,
-        folder=Path(output or f"{request.model.absolute().stem}-tuned"),
+        folder=Path(output or f"{request.model.absolute().stem.removesuffix('.onnx')}-tuned"),
         is_folder_named=output is not None,
         guard=request.guard(force),
     )

@@ -43,8 +43,7 @@ def _draw_best(screen: Screen, result: Tuned, best: Best) -> None:
         screen.line(f"  model: {best['model']}", whole=True)
     screen.paragraph(_accuracy_sentence(result, best), indent="  ")
 
-    if best["changes"]:
-        screen.heading("What changed")
+    screen.heading("What changed")
     for change in best["changes"]:
         screen.paragraph(f"{change['name']}: this {change['does']}.", indent="  ")
         if change["kept"]:
@@ -101,7 +100,10 @@ def _draw_trials(screen: Screen, result: Tuned) -> None:
     screen.table(columns, cells)
     for row in rows:
         # The table has the cosine, which is all that there is to say against a candidate that missed it.
-        if row["why"] and not (row["verdict"] == "inaccurate" and row["cosine"] and result["min_cosine"]):
+        misses_cosine = row["verdict"] == "inaccurate" and 0 < (row["cosine"] or 0) < (
+            result["min_cosine"] or 0
+        )
+        if row["why"] and not misses_cosine:
             screen.paragraph(f"{row['tried']}: {row['why']}", indent="  ")
 
 

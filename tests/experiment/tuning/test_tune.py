@@ -72,11 +72,14 @@ def test_a_gain_is_found_confirmed_and_can_be_applied_without_opblame(tmp_path, 
 def test_a_crash_a_hang_and_a_wrong_result_are_rows_and_nothing_wins(tmp_path):
     on = planted_setup(
         tmp_path,
+        "assert 'tuned' not in model",
         "if denormals: os.kill(os.getpid(), signal.SIGSEGV)",
         "if no_pattern: time.sleep(1000)",
         "return 'wrong' if other_order else 40 if huge_pages else 10",
     )
-    result = opblame.tune(matmul_model(tmp_path / "m.onnx", 32), on, tmp_path / "out", timeout=8)
+    result = opblame.tune(
+        matmul_model(tmp_path / "m.onnx", 32), on, tmp_path / "out", timeout=8, min_cosine=0.99
+    )
     rows = rows_by_change(result)
     outcomes = [
         rows[name] for name in ("session.set_denormal_as_zero=1", "enable_mem_pattern=0", "execution_order=1")
@@ -227,9 +230,13 @@ def test_a_rewrite_keeps_the_outputs(tmp_path, rewrite, made):
     source = transformer_model.encoder(tmp_path / "m.onnx")
     target = tmp_path / "new.onnx"
     getattr(rewrites.Runtime(), rewrite)(str(source), str(target), [])
+    saved_model = onnx.load(target)
+    assert {each.domain for each in saved_model.graph.node} <= {
+        each.domain for each in saved_model.opset_import
+    }
     plainly = onnxruntime.SessionOptions()
     plainly.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    assert any(made in each.op_type for each in onnx.load(target).graph.node)
+    assert any(made in each.op_type for each in saved_model.graph.node)
     a, b = (
         onnxruntime.InferenceSession(each, plainly).run(None, transformer_model.INPUTS)[0].ravel()
         for each in (source, target)

@@ -1,5 +1,6 @@
 """Judges whether a candidate still computes what the start does."""
 
+import math
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -37,6 +38,19 @@ def _cosine_of(row: OutputRow) -> float:
     if cosine is not None and dtype and dtype.kind in ("float", "complex"):
         return cosine
     return 1.0 if row["ok"] else 0.0
+
+
+def _relative_error(row: OutputRow) -> float:
+    sqnr_db = row.get("sqnr_db")
+    return 0.0 if sqnr_db is None else math.pow(10, -sqnr_db / 20)
+
+
+def _closeness(row: OutputRow) -> float:
+    """Returns the cosine, or that of noise as large as the error if it is lower.
+
+    A cosine is blind to scale: that of a single score is 1, however wrong the score is.
+    """
+    return min(_cosine_of(row), 1 / math.hypot(1, _relative_error(row)))
 
 
 class Fidelity:
@@ -94,18 +108,24 @@ class Fidelity:
         return tally.rows()
 
     def _judge(self, rows: list[OutputRow], is_lossy: bool, inputs_name: str | None) -> Judgement:
-        worst = min(rows, key=_cosine_of)
-        cosine = _cosine_of(worst)
+        cosine = min(map(_cosine_of, rows))
         beyond_tolerance = [row for row in rows if not row["ok"]]
-        where = f" on {inputs_name}" if inputs_name else ""
-        if beyond_tolerance and not is_lossy and cosine < _ROUNDING_COSINE:
-            row = min(beyond_tolerance, key=_cosine_of)
-            return Judgement(cosine, "wrong", f"output '{row['name']}'{where}: {row['problem']}")
-        if self._min_cosine is None and beyond_tolerance:
-            row = beyond_tolerance[0]
-            why = f"output '{row['name']}'{where}: {row['problem']}, which --min-cosine may allow"
-            return Judgement(cosine, "inaccurate", why)
-        if self._min_cosine is not None and beyond_tolerance and cosine < self._min_cosine:
-            problem = f"a cosine of {cosine:.4f}" if cosine else worst["problem"]
-            return Judgement(cosine, "inaccurate", f"output '{worst['name']}'{where}: {problem}")
-        return Judgement(cosine)
+        if not beyond_tolerance:
+            return Judgement(cosine)
+        worst = min(beyond_tolerance, key=_closeness)
+        output = f"output '{worst['name']}' on {inputs_name}" if inputs_name else f"output '{worst['name']}'"
+        if not is_lossy and _closeness(worst) < _ROUNDING_COSINE:
+            return Judgement(cosine, "wrong", f"{output}: {worst['problem']}")
+        if self._min_cosine is None:
+            return Judgement(
+                cosine, "inaccurate", f"{output}: {worst['problem']}, which --min-cosine may allow"
+            )
+        if _closeness(worst) >= self._min_cosine:
+            return Judgement(cosine)
+        if _cosine_of(worst) >= self._min_cosine:
+            problem = f"is off by {_relative_error(worst):.0%}, in a way that its cosine does not show"
+        elif _cosine_of(worst):
+            problem = f"has a cosine of {_cosine_of(worst):.4f}"
+        else:
+            problem = f"differs: {worst['problem']}"
+        return Judgement(cosine, "inaccurate", f"{output} {problem}")

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from opblame.analysis.results.common_keys import add_notes, new_result
-from opblame.analysis.results.tuning import Best, Tuned
+from opblame.analysis.results.tuning import AppliedChange, Best, Tuned
 from opblame.analysis.time.advice import finding_rows
 from opblame.experiment.comparing import sampled_ms_within
 from opblame.experiment.request import Request, prefixed_progress
@@ -26,8 +26,10 @@ from opblame.io.output_folder import TUNING, check_folder
 from opblame.io.outputs import Guard
 from opblame.model.errors import OpblameError, Stopped
 from opblame.model.notes import Alarm, alarms_in
+from opblame.model.setup import Setup
 from opblame.model.text import list_some
 from opblame.runtime.processes import TimeLimit
+from opblame.tools.base.remedies import Remedy
 
 _CONFIRMING_IN_RECORDINGS = 5
 """Confirming takes about as long as this many recordings of the start."""
@@ -50,6 +52,16 @@ class Job(NamedTuple):
     is_folder_named: bool
     """Otherwise it is written only for a changed model."""
     guard: Guard
+
+
+def _applied_changes(candidate: Candidate, start: Setup) -> list[AppliedChange]:
+    remedies = candidate.in_order
+    if candidate.base != start:
+        remedies.insert(0, Remedy(name=candidate.names(start)[0], does="runs the model on that backend"))
+    return [
+        {"name": remedy.name, "does": remedy.does, "lossy": remedy.is_lossy, "kept": list(remedy.kept)}
+        for remedy in remedies
+    ]
 
 
 class _Tuner:
@@ -195,7 +207,7 @@ class _Tuner:
                 result, ["accuracy was judged on seeded inputs; real ones may lose more: give --inputs"]
             )
         if result["untried"] and not result["interrupted"]:
-            add_notes(result, [f"the budget left no time for {list_some(result['untried'])}"])
+            add_notes(result, [f"a larger --budget would also try {list_some(result['untried'])}"])
         if not result["rows"] and not result["untried"] and not self._job.scope.backends:
             add_notes(
                 result, [f"{base.backend} has no options to try; add --search-backends or --search-threads"]
@@ -214,15 +226,7 @@ class _Tuner:
             "confirmed": confirmed is not None,
             "start_ms": result["latency_ms"],
             "ms": ratio * result["latency_ms"],
-            "changes": [
-                {
-                    "name": remedy.name,
-                    "does": remedy.does,
-                    "lossy": remedy.is_lossy,
-                    "kept": list(remedy.kept),
-                }
-                for remedy in candidate.in_order
-            ],
+            "changes": _applied_changes(candidate, self._start.request.setup),
             "gains": gains(confirmed.comparison) if confirmed else [],
             "recipe": list(recipe),
         }

@@ -12,6 +12,7 @@ from onnxruntime import quantization
 _MAX_INLINE_BYTES = 1 << 30
 """Protobuf holds 2 GB at most, and a rewrite may grow a model."""
 _PER_CHANNEL_OPSET = 13
+_CONTRIB_DOMAIN = "com.microsoft"
 _BLOCK_SIZE = 32
 _INT8_ACCURACY_LEVEL = 4
 
@@ -56,7 +57,11 @@ class Runtime:
         """Applies the fusions for transformers. The optimiser finds the number of heads by itself."""
         from onnxruntime.transformers.optimizer import optimize_model
 
-        _save(optimize_model(source, opt_level=0).model, source, target)
+        fused = optimize_model(source, opt_level=0)
+        if all(entry.domain != _CONTRIB_DOMAIN for entry in fused.model.opset_import):
+            fused.model.opset_import.append(onnx.helper.make_opsetid(_CONTRIB_DOMAIN, 1))
+        fused.topological_sort()
+        _save(fused.model, source, target)
 
     def set_accuracy_level(self, source: str, target: str, kept: list[str]) -> None:
         """Has the products with packed weights compute in int8."""
