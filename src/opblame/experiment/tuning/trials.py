@@ -18,8 +18,10 @@ from opblame.model.notes import unmeasured_in
 from opblame.runtime.processes import TimeLimit
 from opblame.tools.base.tool import Progress
 
-_SURE_RATIO = 0.85
-"""A smaller gain than this may be the luck of one process, and must be repeated by two new ones."""
+_SURE_RATIO = 0.4
+"""A smaller gain than this may be the luck of a process or its core, and must be repeated by two new ones."""
+_CLEAR_RATIO = 0.85
+"""A leader with this gain is worth more than further trials, if time is short."""
 _MIN_TRIAL_SECONDS = 0.5
 
 
@@ -80,7 +82,7 @@ class Trials:
     ) -> Trial:
         """Tries a candidate, which becomes the leader if it is faster and right."""
         is_time_to_confirm = (
-            self.leader.ratio < _SURE_RATIO and time.monotonic() > self.clock.deadline_with_gain
+            self.leader.ratio < _CLEAR_RATIO and time.monotonic() > self.clock.deadline_with_gain
         )
         if is_time_to_confirm or self.clock.left() < min(self._loading_seconds, default=_MIN_TRIAL_SECONDS):
             raise OutOfTime
