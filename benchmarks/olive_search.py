@@ -3,7 +3,8 @@
     PYTHON_WITH_OLIVE benchmarks/olive_search.py MODEL.onnx INPUTS_FOLDER SECONDS MIN_COSINE FOLDER
 
 The search is over Olive's transformer optimiser, on or off, and all options of its dynamic quantiser. A
-candidate is judged as `tune` judges one: by its time on one thread, and its lowest cosine on any input.
+candidate is judged as `tune` judges one: by its time on one thread, and its lowest cosine on any input. The
+sampler is the random one: TPE never returns once few points are left.
 """
 
 import os
@@ -70,7 +71,7 @@ def main():
             "evaluators": {"judge": {"metrics": [metric]}},
             "evaluator": "judge",
             "passes": {"optimise": fusions, "quantise": {"type": "OnnxDynamicQuantization"}},
-            "search_strategy": {"execution_order": "joint", "sampler": "tpe", "max_time": int(seconds)},
+            "search_strategy": {"execution_order": "joint", "sampler": "random", "max_time": int(seconds)},
             "cache_dir": f"{folder}/cache",
             "output_dir": f"{folder}/output",
             "clean_cache": True,

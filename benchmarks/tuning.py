@@ -41,6 +41,8 @@ LARGE_PRODUCT = 1e8
 OLIVE = ("olive-ai==0.10.1", "transformers<5")
 """Release 0.13 fails on any custom metric."""
 OLIVE_BUDGET = 120
+OLIVE_COSINE = 0.98
+"""None of its candidates keeps 0.99, and it then returns one that misses the goal."""
 
 
 def summary(result):
@@ -221,13 +223,19 @@ def olive(folder, options):
         model,
         folder / "text",
         OLIVE_BUDGET,
-        MIN_COSINE,
+        OLIVE_COSINE,
     ]
     with (folder / "olive.log").open("w") as log:
-        subprocess.run([*map(str, search), folder / "olive-search"], stdout=log, stderr=log, check=True)
+        subprocess.run(
+            [*map(str, search), folder / "olive-search"],
+            stdout=log,
+            stderr=log,
+            check=True,
+            timeout=3 * OLIVE_BUDGET,
+        )
     theirs = (folder / "olive.log").read_text().splitlines()[-1]
     result = opblame.tune(
-        model, ORT, folder / "minilm", budget=OLIVE_BUDGET, min_cosine=MIN_COSINE, inputs=folder / "text"
+        model, ORT, folder / "minilm", budget=OLIVE_BUDGET, min_cosine=OLIVE_COSINE, inputs=folder / "text"
     )
     their_gain, their_cosine = measured_again(folder, model, plain_recipe(theirs), unseen)
     gain, _ = measured_again(folder, theirs, result["best"]["recipe"], unseen)

@@ -55,13 +55,13 @@ def test_a_tutorial(tmp_path, name, request):
 
 
 @pytest.mark.runtime
-def test_the_tutorial_on_tuning_with_a_smaller_budget(tmp_path):
+def test_the_tutorial_on_tuning(tmp_path):
     subprocess.run([sys.executable, ROOT / "docs/examples/models.py"], cwd=tmp_path, check=True)
     page = (ROOT / "docs/guides/tutorial-faster.md").read_text()
     recording, tuning, *_ = map(shlex.split, re.findall(r"^\$ opblame (.*)", page, re.MULTILINE))
     advice = [finding["command"] for finding in cli_json(*recording, "--runs", "5", cwd=tmp_path)["findings"]]
     assert advice[0] == shlex.join(["opblame", *tuning[:-2]])
-    result = cli_json(*tuning[:-1], "90", cwd=tmp_path)
+    result = cli_json(*tuning, cwd=tmp_path)
     assert result["rows"][0]["finding"]
     assert result["confirmation"]["ratio"] < 0.5
 

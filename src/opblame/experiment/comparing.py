@@ -35,6 +35,7 @@ _NOTABLE_OVERRUN = 1.2
 """A note says so if the comparison took this many times its budget."""
 _MAX_USUAL_DETECTABLE = 0.25
 """A note advises more rounds if they ran out, and could not have found this slow-down in a typical row."""
+TOO_NOISY = "the rounds ended in too much noise; a larger --budget allows more of them"
 QUICK_RUNS = 5
 """A recording that is only to show a side's launches and outputs has this many inferences."""
 
@@ -109,7 +110,7 @@ def run_comparison(
         _add_side_notes(result, a, b)
         add_notes(result, layer_notes)
         if error_share == LAST_SHARE and not failure and (result["detectable"] or 0) > _MAX_USUAL_DETECTABLE:
-            add_notes(result, ["the rounds ended in too much noise; a larger --budget allows more of them"])
+            add_notes(result, [TOO_NOISY])
         if plan.budget:
             add_notes(result, _overrun_notes(plan.budget, len(rounds)))
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from opblame.analysis.results.tuning import Trial
 from opblame.experiment.sides import Side
 from opblame.experiment.tuning.candidates import Candidate
+from opblame.experiment.tuning.clock import Clock
 from opblame.experiment.tuning.duel import MIN_STEP, Contestant, Duel, duel
 from opblame.experiment.tuning.fidelity import Fidelity, Judgement
 from opblame.experiment.tuning.rewriting import Rewriter
@@ -41,21 +42,6 @@ class Leader(NamedTuple):
     recipe: Sequence[str] = ()
 
 
-class Clock(NamedTuple):
-    """Says how long the trials may take."""
-
-    deadline: float
-    """It is on `time.monotonic`."""
-    deadline_with_gain: float
-    """From then on no trial starts once there is a clear gain, so that even a small budget can confirm it."""
-    trial_seconds: float
-    """A candidate that takes longer is taken to hang."""
-
-    def left(self) -> float:
-        """Returns the seconds until the deadline."""
-        return self.deadline - time.monotonic()
-
-
 class Trials:
     """Keeps the leader loaded, and a row for each candidate."""
 
@@ -66,7 +52,7 @@ class Trials:
         self._start = start
         self._rewriter = rewriter
         self._fidelity = fidelity
-        self.clock = clock
+        self._clock = clock
         self.leader = Leader(Candidate(start.request.setup))
         self.rows: dict[Candidate, Trial] = {}
         self._loading_seconds: list[float] = []
@@ -81,10 +67,9 @@ class Trials:
         self, candidate: Candidate, tried: str, finding: str | None = None, wins_ties: bool = False
     ) -> Trial:
         """Tries a candidate, which becomes the leader if it is faster and right."""
-        is_time_to_confirm = (
-            self.leader.ratio < _CLEAR_RATIO and time.monotonic() > self.clock.deadline_with_gain
-        )
-        if is_time_to_confirm or self.clock.left() < min(self._loading_seconds, default=_MIN_TRIAL_SECONDS):
+        if self.leader.ratio < _CLEAR_RATIO and self._clock.is_time_to_confirm():
+            raise OutOfTime
+        if self._clock.left_to_search() < min(self._loading_seconds, default=_MIN_TRIAL_SECONDS):
             raise OutOfTime
         so_far = f", the best so far {1 / self.leader.ratio:.2f}x as fast" if self.leader.ratio < 1 else ""
         self._progress(f"trial {len(self.rows) + 1}{so_far}: {tried}")
@@ -115,16 +100,16 @@ class Trials:
         self._holder = None
 
     def _run_in_time(self, candidate: Candidate, row: Trial, wins_ties: bool) -> None:
-        with TimeLimit(self.clock.left()) as budget:
+        with TimeLimit(self._clock.left_to_search()) as budget:
             try:
                 self._load_leader()
-                with TimeLimit(self.clock.trial_seconds) as patience, ExitStack() as stack:
+                with TimeLimit(self._clock.trial_seconds) as patience, ExitStack() as stack:
                     try:
                         self._challenge(candidate, row, wins_ties, stack, (budget, patience))
                     except OpblameError as error:
                         if not patience.expired:
                             raise
-                        seconds = self.clock.trial_seconds
+                        seconds = self._clock.trial_seconds
                         raise OpblameError(f"it hangs, or needs more than --timeout {seconds:.0f}") from error
             except OpblameError as error:
                 if not budget.expired:

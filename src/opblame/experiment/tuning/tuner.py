@@ -2,43 +2,36 @@
 
 import math
 import time
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from opblame.analysis.results.common_keys import add_notes, new_result
 from opblame.analysis.results.tuning import AppliedChange, Best, Tuned
 from opblame.analysis.time.advice import finding_rows
-from opblame.experiment.comparing import sampled_ms_within
+from opblame.experiment.comparing import TOO_NOISY, sampled_ms_within
 from opblame.experiment.request import Request, prefixed_progress
 from opblame.experiment.sides import record_alone
 from opblame.experiment.tuning.candidates import Candidate, Menu, Scope
+from opblame.experiment.tuning.clock import Clock
 from opblame.experiment.tuning.confirming import MIN_GAIN, Confirmed, confirm, gains
 from opblame.experiment.tuning.fidelity import Fidelity
 from opblame.experiment.tuning.input_sets import choose_inputs
+from opblame.experiment.tuning.notes import INTERRUPTED, UNCHECKED, notes_on_outputs, notes_on_untried
 from opblame.experiment.tuning.result_folder import write_folder
 from opblame.experiment.tuning.rewriting import Rewriter
 from opblame.experiment.tuning.search import Search
 from opblame.experiment.tuning.sensitivity import sensitive_nodes
-from opblame.experiment.tuning.trials import Clock, OutOfTime, Trials
+from opblame.experiment.tuning.trials import OutOfTime, Trials
 from opblame.io.folders import scratch_folder
 from opblame.io.output_folder import TUNING, check_folder
 from opblame.io.outputs import Guard
 from opblame.model.errors import OpblameError, Stopped
-from opblame.model.notes import Alarm, alarms_in
+from opblame.model.notes import alarms_in
 from opblame.model.setup import Setup
 from opblame.model.text import list_some
 from opblame.runtime.processes import TimeLimit
 from opblame.tools.base.remedies import Remedy
-
-_CONFIRMING_IN_RECORDINGS = 5
-"""Confirming takes about as long as this many recordings of the start."""
-_MIN_CONFIRMING_SECONDS = 12
-_MAX_CONFIRMING_SHARE = 0.45
-"""It is given at most this share of the time that the start's recording left."""
-_PATIENCE_SHARE = 0.25
-_PATIENCE_IN_RECORDINGS = 3
-"""By default a candidate may take that share of the budget, or as long as this many recordings."""
 
 
 class Job(NamedTuple):
@@ -77,23 +70,15 @@ class _Tuner:
         request.progress = lambda step: None  # The requests that are made of it would tell of each loading.
         self._job = job
         self._stack = stack
-        self._deadline = began + job.seconds
-        recording_seconds = time.monotonic() - began
-        self._confirming_seconds = max(_MIN_CONFIRMING_SECONDS, _CONFIRMING_IN_RECORDINGS * recording_seconds)
-        reserved = min(self._confirming_seconds, _MAX_CONFIRMING_SHARE * (job.seconds - recording_seconds))
-        patience = max(_PATIENCE_SHARE * job.seconds, _PATIENCE_IN_RECORDINGS * recording_seconds)
+        self._clock = Clock(began, job.seconds, job.timeout)
 
         findings = finding_rows(start.capture)
         self._fidelity = Fidelity(start, self._sets, job.min_cosine)
         scope = job.scope._replace(is_lossy=job.scope.is_lossy and self._fidelity.can_judge)
         self._menu = Menu(start, list(dict.fromkeys(finding["kind"] for finding in findings)), scope)
         self._rewriter = Rewriter(start, folder, job.folder, self._fidelity.calibration_inputs)
-        clock = Clock(
-            self._deadline - reserved, self._deadline - self._confirming_seconds, job.timeout or patience
-        )
-        self._trials = stack.enter_context(
-            closing(Trials(start, self._rewriter, self._fidelity, clock, self._progress))
-        )
+        self._trials = Trials(start, self._rewriter, self._fidelity, self._clock, self._progress)
+        stack.callback(self._trials.close)
         self._search = Search(self._trials, self._menu, self._sensitive_nodes)
         about = start.capture.about
         self.result: Tuned = {
@@ -130,13 +115,15 @@ class _Tuner:
                 confirmed = self._confirm()
         except (KeyboardInterrupt, Stopped):
             self.result["interrupted"] = True
-            add_notes(
-                self.result, [Alarm("INTERRUPTED: the search is not complete, and nothing is confirmed")]
-            )
+            add_notes(self.result, [INTERRUPTED])
 
         self.result["rows"] = list(self._trials.rows.values())
         self.result["untried"] = self._search.untried()
-        self._note_what_was_left_out()
+        can_judge = self._fidelity.can_judge
+        add_notes(self.result, notes_on_outputs(self.result, can_judge, self._sets.has_noise_for_cache))
+        add_notes(
+            self.result, notes_on_untried(self.result, self._menu.withheld(start.base) if can_judge else {})
+        )
         leader = self._trials.leader
         if confirmed or (self.result["interrupted"] and leader.candidate != start):
             self._add_best(confirmed)
@@ -144,7 +131,7 @@ class _Tuner:
     def _sensitive_nodes(self, candidate: Candidate) -> list[str]:
         name = candidate.rewrites[-1].name
         self._progress(f"finding the layers that {name} harms most")
-        with TimeLimit(self._trials.clock.left()) as limit:
+        with TimeLimit(self._clock.left_to_search()) as limit:
             try:
                 return sensitive_nodes(self._start, self._rewriter.request(candidate))
             except OpblameError as error:
@@ -157,10 +144,10 @@ class _Tuner:
         candidate = self._trials.leader.candidate
         names = candidate.names(self._start.request.setup)
         progress = prefixed_progress(self._progress, "confirming")
-        deadline = min(self._deadline, time.monotonic() + 2 * self._confirming_seconds)
+        deadline = self._clock.confirming_deadline()
         try:
             request = self._rewriter.request(candidate)
-            with TimeLimit(deadline - time.monotonic() + 2 * self._trials.clock.trial_seconds):
+            with TimeLimit(deadline - time.monotonic() + 2 * self._clock.trial_seconds):
                 confirmed = confirm(self._start, request, deadline, self._stack, progress)
         except OpblameError as error:
             add_notes(self.result, [f"{list_some(names)} led the search, and then failed: {error.message}"])
@@ -181,37 +168,8 @@ class _Tuner:
         if problems:
             add_notes(self.result, [f"{list_some(names)} led the search, and then failed: {problems[0]}"])
         elif whole["verdict"] == "inconclusive" and whole["ratio"] < 1 - MIN_GAIN:
-            add_notes(
-                self.result, ["the rounds ended in too much noise; a larger --budget allows more of them"]
-            )
+            add_notes(self.result, [TOO_NOISY])
         return confirmed if confirmed.is_faster and not problems else None
-
-    def _note_what_was_left_out(self) -> None:
-        result = self.result
-        base = self._start.request.setup
-        if not self._fidelity.can_judge:
-            note = "the model's outputs are random or not finite, so no change that costs accuracy was tried"
-            add_notes(result, [note])
-        else:
-            for obstacle, names in self._menu.withheld(base).items():
-                add_notes(result, [f"these {obstacle}: {', '.join(names)}"])
-        if self._sets.has_noise_for_cache and any(
-            row["verdict"] in ("wrong", "inaccurate") for row in result["rows"]
-        ):
-            note = (
-                "outputs were compared on a cache of noise, which blows errors up: use --prompt or --inputs"
-            )
-            add_notes(result, [note])
-        if self._job.scope.is_lossy and self._fidelity.can_judge and result["inputs"] == "seeded":
-            add_notes(
-                result, ["accuracy was judged on seeded inputs; real ones may lose more: give --inputs"]
-            )
-        if result["untried"] and not result["interrupted"]:
-            add_notes(result, [f"a larger --budget would also try {list_some(result['untried'])}"])
-        if not result["rows"] and not result["untried"] and not self._job.scope.backends:
-            add_notes(
-                result, [f"{base.backend} has no options to try; add --search-backends or --search-threads"]
-            )
 
     def _add_best(self, confirmed: Confirmed | None) -> None:
         candidate, ratio, cosine, rewritten, recipe = self._trials.leader
@@ -239,10 +197,7 @@ class _Tuner:
         result["best"] = best
         result["input_count"] = 1 + len(self._sets.further(candidate.is_lossy))
         if cosine is None:
-            alarm = (
-                "THE OUTPUTS WERE NOT CHECKED: the model does not give the same finite ones in each process"
-            )
-            add_notes(result, [Alarm(alarm)])
+            add_notes(result, [UNCHECKED])
         if rewritten or job.is_folder_named:
             write_folder(job.folder, best, result["notes"], rewritten, job.guard)
 
