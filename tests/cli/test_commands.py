@@ -33,9 +33,13 @@ def test_the_demo_fits_a_screen_and_its_next_commands_work(demo_output):
     assert len(screen.splitlines()) <= 34
     assert re.search(r"(?s)The slowest layer is wide/conv.*Pass \S+ fused it with.*hot loop", screen)
     commands = [shlex.split(line)[1:] for line in screen.splitlines() if line.startswith("  opblame ")]
-    assert len(commands) == 5
-    for words in commands[:-1]:
+    *views, record, tune = commands
+    assert len(views) == 4
+    for words in views:
         assert cli(*words, cwd=folder).stdout.count("\n") > 5
+    assert record[0] == "record"
+    assert tune[0] == "tune"
+    assert (folder / tune[1]).is_file()
 
 
 def test_the_json_contract(demo):
