@@ -5,6 +5,7 @@ import timeit
 from statistics import fmean, median
 
 import cases
+import onnx
 import onnxruntime
 import pytest
 from support import assert_conserved, cli, node
@@ -69,13 +70,21 @@ def test_no_launch_on_onnx_runtime_is_left_with_less_than_an_empty_one(tmp_path)
         assert time.ms >= min(empty_ms, measured_ms) * (1 - 1e-6)
 
 
-def bare_timer(model):
-    """A function that gives the seconds of an inference in ONNX Runtime itself, on one thread."""
+def bare_inference(model, value, output):
+    """A function that runs one part of the model in ONNX Runtime itself, on one thread."""
+    part = model.with_stem(value)
+    onnx.utils.extract_model(str(model), str(part), [value], [output])
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
-    session = onnxruntime.InferenceSession(model, options)
-    feed = {value.name: cases.normal(*value.shape) for value in session.get_inputs()}
-    return lambda: median(timeit.repeat(lambda: session.run(None, feed), number=1, repeat=5))
+    session = onnxruntime.InferenceSession(part, options)
+    feed = {value: cases.normal(*session.get_inputs()[0].shape)}
+    return lambda: session.run(None, feed)
+
+
+def share_of_the_first(*parts):
+    """The parts take turns as they do in the model. Alone, a product can be a fifth faster."""
+    rounds = [[timeit.timeit(part, number=1) for part in parts] for _ in range(7)]
+    return median(seconds[0] / sum(seconds) for seconds in rounds)
 
 
 @pytest.mark.runtime
@@ -83,11 +92,11 @@ def bare_timer(model):
 def test_a_large_op_keeps_its_share_beside_thousands_of_tiny_ones(tmp_path, monkeypatch):
     """The true share moves by 20 points within seconds on a shared core, so it is taken between the turns."""
     model = cases.big_and_tiny(tmp_path / "m.onnx")
-    whole, alone = bare_timer(model), bare_timer(cases.big_and_tiny(tmp_path / "big.onnx", 0))
+    big, tiny = bare_inference(model, "x", "y"), bare_inference(model, "s0", "s2000")
     truths, errors, take_turn = [], [], Host.time
 
     def turn_after_the_truth(*arguments, **options):
-        truths.append(alone() / whole())
+        truths.append(share_of_the_first(big, tiny))
         return take_turn(*arguments, **options)
 
     monkeypatch.setattr(Host, "time", turn_after_the_truth)
