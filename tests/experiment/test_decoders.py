@@ -92,9 +92,17 @@ def test_each_convention_runs_a_prompt_and_a_step(tmp_path, convention, file, on
     with opblame.record(path, on, tmp_path / "c.opb", context=300, **QUICK) as run:
         inputs = run.top()["about"]["inputs"]
         assert inputs["attention_mask"] == "int64[1, 301]"
-        length = 301 if "shared" in on else 300
-        assert sum(f", {length}, {HEAD_SIZE}]" in shape for shape in inputs.values()) == 2
+        assert sum(f", 300, {HEAD_SIZE}]" in shape for shape in inputs.values()) == 2
         assert_conserved_everywhere(run)
+
+
+@pytest.mark.runtime
+def test_a_shared_cache_changes_neither_the_inputs_nor_the_logits(tmp_path):
+    on = ["ort,threads=1", "ort,threads=1,cache=shared"]
+    model = decoder_models.genai(tmp_path / "d.onnx")
+    result = opblame.compare(model, on=on, context=40, rounds=2, passes=False)
+    assert [cause["kind"] for cause in result["causes"]] == ["setup"]
+    assert all(row["ok"] for row in result["outputs"]["rows"])
 
 
 @pytest.mark.runtime

@@ -54,7 +54,7 @@ def run_traits(about: About) -> _Traits:
         "threads": str(about.threads or unstated_threads),
         "machine": about.machine.get("processor", ""),
         "device": about.machine.get("device", ""),
-        "inputs": ", ".join(f"{name} {text}" for name, text in about.inputs.items()),
+        "inputs": ", ".join(f"{name} {text}" for name, text in sorted(about.inputs.items())),
     }
 
 

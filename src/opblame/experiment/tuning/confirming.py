@@ -7,10 +7,9 @@ from typing import NamedTuple
 from opblame.analysis.changes.comparison import Comparer
 from opblame.analysis.changes.gate import Gate
 from opblame.analysis.changes.sequential import share_of_look
-from opblame.analysis.results.changes import Cause, ComparedRow, Comparison
+from opblame.analysis.results.changes import Comparison
 from opblame.analysis.results.layers import Layer
 from opblame.analysis.results.runs import Outputs
-from opblame.analysis.results.tuning import Gain
 from opblame.experiment.comparing import Budget, Plan, run_until_known, sampled_ms_within
 from opblame.experiment.layers.measuring import InputPair
 from opblame.experiment.layers.of_comparison import layers_of, needs_layers
@@ -24,9 +23,6 @@ MIN_GAIN = 0.05
 
 _LAYERS_SHARE = 0.3
 """Aligning a rewritten model by its values may take this share of the time that is left."""
-_MAX_GAINS = 10
-_MIN_REMOVED_SHARE = 0.01
-_TELLING_CAUSES = ("precision", "vector width", "attributes")
 
 
 class Confirmed(NamedTuple):
@@ -67,33 +63,3 @@ def confirm(
     if not any(share_of_look(count) for count in range(len(rounds) + 1)):
         error_share = 1.0  # The time ended before any look had used a part of the error rate.
     return Confirmed(comparer.answer(rounds, outputs, error_share), side)
-
-
-def _causes(row: ComparedRow, comparison: Comparison) -> list[Cause]:
-    """Returns what differs in a row, or else in the whole run. A pool has the causes of its largest row."""
-    members = [each for each in comparison["rows"] if each["type"] == row["type"]]
-    if row in comparison["pooled"] and members:
-        row = max(members, key=lambda each: each["a_ms"] - each["b_ms"])
-    own = [cause for cause in row["causes"] if cause not in comparison["causes"] and cause["kind"] != "shape"]
-    return sorted(own, key=lambda cause: cause["kind"] not in _TELLING_CAUSES) or comparison["causes"]
-
-
-def gains(comparison: Comparison) -> list[Gain]:
-    """Returns the rows that surely gained, the largest gain first."""
-    min_ms = _MIN_REMOVED_SHARE * comparison["a"]["total_ms"]
-    rows = [
-        row
-        for row in (*comparison["rows"], *comparison["pooled"])
-        if row["verdict"] == "faster" or (row["verdict"] == "removed" and row["a_ms"] >= min_ms)
-    ]
-    rows.sort(key=lambda row: row["b_ms"] - row["a_ms"])
-    return [
-        {
-            "name": row["name"],
-            "nodes": row["nodes"],
-            "a_ms": row["a_ms"],
-            "b_ms": row["b_ms"],
-            "causes": _causes(row, comparison),
-        }
-        for row in rows[:_MAX_GAINS]
-    ]

@@ -14,8 +14,9 @@ from opblame.experiment.request import Request, prefixed_progress
 from opblame.experiment.sides import record_alone
 from opblame.experiment.tuning.candidates import Candidate, Menu, Scope
 from opblame.experiment.tuning.clock import Clock
-from opblame.experiment.tuning.confirming import MIN_GAIN, Confirmed, confirm, gains
+from opblame.experiment.tuning.confirming import MIN_GAIN, Confirmed, confirm
 from opblame.experiment.tuning.fidelity import Fidelity
+from opblame.experiment.tuning.gains import gains
 from opblame.experiment.tuning.input_sets import choose_inputs
 from opblame.experiment.tuning.notes import INTERRUPTED, UNCHECKED, notes_on_outputs, notes_on_untried
 from opblame.experiment.tuning.result_folder import write_folder

@@ -53,6 +53,8 @@ def _options_for_ops(situation: Situation) -> list[Remedy]:
     if "GroupQueryAttention" in types:
         does = "binds each output of the KV cache to the memory of its input, so that none is copied"
         remedies.append(setting("cache", "shared", does, cures=("cache-copies",)))
+        does = "computes attention in one piece, and not in tiles"
+        remedies.append(setting("env.ORT_GQA_DISABLE_FLASH_ATTENTION", "1", does))
     if "Conv" in types:
         does = "keeps convolutions in the plain layout, which needs no reorders"
         remedies.append(setting("opt", "2", does, cures=("conversions",)))

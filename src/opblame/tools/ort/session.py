@@ -82,7 +82,6 @@ class OrtSession(GraphSession):
 
     def _describe_settings(self, providers: list[str]) -> None:
         about = self.builder.about
-        about.inputs = describe_inputs(self.inputs)
         about.threads = self._options.threads
         about.settings = {"opt": LEVELS[self._options.level], "providers": ", ".join(providers)}
         if self._options.static_shapes and self._symbolic_sizes:
@@ -105,6 +104,7 @@ class OrtSession(GraphSession):
         from opblame.tools.base.onnx_input import fit_to_inputs, load_onnx, usable_file
 
         model, self.inputs = load_onnx(self.job, content)
+        self.builder.about.inputs = describe_inputs(self.inputs)  # The room in a cache is no other input.
         if self._options.shares_cache:
             self._make_room_in_cache()
         self._symbolic_sizes = fit_to_inputs(model, self.inputs)
