@@ -12,9 +12,9 @@ _TELLING_CAUSES = ("precision", "vector width", "attributes")
 
 def _causes(row: ComparedRow, comparison: Comparison) -> list[Cause]:
     """Returns what differs in a row, or else in the whole run. A pool has the causes of its largest row."""
-    members = [each for each in comparison["rows"] if each["type"] == row["type"]]
-    if row in comparison["pooled"] and members:
-        row = max(members, key=lambda each: each["a_ms"] - each["b_ms"])
+    if row in comparison["pooled"]:
+        members = [each for each in comparison["rows"] if each["type"] == row["type"]]
+        row = max(members, key=lambda each: each["a_ms"] - each["b_ms"], default=row)
     own = [cause for cause in row["causes"] if cause not in comparison["causes"] and cause["kind"] != "shape"]
     return sorted(own, key=lambda cause: cause["kind"] not in _TELLING_CAUSES) or comparison["causes"]
 
