@@ -244,6 +244,22 @@ def test_a_rewrite_keeps_the_outputs(tmp_path, rewrite, made):
     assert a @ b / np.linalg.norm(a) / np.linalg.norm(b) > 0.95
 
 
+@pytest.mark.parametrize("op", ["MatMul", "Conv"])
+def test_the_largest_products_of_bytes_do_not_overflow(tmp_path, op):
+    shape = [1, 32, 32, 32]
+    weights = np.ones((32, 32) if op == "MatMul" else (32, 32, 1, 1), "f")
+    constants = [numpy_helper.from_array(weights, "w")]
+    proto = model([node(op, "x w", "y", "op")], [tensor("x", shape)], [tensor("y", shape)], constants)
+    source, target = str(saved(proto, tmp_path / "m.onnx")), str(tmp_path / "q.onnx")
+    feed = {"x": np.ones(shape, "f")}
+    np.savez(tmp_path / "x.npz", **feed)
+    if op == "MatMul":
+        rewrites.Runtime().quantise_dynamically(source, target, [])
+    else:
+        rewrites.Runtime().quantise_statically(source, target, [], [str(tmp_path / "x.npz")])
+    assert onnxruntime.InferenceSession(target).run(None, feed)[0] == pytest.approx(32, rel=0.02)
+
+
 def test_static_quantisation_and_the_accuracy_level_leave_kept_nodes_alone(tmp_path):
     nodes = [
         node("Conv", "x a", "c", "first"),

@@ -104,8 +104,8 @@ TUNING = Tuning(
             tune=LOSSY,
         ),
         "int8-emulated": Advice(
-            "Quantise with unsigned activations and signed weights, or go back to the float model; "
-            "another runtime may also do better",
+            "Quantise with unsigned activations and signed weights, with reduce_range=True if the processor "
+            "lacks VNNI, or go back to the float model; another runtime may also do better",
             tune=("--search-backends",),
         ),
         "precision-fallback": Advice(

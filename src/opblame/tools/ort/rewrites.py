@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import onnx
-from onnxruntime import quantization
+from onnxruntime import InferenceSession, quantization
 
 _MAX_INLINE_BYTES = 1 << 30
 """Protobuf holds 2 GB at most, and a rewrite may grow a model."""
@@ -33,6 +33,22 @@ def _all_nodes(graph: Any) -> list[Any]:
             if attribute.HasField("g"):
                 nodes += _all_nodes(attribute.g)
     return nodes
+
+
+def _int8_saturates() -> bool:
+    """Without VNNI, x86 adds two products of bytes in 16 bits, which only weights of 7 bits always fit."""
+    activations = np.full((16, 16), 255, np.uint8)
+    weights = np.full((16, 16), 127, np.int8)
+    graph = onnx.helper.make_graph(
+        [onnx.helper.make_node("MatMulInteger", ["x", "w"], ["y"])],
+        "largest product",
+        [onnx.helper.make_tensor_value_info("x", onnx.TensorProto.UINT8, activations.shape)],
+        [onnx.helper.make_tensor_value_info("y", onnx.TensorProto.INT32, activations.shape)],
+        [onnx.numpy_helper.from_array(weights, "w")],
+    )
+    model = onnx.helper.make_model_gen_version(graph, opset_imports=[onnx.helper.make_opsetid("", 13)])
+    [product] = InferenceSession(model.SerializeToString()).run(None, {"x": activations})
+    return not np.array_equal(product, activations.astype(np.int32) @ weights)
 
 
 class _Calibration:
@@ -81,6 +97,7 @@ class Runtime:
             target,
             op_types_to_quantize=["MatMul", "Attention", "LSTM"],
             per_channel=True,
+            reduce_range=_int8_saturates(),
             nodes_to_exclude=[*kept, *(f"{name}_MatMul" for name in kept)],  # It renames a Gemm so.
             use_external_data_format=_is_large(source),
             extra_options={"DefaultTensorType": onnx.TensorProto.FLOAT, "EnableSubgraph": True},
@@ -99,6 +116,7 @@ class Runtime:
             target,
             _Calibration(inputs),
             per_channel=True,
+            reduce_range=_int8_saturates(),
             activation_type=quantization.QuantType.QUInt8,
             nodes_to_exclude=kept,
         )
