@@ -195,6 +195,14 @@ def test_a_candidate_must_be_right_on_every_file_of_inputs(tmp_path):
     assert result["best"] is None
 
 
+def test_a_loser_that_ran_on_one_set_of_several_has_no_cosine(tmp_path):
+    on = planted_setup(tmp_path, "return 40 if b'MatMulInteger' in open(model, 'rb').read() else 3")
+    path = matmul_model(tmp_path / "m.onnx", 32)
+    result = opblame.tune(path, on, tmp_path / "out", min_cosine=0.9, progress=stop_at("trial 2"))
+    [row] = result["rows"]
+    assert (row["tried"], row["verdict"], row["cosine"]) == ("dynamic int8", "slower", None)
+
+
 def test_other_backends_and_threads_are_tried_only_when_asked_and_in_full_precision(tmp_path):
     path = matmul_model(tmp_path / "m.onnx", 32)
     on = planted_setup(tmp_path, "return 20")

@@ -71,6 +71,10 @@ class Fidelity:
         further = self._start_on(self._sets.files)
         return [self._start.session.inputs, *(rerun.inputs for rerun in further)][::2]
 
+    def has_further_inputs(self, is_lossy: bool) -> bool:
+        """Says whether `on_all_inputs` knows more than `on_first_inputs`."""
+        return bool(self._sets.further(is_lossy))
+
     def on_first_inputs(self, outputs: Sequence[Array], is_lossy: bool) -> Judgement:
         """Judges a candidate's outputs on the inputs that it is timed on."""
         if not self.can_judge:

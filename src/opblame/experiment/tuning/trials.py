@@ -164,6 +164,8 @@ class Trials:
         ratio = self.leader.ratio * result.ratio
         if wins:
             judgement = self._fidelity.on_all_inputs(challenger.request, judgement, candidate.is_lossy)
+        elif not judgement.verdict and self._fidelity.has_further_inputs(candidate.is_lossy):
+            judgement = Judgement()  # The cosine on one set would flatter it, beside the lowest of all sets.
         verdict = judgement.verdict or result.verdict
         row.update({"verdict": verdict, "ratio": ratio, "cosine": judgement.cosine, "why": judgement.why})
         if wins and not judgement.verdict:
