@@ -1,91 +1,113 @@
-import { useEffect, useMemo, useRef, useState } from "preact/hooks";
-import { ChangesView } from "./Changes";
-import { load, type Page, type Report } from "./data";
-import { sentence } from "./format";
+import { useEffect, useMemo, useState } from "preact/hooks";
+import { useAddress } from "./address";
+import { AccuracyView } from "./changes/AccuracyView";
+import { ChangesView } from "./changes/ChangesView";
+import { RooflineView } from "./charts/RooflineView";
+import { ScopesView } from "./charts/ScopesView";
+import { TimelineView } from "./charts/TimelineView";
+import type { Page, Report, Run, RunsPage, Tuning, View } from "./data";
 import { GraphView } from "./graph/GraphView";
+import { Header } from "./Header";
+import { useKeys } from "./keys";
 import { LineageView } from "./lineage/LineageView";
-import { MemoryView } from "./Memory";
-import { Overview } from "./Overview";
+import { MemoryView } from "./memory/MemoryView";
+import { Overview } from "./overview/Overview";
+import { Alarms, Notice } from "./parts/pieces";
 import { Search } from "./parts/Search";
-import { type Props, useKeys, usePageState, viewsOf } from "./state";
+import { namesOf, nodesNamed, onOtherSide, readSelection } from "./selection";
+import { type Props, SettingsContext, settingsOf, type Words, writeChoice } from "./state";
+import { TuningView } from "./Tuning";
+import { load } from "./unpack";
 import { WorkloadsView } from "./Workloads";
 
-const KEYS = [
-  ["1 to 6", "Switch the view"],
-  ["/", "Find a node"],
-  ["↑ ↓, Enter", "Move through a table, a listing or the graph; open a scope"],
-  ["[ ]", "The pass before and after, of those that changed the selection"],
-  ["d", "Show or hide what a pass changed"],
-  ["+ − 0, Shift and arrows", "Zoom, fit and pan the graph"],
-  ["s", "The other side of a comparison"],
-  ["t", "Light or dark"],
-  ["Esc", "Select nothing"],
-];
+const VIEWS_OF_A_RUN: Partial<Record<View, (props: Props) => preact.JSX.Element | null>> = {
+  overview: Overview,
+  graph: GraphView,
+  lineage: LineageView,
+  memory: MemoryView,
+  scopes: ScopesView,
+  timeline: TimelineView,
+  roofline: RooflineView,
+};
+/** These settings name things of one run, and mean nothing in another. */
+const OF_ONE_RUN: Words = { stage: "", filter: "", open: "", shut: "", zoom: "", lines: "", span: "" };
+const PRELOAD_AFTER_MS = 300;
 
-function switchTheme(): void {
-  const { dataset } = document.documentElement;
-  const isDark = dataset.theme
-    ? dataset.theme === "dark"
-    : matchMedia("(prefers-color-scheme: dark)").matches;
-  dataset.theme = isDark ? "light" : "dark";
-}
-
-export function App({ page }: { page: Page }) {
-  const [stated, update] = usePageState();
-  const program = "program" in page ? page.program : null;
-  const workload = program?.workloads.find(({ id }) => id === stated.workload) ?? program?.workloads[0];
-  const report = workload ?? (page as Report);
-  const side = Math.min(stated.side, report.runs.length - 1);
-  const run = report.runs[side];
-  const views = viewsOf(report, run, program !== null);
-  const state = { ...stated, side, view: views.includes(stated.view) ? stated.view : views[0] };
-  const places = useMemo(() => new Map(run.nodes?.names.map((name, place) => [name, place])), [run]);
-  const chosen = useMemo(
-    () => new Set(state.nodes.flatMap((name) => places.get(name) ?? [])),
-    [state.nodes, places],
-  );
-  const props: Props = { run, state, chosen, update };
+/** While the user reads the first view, the parts that the others start with are unpacked. */
+function usePreloading(run: Run): void {
   useEffect(() => {
-    // While the user reads the first view, the parts that the others start with are unpacked.
-    const first = run.stages.filter((stage) => ["source", "graph", "asm"].includes(stage.name));
-    const parts = [run.histories, run.graphs[0]?.part, run.memory, ...first.map((stage) => stage.part)];
+    const first = run.stages.filter((stage) => ["python", "source", "graph", "asm"].includes(stage.name));
+    const parts = [run.histories, run.code, run.graphs[0]?.part, run.memory, run.timeline];
     const timer = setTimeout(async () => {
-      for (const part of parts) if (typeof part === "number") await load(part);
-    }, 300);
+      for (const part of [...parts, ...first.map((stage) => stage.part)])
+        if (typeof part === "number") await load(part);
+    }, PRELOAD_AFTER_MS);
     return () => clearTimeout(timer);
   }, [run]);
-  const [isHelping, setHelping] = useState(false);
-  const search = useRef<HTMLInputElement>(null);
-  const showSide = (other: number) => update({ side: other, at: "", stage: "" });
+}
+
+function viewsOf(report: Report, run: Run, isProgram: boolean): View[] {
+  const views: View[] = isProgram ? ["workloads"] : [];
+  if (report.changes) views.push("changes");
+  if (report.changes?.has_accuracy) views.push("accuracy");
+  return [...views, ...run.views];
+}
+
+function RunsApp({ page }: { page: RunsPage }) {
+  const [address, edit] = useAddress();
+  const settings = useMemo(() => settingsOf(address, edit), [address]);
+  const { get, set } = settings;
+  const program = "program" in page ? page.program : null;
+  const workload = program?.workloads.find(({ id }) => id === get("workload")) ?? program?.workloads[0];
+  const report = workload ?? (page as Report);
+  const side = Math.min(Number(get("side") === "B"), report.runs.length - 1);
+  const run = report.runs[side];
+  const views = viewsOf(report, run, program !== null);
+  const view = views.find((each) => each === get("view")) ?? views[0];
+  const selected = JSON.stringify(["at", "of", "node", "nodes"].map((key) => address.getAll(key)));
+  const selection = useMemo(() => readSelection(report, side, address), [run, selected]);
+  const select: Props["select"] = (choice, words = {}) => {
+    const toSide = "side" in words ? Number(words.side === "B") : side;
+    const reset = toSide === side ? {} : OF_ONE_RUN;
+    edit((next) => writeChoice(next, report.runs[toSide], choice, { view, ...reset, ...words }));
+  };
+  const props: Props = { ...settings, report, run, side, selection, select };
+  usePreloading(run);
+
+  // A selection that another run lacks stays out of the address, so that this is said only once.
+  const [lost, setLost] = useState<{ text: string; run: Run }>();
+  const showSide = (other: number) => {
+    if (other === side) return;
+    const choice = onOtherSide(report, side, selection);
+    const text = `Side ${"AB"[other]} has nothing that is known to match the selection.`;
+    setLost(choice || selection.isEmpty ? undefined : { text, run: report.runs[other] });
+    select(choice ?? {}, { side: other ? "B" : "" });
+  };
+  const showWorkload = (id: string, toView = view) => {
+    const other = program?.workloads.find((each) => each.id === id)?.runs ?? [];
+    const to = other[Math.min(side, other.length - 1)];
+    const nodes = nodesNamed(to, namesOf(run, selection.nodes));
+    const text = "This workload has none of the nodes that were selected.";
+    setLost(nodes.length || selection.isEmpty ? undefined : { text, run: to });
+    edit((next) => writeChoice(next, to, { nodes }, { ...OF_ONE_RUN, workload: id, view: toView }));
+  };
   useKeys({
-    ...Object.fromEntries(views.map((view, index) => [String(index + 1), () => update({ view })])),
-    "/": () => search.current?.focus(),
-    "?": () => setHelping(!isHelping),
+    ...Object.fromEntries(views.map((each, index) => [String(index + 1), () => set({ view: each })])),
     s: () => report.changes && showSide(1 - side),
-    t: switchTheme,
-    Escape: () => (isHelping ? setHelping(false) : update({ nodes: [], at: "" })),
   });
-  const isOfOneRun = state.view !== "changes" && state.view !== "workloads";
-  const hasSides = report.changes && isOfOneRun;
-  const ownAlarms = state.view === "changes" ? report.changes?.alarms : isOfOneRun ? run.alarms : [];
-  const showWorkload = (id: string, view = state.view) => update({ workload: id, view, at: "", stage: "" });
+
+  const ViewOfRun = VIEWS_OF_A_RUN[view];
+  const ownAlarms = ViewOfRun ? run.alarms : view === "workloads" ? [] : (report.changes?.alarms ?? []);
+  const problems = [
+    get("view") && get("view") !== view && `There is no view ${get("view")} here, so this is ${view}.`,
+    get("workload") && get("workload") !== workload?.id && `This page has no workload ${get("workload")}.`,
+    selection.problem,
+    lost?.run === run && selection.isEmpty && lost.text,
+  ];
   return (
-    <>
-      <header>
-        <span class="brand">opblame</span>
-        <nav aria-label="Views">
-          {views.map((view) => (
-            <button
-              key={view}
-              type="button"
-              aria-current={view === state.view}
-              onClick={() => update({ view })}
-            >
-              {sentence(view)}
-            </button>
-          ))}
-        </nav>
-        {program && state.view !== "workloads" && (
+    <SettingsContext.Provider value={settings}>
+      <Header views={views} view={view} title={ViewOfRun ? run.title : ""} clear={() => select({})}>
+        {program && view !== "workloads" && (
           <select
             aria-label="Workload"
             value={workload?.id}
@@ -96,7 +118,7 @@ export function App({ page }: { page: Page }) {
             ))}
           </select>
         )}
-        {hasSides && (
+        {report.changes && ViewOfRun && (
           <span class="switch">
             {["A", "B"].map((label, index) => (
               <button key={label} type="button" aria-pressed={index === side} onClick={() => showSide(index)}>
@@ -105,41 +127,12 @@ export function App({ page }: { page: Page }) {
             ))}
           </span>
         )}
-        <span class="subject" title={run.title}>
-          {isOfOneRun && run.title}
-        </span>
-        {run.nodes && <Search {...props} nodes={run.nodes} input={search} />}
-        <button
-          type="button"
-          class="icon"
-          aria-label="Light or dark"
-          title="Light or dark"
-          onClick={switchTheme}
-        >
-          ◐
-        </button>
-        <button
-          type="button"
-          class="icon"
-          aria-label="Keys"
-          title="Keys"
-          onClick={() => setHelping(!isHelping)}
-        >
-          ?
-        </button>
-      </header>
-      {isHelping && (
-        <dl class="help facts">
-          {KEYS.flatMap(([key, text]) => [<dt key={key}>{key}</dt>, <dd key={text}>{text}</dd>])}
-        </dl>
-      )}
-      {[...(program?.alarms ?? []), ...(ownAlarms ?? [])].map((text) => (
-        <p key={text} class="alarm" role="alert">
-          {text}
-        </p>
-      ))}
-      <main key={`${workload?.id}${state.view}${state.view === "changes" || side}`} data-view={state.view}>
-        {state.view === "workloads" && program && (
+        <Search {...props} view={view} />
+      </Header>
+      <Alarms texts={[...(program?.alarms ?? []), ...ownAlarms]} />
+      {problems.map((text) => text && <Notice key={text}>{text}</Notice>)}
+      <main key={`${workload?.id}${view}${!ViewOfRun || side}`} data-view={view}>
+        {view === "workloads" && program && (
           <WorkloadsView
             program={program}
             shown={workload?.id ?? ""}
@@ -149,14 +142,28 @@ export function App({ page }: { page: Page }) {
             }}
           />
         )}
-        {state.view === "changes" && report.changes && (
-          <ChangesView {...props} changes={report.changes} runs={report.runs} />
-        )}
-        {state.view === "overview" && <Overview {...props} />}
-        {state.view === "graph" && <GraphView {...props} />}
-        {state.view === "lineage" && <LineageView {...props} />}
-        {state.view === "memory" && <MemoryView {...props} />}
+        {view === "changes" && report.changes && <ChangesView {...props} changes={report.changes} />}
+        {view === "accuracy" && report.changes && <AccuracyView {...props} changes={report.changes} />}
+        {ViewOfRun && <ViewOfRun {...props} />}
       </main>
-    </>
+    </SettingsContext.Provider>
   );
+}
+
+function TuningApp({ tuning }: { tuning: Tuning }) {
+  const [address, edit] = useAddress();
+  const settings = useMemo(() => settingsOf(address, edit), [address]);
+  return (
+    <SettingsContext.Provider value={settings}>
+      <Header views={["tuning"]} view="tuning" title="" clear={() => settings.set({ at: "" })} />
+      <Alarms texts={tuning.alarms} />
+      <main data-view="tuning">
+        <TuningView tuning={tuning} />
+      </main>
+    </SettingsContext.Provider>
+  );
+}
+
+export function App({ page }: { page: Page }) {
+  return "tuning" in page ? <TuningApp tuning={page.tuning} /> : <RunsApp page={page} />;
 }

@@ -1,7 +1,9 @@
 /** The workloads of a program, or of two. Choosing one makes all other views show it. */
 
+import { useLayoutEffect } from "preact/hooks";
 import type { Program } from "./data";
 import { sentence } from "./format";
+import { takeFocus } from "./keys";
 import { SummaryTable } from "./parts/SummaryTable";
 
 interface Props {
@@ -11,6 +13,7 @@ interface Props {
 }
 
 export function WorkloadsView({ program, shown, choose }: Props) {
+  useLayoutEffect(() => takeFocus(document.querySelector('.workloads [aria-current="true"] button')), []);
   const idCell = (id: string) =>
     program.workloads.some((workload) => workload.id === id) && (
       <button type="button" class="link" onClick={() => choose(id)}>

@@ -1,34 +1,65 @@
-/** What `views/page` writes, and how a part of it is unpacked. Nodes go by their place in `Run.nodes`. */
-
-import { useLayoutEffect, useState } from "preact/hooks";
+/** What `views/page` writes. A node goes by its place in `Run.nodes`, and a launch by the N of `launch:N`. */
 
 export type Basis = "exact" | "inferred" | "guessed";
 
+export type View =
+  | "tuning"
+  | "workloads"
+  | "changes"
+  | "accuracy"
+  | "overview"
+  | "graph"
+  | "lineage"
+  | "memory"
+  | "scopes"
+  | "timeline"
+  | "roofline";
+
+/** A figure as the terminal prints it, and the value that it sorts by. */
+export type Cell = [text: string, value: number];
+
+export type Range = [first: number, last: number];
+
 export interface Launch {
-  id: string;
+  launch: number;
   name: string;
-  type: string;
   ms: number;
   calls: number;
-  nodes: string[];
+  nodes: number[];
   basis: Basis | null;
   kernel: string | null;
-  gflop_s: number | null;
-  limit_ms: number | null;
-  bound: "compute" | "memory" | null;
-  gb_s: number | null;
+  gflop_s: Cell;
+  gb_s: Cell;
+  limit: Cell;
+}
+
+export interface Group {
+  name: string;
+  ms: number;
+  launches: number[];
+  remark?: string;
+  /** Only a layer has these. */
+  repeats?: number | null;
+  spread?: string;
+  outliers?: string[];
 }
 
 export interface Bars {
-  title: string;
-  rows: { name: string; ms: number; launches: string[] }[];
-  others: number;
-  others_ms: number;
+  by: "layer" | "type" | "scope" | "kernel";
+  rows: Group[];
+}
+
+export interface Finding {
+  text: string;
+  ms: number;
+  launches: number[];
+  evidence: string;
+  advice: string;
 }
 
 export interface Stage {
   name: string;
-  kind: "source" | "phase" | "pass" | "summary" | "asm";
+  kind: "python" | "source" | "phase" | "pass" | "summary" | "asm";
   base: string | null;
   ops: number;
   change: string;
@@ -43,43 +74,84 @@ export interface Ranks {
   shown: number;
 }
 
+export interface Nodes {
+  names: string[];
+  types: string[];
+  fates: (string | null)[];
+  ms: number[];
+  group: number[];
+  remarks: Record<number, string[]>;
+  /** The place and the text of each node's line of Python, where it has one. */
+  python: Record<number, [string, string]>;
+}
+
+/** A scope comes after the one that it is in, and -1 stands for none. */
+export interface Scopes {
+  names: string[];
+  parents: number[];
+  ms: number[];
+  of_node: number[];
+}
+
+export interface Roofline {
+  points: [launch: number, operationsPerByte: number][];
+  arithmetic: [name: string, gflopS: number][];
+  memory: [name: string, gbS: number][];
+  ms: number;
+}
+
 export interface Run {
   title: string;
+  views: View[];
   is_log: boolean;
-  device: { timeline: string; headline: string; sentences: string[]; gaps: [string, string][] } | null;
+  device: { headline: string; sentences: string[]; gaps: [string, string][] } | null;
   ranks?: Ranks;
-  latency_ms: number | null;
   total_ms: number;
-  profiler_ms: number;
-  attributed_ms: number;
-  unattributed_ms: number;
-  elsewhere_ms: number;
-  basis_ms: Record<Basis, number>;
+  figures: [value: string, label: string][];
+  balance: [name: string, ms: number][];
+  headroom: string | null;
   rows: Launch[];
   bars: Bars[];
-  findings: { text: string; ms: number; launches: string[]; evidence: string; advice: string }[];
+  findings: Finding[];
   facts: [string, string][];
   alarms: string[];
   notes: string[];
   left_out: string[];
-  nodes: {
-    names: string[];
-    types: string[];
-    fates: (string | null)[];
-    ms: number[];
-    group: number[];
-    remarks: Record<number, string[]>;
-    /** The place and the text of each node's line of Python, where it has one. */
-    python: Record<number, [string, string]>;
-  } | null;
+  nodes: Nodes | null;
+  scopes: Scopes | null;
+  roofline: Roofline | null;
   stages: Stage[];
-  histories: number | null;
   graphs: { stage: string; part: number }[];
+  /** These are the numbers of parts. */
+  histories: number | null;
+  code: number | null;
   memory: number | null;
+  timeline: number | null;
 }
 
-/** For each node: the stages that changed it, and how. */
-export type Histories = [string, string][][];
+export type Step = [stage: string, change: string, isKey: boolean, fusedWith: number[]];
+
+/** For each node: the stages that changed it. */
+export type Histories = Step[][];
+
+export interface Loop {
+  /** Such as `hot loop`, if it is one. */
+  noun: string;
+  text: string;
+  lines: Range[];
+  hottest: number;
+}
+
+export interface Code {
+  loops: Loop[];
+  loop_of_launch: Record<number, number>;
+  loop_of_node: Record<number, number>;
+  /** The bytes of each instruction. */
+  lengths: number[];
+}
+
+/** Its basis is 0 if it is exact, 1 if inferred and 2 if guessed. */
+export type LineTime = [line: number, ms: number, set: number, launch: number, basis: number];
 
 export interface Listing {
   /** The lines that the page has, if not all. */
@@ -92,12 +164,14 @@ export interface Listing {
   /** Places in `sets`. */
   nodes: number[];
   sets: number[][];
-  times: [line: number, ms: number, set: number][];
-  added: [first: number, last: number][];
+  times: LineTime[];
+  added: Range[];
   removed: ([at: number, stage: string, lines: number[]] | [at: number, stage: null, texts: string[]])[];
   headings: [line: number, text: string][];
-  /** False for a runtime's own code, which only samples tie to nodes. */
+  /** False for Python and for a runtime's own code, which only nodes tie to other stages. */
   linked: boolean;
+  /** For each line: its number in its file, that with the file, and the set and time of what it calls. */
+  python?: { labels: string[]; places: string[]; below: number[]; below_ms: number[] };
 }
 
 export interface Box {
@@ -113,6 +187,9 @@ export interface Box {
   details: Record<string, string>;
   parent: number;
   open: boolean;
+  /** Only an op has these. */
+  launches?: number[];
+  tensors?: [role: "input" | "weight" | "output", name: string, type: string][];
 }
 
 export interface Edge {
@@ -170,28 +247,39 @@ export interface Memory {
   steps: [line: number, text: string, nodes: number[]][];
 }
 
+/** Times are in nanoseconds. An item is a launch, or for the host a place in `Timeline.names`. */
+export interface Lane {
+  title: string;
+  kind: "launches" | "host";
+  starts: number[];
+  lengths: number[];
+  items: number[];
+}
+
+export interface Timeline {
+  caption: string;
+  names: string[];
+  lanes: Lane[];
+}
+
 export interface Side {
-  nodes: string[];
-  launches: { name: string; kernel: string | null; ms: number }[];
-  loop: {
-    scalar: boolean;
-    vector_bits: number | null;
-    samples: number;
-    count: number;
-    rows: [ms: number, text: string][];
-  } | null;
+  nodes: number[];
+  launches: number[];
 }
 
 export interface Change {
   name: string;
-  a_ms: number;
-  b_ms: number;
-  ratio: number | null;
-  interval: [number, number] | null;
   verdict: string;
   why: string | null;
+  /** Under `Changes.titles`. The first three are the time lost, A's and B's. */
+  figures: Cell[];
+  /** The one that the verdict and the interval are about. */
+  ratio: number | null;
+  interval: Range | null;
+  interval_text: string;
   causes: string[];
   pooled: boolean;
+  accuracy: { own_db: number | null; is_equal: boolean; cosine: number | null; cells: string[] } | null;
   sides: [Side, Side];
 }
 
@@ -199,10 +287,14 @@ export interface Changes {
   headline: string;
   alarms: string[];
   summary: string[];
+  added_nodes: string[];
+  removed_nodes: string[];
   notes: string[];
   left_out: string[];
+  titles: string[];
   ratio_of: string;
   rows: Change[];
+  has_accuracy: boolean;
 }
 
 export interface Report {
@@ -221,52 +313,30 @@ export interface Program {
   workloads: (Report & { id: string })[];
 }
 
-export type Page = Report | { program: Program };
-
-const KEPT = 48;
-const ready = new Map<number, unknown>();
-const pending = new Map<number, Promise<unknown>>();
-const elements = document.getElementsByClassName("part");
-
-async function unpack(part: number): Promise<unknown> {
-  const text = atob(elements[part].textContent ?? "");
-  const bytes = new Uint8Array(text.length);
-  for (let at = 0; at < text.length; at++) bytes[at] = text.charCodeAt(at);
-  const stream = new Response(bytes).body?.pipeThrough(new DecompressionStream("gzip"));
-  const data = await new Response(stream).json();
-  pending.delete(part);
-  ready.set(part, data);
-  for (const old of [...ready.keys()].slice(0, -KEPT)) ready.delete(old);
-  return data;
+export interface Trial {
+  speed: Cell;
+  cosine: Cell;
+  verdict: string;
+  outcome: string;
+  tried: string;
+  remark: string;
 }
 
-export function load<T>(part: number): Promise<T> {
-  const known = ready.get(part);
-  if (known !== undefined) {
-    ready.delete(part);
-    ready.set(part, known);
-    return Promise.resolve(known as T);
-  }
-  if (!pending.has(part)) pending.set(part, unpack(part));
-  return pending.get(part) as Promise<T>;
+export interface Tuning {
+  headline: string;
+  rejection: string;
+  best: {
+    facts: [string, string][];
+    changes: { text: string; kept: string[] }[];
+    gains: { name: string; a_ms: number; b_ms: number; nodes: string[]; causes: string }[];
+    recipe: string[];
+  } | null;
+  trials_heading: string;
+  trials: Trial[];
+  alarms: string[];
+  notes: string[];
 }
 
-export const loadReport = () => load<Page>(elements.length - 1);
+export type RunsPage = Report | { program: Program };
 
-/** The result of `work`, or undefined until it is there. It runs again when `key` changes. */
-export function useAsync<T>(key: unknown, work: () => Promise<T>): T | undefined {
-  const [done, setDone] = useState<{ key: unknown; value: T }>();
-  useLayoutEffect(() => {
-    let isWanted = true;
-    work().then((value) => isWanted && setDone({ key, value }));
-    return () => {
-      isWanted = false;
-    };
-  }, [key]);
-  return done && done.key === key ? done.value : undefined;
-}
-
-export function usePart<T>(part: number | null): T | undefined {
-  const loaded = useAsync(part, async () => (part === null ? undefined : load<T>(part)));
-  return loaded ?? (part === null ? undefined : (ready.get(part) as T | undefined));
-}
+export type Page = RunsPage | { tuning: Tuning };

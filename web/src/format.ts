@@ -6,15 +6,21 @@ const formats = [0, 1, 2, 3, 4].map(
   (digits) => new Intl.NumberFormat("en", { minimumFractionDigits: digits, maximumFractionDigits: digits }),
 );
 
+/** `toFixed` rounds the exact value, as Python does, where `Intl` rounds its shortest spelling. */
+const fixed = (value: number, digits: number) => formats[digits].format(Number(value.toFixed(digits)));
+
 export const count = (value: number) => formats[0].format(value);
 
 export function ms(value: number): string {
-  return formats[
-    value >= 100 ? 0 : value >= 10 ? 1 : value >= 1 ? 2 : value >= 0.01 || !value ? 3 : 4
-  ].format(value);
+  return fixed(value, value >= 100 ? 0 : value >= 10 ? 1 : value >= 1 ? 2 : value >= 0.01 || !value ? 3 : 4);
 }
 
-export const share = (part: number, total: number) => (total ? `${((100 * part) / total).toFixed(1)}%` : "");
+export const share = (part: number, total: number) => (total ? `${fixed(100 * (part / total), 1)}%` : "");
+
+export const calls = (value: number) => (value >= 1000 ? value.toFixed(0) : String(+value.toPrecision(6)));
+
+/** A value on an axis. */
+export const tick = (value: number) => (value >= 1000 ? count(value) : String(+value.toPrecision(3)));
 
 export function size(bytes: number): string {
   const power = Math.min(Math.floor((String(Math.round(bytes)).length - 1) / 3), 4);

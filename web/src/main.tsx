@@ -1,6 +1,6 @@
 import { render } from "preact";
 import { App } from "./App";
-import { loadReport } from "./data";
+import { loadReport } from "./unpack";
 import "./style/base.css";
 import "./style/tables.css";
 import "./style/graph.css";

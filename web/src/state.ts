@@ -1,99 +1,72 @@
-/** The view and the one selection that all views share. The address holds both. */
+/** What the address says: the view, the one selection that all views share, and each view's settings. */
 
-import { useCallback, useLayoutEffect, useState } from "preact/hooks";
+import { createContext } from "preact";
+import { useContext } from "preact/hooks";
+import { type Edit, packNumbers } from "./address";
 import type { Report, Run } from "./data";
+import type { Selection } from "./selection";
 
-export type View = "workloads" | "changes" | "overview" | "graph" | "lineage" | "memory";
+/** Any word of the address, such as `stage` or `filter`. One that is empty or false is left out. */
+export type Words = Record<string, string | number | boolean | undefined>;
 
-export interface State {
-  view: View;
-  /** In a program, all other views show this workload. */
-  workload: string;
-  side: number;
-  /** By name, so that the selection carries over to the other side of a comparison. */
-  nodes: string[];
+export interface Choice {
   /** What was clicked, where that says more than its nodes: `launch:3`, `asm:120`, `buffer:NAME`, `edge:7`. */
-  at: string;
-  stage: string;
-  graph: string;
-  diff: boolean;
+  at?: string;
+  /** The launch, scope or row whose time is still followed, while `at` is a line. */
+  of?: string;
+  /** Without them, they are those of `at`. */
+  nodes?: number[];
 }
 
-export interface Props {
+export interface Settings {
+  get: (key: string) => string;
+  /** A step, such as one of a drag, takes the place of the last entry in the history. */
+  set: (words: Words, isStep?: boolean) => void;
+}
+
+export interface Props extends Settings {
+  report: Report;
   run: Run;
-  state: State;
-  /** The selected nodes, by their places. */
-  chosen: Set<number>;
-  update: (change: Partial<State>) => void;
+  side: number;
+  selection: Selection;
+  /** Replaces the selection. With `side` among the words, the choice is that side's. */
+  select: (choice: Choice, words?: Words) => void;
 }
 
-const MOST_NODES = 64;
+/** More nodes than this go into the address by their numbers, and not by their names. */
+const MOST_NAMES = 16;
 
-export function viewsOf(report: Report, run: Run, isProgram: boolean): View[] {
-  const present: [View, unknown][] = [
-    ["workloads", isProgram],
-    ["changes", report.changes],
-    ["overview", true],
-    ["graph", run.graphs.length],
-    ["lineage", run.stages.some((stage) => stage.part !== null)],
-    ["memory", run.memory !== null],
-  ];
-  return present.filter(([, isThere]) => isThere).map(([view]) => view);
+function setWords(address: URLSearchParams, words: Words): void {
+  for (const [key, value] of Object.entries(words)) {
+    if (value === "" || value === false || value === undefined) address.delete(key);
+    else address.set(key, value === true ? "1" : String(value));
+  }
 }
 
-function read(): State {
-  const words = new URLSearchParams(location.hash.slice(1));
-  const word = (key: string) => words.get(key) ?? "";
+export function settingsOf(address: URLSearchParams, edit: Edit): Settings {
   return {
-    view: word("view") as View,
-    workload: word("workload"),
-    side: Number(word("side") === "B"),
-    nodes: words.getAll("node"),
-    at: word("at"),
-    stage: word("stage"),
-    graph: word("graph"),
-    diff: words.has("diff"),
+    get: (key) => address.get(key) ?? "",
+    set: (words, isStep) => edit((next) => setWords(next, words), isStep),
   };
 }
 
-function write({ view, workload, side, nodes, at, stage, graph, diff }: State): void {
-  const pairs = Object.entries({
-    view,
-    workload,
-    side: side ? "B" : "",
-    at,
-    stage,
-    graph,
-    diff: diff ? "1" : "",
+export function writeChoice(address: URLSearchParams, run: Run, choice: Choice, words: Words): void {
+  const nodes = choice.nodes ?? [];
+  const isLong = nodes.length > MOST_NAMES;
+  setWords(address, {
+    at: choice.at,
+    of: choice.of,
+    node: "",
+    nodes: isLong && packNumbers(nodes),
+    ...words,
   });
-  const words = new URLSearchParams([
-    ...pairs.filter(([, value]) => value),
-    ...nodes.map((n) => ["node", n]),
-  ]);
-  // A notebook's frame has no address.
-  if (location.protocol !== "about:" && location.hash !== `#${words}`)
-    history.pushState(null, "", `#${words}`);
+  if (!isLong) for (const node of nodes) address.append("node", run.nodes?.names[node] ?? "");
 }
 
-export function usePageState(): [State, Props["update"]] {
-  const [state, setState] = useState(read);
-  useLayoutEffect(() => {
-    const follow = () => setState(read());
-    addEventListener("popstate", follow);
-    return () => removeEventListener("popstate", follow);
-  }, []);
-  const update = useCallback((change: Partial<State>) => {
-    setState((old) => {
-      const next = { ...old, ...change };
-      next.nodes = next.nodes.slice(0, MOST_NODES);
-      write(next);
-      return next;
-    });
-  }, []);
-  return [state, update];
-}
+/** Tables and splitters, which lie deep in the views, keep their settings in the address through this. */
+export const SettingsContext = createContext<Settings>({ get: () => "", set: () => {} });
 
-export const namesOf = (run: Run, nodes: number[]) => nodes.map((node) => run.nodes?.names[node] ?? "");
+export const useSettings = () => useContext(SettingsContext);
 
 /** The parts of an `at`, or of an op's id. */
 export function split(at: string): [kind: string, rest: string] {
@@ -101,17 +74,8 @@ export function split(at: string): [kind: string, rest: string] {
   return [at.slice(0, Math.max(colon, 0)), at.slice(colon + 1)];
 }
 
-/** Keys that work wherever the focus is, unless the user is typing. */
-export function useKeys(keys: Record<string, () => void>): void {
-  useLayoutEffect(() => {
-    const press = (event: KeyboardEvent) => {
-      const isTyping = event.target instanceof Element && event.target.matches("input[type=search], select");
-      if (isTyping || event.ctrlKey || event.metaKey || event.altKey || !Object.hasOwn(keys, event.key))
-        return;
-      event.preventDefault();
-      keys[event.key]();
-    };
-    addEventListener("keydown", press);
-    return () => removeEventListener("keydown", press);
-  }, [keys]);
+/** The number in an `at` of that kind, or -1. */
+export function numberIn(at: string, kind: string): number {
+  const [ownKind, rest] = split(at);
+  return ownKind === kind && /^\d+$/.test(rest) ? Number(rest) : -1;
 }

@@ -1,4 +1,4 @@
-"""Finds what the user means: a stage, a node, a launch, a group of launches, a line or an address.
+"""Finds what the user means: a stage, a node, a launch, a layer, a group of launches, a line or an address.
 
 A line is one of a stage, `STAGE:LINE`, or one of Python, `FILE:LINE`.
 """
@@ -6,10 +6,13 @@ A line is one of a stage, `STAGE:LINE`, or one of Python, `FILE:LINE`.
 import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import NamedTuple
 
 from opblame.analysis.python_lines.selection import Selection, names_python_file, select
 from opblame.analysis.python_lines.times import ROW_PREFIX
+from opblame.analysis.repeats.layers import Layers
+from opblame.analysis.repeats.patterns import Matcher, matchers, matches_scope
 from opblame.analysis.totals import charged_nodes
 from opblame.model.capture import Capture
 from opblame.model.compilation import ASM, SOURCE, Launch, Place
@@ -21,7 +24,7 @@ NO_SCOPE = "(no scope)"
 NO_KERNEL = "(no kernel)"
 
 _ADDRESS = re.compile(r"0[xX][0-9a-fA-F]+")
-_PREFIXES = ("node", "launch", "kernel", "type", "scope")
+_PREFIXES = ("node", "launch", "kernel", "type", "scope", "layer")
 """These kinds of target can be named outright, as in `type:Conv`."""
 _MAX_SUBSTRING_MATCHES = 4
 _MAX_CLOSE_MATCHES = 3
@@ -32,7 +35,7 @@ class Target(NamedTuple):
     """Describes the thing that the user named."""
 
     kind: str
-    """It is one of `_PREFIXES`, or `line`, `address` or `python`."""
+    """It is one of `_PREFIXES`, or `nodes` for those that match a pattern, `line`, `address` or `python`."""
     name: str
     launches: tuple[int, ...] = ()
     node: int | None = None
@@ -43,6 +46,8 @@ class Target(NamedTuple):
     """Only a line of Python has this."""
     parts: frozenset[tuple[int, int | None]] = frozenset()
     """A line of Python has these parts of launches, each given by the launch and the node of its time."""
+    matching: frozenset[int] = frozenset()
+    """A pattern of nodes' names stands for these."""
 
     def includes(self, capture: Capture, time: LineTime) -> bool:
         """Says whether the time was spent on this target."""
@@ -50,6 +55,8 @@ class Target(NamedTuple):
             return (time.launch, time.node) in self.parts
         if time.launch not in self.launches:
             return False
+        if self.matching:
+            return not self.matching.isdisjoint(charged_nodes(capture, time))
         return self.node is None or self.node in charged_nodes(capture, time)
 
 
@@ -124,10 +131,47 @@ def _find_node(capture: Capture, name: str) -> Target | None:
     return Target("node", name, _launches_where(capture, lambda launch: node in launch.nodes), node=node)
 
 
+def _find_layer(capture: Capture, name: str) -> Target | None:
+    """Finds a row of `top --by layer`."""
+    layers = Layers(capture)
+    launches = _launches_where(capture, lambda launch: layers.name_of_launch(launch) == name)
+    return Target("layer", name, launches) if launches else None
+
+
+def _find_scopes(capture: Capture, pattern: str, matches: Matcher) -> Target | None:
+    scopes = {scope for scope in {node.scope for node in capture.nodes} if matches_scope(matches, scope)}
+    launches = _launches_where(capture, lambda launch: scope_of_launch(capture, launch) in scopes)
+    return Target("scope", pattern, launches) if launches else None
+
+
+def _find_matching_nodes(capture: Capture, pattern: str, matches: Matcher) -> Target | None:
+    nodes = frozenset(index for index, node in enumerate(capture.nodes) if matches(node.name))
+    launches = _launches_where(capture, lambda launch: not nodes.isdisjoint(launch.nodes))
+    return Target("nodes", pattern, launches, matching=nodes) if nodes else None
+
+
+def _find_pattern(capture: Capture, word: str) -> Target | None:
+    """Finds the layer of that name, or else all the scopes or the nodes whose names match."""
+    if layer := _find_layer(capture, word):
+        return layer
+    prefix, _, rest = word.partition(":")
+    pattern = rest if prefix in ("scope", "node", "layer") else word
+    for matches in matchers(pattern):
+        scopes = None if prefix == "node" else _find_scopes(capture, pattern, matches)
+        nodes = None if prefix == "scope" else _find_matching_nodes(capture, pattern, matches)
+        if scopes and nodes:  # As for `layer.*/attention/*`, which has both.
+            return _find_matching_nodes(capture, pattern, partial(matches_scope, matches))
+        if scopes or nodes:
+            return scopes or nodes
+    return None
+
+
 def _find_by_kind(capture: Capture, kind: str, name: str) -> Target | None:
     """Finds the target that is written `kind:name`."""
     if kind == "node":
         return _find_node(capture, name)
+    if kind == "layer":
+        return _find_layer(capture, name)
     if kind == "launch":
         if not name.isdecimal() or int(name) >= len(capture.launches):
             return None
@@ -228,6 +272,8 @@ def find_target(capture: Capture, word: str) -> Target:
         target = _find_by_kind(capture, prefix, rest)
     target = target or _find_node(capture, word) or _find_launch_or_kernel(capture, word)
     target = target or _find_python_line(capture, word)
+    if not target and "*" in word:
+        target = _find_pattern(capture, word)
     if target:
         return target
     if _ADDRESS.fullmatch(word):
@@ -238,6 +284,13 @@ def find_target(capture: Capture, word: str) -> Target:
         raise OpblameError(
             f"'{word}' is a whole file", f"name a line, as in {word}:12; `opblame show RUN python` lists them"
         )
+    if "*" in word:
+        raise OpblameError(
+            f"no layer, scope or node matches '{word}'",
+            suggest(
+                word, (layer.name for layer in Layers(capture).all), "`opblame top RUN --by layer` lists them"
+            ),
+        )
     choices = [node.name for node in capture.nodes] + [f"type:{launch.type}" for launch in capture.launches]
     raise OpblameError(
         f"the capture has no node, launch or kernel '{word}'",
@@ -245,6 +298,15 @@ def find_target(capture: Capture, word: str) -> Target:
             word, choices, "`opblame top RUN` lists them; a line is FILE:LINE or STAGE:LINE, an address 0x..."
         ),
     )
+
+
+def slowest_nodes(capture: Capture, target: Target) -> list[int]:
+    """Returns the nodes of a group or a pattern, by the time of their launches."""
+    launches = sorted(target.launches, key=lambda index: -capture.launch_times[index].ms)
+    nodes = dict.fromkeys(node for index in launches for node in capture.launches[index].nodes)
+    if not target.matching:
+        return list(nodes)
+    return [*(node for node in nodes if node in target.matching), *sorted(target.matching.difference(nodes))]
 
 
 def find_nodes(capture: Capture, word: str) -> tuple[Target, set[int]]:
@@ -256,4 +318,6 @@ def find_nodes(capture: Capture, word: str) -> tuple[Target, set[int]]:
         return target, set(target.python.nodes)
     if target.node is not None:
         return target, {target.node}
+    if target.matching:
+        return target, set(target.matching)
     return target, {node for launch in target.launches for node in capture.launches[launch].nodes}

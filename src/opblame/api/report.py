@@ -1,4 +1,4 @@
-"""Defines `opblame.report` and `opblame.Report`: one offline page of a run, or of two."""
+"""Defines `opblame.report` and `opblame.Report`: one offline page of a run, of two, or of a tuning."""
 
 import html
 from collections.abc import Callable
@@ -13,11 +13,13 @@ from opblame.analysis.programs.top import BY_WORKLOAD, program_top
 from opblame.analysis.results.changes import Comparison
 from opblame.analysis.results.common_keys import new_result
 from opblame.analysis.results.exports import Reported
+from opblame.analysis.results.tuning import Tuned
 from opblame.api.diff import diff, diff_captures
 from opblame.api.program_diff import captures_of, diff_program_files
 from opblame.api.rank_diff import rank_capture
 from opblame.api.run import Run, file_of
 from opblame.api.run_file import ProgramFile, guard_of
+from opblame.api.tuning_file import read_tuning, tuning_file
 from opblame.io.files import StrPath, write_whole
 from opblame.io.outputs import Guard
 from opblame.model.errors import OpblameError
@@ -27,7 +29,9 @@ from opblame.views.comparison import comparison_page
 from opblame.views.diff import diff_page
 from opblame.views.page.changes import changes_part
 from opblame.views.page.html_file import PAGE, Document
-from opblame.views.page.run import ranks_part, run_part
+from opblame.views.page.run import run_part
+from opblame.views.page.summary import ranks_part
+from opblame.views.page.tuning import tuning_part
 from opblame.views.page.workloads import program_part, programs_part
 
 _PASS_LINES = 480_000
@@ -63,9 +67,19 @@ class Report:
 
 
 def report(
-    run: Run | StrPath, run_b: Run | StrPath | None = None, *, progress: Callable[[str], None] | None = None
+    run: Run | StrPath | Tuned,
+    run_b: Run | StrPath | None = None,
+    *,
+    progress: Callable[[str], None] | None = None,
 ) -> Report:
-    """Makes the page of one run; of two, with what `diff` finds; or of a comparison that `compare` kept."""
+    """Makes the page of one run; of two, with what `diff` finds; or of a comparison that `compare` kept.
+
+    It also takes the answer of `tune`, or the folder or the JSON file that has it.
+    """
+    if isinstance(run, dict):
+        return _tuning_report(run, run_b, Guard(()))
+    if not isinstance(run, Run) and (file := tuning_file(Path(run))):
+        return _tuning_report(read_tuning(file), run_b, Guard((file,)))
     progress = progress or (lambda step: None)
     sources = [run] if run_b is None else [run, run_b]
     first_path = run.path if isinstance(run, Run) else Path(run)
@@ -84,20 +98,35 @@ def report(
             contents = _add_programs(document, programs, progress)
         else:
             contents = _add_runs(document, runs, comparison, progress)
-        text = document.text(f"{contents.title} - opblame")
-    data: Reported = {
-        **new_result(contents.notes),
-        "title": contents.title,
-        "views": contents.views,
-        "bytes": len(text.encode()),
-    }
-    return Report(text, data, guard_of(files))
+        return _finished(document, contents, guard_of(files))
 
 
 class _Contents(NamedTuple):
     title: str
     notes: list[str]
     views: list[str]
+
+
+def _finished(document: Document, contents: _Contents, guard: Guard) -> Report:
+    text = document.text(f"{contents.title} - opblame")
+    data: Reported = {
+        **new_result(contents.notes),
+        "title": contents.title,
+        "views": contents.views,
+        "bytes": len(text.encode()),
+    }
+    return Report(text, data, guard)
+
+
+def _tuning_report(result: Tuned, run_b: Run | StrPath | None, guard: Guard) -> Report:
+    if "min_cosine" not in result:
+        raise OpblameError("of all answers, only that of tune makes a page", "give a run, or a file")
+    if run_b is not None:
+        raise OpblameError("the answer of tune makes a page by itself", "leave the second out")
+    with Document() as document:
+        part = tuning_part(result)
+        document.add({"tuning": part})
+        return _finished(document, _Contents(f"Tuning {result['model']}", part["alarms"], ["tuning"]), guard)
 
 
 def _add_runs(
@@ -119,14 +148,20 @@ def _add_runs(
             )
         elif result:
             changes = changes_part(diff_page(result), result["rows"], result["pooled"], sides)
-        run_parts = [run_part(document, side, _PASS_LINES // len(runs), progress) for side in sides]
+        latencies = (
+            [comparison["a"]["latency_ms"], comparison["b"]["latency_ms"]] if comparison else [None] * 2
+        )
+        run_parts = [
+            run_part(document, side, _PASS_LINES // len(runs), progress, rounds_ms)
+            for side, rounds_ms in zip(sides, latencies, strict=False)
+        ]
     for file, part in zip(files, run_parts, strict=True):
         if file.ranks:
             shown = file.ranks.comparison["shown"] if compared_rank is None else compared_rank
             part["ranks"] = ranks_part(file.ranks.comparison, shown)
     document.add({"runs": run_parts, "changes": changes})
     title = " against ".join(part["title"] for part in run_parts)
-    return _Contents(title, _notes(run_parts, changes), _views_with_content(run_parts))
+    return _Contents(title, _notes(run_parts, changes), _views_with_content(run_parts, changes))
 
 
 def _add_programs(document: Document, files: list[ProgramFile], progress: Callable[[str], None]) -> _Contents:
@@ -151,7 +186,7 @@ def _add_programs(document: Document, files: list[ProgramFile], progress: Callab
     document.add({"program": {**table, "workloads": parts}})
     title = " against ".join(file.program.name for file in files)
     notes = [*(note for part in parts for run in part["runs"] for note in run["left_out"]), *table["alarms"]]
-    views = [view for part in parts for view in _views_with_content(part["runs"])]
+    views = [view for part in parts for view in _views_with_content(part["runs"], part["changes"])]
     return _Contents(title, notes, list(dict.fromkeys(["workloads", *views])))
 
 
@@ -163,12 +198,8 @@ def _notes(run_parts: list[dict[str, Any]], changes: dict[str, Any] | None) -> l
     return [*left_out, *run_parts[0]["alarms"]]
 
 
-def _views_with_content(run_parts: list[dict[str, Any]]) -> list[str]:
-    has_content = {
-        "changes": len(run_parts) > 1,
-        "overview": True,
-        "graph": any(run["graphs"] for run in run_parts),
-        "lineage": any(stage["part"] is not None for run in run_parts for stage in run["stages"]),
-        "memory": any(run["memory"] is not None for run in run_parts),
-    }
-    return [view for view in has_content if has_content[view]]
+def _views_with_content(run_parts: list[dict[str, Any]], changes: dict[str, Any] | None) -> list[str]:
+    views = ["changes"] if changes else []
+    if changes and changes["has_accuracy"]:
+        views.append("accuracy")
+    return list(dict.fromkeys([*views, *(view for run in run_parts for view in run["views"])]))

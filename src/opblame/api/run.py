@@ -76,7 +76,7 @@ class Run:
         limit: int | None = None,
         timeline: str | None = None,
     ) -> Top:
-        """Says where the time goes, by `launch`, `node`, `kernel`, `type`, `scope` or `line` of Python.
+        """Says where the time goes, by `launch`, `node`, `kernel`, `type`, `scope`, `layer` or `line`.
 
         A scope is cut to `depth` levels. A log's time goes by `operation`, `primitive` or `implementation`.
         The default is `launch`, and for a program `workload`.
@@ -125,7 +125,7 @@ class Run:
         return memory(self._file.require_capture(), node, limit)
 
     def blame(self, what: str) -> Blame:
-        """Follows a node, an `id` from `top`, `FILE:LINE`, `STAGE:LINE` or `0xADDRESS` through the stages."""
+        """Follows a node, a pattern, an `id` from `top`, `FILE:LINE`, `STAGE:LINE` or `0xADDRESS`."""
         if self._file.log:
             return log_blame(self._file.log, what)
         return blame(self._file.require_capture(), what)

@@ -9,8 +9,6 @@ from opblame.cli.printing import print_answer
 from opblame.cli.progress import showing_progress
 from opblame.cli.shared_options import PATH, force_option, json_option
 
-_SUMMARY_ROWS = 10
-
 
 @click.command("import")
 @click.argument("files", metavar="FILE...", nargs=-1, required=True, type=PATH)
@@ -33,10 +31,11 @@ def import_files(
 
     Example: opblame import model.onnx model.input.mlir model.so perf.data -o run.opb
     """
+    from opblame.api.first_screen import first_screen
     from opblame.views.top import draw_recorded
 
     with showing_progress() as progress:
         run = opblame.import_files(files, output, limits=limits, force=force, progress=progress)
     with run:
-        result = run.top(limit=None if as_json else _SUMMARY_ROWS)
+        result = run.top() if as_json else first_screen(run)
         print_answer(result, as_json, lambda screen, top: draw_recorded(screen, top, run.path))

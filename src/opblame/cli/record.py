@@ -20,8 +20,6 @@ from opblame.cli.shared_options import (
     timeout_option,
 )
 
-_SUMMARY_ROWS = 10
-
 
 @click.command()
 @click.argument("words", metavar="MODEL | -- COMMAND...", nargs=-1, required=True)
@@ -53,13 +51,14 @@ def record(words: tuple[str, ...], no_passes: bool, as_json: bool, **options: An
     Example: opblame record -o run.opb -- python service.py
     Example: opblame record --on onednn -o run.opb -- python train.py
     """
+    from opblame.api.first_screen import first_screen
     from opblame.views.top import draw_recorded
 
     # A program's own output must not get into the JSON.
     with showing_progress() as progress, redirect_stdout(sys.stderr if as_json else sys.stdout):
         run = opblame.record(words, passes=not no_passes, progress=progress, **options)
     with run:
-        result = run.top(limit=None if as_json else _SUMMARY_ROWS)
+        result = run.top() if as_json else first_screen(run)
     program = result["program"]
     if program:
         program["kept_inputs"] = run.kept_inputs

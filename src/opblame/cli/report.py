@@ -30,12 +30,14 @@ def report(
     timeline: str | None,
     **model: Any,
 ) -> None:
-    """Write one offline page: overview, graph, passes, instructions and memory.
+    """Write one offline page: overview, graph, Python, passes, instructions, memory and timeline.
 
-    With RUN_B, or a comparison from `compare -o`, it leads with what changed.
+    With RUN_B, or a comparison from `compare -o`, it leads with what changed. RUN may also be the folder that
+    `tune` wrote, or its JSON.
 
     Example: opblame report model.opb -o model.html
     """
+    from opblame.api.tuning_file import tuning_file
     from opblame.store.comparison_file import is_comparison
     from opblame.views.page.html_file import PAGE
     from opblame.views.written import draw_reported
@@ -47,7 +49,7 @@ def report(
     with ExitStack() as stack:
         runs = [
             source
-            if is_comparison(source)
+            if is_comparison(source) or tuning_file(source)
             else stack.enter_context(opened_run(source, model, timeline=timeline))
             for source in sources
         ]

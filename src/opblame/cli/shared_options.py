@@ -87,8 +87,8 @@ _fail_inconclusive_option = click.option(
 depth_option = click.option("--depth", type=click.IntRange(1), metavar="N", help="Cut scopes to N levels.")
 _by_option = click.option(
     "--by",
-    type=click.Choice(["node", "type", "scope", "line"]),
-    help="Judge all nodes of a type, a scope or a line of Python as one row.",
+    type=click.Choice(["node", "type", "scope", "layer", "line"]),
+    help="Judge all nodes of a type, a scope, a repeated layer or a line of Python as one row.",
 )
 format_option = click.option(
     "--format",

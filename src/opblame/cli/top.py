@@ -26,7 +26,7 @@ _DEFAULT_ROWS = 25
 @click.option(
     "--by",
     metavar="GROUP",
-    help="Group by launch, node, kernel, type, scope or line of Python; "
+    help="Group by launch, node, kernel, type, scope, layer or line of Python; "
     "a program also by workload; a log by operation, primitive or implementation.",
 )
 @depth_option

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from opblame.model.compilation import Code, Edit, Fate, Launch, Line, Listing, Node, NodeChange, Remark, Stage
-from opblame.model.device import DeviceSummary, DeviceWork, TimelineName
+from opblame.model.device import DeviceSummary, DeviceWork, HostTracks, TimelineName
 from opblame.model.graph import Graph
 from opblame.model.machine_limits import LaunchLimit, MachineLimits
 from opblame.model.memory import Plan
@@ -223,6 +223,9 @@ class Capture(Protocol):
     @property
     def device_work(self) -> DeviceWork | None:
         """Gives the kernels and copies, if the times are those of a device."""
+
+    def host_tracks(self) -> HostTracks | None:
+        """Returns what the host did beside a device, if that was stored."""
 
     def launch_series(self) -> dict[int, list[float]]:
         """Returns, by launch, the ms of its spans in each inference that counts and in which it ran."""

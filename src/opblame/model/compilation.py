@@ -101,6 +101,13 @@ def scope_of(name: str) -> str:
     return name.rstrip("/").rpartition("/")[0]
 
 
+def enclosing_scopes(scope: str) -> Iterator[str]:
+    """Yields a scope, and then each that it is in."""
+    while scope:
+        yield scope
+        scope = scope.rpartition("/")[0]
+
+
 class Line(NamedTuple):
     """This is one line of a stage, with its links to an earlier stage and to the model."""
 

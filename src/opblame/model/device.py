@@ -146,6 +146,21 @@ EVENT_COLUMNS = {
 call of an op have the same `op_call`."""
 
 
+HOST_COLUMNS = {"start": "<i8", "end": "<i8", "name": "<i4", "track": "<i4"}
+"""An event of the host is an outermost op, or a call of a device's API. It has the devices' clock."""
+MAX_HOST_EVENTS = 100_000
+"""A track keeps only this many of its first events."""
+
+
+class HostTracks(NamedTuple):
+    """This is what the threads that launch a device's work did, for a timeline."""
+
+    tracks: list[str]
+    names: list[str]
+    events: dict[str, "NDArray[Any]"]
+    """These are the `HOST_COLUMNS`."""
+
+
 class DeviceWork(NamedTuple):
     """This is all that the devices did."""
 
@@ -154,6 +169,8 @@ class DeviceWork(NamedTuple):
     tracks: list[DeviceTrack]
     events: dict[str, "NDArray[Any]"]
     """These are the `EVENT_COLUMNS`. They are empty if the profile has only sums."""
+    host: HostTracks | None = None
+    """Only the builder has this. A capture gives it apart, since few views need it."""
 
 
 def has_unexplained_idle(summary: DeviceSummary) -> bool:

@@ -27,7 +27,7 @@ from opblame.model.compilation import (
     Remark,
     Stage,
 )
-from opblame.model.device import DeviceWork, TimelineName
+from opblame.model.device import DeviceWork, HostTracks, TimelineName
 from opblame.model.errors import OpblameError
 from opblame.model.gc_pause import collector_paused
 from opblame.model.graph import Graph
@@ -48,7 +48,7 @@ from opblame.model.timing import (
     Work,
 )
 from opblame.store.comparison_file import is_comparison, named_side, read_side
-from opblame.store.device_tables import DEVICE_COLUMNS, DeviceRows, unpack_device
+from opblame.store.device_tables import DEVICE_COLUMNS, HOST_TABLES, DeviceRows, unpack_device, unpack_host
 from opblame.store.own_files import is_database
 from opblame.store.packing import decompress, decompress_bytes, unpack_graph, unpack_lines
 from opblame.store.program_file import StoredProgram, named_workload
@@ -337,6 +337,16 @@ class CaptureFile:
         )
         with self._reading():
             return unpack_device(rows)
+
+    def host_tracks(self) -> HostTracks | None:
+        if not self._has_table("host_events"):
+            return None
+        tracks, names, events = (
+            self._rows(f"SELECT {', '.join(columns)} FROM {table} ORDER BY rowid")
+            for table, columns in HOST_TABLES.items()
+        )
+        with self._reading():
+            return unpack_host(tracks, names, events) if tracks else None
 
     def launch_series(self) -> dict[int, list[float]]:
         series: dict[int, list[float]] = {}

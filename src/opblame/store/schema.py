@@ -80,6 +80,9 @@ CREATE TABLE landmarks (
 CREATE TABLE device_launches (kind TEXT NOT NULL, reason TEXT, op TEXT NOT NULL, shapes TEXT NOT NULL);
 CREATE TABLE device_tracks (device TEXT NOT NULL, stream TEXT NOT NULL);
 CREATE TABLE device_events (name TEXT PRIMARY KEY, data BLOB NOT NULL);
+CREATE TABLE host_tracks (name TEXT NOT NULL);
+CREATE TABLE host_names (name TEXT NOT NULL);
+CREATE TABLE host_events (name TEXT PRIMARY KEY, data BLOB NOT NULL);
 CREATE TABLE host_timeline (capture BLOB NOT NULL);
 """
 

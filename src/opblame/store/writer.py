@@ -35,7 +35,7 @@ from opblame.model.privacy import shareable_message, without_file_folders
 from opblame.model.profile import Profile
 from opblame.model.python_lines import PythonSource
 from opblame.model.timing import Finding, Landmark, LaunchTime, LineTime, Track, Work
-from opblame.store.device_tables import DEVICE_COLUMNS, pack_device
+from opblame.store.device_tables import DEVICE_COLUMNS, HOST_TABLES, pack_device, pack_host
 from opblame.store.packing import compress, compress_quickly, pack_graph, pack_listing
 from opblame.store.python_tables import PYTHON_COLUMNS, pack_python
 from opblame.store.reader import CaptureFile
@@ -272,6 +272,9 @@ class CaptureWriter:
                 DEVICE_COLUMNS.items(), pack_device(profile.device_work), strict=True
             ):
                 self._insert_tuples(table, columns, rows)
+            if host := profile.device_work.host:
+                for (table, columns), rows in zip(HOST_TABLES.items(), pack_host(host), strict=True):
+                    self._insert_tuples(table, columns, rows)
 
     def add_host_timeline(self, capture: bytes) -> None:
         """Adds, to the capture of a device's timeline, the file of that of the host's."""

@@ -1,11 +1,23 @@
 """Draws the answer of `blame`: a headline, and then the target's trace, launches, history and hot loop."""
 
 from opblame.analysis.results.common_keys import work_ms
-from opblame.analysis.results.stages import Blame, BlamedLaunch, HotLoop, NodeShare, NodeStory, ShowRow, Step
+from opblame.analysis.results.stages import (
+    Blame,
+    BlamedLaunch,
+    HotLoop,
+    LoopFigures,
+    NodeShare,
+    NodeStory,
+    ShowRow,
+    Step,
+)
+from opblame.analysis.time.blame import has_fused_time
+from opblame.analysis.time.hot_loop import loop_noun
 from opblame.model.text import list_some, milliseconds, plural
 from opblame.views.listing import draw_instructions
 from opblame.views.onednn.top import draw_operations
 from opblame.views.python_lines import draw_line_summary, draw_line_tables, draw_stack
+from opblame.views.repeats import draw_instances
 from opblame.views.screen import Column, Screen
 from opblame.views.shared_parts import ms_and_share, ms_cell, op_changes
 
@@ -16,9 +28,11 @@ _MIN_WAITING_SHARE = 0.01
 _MS_COLUMN = Column("ms", right=True)
 
 
-def _describe_loop(loop: HotLoop) -> str:
+def describe_loop(loop: LoopFigures) -> str:
     """Returns a phrase such as `hot loop uses 256-bit vectors`."""
-    subject = "hot loop" if loop["is_loop"] else "hot code, which is in no loop,"
+    subject = loop_noun(loop["is_loop"], loop["samples"])
+    if not loop["is_loop"]:
+        subject += ", which is in no loop,"
     if loop["in_calls"]:
         return f"{subject} spends its time in a function that it calls"
     if loop["scalar"]:
@@ -39,7 +53,7 @@ def draw_loop(screen: Screen, loop: HotLoop, total: float, max_instructions: int
     """Draws a hot loop's time, its mix of instructions, and the hottest of them."""
     rows = _hottest_stretch(loop["rows"], max_instructions)
     time = f"{ms_and_share(loop['ms'], loop['launch_ms'])} of the launch"
-    screen.heading(f"Its {_describe_loop(loop)}: {time}, {plural(loop['samples'], 'sample')}")
+    screen.heading(f"Its {describe_loop(loop)}: {time}, {plural(loop['samples'], 'sample')}")
     mix = ", ".join(f"{count} {kind}" for kind, count in loop["mix"].items())
     summary = f"{plural(len(loop['rows']), 'instruction')}: {mix}"
     if len(rows) < len(loop["rows"]):
@@ -56,8 +70,14 @@ def _subject(result: Blame) -> str:
     if result["kind"] == "node":
         if result["story"]:
             name = f"{result['story']['type']} {name}"
-        if any(len(part["nodes"]) > 1 for part in result["shares"]):
+        if has_fused_time(result):
             name += " and what is fused with it"
+    if result["kind"] == "nodes":
+        name += f", {plural(len(result['nodes']), 'node')}"
+        if has_fused_time(result):
+            name += " and what is fused with them"
+    if result["layer"] and result["layer"]["repeats"] > 1:
+        name += f", {result['layer']['repeats']:,} repeats"
     line = result["python"]
     if line and line["shared_ms"] and name == f"{line['file']}:{line['line']}":
         name += " and the lines fused with it"
@@ -72,7 +92,7 @@ def _draw_headline(screen: Screen, result: Blame) -> None:
             whole = "the device time"
         headline += f": {ms_and_share(result['ms'], total)} of {whole}"
     if result["hot_loop"] and not result["trace"]:
-        headline += f"; {_describe_loop(result['hot_loop'])}"
+        headline += f"; {describe_loop(result['hot_loop'])}"
     screen.paragraph(headline, "bold")
 
 
@@ -133,8 +153,9 @@ def _draw_launches(screen: Screen, launches: list[BlamedLaunch]) -> None:
 
 
 def _nodes_divide_the_time(result: Blame) -> bool:
-    """Says whether a table by node is worth drawing. For a line of Python it may only repeat the launches."""
-    if result["python"] and len(result["shares"]) == len(result["launches"]):
+    """Says whether a table by node is worth drawing. For a line or a layer it may repeat the launches."""
+    is_repeated = result["python"] or result["kind"] in ("layer", "nodes")
+    if is_repeated and len(result["shares"]) == len(result["launches"]):
         return False
     return len(result["shares"]) > 1
 
@@ -185,6 +206,8 @@ def draw_blame(screen: Screen, result: Blame) -> None:
 
     if result["python"]:
         draw_line_tables(screen, result["python"], work_ms(result))
+    if result["layer"]:
+        draw_instances(screen, result["layer"])
     if result["stack"]:
         draw_stack(screen, result["stack"], result["lines"])
     if result["trace"]:

@@ -183,7 +183,7 @@ def small_rows_lines(result: Changes, rows: Sequence[Change]) -> list[str]:
     small = sum(1 for row in rows if row["why"] == TOO_SMALL)
     if result["by"] != "node" or small < _MANY_SMALL_ROWS or 2 * small < sum(result["counts"].values()):
         return []
-    return [f"{small:,} rows are too small to judge alone; --by type, scope or line judges them in groups."]
+    return [f"{small:,} rows are too small to judge alone; --by layer, type or line judges them in groups."]
 
 
 def figure_cells(row: Change, page: Page) -> list[str]:

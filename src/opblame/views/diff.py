@@ -40,7 +40,10 @@ _MAX_UNCONFIRMED_SHARE = 0.25
 def _describe_diff_side(side: DiffSide) -> str:
     names = side_name(side)
     if side["latency_ms"]:  # Only a recording has one.
-        return f"{names} on {side['setup']}: {milliseconds(side['total_ms'])} ms per inference"
+        latency = f"{milliseconds(side['latency_ms'])} ms per inference"
+        return (
+            f"{names} on {side['setup']}: {latency}, and {milliseconds(side['total_ms'])} with the profiler"
+        )
     return f"{names}: {milliseconds(side['total_ms'])} ms"
 
 

@@ -157,6 +157,23 @@ def _listing_line(ms: float, total: float, below: str, number: str, text: str) -
     return f"{time} {below:>8} {number:>6}  {text}"
 
 
+def indent_below(row: ShowRow) -> str:
+    """Returns the indent of a remark on a line."""
+    return " " * (len(row["text"]) - len(row["text"].lstrip()) + 2)
+
+
+def group_remark(group: LinesTime, row: ShowRow) -> str:
+    """Returns the text beside the time of a group that the line leads."""
+    return f"^ together with {_other_lines(group, row)}, undivided"
+
+
+def fused_remark(row: ShowRow) -> str | None:
+    """Says where the time of the groups is that the line is in, and does not lead."""
+    place = FileLine(row["file"], row["line"])
+    leaders = dict.fromkeys(str(_place(group)) for group in row["groups"] if _place(group) != place)
+    return f"^ runs fused with {list_some(list(leaders))}, and counts there" if leaders else None
+
+
 def source_lines(rows: Sequence[ShowRow], total: float) -> list[tuple[str, Style]]:
     """Returns the listing of Python. A group's time has a row of its own, so that it is no line's alone."""
     lines: list[tuple[str, Style]] = [(f"{'ms':>8} {'share':>6} {'below':>8} {'line':>6}", "dim")]
@@ -173,14 +190,12 @@ def source_lines(rows: Sequence[ShowRow], total: float) -> list[tuple[str, Style
         number = f"{'~' if row['basis'] == 'guessed' else ''}{place.line}"
         style: Style = "hot" if row["ms"] > _HOT_SHARE * total else ""
         lines.append((_listing_line(own_ms, total, ms_cell(row["below_ms"]), number, row["text"]), style))
-        indent = " " * (len(row["text"]) - len(row["text"].lstrip()) + 2)
         for group in row["groups"]:
             if _place(group) == place:
-                text = f"{indent}^ together with {_other_lines(group, row)}, undivided"
+                text = indent_below(row) + group_remark(group, row)
                 lines.append((_listing_line(group["ms"], total, "", _FUSED_MARK, text), style))
-        if leaders := [str(_place(group)) for group in row["groups"] if _place(group) != place]:
-            text = f"{indent}^ runs fused with {list_some(list(dict.fromkeys(leaders)))}, and counts there"
-            lines.append((_listing_line(0.0, total, "", _FUSED_MARK, text), "dim"))
+        if remark := fused_remark(row):
+            lines.append((_listing_line(0.0, total, "", _FUSED_MARK, indent_below(row) + remark), "dim"))
     return lines
 
 

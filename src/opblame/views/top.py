@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from opblame.analysis.programs.top import BY_WORKLOAD
+from opblame.analysis.repeats.layers import LIKE
 from opblame.analysis.results.common_keys import work_ms
 from opblame.analysis.results.python_lines import LinesTime
 from opblame.analysis.results.top import Top, TopRow
@@ -14,11 +15,13 @@ from opblame.views.headroom import Places, draw_findings, headroom_sentence, lim
 from opblame.views.onednn.top import draw_log_rows, draw_log_totals
 from opblame.views.program import draw_workloads, program_balance, program_headline
 from opblame.views.python_lines import draw_line_times, draw_slowest_line
+from opblame.views.repeats import draw_outliers, spread_text
 from opblame.views.screen import Column, Screen, command
 from opblame.views.shared_parts import draw_balance, overhead_phrase, run_title
 
 _MIN_WHOLE_RATE = 10_000
 """A GPU's rates are printed without decimals."""
+_MIN_RATE = 0.01
 _REASONS_NOT_RUN = {
     "idle": "in launches without time",
     "constant": "folded into constants",
@@ -45,11 +48,14 @@ def draw_headline(screen: Screen, result: Top) -> None:
     screen.paragraph(f"{run_title(result)}: {time}, {coverage}", "bold")
 
 
-def _rate_cell(rate: float | None) -> str:
+def rate_cell(rate: float | None) -> str:
+    """Returns the cell for GFLOP/s or GB/s. No rate above 0 is printed as 0."""
     if rate is None:
         return ""
     if rate >= _MIN_WHOLE_RATE:
         return f"{rate:,.0f}"
+    if 0 < rate < _MIN_RATE:
+        return f"<{_MIN_RATE}"
     return f"{rate:.1f}" if rate >= 1 else f"{rate:.2f}"
 
 
@@ -64,6 +70,12 @@ def _columns(result: Top, rates: bool) -> dict[str, Column]:
     }
     if by == "node":
         columns["type"] = Column("type", shrink="end")
+    elif by == "layer":
+        columns["repeats"] = Column("repeats", right=True)
+        if any(row["spread"] for row in rows):
+            columns["spread"] = Column("ms each")
+        if any(LIKE in row["name"] for row in rows):
+            columns["example"] = Column("type", shrink="end", optional=result["device"] is not None)
     elif by != "launch" or any(row["calls"] != 1 for row in rows):
         columns["calls"] = Column("calls", right=True)
     if rates and any(row["gflop_s"] for row in rows):
@@ -90,8 +102,11 @@ def _cells(row: TopRow, total: float) -> dict[str, str]:
         "name": row["name"],
         "type": row["type"],
         "calls": f"{row['calls']:.0f}" if row["calls"] >= 1000 else f"{row['calls']:g}",
-        "gflop_s": _rate_cell(row["gflop_s"]),
-        "gb_s": _rate_cell(row["gb_s"]),
+        "repeats": f"{row.get('repeats', 1):,}" if row["nodes"] else "",
+        "example": f"{row['type']} {row.get('operands') or ''}".rstrip(),
+        "spread": spread_text(row.get("spread")),
+        "gflop_s": rate_cell(row["gflop_s"]),
+        "gb_s": rate_cell(row["gb_s"]),
         "limit": limit_cell(row),
         "basis": row["basis"] or "no node",
         "id": row["id"],
@@ -127,6 +142,8 @@ def draw_rows(screen: Screen, result: Top, rates: bool = True) -> None:
         table.append([cells[key] for key in columns])
     screen.line()
     screen.table(list(columns.values()), table)
+    if result["by"] == "layer":
+        draw_outliers(screen, result["rows"])
 
 
 def _draw_node_counts(screen: Screen, result: Top) -> None:
@@ -165,7 +182,7 @@ def _draw_capture(screen: Screen, result: Top, places: Places) -> None:
             screen.paragraph(sentence, indent="  ")
         draw_devices(screen, device)
     draw_rows(screen, result)
-    if result["by"] == "launch":
+    if result["by"] in ("launch", "layer"):
         draw_slowest_line(screen, result)
     if device:
         draw_gaps(screen, device)
@@ -212,14 +229,16 @@ def _next_commands(result: Top, capture: Path) -> list[str]:
         commands.append(command("show", capture, "python"))
     if result["rows"]:
         commands.append(command("blame", capture, result["rows"][0]["id"]))
+    if result["by"] == "layer":
+        commands.append(command("top", capture, "--by", "launch"))
     if result["log"]:
         return [*commands, command("top", capture, "--by", "primitive"), command("diff", "EARLIER", capture)]
     if result["device"] and result["device"]["bound"]:
         views = [command("top", capture, "--by", "type"), command("top", capture, "--timeline", "host")]
         return [*commands, *views, command("diff", "EARLIER", capture)]
-    if result["rows"]:
+    if result["rows"] and result["by"] != "layer":
         commands.append(command("top", capture, "--by", "node"))
-    else:
+    elif not result["rows"]:
         commands.append(command("show", capture, "source"))
     return [*commands, command("passes", capture)]
 

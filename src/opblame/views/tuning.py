@@ -3,7 +3,7 @@
 from opblame.analysis.changes.cause_text import cause_text
 from opblame.analysis.results.tuning import Best, Confirmation, Trial, Tuned
 from opblame.model.text import list_some, milliseconds, plural
-from opblame.views.screen import Column, Screen
+from opblame.views.screen import Column, Screen, command
 
 _MAX_GAINS = 5
 _MAX_CAUSES = 2
@@ -20,7 +20,8 @@ def _interval_text(interval: list[float] | None) -> str:
     return f" ({_speed(interval[1])} to {_speed(interval[0])})" if interval else ""
 
 
-def _accuracy_sentence(result: Tuned, best: Best) -> str:
+def accuracy_sentence(result: Tuned, best: Best) -> str:
+    """Says how the winner's outputs were checked."""
     if best["cosine"] is None:
         return "The outputs were not checked."
     kind = "seeded inputs" if result["inputs"] == "seeded" else "your inputs"
@@ -30,18 +31,27 @@ def _accuracy_sentence(result: Tuned, best: Best) -> str:
     return f"The lowest cosine of any output is {best['cosine']:.4f}, on {inputs}."
 
 
-def _draw_best(screen: Screen, result: Tuned, best: Best) -> None:
+def headline(result: Tuned) -> str:
+    """Returns the winner's gain, or says that there is none."""
+    best = result["best"]
+    start = f"{result['model']} on {result['setup']}"
+    if not best:
+        time = milliseconds(result["latency_ms"])
+        return f"Nothing that was tried is surely faster than {start}, which takes {time} ms"
     times = f"{milliseconds(best['start_ms'])} => {milliseconds(best['ms'])} ms"
     gain = f"{_speed(best['ratio'])} as fast{_interval_text(best['interval'])}"
     confirmation = result["confirmation"]
     proof = "unconfirmed"
     if best["confirmed"] and confirmation:
         proof = f"confirmed in {plural(confirmation['rounds'], 'fresh round')}"
-    screen.paragraph(f"{result['model']} on {result['setup']} can be {gain}: {times}, {proof}", "bold")
+    return f"{start} can be {gain}: {times}, {proof}"
+
+
+def _draw_best(screen: Screen, result: Tuned, best: Best) -> None:
     screen.line(f"  setup: {best['setup']}", whole=True)
     if best["model"]:
         screen.line(f"  model: {best['model']}", whole=True)
-    screen.paragraph(_accuracy_sentence(result, best), indent="  ")
+    screen.paragraph(accuracy_sentence(result, best), indent="  ")
 
     screen.heading("What changed")
     for change in best["changes"]:
@@ -70,7 +80,8 @@ def _draw_gains(screen: Screen, best: Best) -> None:
             screen.paragraph("; ".join(map(cause_text, gain["causes"][:_MAX_CAUSES])), "dim", "    ")
 
 
-def _rejection_sentence(confirmation: Confirmation) -> str:
+def rejection_sentence(confirmation: Confirmation) -> str:
+    """Says why the search's best is not claimed."""
     gain = f"{_speed(confirmation['ratio'])} as fast{_interval_text(confirmation['interval'])}"
     rounds = plural(confirmation["rounds"], "fresh round")
     return (
@@ -79,17 +90,23 @@ def _rejection_sentence(confirmation: Confirmation) -> str:
     )
 
 
-def _trial_cells(row: Trial) -> list[str]:
+def trial_cells(row: Trial) -> list[str]:
+    """Returns a trial's speed, cosine, result, change and finding."""
     verdict = _VERDICT_WORDS.get(row["verdict"], row["verdict"])
     cosine = f"{row['cosine']:.4f}" if row["cosine"] is not None and row["cosine"] < _MAX_SHOWN_COSINE else ""
     return [_speed(row["ratio"]) if row["ratio"] else "", cosine, verdict, row["tried"], row["finding"] or ""]
 
 
+def trials_heading(result: Tuned) -> str:
+    """Returns the heading of the table of trials."""
+    trials = plural(len(result["rows"]), "quick trial")
+    return f"{trials} in {result['seconds']:.0f} s, each a change to the best before it"
+
+
 def _draw_trials(screen: Screen, result: Tuned) -> None:
     rows = result["rows"]
-    trials = plural(len(rows), "quick trial")
-    screen.heading(f"{trials} in {result['seconds']:.0f} s, each a change to the best before it")
-    cells = [_trial_cells(row) for row in rows]
+    screen.heading(trials_heading(result))
+    cells = [trial_cells(row) for row in rows]
     columns = [
         Column("vs start", right=True),
         Column("cosine" if any(row[1] for row in cells) else "", right=True),
@@ -109,13 +126,13 @@ def _draw_trials(screen: Screen, result: Tuned) -> None:
 
 def draw_tuned(screen: Screen, result: Tuned) -> None:
     """Draws the winner or says that there is none, and then the trials."""
+    screen.paragraph(headline(result), "bold")
     if result["best"]:
         _draw_best(screen, result, result["best"])
-    else:
-        start = f"{result['model']} on {result['setup']}, which takes {milliseconds(result['latency_ms'])} ms"
-        screen.paragraph(f"Nothing that was tried is surely faster than {start}", "bold")
-        if result["confirmation"]:
-            screen.paragraph(_rejection_sentence(result["confirmation"]), indent="  ")
+    elif result["confirmation"]:
+        screen.paragraph(rejection_sentence(result["confirmation"]), indent="  ")
     if result["rows"]:
         _draw_trials(screen, result)
     screen.notes(result["notes"])
+    if result["folder"]:
+        screen.line(f"As a page: {command('report', result['folder'])}", whole=True)

@@ -1,6 +1,6 @@
 import pytest
 
-from opblame.analysis.time.loop_detection import hottest_loop, vector_width
+from opblame.analysis.time.loop_detection import hottest_loop, loops_of, vector_width
 from opblame.formats.machine_code.instructions import kind_of, vector_bits
 
 
@@ -41,6 +41,7 @@ def test_vector_loads_do_not_hide_scalar_arithmetic():
 def test_the_hot_loop_is_found_by_control_flow_and_not_by_layout():
     texts = ["nop", "nop", "je 0x17", "nop", "jne 0x13", "jne 0x11", "ret", "nop", "jmp 0x13"]
     addresses = range(0x10, 0x19)
-    assert hottest_loop("x86-64", addresses, texts, {3: 5, 1: 1}) == ([3, 4], True)
-    assert hottest_loop("x86-64", addresses, texts, {3: 1, 7: 5}) == ([1, 2, 5, 7, 8], True)
-    assert hottest_loop("x86-64", addresses, texts, {0: 1}) == ([0, 6], False)
+    loops = loops_of("x86-64", addresses, texts)
+    assert hottest_loop(loops, {3: 5, 1: 1}) == ([3, 4], True)
+    assert hottest_loop(loops, {3: 1, 7: 5}) == ([1, 2, 5, 7, 8], True)
+    assert hottest_loop(loops, {0: 1}) == ([0, 6], False)

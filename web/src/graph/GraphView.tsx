@@ -1,17 +1,28 @@
-import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
-import { type Box, type Tree, usePart } from "../data";
-import { count, ms, share, size, some, tensor } from "../format";
+import { useLayoutEffect, useMemo, useRef } from "preact/hooks";
+import { packNumbers, unpackNumbers } from "../address";
+import { ZoomButtons } from "../charts/zoom";
+import type { Box, Tree } from "../data";
+import { useFocus, useKeys } from "../keys";
 import { Details } from "../parts/Details";
-import { Facts } from "../parts/pieces";
-import { namesOf, type Props, split, useKeys } from "../state";
+import { Notice } from "../parts/pieces";
+import type { Selection } from "../selection";
+import { numberIn, type Props, type Words } from "../state";
+import { usePart } from "../unpack";
 import { Camera } from "./camera";
+import { BoxFacts, EdgeFacts, edgesOf } from "./facts";
 import { Layouts, type Rectangle, ROOT } from "./layout";
 import { type Drawing, Scope } from "./Scope";
 
 const COLOURS = 6;
 const READABLE = 0.55;
-const STEP = 120;
-const made = new WeakMap<Tree, { layouts: Layouts; open: Set<number> }>();
+const [PAN_STEP, ZOOM_STEP] = [120, 1.3];
+const ARROWS: Record<string, [right: number, down: number]> = {
+  ArrowLeft: [-1, 0],
+  ArrowRight: [1, 0],
+  ArrowUp: [0, -1],
+  ArrowDown: [0, 1],
+};
+const made = new WeakMap<Tree, Layouts>();
 
 function measures(tree: Tree): Pick<Drawing, "hottest" | "largest" | "colours"> {
   const most = (values: number[]) => values.reduce((a, b) => Math.max(a, b), 1e-12);
@@ -28,120 +39,144 @@ function measures(tree: Tree): Pick<Drawing, "hottest" | "largest" | "colours"> 
   };
 }
 
-function Neighbours({
-  tree,
-  box,
-  end,
-  choose,
-}: {
-  tree: Tree;
-  box: number;
-  end: 0 | 1;
-  choose: (box: number) => void;
-}) {
-  const found = new Set(
-    tree.edges.flatMap((edge) => edge.ends.filter((ends) => ends[1 - end] === box).map((ends) => ends[end])),
-  );
-  return (
-    <span class="links">
-      {[...found].slice(0, 12).map((other) => (
-        <button key={other} type="button" class="link" onClick={() => choose(other)}>
-          {tree.boxes[other].name}
-        </button>
-      ))}
-      {found.size > 12 && <span class="dim">and {count(found.size - 12)} more</span>}
-      {!found.size && <span class="dim">no op</span>}
-    </span>
-  );
+/** The box that was chosen, or else the ops of the selection's launches, or else those of its nodes. */
+function boxesOf({ boxes }: Tree, { at, launches, chosen }: Selection): number[] {
+  const tests: ((box: Box) => unknown)[] = [
+    (box) => box.id === at,
+    (box) => launches && box.launches?.some((launch) => launches.has(launch)),
+    (box) => box.nodes.some((node) => chosen.has(node)),
+  ];
+  for (const test of tests) {
+    const found = [...boxes.keys()].filter((index) => test(boxes[index]));
+    if (found.length) return found.sort((a, b) => boxes[b].ms - boxes[a].ms);
+  }
+  return [];
 }
 
-function Picture(props: Props & { tree: Tree; stage: string }) {
-  const { run, state, chosen, update, tree, stage } = props;
-  const kept = made.get(tree) ?? {
-    layouts: new Layouts(tree),
-    open: new Set(tree.boxes.flatMap((box, index) => (box.open ? index : []))),
-  };
-  made.set(tree, kept);
-  const { layouts } = kept;
-  const [, redraw] = useState(kept.open);
+/** The address has only the scopes that are not as they are at first. */
+function wordsOf({ boxes }: Tree, open: Set<number>): Words {
+  const changed = (isOpen: boolean) =>
+    packNumbers([...boxes.keys()].filter((box) => open.has(box) === isOpen && boxes[box].open !== isOpen));
+  return { open: changed(true), shut: changed(false) };
+}
+
+function Picture({ tree, stage, ...props }: Props & { tree: Tree; stage: string }) {
+  const { run, selection, get, set, select } = props;
+  const layouts = made.get(tree) ?? new Layouts(tree);
+  made.set(tree, layouts);
   const [frame, scene] = [useRef<HTMLDivElement>(null), useRef<SVGGElement>(null)];
   const camera = useRef<Camera>(null);
   const anchor = useRef<[number, Rectangle]>(null);
+  useFocus(frame);
 
-  const stated = tree.boxes.findIndex((box) => box.id === state.at);
-  const edge = split(state.at)[0] === "edge" ? Number(split(state.at)[1]) : -1;
-  const selected = useMemo(
-    () =>
-      stated >= 0
-        ? [stated]
-        : tree.boxes
-            .flatMap((box, index) => (box.nodes.some((node) => chosen.has(node)) ? index : []))
-            .sort((a, b) => tree.boxes[b].ms - tree.boxes[a].ms),
-    [tree, stated, chosen],
-  );
+  const selected = useMemo(() => boxesOf(tree, selection), [tree, selection]);
+  const edge = numberIn(selection.at, "edge");
+  const wire = tree.edges[edge];
   const first = edge < 0 ? selected[0] : undefined;
-  // A new selection opens the scopes around it, once: the user may close them again.
-  useMemo(() => {
-    const around = first === undefined ? [] : layouts.ancestors(first);
-    if (around.some((scope) => !kept.open.has(scope))) kept.open = new Set([...kept.open, ...around]);
-  }, [first, layouts, kept]);
-  const { open } = kept;
-  const whole = () => ({ ...layouts.of(ROOT, kept.open), x: 0, y: 0 });
+  // The scopes around the selection are always open. To close one selects it.
+  const inner = wire ? wire.source : first;
+  const open = useMemo(() => {
+    const [opened, shut] = ["open", "shut"].map((key) => new Set(unpackNumbers(get(key), tree.boxes.length)));
+    const isOpen = (box: Box, index: number) =>
+      box.kind === "scope" && (opened.has(index) || (box.open && !shut.has(index)));
+    const stated = tree.boxes.flatMap((box, index) => (isOpen(box, index) ? index : []));
+    return new Set([...stated, ...(inner === undefined ? [] : layouts.ancestors(inner))]);
+  }, [get("open"), get("shut"), inner]);
+  const whole = () => ({ ...layouts.of(ROOT, open), x: 0, y: 0 });
   const fit = () => camera.current?.centre(whole(), camera.current.fitting(whole()));
   const isShown = (box: number) => layouts.ancestors(box).every((scope) => open.has(scope));
+  const placeOfSelection = () => {
+    if (wire) return layouts.placeOfEdge(edge, open);
+    const place = first === undefined ? undefined : layouts.place(first, open);
+    // An open scope may be larger than the screen, and its title stands for it.
+    return place && { ...place, width: Math.min(place.width, 300), height: Math.min(place.height, 60) };
+  };
 
   useLayoutEffect(() => {
     camera.current = new Camera(frame.current as HTMLElement, scene.current as SVGGElement);
     const shut = [...tree.boxes.keys()].filter((box) => !open.has(box) && isShown(box));
-    const start = first ?? shut.reduce((a, b) => (tree.boxes[b].ms > tree.boxes[a].ms ? b : a), shut[0]);
-    if (camera.current.fitting(whole()) >= READABLE || start === undefined) fit();
-    else camera.current.centre(layouts.place(start, open), 0.9);
+    const slowest = shut.reduce((a, b) => (tree.boxes[b].ms > tree.boxes[a].ms ? b : a), shut[0]);
+    if (camera.current.fitting(whole()) >= READABLE || slowest === undefined) fit();
+    else camera.current.centre(placeOfSelection() ?? layouts.place(slowest, open), 0.9);
   }, []);
   useLayoutEffect(() => {
     if (anchor.current) camera.current?.follow(anchor.current[1], layouts.place(anchor.current[0], open));
     anchor.current = null;
-  }, [open, layouts]);
+  }, [open]);
   useLayoutEffect(() => {
-    if (first !== undefined && !open.has(first) && isShown(first))
-      camera.current?.reveal(layouts.place(first, open));
-  }, [first]);
+    const place = placeOfSelection();
+    if (place) camera.current?.reveal(place);
+  }, [first, edge]);
 
-  const choose = (index: number) =>
-    update({ at: tree.boxes[index].id, nodes: namesOf(run, tree.boxes[index].nodes) });
+  const choose = (index: number, scopes = open) => {
+    const { id, nodes, launches = [] } = tree.boxes[index];
+    const isOneLaunch =
+      stage !== "source" && launches.length === 1 && run.rows.some((row) => row.launch === launches[0]);
+    select({ at: id, nodes, of: isOneLaunch ? `launch:${launches[0]}` : "" }, wordsOf(tree, scopes));
+  };
+  /** The edges that the key goes through are those of the box that was selected last. */
+  const pivot = useRef(0);
+  pivot.current =
+    first ?? (wire && !edgesOf(tree, pivot.current).includes(edge) ? wire.ends[0][0] : pivot.current);
+  const chooseEdge = (index: number) =>
+    select(
+      { at: `edge:${index}`, nodes: tree.boxes[tree.edges[index].ends[0][0]].nodes },
+      wordsOf(tree, open),
+    );
+  const nextEdge = (step: number) => () => {
+    const own = wire || first !== undefined ? edgesOf(tree, pivot.current) : [];
+    const next = own.at((wire ? own.indexOf(edge) + step : Math.min(step, 0)) % own.length);
+    if (next !== undefined) chooseEdge(next);
+  };
   const toggle = (scope: number) => {
     anchor.current = [scope, layouts.place(scope, open)];
-    kept.open = new Set(open.has(scope) ? [...open].filter((each) => each !== scope) : [...open, scope]);
-    redraw(kept.open);
+    const scopes = new Set(open.has(scope) ? [...open].filter((each) => each !== scope) : [...open, scope]);
+    if (inner !== undefined && layouts.ancestors(inner).includes(scope)) choose(scope, scopes);
+    else set(wordsOf(tree, scopes));
   };
   const click = (event: MouseEvent) => {
     const { box, edge: line } =
       (event.target as Element).closest<SVGElement>("[data-box], [data-edge]")?.dataset ?? {};
     if (!camera.current?.takesClick()) return;
-    if (line)
-      update({ at: `edge:${line}`, nodes: namesOf(run, tree.boxes[tree.edges[+line].ends[0][0]].nodes) });
+    if (line) chooseEdge(+line);
     else if (box && tree.boxes[+box].kind === "scope") toggle(+box);
     else if (box) choose(+box);
   };
   const press = (event: KeyboardEvent) => {
-    const [right, down] = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] }[
-      event.key
-    ] ?? [0, 0];
+    const [right, down] = ARROWS[event.key] ?? [0, 0];
     const shown = [...tree.boxes.keys()].filter(isShown);
-    const next = shown[shown.indexOf(first ?? -1) + right + down];
-    if ((right || down) && event.shiftKey) camera.current?.pan(-STEP * right, -STEP * down);
+    // From an edge, the arrows lead to its ends.
+    const next = wire
+      ? wire.ends[0][Number(right + down > 0)]
+      : shown[shown.indexOf(first ?? -1) + right + down];
+    if ((right || down) && event.shiftKey) camera.current?.pan(-PAN_STEP * right, -PAN_STEP * down);
     else if ((right || down) && next !== undefined) choose(next);
     else if (event.key === "Enter" && first !== undefined && tree.boxes[first].kind === "scope")
       toggle(first);
     else return;
     event.preventDefault();
   };
-  const zoom = (factor: number) => () => camera.current?.zoom(factor);
-  useKeys({ "+": zoom(1.3), "=": zoom(1.3), "-": zoom(1 / 1.3), "0": fit });
+  const scale = (factor: number) => camera.current?.zoom(factor > 1 ? ZOOM_STEP : 1 / ZOOM_STEP);
+  const zoomIn = () => scale(ZOOM_STEP);
+  useKeys({
+    "+": zoomIn,
+    "=": zoomIn,
+    "-": () => scale(1 / ZOOM_STEP),
+    "0": fit,
+    e: nextEdge(1),
+    E: nextEdge(-1),
+  });
 
   const fixed = useMemo(() => measures(tree), [tree]);
-  const marked = new Set(edge < 0 ? selected.flatMap((box) => [box, ...layouts.ancestors(box)]) : []);
-  const box = first === undefined ? undefined : tree.boxes[first];
-  const wire = tree.edges[edge];
+  const marked = new Set(
+    edge < 0
+      ? selected.flatMap((box) => [box, ...layouts.ancestors(box).filter((scope) => !open.has(scope))])
+      : [],
+  );
+  const showGraph = (graph: string) =>
+    select({ at: selection.subject, nodes: selection.nodes }, { graph, open: "", shut: "" });
+  const showBuffer = () =>
+    select({ at: `buffer:${wire.buffer}`, nodes: selection.nodes }, { view: "memory" });
   return (
     <>
       <div class="column">
@@ -153,24 +188,14 @@ function Picture(props: Props & { tree: Tree; stage: string }) {
                   key={each.stage}
                   type="button"
                   aria-pressed={each.stage === stage}
-                  onClick={() => update({ graph: each.stage, at: "" })}
+                  onClick={() => showGraph(each.stage)}
                 >
                   {each.stage === "source" ? "Source" : "Optimised"}
                 </button>
               ))}
             </span>
           )}
-          <span class="switch">
-            <button type="button" aria-label="Zoom out" onClick={zoom(1 / 1.3)}>
-              −
-            </button>
-            <button type="button" aria-label="Zoom in" onClick={zoom(1.3)}>
-              +
-            </button>
-            <button type="button" onClick={fit}>
-              Fit
-            </button>
-          </span>
+          <ZoomButtons zoom={{ scale, fit }} />
           <span class="dim cut grow">
             {fixed.colours.size > 0 && "Edges of one colour share a buffer. "}
             Drag to pan, Ctrl and scroll to zoom, click a scope to open or close it.
@@ -181,6 +206,12 @@ function Picture(props: Props & { tree: Tree; stage: string }) {
             </span>
           )}
         </div>
+        {get("graph") && get("graph") !== stage && (
+          <Notice>{`This run has no graph of ${get("graph")}.`}</Notice>
+        )}
+        {!selection.isEmpty && inner === undefined && (
+          <Notice>This graph has nothing of the selection.</Notice>
+        )}
         <div
           ref={frame}
           class="canvas"
@@ -211,56 +242,9 @@ function Picture(props: Props & { tree: Tree; stage: string }) {
       </div>
       <Details {...props}>
         {wire ? (
-          <>
-            <h3>Edge</h3>
-            <Facts
-              pairs={[
-                ["tensors", some(wire.tensors, 8)],
-                ["type", tensor(wire)],
-                ["size", wire.bytes !== null && size(wire.bytes)],
-                ["to", some(wire.ends.map(([, target]) => tree.boxes[target].name))],
-                [
-                  "buffer",
-                  wire.buffer && (
-                    <button
-                      key="b"
-                      type="button"
-                      class="link"
-                      onClick={() => update({ view: "memory", at: `buffer:${wire.buffer}` })}
-                    >
-                      {wire.buffer}
-                    </button>
-                  ),
-                ],
-              ]}
-            />
-          </>
+          <EdgeFacts tree={tree} edge={wire} choose={choose} showBuffer={showBuffer} />
         ) : (
-          box &&
-          first !== undefined && (
-            <>
-              <h3>{box.kind === "op" ? `Its op, ${box.id}` : `${box.kind} ${box.name}`}</h3>
-              <Facts
-                pairs={[
-                  ["time", box.ms > 0 && `${ms(box.ms)} ms, ${share(box.ms, run.total_ms)}`],
-                  ["basis", box.basis],
-                  ...Object.entries(box.details),
-                  [
-                    "reads",
-                    box.kind !== "scope" && (
-                      <Neighbours key="r" tree={tree} box={first} end={0} choose={choose} />
-                    ),
-                  ],
-                  [
-                    "feeds",
-                    box.kind !== "scope" && (
-                      <Neighbours key="f" tree={tree} box={first} end={1} choose={choose} />
-                    ),
-                  ],
-                ]}
-              />
-            </>
-          )
+          first !== undefined && <BoxFacts tree={tree} index={first} total={run.total_ms} choose={choose} />
         )}
       </Details>
     </>
@@ -269,7 +253,7 @@ function Picture(props: Props & { tree: Tree; stage: string }) {
 
 export function GraphView(props: Props) {
   const { graphs } = props.run;
-  const { stage, part } = graphs.find((each) => each.stage === props.state.graph) ?? graphs[0];
+  const { stage, part } = graphs.find((each) => each.stage === props.get("graph")) ?? graphs[0];
   const tree = usePart<Tree>(part);
   return tree ? <Picture key={part} {...props} tree={tree} stage={stage} /> : null;
 }

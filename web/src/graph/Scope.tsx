@@ -8,7 +8,7 @@ import { HEADER, type Layouts, labelsOf, PADDING, type Rectangle } from "./layou
 export interface Drawing {
   layouts: Layouts;
   open: Set<number>;
-  /** The selected ops, and the scopes around them. */
+  /** The selected boxes, and the closed scopes around them. */
   marked: Set<number>;
   edge: number;
   total: number;
@@ -118,7 +118,7 @@ function Item({ drawing, index, at }: { drawing: Drawing; index: number; at: Rec
     width: at.width,
     height: at.height,
     isOpen,
-    isMarked: !isOpen && drawing.marked.has(index),
+    isMarked: drawing.marked.has(index),
   };
   const face = useMemo(() => <Face drawing={drawing} {...own} />, Object.values(own));
   return (

@@ -57,6 +57,7 @@ export class Camera {
 
   /** Moves only if it is out of sight. */
   reveal(at: Rectangle): void {
+    this.size = this.frame.getBoundingClientRect(); // The panel may just have opened.
     const [left, top] = [this.x + at.x * this.scale, this.y + at.y * this.scale];
     const isInside =
       left >= 0 &&

@@ -83,6 +83,15 @@ export class Layouts {
     return { ...own, x: own.x + outer.x + PADDING, y: own.y + outer.y + HEADER };
   }
 
+  /** A small rectangle at the middle of an edge, in the same coordinates. */
+  placeOfEdge(edge: number, open: Set<number>): Rectangle {
+    const { parent } = this.tree.boxes[this.tree.edges[edge].source];
+    const points = this.of(parent, open).edges.get(edge) ?? [];
+    const { x, y } = points[Math.floor(points.length / 2)];
+    const outer = parent === ROOT ? { x: -PADDING, y: -HEADER } : this.place(parent, open);
+    return { x: x + outer.x + PADDING - 20, y: y + outer.y + HEADER - 20, width: 40, height: 40 };
+  }
+
   private size(index: number, open: Set<number>) {
     const box = this.tree.boxes[index];
     const { title, name } = labelsOf(box);

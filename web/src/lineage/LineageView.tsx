@@ -1,118 +1,139 @@
-import { useMemo, useState } from "preact/hooks";
-import { type Histories, usePart } from "../data";
-import { count, ms, share, some } from "../format";
-import { type Props, split, useKeys } from "../state";
-import { stageNamed } from "./links";
+import { useMemo } from "preact/hooks";
+import type { Code, Listing, Stage } from "../data";
+import { ms, share } from "../format";
+import { useKeys } from "../keys";
+import { groupOf } from "../parts/Details";
+import { Notice } from "../parts/pieces";
+import { Splitter, useShare } from "../parts/Splitter";
+import { hasLaunch } from "../selection";
+import { type Props, split } from "../state";
+import { usePart } from "../unpack";
+import { loopOf, matesOf } from "./following";
+import { indexOf, type Place, stageNamed } from "./links";
+import { Middle } from "./Middle";
+import { NodeNames } from "./NodeNames";
 import { Pane } from "./Pane";
 
+const SHARES = { left: 30, right: 33, python: 58 };
+
+function Followed({ place, listing, ...props }: Props & { place?: Place; listing?: Listing }) {
+  const { run, selection } = props;
+  const { nodes } = run;
+  const launches = selection.launches ? run.rows.filter((row) => hasLaunch(selection, row)) : [];
+  const group =
+    groupOf(props, launches) ?? (launches.length === 1 ? { kind: "launch", ...launches[0] } : undefined);
+  const time = (value: number, remark = "") =>
+    value > 0 && <span class="dim">{` · ${ms(value)} ms, ${share(value, run.total_ms)}${remark}`}</span>;
+  if (group) {
+    return (
+      <>
+        <b>{group.kind} </b>
+        <span class="cut" title={group.name}>
+          {group.name}
+        </span>
+        {time(group.ms)}
+      </>
+    );
+  }
+  const [node] = selection.nodes;
+  if (!nodes || node === undefined) {
+    const hint = place
+      ? "That line leads to no node."
+      : "Click a line to see what it came from and what it became.";
+    return <span class="dim cut">{hint}</span>;
+  }
+  return (
+    <>
+      {place && listing?.python && <b>{listing.python.places[place.line - 1]} · </b>}
+      <b>{nodes.types[node]} </b>
+      <NodeNames {...props} nodes={selection.nodes} />
+      {selection.nodes.length === 1 &&
+        time(nodes.ms[node], nodes.group[node] > 1 ? " with its fused nodes" : "")}
+    </>
+  );
+}
+
 export function LineageView(props: Props) {
-  const { run, state, chosen, update } = props;
-  const [onlyChosen, setOnlyChosen] = useState(false);
-  const [node] = chosen;
-  const history = usePart<Histories>(run.histories)?.[node];
-  const [source, asm] = ["source", "asm"].map((kind) =>
+  const { run, selection, get, set } = props;
+  const [python, source, asm] = ["python", "source", "asm"].map((kind) =>
     run.stages.find((each) => each.kind === kind && each.part !== null),
   );
-  const middle = useMemo(
-    () => run.stages.filter((each) => each.kind !== "source" && each.kind !== "asm"),
+  const stages = useMemo(
+    () => run.stages.filter((each) => !["python", "source", "asm"].includes(each.kind)),
     [run],
   );
-  const [kind, line] = split(state.at);
+  const [kind, line] = split(selection.at);
   const clicked = /^\d+$/.test(line) ? stageNamed(run, kind) : undefined;
   const place = clicked && { stage: clicked, line: Number(line) };
-  const stage =
-    [state.stage, kind, "graph"].flatMap((name) => middle.find((each) => each.name === name) ?? [])[0] ??
-    middle.at(-1);
+  const listing = usePart<Listing>(clicked?.part ?? null);
+  const stage: Stage | undefined =
+    [get("stage"), kind, "graph"].flatMap((name) => stages.find((each) => each.name === name) ?? [])[0] ??
+    stages.at(-1);
+  const code = usePart<Code>(run.code);
+  const mates = useMemo(() => matesOf(run, selection), [selection]);
+  const loop = useMemo(
+    () => (run.code !== null && !code ? null : loopOf(run, code, selection)),
+    [selection, code],
+  );
+  const [leftShare, rightShare, pythonShare] = Object.entries(SHARES).map(([name, usual]) =>
+    useShare(name, usual),
+  );
+  const toggle = (key: string) => () => set({ [key]: !get(key) });
+  useKeys({ d: toggle("diff"), o: toggle("only") });
 
-  const touched = new Map(history);
-  const steps = history ? middle.filter((each) => touched.has(each.name)) : middle;
-  const position = middle.indexOf(stage);
-  const [before, after] = [
-    steps.findLast((each) => middle.indexOf(each) < position),
-    steps.find((each) => middle.indexOf(each) > position),
-  ];
-  const step = (to?: { name: string }) => () =>
-    to && update({ stage: to.name, diff: true, at: clicked === stage ? "" : state.at });
-  const hasChanges = stage && stage.kind !== "summary";
-  useKeys({ "[": step(before), "]": step(after), d: () => update({ diff: !state.diff }) });
-  const nodes = node === undefined ? null : run.nodes;
-  const shared = { ...props, place, onlyChosen };
+  const main = place?.stage ?? (selection.isEmpty ? (python ?? source) : asm) ?? source ?? stage;
+  const shared = (own: Stage) => ({ ...props, place, mates, stage: own, isMain: own === main });
+  const hasLeft = python || source;
+  const hasRest = stage || asm;
   return (
     <div class="column">
       <div class="toolbar">
-        <span class="cut grow" title={state.nodes.join("\n")}>
-          {nodes ? (
-            <>
-              <b>{nodes.types[node]}</b> {some(state.nodes, 3)}
-              {chosen.size === 1 && nodes.ms[node] > 0 && (
-                <span class="dim">{` · ${ms(nodes.ms[node])} ms, ${share(nodes.ms[node], run.total_ms)}${nodes.group[node] > 1 ? " with its fused nodes" : ""}`}</span>
-              )}
-            </>
-          ) : (
-            <span class="dim">
-              {place
-                ? "That line leads to no node."
-                : "Click a line to see what it came from and what it became."}
-            </span>
-          )}
+        <span class="followed">
+          <Followed {...props} place={place} listing={listing} />
         </span>
         <label>
-          <input type="checkbox" checked={onlyChosen} onChange={() => setOnlyChosen(!onlyChosen)} /> Only the
-          selection
+          <input type="checkbox" checked={get("only") !== ""} onChange={toggle("only")} /> Only the selection
         </label>
-        {hasChanges && (
+        {stage && stage.kind !== "summary" && (
           <label>
-            <input type="checkbox" checked={state.diff} onChange={() => update({ diff: !state.diff })} /> What
-            the stage changed
+            <input type="checkbox" checked={get("diff") !== ""} onChange={toggle("diff")} /> What the stage
+            changed
           </label>
         )}
       </div>
+      {get("stage") && !stageNamed(run, get("stage")) && (
+        <Notice>{`This run has no stage ${get("stage")}.`}</Notice>
+      )}
+      {place && listing && indexOf(listing, place.line) < 0 && (
+        <Notice>{`This page has no line ${place.line} of ${place.stage.name}.`}</Notice>
+      )}
       <div class="panes">
-        {source && (
-          <Pane {...shared} stage={source}>
-            <h2>Source</h2>
-          </Pane>
-        )}
-        {stage && (
-          <div class="middle">
-            <div class="stepper">
-              <span class="switch">
-                <button type="button" aria-label="The pass before" disabled={!before} onClick={step(before)}>
-                  ‹
-                </button>
-                <button type="button" aria-label="The next pass" disabled={!after} onClick={step(after)}>
-                  ›
-                </button>
-              </span>
-              <select
-                aria-label="Stage"
-                value={stage.name}
-                onChange={(event) => update({ stage: event.currentTarget.value })}
-              >
-                {middle.map((each) => (
-                  <option key={each.name} value={each.name}>
-                    {`${touched.has(each.name) ? "● " : ""}${each.name}${each.part === null ? " (left out)" : ""}`}
-                  </option>
-                ))}
-              </select>
-            </div>
-            <Pane {...shared} stage={stage} withChanges={state.diff && hasChanges}>
-              <span class="cut what" title={touched.get(stage.name) ?? stage.change}>
-                {touched.has(stage.name)
-                  ? `${steps.indexOf(stage) + 1} of ${count(steps.length)}: ${touched.get(stage.name)}`
-                  : history
-                    ? steps.length
-                      ? `‹ › step through the ${count(steps.length)} that changed it`
-                      : "No pass changed it"
-                    : stage.change}
-              </span>
-            </Pane>
+        {hasLeft && (
+          <div class="left" style={hasRest ? { flex: `0 0 ${leftShare}%` } : {}}>
+            {python && (
+              <div class="upper" style={source ? { flex: `0 0 ${pythonShare}%` } : {}}>
+                <Pane {...shared(python)}>
+                  <h2>Python</h2>
+                </Pane>
+              </div>
+            )}
+            {python && source && <Splitter name="python" share={pythonShare} side="above" />}
+            {source && (
+              <Pane {...shared(source)}>
+                <h2>Source</h2>
+              </Pane>
+            )}
           </div>
         )}
+        {hasLeft && hasRest && <Splitter name="left" share={leftShare} side="left" />}
+        {stage && <Middle {...shared(stage)} stages={stages} />}
+        {stage && asm && <Splitter name="right" share={rightShare} side="right" />}
         {asm && (
-          <Pane {...shared} stage={asm}>
-            <h2>Instructions</h2>
-          </Pane>
+          <div class="instructions" style={stage ? { flex: `0 0 ${rightShare}%` } : {}}>
+            <Pane {...shared(asm)} loop={loop}>
+              <h2>Instructions</h2>
+            </Pane>
+          </div>
         )}
       </div>
       {run.left_out.length > 0 && <p class="footnote">{run.left_out.join(" ")}</p>}

@@ -2,12 +2,16 @@
 
 import type { ComponentChildren } from "preact";
 import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
-import { type Listing, type Stage, useAsync, usePart } from "../data";
-import { ms, plural, share } from "../format";
+import type { Listing, Loop, Stage } from "../data";
+import { ms, plural, sentence } from "../format";
+import { takeFocus, useKeys } from "../keys";
 import { useSize } from "../parts/pieces";
-import { namesOf, type Props } from "../state";
-import { linked, nodesAt, numberAt, type Place } from "./links";
-import { type Marked, mark } from "./marks";
+import type { Props } from "../state";
+import { useAsync, usePart } from "../unpack";
+import { clicked, stepped } from "./following";
+import { Heat } from "./Heat";
+import { linked, numberAt, type Place } from "./links";
+import { isInLoop, type Marked, mark } from "./marks";
 import { type Row, rowsOf } from "./rows";
 
 const HEIGHT = 19;
@@ -15,103 +19,180 @@ const SPARE = 4;
 const RELATIONS = ["", "own", "linked"];
 const SIGNS = { added: "+", removed: "−", heading: "", line: "" };
 
-interface Own {
+export interface PaneProps extends Props {
   stage: Stage;
   /** The line that was clicked, in any pane. */
   place?: Place;
+  mates: Set<number>;
   withChanges?: boolean;
-  onlyChosen: boolean;
+  /** Whether the stage changed the followed node. */
+  isStepOfNode?: boolean;
+  /** The selection's, in the pane of instructions. It is null until the loops are unpacked. */
+  loop?: Loop | null;
+  isMain: boolean;
   children: ComponentChildren;
 }
 
-/** With a selection, a line that several nodes share shows only the selection's part of its time. */
-function Heat({
+function Command({ run, selection, stage }: PaneProps) {
+  const name = run.nodes?.names[selection.nodes[0]];
+  const quoted = name && (/^[\w./:@-]+$/.test(name) ? name : `'${name.replaceAll("'", "'\\''")}'`);
+  return <code>{`opblame show RUN ${stage.name}${quoted ? ` --node ${quoted} --diff` : ""}`}</code>;
+}
+
+/** Why a stage in the middle shows none of its lines: they would all be of other nodes. */
+function absence(props: PaneProps, listing: Listing, marked: Marked): ComponentChildren {
+  const { stage, selection, withChanges, isStepOfNode } = props;
+  if (!selection.nodes.length || ["python", "source", "asm"].includes(stage.kind)) return null;
+  const lacksChange = withChanges && isStepOfNode ? !marked.hasOwnChange : !marked.hasOwn;
+  if (listing.numbers && isStepOfNode && lacksChange) {
+    return (
+      <>
+        What this pass did to the selection is left out of the page, for its size. The capture has it:{" "}
+        <Command {...props} />
+      </>
+    );
+  }
+  return !marked.hasOwn && "The page has no line of the selection in this stage.";
+}
+
+function Gutter({
+  row,
+  listing,
   marked,
-  line,
-  total,
-  hasSelection,
-  isAsm,
+  props,
 }: {
+  row: Row;
+  listing: Listing;
   marked: Marked;
-  line: number;
-  total: number;
-  hasSelection: boolean;
-  isAsm: boolean;
+  props: PaneProps;
 }) {
-  const time = marked.own[line] || marked.all[line];
-  const isOthers = hasSelection && !marked.own[line];
-  const scale = (isAsm && !isOthers && marked.ownHottest) || marked.hottest || 1;
+  const { run, selection, stage, loop } = props;
+  const { line } = row;
+  const { python } = listing;
+  const isOwn = marked.own[line] > 0;
+  const digits = python ? 3 : String(numberAt(listing, listing.texts.length - 1)).length;
+  const belowMs = python?.below_ms[line - 1] ?? 0;
   return (
-    <span
-      class={isOthers ? "heat others" : "heat"}
-      style={{ "--part": time / scale }}
-      title={time ? `${ms(time)} ms, ${share(time, total)}${isOthers ? ", of other nodes" : ""}` : undefined}
-    >
-      {time ? ms(time) : ""}
+    <span class={`gutter ${isInLoop(loop ?? undefined, line) ? "in-loop" : ""}`}>
+      {run.total_ms > 0 && belowMs > 0 && !marked.all[line] ? (
+        <span class="heat below" title={`${ms(belowMs)} ms are in the code that it calls`}>
+          {ms(belowMs)}
+        </span>
+      ) : (
+        run.total_ms > 0 && (
+          <Heat
+            time={isOwn ? marked.own[line] : marked.all[line]}
+            whole={marked.all[line]}
+            basis={isOwn ? marked.ownBasis[line] : marked.allBasis[line]}
+            scale={stage.kind === "asm" && isOwn ? marked.ownHottest : marked.hottest}
+            total={run.total_ms}
+            isOthers={!isOwn && (selection.nodes.length > 0 || selection.launches !== null)}
+          />
+        )
+      )}
+      {stage.kind !== "asm" && (
+        <span class="number" style={{ minWidth: `${digits + 1}ch` }}>
+          {python ? python.labels[line - 1] : line || ""}
+        </span>
+      )}
+      <span class="mark" title={row.isExact ? undefined : "Its origin is inferred or guessed"}>
+        {SIGNS[row.kind] || (row.isExact ? "" : "~")}
+      </span>
+      {listing.tags && <b class="tag cut">{row.tag}</b>}
     </span>
   );
 }
 
-function Lines(props: Props & Own & { listing: Listing }) {
+function Lines({ listing, ...props }: PaneProps & { listing: Listing }) {
   const {
     run,
-    state,
-    chosen,
-    update,
+    selection,
+    get,
+    select,
     stage,
     place,
+    mates,
     withChanges = false,
-    onlyChosen,
-    listing,
+    loop,
+    isMain,
     children,
   } = props;
   const [ref, { height }] = useSize<HTMLDivElement>();
   const [top, setTop] = useState(0);
-  const [clicked, last] = [useRef(""), useRef<Marked>(null)];
-  const fresh = useAsync(JSON.stringify([state.at, state.nodes, withChanges, onlyChosen]), async () => {
-    const [rows, links] = await Promise.all([
-      rowsOf(run, listing, withChanges),
-      place ? linked(run, place, stage) : null,
-    ]);
-    return mark(listing, rows, chosen, links, onlyChosen);
-  });
+  const [insisted, setInsisted] = useState("");
+  const last = useRef<Marked & { isFollowingLine: boolean }>(null);
+  const onlyChosen = get("only") !== "";
+  const current = place?.stage === stage ? place.line : 0;
+  const fresh = useAsync(
+    JSON.stringify([selection.key, withChanges, onlyChosen, loop === null]),
+    async () => {
+      const [rows, links] = await Promise.all([
+        rowsOf(run, listing, withChanges),
+        place ? linked(run, place, stage) : null,
+      ]);
+      const marked = mark(listing, rows, {
+        selection,
+        mates,
+        links,
+        current,
+        loop: loop ?? undefined,
+        onlyChosen,
+      });
+      return { ...marked, isFollowingLine: links !== null && !listing.python };
+    },
+  );
   last.current = fresh ?? last.current;
   const marked = last.current;
-  const rows = marked?.rows;
+  const whyAbsent = marked && insisted !== selection.key && absence(props, listing, marked);
+  const rows = whyAbsent ? [] : marked?.rows;
 
+  const scrollTo = (offset: number) => {
+    (ref.current as HTMLElement).scrollTop = offset;
+    setTop((ref.current as HTMLElement).scrollTop);
+  };
+  /** Shows a loop from its start, if its hottest line is then in sight. */
+  const showRow = (index: number) => {
+    const start =
+      rows && isInLoop(loop ?? undefined, rows[index]?.line)
+        ? rows.findIndex((row) => row.line === loop?.lines[0][0])
+        : -1;
+    const isNear = start >= 0 && (index - start + 3) * HEIGHT < height;
+    scrollTo(isNear ? Math.max((start - 2) * HEIGHT, 0) : index * HEIGHT - height / 3);
+  };
+  const showLoop = () => loop && rows && showRow(rows.findIndex((row) => row.line === loop.hottest));
+  useKeys(loop ? { h: showLoop } : {});
+  const wasStep = useRef(false);
   useLayoutEffect(() => {
-    const element = ref.current as HTMLElement;
-    if (!height || !fresh) return;
-    const at = fresh.best * HEIGHT - top;
-    if (fresh.best < 0 || (at >= 0 && at <= height - HEIGHT)) return;
+    if (!height || !fresh || loop === null) return;
+    const at = fresh.best * HEIGHT - (ref.current as HTMLElement).scrollTop;
+    const isInSight = at >= 0 && at <= height - HEIGHT;
     // Under the arrow keys it moves by a line, and otherwise to where the eye is.
-    const isStep = clicked.current !== "" && clicked.current === state.at;
-    element.scrollTop = fresh.best * HEIGHT - (!isStep ? height / 3 : at < 0 ? 0 : height - HEIGHT);
-    setTop(element.scrollTop);
+    if (fresh.best >= 0 && !isInSight && wasStep.current)
+      scrollTo(fresh.best * HEIGHT - (at < 0 ? 0 : height - HEIGHT));
+    else if (fresh.best >= 0 && !isInSight) showRow(fresh.best);
+    wasStep.current = false;
   }, [fresh, height > 0]);
+  useLayoutEffect(() => {
+    const focused = document.activeElement;
+    if (focused === document.body || (isMain && !focused?.closest(".stepper"))) takeFocus(ref.current);
+  }, []);
 
-  const choose = (row?: Row) => {
-    if (!row?.line) return;
-    const nodes = nodesAt(listing, row.line);
-    // On a shared line, stay with the node that is being followed.
-    const narrowed = nodes.filter((node) => chosen.has(node));
-    clicked.current = `${stage.name}:${row.line}`;
-    update({ at: clicked.current, nodes: namesOf(run, narrowed.length ? narrowed : nodes) });
-  };
-  const current = place?.stage === stage ? place.line : 0;
   const press = (event: KeyboardEvent) => {
-    if (!rows || (event.key !== "ArrowDown" && event.key !== "ArrowUp")) return;
+    if (!rows || !marked || (event.key !== "ArrowDown" && event.key !== "ArrowUp")) return;
     event.preventDefault();
-    const at = current ? rows.findIndex((row) => row.line === current) : Math.floor(top / HEIGHT) - 1;
-    choose(
-      event.key === "ArrowDown"
-        ? rows.slice(at + 1).find((row) => row.line)
-        : rows.slice(0, Math.max(at, 0)).findLast((row) => row.line),
-    );
+    const at = rows.findIndex((row) => current > 0 && row.line === current);
+    const isLine = (row: Row) => row.line > 0;
+    let next =
+      event.key === "ArrowDown" ? rows.slice(at + 1).find(isLine) : rows.slice(0, at).findLast(isLine);
+    if (at < 0)
+      next = rows.slice(selection.isEmpty ? Math.ceil(top / HEIGHT) : Math.max(marked.best, 0)).find(isLine);
+    wasStep.current = true;
+    if (next) select(stepped(stage, listing, next.line, selection, mates));
   };
-  const isAsm = stage.kind === "asm";
-  const digits = String(numberAt(listing, listing.texts.length - 1)).length;
-  const widest = useMemo(() => rows?.reduce((most, row) => Math.max(most, row.text.length), 0) ?? 0, [rows]);
+  const widest = useMemo(
+    () => rows?.reduce((most, row) => Math.max(most, row.text.length), 0) ?? 0,
+    [marked?.rows, !whyAbsent],
+  );
   const count = Math.ceil(height / HEIGHT) + 2 * SPARE;
   const start = Math.max(0, Math.min(Math.floor(top / HEIGHT) - SPARE, (rows?.length ?? 0) - count));
   const draw = (row: Row, offset: number) => {
@@ -124,39 +205,29 @@ function Lines(props: Props & Own & { listing: Listing }) {
         role="option"
         aria-selected={isCurrent}
         data-line={row.line}
-        onClick={() => choose(row)}
+        onClick={() => row.line && select(clicked(stage, listing, row.line, selection))}
       >
-        <span class="gutter">
-          {marked && run.total_ms > 0 && (
-            <Heat
-              marked={marked}
-              line={row.line}
-              total={run.total_ms}
-              hasSelection={chosen.size > 0}
-              isAsm={isAsm}
-            />
-          )}
-          {!isAsm && (
-            <span class="number" style={{ width: `${digits + 1}ch` }}>
-              {row.line || ""}
-            </span>
-          )}
-          <span class="mark" title={row.isExact ? undefined : "Its origin is inferred or guessed"}>
-            {SIGNS[row.kind] || (row.isExact ? "" : "~")}
-          </span>
-          {listing.tags && <b class="tag cut">{row.tag}</b>}
-        </span>
-        {row.text}
+        {marked && row.kind !== "heading" && (
+          <Gutter row={row} listing={listing} marked={marked} props={props} />
+        )}
+        <span class="text">{row.text}</span>
       </div>
     );
   };
+  // A launch's time does not follow from its lines', so a line that is followed has no total.
+  const total = marked?.ownTotal && !marked.isFollowingLine ? `, ${ms(marked.ownTotal)} ms` : "";
   return (
-    <section class="pane" aria-label={stage.name} aria-busy={!fresh}>
+    <section class="pane" aria-label={stage.name} aria-busy={!fresh || loop === null}>
       <div class="head">
         {children}
-        {marked && (chosen.size > 0 || place) && (
-          <span class="dim related">
-            {plural(marked.linked, "line") + (marked.ownTotal ? `, ${ms(marked.ownTotal)} ms` : "")}
+        {loop && (
+          <button type="button" class="link cut" title={loop.text} onClick={showLoop}>
+            {sentence(loop.noun)}
+          </button>
+        )}
+        {marked && !selection.isEmpty && (
+          <span class={`related ${marked.hasOwn ? "dim" : "none"}`}>
+            {marked.hasOwn ? plural(marked.linked, "line") + total : "no line of the selection"}
           </span>
         )}
       </div>
@@ -173,18 +244,29 @@ function Lines(props: Props & Own & { listing: Listing }) {
           style={{
             height: `${(rows?.length ?? 0) * HEIGHT}px`,
             paddingTop: `${start * HEIGHT}px`,
-            minWidth: `${widest + 32}ch`,
+            minWidth: widest ? `${widest + 32}ch` : undefined,
           }}
         >
           {rows?.slice(start, start + count).map(draw)}
         </div>
-        {rows?.length === 0 && <p class="blank">This page has no line of the selection here.</p>}
+        {whyAbsent ? (
+          <p class="blank" role="status">
+            {whyAbsent}{" "}
+            {!onlyChosen && (
+              <button type="button" class="link block" onClick={() => setInsisted(selection.key)}>
+                Show the lines that it has
+              </button>
+            )}
+          </p>
+        ) : (
+          rows?.length === 0 && <p class="blank">This page has no line of the selection here.</p>
+        )}
       </div>
     </section>
   );
 }
 
-export function Pane(props: Props & Own) {
+export function Pane(props: PaneProps) {
   const { stage, children } = props;
   const listing = usePart<Listing>(stage.part);
   if (listing) return <Lines key={stage.name} {...props} listing={listing} />;
@@ -192,9 +274,8 @@ export function Pane(props: Props & Own) {
     <section class="pane" aria-label={stage.name} aria-busy={stage.part !== null}>
       <div class="head">{children}</div>
       {stage.part === null && (
-        <p class="blank">
-          This stage is left out of the page, for its size. The capture has it:{" "}
-          <code>opblame show RUN {stage.name}</code>
+        <p class="blank" role="status">
+          This stage is left out of the page, for its size. The capture has it: <Command {...props} />
         </p>
       )}
     </section>

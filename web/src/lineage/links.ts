@@ -1,6 +1,7 @@
 /** Follows the origins that Python worked out, from a line of one stage to the lines of another. */
 
-import { type Listing, load, type Run, type Stage } from "../data";
+import type { Listing, Run, Stage } from "../data";
+import { load } from "../unpack";
 
 export interface Place {
   stage: Stage;
@@ -61,6 +62,8 @@ export async function linked(run: Run, from: Place, to: Stage): Promise<Set<numb
 
 /** The nodes of a line: the slowest of those that spent time there come first. */
 export function nodesAt(listing: Listing, line: number): number[] {
+  // A line of Python that only calls stands for all that is below it.
+  if (listing.python) return listing.sets[listing.nodes[line - 1] || listing.python.below[line - 1]] ?? [];
   const timed = listing.times.filter(([at]) => at === line).sort((a, b) => b[1] - a[1]);
   const stated = listing.sets[listing.nodes[indexOf(listing, line)]] ?? [];
   const spent = timed.flatMap(([, , set]) => listing.sets[set]);

@@ -1,68 +1,114 @@
 /** What the selection makes of one pane's rows. */
 
-import type { Listing } from "../data";
-import { numberAt } from "./links";
+import type { LineTime, Listing, Loop } from "../data";
+import type { Selection } from "../selection";
+import { nodesAt, numberAt } from "./links";
 import type { Row } from "./rows";
 
 export const [UNRELATED, OWN, LINKED] = [0, 1, 2];
 
-export interface Marked {
+export interface Heats {
+  /** By line: all the time and the selection's part of it, each with its weakest basis. */
+  all: Float64Array;
+  own: Float64Array;
+  allBasis: Uint8Array;
+  ownBasis: Uint8Array;
+  hottest: number;
+  ownHottest: number;
+  ownTotal: number;
+}
+
+export interface Marked extends Heats {
   rows: Row[];
   /** For each row: whether it is of a selected node, and whether origins lead to it too. */
   marks: Uint8Array;
-  /** By line: all the time, and the selection's part of it. */
-  all: Float64Array;
-  own: Float64Array;
-  hottest: number;
-  ownHottest: number;
-  /** Null where a line is followed, since a launch's time does not follow from its lines'. */
-  ownTotal: number | null;
   linked: number;
+  /** Whether any row is the selection's, and whether the stage changed one of the followed node's. */
+  hasOwn: boolean;
+  hasOwnChange: boolean;
   /** The row to scroll to, or -1. */
   best: number;
 }
 
-function heat(listing: Listing, holds: boolean[]) {
-  const [all, own] = [0, 1].map(() => new Float64Array(numberAt(listing, listing.texts.length - 1) + 1));
-  let [hottest, ownHottest, ownTotal] = [0, 0, 0];
-  for (const [line, time, set] of listing.times) {
-    all[line] += time;
-    if (all[line] > hottest) hottest = all[line];
-    if (!holds[set]) continue;
-    own[line] += time;
-    ownTotal += time;
-    if (own[line] > ownHottest) ownHottest = own[line];
-  }
-  return { all, own, hottest, ownHottest, ownTotal };
+export interface Wanted {
+  selection: Selection;
+  /** The nodes that run in one launch with the selected ones. */
+  mates: Set<number>;
+  /** The lines that origins lead to. Without them, the nodes alone decide. */
+  links: Set<number> | null;
+  /** The line of this pane that was clicked, or 0. */
+  current: number;
+  loop?: Loop;
+  onlyChosen: boolean;
 }
 
-/** `links` are the lines that origins lead to; without them, the nodes alone decide. */
-export function mark(
-  listing: Listing,
-  every: Row[],
-  chosen: Set<number>,
-  links: Set<number> | null,
-  onlyChosen: boolean,
-): Marked {
+export function heatOf(listing: Listing, isOwn: (time: LineTime) => boolean): Heats {
+  const length = numberAt(listing, listing.texts.length - 1) + 1;
+  const [all, own] = [new Float64Array(length), new Float64Array(length)];
+  const [allBasis, ownBasis] = [new Uint8Array(length), new Uint8Array(length)];
+  let [hottest, ownHottest, ownTotal] = [0, 0, 0];
+  for (const time of listing.times) {
+    const [line, ms, , , basis] = time;
+    all[line] += ms;
+    allBasis[line] = Math.max(allBasis[line], basis);
+    hottest = Math.max(hottest, all[line]);
+    if (!isOwn(time)) continue;
+    own[line] += ms;
+    ownBasis[line] = Math.max(ownBasis[line], basis);
+    ownHottest = Math.max(ownHottest, own[line]);
+    ownTotal += ms;
+  }
+  return { all, own, allBasis, ownBasis, hottest, ownHottest, ownTotal };
+}
+
+export const isInLoop = (loop: Loop | undefined, line: number) =>
+  loop?.lines.some(([first, last]) => first <= line && line <= last) ?? false;
+
+/** How much each thing that is true of a row speaks for scrolling to it. Its time adds less than 1. */
+const WORTH = { current: 512, followedChange: 128, ownChange: 64, mark: 16, loop: 8, change: 2 };
+
+export function mark(listing: Listing, every: Row[], wanted: Wanted): Marked {
+  const { selection, mates, links, current, loop, onlyChosen } = wanted;
+  const { chosen, launches } = selection;
   const isChosen = (node: number) => chosen.has(node);
   const holds = listing.sets.map((set) => set.some(isChosen));
-  const times = heat(listing, holds);
+  const holdsMate = listing.sets.map((set) => links !== null && set.some((node) => mates.has(node)));
+  // A line that was chosen with all its nodes also keeps the time that no node has.
+  const wholeLine = current && !launches && nodesAt(listing, current).every(isChosen) ? current : 0;
+  const heats = heatOf(listing, ([line, , set, launch]) =>
+    launches ? launches.has(launch) : holds[set] || line === wholeLine,
+  );
   const isOwn = (row: Row) =>
-    times.own[row.line] > 0 || (row.line ? holds[row.set] : row.nodes.some(isChosen));
-  const rows = onlyChosen && chosen.size ? every.filter(isOwn) : every;
+    heats.own[row.line] > 0 || (row.line ? holds[row.set] : row.nodes.some(isChosen));
+  const callsOwn = (row: Row) => holds[listing.python?.below[row.line - 1] ?? 0];
+  const isSelected = chosen.size > 0 || launches !== null;
+  const rows = onlyChosen && isSelected ? every.filter((row) => isOwn(row) || callsOwn(row)) : every;
   const marks = new Uint8Array(rows.length);
-  const telling = chosen.size || links ? times.own : times.all;
-  let [linked, best, most] = [0, -1, 0];
-  for (let index = 0; index < rows.length; index++) {
-    const row = rows[index];
+  const telling = isSelected || links ? heats.own : heats.all;
+  const followed = selection.nodes[0];
+  const found = { linked: 0, hasOwn: false, hasOwnChange: false, best: -1 };
+  let most = 0;
+  for (const [index, row] of rows.entries()) {
     const own = isOwn(row);
-    // A shared kernel has origins in each of its users, and only the selected ones are meant.
-    const isLinked = links ? (own || !row.set) && links.has(row.line) : own;
-    marks[index] = isLinked ? LINKED : own ? OWN : UNRELATED;
-    if (isLinked && row.line) linked++;
-    const isChanged = row.kind === "added" || row.kind === "removed";
-    const worth = 2 * marks[index] + Number(isChanged) + (0.9 * telling[row.line]) / (times.hottest || 1);
-    if (worth > most) [best, most] = [index, worth];
+    // A shared kernel has origins in each of its users, and only those of the selected launch are meant.
+    const isLinked =
+      links && !listing.python ? (own || holdsMate[row.set] || !row.set) && links.has(row.line) : own;
+    marks[index] = isLinked ? LINKED : own || callsOwn(row) ? OWN : UNRELATED;
+    if (isLinked && row.line) found.linked++;
+    found.hasOwn ||= marks[index] !== UNRELATED;
+
+    let worth = WORTH.mark * marks[index] + (0.9 * telling[row.line]) / (heats.hottest || 1);
+    if (row.kind === "added" || row.kind === "removed") {
+      const isFollowed = own && row.nodes.includes(followed);
+      found.hasOwnChange ||= isFollowed;
+      // Of the node's changes, one that it shares with few others is most its own.
+      worth +=
+        WORTH.change +
+        (isFollowed ? WORTH.followedChange * (1 + 1 / row.nodes.length) : own ? WORTH.ownChange : 0);
+    }
+    if (marks[index] && isInLoop(loop, row.line)) worth += WORTH.loop;
+    if (current && row.line === current) worth += WORTH.current;
+    if (worth > most) [found.best, most] = [index, worth];
   }
-  return { ...times, ownTotal: links ? null : times.ownTotal, rows, marks, linked, best };
+  return { ...heats, ...found, rows, marks };
 }

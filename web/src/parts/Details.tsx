@@ -1,120 +1,213 @@
 import type { ComponentChildren } from "preact";
-import { type Histories, usePart } from "../data";
-import { count, ms, plural, share } from "../format";
-import type { Props, View } from "../state";
+import type { Histories, Launch, Nodes, Run, Step } from "../data";
+import { ms, plural, sentence, share } from "../format";
+import { hasLaunch, layersOf, ofLaunch } from "../selection";
+import { type Props, split } from "../state";
+import { usePart } from "../unpack";
+import { Some } from "./pieces";
+import { Splitter, useShare } from "./Splitter";
 
 const FATES: Record<string, string> = {
   constant: "It was folded into a constant.",
   removed: "It was removed.",
 };
-const LISTED = 12;
+const LISTED = 8;
+const PANEL_SHARE = 26;
 
-export function NodeLinks({ names, update }: { names: string[]; update: Props["update"] }) {
+export function NodeLinks({
+  nodes,
+  most = LISTED,
+  run,
+  select,
+}: { nodes: number[]; most?: number } & Pick<Props, "run" | "select">) {
   return (
     <span class="links">
-      {names.slice(0, LISTED).map((name) => (
-        <button key={name} type="button" class="link" onClick={() => update({ nodes: [name], at: "" })}>
-          {name}
-        </button>
-      ))}
-      {names.length > LISTED && <span class="dim">and {count(names.length - LISTED)} more</span>}
+      <Some
+        items={nodes}
+        most={most}
+        draw={(node) => (
+          <button key={node} type="button" class="link" onClick={() => select({ nodes: [node] })}>
+            <b>{run.nodes?.types[node]}</b> {run.nodes?.names[node]}
+          </button>
+        )}
+      />
     </span>
   );
 }
 
-/** The panel beside a view: what the view knows of the selection, and then its node, launches and passes. */
-export function Details({ run, state, chosen, update, children }: Props & { children?: ComponentChildren }) {
-  const [node] = chosen;
-  const history = usePart<Histories>(run.histories)?.[node] ?? [];
-  const launches = run.rows.filter((row) => row.id === state.at || row.nodes.includes(state.nodes[0]));
-  const nodes = node === undefined ? null : run.nodes;
-  if (!children && !nodes && !launches.length) return null;
-  const views: [View, unknown][] = [
-    ["graph", run.graphs.length],
-    ["lineage", true],
-    ["memory", run.memory !== null],
-  ];
-  const notable = history.length > LISTED ? history.filter(([, what]) => what.startsWith("fused")) : history;
+/** The name and the time of a selected layer, scope or row of Changes, or undefined for anything else. */
+export function groupOf({ report, run, selection }: Props, launches: Launch[]) {
+  const [kind, name] = split(selection.subject);
+  const summed = launches.reduce((sum, row) => sum + row.ms, 0);
+  if (kind === "scope") return { kind, name, ms: run.scopes?.ms[run.scopes.names.indexOf(name)] ?? 0 };
+  if (kind === "change") return { kind: "row", name: report.changes?.rows[+name].name ?? "", ms: summed };
+  const layer = layersOf(run).find((each) => kind === "layer" && each.name === name);
+  return layer && { kind, ...layer };
+}
+
+function Time({ run, time, children }: { run: Run; time: number; children?: ComponentChildren }) {
   return (
-    <aside aria-label="Selection">
-      <button
-        type="button"
-        class="icon close"
-        aria-label="Select nothing"
-        onClick={() => update({ nodes: [], at: "" })}
-      >
-        ×
-      </button>
-      {nodes && (
-        <section>
-          <h2>{nodes.types[node]}</h2>
-          <p class="name">{nodes.names[node]}</p>
-          {nodes.python[node] && (
-            <p>
-              {nodes.python[node][0]}
-              <code class="dim block">{nodes.python[node][1]}</code>
-            </p>
-          )}
-          {nodes.ms[node] > 0 && (
-            <p>
-              <strong>{ms(nodes.ms[node])} ms</strong>, {share(nodes.ms[node], run.total_ms)}
-              {nodes.group[node] > 1 && `, together with ${plural(nodes.group[node] - 1, "fused node")}`}
-            </p>
-          )}
-          {[FATES[nodes.fates[node] ?? ""], ...(nodes.remarks[node] ?? [])].map(
-            (text) => text && <p key={text}>{text}</p>,
-          )}
-          <p class="actions">
-            {views.map(
-              ([view, isThere]) =>
-                Boolean(isThere) &&
-                view !== state.view && (
-                  <button key={view} type="button" onClick={() => update({ view })}>
-                    Show in {view}
-                  </button>
-                ),
-            )}
+    <p class="time">
+      <strong>{ms(time)} ms</strong>, {share(time, run.total_ms)}
+      {children}
+    </p>
+  );
+}
+
+function NodeFacts({ run, nodes, node }: { run: Run; nodes: Nodes; node: number }) {
+  return (
+    <>
+      <h2>{nodes.types[node]}</h2>
+      <p class="name">{nodes.names[node]}</p>
+      {nodes.python[node] && (
+        <p>
+          {nodes.python[node][0]}
+          <code class="dim block">{nodes.python[node][1]}</code>
+        </p>
+      )}
+      {nodes.ms[node] > 0 && (
+        <Time run={run} time={nodes.ms[node]}>
+          {nodes.group[node] > 1 && `, together with ${plural(nodes.group[node] - 1, "fused node")}`}
+        </Time>
+      )}
+      {[FATES[nodes.fates[node] ?? ""], ...(nodes.remarks[node] ?? [])].map(
+        (text) => text && <p key={text}>{text}</p>,
+      )}
+    </>
+  );
+}
+
+/** What the selection is. A launch comes before its node, whose time may be another. */
+function Subject({ props, launches }: { props: Props; launches: Launch[] }) {
+  const { run, selection } = props;
+  const group = groupOf(props, launches);
+  const [node] = selection.nodes;
+  if (group) {
+    return (
+      <>
+        <h2>{sentence(group.kind)}</h2>
+        <p class="name">{group.name}</p>
+        <Time run={run} time={group.ms} />
+        {"spread" in group && group.spread && <p>{`${group.repeats} repeats, of ${group.spread} ms each`}</p>}
+        {"outliers" in group && group.outliers?.map((text) => <p key={text}>{text}.</p>)}
+      </>
+    );
+  }
+  if (selection.launches && launches.length === 1) {
+    const [row] = launches;
+    return (
+      <>
+        <h2>{run.is_log ? "Operation" : "Launch"}</h2>
+        <p class="name">{row.name}</p>
+        <Time run={run} time={row.ms} />
+        <p class="dim">
+          {[selection.subject, row.basis ?? "no node", row.kernel].filter(Boolean).join(" · ")}
+        </p>
+        {run.nodes?.python[node] && (
+          <p>
+            {run.nodes.python[node][0]}
+            <code class="dim block">{run.nodes.python[node][1]}</code>
           </p>
-        </section>
-      )}
-      {children && <section>{children}</section>}
-      {state.nodes.length > 1 && (
-        <section>
-          <h3>Selected with it</h3>
-          <NodeLinks names={state.nodes.slice(1)} update={update} />
-        </section>
-      )}
-      {launches.length > 0 && (
-        <section>
-          <h3>{launches.length > 1 ? "Launches" : "Launch"}</h3>
-          {launches.slice(0, LISTED).map((row) => (
-            <p key={row.id}>
-              <strong>{ms(row.ms)} ms</strong> {row.name}
-              <span class="dim block">
-                {[row.id, row.basis ?? "no node", row.kernel].filter(Boolean).join(" · ")}
-              </span>
+        )}
+      </>
+    );
+  }
+  return run.nodes && node !== undefined ? <NodeFacts run={run} nodes={run.nodes} node={node} /> : null;
+}
+
+function History({ steps, ...props }: Props & { steps: Step[] }) {
+  const keyFirst = steps.length > LISTED ? steps.toSorted((a, b) => Number(b[2]) - Number(a[2])) : steps;
+  const name = props.run.nodes?.names[props.selection.nodes[0]];
+  return (
+    <section>
+      <h3>{`${plural(steps.length, "stage")} changed ${props.selection.nodes.length > 1 ? name : "it"}`}</h3>
+      <Some
+        items={keyFirst}
+        most={LISTED}
+        draw={([stage, change, , fusedWith]) => (
+          <div key={stage} class="entry">
+            <button
+              type="button"
+              class="link"
+              onClick={() => props.set({ view: "lineage", stage, diff: true })}
+            >
+              {stage}
+            </button>
+            <span class="dim block">
+              {change || "fused with"} {fusedWith.length > 0 && <NodeLinks {...props} nodes={fusedWith} />}
+            </span>
+          </div>
+        )}
+      />
+    </section>
+  );
+}
+
+/** The panel beside a view: the selection, what the view knows of it, and its nodes, launches and passes. */
+export function Details({ children, ...props }: Props & { children?: ComponentChildren }) {
+  const { run, selection, get, set, select } = props;
+  const panelShare = useShare("panel", PANEL_SHARE);
+  const steps = usePart<Histories>(run.histories)?.[selection.nodes[0]] ?? [];
+  const launches = selection.isEmpty ? [] : run.rows.filter((row) => hasLaunch(selection, row));
+  const hasSubject = selection.nodes.length > 0 || launches.length > 0;
+  if (!children && !hasSubject) return null;
+  const isOneLaunch = split(selection.subject)[0] === "launch";
+  const otherNodes = selection.subject ? selection.nodes : selection.nodes.slice(1);
+  const view = get("view") || "overview";
+  const views = run.views.filter((each) => each !== view && each !== "scopes" && each !== "roofline");
+  return (
+    <>
+      <Splitter name="panel" share={panelShare} side="right" />
+      <aside key={selection.key} aria-label="Selection" style={{ width: `${panelShare}%` }}>
+        <button type="button" class="icon close" aria-label="Select nothing" onClick={() => select({})}>
+          ×
+        </button>
+        {hasSubject && (
+          <section>
+            <Subject props={props} launches={launches} />
+            <p class="actions">
+              {views.map((each) => (
+                <button
+                  key={each}
+                  type="button"
+                  aria-label={`Show in ${each}`}
+                  onClick={() => set({ view: each })}
+                >
+                  {sentence(each)}
+                </button>
+              ))}
             </p>
-          ))}
-        </section>
-      )}
-      {history.length > 0 && (
-        <section>
-          <h3>Changed by {plural(history.length, "stage")}</h3>
-          {notable.slice(0, LISTED).map(([stage, what]) => (
-            <p key={stage}>
-              <button
-                type="button"
-                class="link"
-                onClick={() => update({ view: "lineage", stage, diff: true })}
-              >
-                {stage}
-              </button>
-              <span class="dim block">{what}</span>
-            </p>
-          ))}
-          {notable !== history && <p class="dim">Lineage steps through all of them.</p>}
-        </section>
-      )}
-    </aside>
+          </section>
+        )}
+        {children && <section>{children}</section>}
+        {otherNodes.length > 0 && (
+          <section>
+            <h3>{selection.subject ? plural(otherNodes.length, "node") : "Selected with it"}</h3>
+            <NodeLinks {...props} nodes={otherNodes} />
+          </section>
+        )}
+        {launches.length > 0 && !isOneLaunch && (
+          <section>
+            <h3>{plural(launches.length, run.is_log ? "operation" : "launch")}</h3>
+            <Some
+              items={launches}
+              most={LISTED}
+              draw={(row) => (
+                <div key={row.launch} class="entry">
+                  <strong>{ms(row.ms)} ms</strong>{" "}
+                  <button type="button" class="link" onClick={() => select(ofLaunch(row))}>
+                    {row.name}
+                  </button>
+                  <span class="dim block">
+                    {[`launch:${row.launch}`, row.basis ?? "no node", row.kernel].filter(Boolean).join(" · ")}
+                  </span>
+                </div>
+              )}
+            />
+          </section>
+        )}
+        {steps.length > 0 && <History {...props} steps={steps} />}
+      </aside>
+    </>
   );
 }

@@ -1,117 +1,176 @@
 import type { ComponentChildren } from "preact";
 import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import { count } from "../format";
+import { takeFocus } from "../keys";
+import { useSettings } from "../state";
+import { commonnessOf, Name } from "./Name";
+import { useSize } from "./pieces";
 
-const PAGE = 25;
+export const PAGE = 30;
+const MORE_ROWS = 200;
+const PADDING = 16;
+/** A column that grows gets this many pixels for each unit of its `grow`, before an optional one gets any. */
+const MIN_UNIT = 110;
 
 export interface Column<Row> {
   title: string;
-  cell: (row: Row) => ComponentChildren;
+  /** Stands in the title's place. */
+  header?: ComponentChildren;
+  cell?: (row: Row) => ComponentChildren;
+  /** In the place of `cell`: a name, which is shortened in the middle. */
+  name?: (row: Row) => string;
   /** What it sorts by. Numbers go from the largest, and texts from A. */
   value?: (row: Row) => number | string;
-  /** Without one, it shares the room that is left. */
+  /** Without one, it shares the room that is left, by its `grow`. */
   width?: number;
+  grow?: number;
   right?: boolean;
+  /** A narrow table leaves out the columns that have this, the highest first. */
+  optional?: number;
 }
 
 interface Props<Row> {
+  /** Also names its order in the address. */
   label: string;
   columns: Column<Row>[];
   rows: Row[];
   isChosen: (row: Row) => boolean;
   choose: (row: Row) => void;
-  /** Whether to scroll to a row that was chosen somewhere else. */
-  follows?: boolean;
+  /** It scrolls to the first chosen row when it appears, and whenever this changes. Empty means never. */
+  follows?: string;
+  /** Whether it takes the focus when it appears. */
+  isMain?: boolean;
+}
+
+const growOf = <Row,>(column: Column<Row>) => (column.width ? 0 : (column.grow ?? 1));
+
+/** The columns that fit, each with its width. */
+function fitted<Row>(columns: Column<Row>[], room: number): [Column<Row>, number][] {
+  const units = columns.reduce((sum, column) => sum + growOf(column), 0);
+  const left = columns.reduce((rest, column) => rest - (column.width ?? 0), room);
+  const highest = Math.max(...columns.map((column) => column.optional ?? 0));
+  if (left < MIN_UNIT * units && highest > 0)
+    return fitted(
+      columns.filter((column) => column.optional !== highest),
+      room,
+    );
+  const unit = Math.max(MIN_UNIT / 2, left / (units || 1));
+  return columns.map((column) => [column, column.width ?? Math.floor(unit * growOf(column))]);
+}
+
+function sortedRows<Row>(rows: Row[], value: Column<Row>["value"], sign: number): Row[] {
+  if (!value) return rows;
+  return rows.toSorted((first, second) => {
+    const [a, b] = [value(first), value(second)];
+    return sign * (typeof a === "number" ? (b as number) - a : a.localeCompare(b as string));
+  });
 }
 
 /** Long ones show a page of rows at a time, and the first chosen row wherever it lies. */
-export function Table<Row>({ label, columns, rows, isChosen, choose, follows }: Props<Row>) {
-  const [order, setOrder] = useState({ title: "", sign: 1 });
+export function Table<Row>({ label, columns, rows, isChosen, choose, follows, isMain }: Props<Row>) {
+  const { get, set } = useSettings();
+  const [ref, { width }] = useSize<HTMLDivElement>();
   const [most, setMost] = useState(PAGE);
   const body = useRef<HTMLTableSectionElement>(null);
-  const value = columns.find((column) => column.title === order.title)?.value;
-  const sorted = useMemo(() => {
-    if (!value) return rows;
-    return rows.toSorted((first, second) => {
-      const [a, b] = [value(first), value(second)];
-      return order.sign * (typeof a === "number" ? (b as number) - a : a.localeCompare(b as string));
-    });
-  }, [rows, order]);
+  const orderKey = `sort.${label.toLowerCase()}`;
+  const order = get(orderKey);
+  const [sign, sortedBy] = order.startsWith("-") ? [-1, order.slice(1)] : [1, order];
+  const value = columns.find((column) => column.title === sortedBy)?.value;
+  const sorted = useMemo(() => sortedRows(rows, value, sign), [rows, order]);
   const first = sorted.findIndex(isChosen);
-  const shown = first < most ? sorted.slice(0, most) : [...sorted.slice(0, most), sorted[first]];
-  const mark = sorted[first];
-  const marked = useRef(mark);
+  const places = [...sorted.slice(0, most).keys(), ...(first < most ? [] : [first])];
+  const layout = fitted(columns, width || innerWidth);
+  const commonness = useMemo(
+    () =>
+      new Map(
+        columns.map((column) => [
+          column.title,
+          commonnessOf(sorted.slice(0, most).map(column.name ?? String)),
+        ]),
+      ),
+    [sorted, most],
+  );
+
+  const stop = () => body.current?.querySelector('[tabindex="0"]');
+  const isWalking = useRef(false);
   useLayoutEffect(() => {
-    if (follows && mark !== marked.current)
+    if (isMain) takeFocus(stop());
+  }, []);
+  useLayoutEffect(() => {
+    if (isWalking.current) takeFocus(stop());
+    if (follows || isWalking.current)
       body.current?.querySelector(".chosen")?.scrollIntoView({ block: "nearest" });
-    marked.current = mark;
-  }, [mark, follows]);
-  const press = (event: KeyboardEvent, index: number) => {
+    isWalking.current = false;
+  }, [follows, sorted[first]]);
+  const press = (event: KeyboardEvent, place: number) => {
     const step = { ArrowDown: 1, ArrowUp: -1, Enter: 0, " ": 0 }[event.key];
-    if (step === undefined || !shown[index + step]) return;
+    if (step === undefined) return;
     event.preventDefault();
-    (body.current?.rows[index + step] as HTMLElement | undefined)?.focus();
-    choose(shown[index + step]);
+    // With nothing chosen, the first press takes the row that has the focus.
+    const next = first < 0 && step > 0 ? place : place + step;
+    if (!sorted[next]) return;
+    isWalking.current = true;
+    choose(sorted[next]);
   };
   const direction = (column: Column<Row>) => {
-    if (column.title !== order.title || !rows.length) return undefined;
-    return order.sign > 0 === (typeof column.value?.(rows[0]) === "number") ? "descending" : "ascending";
+    if (column.title !== sortedBy || !rows.length) return undefined;
+    return sign > 0 === (typeof column.value?.(rows[0]) === "number") ? "descending" : "ascending";
+  };
+  const drawCell = (row: Row, column: Column<Row>, room: number) => {
+    const cell = column.name ? (
+      <Name name={column.name(row)} room={room - PADDING} commonness={commonness.get(column.title)} />
+    ) : (
+      column.cell?.(row)
+    );
+    const title = !column.right && typeof cell === "string" ? cell : undefined;
+    return (
+      <td key={column.title} class={column.right ? "right" : ""} title={title}>
+        {cell}
+      </td>
+    );
   };
   return (
-    <div class="table">
+    <div ref={ref} class="table">
       <table aria-label={label}>
         <thead>
           <tr>
-            {columns.map((column) => (
+            {layout.map(([column, room]) => (
               <th
                 key={column.title}
                 class={column.right ? "right" : ""}
-                style={{ width: column.width && `${column.width}px` }}
+                style={{ width: `${room}px` }}
                 aria-sort={direction(column)}
               >
                 {column.value ? (
                   <button
                     type="button"
-                    onClick={() =>
-                      setOrder({ title: column.title, sign: column.title === order.title ? -order.sign : 1 })
-                    }
+                    onClick={() => set({ [orderKey]: order === column.title ? `-${order}` : column.title })}
                   >
                     {column.title}
                   </button>
                 ) : (
-                  column.title
+                  (column.header ?? column.title)
                 )}
               </th>
             ))}
           </tr>
         </thead>
         <tbody ref={body}>
-          {shown.map((row, index) => (
+          {places.map((place, index) => (
             <tr
               key={index}
-              tabIndex={index === Math.min(Math.max(first, 0), most) ? 0 : -1}
-              class={isChosen(row) ? "chosen" : ""}
-              onClick={() => choose(row)}
-              onKeyDown={(event) => press(event, index)}
+              tabIndex={place === Math.max(first, 0) ? 0 : -1}
+              class={`${isChosen(sorted[place]) ? "chosen" : ""} ${place > most ? "after-gap" : ""}`}
+              onClick={() => choose(sorted[place])}
+              onKeyDown={(event) => press(event, place)}
             >
-              {columns.map((column) => {
-                const cell = column.cell(row);
-                return (
-                  <td
-                    key={column.title}
-                    class={column.right ? "right" : ""}
-                    title={!column.right && typeof cell === "string" ? cell : undefined}
-                  >
-                    {cell}
-                  </td>
-                );
-              })}
+              {layout.map(([column, room]) => drawCell(sorted[place], column, room))}
             </tr>
           ))}
         </tbody>
       </table>
       {sorted.length > most && (
-        <button type="button" class="more" onClick={() => setMost(most + 200)}>
+        <button type="button" class="link more" onClick={() => setMost(most + MORE_ROWS)}>
           Show more ({count(sorted.length - most)} left)
         </button>
       )}

@@ -2,7 +2,7 @@
 
 import type { ComponentChildren } from "preact";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
-import { sentence } from "../format";
+import { count, sentence } from "../format";
 
 export function Bar({ part }: { part: number }) {
   return (
@@ -60,13 +60,63 @@ export function Notes({ title, notes }: { title: string; notes: string[] }) {
   );
 }
 
+export function Alarms({ texts }: { texts: string[] }) {
+  return (
+    <>
+      {texts.map((text) => (
+        <p key={text} class="alarm" role="alert">
+          {text}
+        </p>
+      ))}
+    </>
+  );
+}
+
+/** Says that what is shown is not what was asked for. */
+export function Notice({ children }: { children: ComponentChildren }) {
+  return (
+    <p class="notice" role="status">
+      {children}
+    </p>
+  );
+}
+
+const MORE_AT_A_TIME = 500;
+
+interface SomeProps<Item> {
+  items: Item[];
+  most: number;
+  draw: (item: Item, index: number) => ComponentChildren;
+  /** Follows the count of those that are not shown. */
+  remark?: (rest: Item[]) => string;
+}
+
+/** The first of some items, and a button for the others. */
+export function Some<Item>({ items, most, draw, remark }: SomeProps<Item>) {
+  const [extra, setExtra] = useState(0);
+  const rest = items.slice(most + extra);
+  return (
+    <>
+      {items.slice(0, most + extra).map(draw)}
+      {rest.length > 0 && (
+        <button type="button" class="link more" onClick={() => setExtra(extra + MORE_AT_A_TIME)}>
+          {`and ${count(rest.length)} more${remark?.(rest) ?? ""}`}
+        </button>
+      )}
+    </>
+  );
+}
+
 /** An element's size, which follows the window's. */
 export function useSize<T extends HTMLElement>() {
   const ref = useRef<T>(null);
   const [size, setSize] = useState({ width: 0, height: 0 });
   useLayoutEffect(() => {
     const element = ref.current as T;
-    const measure = () => setSize({ width: element.clientWidth, height: element.clientHeight });
+    const measure = () => {
+      const { clientWidth: width, clientHeight: height } = element;
+      setSize((old) => (old.width === width && old.height === height ? old : { width, height }));
+    };
     const observer = new ResizeObserver(measure);
     observer.observe(element);
     measure();

@@ -127,6 +127,8 @@ class RowJudge:
         row["nodes"] = list(dict.fromkeys(node.name for node in group.nodes))
         row["a_nodes"] = [alignment.a.nodes[each.a].name for each in group.members if each.a is not None]
         row["b_nodes"] = [alignment.b.nodes[each.b].name for each in group.members if each.b is not None]
+        row["a_launches"] = group.a_launches
+        row["b_launches"] = group.b_launches
         row["basis"] = group.basis
         return row
 
@@ -137,6 +139,8 @@ class RowJudge:
         )
         typical = typical_times(a, b)
         row = self._new_row(name, op_type, typical, 0, members)
+        row["a_launches"] = [launch for member in members for launch in rows[member]["a_launches"]]
+        row["b_launches"] = [launch for member in members for launch in rows[member]["b_launches"]]
         for member in members:
             row["nodes"] += rows[member]["nodes"]
             row["a_nodes"] += rows[member]["a_nodes"]

@@ -1,16 +1,18 @@
-"""Defines the groups of aligned launches, and merges them by type, scope or line of Python."""
+"""Defines the groups of aligned launches, and merges them by type, scope, layer or line of Python."""
 
 import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from opblame.analysis.python_lines.booking import booked_frames
+from opblame.analysis.repeats.layers import NO_NODE, Layers
 from opblame.analysis.targets import cut_scope
 from opblame.model.capture import Capture
 from opblame.model.compilation import Basis, Node, weakest
 from opblame.model.errors import OpblameError
+from opblame.model.op_kinds import kind_of_op
 
-GROUPINGS = ("node", "type", "scope", "line")
+GROUPINGS = ("node", "type", "scope", "layer", "line")
 
 UNMATCHED_TYPE = "untied"
 """The type of the group that holds what could not be aligned."""
@@ -48,7 +50,7 @@ class Group(NamedTuple):
     is_doubtful: bool = False
     """Whether the sides may not do the same work in it, so that it gets no verdict."""
     parts: Sequence["Group"] = ()
-    """If it is all of a type, scope or line, it was merged from these."""
+    """If it is all of a type, scope, layer or line, it was merged from these."""
 
     @property
     def a_launches(self) -> list[int]:
@@ -105,16 +107,32 @@ def _line_labeller(a: Capture, b: Capture) -> Callable[[Group], str]:
     return label
 
 
+def _layer_labeller(a: Capture, b: Capture) -> Callable[[Group], str]:
+    a_layers = Layers(a)
+    b_layers = Layers(b)
+
+    def label(group: Group) -> str:
+        # A change to one instance may take it out of its layer in B, so A's layers come first.
+        layers = [a_layers.of_node(member.a) for member in group.members if member.a is not None]
+        layers += [b_layers.of_node(member.b) for member in group.members if member.b is not None]
+        return layers[0].name if layers else NO_NODE
+
+    return label
+
+
 def _labeller(grouping: Grouping, a: Capture, b: Capture) -> Callable[[Group], str]:
     if grouping.by == "type":
         return lambda group: group.type
     if grouping.by == "scope":
         return lambda group: cut_scope(group.nodes[0].scope if group.nodes else "", grouping.depth)
+    if grouping.by == "layer":
+        return _layer_labeller(a, b)
     return _line_labeller(a, b)
 
 
-def _merged(label: str, parts: Sequence[Group]) -> Group:
-    """The type has `*` for each index, so that small scopes are pooled with those of other layers."""
+def _merged(label: str, parts: Sequence[Group], by: str) -> Group:
+    """A scope's type has `*` for each index, so that small scopes are pooled with those of other layers."""
+    heaviest_type = max((part.type for part in parts), key=kind_of_op)
     by_capture = zip(*(part.launches for part in parts), strict=True)
     bases = [part.basis for part in parts if part.basis]
     return Group(
@@ -122,7 +140,7 @@ def _merged(label: str, parts: Sequence[Group]) -> Group:
         members=[member for part in parts for member in part.members],
         nodes=[node for part in parts for node in part.nodes],
         name=label,
-        type=_INDEX.sub("*", label),
+        type=heaviest_type if by == "layer" else _INDEX.sub("*", label),
         basis=weakest(*bases) if bases else None,
         parts=parts,
     )
@@ -140,4 +158,4 @@ def regrouped(groups: Sequence[Group], grouping: Grouping, a: Capture, b: Captur
             apart.append(group)
         else:
             by_label.setdefault(label_of(group), []).append(group)
-    return [*(_merged(label, parts) for label, parts in by_label.items()), *apart]
+    return [*(_merged(label, parts, grouping.by) for label, parts in by_label.items()), *apart]

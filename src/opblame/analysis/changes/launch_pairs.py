@@ -88,6 +88,7 @@ def pair_launches(a: Sequence[Capture], b: Sequence[Capture], grouping: Grouping
             nodes=[node.name for node in group.nodes],
             is_unmatched=group.is_unmatched,
             is_doubtful=group.is_doubtful,
+            launches=(group.a_launches, group.b_launches),
         )
         pairs.append(pair)
         group_by_pair_id[id(pair)] = group

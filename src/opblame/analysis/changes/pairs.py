@@ -68,6 +68,8 @@ class Pair:
     """Whether its launches are not matched to nodes, so that a side without it may do its work elsewhere."""
     is_doubtful: bool = False
     """Whether the sides may not do the same work in it, so that it gets no verdict."""
+    launches: tuple[list[int], list[int]] | None = None
+    """It has these launches in A's first run and in B's last. For logs they are operations."""
 
     def page_fault_ms(self) -> float:
         """Returns what each call of one process can lose to page faults on its result, with no change."""

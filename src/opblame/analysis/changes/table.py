@@ -75,6 +75,8 @@ def _judged_row(pair: Pair, run_counts: _RunCounts, judge: JudgePair, totals: To
     }
     row["nodes"] = pair.nodes
     row["causes"] = pair.causes
+    if pair.launches:
+        row["a_launches"], row["b_launches"] = pair.launches
     if not pair.a or not pair.b:
         mark_one_sided(row, pair.is_unmatched)
         return row
@@ -122,7 +124,13 @@ def _pooled_pair(pool: Pool, pairs: Sequence[Pair], run_counts: _RunCounts) -> P
     weights = [pair.a[0].calls for pair in members]
     a = [combine([pair.a[run] for pair in members], weights) for run in range(run_counts.a)]
     b = [combine([pair.b[run] for pair in members], weights) for run in range(run_counts.b)]
-    return Pair(pool.name, pool.type, a, b)
+    pooled = Pair(pool.name, pool.type, a, b)
+    if known := [pair.launches for pair in members if pair.launches]:
+        pooled.launches = (
+            [each for own, _ in known for each in own],
+            [each for _, own in known for each in own],
+        )
+    return pooled
 
 
 def merged_by_type(pairs: Sequence[Pair], a_runs: int, b_runs: int) -> list[Pair]:

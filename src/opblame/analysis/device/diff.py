@@ -168,6 +168,7 @@ class _PairMaker:
         pair = DevicePair(group.name, group.type, a, b, causes, list(dict.fromkeys(nodes)))
         pair.is_unmatched = group.is_unmatched
         pair.is_doubtful = group.is_doubtful
+        pair.launches = group.launches[0], group.launches[-1]
         pair.samples = self._samples
         pair.is_collective = kind == "communication"
         pair.is_contended = any(run.summary["collectives"] for run in self._runs)

@@ -1,6 +1,7 @@
 """Puts the times on a stage's ops, and sorts the ops into their scopes. Every picture starts from this."""
 
 from collections.abc import Sequence
+from typing import Literal, NamedTuple
 
 from opblame.analysis.graph.layout import arrange, new_vertex
 from opblame.analysis.graph.scopes import Scope, infer_missing_scopes, scope_tree
@@ -13,7 +14,7 @@ from opblame.model.capture import Capture
 from opblame.model.compilation import FATES, GRAPH, SOURCE, Launch, Line, Listing
 from opblame.model.def_use import DefUse
 from opblame.model.errors import OpblameError
-from opblame.model.graph import Graph, Op
+from opblame.model.graph import Graph, Op, Tensor
 from opblame.model.op_kinds import Kind
 from opblame.model.sums import largest
 from opblame.model.timing import LineTime
@@ -107,6 +108,14 @@ def _add_buffers(capture: Capture, stage: str, edges: list[Edge]) -> None:
             edge["details"] = {"buffer": buffers[0].name}
 
 
+class OpTensor(NamedTuple):
+    """This is a tensor that an op reads or writes."""
+
+    role: Literal["input", "weight", "output"]
+    name: str
+    tensor: Tensor
+
+
 class Outline:
     """Holds a stage's ops with their times, in their scopes. An op goes by its index in `DefUse`."""
 
@@ -126,6 +135,17 @@ class Outline:
         op_scopes = {op: node_scopes[row["nodes"][0]] if row["nodes"] else "" for op, row in self.ops.items()}
         op_lines = {op: self._def_use.ops[op].line for op in self.ops}
         self.root = scope_tree(infer_missing_scopes(op_scopes, self._def_use), op_lines)
+
+    def tensors_of(self, op: int) -> list[OpTensor]:
+        """Returns what the op reads and writes. A weight is anything that no drawn op or input gives."""
+        def_use = self._def_use
+        tensors = []
+        for name, definition in zip(def_use.ops[op].inputs, def_use.definitions[op], strict=True):
+            is_weight = definition is None or (isinstance(definition, int) and definition not in self.ops)
+            if name:
+                tensors.append(OpTensor("weight" if is_weight else "input", name, def_use.tensor(op, name)))
+        outputs = filter(None, def_use.ops[op].outputs)
+        return [*tensors, *(OpTensor("output", name, def_use.tensor(op, name)) for name in outputs)]
 
     def arrange(self, shown: Sequence[Scope | int]) -> tuple[list[Vertex], list[Edge]]:
         """Returns the vertices of these ops and closed scopes, and their edges with their buffers."""

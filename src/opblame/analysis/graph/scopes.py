@@ -23,6 +23,8 @@ class Scope:
     """These are the scopes and the ops directly inside it."""
     ops: list[int] = field(default_factory=list)
     """These are all the ops inside it, at any depth."""
+    is_group: bool = False
+    """A group is a range of lines, and no scope of the model's."""
 
     def walk(self) -> Iterator["Scope"]:
         """Yields this scope and all the scopes inside it."""
@@ -88,7 +90,7 @@ def _new_group(parent: Scope, items: list[Scope | int], lines: Mapping[int, int]
     ops = [op for item in items for op in ops_of(item)]
     op_lines = [lines[op] for op in ops]
     prefix = f"{parent.name}/" if parent.name else ""
-    return Scope(f"{prefix}lines{min(op_lines)}-{max(op_lines)}", items, ops)
+    return Scope(f"{prefix}lines{min(op_lines)}-{max(op_lines)}", items, ops, is_group=True)
 
 
 def _group_items(scope: Scope, lines: Mapping[int, int]) -> None:

@@ -42,6 +42,8 @@ class _Variant(NamedTuple):
 
     operation: Operation
     problem: Problem
+    position: int = 0
+    """The operation has this place in its log."""
 
 
 _VariantsByRun = dict[int, list[_Variant]]
@@ -233,7 +235,7 @@ def _distinct_forms(runs: Sequence[list[_Variant]]) -> list[Problem]:
     forms = {
         (problem.kind, problem.types, problem.attributes): problem
         for variants in runs
-        for _, problem in variants
+        for _, problem, _ in variants
     }
     return list(forms.values())
 
@@ -244,8 +246,13 @@ def pair_operations(a: Sequence[Log], b: Sequence[Log], any_type: bool = False) 
     cached_problem_of = cache(problem_of)  # Most calls are on both sides.
     runs = []
     for log in logs:
-        called = [operation for operation in log.operations if operation.calls]
-        runs.append([_Variant(operation, cached_problem_of(operation.call)) for operation in called])
+        runs.append(
+            [
+                _Variant(operation, cached_problem_of(operation.call), position)
+                for position, operation in enumerate(log.operations)
+                if operation.calls
+            ]
+        )
 
     keys = ProblemKeys(_distinct_forms(runs), any_type)
     variants_by_key: dict[Problem, _VariantsByRun] = {}
@@ -253,7 +260,14 @@ def pair_operations(a: Sequence[Log], b: Sequence[Log], any_type: bool = False) 
         for variant in variants:
             variants_by_key.setdefault(keys.key(variant.problem), {}).setdefault(run, []).append(variant)
     threads = min(log.about.threads or 1 for log in logs)
-    pairs = [_make_pair(variants_by_run, len(a), threads) for variants_by_run in variants_by_key.values()]
+    pairs = []
+    for variants_by_run in variants_by_key.values():
+        pair = _make_pair(variants_by_run, len(a), threads)
+        pair.launches = (
+            [variant.position for variant in variants_by_run.get(0, ())],
+            [variant.position for variant in variants_by_run.get(len(logs) - 1, ())],
+        )
+        pairs.append(pair)
 
     notes = list(keys.notes())
     if not any_type:

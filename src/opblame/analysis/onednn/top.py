@@ -243,6 +243,7 @@ def log_blame(log: Log, word: str) -> Blame:
         "python": None,
         "stack": [],
         "lines": [],
+        "layer": None,
         "trace": [],
         "hot_loop": None,
         "waiting_ms": 0.0,

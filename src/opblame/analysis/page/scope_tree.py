@@ -8,9 +8,12 @@ from typing import Any
 from opblame.analysis.graph.layout import merged_edge, scope_vertex
 from opblame.analysis.graph.outline import Outline
 from opblame.analysis.graph.scopes import Scope, unfold
+from opblame.analysis.page.nodes import scope_times
 from opblame.analysis.results.drawing import Edge, Vertex
 from opblame.model.capture import Capture
+from opblame.model.compilation import SOURCE
 from opblame.model.graph import Tensor
+from opblame.model.text import milliseconds
 
 _MAX_OPS_FULLY_OPEN = 40
 """A graph of at most this many ops starts with all its scopes open."""
@@ -88,12 +91,37 @@ def _closed_scope_ids(outline: Outline) -> set[int]:
     return closed
 
 
+def _scope_box(scope: Scope, outline: Outline, scope_ms: dict[str, float]) -> Vertex:
+    """Gives a scope the time that `top` has for it, and says so if its boxes add up to another."""
+    vertex = scope_vertex(scope, outline.ops)
+    ms = vertex["ms"] if scope.is_group else scope_ms.get(scope.name, 0.0)
+    if milliseconds(ms) != milliseconds(vertex["ms"]):
+        vertex["details"]["its boxes"] = (
+            f"{milliseconds(vertex['ms'])} ms; a launch counts only for the scope of its leading node"
+        )
+    return {**vertex, "ms": ms}
+
+
+def _launches_of(outline: Outline, op: int, launch_at: dict[str, int]) -> list[int]:
+    """Returns the launches that start at an op, or that have time on it."""
+    launches = [time.launch for time in outline.times_by_op.get(op, ())]
+    if outline.ops[op]["id"] in launch_at:
+        launches.append(launch_at[outline.ops[op]["id"]])
+    return list(dict.fromkeys(launches))
+
+
 def graph_tree(capture: Capture, stage: str) -> dict[str, Any]:
     """Returns the boxes and the edges of a stage. Both refer to boxes and to nodes by index."""
     outline = Outline(capture, stage)
     vertices, edges = outline.arrange(outline.root.ops)
     node_indexes = {node.name: index for index, node in enumerate(capture.nodes)}
     closed_ids = _closed_scope_ids(outline)
+    scope_ms = scope_times(capture)
+    launch_at = {
+        f"{launch.site.stage}:{launch.site.line}": index
+        for index, launch in enumerate(capture.launches)
+        if launch.site and stage != SOURCE
+    }
     boxes: list[dict[str, Any]] = []
 
     def add_box(vertex: Vertex, parent: int, is_open: bool = False) -> int:
@@ -104,10 +132,14 @@ def graph_tree(capture: Capture, stage: str) -> dict[str, Any]:
     def add_items(scope: Scope, parent: int) -> None:
         for item in map(_unwrapped, scope.items):
             if isinstance(item, Scope):
-                box = add_box(scope_vertex(item, outline.ops), parent, is_open=id(item) not in closed_ids)
-                add_items(item, box)
+                vertex = _scope_box(item, outline, scope_ms)
+                add_items(item, add_box(vertex, parent, is_open=id(item) not in closed_ids))
             else:
-                add_box(outline.ops[item], parent)
+                box = boxes[add_box(outline.ops[item], parent)]
+                box["launches"] = _launches_of(outline, item, launch_at)
+                box["tensors"] = [
+                    (role, name, str(tensor)) for role, name, tensor in outline.tensors_of(item)
+                ]
 
     add_items(outline.root, _NO_PARENT)
     for vertex in vertices:

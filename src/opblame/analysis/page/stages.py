@@ -14,7 +14,8 @@ from opblame.analysis.time.projection import place_times
 from opblame.analysis.totals import charged_nodes
 from opblame.build.attribution import has_origins
 from opblame.model.capture import Capture
-from opblame.model.compilation import ASM, Code, Edit, Line, Listing, Ranges, Stage
+from opblame.model.compilation import ASM, BASES, Code, Edit, Line, Listing, Ranges, Stage
+from opblame.model.timing import LineTime
 
 MAX_LINE_LENGTH = 1000
 _VISIBLE_COLUMNS = 28
@@ -45,7 +46,7 @@ class _Removal(NamedTuple):
     """These are their numbers in `stage`, or else their texts."""
 
 
-class _NodeSets:
+class NodeSets:
     """Numbers the distinct sets of nodes in a stage, so that the page stores each set once."""
 
     def __init__(self) -> None:
@@ -61,6 +62,17 @@ class _NodeSets:
         tuples_by_id = dict(zip(map(id, column), column, strict=True))
         numbers_by_id = {key: self.number(nodes) for key, nodes in tuples_by_id.items()}
         return list(map(numbers_by_id.__getitem__, map(id, column)))
+
+
+def packed_time(capture: Capture, time: LineTime, node_sets: NodeSets) -> tuple[int, float, int, int, int]:
+    """Returns a time's line, its ms, its set of nodes, its launch, and the place of its basis in `BASES`."""
+    nodes = node_sets.number(charged_nodes(capture, time))
+    return time.line, round(time.ms, _MS_DIGITS), nodes, time.launch, BASES.index(time.basis)
+
+
+def cut_line(text: str) -> str:
+    """Returns as much of a line as the page keeps."""
+    return text if len(text) <= MAX_LINE_LENGTH else f"{text[:MAX_LINE_LENGTH]}…"
 
 
 class StageWriter:
@@ -101,7 +113,7 @@ class StageWriter:
         texts, ops, _parents, _weights, origins, bases, nodes = columns
         self._kept_lines[stage] = _KeptLines(numbers, texts)
 
-        node_sets = _NodeSets()
+        node_sets = NodeSets()
         data = {
             "headings": [],
             "numbers": None if kept_edits is None else numbers,
@@ -111,8 +123,7 @@ class StageWriter:
             "bases": "".join(map(_BASIS_LETTERS.__getitem__, bases)),
             "nodes": node_sets.number_all(nodes),
             "times": [
-                (time.line, round(time.ms, _MS_DIGITS), node_sets.number(charged_nodes(capture, time)))
-                for time in place_times(capture, stage, listing).times
+                packed_time(capture, time, node_sets) for time in place_times(capture, stage, listing).times
             ],
             **self._changes(stage, edits),
             "sets": list(node_sets.numbers),
@@ -127,7 +138,7 @@ class StageWriter:
         if max(map(len, texts), default=0) <= MAX_LINE_LENGTH:
             return texts
         self.cut_lines += sum(len(text) > MAX_LINE_LENGTH for text in texts)
-        return [text if len(text) <= MAX_LINE_LENGTH else f"{text[:MAX_LINE_LENGTH]}…" for text in texts]
+        return [cut_line(text) for text in texts]
 
     def _kept_texts(self, stage: str, wanted: list[int]) -> list[str] | None:
         """Returns the texts of these lines, or None if the page lacks any of them."""
@@ -163,7 +174,7 @@ class StageWriter:
                 if tag == "equal":
                     continue
                 if new_end > new_start:
-                    added += _as_ranges(new_numbers[new_start:new_end])
+                    added += as_ranges(new_numbers[new_start:new_end])
                 if old_end > old_start:
                     above_line = _line_at(new_numbers, new_start)
                     if is_old_in_page:
@@ -202,8 +213,14 @@ def _line_at(numbers: list[int], position: int) -> int:
     return numbers[-1] + 1 if numbers else 1
 
 
-def _as_ranges(numbers: list[int]) -> Ranges:
-    """Returns one range if the lines are consecutive, or else a range for each."""
+def as_ranges(numbers: list[int]) -> Ranges:
+    """Returns rising numbers as runs of consecutive ones."""
     if numbers[-1] - numbers[0] == len(numbers) - 1:
         return [(numbers[0], numbers[-1])]
-    return [(number, number) for number in numbers]
+    ranges: Ranges = []
+    for number in numbers:
+        if ranges and ranges[-1][1] == number - 1:
+            ranges[-1] = ranges[-1][0], number
+        else:
+            ranges.append((number, number))
+    return ranges

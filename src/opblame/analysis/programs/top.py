@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
+from opblame.analysis.repeats.spread import is_far, spread_of
 from opblame.analysis.results.common_keys import add_notes, new_result, work_ms
 from opblame.analysis.results.top import FindingRow, Top, TopRow
 from opblame.analysis.time.advice import RUN, by_gain, finding_rows
@@ -200,6 +201,22 @@ def _workload_row(workload: Workload) -> TopRow:
     }
 
 
+def _add_instances(whole: TopRow, row: TopRow, weight: float, is_first: bool) -> None:
+    """Adds a workload's times to a layer's instances. A workload's outlier must stay one in the sum."""
+    earlier = [] if is_first else [(each["name"], each["ms"]) for each in whole["instances"]]
+    ms = summed([*earlier, *((each["name"], weight * each["ms"]) for each in row["instances"])])
+    spread = spread_of(list(ms.values())) if len(ms) > 1 else None
+    reasons = {each["name"]: each["why"] for each in (*whole["outliers"], *row["outliers"])}
+    whole["repeats"] = max(1, len(ms))
+    whole["spread"] = spread
+    whole["instances"] = [{"name": name, "ms": ms[name]} for name in ms]
+    whole["outliers"] = [
+        {"name": name, "ms": ms[name], "ratio": ms[name] / spread["median_ms"], "why": why}
+        for name, why in reasons.items()
+        if spread and spread["median_ms"] and is_far(ms[name], spread["median_ms"])
+    ]
+
+
 class _WeightedRows:
     """Adds up the rows of the workloads, each scaled to the real time of its calls."""
 
@@ -234,6 +251,8 @@ class _WeightedRows:
             whole["calls"] += row["calls"] * (1 if is_sum else workload.calls)
             whole["nodes"] = list(dict.fromkeys([*whole["nodes"], *row["nodes"]]))
             whole["samples"] += row["samples"]
+            if self._by == "layer":
+                _add_instances(whole, row, weight, is_first=not whole["workloads"])
             whole["workloads"][workload.id] = whole["workloads"].get(workload.id, 0.0) + weight * row["ms"]
 
 

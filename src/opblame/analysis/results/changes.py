@@ -46,6 +46,9 @@ class Change(TypedDict):
     why: str | None
     """The reason for an `inconclusive`."""
     causes: list[Cause]
+    a_launches: NotRequired[list[int]]
+    b_launches: NotRequired[list[int]]
+    """Each is the N of `launch:N`, in A's first run or in B's last. Only a row of launches has these."""
 
 
 class ChangeRow(Change):
@@ -142,7 +145,7 @@ class Changes(Result):
     a: DiffSide
     b: DiffSide
     by: str
-    """A row is a group of nodes (`node`), or all of a `type`, `scope` or `line`."""
+    """A row is a group of nodes (`node`), or all of a `type`, `scope`, `layer` or `line`."""
     causes: list[Cause]
     """The causes that concern the whole run."""
     counts: dict[Verdict, int]

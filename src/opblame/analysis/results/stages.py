@@ -4,6 +4,7 @@ from typing import NotRequired, TypedDict
 
 from opblame.analysis.results.common_keys import RunResult, Timed
 from opblame.analysis.results.python_lines import BlamedLine, FrameRow, LinesTime, PythonLine
+from opblame.analysis.results.repeats import Repeats
 from opblame.analysis.results.top import LoggedOperation
 from opblame.model.compilation import Basis
 from opblame.model.device import TimelineName
@@ -161,8 +162,8 @@ class TraceRow(LineRef):
     basis: Basis | None
 
 
-class HotLoop(TypedDict):
-    """The loop that holds most of the target's samples."""
+class LoopFigures(TypedDict):
+    """The figures of the loop that holds most of the target's samples."""
 
     kernel: str
     is_loop: bool
@@ -175,6 +176,11 @@ class HotLoop(TypedDict):
     scalar: bool
     vector_bits: int | None
     """The width of its vectors: 0 for scalar code, and None for scalable vectors."""
+
+
+class HotLoop(LoopFigures):
+    """That loop with its instructions."""
+
     mix: dict[str, int]
     """How many of its instructions are of each kind."""
     rows: list[ShowRow]
@@ -199,6 +205,8 @@ class Blame(RunResult):
     """The frames of the target's leading node, with the outermost first."""
     lines: list[PythonLine]
     """The lines of Python that the target's nodes are booked to."""
+    layer: Repeats | None
+    """It is None unless the target is a layer."""
     trace: list[TraceRow]
     hot_loop: HotLoop | None
     waiting_ms: float

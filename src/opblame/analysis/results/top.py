@@ -5,13 +5,14 @@ from typing import NotRequired, TypedDict
 from opblame.analysis.results.common_keys import Timed
 from opblame.analysis.results.device import Ranks
 from opblame.analysis.results.python_lines import LinesTime, PythonLine
+from opblame.analysis.results.repeats import Instance, Outlier, Spread
 from opblame.model.compilation import Basis
 from opblame.model.device import DeviceSummary
 from opblame.model.machine_limits import Bound, MachineLimits
 
 
 class TopRow(TypedDict):
-    """One row of `top`. Only the rows of lines, of a log or of a program have the optional keys."""
+    """One row of `top`. Only the rows of lines, layers, a log or a program have the optional keys."""
 
     id: str
     """The target that `blame` takes for this row."""
@@ -45,6 +46,13 @@ class TopRow(TypedDict):
     """Why the library did not choose other implementations."""
     workloads: NotRequired[dict[str, float]]
     """In a program's weighted row: the ms from each workload. `id` holds in the first of them."""
+
+    # A layer. `Repeats` explains these.
+    repeats: NotRequired[int]
+    operands: NotRequired[str | None]
+    spread: NotRequired[Spread | None]
+    instances: NotRequired[list[Instance]]
+    outliers: NotRequired[list[Outlier]]
 
     # A program's workload. `model/program.py` explains these.
     model: NotRequired[str]

@@ -5,6 +5,9 @@ from typing import Literal, TypedDict
 from opblame.analysis.results.changes import Cause, Verdict
 from opblame.analysis.results.common_keys import Result
 
+RESULT_FILE = "result.json"
+"""The folder that `tune` writes has the answer under this name."""
+
 TrialVerdict = Literal["faster", "same", "slower", "inaccurate", "wrong", "failed", "unfinished"]
 """The first three set a candidate against the best before it."""
 
@@ -99,5 +102,7 @@ class Tuned(Result):
     rows: list[Trial]
     untried: list[str]
     """The budget left no time for these remedies."""
+    folder: str | None
+    """This folder was written."""
     interrupted: bool
     seconds: float

@@ -113,22 +113,28 @@ def changes_of(capture: Capture, node: int, kind: str) -> list[NodeChange]:
     ]
 
 
-def node_story(capture: Capture, node: int) -> NodeStory:
-    """Returns the node's line in the model, each step that changed it, and its fate."""
-    launches = [index for index, launch in enumerate(capture.launches) if node in launch.nodes]
+def steps_of(capture: Capture, node: int, kind: str, is_launched: bool) -> list[Step]:
+    """Returns what `changes_of` does, as the steps of a story, with the key ones marked."""
     steps: list[Step] = [
         {
             "stage": change.stage,
             "name": capture.stages[change.stage].title,
-            "what": _verb_of(change, is_launched=bool(launches)),
+            "what": _verb_of(change, is_launched),
             "key": False,
             "removed": change.removed,
             "added": change.added,
             "fused_with": node_names(capture, change.fused_with),
         }
-        for change in changes_of(capture, node, finest_kind(capture))
+        for change in changes_of(capture, node, kind)
     ]
     _mark_key_steps(capture, steps)
+    return steps
+
+
+def node_story(capture: Capture, node: int) -> NodeStory:
+    """Returns the node's line in the model, each step that changed it, and its fate."""
+    launches = [index for index, launch in enumerate(capture.launches) if node in launch.nodes]
+    steps = steps_of(capture, node, finest_kind(capture), is_launched=bool(launches))
     source_node = capture.nodes[node]
     return {
         "name": source_node.name,

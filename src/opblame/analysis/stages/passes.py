@@ -1,7 +1,7 @@
 """Answers `passes`: what each stage changed, and which stages lost the origins of ops."""
 
 from opblame.analysis.results.stages import Loss, Passes, PassRow
-from opblame.analysis.targets import Target, find_target
+from opblame.analysis.targets import Target, find_target, slowest_nodes
 from opblame.analysis.totals import node_names, run_result
 from opblame.model.capture import Capture
 from opblame.model.compilation import SOURCE, Stage
@@ -45,7 +45,7 @@ def _worst_losses(rows: list[PassRow], kind: str) -> list[Loss]:
 
 
 def _one_node_of(capture: Capture, target: Target, word: str) -> int:
-    """Returns the node that `word` names. A launch stands for its leading node, a line for its slowest."""
+    """Returns the node that `word` names. A launch stands for its leading node, a group for its slowest."""
     if target.node is not None:
         return target.node
     if target.python:
@@ -54,6 +54,9 @@ def _one_node_of(capture: Capture, target: Target, word: str) -> int:
         nodes = capture.launches[target.launches[0]].nodes
         if nodes:
             return nodes[0]
+    is_repeated = target.kind == "layer" or (target.kind in ("scope", "nodes") and "*" in target.name)
+    if is_repeated and (slowest := slowest_nodes(capture, target)):
+        return slowest[0]
     raise OpblameError(
         f"--node takes one node, and '{word}' is not one", "`opblame top RUN --by node` lists them"
     )
@@ -82,6 +85,8 @@ def passes(capture: Capture, node: str | None = None, limit: int | None = None) 
         if target.python and len(target.python.nodes) > 1:
             count = len(target.python.nodes)
             notes.append(f"this is {capture.nodes[index].name}, the slowest of the line's {count} nodes")
+        elif target.kind in ("layer", "scope", "nodes"):
+            notes.append(f"this is {capture.nodes[index].name}, the slowest node of {target.name}")
     else:
         rows = [_stage_row(stage) for stage in capture.stages.values()]
     kind = finest_kind(capture)

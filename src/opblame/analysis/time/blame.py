@@ -5,11 +5,13 @@ from typing import NamedTuple
 from opblame.analysis.python_lines.blame import blamed_line, stack_rows
 from opblame.analysis.python_lines.notes import notes_on_guesses
 from opblame.analysis.python_lines.times import BookedTimes, distinct_lines, parts_ms, python_line
+from opblame.analysis.repeats.layers import LIKE, Layers
+from opblame.analysis.repeats.spread import Spreads
 from opblame.analysis.results.stages import Blame, BlamedLaunch, NodeShare, NodeStory, TraceRow
 from opblame.analysis.stages.lineage import trace_line
 from opblame.analysis.stages.node_history import body_nodes, node_story
-from opblame.analysis.targets import Target, find_target
-from opblame.analysis.time.hot_loop import hot_loop
+from opblame.analysis.targets import Target, find_target, slowest_nodes
+from opblame.analysis.time.hot_loop import hot_loop, is_listed_enough
 from opblame.analysis.time.projection import place_times
 from opblame.analysis.totals import charged_nodes, node_names, run_result, sum_ms
 from opblame.build.attribution import has_origins
@@ -20,8 +22,6 @@ from opblame.model.timing import LineTime
 
 _MIN_LOOP_SAMPLES = 30
 """A hot loop with fewer samples gets a warning."""
-_MIN_LISTED_SHARE = 0.2
-"""A hot loop in a runtime's own code is shown only if the listed code has this share of the time."""
 _MAX_UNLISTED_SHARE = 0.2
 """A note says so if more than this share of the target's samples lay in code that is not listed."""
 _MAX_STORIES = 3
@@ -72,6 +72,8 @@ def _attribute_line(capture: Capture, target: Target, place: Place, all_asm: lis
 def _attribute_node_or_launches(capture: Capture, target: Target, all_asm: list[LineTime]) -> _Attribution:
     if target.python:
         nodes = target.python.nodes
+    elif target.matching:
+        nodes = sorted(target.matching)
     else:
         nodes = _launched_nodes(capture, target) if target.node is None else [target.node]
     return _Attribution(
@@ -129,8 +131,8 @@ def _node_shares(capture: Capture, times: list[LineTime]) -> list[NodeShare]:
 
 
 def _ms_by_launch(capture: Capture, target: Target, times: list[LineTime]) -> dict[int, float]:
-    """Returns the target's part of each launch. Only a node, a line or an address has less than all."""
-    if target.node is None and target.place is None and target.python is None:
+    """Returns the target's part of each launch. Only nodes, a line or an address have less than all."""
+    if target.node is None and target.place is None and target.python is None and not target.matching:
         return {index: capture.launch_times[index].ms for index in target.launches}
     ms = dict.fromkeys(target.launches, 0.0)
     for time in times:
@@ -159,6 +161,8 @@ def _stories(capture: Capture, target: Target, nodes: list[int]) -> list[NodeSto
         return [node_story(capture, node) for node in list(slowest_by_type.values())[:_MAX_STORIES]]
     if len(nodes) == 1 or (nodes and target.kind == "launch"):
         return [node_story(capture, nodes[0])]
+    if target.kind in ("layer", "nodes"):
+        return [node_story(capture, node) for node in slowest_nodes(capture, target)[:1]]
     return []
 
 
@@ -182,6 +186,23 @@ def _add_python(result: Blame, capture: Capture, target: Target, nodes: list[int
             )
 
 
+def _add_layer(result: Blame, capture: Capture, target: Target) -> None:
+    """Adds the layer's instances, and a note if further layers lie inside those."""
+    repeats = Spreads(capture, Layers(capture)).describe(target.launches)
+    result["layer"] = repeats
+    inside = tuple(f"{instance['name']}/" for instance in repeats["instances"])
+    inner_ms = sum(
+        time.ms
+        for launch, time in zip(capture.launches, capture.launch_times, strict=True)
+        if launch.nodes and capture.nodes[launch.nodes[0]].scope.startswith(inside)
+    )
+    if inner_ms:
+        pattern = target.name.partition(LIKE)[0]
+        result["notes"].append(
+            f"the layers inside it take another {inner_ms:.3g} ms; scope:{pattern} has all"
+        )
+
+
 def blame(capture: Capture, word: str) -> Blame:
     """Returns all that is known about the node, launch, group, line or address that `word` names."""
     target = find_target(capture, word)
@@ -196,8 +217,7 @@ def blame(capture: Capture, word: str) -> Blame:
     waiting_ms = _waiting_ms(capture, target, ms_by_launch)
 
     loop = None
-    # In a runtime's code, a few samples that were listed say nothing of a launch whose own code was not.
-    if has_origins(capture) or sum_ms(charged.asm_times) >= _MIN_LISTED_SHARE * (ms - waiting_ms):
+    if is_listed_enough(capture, charged.asm_times, ms - waiting_ms):
         loop = hot_loop(capture, charged.asm_times, set(nodes), all_asm)
     stories = _stories(capture, target, nodes)
     result: Blame = {
@@ -214,6 +234,7 @@ def blame(capture: Capture, word: str) -> Blame:
         "python": None,
         "stack": [],
         "lines": [],
+        "layer": None,
         "trace": charged.trace,
         "hot_loop": loop,
         "waiting_ms": waiting_ms,
@@ -221,6 +242,8 @@ def blame(capture: Capture, word: str) -> Blame:
     }
     if nodes and capture.python_source:
         _add_python(result, capture, target, nodes)
+    if target.kind == "layer":
+        _add_layer(result, capture, target)
     result["notes"] += _caveats(result, charged)
     if not target.place:
         result["notes"] += _notes_on_unlisted_code(capture, charged)
@@ -229,14 +252,22 @@ def blame(capture: Capture, word: str) -> Blame:
     return result
 
 
+def has_fused_time(result: Blame) -> bool:
+    """Says whether some of the time is also that of nodes which the target does not have."""
+    own = set(result["nodes"])
+    return any(not own.issuperset(share["nodes"]) for share in result["shares"])
+
+
 def _caveats(result: Blame, charged: _Attribution) -> list[str]:
     """Returns notes on how far the answer's numbers can be trusted."""
     notes = []
     loop = result["hot_loop"]
-    if result["kind"] == "node" and any(len(share["nodes"]) > 1 for share in result["shares"]):
+    if result["kind"] == "node" and has_fused_time(result):
         notes.append(
             "this node's time includes the nodes fused with it, since no samples tell them apart in a launch"
         )
+    elif result["kind"] == "nodes" and has_fused_time(result):
+        notes.append("their time includes the nodes fused with them, since no samples tell those apart")
     if loop and loop["samples"] < _MIN_LOOP_SAMPLES:
         notes.append(f"only {loop['samples']} samples fell in this loop; record with more --runs to be sure")
     if result["kind"] == "address" and len(result["launches"]) > 1:

@@ -18,13 +18,13 @@ _IN_NO_LOOP = -1
 _MOVES = ("load", "store", "shuffle")
 
 
-class HottestCode(NamedTuple):
-    """Holds the part of a kernel that has most time."""
+class Stretch(NamedTuple):
+    """Holds one loop of a kernel, or all its code that is in no loop."""
 
     positions: list[int]
     """These are its instructions, counted from 0 in the kernel. Those of inner loops are left out."""
     is_loop: bool
-    """It is false if most time is in code that a call of the kernel runs through once."""
+    """It is false for the code that a call of the kernel runs through once."""
 
 
 class _Edges(NamedTuple):
@@ -81,10 +81,8 @@ def _natural_loops(blocks: list[Block]) -> list[set[int]]:
     return loops
 
 
-def hottest_loop(
-    architecture: str, addresses: Sequence[int], texts: Sequence[str], ms: Mapping[int, float]
-) -> HottestCode:
-    """Returns the loop of a kernel whose own instructions have most time. `ms` is keyed by position."""
+def loops_of(architecture: str, addresses: Sequence[int], texts: Sequence[str]) -> list[Stretch]:
+    """Divides a kernel's instructions among its loops, and the code that is in none."""
     blocks = basic_blocks(architecture, addresses, texts)
     # The largest loops come first, so each block ends up with its innermost one.
     loop_of_block = dict.fromkeys(range(len(blocks)), _IN_NO_LOOP)
@@ -93,12 +91,12 @@ def hottest_loop(
     positions_by_loop: dict[int, list[int]] = {}
     for block, loop in loop_of_block.items():
         positions_by_loop.setdefault(loop, []).extend(blocks[block].indexes)
+    return [Stretch(positions, is_loop=loop != _IN_NO_LOOP) for loop, positions in positions_by_loop.items()]
 
-    def loop_ms(loop: int) -> float:
-        return sum(ms.get(position, 0.0) for position in positions_by_loop[loop])
 
-    hottest = max(positions_by_loop, key=loop_ms)
-    return HottestCode(positions_by_loop[hottest], is_loop=hottest != _IN_NO_LOOP)
+def hottest_loop(loops: Sequence[Stretch], ms: Mapping[int, float]) -> Stretch:
+    """Returns the loop whose own instructions have most time. `ms` is keyed by position."""
+    return max(loops, key=lambda loop: sum(ms.get(position, 0.0) for position in loop.positions))
 
 
 def instruction_mix(architecture: str, texts: Sequence[str]) -> dict[str, int]:

@@ -1,4 +1,4 @@
-"""Answers `top`: where the time goes, by launch, node, kernel, type, scope or line of Python."""
+"""Answers `top`: where the time goes, by launch, node, kernel, type, scope, layer or line of Python."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -10,6 +10,8 @@ from opblame.analysis.python_lines.notes import (
     notes_on_time_without_line,
 )
 from opblame.analysis.python_lines.times import BookedTimes, Places, lines_name, parts_ms, require_lines
+from opblame.analysis.repeats.layers import Layers
+from opblame.analysis.repeats.spread import Spreads
 from opblame.analysis.results.common_keys import Timed
 from opblame.analysis.results.python_lines import LinesTime
 from opblame.analysis.results.top import Top, TopRow
@@ -31,7 +33,7 @@ from opblame.model.python_lines import FileLine
 from opblame.model.sums import largest, summed
 from opblame.model.timing import LineTime
 
-GROUPINGS = ("launch", "node", "kernel", "type", "scope", "line")
+GROUPINGS = ("launch", "node", "kernel", "type", "scope", "layer", "line")
 
 _WHOLE_LAUNCH_SHARE = 0.99
 """A node with this share of its launches' time is taken to have them whole."""
@@ -116,6 +118,21 @@ def _launch_entries(capture: Capture, by: str, depth: int | None) -> list[_Entry
     for key, indexes in groups.items():
         name = capture.launches[indexes[0]].name if by == "launch" else key
         entries.append(_launch_entry(capture, f"{by}:{key}", name, indexes))
+    return entries
+
+
+def _layer_entries(capture: Capture) -> list[_Entry]:
+    """Returns a row for each layer that has launches that ran."""
+    layers = Layers(capture)
+    spreads = Spreads(capture, layers)
+    groups: dict[str, list[int]] = {}
+    for index, time in enumerate(capture.launch_times):
+        if time.calls:
+            groups.setdefault(layers.name_of_launch(capture.launches[index]), []).append(index)
+    entries = []
+    for name, indexes in groups.items():
+        row, parts = _launch_entry(capture, f"layer:{name}", name, indexes)
+        entries.append(_Entry({**row, **spreads.describe(indexes)}, parts))
     return entries
 
 
@@ -274,6 +291,8 @@ def top(capture: Capture, by: str = "launch", depth: int | None = None, limit: i
         ms_without_line = booked.ms_without_line
     elif by == "node":
         entries = [_node_entry(capture, nodes, times) for nodes, times in _times_by_nodes(capture).items()]
+    elif by == "layer":
+        entries = _layer_entries(capture)
     else:
         entries = _launch_entries(capture, by, depth)
     entries.sort(key=lambda entry: -entry.row["ms"])
@@ -313,5 +332,6 @@ def top(capture: Capture, by: str = "launch", depth: int | None = None, limit: i
         result["notes"] += notes_on_guesses(capture, booked.parts)
         result["notes"] += notes_on_time_without_line(booked)
     if omitted:
-        result["notes"].append(f"{len(omitted)} more rows count as elsewhere; `top --max 0` has all")
+        command = "top --max 0" if by == "launch" else f"top --by {by} --max 0"
+        result["notes"].append(f"{len(omitted)} more rows count as elsewhere; `{command}` has all")
     return result

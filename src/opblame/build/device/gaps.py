@@ -23,7 +23,7 @@ _MAX_CAUSES = 20
 _MIN_PYTHON_NS = 1_000_000
 _MIN_MAIN_SHARE = 0.25
 _FOLDERS = r"^.*[/\\]"
-_DATA_LOADING = re.compile(r"DataLoader|dataloader\.py\(\d+\): __next__$|^IteratorGetNext")
+DATA_LOADING = re.compile(r"DataLoader|dataloader\.py\(\d+\): __next__$|^IteratorGetNext")
 
 _Cause = tuple[Any, str]
 """This is the `kind` and the `what` of a `Gap`."""
@@ -66,7 +66,7 @@ class _HostActivity:
         self._run = run
         self._timeline = run.timeline
         names = run.timeline.names.in_order
-        self._is_data_loading = np.array([bool(_DATA_LOADING.search(name.text)) for name in names], bool)
+        self._is_data_loading = np.array([bool(DATA_LOADING.search(name.text)) for name in names], bool)
         self._is_op = run.timeline.has_role(Role.OP, Role.KNOWN)
         self._is_scope = run.timeline.has_role(Role.ANNOTATION, Role.WRAPPER, Role.OTHER)
         self._loading_causes: list[_Cause] = [("data_loading", "data loading")] * len(names)

@@ -7,6 +7,7 @@ import numpy as np
 
 from opblame.build.builder import CaptureBuilder
 from opblame.build.device.graph_replays import captured_calls
+from opblame.build.device.host_tracks import host_tracks
 from opblame.build.device.notes import device_notes
 from opblame.build.device.run import DeviceRun
 from opblame.build.device.summary import device_title, summarise
@@ -160,5 +161,5 @@ def device_profile(
         total_ms=int(run.durations.sum()) / 1e6,
         totals=times,
         inferences=[Inference(step["ms"], []) for step in summary["steps"]],
-        device_work=DeviceWork(details, tracks, events),
+        device_work=DeviceWork(details, tracks, events, host_tracks(run)),
     )

@@ -1,9 +1,10 @@
-"""Writes the folder of a winner: its model, if that was changed, and how to run it."""
+"""Writes the folder of a winner: its model, if that was changed, how to run it, and the whole answer."""
 
+import json
 import shutil
 from pathlib import Path
 
-from opblame.analysis.results.tuning import Best
+from opblame.analysis.results.tuning import RESULT_FILE, Best, Tuned
 from opblame.io.folders import scratch_folder
 from opblame.io.output_folder import README, TUNING, publish
 from opblame.io.outputs import Guard
@@ -26,10 +27,12 @@ def _readme(best: Best, notes: list[str]) -> str:
     return text
 
 
-def write_folder(folder: Path, best: Best, notes: list[str], model: Path | None, guard: Guard) -> None:
+def write_folder(folder: Path, result: Tuned, model: Path | None, guard: Guard) -> None:
     """`model` is the rewritten one, whose own folder has nothing but its files."""
+    assert result["best"]
     with scratch_folder() as draft:
         for file in list(model.parent.iterdir()) if model else ():
             shutil.move(file, draft)
-        (draft / README).write_text(_readme(best, notes), encoding="utf-8")
+        (draft / README).write_text(_readme(result["best"], result["notes"]), encoding="utf-8")
+        (draft / RESULT_FILE).write_text(json.dumps(result, indent=1), encoding="utf-8")
         publish(draft, folder, TUNING, guard)

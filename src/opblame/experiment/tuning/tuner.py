@@ -6,6 +6,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from opblame.analysis.repeats.layers import layer_names
 from opblame.analysis.results.common_keys import add_notes, new_result
 from opblame.analysis.results.tuning import AppliedChange, Best, Tuned
 from opblame.analysis.time.advice import finding_rows
@@ -69,6 +70,7 @@ class _Tuner:
             self._sets = choose_inputs(request, job.scope.is_lossy, folder)
             start = self._start = record_alone(request, stack, sampled_ms=sampled_ms_within(job.seconds))
         request.progress = lambda step: None  # The requests that are made of it would tell of each loading.
+        self._began = began
         self._job = job
         self._stack = stack
         self._clock = Clock(began, job.seconds, job.timeout)
@@ -96,6 +98,7 @@ class _Tuner:
             "confirmation": None,
             "rows": [],
             "untried": [],
+            "folder": None,
             "interrupted": False,
             "seconds": 0.0,
         }
@@ -186,7 +189,7 @@ class _Tuner:
             "start_ms": result["latency_ms"],
             "ms": ratio * result["latency_ms"],
             "changes": _applied_changes(candidate, self._start.request.setup),
-            "gains": gains(confirmed.comparison) if confirmed else [],
+            "gains": gains(confirmed.comparison, layer_names(self._start.capture)) if confirmed else [],
             "recipe": list(recipe),
         }
         if confirmed:
@@ -200,7 +203,9 @@ class _Tuner:
         if cosine is None:
             add_notes(result, [UNCHECKED])
         if rewritten or job.is_folder_named:
-            write_folder(job.folder, best, result["notes"], rewritten, job.guard)
+            result["folder"] = str(job.folder)
+            result["seconds"] = time.monotonic() - self._began
+            write_folder(job.folder, result, rewritten, job.guard)
 
 
 def run_tuning(request: Request, job: Job) -> Tuned:

@@ -1,121 +1,76 @@
 """Builds one run's part of the page, with the words that the terminal has for the same things."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from opblame.analysis.memory.peak import find_plan, memory
-from opblame.analysis.page.overview import MAX_ROWS, node_table, overview
+from opblame.analysis.page.nodes import node_table, scope_table
+from opblame.analysis.page.overview import MAX_ROWS, Grouped, launch_number, overview
+from opblame.analysis.page.roofline import roofline
 from opblame.analysis.page.scope_tree import graph_tree
-from opblame.analysis.page.selection import select_lines
-from opblame.analysis.page.stages import MAX_LINE_LENGTH, StageWriter
+from opblame.analysis.page.timeline import Lane, Timeline, timeline
+from opblame.analysis.repeats.layers import LIKE
 from opblame.analysis.results.common_keys import work_ms
-from opblame.analysis.results.device import Ranks
-from opblame.analysis.stages.node_history import changes_of
-from opblame.analysis.stages.passes import finest_kind
-from opblame.analysis.totals import node_names
-from opblame.model.capture import About, Capture
-from opblame.model.compilation import GRAPH, SOURCE, NodeChange
+from opblame.analysis.results.top import FindingRow, Top, TopRow
+from opblame.analysis.totals import NS_PER_MS
+from opblame.model.capture import Capture
+from opblame.model.compilation import GRAPH, SOURCE, enclosing_scopes
 from opblame.model.library_log import Log
 from opblame.model.notes import alarms_in, plain_notes
-from opblame.model.text import list_some, milliseconds
-from opblame.views.device import bound_sentence, device_sentences, notable_gaps, rank_table, waiting_sentence
+from opblame.model.text import milliseconds
+from opblame.views.headroom import headroom_sentence, limit_cell
 from opblame.views.page.html_file import Document
-from opblame.views.shared_parts import op_changes, run_title
+from opblame.views.page.lineage import add_lineage
+from opblame.views.page.summary import balance, device_part, facts, figures
+from opblame.views.repeats import outlier_sentence, spread_text
+from opblame.views.shared_parts import run_title
+from opblame.views.top import rate_cell
 
-_HASH_DIGITS = 16
 _MAX_STEP_LENGTH = 200
 """The view of memory has this many characters of each op's line."""
-_UNUSED_KEYS_OF_TOP = (
-    "about",
-    "nodes_not_run",
-    "log",
-    "program",
-    "line_ms",
-    "slowest_line",
-    "python_ms",
-    "device",
-    "ranks",
-    "timeline",
-    "device_wait_ms",
-)
+_PARTS_OF_A_LOG = dict.fromkeys(("nodes", "scopes", "histories", "code", "memory", "timeline", "roofline"))
 
 
-def _facts(about: About) -> list[tuple[str, str]]:
-    """Returns what was run, where and how, as labels and values. Empty values are left out."""
-    inputs = [f"{name}: {tensor_type}" for name, tensor_type in about.inputs.items()]
-    if about.inputs_from:
-        inputs.append(about.inputs_from)
-    facts = [
-        ("model", about.model),
-        ("setup", about.setup),
-        ("SHA-256", about.model_sha256[:_HASH_DIGITS]),
-        ("inputs", ", ".join(inputs)),
-        *about.settings.items(),
-        ("versions", ", ".join(f"{name} {version}" for name, version in about.versions.items())),
-        *about.machine.items(),
-        ("sampler", about.sampler or ""),
-        ("made", about.created),
-    ]
-    return [(label, value) for label, value in facts if value]
-
-
-def _device_part(about: About) -> dict[str, Any] | None:
-    """Returns what bounds a run on a device, its figures, and what the host did in its gaps."""
-    if not about.device:
-        return None
+def _launch_row(row: TopRow, node_numbers: Mapping[str, int]) -> dict[str, Any]:
+    """A figure whose text has rules of its own comes as that text and a value to sort by."""
     return {
-        "timeline": about.timeline,
-        "headline": bound_sentence(about.device),
-        "sentences": list(device_sentences(about.device)),
-        "gaps": [(what, f"{milliseconds(ms)} ms") for what, ms in notable_gaps(about.device)],
+        "launch": launch_number(row["id"]),
+        "name": row["name"],
+        "ms": row["ms"],
+        "calls": row["calls"],
+        "nodes": [node_numbers[name] for name in row["nodes"]],
+        "basis": row["basis"],
+        "kernel": row["kernel"],
+        "gflop_s": (rate_cell(row["gflop_s"]), row["gflop_s"] or 0),
+        "gb_s": (rate_cell(row["gb_s"]), row["gb_s"] or 0),
+        "limit": (limit_cell(row).strip(), row["limit_ms"] / row["ms"] if row["limit_ms"] else 0),
     }
 
 
-def ranks_part(ranks: Ranks, shown: int) -> dict[str, Any]:
-    """Returns the table of a job's ranks, for a page whose other views are of the rank `shown`."""
-    columns, rows = rank_table(ranks)
-    return {
-        "headline": waiting_sentence(ranks),
-        "columns": [(column.title, column.right) for column in columns],
-        "rows": [(cells[0], cells) for cells in rows],
-        "shown": shown,
-    }
+def _bar(row: TopRow, grouped: Grouped, outer_scopes: set[str]) -> dict[str, Any]:
+    bar = {"name": row["name"], "ms": row["ms"], "launches": grouped.launches.get(row["name"], [])}
+    if grouped.by == "layer":
+        bar["repeats"] = row["repeats"] if row["nodes"] else None
+        bar["spread"] = spread_text(row["spread"])
+        bar["outliers"] = [outlier_sentence(outlier, row["repeats"]) for outlier in row["outliers"]]
+        if LIKE in row["name"]:
+            bar["remark"] = f"{row['type']} {row['operands'] or ''}"
+    elif row["name"] in outer_scopes:
+        bar["remark"] = "without the scopes in it"
+    return bar
 
 
-def _describe_change(capture: Capture, change: NodeChange) -> str:
-    if change.fused_with:
-        return f"fused with {list_some(node_names(capture, change.fused_with))}"
-    return op_changes(change.removed, change.added, max_ops=2) or "edited"
+def _bars(grouped: Grouped) -> dict[str, Any]:
+    rows = grouped.result["rows"]
+    outer_scopes: set[str] = set()
+    if grouped.by == "scope":
+        outer_scopes = {outer for row in rows for outer in list(enclosing_scopes(row["name"]))[1:]}
+    return {"by": grouped.by, "rows": [_bar(row, grouped, outer_scopes) for row in rows]}
 
 
-def _histories(capture: Capture) -> list[list[tuple[str, str]]]:
-    """Returns, for each node, the stages that changed it, and how."""
-    kind = finest_kind(capture)
-    histories = []
-    for node in range(len(capture.nodes)):
-        changes = changes_of(capture, node, kind)
-        histories.append([(change.stage, _describe_change(capture, change)) for change in changes])
-    return histories
-
-
-def _add_stages(
-    document: Document, writer: StageWriter, progress: Callable[[str], None]
-) -> list[dict[str, Any]]:
-    """Adds a part for each stage that has lines in the page, and returns the list of all the stages."""
-    stages = []
-    for stage, data in writer.stages():
-        progress(f"writing {stage.name}")
-        stages.append(
-            {
-                "name": stage.name,
-                "kind": stage.kind,
-                "base": stage.base,
-                "ops": stage.ops,
-                "change": op_changes(stage.removed, stage.added),
-                "part": document.add(data) if data and data["texts"] else None,
-            }
-        )
-    return stages
+def _finding(finding: FindingRow) -> dict[str, Any]:
+    texts = {"text": finding["text"], "evidence": finding["evidence"], "advice": finding["advice"]}
+    return {**texts, "ms": finding["ms"], "launches": list(map(launch_number, finding["launches"]))}
 
 
 def _add_graphs(document: Document, capture: Capture) -> list[dict[str, Any]]:
@@ -142,54 +97,104 @@ def _add_memory(document: Document, capture: Capture) -> int | None:
     return document.add({**result, "notes": plain_notes(notes), "alarms": alarms_in(notes), "steps": steps})
 
 
-def _add_program(
-    document: Document, contents: Capture | Log, budget: int, progress: Callable[[str], None]
+def _timeline_caption(found: Timeline) -> str:
+    if not found.inferences:
+        return "Time 0 is the start of the devices' first work."
+    which = "the one profiled inference"
+    if found.inferences > 1:
+        which = f"the median of {found.inferences:,} profiled inferences"
+    caption = f"This is {which}, with the profiler's cost."
+    if found.is_end_to_end:
+        caption += " Its launches are laid end to end, so a pause between them would not show."
+    return caption
+
+
+def _packed_lane(lane: Lane) -> dict[str, Any]:
+    starts, ends, items = zip(*lane.events, strict=True)
+    lengths = [end - start for start, end in zip(starts, ends, strict=True)]
+    return {"title": lane.title, "kind": lane.kind, "starts": starts, "lengths": lengths, "items": items}
+
+
+def _add_timeline(document: Document, capture: Capture, left_out: list[str]) -> int | None:
+    found = timeline(capture)
+    if not found or not found.lanes:
+        return None
+    caption = _timeline_caption(found)
+    if found.cut_at_ns is not None:
+        left_out.append(
+            f"The timeline ends at {milliseconds(found.cut_at_ns / NS_PER_MS)} ms, for its size; "
+            "`opblame export RUN --to chrome` has all launches."
+        )
+        caption = f"{caption} {left_out[-1]}"
+    return document.add(
+        {"caption": caption, "names": found.names, "lanes": list(map(_packed_lane, found.lanes))}
+    )
+
+
+def _add_capture(
+    document: Document, capture: Capture, by_launch: Top, budget: int, progress: Callable[[str], None]
 ) -> dict[str, Any]:
-    """Adds the parts that describe the program, and returns their index. A library's log has none."""
-    if isinstance(contents, Log):
-        return {"nodes": None, "stages": [], "histories": None, "graphs": [], "memory": None, "left_out": []}
-    selection = select_lines(contents, budget)
-    writer = StageWriter(contents, selection)
-    stages = _add_stages(document, writer, progress)
-    left_out = []
-    if selection.note:
-        left_out.append(selection.note)
-    if writer.cut_lines:
-        left_out.append(f"{writer.cut_lines:,} lines are cut after {MAX_LINE_LENGTH:,} characters.")
+    """Adds the parts that a library's log lacks, and returns their index."""
+    lineage = add_lineage(document, capture, budget, progress)
     return {
-        "nodes": node_table(contents),
-        "stages": stages,
-        "histories": document.add(_histories(contents)),
-        "graphs": _add_graphs(document, contents),
-        "memory": _add_memory(document, contents),
-        "left_out": left_out,
+        **lineage,
+        "nodes": node_table(capture),
+        "scopes": scope_table(capture),
+        "graphs": _add_graphs(document, capture),
+        "memory": _add_memory(document, capture),
+        "timeline": _add_timeline(document, capture, lineage["left_out"]),
+        "roofline": roofline(capture, by_launch),
     }
 
 
+def _views(parts: Mapping[str, Any]) -> list[str]:
+    has_data = {
+        "overview": True,
+        "graph": bool(parts["graphs"]),
+        "lineage": any(stage["part"] is not None for stage in parts["stages"]),
+        "memory": parts["memory"] is not None,
+        "scopes": bool(parts["scopes"]) and sum(map(bool, parts["scopes"]["ms"])) > 1,
+        "timeline": parts["timeline"] is not None,
+        "roofline": parts["roofline"] is not None,
+    }
+    return [view for view in has_data if has_data[view]]
+
+
 def run_part(
-    document: Document, contents: Capture | Log, budget: int, progress: Callable[[str], None]
+    document: Document,
+    contents: Capture | Log,
+    budget: int,
+    progress: Callable[[str], None],
+    rounds_ms: float | None = None,
 ) -> dict[str, Any]:
     """Adds a run's parts to the document, and returns the data that refers to them.
 
-    At most `budget` lines of passes are kept.
+    At most `budget` lines of passes are kept. `rounds_ms` is its latency in the rounds of a comparison.
     """
-    top, charts = overview(contents)
-    program = _add_program(document, contents, budget, progress)
+    top, groupings = overview(contents)
+    parts: dict[str, Any] = {**_PARTS_OF_A_LOG, "stages": [], "graphs": [], "left_out": []}
+    node_numbers = {}
+    if not isinstance(contents, Log):
+        parts = _add_capture(document, contents, top, budget, progress)
+        node_numbers = {node.name: index for index, node in enumerate(contents.nodes)}
     notes = top["notes"]
     if top["elsewhere_ms"]:
         notes = notes[:-1]  # The last note is about the rows that were cut, in the terminal's terms.
-        program["left_out"].append(f"Only the slowest {MAX_ROWS:,} launches are listed.")
+        parts["left_out"].append(f"Only the slowest {MAX_ROWS:,} launches are listed.")
     return {
-        **{key: value for key, value in top.items() if key not in _UNUSED_KEYS_OF_TOP},
-        **program,
-        # The page's shares are of its total, and leave the profiler's cost out.
-        "total_ms": work_ms(top),
-        "unattributed_ms": max(0.0, top["unattributed_ms"] - top["profiler_ms"]),
+        **parts,
+        "views": _views(parts),
         "title": run_title(top),
-        "device": _device_part(contents.about),
         "is_log": isinstance(contents, Log),
+        "total_ms": work_ms(top),
+        "figures": figures(contents, top, rounds_ms),
+        "balance": balance(top),
+        "headroom": headroom_sentence(top),
+        "device": device_part(contents.about),
+        "findings": list(map(_finding, top["findings"])),
+        "bars": list(map(_bars, groupings)),
+        "rows": [_launch_row(row, node_numbers) for row in top["rows"]],
         "alarms": alarms_in(notes),
         "notes": plain_notes(notes),
-        "bars": charts,
-        "facts": _facts(contents.about),
+        "facts": facts(contents.about),
     }

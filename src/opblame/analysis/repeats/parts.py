@@ -1,0 +1,139 @@
+"""Divides a model into the parts that may repeat: its scopes, and the nodes that have none."""
+
+import re
+from collections import Counter
+from collections.abc import Hashable, Iterable
+from typing import NamedTuple
+
+from opblame.model.capture import Capture
+from opblame.model.compilation import SOURCE
+from opblame.model.graph import UNKNOWN, Graph, Op
+from opblame.model.op_kinds import CONTRACTIONS, kind_of_op
+from opblame.model.tensors import shape_text
+
+_MIN_NODES_OF_WHOLE = 16
+"""A scope that directly has this many nodes, and most of the model's, says nothing about them."""
+_SHAPES_IN_NAME = re.compile(r"(\[[\d,]*\])+")
+"""A trace's node has the shapes of its inputs in its name."""
+_SECOND_CALL = "_1"
+"""Exporters name the calls of one module, and Keras its layers of one class, `dense`, `dense_1` and so on."""
+
+
+_Shape = tuple[int | None, ...] | None
+
+
+class _OpShapes(NamedTuple):
+    inputs: tuple[_Shape, ...]
+    outputs: tuple[_Shape, ...]
+
+
+class Part(NamedTuple):
+    """A part is the nodes directly in one scope, or one node that has no scope."""
+
+    name: str
+    path: str
+    """This is its name, with `_0` added wherever the first of a series lacks its index."""
+    nodes: list[int]
+    is_scope: bool
+    type: str
+    """Its heaviest node has this type."""
+    form: tuple[tuple[str, Hashable], ...]
+    """This has the type and the shapes of each product, or else of the heaviest node."""
+    is_product: bool
+
+    @property
+    def has_shapes(self) -> bool:
+        """Says whether its form is more than types."""
+        return any(shapes for _, shapes in self.form)
+
+    @property
+    def operands(self) -> str | None:
+        """Gives the shapes of the first two inputs in its form, if the model states them."""
+        shapes = self.form[0][1]
+        if not isinstance(shapes, _OpShapes):
+            return None
+        return "".join(shape_text(shape).replace(" ", "") for shape in shapes.inputs[:2] if shape) or None
+
+
+def _shape(graph: Graph, tensor: str) -> _Shape:
+    """Leaves out the names of dynamic dimensions, which shape inference makes up anew for each layer."""
+    shape = graph.tensors.get(tensor, UNKNOWN).shape
+    return None if shape is None else tuple(size if isinstance(size, int) else None for size in shape)
+
+
+def _shapes_of_op(graph: Graph, op: Op) -> _OpShapes | None:
+    inputs = tuple(_shape(graph, name) for name in op.inputs)
+    outputs = tuple(_shape(graph, name) for name in op.outputs)
+    return _OpShapes(inputs, outputs) if any(shape and any(shape) for shape in inputs + outputs) else None
+
+
+class _Shapes:
+    """Knows a node's shapes from the model, or else from its name, or else from the work of its launch."""
+
+    def __init__(self, capture: Capture) -> None:
+        self._nodes = capture.nodes
+        graph = capture.graph(SOURCE)
+        self._ops = {op.line: (body, op) for body, op in graph.walk()} if graph else {}
+        self._work = {
+            launch.nodes[0]: work
+            for launch, work in zip(capture.launches, capture.work, strict=False)
+            if launch.nodes and not launch.inserted and any(work)
+        }
+
+    def of(self, index: int) -> Hashable:
+        node = self._nodes[index]
+        if node.line in self._ops and (shapes := _shapes_of_op(*self._ops[node.line])):
+            return shapes
+        in_name = _SHAPES_IN_NAME.search(node.name.rpartition("/")[2])
+        return in_name[0] if in_name else self._work.get(index)
+
+
+def _first_of_series(names: Iterable[str]) -> set[str]:
+    """Returns the start of each path that a second call follows, up to where its index would be."""
+    starts = set()
+    for name in names:
+        if _SECOND_CALL in name:
+            steps = name.split("/")
+            for depth, step in enumerate(steps, 1):
+                if step.endswith(_SECOND_CALL):
+                    starts.add("/".join(steps[:depth]).removesuffix(_SECOND_CALL))
+    return starts
+
+
+def _indexed_path(name: str, first_of_series: set[str]) -> str:
+    steps = name.split("/")
+    return "/".join(
+        f"{step}_0" if "/".join(steps[:depth]) in first_of_series else step
+        for depth, step in enumerate(steps, 1)
+    )
+
+
+def parts_of(capture: Capture) -> list[Part]:
+    """Returns the parts in the order of their first nodes. Each node is in one."""
+    nodes = capture.nodes
+    sizes = Counter(node.scope for node in nodes)
+    max_size = max(_MIN_NODES_OF_WHOLE, len(nodes) // 2)
+    members: dict[tuple[str, bool], list[int]] = {}
+    for index, node in enumerate(nodes):
+        is_scope = bool(node.scope) and sizes[node.scope] <= max_size
+        members.setdefault((node.scope if is_scope else node.name, is_scope), []).append(index)
+
+    shapes = _Shapes(capture)
+    first_of_series = _first_of_series(name for name, _ in members)
+    parts = []
+    for (name, is_scope), indexes in members.items():
+        heaviest = max(indexes, key=lambda index: kind_of_op(nodes[index].type))
+        products = [index for index in indexes if kind_of_op(nodes[index].type) in CONTRACTIONS]
+        form = tuple((nodes[index].type, shapes.of(index)) for index in products or [heaviest])
+        parts.append(
+            Part(
+                name=name,
+                path=_indexed_path(name, first_of_series),
+                nodes=indexes,
+                is_scope=is_scope,
+                type=nodes[heaviest].type,
+                form=form,
+                is_product=bool(products),
+            )
+        )
+    return parts

@@ -1,0 +1,34 @@
+"""Reads the answer of `tune` back: from the folder that it wrote, or from what `tune --json` printed."""
+
+import re
+from pathlib import Path
+
+from opblame.analysis.results.tuning import RESULT_FILE, Tuned
+from opblame.io.plain_text import clean_text
+from opblame.io.streams import InputFile
+from opblame.model.errors import OpblameError
+from opblame.store.own_files import is_capture
+
+_START_OF_ANSWER = re.compile(r'\s*\{\s*"schema_version".*?"latency_ms".*?"min_cosine"', re.DOTALL)
+_HEAD_BYTES = 1 << 16
+
+
+def tuning_file(path: Path) -> Path | None:
+    """Returns the file with an answer of `tune` that the path stands for, or None if there is none."""
+    file = path / RESULT_FILE if path.is_dir() else path
+    if not file.is_file() or is_capture(file):
+        return None
+    return file if _START_OF_ANSWER.match(clean_text(InputFile(file).start[:_HEAD_BYTES])) else None
+
+
+def read_tuning(file: Path) -> Tuned:
+    """Returns the answer in a file that `tuning_file` found."""
+    import msgspec  # A page of a capture does not wait for it.
+
+    try:
+        return msgspec.json.decode("".join(InputFile(file).pieces()), type=Tuned)
+    except msgspec.DecodeError as error:
+        raise OpblameError(
+            f"{file} is an answer of tune that is cut short or damaged: {error}",
+            "save it again with: opblame tune MODEL --json > FILE",
+        ) from error
