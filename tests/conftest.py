@@ -32,6 +32,7 @@ SLOW_FILES = (
 
 RUNTIME_FIXTURES = {"demo_output", "older", "browser"}
 """A test that uses one of these, even through another fixture, gets the marker `runtime`."""
+SHARED_RECORDINGS = {"demo_output", "encoders"}
 
 
 def _file_of(item):
@@ -40,12 +41,11 @@ def _file_of(item):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """A file's tests share its fixtures, so they go to one process; and so do all that need the demo."""
+    """A file's tests share its fixtures, so they go to one process; and so do all that share a recording."""
     items.sort(key=lambda item: _file_of(item) not in SLOW_FILES)
     for item in items:
-        item.add_marker(
-            pytest.mark.xdist_group("demo" if "demo_output" in item.fixturenames else _file_of(item))
-        )
+        is_shared = SHARED_RECORDINGS.intersection(item.fixturenames)
+        item.add_marker(pytest.mark.xdist_group("demo" if is_shared else _file_of(item)))
         if RUNTIME_FIXTURES.intersection(item.fixturenames):
             item.add_marker(pytest.mark.runtime)
 

@@ -137,7 +137,7 @@ def assert_conserved(result):
 
 
 def assert_conserved_everywhere(run):
-    for by in ("launch", "node", "kernel", "type", "scope"):
+    for by in ("launch", "node", "kernel", "type", "scope", "layer"):
         assert_conserved(run.top(by))
     for row in run.passes()["rows"]:
         assert_conserved(run.show(row["stage"], hot=True))

@@ -30,7 +30,7 @@ import opblame
 SNAPSHOTS = ROOT / "tests/snapshots"
 UPDATE_COMMAND = "OPBLAME_UPDATE_SNAPSHOTS=1 pytest tests/api/test_snapshots.py"
 
-GROUPINGS = ("launch", "node", "kernel", "type", "scope")
+GROUPINGS = ("launch", "node", "kernel", "type", "scope", "layer")
 LOG_GROUPINGS = ("operation", "primitive", "implementation")
 
 MAX_ITEMS = 16

@@ -279,7 +279,7 @@ export interface Change {
   interval_text: string;
   causes: string[];
   pooled: boolean;
-  accuracy: { own_db: number | null; is_equal: boolean; cosine: number | null; cells: string[] } | null;
+  accuracy: { own_db: number | null; is_lossy: boolean; cosine: number | null; cells: string[] } | null;
   sides: [Side, Side];
 }
 

@@ -3,11 +3,16 @@
 import type { Edge } from "./data";
 
 const formats = [0, 1, 2, 3, 4].map(
-  (digits) => new Intl.NumberFormat("en", { minimumFractionDigits: digits, maximumFractionDigits: digits }),
+  (digits) =>
+    new Intl.NumberFormat("en", {
+      minimumFractionDigits: digits,
+      maximumFractionDigits: digits,
+      roundingMode: "halfEven",
+    }),
 );
 
-/** `toFixed` rounds the exact value, as Python does, where `Intl` rounds its shortest spelling. */
-const fixed = (value: number, digits: number) => formats[digits].format(Number(value.toFixed(digits)));
+/** Rounds the exact value, as Python does. Given a number, `Intl` would round its shortest spelling. */
+const fixed = (value: number, digits: number) => formats[digits].format(value.toFixed(40) as `${number}`);
 
 export const count = (value: number) => formats[0].format(value);
 
@@ -25,7 +30,7 @@ export const tick = (value: number) => (value >= 1000 ? count(value) : String(+v
 export function size(bytes: number): string {
   const power = Math.min(Math.floor((String(Math.round(bytes)).length - 1) / 3), 4);
   const value = bytes / 1000 ** power;
-  return `${value.toFixed(!power || value >= 100 ? 0 : 1)} ${["B", "kB", "MB", "GB", "TB"][power]}`;
+  return `${fixed(value, !power || value >= 100 ? 0 : 1)} ${["B", "kB", "MB", "GB", "TB"][power]}`;
 }
 
 export const plural = (value: number, noun: string) =>

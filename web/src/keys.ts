@@ -31,8 +31,14 @@ export function takeFocus(element: Element | null | undefined): void {
     (element as HTMLElement | null)?.focus({ preventScroll: true });
 }
 
-export function useFocus(ref: RefObject<Element | null>, isMain = true): void {
-  useLayoutEffect(() => {
-    if (isMain) takeFocus(ref.current);
-  }, []);
+export function useFocus(ref: RefObject<Element | null>): void {
+  useLayoutEffect(() => takeFocus(ref.current), []);
+}
+
+/** Every view takes the focus by itself, and its ring should show only once the keyboard is in use. */
+export function showFocusAfterFirstKey(): void {
+  addEventListener("keydown", () => document.documentElement.classList.add("keyboard"), {
+    capture: true,
+    once: true,
+  });
 }

@@ -1,5 +1,6 @@
 import { render } from "preact";
 import { App } from "./App";
+import { showFocusAfterFirstKey } from "./keys";
 import { loadReport } from "./unpack";
 import "./style/base.css";
 import "./style/tables.css";
@@ -9,6 +10,7 @@ import "./style/charts.css";
 
 const root = document.getElementById("app") as HTMLElement;
 
+showFocusAfterFirstKey();
 loadReport().then(
   (page) => {
     root.replaceChildren();

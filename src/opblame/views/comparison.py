@@ -45,7 +45,7 @@ _CSV_KEYS = (
 )
 _NO_ACCURACY = dict.fromkeys(Accuracy.__annotations__)
 _LEAST_ACCURATE_ROWS = 10
-_MAX_LOSSY_DB = 80.0
+MAX_LOSSY_DB = 80.0
 """Above this ratio, a layer loses nothing but the rounding of floats."""
 
 _PATTERN_KINDS = ("implementation", "layout", "precision", "fusion", "inserted", "vector width", "type")
@@ -235,12 +235,12 @@ def _has_means(result: Comparison) -> bool:
 
 def _own_db(row: ComparedRow) -> float:
     ratio = row["accuracy"]["own_sqnr_db"] if row["accuracy"] else None
-    return _MAX_LOSSY_DB if ratio is None else ratio
+    return MAX_LOSSY_DB if ratio is None else ratio
 
 
 def _least_accurate(result: Comparison) -> list[ComparedRow]:
     """Returns the rows whose own layers lose most, which are the ones to keep in float."""
-    lossy = [row for row in result["rows"] if _own_db(row) < _MAX_LOSSY_DB]
+    lossy = [row for row in result["rows"] if _own_db(row) < MAX_LOSSY_DB]
     return sorted(lossy, key=_own_db)[:_LEAST_ACCURATE_ROWS]
 
 

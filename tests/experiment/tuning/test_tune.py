@@ -156,6 +156,7 @@ def test_the_sensitive_layer_stays_in_float_and_the_model_goes_into_the_folder(t
     assert floats == ["t3"]
     assert "seeded inputs" in "".join(result["notes"])
     assert "NOT CONFIRMED" in (tmp_path / "out/README.md").read_text()
+    assert opblame.report(tmp_path / "out").data["views"] == ["tuning"]
 
     feed = {"t0": np.random.default_rng(99).normal(size=(16, 64)).astype("f")}
     a, b = (onnxruntime.InferenceSession(each).run(None, feed)[0].ravel() for each in (path, best["model"]))

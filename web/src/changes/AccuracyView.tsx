@@ -33,7 +33,7 @@ export function AccuracyView({ changes, report, side, selection, select }: Props
   const columns = useMemo(() => columnsOf(changes), [changes]);
   const chosen = new Set(changesOf(report, side, selection));
   const choose = (row: Change) => select({ at: `change:${changes.rows.indexOf(row)}` });
-  const lossy = rows.filter(({ accuracy }) => accuracy?.own_db !== null && !accuracy?.is_equal);
+  const lossy = rows.filter(({ accuracy }) => accuracy?.is_lossy);
   const points = lossy.map(
     (row): Point => ({
       x: savedMs(row),
@@ -53,7 +53,7 @@ export function AccuracyView({ changes, report, side, selection, select }: Props
         <p class="dim">
           Own dB is a layer's signal-to-noise ratio on equal inputs. One at the lower left loses most and
           saves least, so keep that one as it was. Blue ones are surely faster, and orange ones slower.
-          {rest > 0 && ` The table also has ${rest} that are equal, or not measured alone.`}
+          {rest > 0 && ` The table also has ${rest} that lose only rounding, or were not measured alone.`}
         </p>
         <Scatter
           label="Each layer's accuracy against the time that it saves"

@@ -12,7 +12,8 @@ import { rowsOf } from "../selection";
 import type { Props } from "../state";
 import { usePart } from "../unpack";
 
-const DOCK_SHARE = 36;
+/** The dock's share of the height, in percent. */
+const [WITH_LOOPS, WITHOUT_LOOPS] = [38, 24];
 const [LAUNCHES, INSTRUCTIONS] = [3, 400];
 
 function LoopOf({ run, row }: { run: Run; row: Launch }) {
@@ -103,7 +104,10 @@ function Kernels({ row, index, report, select }: Props & { row: Change; index: n
 }
 
 export function Dock({ row, ...props }: Props & { row: Change }) {
-  const dockShare = useShare("dock", DOCK_SHARE);
+  const dockShare = useShare(
+    "dock",
+    props.report.runs.some((run) => run.code !== null) ? WITH_LOOPS : WITHOUT_LOOPS,
+  );
   const hasKernels = row.sides.some((side) => side.launches.length);
   return (
     <>

@@ -7,7 +7,7 @@ const MARGIN = 6;
 /** An interval may widen the axis by this factor, since one wide interval would squeeze all the others. */
 const MOST_WIDENING = 1.5;
 
-export const times = (ratio: number) => `${ratio >= 100 ? ratio.toFixed(0) : ratio.toFixed(2)}×`;
+export const times = (ratio: number) => `${ratio >= 100 ? ratio.toFixed(0) : ratio.toFixed(2)}x`;
 
 /** The axis has 1, and the ratios that were judged. Those of rows too small for that are mostly noise. */
 export function axisOf(rows: Change[]): Range {

@@ -32,18 +32,15 @@ function Roofs({
   const highest = Math.max(0, ...roofline.arithmetic.map(([, rate]) => rate)) || y.ends[1];
   return (
     <g class="roofs">
-      {roofline.arithmetic.map(([name, rate]) => (
-        <g key={name}>
-          <path
-            d={`M${across(Math.max(x.ends[0], fastest && rate / fastest))} ${up(rate)}H${across(x.ends[1])}`}
-          />
-          <text
-            x={across(x.ends[1]) - 4}
-            y={up(rate) - 5}
-            text-anchor="end"
-          >{`${name}: ${tick(rate)} GFLOP/s`}</text>
-        </g>
-      ))}
+      {roofline.arithmetic.map(([name, rate]) => {
+        const start = across(Math.max(x.ends[0], fastest && rate / fastest));
+        return (
+          <g key={name}>
+            <path d={`M${start} ${up(rate)}H${across(x.ends[1])}`} />
+            <text x={start + 14} y={up(rate) - 5}>{`${name}: ${tick(rate)} GFLOP/s`}</text>
+          </g>
+        );
+      })}
       {roofline.memory.map(([name, rate]) => {
         const [from, to] = [Math.max(x.ends[0], y.ends[0] / rate), Math.min(x.ends[1], highest / rate)];
         const [x1, y1, x2, y2] = [across(from), up(from * rate), across(to), up(to * rate)];

@@ -13,7 +13,7 @@ import type { Placing } from "./Scatter";
 import { roundTicks } from "./scales";
 import { Clipped, placing, useZoom, ZoomButtons, ZoomingChart } from "./zoom";
 
-const [LEFT, TOP, LANE, GAP] = [170, 26, 30, 6];
+const [LEFT, TOP, LANE, GAP] = [170, 26, 34, 8];
 const [NS_PER_MS, SHORTEST_NS] = [1e6, 1000];
 const [LETTER, MIN_LABEL, MIN_WIDTH, REACH] = [6.2, 34, 3, 3];
 
@@ -63,11 +63,21 @@ function nameOf(run: Run, timeline: Timeline, [lane, index]: Spot): string {
   return indexOf(run).launches.get(item)?.name ?? `launch:${item}`;
 }
 
-function cutTo(name: string, room: number): string {
+/** An event's name, or else its type, as far as that fits. */
+function labelOf(run: Run, timeline: Timeline, spot: Spot, room: number): string {
   const most = Math.floor((room - 8) / LETTER);
+  const name = nameOf(run, timeline, spot);
   if (name.length <= most) return name;
-  const [head] = name.split(" ", 1);
-  return head.length <= most ? head : `…${head.slice(1 - most)}`;
+  const { kind, items } = timeline.lanes[spot[0]];
+  const node = kind === "launches" ? indexOf(run).launches.get(items[spot[1]])?.nodes[0] : undefined;
+  const short = (run.nodes?.types[node ?? -1] ?? name).replace(/^\w+::/, "");
+  return short.length <= most ? short : `${short.slice(0, most - 1)}…`;
+}
+
+/** The middle of as much of an event as is in the range, or of all of it if none is. */
+function middleOf(lane: Lane, index: number, [from, to]: Range): number {
+  const [start, end] = [lane.starts[index], endOf(lane, index)];
+  return end < from || start > to ? (start + end) / 2 : (Math.max(start, from) + Math.min(end, to)) / 2;
 }
 
 function Tracks({ timeline, ...props }: Props & { timeline: Timeline }) {
@@ -100,8 +110,8 @@ function Tracks({ timeline, ...props }: Props & { timeline: Timeline }) {
     return spots.find(([, index]) => index >= 0);
   }, [selection]);
   const spot = current ?? firstChosen;
-  const middle = spot && lanes[spot[0]].starts[spot[1]] + lanes[spot[0]].lengths[spot[1]] / 2;
-  const zoom = useZoom("span", whole, SHORTEST_NS, middle);
+  const zoom = useZoom("span", whole, SHORTEST_NS, spot && middleOf(lanes[spot[0]], spot[1], whole));
+  const middle = spot && middleOf(lanes[spot[0]], spot[1], zoom.range);
   useLayoutEffect(() => {
     if (middle !== undefined) zoom.reveal(middle);
   }, [selection.key]);
@@ -138,7 +148,7 @@ function Tracks({ timeline, ...props }: Props & { timeline: Timeline }) {
                 <rect x={from} width={Math.max(to - from, isChosen ? 1.5 : 0.5)} height={LANE} />
                 {index !== null && to - from >= MIN_LABEL && (
                   <text x={from + 4} y={LANE / 2} dy="0.32em">
-                    {cutTo(nameOf(run, timeline, [number, index]), to - from)}
+                    {labelOf(run, timeline, [number, index], to - from)}
                   </text>
                 )}
               </g>

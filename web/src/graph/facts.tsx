@@ -2,6 +2,7 @@
 
 import type { Box, Edge, Tree } from "../data";
 import { ms, share, size, tensor } from "../format";
+import { Wrapped } from "../parts/Name";
 import { Facts, Some } from "../parts/pieces";
 
 const LISTED = 8;
@@ -22,7 +23,7 @@ export const edgesOf = (tree: Tree, box: number) =>
 function BoxLinks({ boxes, tree, choose }: Props & { boxes: number[] }) {
   const draw = (index: number) => (
     <button key={index} type="button" class="link" onClick={() => choose(index)}>
-      <b>{tree.boxes[index].type || tree.boxes[index].kind}</b> {tree.boxes[index].name}
+      <b>{tree.boxes[index].type || tree.boxes[index].kind}</b> <Wrapped name={tree.boxes[index].name} />
     </button>
   );
   return (
@@ -43,7 +44,10 @@ function Tensors({ box }: { box: Box }) {
         const own = box.tensors?.filter(([each]) => each === role) ?? [];
         const draw = ([, name, type]: (typeof own)[number], index: number) => (
           <p key={index} class="tensor">
-            <code>{type || "unknown"}</code> <span class="dim">{name}</span>
+            <code>{type || "unknown"}</code>{" "}
+            <span class="dim">
+              <Wrapped name={name} />
+            </span>
           </p>
         );
         return (

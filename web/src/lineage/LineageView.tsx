@@ -14,7 +14,7 @@ import { Middle } from "./Middle";
 import { NodeNames } from "./NodeNames";
 import { Pane } from "./Pane";
 
-const SHARES = { left: 30, right: 33, python: 58 };
+const SHARES = { left: 30, right: 33, python: 50 };
 
 function Followed({ place, listing, ...props }: Props & { place?: Place; listing?: Listing }) {
   const { run, selection } = props;

@@ -10,17 +10,24 @@ import { Pane, type PaneProps } from "./Pane";
 
 type Props = Omit<PaneProps, "children"> & { stages: Stage[] };
 
+function Text({ text }: { text: string }) {
+  return (
+    <span class="cut" title={text}>
+      {text}
+    </span>
+  );
+}
+
 function caption(props: Props, steps: Step[] | undefined) {
   const position = steps?.findIndex(([name]) => name === props.stage.name) ?? -1;
-  if (!steps) return props.stage.change;
-  if (position < 0)
-    return steps.length
-      ? `‹ › step through the ${count(steps.length)} that changed it`
-      : "No pass changed it";
+  if (!steps) return <Text text={props.stage.change} />;
+  if (!steps.length) return <Text text="No pass changed it" />;
+  if (position < 0) return <Text text={`‹ › step through the ${count(steps.length)} that changed it`} />;
   const [, change, , fusedWith] = steps[position];
   return (
     <>
-      {`${position + 1} of ${count(steps.length)}: ${change || "fused with "}`}
+      {`${position + 1} of ${count(steps.length)}: ${change ? "" : "fused with "}`}
+      <Text text={change} />
       {fusedWith.length > 0 && <NodeNames {...props} nodes={fusedWith} />}
     </>
   );
@@ -32,9 +39,12 @@ export function Middle(props: Props) {
   const touched = new Set(steps?.map(([name]) => name));
   const keySteps = steps?.filter(([, , isKey]) => isKey) ?? [];
   const position = stages.indexOf(stage);
+  const opening = get("stage") ? undefined : stage;
   const around = (isWanted: (stage: Stage) => boolean) => [
     stages.slice(0, position).findLast(isWanted),
-    stages.slice(position + 1).find(isWanted),
+    // A view opens on the last stage, from where the way forward leads to the node's first pass.
+    stages.slice(position + 1).find(isWanted) ??
+      (steps && stage === opening ? stages.slice(0, position).find(isWanted) : undefined),
   ];
   const [before, after] = around((each) => !steps || touched.has(each.name));
   const [keyBefore, keyAfter] = around((each) => keySteps.some(([name]) => name === each.name));

@@ -24,7 +24,8 @@ const isOfTheModel = (stage: Stage) => stage.kind === "python" || stage.kind ===
 export function clicked(stage: Stage, listing: Listing, line: number, selection: Selection): Choice {
   const at = `${stage.name}:${line}`;
   const nodes = nodesAt(listing, line);
-  const narrowed = selection.nodes.filter((node) => nodes.includes(node));
+  const own = new Set(nodes);
+  const narrowed = selection.nodes.filter((node) => own.has(node));
   if (isOfTheModel(stage) || !narrowed.length) return { at, nodes };
   const isOneThing = ["launch", "change"].includes(split(selection.subject)[0]);
   return { at, nodes: narrowed, of: isOneThing ? selection.subject : "" };

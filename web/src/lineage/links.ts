@@ -65,7 +65,7 @@ export function nodesAt(listing: Listing, line: number): number[] {
   // A line of Python that only calls stands for all that is below it.
   if (listing.python) return listing.sets[listing.nodes[line - 1] || listing.python.below[line - 1]] ?? [];
   const timed = listing.times.filter(([at]) => at === line).sort((a, b) => b[1] - a[1]);
-  const stated = listing.sets[listing.nodes[indexOf(listing, line)]] ?? [];
+  const stated = new Set(listing.sets[listing.nodes[indexOf(listing, line)]]);
   const spent = timed.flatMap(([, , set]) => listing.sets[set]);
-  return [...new Set([...spent.filter((node) => !stated.length || stated.includes(node)), ...stated])];
+  return [...new Set([...spent.filter((node) => !stated.size || stated.has(node)), ...stated])];
 }

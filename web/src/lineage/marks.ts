@@ -8,7 +8,7 @@ import type { Row } from "./rows";
 export const [UNRELATED, OWN, LINKED] = [0, 1, 2];
 
 export interface Heats {
-  /** By line: all the time and the selection's part of it, each with its weakest basis. */
+  /** By line: all the time and the selection's part of it, each with its basis. */
   all: Float64Array;
   own: Float64Array;
   allBasis: Uint8Array;
@@ -42,23 +42,40 @@ export interface Wanted {
   onlyChosen: boolean;
 }
 
+/** A line's time is marked as inferred or guessed if this share of it is. */
+const MIN_INEXACT = 0.1;
+
+function sumsOf(times: LineTime[], length: number) {
+  const [ms, basis] = [new Float64Array(length), new Uint8Array(length)];
+  const inexact = [1, 2].map(() => new Map<number, number>());
+  let [hottest, total] = [0, 0];
+  for (const [line, time, , , known] of times) {
+    ms[line] += time;
+    total += time;
+    hottest = Math.max(hottest, ms[line]);
+    for (const sums of inexact.slice(0, known)) sums.set(line, (sums.get(line) ?? 0) + time);
+  }
+  for (const [index, sums] of inexact.entries())
+    for (const [line, time] of sums) if (time >= MIN_INEXACT * ms[line]) basis[line] = index + 1;
+  return { ms, basis, hottest, total };
+}
+
+const wholeSums = new WeakMap<Listing, ReturnType<typeof sumsOf>>();
+
 export function heatOf(listing: Listing, isOwn: (time: LineTime) => boolean): Heats {
   const length = numberAt(listing, listing.texts.length - 1) + 1;
-  const [all, own] = [new Float64Array(length), new Float64Array(length)];
-  const [allBasis, ownBasis] = [new Uint8Array(length), new Uint8Array(length)];
-  let [hottest, ownHottest, ownTotal] = [0, 0, 0];
-  for (const time of listing.times) {
-    const [line, ms, , , basis] = time;
-    all[line] += ms;
-    allBasis[line] = Math.max(allBasis[line], basis);
-    hottest = Math.max(hottest, all[line]);
-    if (!isOwn(time)) continue;
-    own[line] += ms;
-    ownBasis[line] = Math.max(ownBasis[line], basis);
-    ownHottest = Math.max(ownHottest, own[line]);
-    ownTotal += ms;
-  }
-  return { all, own, allBasis, ownBasis, hottest, ownHottest, ownTotal };
+  const all = wholeSums.get(listing) ?? sumsOf(listing.times, length);
+  wholeSums.set(listing, all);
+  const own = sumsOf(listing.times.filter(isOwn), length);
+  return {
+    all: all.ms,
+    own: own.ms,
+    allBasis: all.basis,
+    ownBasis: own.basis,
+    hottest: all.hottest,
+    ownHottest: own.hottest,
+    ownTotal: own.total,
+  };
 }
 
 export const isInLoop = (loop: Loop | undefined, line: number) =>

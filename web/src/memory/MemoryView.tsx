@@ -15,6 +15,12 @@ const [MOST_ARENAS, FEWEST_LINES] = [3, 4];
 /** The lines in which anything is live. */
 const linesOf = ({ timeline }: Memory): Range => [timeline[0]?.line ?? 0, timeline.at(-1)?.line ?? 1];
 
+/** The panel lists them all. */
+function firstOf(accesses: Access[]): string {
+  const [first = "", ...others] = leaders(accesses);
+  return others.length ? `${first} +${others.length}` : first;
+}
+
 function storage(row: Buffer): string {
   const parts = [
     row.in_place && "in place",
@@ -42,8 +48,8 @@ function columnsOf(memory: Memory): Column<Buffer>[] {
     },
     { title: "Lifetime", width: 120, cell: lifetime, value: (row) => -row.first },
     { title: "Buffer", name: (row) => row.name, value: (row) => row.name },
-    { title: "Written by", name: (row) => leaders(row.writers).join(", ") },
-    { title: "Read by", name: (row) => leaders(row.readers).join(", ") },
+    { title: "Written by", name: (row) => firstOf(row.writers) },
+    { title: "Read by", name: (row) => firstOf(row.readers) },
   ];
   return memory.rows.some(storage) ? [...columns, { title: "Storage", optional: 1, cell: storage }] : columns;
 }

@@ -4,6 +4,7 @@ import { ms, plural, sentence, share } from "../format";
 import { hasLaunch, layersOf, ofLaunch } from "../selection";
 import { type Props, split } from "../state";
 import { usePart } from "../unpack";
+import { Wrapped } from "./Name";
 import { Some } from "./pieces";
 import { Splitter, useShare } from "./Splitter";
 
@@ -27,7 +28,7 @@ export function NodeLinks({
         most={most}
         draw={(node) => (
           <button key={node} type="button" class="link" onClick={() => select({ nodes: [node] })}>
-            <b>{run.nodes?.types[node]}</b> {run.nodes?.names[node]}
+            <b>{run.nodes?.types[node]}</b> <Wrapped name={run.nodes?.names[node]} />
           </button>
         )}
       />
@@ -58,7 +59,9 @@ function NodeFacts({ run, nodes, node }: { run: Run; nodes: Nodes; node: number 
   return (
     <>
       <h2>{nodes.types[node]}</h2>
-      <p class="name">{nodes.names[node]}</p>
+      <p class="name">
+        <Wrapped name={nodes.names[node]} />
+      </p>
       {nodes.python[node] && (
         <p>
           {nodes.python[node][0]}
@@ -86,7 +89,9 @@ function Subject({ props, launches }: { props: Props; launches: Launch[] }) {
     return (
       <>
         <h2>{sentence(group.kind)}</h2>
-        <p class="name">{group.name}</p>
+        <p class="name">
+          <Wrapped name={group.name} />
+        </p>
         <Time run={run} time={group.ms} />
         {"spread" in group && group.spread && <p>{`${group.repeats} repeats, of ${group.spread} ms each`}</p>}
         {"outliers" in group && group.outliers?.map((text) => <p key={text}>{text}.</p>)}
@@ -98,7 +103,9 @@ function Subject({ props, launches }: { props: Props; launches: Launch[] }) {
     return (
       <>
         <h2>{run.is_log ? "Operation" : "Launch"}</h2>
-        <p class="name">{row.name}</p>
+        <p class="name">
+          <Wrapped name={row.name} />
+        </p>
         <Time run={run} time={row.ms} />
         <p class="dim">
           {[selection.subject, row.basis ?? "no node", row.kernel].filter(Boolean).join(" · ")}
@@ -196,7 +203,7 @@ export function Details({ children, ...props }: Props & { children?: ComponentCh
                 <div key={row.launch} class="entry">
                   <strong>{ms(row.ms)} ms</strong>{" "}
                   <button type="button" class="link" onClick={() => select(ofLaunch(row))}>
-                    {row.name}
+                    <Wrapped name={row.name} />
                   </button>
                   <span class="dim block">
                     {[`launch:${row.launch}`, row.basis ?? "no node", row.kernel].filter(Boolean).join(" · ")}

@@ -7,7 +7,9 @@ import { useSize } from "./pieces";
 export type Commonness = Map<string, number>;
 
 const FONT = '13px system-ui, "Segoe UI", Roboto, sans-serif';
-const MOST_WORDS = 80;
+const [MOST_WORDS, LONGEST_WORD] = [40, 32];
+/** This many of a name's words are worth more than the type that it starts with. */
+const TELLING_WORDS = 2;
 const measurer = document.createElement("canvas").getContext("2d") as CanvasRenderingContext2D;
 measurer.font = FONT;
 const widths = new Map<string, number>();
@@ -20,7 +22,9 @@ export function widthOf(text: string): number {
 
 /** Each word starts with what parts it from the one before. */
 function wordsOf(name: string): string[] {
-  const words = name.split(/(?=[/ [<(])/);
+  const words = name
+    .split(/(?<!=>|[ /])(?! more)(?=[/ [<(])/)
+    .flatMap((word) => (word.length > LONGEST_WORD ? word.split(/(?=_)/) : word));
   if (words.length <= MOST_WORDS) return words;
   return [...words.slice(0, MOST_WORDS), words.slice(MOST_WORDS).join("")];
 }
@@ -61,30 +65,37 @@ function cutInTheMiddle({ text }: Piece, excess: number): Piece[] {
   ];
 }
 
+/** The words from the one that tells most. A rare word does, and the type, but not what is fused. */
+function byInterest(words: string[], commonness?: Commonness): number[] {
+  const isFused = (index: number) => Number(/^ (\+|=>)/.test(words[index]));
+  const count = (index: number) => commonness?.get(words[index]) ?? 0;
+  const order = [...words.keys()].sort(
+    (a, b) => isFused(a) - isFused(b) || count(a) - count(b) || (isFused(a) ? a - b : b - a),
+  );
+  const hasType = words[1]?.startsWith(" ");
+  return hasType ? order.filter((index) => index > 0).toSpliced(TELLING_WORDS, 0, 0) : order;
+}
+
 function shorten(name: string, room: number, commonness?: Commonness): Piece[] {
   if (room <= 0 || widthOf(name) <= room) return [{ text: name, isLeftOut: false }];
   const words = wordsOf(name);
-  const middle = (words.length - 1) / 2;
-  // The first word is mostly the type, and worth more than its rarity says.
-  const dullness = (index: number) => (index ? (commonness?.get(words[index]) ?? 0) : 0.5);
-  const dullestFirst = [...words.keys()].sort(
-    (a, b) => dullness(b) - dullness(a) || Math.abs(a - middle) - Math.abs(b - middle),
-  );
-  const [first, ...others] = dullestFirst.toReversed();
-  // The type goes before the two words that tell most.
-  const order = first === 0 ? [...others.slice(0, 2), 0, ...others.slice(2)].toReversed() : dullestFirst;
-  const leftOut = new Set<number>();
-  const excess = (pieces: Piece[]) =>
-    pieces.reduce((sum, piece) => sum + widthOf(piece.isLeftOut ? markOf(piece) : piece.text), -room);
-  let pieces = piecesOf(words, leftOut);
-  for (const index of order.slice(0, -1)) {
-    if (excess(pieces) <= 0) return pieces;
-    pieces = piecesOf(words, leftOut.add(index));
+  const [, ...others] = byInterest(words, commonness);
+  const leftOut = new Set(others);
+  const excess = () =>
+    piecesOf(words, leftOut).reduce(
+      (sum, piece) => sum + widthOf(piece.isLeftOut ? markOf(piece) : piece.text),
+      -room,
+    );
+  const over = excess();
+  if (over > 0)
+    return piecesOf(words, leftOut).flatMap((piece) =>
+      !piece.isLeftOut ? cutInTheMiddle(piece, over) : piece,
+    );
+  for (const index of others) {
+    leftOut.delete(index);
+    if (excess() > 0) leftOut.add(index);
   }
-  const over = excess(pieces);
-  return over <= 0
-    ? pieces
-    : pieces.flatMap((piece) => (piece.isLeftOut ? piece : cutInTheMiddle(piece, over)));
+  return piecesOf(words, leftOut);
 }
 
 interface Props {
@@ -101,7 +112,7 @@ export function Name({ name, room, commonness }: Props) {
     <span title={name}>
       {pieces.map((piece, index) =>
         piece.isLeftOut ? (
-          <span key={index} class="left-out" data-mark={markOf(piece)}>
+          <span key={index} class="left-out" data-mark={index ? markOf(piece) : "…"}>
             {piece.text}
           </span>
         ) : (
@@ -110,6 +121,11 @@ export function Name({ name, room, commonness }: Props) {
       )}
     </span>
   );
+}
+
+/** A whole name, which may break after any slash. */
+export function Wrapped({ name = "" }: { name?: string }) {
+  return <>{name.split(/(?<=\/)/).flatMap((step, index) => [step, <wbr key={index} />])}</>;
 }
 
 /** A name that takes what room there is in a row of a grid or a flexible box. */

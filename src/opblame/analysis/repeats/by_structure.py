@@ -1,11 +1,14 @@
 """Finds the parts that repeat where names do not tell: from their types, their shapes and their order."""
 
+import re
 from collections.abc import Hashable, Iterable, Sequence
 from itertools import pairwise
 
-from opblame.analysis.repeats.by_name import grouped, split_numbers
+from opblame.analysis.repeats.by_name import grouped
 from opblame.analysis.repeats.parts import Part
 
+_INDEX = re.compile(r"\d+([a-z](?![a-z]))?")
+"""Matches the 3 of `conv3`, and the 4b of `res4b_branch`."""
 _MAX_PERIOD = 32
 _MIN_REGULAR_SHARE = 0.75
 """A period holds if this share of the distances recur after it. A first or last block may have more ops."""
@@ -28,8 +31,8 @@ def _period(parts: Sequence[Part]) -> int:
 
 
 def _key(part: Part) -> Hashable:
-    """Scopes that the user named apart stay apart."""
-    return part.form, tuple(split_numbers(part.path)[::2]) if part.is_scope else None
+    """Parts that the user named apart, such as `q_proj` and `k_proj`, stay apart."""
+    return part.form, None if part.is_serial else _INDEX.sub("", part.path)
 
 
 def fold_by_structure(parts: Iterable[Part]) -> list[list[Part]]:

@@ -1,6 +1,5 @@
 """Lists a model's layers. A layer is a part of the model, with all its repeats."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -17,22 +16,12 @@ NO_NODE = "(no node)"
 LIKE = " like "
 """This stands between a pattern and an example, in the name of a layer that needs one."""
 
-_NOT_LETTERS = re.compile(r"[\W\d_]+")
-
 
 class Layer(NamedTuple):
     """A layer has a name that no other has, with `*` for each index that repeats."""
 
     name: str
     instances: list[Part]
-
-
-def _is_serial(part: Part) -> bool:
-    """Says whether a name is one that an exporter counted up, such as `n87` or `MatMul_12`."""
-    if part.is_scope:
-        return False
-    letters = _NOT_LETTERS.sub("", part.name).lower()
-    return len(letters) <= 1 or letters.startswith("node") or part.type.lower().endswith(letters)
 
 
 def _pattern(parts: Sequence[Part]) -> str:
@@ -54,7 +43,7 @@ def _named(folded: Sequence[list[Part]]) -> list[Layer]:
     layers = []
     for pattern, last_step, parts in zip(patterns, last_steps, folded, strict=True):
         first = parts[0]
-        if len(parts) > 1 and (counts[pattern] > 1 or pattern == "*" or _is_serial(first)):
+        if len(parts) > 1 and (counts[pattern] > 1 or pattern == "*" or first.is_serial):
             example = last_step if counts_with_last_step[pattern, last_step] == 1 else first.name
             layers.append(Layer(f"{pattern}{LIKE}{example}", parts))
         elif counts[pattern] > 1 and not first.is_scope:
@@ -69,8 +58,11 @@ class Layers:
 
     def __init__(self, capture: Capture) -> None:
         parts = parts_of(capture)
-        by_name = fold_by_name(part for part in parts if not _is_serial(part))
-        left = [*filter(_is_serial, parts), *(alone[0] for alone in by_name if len(alone) == 1)]
+        by_name = fold_by_name(part for part in parts if not part.is_serial)
+        left = [
+            *(part for part in parts if part.is_serial),
+            *(alone[0] for alone in by_name if len(alone) == 1),
+        ]
         folded = [*(repeats for repeats in by_name if len(repeats) > 1), *fold_by_structure(left)]
         self.all = _named([sorted(repeats, key=lambda part: part.nodes[0]) for repeats in folded])
         self._of_node = {

@@ -15,6 +15,8 @@ _MIN_NODES_OF_WHOLE = 16
 """A scope that directly has this many nodes, and most of the model's, says nothing about them."""
 _SHAPES_IN_NAME = re.compile(r"(\[[\d,]*\])+")
 """A trace's node has the shapes of its inputs in its name."""
+_NOT_LETTERS = re.compile(r"[\W\d_]+")
+_HASH = re.compile(r"[0-9a-f-]{8,}")
 _SECOND_CALL = "_1"
 """Exporters name the calls of one module, and Keras its layers of one class, `dense`, `dense_1` and so on."""
 
@@ -40,6 +42,15 @@ class Part(NamedTuple):
     form: tuple[tuple[str, Hashable], ...]
     """This has the type and the shapes of each product, or else of the heaviest node."""
     is_product: bool
+
+    @property
+    def is_serial(self) -> bool:
+        """Says whether a tool made its name up, as with `n87`, `MatMul_12` or a hash."""
+        if self.is_scope:
+            return False
+        letters = _NOT_LETTERS.sub("", self.name).lower()
+        is_generic = len(letters) <= 1 or letters.startswith("node") or self.type.lower().endswith(letters)
+        return (is_generic and letters != self.name.lower()) or bool(_HASH.fullmatch(self.name))
 
     @property
     def has_shapes(self) -> bool:

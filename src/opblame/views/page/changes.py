@@ -7,12 +7,12 @@ from opblame.analysis.changes.cause_text import cause_text
 from opblame.analysis.page.overview import MAX_ROWS
 from opblame.analysis.page.sides import RowsOfSide
 from opblame.analysis.results.changes import DECIDED, Change, Changes, ComparedRow
-from opblame.analysis.results.layers import MAX_SQNR_DB
 from opblame.model.capture import Capture
 from opblame.model.library_log import Log
 from opblame.model.notes import alarms_in, plain_notes
 from opblame.model.text import milliseconds
 from opblame.views.changes import MAX_TELLING_RATIO, Page, figure_cells, interval_text, notability
+from opblame.views.comparison import MAX_LOSSY_DB
 from opblame.views.layers import cosine_text, decibel_text
 
 _FIRST_OF_EACH = 10
@@ -53,7 +53,7 @@ def _accuracy(row: Change) -> dict[str, Any] | None:
     own_db = accuracy["own_sqnr_db"]
     return {
         "own_db": own_db,
-        "is_equal": own_db == MAX_SQNR_DB,
+        "is_lossy": own_db is not None and own_db < MAX_LOSSY_DB,
         "cosine": accuracy["cosine"],
         "cells": [decibel_text(own_db), decibel_text(accuracy["sqnr_db"]), cosine_text(accuracy["cosine"])],
     }

@@ -50,7 +50,8 @@ class _RowMaker:
         place = FileLine(line["file"], line["line"])
         own = tuple(self._own.get(place, ()))
         below = tuple(self._below.get(place, ()))
-        rows = [_Row(str(place.line), line["text"], frozenset([place]), own, below, line["below_ms"])]
+        text = line["text"] or (line["function"] and f"(in {line['function']})")  # A trace has no text.
+        rows = [_Row(str(place.line), text, frozenset([place]), own, below, line["below_ms"])]
         for group in line["groups"]:
             if FileLine(group["file"], group["line"]) == place:
                 parts = sorted(self._booked.rows[_places(group)], key=lambda part: -part.time.ms)

@@ -53,7 +53,7 @@ def _bar(row: TopRow, grouped: Grouped, outer_scopes: set[str]) -> dict[str, Any
         bar["repeats"] = row["repeats"] if row["nodes"] else None
         bar["spread"] = spread_text(row["spread"])
         bar["outliers"] = [outlier_sentence(outlier, row["repeats"]) for outlier in row["outliers"]]
-        if LIKE in row["name"]:
+        if LIKE in row["name"] or row["name"] in row["nodes"]:
             bar["remark"] = f"{row['type']} {row['operands'] or ''}"
     elif row["name"] in outer_scopes:
         bar["remark"] = "without the scopes in it"

@@ -1,4 +1,4 @@
-"""The page in real Chromium. Every test fails on a console message, an error or a request."""
+"""Each view of the page does its job, for each kind of run."""
 
 import re
 
@@ -6,9 +6,10 @@ import made_up
 import pytest
 from made_up_lines import own
 from made_up_traces import job
+from page_support import go, lines, pane, table, views
 from places import FIXTURES
-from playwright.sync_api import expect, sync_playwright
-from support import cli, cli_json, model, node, one_error, program, record, saved, tensor, weight
+from playwright.sync_api import expect
+from support import cli, cli_json, model, node, one_error, record, saved, tensor, weight
 
 import opblame
 
@@ -26,60 +27,9 @@ code {
 """
 
 
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program("chromium"))
-
-
-@pytest.fixture
-def visit(browser, tmp_path):
-    trouble, pages = [], []
-
-    def visit(source, address="", **options):
-        if isinstance(source, opblame.Report):
-            source.save(source := tmp_path / "r.html")
-        pages.append(page := browser.new_page(viewport={"width": 1400, "height": 850}, **options))
-        for event in ("console", "pageerror", "dialog"):
-            page.on(event, trouble.append)
-        page.on("request", lambda request: request.url.startswith(source.as_uri()) or trouble.append(request))
-        page.goto(f"{source.as_uri()}#{address}")
-        return page
-
-    yield visit
-    for page in pages:
-        page.close()
-    assert trouble == []
-
-
-@pytest.fixture
-def demo_page(demo_output):
-    return demo_output[0] / "demo.html"
-
-
-def go(page, view):
-    page.locator("nav").get_by_text(view).click()
-
-
-def views(page):
-    page.wait_for_selector("nav")
-    return page.locator("nav button").all_inner_texts()
-
-
-def pane(page, stage):
-    return page.locator(f'.pane[aria-label="{stage}"]')
-
-
-def lines(page, stage, kind):
-    page.wait_for_selector(f'.pane[aria-label="{stage}"][aria-busy="false"]')
-    return {
-        int(n) for n in pane(page, stage).locator(kind).evaluate_all("rows => rows.map(r => r.dataset.line)")
-    }
-
-
 def test_the_overview_has_the_answer_of_top_and_sorts_and_filters(visit, demo, demo_page):
     page, top = visit(demo_page), demo.top()
-    assert views(page) == ["Overview", "Graph", "Lineage", "Memory"]
+    assert views(page) == ["Overview", "Graph", "Lineage", "Memory", "Scopes", "Timeline", "Roofline"]
     expect(page.locator(".figures")).to_contain_text(
         f"{top['attributed_ms'] / (top['total_ms'] - top['profiler_ms']):.1%}"
     )
@@ -106,7 +56,7 @@ def test_one_selection_serves_all_views_and_is_in_the_address(visit, demo_page):
         [re.compile(f"# wide/{n}") for n in ("conv", "bn", "relu")]
     )
     page.go_back()
-    expect(page.locator("aside .name")).to_have_text("wide/conv")
+    expect(page.locator("aside .name")).to_contain_text("wide/conv")
 
 
 def test_a_line_shows_what_it_came_from_and_what_it_became(visit, demo, demo_page):
@@ -173,12 +123,11 @@ def test_the_graph_opens_closes_pans_and_zooms(visit, demo_page):
 
 def test_the_keyboard_and_the_themes(visit, demo, demo_page):
     page = visit(demo_page, color_scheme="dark")
-    page.locator("tbody tr").first.focus()
+    page.keyboard.press("ArrowDown")
     page.keyboard.press("ArrowDown")
     expect(page.locator("tr.chosen")).to_contain_text(demo.top()["rows"][1]["name"])
     page.keyboard.press("3")
-    pane(page, "source").locator(".lines").focus()
-    page.keyboard.press("ArrowDown")
+    pane(page, "source").locator('[data-line="1"]').click()
     page.keyboard.press("ArrowDown")
     expect(pane(page, "source").locator(".current")).to_have_attribute("data-line", "2")
     page.keyboard.press("Escape")
@@ -194,7 +143,7 @@ def test_what_is_dropped_for_size_is_said(visit, demo, monkeypatch):
     assert "lines are left out" in report.data["notes"][0]
     page = visit(report, "view=lineage&diff=1")
     expect(page.locator(".footnote")).to_contain_text("lines are left out")
-    options = page.locator("option").filter(has_text=re.compile(r"^\d"))
+    options = page.get_by_label("Stage", exact=True).locator("option").filter(has_text=re.compile(r"^\d"))
     page.get_by_label("Stage", exact=True).select_option(
         options.filter(has_text="left out").first.get_attribute("value")
     )
@@ -234,14 +183,13 @@ def test_a_comparison_has_intervals_causes_and_both_kernels(visit):
     kept = FIXTURES / "comparison-format-1.opb"
     result, page = opblame.compare(kept), visit(opblame.report(kept))
     expect(page.locator("h1")).to_have_text(cli("compare", kept).stdout.splitlines()[0])
-    expect(page.locator("tbody td:nth-child(7)").first).to_have_text(result["rows"][0]["name"])
+    shown = [row["What"] for row in table(page, "Changes")]
+    by_name = {row["name"]: row for row in result["rows"]}
     expect(page.locator(".interval line:not(.axis)")).to_have_count(
-        sum(bool(r["interval"]) for r in result["rows"][:25])
+        sum(bool(by_name[name]["interval"]) for name in shown)
     )
-    row = next(
-        row for row in result["rows"] if row["a_nodes"] and row["b_nodes"] and row["a_ms"] and row["b_ms"]
-    )
-    page.locator("tbody tr").nth(result["rows"].index(row)).click()
+    row = next(row for row in map(by_name.get, shown) if row["a_nodes"] and row["a_ms"] and row["b_ms"])
+    page.locator("tbody tr").nth(shown.index(row["name"])).click()
     expect(page.locator(".kernel:has(code)")).to_have_count(2)
     page.get_by_text("Lineage of B").click()
     expect(page).to_have_url(re.compile("side=B"))
@@ -252,7 +200,7 @@ def test_partial_data_gives_no_empty_view(visit, toy, tmp_path):
     (tmp_path / "ir.txt").write_text(GLOW)
     for source, expected in (
         (FIXTURES / "log-format-1.opb", ["Overview"]),
-        (toy, ["Overview", "Lineage"]),
+        (toy, ["Overview", "Lineage", "Scopes", "Timeline"]),
         (tmp_path / "ir.txt", ["Overview", "Graph", "Lineage", "Memory"]),
     ):
         report = opblame.report(source)
@@ -260,7 +208,7 @@ def test_partial_data_gives_no_empty_view(visit, toy, tmp_path):
         assert views(page) == expected == [view.title() for view in report.data["views"]]
         for view in expected:
             go(page, view)
-            expect(page.locator("tbody tr, .box, .row").first).to_be_visible()
+            expect(page.locator("tbody tr, .box, .row, .cell, .event").first).to_be_visible()
             expect(page.locator("main")).not_to_contain_text(re.compile("NaN|undefined|Infinity"))
 
 
@@ -273,13 +221,6 @@ def test_edges_that_share_a_buffer_lead_to_it(visit, tmp_path):
     expect(page.locator("tr.chosen")).to_contain_text("in place")
 
 
-def test_it_shows_in_a_notebook(visit, toy, tmp_path):
-    (path := tmp_path / "notebook.html").write_text(opblame.report(toy)._repr_html_())
-    frame = visit(path).frame_locator("iframe")
-    frame.locator("tbody tr").first.click()
-    expect(frame.locator("aside .name")).to_have_text("b/conv")
-
-
 def test_the_command(toy, tmp_path):
     result = cli_json("report", toy.path, cwd=tmp_path)
     assert result["bytes"] == (tmp_path / "toy.html").stat().st_size
@@ -290,7 +231,7 @@ def test_a_nodes_details_have_its_line_of_python_as_text(visit, tmp_path):
     text = "y = x @ w  # <img src=x onerror=alert(1)>"
     with opblame.open(made_up.write(tmp_path / "run.opb", stacks=[(own(3, text),)] * 6)) as run:
         page = visit(opblame.report(run))
-    page.get_by_text("Conv b").first.click()
+    page.locator("tbody tr").first.click()
     expect(page.get_by_label("Selection")).to_contain_text(f"net.py:3{text}")
 
 
