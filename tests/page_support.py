@@ -31,6 +31,7 @@ def pane(page, stage):
 
 def ready(page, stage):
     page.wait_for_selector(f'.pane[aria-label="{stage}"][aria-busy="false"]')
+    page.evaluate("new Promise(done => requestAnimationFrame(() => setTimeout(done)))")  # It scrolls then.
     return pane(page, stage)
 
 

@@ -10,6 +10,8 @@ import { GraphView } from "./graph/GraphView";
 import { Header } from "./Header";
 import { useKeys } from "./keys";
 import { LineageView } from "./lineage/LineageView";
+import { listingOf } from "./lineage/links";
+import { rowsOf } from "./lineage/rows";
 import { MemoryView } from "./memory/MemoryView";
 import { Overview } from "./overview/Overview";
 import { Alarms, Notice } from "./parts/pieces";
@@ -39,8 +41,11 @@ function usePreloading(run: Run): void {
     const first = run.stages.filter((stage) => ["python", "source", "graph", "asm"].includes(stage.name));
     const parts = [run.histories, run.code, run.graphs[0]?.part, run.memory, run.timeline];
     const timer = setTimeout(async () => {
-      for (const part of [...parts, ...first.map((stage) => stage.part)])
-        if (typeof part === "number") await load(part);
+      for (const stage of first) {
+        const listing = await listingOf(stage);
+        if (listing) await rowsOf(run, listing, false);
+      }
+      for (const part of parts) if (typeof part === "number") await load(part);
     }, PRELOAD_AFTER_MS);
     return () => clearTimeout(timer);
   }, [run]);

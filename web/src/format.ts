@@ -2,19 +2,15 @@
 
 import type { Edge } from "./data";
 
-const formats = [0, 1, 2, 3, 4].map(
-  (digits) =>
-    new Intl.NumberFormat("en", {
-      minimumFractionDigits: digits,
-      maximumFractionDigits: digits,
-      roundingMode: "halfEven",
-    }),
-);
+/** Rounds as Python does, with a tie to the even digit. `Intl` can do that too, but takes far longer. */
+function fixed(value: number, digits: number): string {
+  const scaled = value * 10 ** digits;
+  const isTie = Number.isInteger(value * 2 ** (digits + 1)) && !Number.isInteger(scaled);
+  const text = (isTie ? (2 * Math.round(scaled / 2)) / 10 ** digits : value).toFixed(digits);
+  return digits ? text : text.replace(/\d(?=(\d{3})+$)/g, "$&,");
+}
 
-/** Rounds the exact value, as Python does. Given a number, `Intl` would round its shortest spelling. */
-const fixed = (value: number, digits: number) => formats[digits].format(value.toFixed(40) as `${number}`);
-
-export const count = (value: number) => formats[0].format(value);
+export const count = (value: number) => fixed(value, 0);
 
 export function ms(value: number): string {
   return fixed(value, value >= 100 ? 0 : value >= 10 ? 1 : value >= 1 ? 2 : value >= 0.01 || !value ? 3 : 4);

@@ -48,7 +48,7 @@ def demo_page(demo_output):
 
 @pytest.fixture(scope="session")
 def encoders(tmp_path_factory):
-    """The recordings of an encoder of six layers, and of its copy in int8, whose products have other names."""
+    """Records an encoder of six layers, and its copy in int8, whose products have other names."""
     from onnxruntime.quantization import quantize_dynamic
 
     folder = tmp_path_factory.mktemp("encoders")

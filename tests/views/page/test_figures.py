@@ -89,7 +89,7 @@ def check_overview(page, run, folder):
 def check_graph(page, run, folder):
     page.wait_for_selector(".box")
     boxes = page.locator(".box.op, .box.scope").evaluate_all(
-        "boxes => boxes.map(box => [box.matches('.op'), box.firstChild.textContent, box.lastChild.textContent])"
+        "all => all.map(box => [box.matches('.op'), box.firstChild.textContent, box.lastChild.textContent])"
     )
     timed = [(is_op, name, text.split(" ms")[0]) for is_op, name, text in boxes if " ms · " in text]
     ops = {(row["name"], milliseconds(row["ms"])) for row in run.graph(limit=0).data["rows"]}

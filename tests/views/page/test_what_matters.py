@@ -17,9 +17,10 @@ SHOWN_TEXT = """cells => cells.map(cell => [...cell.firstChild.childNodes].map(
 def logs(tmp_path):
     """B adds 60 operations, takes a fifth of the time for 40, and thrice as long for two."""
 
-    a = {conv(8 + index): 10.0 if index < 40 else 1.0 for index in range(160)}
-    b = {call: ms / 5 if ms == 10 else ms for call, ms in a.items()}
-    b |= {conv(48): 3.0, conv(49): 3.0, **{conv(200 + index): 4.5 for index in range(60)}}
+    a = {conv(8 + index): 10.0 if index < 40 else 1.0 for index in range(100)}
+    b = {conv(8 + index, "jit:avx512"): 2.0 if index < 40 else 3.0 for index in range(42)}
+    b |= {conv(8 + index): 1.0 for index in range(42, 100)}
+    b |= {conv(200 + index): 4.5 for index in range(60)}
     return written(tmp_path / "a.log", text_of(a)), written(tmp_path / "b.log", text_of(b))
 
 

@@ -146,9 +146,11 @@ function Lines({ listing, ...props }: PaneProps & { listing: Listing }) {
   const whyAbsent = marked && insisted !== selection.key && absence(props, listing, marked);
   const rows = whyAbsent ? [] : marked?.rows;
 
+  /** To scroll makes the browser lay the page out. So all panes draw first, and then scroll in one frame. */
   const scrollTo = (offset: number) => {
-    (ref.current as HTMLElement).scrollTop = offset;
-    setTop((ref.current as HTMLElement).scrollTop);
+    const to = Math.max(0, Math.min(offset, (rows?.length ?? 0) * HEIGHT - height));
+    setTop(to);
+    requestAnimationFrame(() => ref.current?.scrollTo({ top: to }));
   };
   /** Shows a loop from its start, if its hottest line is then in sight. */
   const showRow = (index: number) => {
@@ -164,7 +166,7 @@ function Lines({ listing, ...props }: PaneProps & { listing: Listing }) {
   const wasStep = useRef(false);
   useLayoutEffect(() => {
     if (!height || !fresh || loop === null) return;
-    const at = fresh.best * HEIGHT - (ref.current as HTMLElement).scrollTop;
+    const at = fresh.best * HEIGHT - top;
     const isInSight = at >= 0 && at <= height - HEIGHT;
     // Under the arrow keys it moves by a line, and otherwise to where the eye is.
     if (fresh.best >= 0 && !isInSight && wasStep.current)

@@ -105,7 +105,8 @@ export function mark(listing: Listing, every: Row[], wanted: Wanted): Marked {
   const followed = selection.nodes[0];
   const found = { linked: 0, hasOwn: false, hasOwnChange: false, best: -1 };
   let most = 0;
-  for (const [index, row] of rows.entries()) {
+  for (let index = 0; index < rows.length; index++) {
+    const row = rows[index];
     const own = isOwn(row);
     // A shared kernel has origins in each of its users, and only those of the selected launch are meant.
     const isLinked =
