@@ -26,7 +26,10 @@ CLICK = """async ([selector, index, ready]) => {
     return performance.now() - start;
 }"""
 """Until the frame that shows the answer has been painted."""
-VIEWS = {"graph": ".box", "lineage": ".row", "memory": "tbody tr", "overview": "tbody tr"}
+VIEWS = {
+    **{"graph": ".box", "lineage": ".row", "memory": "tbody tr", "overview": "tbody tr"},
+    **{"scopes": ".cell", "timeline": ".event", "roofline": "tbody tr"},
+}
 CLICKS = 20
 
 
@@ -61,6 +64,8 @@ def use(browser: Browser, path: Path) -> None:
         if view == "graph":
             clicks(page, "opening a scope", ".box.scope:not(.open)")
             clicks(page, "an op", ".box.op")
+        elif view == "timeline":
+            clicks(page, "zooming the timeline", '[aria-label="Zoom in"]', count=8)
         else:
             clicks(page, f"a row of {view}", ready)
         page.close()

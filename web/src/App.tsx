@@ -71,10 +71,10 @@ function RunsApp({ page }: { page: RunsPage }) {
   const view = views.find((each) => each === get("view")) ?? views[0];
   const selected = JSON.stringify(["at", "of", "node", "nodes"].map((key) => address.getAll(key)));
   const selection = useMemo(() => readSelection(report, side, address), [run, selected]);
-  const select: Props["select"] = (choice, words = {}) => {
+  const select: Props["select"] = (choice, words = {}, isStep = false) => {
     const toSide = "side" in words ? Number(words.side === "B") : side;
     const reset = toSide === side ? {} : OF_ONE_RUN;
-    edit((next) => writeChoice(next, report.runs[toSide], choice, { view, ...reset, ...words }));
+    edit((next) => writeChoice(next, report.runs[toSide], choice, { view, ...reset, ...words }), isStep);
   };
   const props: Props = { ...settings, report, run, side, selection, select };
   usePreloading(run);

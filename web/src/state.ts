@@ -30,7 +30,7 @@ export interface Props extends Settings {
   side: number;
   selection: Selection;
   /** Replaces the selection. With `side` among the words, the choice is that side's. */
-  select: (choice: Choice, words?: Words) => void;
+  select: (choice: Choice, words?: Words, isStep?: boolean) => void;
 }
 
 /** More nodes than this go into the address by their numbers, and not by their names. */

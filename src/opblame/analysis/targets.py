@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from opblame.analysis.python_lines.selection import Selection, names_python_file, select
 from opblame.analysis.python_lines.times import ROW_PREFIX
-from opblame.analysis.repeats.layers import Layers
+from opblame.analysis.repeats.layers import layers_of
 from opblame.analysis.repeats.patterns import Matcher, matchers, matches_scope
 from opblame.analysis.totals import charged_nodes
 from opblame.model.capture import Capture
@@ -133,7 +133,7 @@ def _find_node(capture: Capture, name: str) -> Target | None:
 
 def _find_layer(capture: Capture, name: str) -> Target | None:
     """Finds a row of `top --by layer`."""
-    layers = Layers(capture)
+    layers = layers_of(capture)
     launches = _launches_where(capture, lambda launch: layers.name_of_launch(launch) == name)
     return Target("layer", name, launches) if launches else None
 
@@ -288,7 +288,9 @@ def find_target(capture: Capture, word: str) -> Target:
         raise OpblameError(
             f"no layer, scope or node matches '{word}'",
             suggest(
-                word, (layer.name for layer in Layers(capture).all), "`opblame top RUN --by layer` lists them"
+                word,
+                (layer.name for layer in layers_of(capture).all),
+                "`opblame top RUN --by layer` lists them",
             ),
         )
     choices = [node.name for node in capture.nodes] + [f"type:{launch.type}" for launch in capture.launches]

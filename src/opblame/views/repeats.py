@@ -18,7 +18,7 @@ def spread_text(spread: Spread | None) -> str:
 
 def outlier_sentence(outlier: Outlier, repeats: int) -> str:
     """Says how far an instance is from the others."""
-    time = f"{milliseconds(outlier['ms'])} ms, {outlier['ratio']:.2f}x the median of the {repeats:,}"
+    time = f"{milliseconds(outlier['ms'])} ms, {outlier['ratio']:,.2f}x the median of the {repeats:,}"
     return f"{outlier['name']} takes {time}" + (f"; {outlier['why']}" if outlier["why"] else "")
 
 

@@ -116,6 +116,11 @@ def test_what_an_address_names_in_vain_is_said(visit, toy, address, message):
     expect(visit(opblame.report(toy), address).get_by_role("status")).to_contain_text(message)
 
 
+def test_a_link_to_an_instruction_selects_its_nodes(visit, toy):
+    page = visit(opblame.report(toy), "view=lineage&at=asm:3")
+    expect(page.locator(".followed")).to_contain_text("b/conv and 1 more")
+
+
 def test_arrow_keys_in_a_shared_kernel_stay_with_the_node(visit, toy):
     page = visit(opblame.report(toy), "view=lineage&node=a/conv")
     ready(page, "asm").locator('[data-line="3"]').click()

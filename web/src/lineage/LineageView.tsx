@@ -1,4 +1,4 @@
-import { useMemo } from "preact/hooks";
+import { useLayoutEffect, useMemo } from "preact/hooks";
 import type { Code, Listing, Stage } from "../data";
 import { ms, share } from "../format";
 import { useKeys } from "../keys";
@@ -9,12 +9,13 @@ import { hasLaunch } from "../selection";
 import { type Props, split } from "../state";
 import { usePart } from "../unpack";
 import { loopOf, matesOf } from "./following";
-import { indexOf, type Place, stageNamed } from "./links";
+import { indexOf, nodesAt, type Place, stageNamed } from "./links";
 import { Middle } from "./Middle";
 import { NodeNames } from "./NodeNames";
 import { Pane } from "./Pane";
 
-const SHARES = { left: 30, right: 33, python: 50 };
+/** The panes' usual shares of the room, in percent. */
+const [LEFT, LEFT_WITH_PYTHON, RIGHT, PYTHON] = [30, 36, 32, 50];
 
 function Followed({ place, listing, ...props }: Props & { place?: Place; listing?: Listing }) {
   const { run, selection } = props;
@@ -75,9 +76,15 @@ export function LineageView(props: Props) {
     () => (run.code !== null && !code ? null : loopOf(run, code, selection)),
     [selection, code],
   );
-  const [leftShare, rightShare, pythonShare] = Object.entries(SHARES).map(([name, usual]) =>
-    useShare(name, usual),
-  );
+  const leftShare = useShare("left", python ? LEFT_WITH_PYTHON : LEFT);
+  const rightShare = useShare("right", RIGHT);
+  const pythonShare = useShare("python", PYTHON);
+  useLayoutEffect(() => {
+    // A link may name only the line.
+    const nodes =
+      place && listing && !selection.nodes.length && !selection.subject ? nodesAt(listing, place.line) : [];
+    if (nodes.length) props.select({ at: selection.at, nodes }, {}, true);
+  }, [selection, listing]);
   const toggle = (key: string) => () => set({ [key]: !get(key) });
   useKeys({ d: toggle("diff"), o: toggle("only") });
 

@@ -9,15 +9,14 @@ import { useSize } from "../parts/pieces";
 import type { Props } from "../state";
 import { useAsync, usePart } from "../unpack";
 import { clicked, stepped } from "./following";
-import { Heat } from "./Heat";
-import { linked, numberAt, type Place } from "./links";
+import { Gutter } from "./Gutter";
+import { linked, type Place } from "./links";
 import { isInLoop, type Marked, mark } from "./marks";
 import { type Row, rowsOf } from "./rows";
 
 const HEIGHT = 19;
 const SPARE = 4;
 const RELATIONS = ["", "own", "linked"];
-const SIGNS = { added: "+", removed: "−", heading: "", line: "" };
 
 export interface PaneProps extends Props {
   stage: Stage;
@@ -55,54 +54,6 @@ function absence(props: PaneProps, listing: Listing, marked: Marked): ComponentC
   return !marked.hasOwn && "The page has no line of the selection in this stage.";
 }
 
-function Gutter({
-  row,
-  listing,
-  marked,
-  props,
-}: {
-  row: Row;
-  listing: Listing;
-  marked: Marked;
-  props: PaneProps;
-}) {
-  const { run, selection, stage, loop } = props;
-  const { line } = row;
-  const { python } = listing;
-  const isOwn = marked.own[line] > 0;
-  const digits = python ? 3 : String(numberAt(listing, listing.texts.length - 1)).length;
-  const belowMs = python?.below_ms[line - 1] ?? 0;
-  return (
-    <span class={`gutter ${isInLoop(loop ?? undefined, line) ? "in-loop" : ""}`}>
-      {run.total_ms > 0 && belowMs > 0 && !marked.all[line] ? (
-        <span class="heat below" title={`${ms(belowMs)} ms are in the code that it calls`}>
-          {ms(belowMs)}
-        </span>
-      ) : (
-        run.total_ms > 0 && (
-          <Heat
-            time={isOwn ? marked.own[line] : marked.all[line]}
-            whole={marked.all[line]}
-            basis={isOwn ? marked.ownBasis[line] : marked.allBasis[line]}
-            scale={stage.kind === "asm" && isOwn ? marked.ownHottest : marked.hottest}
-            total={run.total_ms}
-            isOthers={!isOwn && (selection.nodes.length > 0 || selection.launches !== null)}
-          />
-        )
-      )}
-      {stage.kind !== "asm" && (
-        <span class="number" style={{ minWidth: `${digits + 1}ch` }}>
-          {python ? python.labels[line - 1] : line || ""}
-        </span>
-      )}
-      <span class="mark" title={row.isExact ? undefined : "Its origin is inferred or guessed"}>
-        {SIGNS[row.kind] || (row.isExact ? "" : "~")}
-      </span>
-      {listing.tags && <b class="tag cut">{row.tag}</b>}
-    </span>
-  );
-}
-
 function Lines({ listing, ...props }: PaneProps & { listing: Listing }) {
   const {
     run,
@@ -135,7 +86,7 @@ function Lines({ listing, ...props }: PaneProps & { listing: Listing }) {
         mates,
         links,
         current,
-        loop: loop ?? undefined,
+        loop: loop,
         onlyChosen,
       });
       return { ...marked, isFollowingLine: links !== null && !listing.python };
@@ -155,7 +106,7 @@ function Lines({ listing, ...props }: PaneProps & { listing: Listing }) {
   /** Shows a loop from its start, if its hottest line is then in sight. */
   const showRow = (index: number) => {
     const start =
-      rows && isInLoop(loop ?? undefined, rows[index]?.line)
+      rows && isInLoop(loop, rows[index]?.line)
         ? rows.findIndex((row) => row.line === loop?.lines[0][0])
         : -1;
     const isNear = start >= 0 && (index - start + 3) * HEIGHT < height;
@@ -210,7 +161,7 @@ function Lines({ listing, ...props }: PaneProps & { listing: Listing }) {
         onClick={() => row.line && select(clicked(stage, listing, row.line, selection))}
       >
         {marked && row.kind !== "heading" && (
-          <Gutter row={row} listing={listing} marked={marked} props={props} />
+          <Gutter {...props} row={row} listing={listing} marked={marked} />
         )}
         <span class="text">{row.text}</span>
       </div>

@@ -38,7 +38,7 @@ export interface Wanted {
   links: Set<number> | null;
   /** The line of this pane that was clicked, or 0. */
   current: number;
-  loop?: Loop;
+  loop?: Loop | null;
   onlyChosen: boolean;
 }
 
@@ -78,7 +78,7 @@ export function heatOf(listing: Listing, isOwn: (time: LineTime) => boolean): He
   };
 }
 
-export const isInLoop = (loop: Loop | undefined, line: number) =>
+export const isInLoop = (loop: Loop | null | undefined, line: number) =>
   loop?.lines.some(([first, last]) => first <= line && line <= last) ?? false;
 
 /** How much each thing that is true of a row speaks for scrolling to it. Its time adds less than 1. */

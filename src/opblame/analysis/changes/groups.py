@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from opblame.analysis.python_lines.booking import booked_frames
-from opblame.analysis.repeats.layers import NO_NODE, Layers
+from opblame.analysis.repeats.layers import NO_NODE, layers_of
 from opblame.analysis.targets import cut_scope
 from opblame.model.capture import Capture
 from opblame.model.compilation import Basis, Node, weakest
@@ -108,8 +108,8 @@ def _line_labeller(a: Capture, b: Capture) -> Callable[[Group], str]:
 
 
 def _layer_labeller(a: Capture, b: Capture) -> Callable[[Group], str]:
-    a_layers = Layers(a)
-    b_layers = Layers(b)
+    a_layers = layers_of(a)
+    b_layers = layers_of(b)
 
     def label(group: Group) -> str:
         # A change to one instance may take it out of its layer in B, so A's layers come first.

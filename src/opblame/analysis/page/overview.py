@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from opblame.analysis.onednn.top import log_top
-from opblame.analysis.repeats.layers import Layers
+from opblame.analysis.repeats.layers import layers_of
 from opblame.analysis.results.common_keys import work_ms
 from opblame.analysis.results.top import Top, TopRow
 from opblame.analysis.targets import NO_KERNEL, NO_SCOPE, scope_of_launch
@@ -57,7 +57,7 @@ def _by_layer(capture: Capture, by_launch: Top) -> Grouped | None:
     repeated_ms = sum(row["ms"] for row in result["rows"] if row["repeats"] > 1)
     if not repeated_ms or repeated_ms < _MIN_REPEATED_SHARE * work_ms(result):
         return None
-    layers = Layers(capture)
+    layers = layers_of(capture)
     return _grouped(
         "layer",
         result,

@@ -29,6 +29,8 @@ class _Series(NamedTuple):
 
     @property
     def form(self) -> Hashable:
+        if len(self.parts) == 1:
+            return self.parts[0].form
         [(form, _)] = Counter(part.form for part in self.parts).most_common(1)
         return form
 

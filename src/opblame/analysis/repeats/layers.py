@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from opblame.analysis.repeats.by_name import fold_by_name, split_numbers
 from opblame.analysis.repeats.by_structure import fold_by_structure
@@ -82,7 +83,17 @@ class Layers:
         return self.of_node(launch.nodes[0]).name if launch.nodes else NO_NODE
 
 
+_KNOWN: WeakKeyDictionary[Capture, Layers] = WeakKeyDictionary()
+
+
+def layers_of(capture: Capture) -> Layers:
+    """Returns the layers, which are worked out once for as long as the capture is open."""
+    if capture not in _KNOWN:
+        _KNOWN[capture] = Layers(capture)
+    return _KNOWN[capture]
+
+
 def layer_names(capture: Capture) -> dict[str, str]:
     """Returns the name of each node's layer, by the node's name."""
-    layers = Layers(capture)
+    layers = layers_of(capture)
     return {node.name: layers.of_node(index).name for index, node in enumerate(capture.nodes)}

@@ -21,7 +21,10 @@ _MIN_FACTOR_UNCONFIRMED = 1.5
 _MIN_DEVIATIONS = 7
 """An outlier is this many median deviations from the median: about five standard deviations."""
 _MIN_SHARE = 0.002
-"""A difference below this share of the whole run is not worth naming."""
+_MIN_LARGE_SHARE = 0.02
+"""A difference must have the first share of the whole run, unless its layer has the second."""
+_MIN_DIFFERENCE_MS = 0.005
+"""A profiler's cost for one launch varies by less than this."""
 _MIN_INFERENCES = 3
 
 
@@ -89,7 +92,10 @@ class Spreads:
         if not usual_ms:
             return []
         deviation = median(abs(each.ms - usual_ms) for each in instances)
-        min_difference = max(_MIN_DEVIATIONS * deviation, _MIN_SHARE * self._capture.about.total_ms)
+        total_ms = self._capture.about.total_ms
+        min_difference = max(_MIN_DEVIATIONS * deviation, _MIN_DIFFERENCE_MS)
+        if sum(each.ms for each in instances) < _MIN_LARGE_SHARE * total_ms:
+            min_difference = max(min_difference, _MIN_SHARE * total_ms)
         by_difference = sorted(instances, key=lambda each: -abs(each.ms - usual_ms))
         usual = by_difference[-1]
         return [

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from opblame.analysis.python_lines.blame import blamed_line, stack_rows
 from opblame.analysis.python_lines.notes import notes_on_guesses
 from opblame.analysis.python_lines.times import BookedTimes, distinct_lines, parts_ms, python_line
-from opblame.analysis.repeats.layers import LIKE, Layers
+from opblame.analysis.repeats.layers import LIKE, layers_of
 from opblame.analysis.repeats.spread import Spreads
 from opblame.analysis.results.stages import Blame, BlamedLaunch, NodeShare, NodeStory, TraceRow
 from opblame.analysis.stages.lineage import trace_line
@@ -188,7 +188,7 @@ def _add_python(result: Blame, capture: Capture, target: Target, nodes: list[int
 
 def _add_layer(result: Blame, capture: Capture, target: Target) -> None:
     """Adds the layer's instances, and a note if further layers lie inside those."""
-    repeats = Spreads(capture, Layers(capture)).describe(target.launches)
+    repeats = Spreads(capture, layers_of(capture)).describe(target.launches)
     result["layer"] = repeats
     inside = tuple(f"{instance['name']}/" for instance in repeats["instances"])
     inner_ms = sum(

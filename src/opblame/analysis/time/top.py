@@ -10,7 +10,7 @@ from opblame.analysis.python_lines.notes import (
     notes_on_time_without_line,
 )
 from opblame.analysis.python_lines.times import BookedTimes, Places, lines_name, parts_ms, require_lines
-from opblame.analysis.repeats.layers import Layers
+from opblame.analysis.repeats.layers import layers_of
 from opblame.analysis.repeats.spread import Spreads
 from opblame.analysis.results.common_keys import Timed
 from opblame.analysis.results.python_lines import LinesTime
@@ -123,7 +123,7 @@ def _launch_entries(capture: Capture, by: str, depth: int | None) -> list[_Entry
 
 def _layer_entries(capture: Capture) -> list[_Entry]:
     """Returns a row for each layer that has launches that ran."""
-    layers = Layers(capture)
+    layers = layers_of(capture)
     spreads = Spreads(capture, layers)
     groups: dict[str, list[int]] = {}
     for index, time in enumerate(capture.launch_times):

@@ -8,20 +8,18 @@ from opblame.analysis.page.nodes import node_table, scope_table
 from opblame.analysis.page.overview import MAX_ROWS, Grouped, launch_number, overview
 from opblame.analysis.page.roofline import roofline
 from opblame.analysis.page.scope_tree import graph_tree
-from opblame.analysis.page.timeline import Lane, Timeline, timeline
 from opblame.analysis.repeats.layers import LIKE
 from opblame.analysis.results.common_keys import work_ms
 from opblame.analysis.results.top import FindingRow, Top, TopRow
-from opblame.analysis.totals import NS_PER_MS
 from opblame.model.capture import Capture
 from opblame.model.compilation import GRAPH, SOURCE, enclosing_scopes
 from opblame.model.library_log import Log
 from opblame.model.notes import alarms_in, plain_notes
-from opblame.model.text import milliseconds
 from opblame.views.headroom import headroom_sentence, limit_cell
 from opblame.views.page.html_file import Document
 from opblame.views.page.lineage import add_lineage
 from opblame.views.page.summary import balance, device_part, facts, figures
+from opblame.views.page.timeline import add_timeline
 from opblame.views.repeats import outlier_sentence, spread_text
 from opblame.views.shared_parts import run_title
 from opblame.views.top import rate_cell
@@ -97,40 +95,6 @@ def _add_memory(document: Document, capture: Capture) -> int | None:
     return document.add({**result, "notes": plain_notes(notes), "alarms": alarms_in(notes), "steps": steps})
 
 
-def _timeline_caption(found: Timeline) -> str:
-    if not found.inferences:
-        return "Time 0 is the start of the devices' first work."
-    which = "the one profiled inference"
-    if found.inferences > 1:
-        which = f"the median of {found.inferences:,} profiled inferences"
-    caption = f"This is {which}, with the profiler's cost."
-    if found.is_end_to_end:
-        caption += " Its launches are laid end to end, so a pause between them would not show."
-    return caption
-
-
-def _packed_lane(lane: Lane) -> dict[str, Any]:
-    starts, ends, items = zip(*lane.events, strict=True)
-    lengths = [end - start for start, end in zip(starts, ends, strict=True)]
-    return {"title": lane.title, "kind": lane.kind, "starts": starts, "lengths": lengths, "items": items}
-
-
-def _add_timeline(document: Document, capture: Capture, left_out: list[str]) -> int | None:
-    found = timeline(capture)
-    if not found or not found.lanes:
-        return None
-    caption = _timeline_caption(found)
-    if found.cut_at_ns is not None:
-        left_out.append(
-            f"The timeline ends at {milliseconds(found.cut_at_ns / NS_PER_MS)} ms, for its size; "
-            "`opblame export RUN --to chrome` has all launches."
-        )
-        caption = f"{caption} {left_out[-1]}"
-    return document.add(
-        {"caption": caption, "names": found.names, "lanes": list(map(_packed_lane, found.lanes))}
-    )
-
-
 def _add_capture(
     document: Document, capture: Capture, by_launch: Top, budget: int, progress: Callable[[str], None]
 ) -> dict[str, Any]:
@@ -142,7 +106,7 @@ def _add_capture(
         "scopes": scope_table(capture),
         "graphs": _add_graphs(document, capture),
         "memory": _add_memory(document, capture),
-        "timeline": _add_timeline(document, capture, lineage["left_out"]),
+        "timeline": add_timeline(document, capture, lineage["left_out"]),
         "roofline": roofline(capture, by_launch),
     }
 
