@@ -110,7 +110,7 @@ function Lines({ listing, ...props }: PaneProps & { listing: Listing }) {
         ? rows.findIndex((row) => row.line === loop?.lines[0][0])
         : -1;
     const isNear = start >= 0 && (index - start + 3) * HEIGHT < height;
-    scrollTo(isNear ? Math.max((start - 2) * HEIGHT, 0) : index * HEIGHT - height / 3);
+    scrollTo(isNear ? Math.max((start - 2) * HEIGHT, 0) : (index - Math.floor(height / HEIGHT / 3)) * HEIGHT);
   };
   const showLoop = () => loop && rows && showRow(rows.findIndex((row) => row.line === loop.hottest));
   useKeys(loop ? { h: showLoop } : {});
