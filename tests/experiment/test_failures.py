@@ -156,7 +156,7 @@ def test_a_limit_on_file_size(scene):
     assert "no space left" in scene.message()
 
 
-@pytest.mark.parametrize(("folder", "size"), [("tmp", "200k"), ("tmp", "2m"), ("out", "160k")])
+@pytest.mark.parametrize(("folder", "size"), [("tmp", "200k"), ("tmp", "2m"), ("out", "240k")])
 def test_a_full_disk(scene, folder, size):
     target = scene.root / folder
     if subprocess.run(

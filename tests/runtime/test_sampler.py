@@ -4,12 +4,13 @@ import ctypes
 import errno
 import platform
 import struct
+import subprocess
 import sys
 import time
 from collections import Counter
 
 import pytest
-from support import assert_conserved, cli, cli_json, matmul_model
+from support import assert_conserved, cli_json, matmul_model
 
 from opblame.runtime.processes import Processes
 from opblame.runtime.sampler import choose_sampler
@@ -90,4 +91,9 @@ def test_with_no_sampler_launch_times_remain_and_a_note_says_what_to_do(tmp_path
     shown = cli_json("show", tmp_path / "m.opb", "executable-targets", "--hot")
     assert [line["ms"] for line in shown["rows"] if line["ms"]] == [row["ms"]]
     assert_conserved(shown)
-    assert "NO  sampler perf: perf_event_open is refused" in cli("doctor", preexec_fn=block).stdout
+    # The trials of the backends take half a minute, and have a test of their own.
+    doctor = "import opblame.api.doctor as d, runpy; d.BACKENDS = {}; runpy.run_module('opblame')"
+    done = subprocess.run(
+        [sys.executable, "-c", doctor, "doctor"], capture_output=True, text=True, preexec_fn=block
+    )
+    assert "NO  sampler perf: perf_event_open is refused" in done.stdout

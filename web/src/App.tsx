@@ -1,4 +1,4 @@
-import { useEffect, useMemo, useState } from "preact/hooks";
+import { useEffect, useLayoutEffect, useMemo, useState } from "preact/hooks";
 import { useAddress } from "./address";
 import { AccuracyView } from "./changes/AccuracyView";
 import { ChangesView } from "./changes/ChangesView";
@@ -78,6 +78,11 @@ function RunsApp({ page }: { page: RunsPage }) {
   };
   const props: Props = { ...settings, report, run, side, selection, select };
   usePreloading(run);
+  useLayoutEffect(() => {
+    // A link that names no side may name nodes that only B has.
+    const has = (each?: Run) => each && nodesNamed(each, address.getAll("node")).length > 0;
+    if (!get("side") && !has(run) && has(report.runs[1])) set({ side: "B" }, true);
+  }, [selection]);
 
   // A selection that another run lacks stays out of the address, so that this is said only once.
   const [lost, setLost] = useState<{ text: string; run: Run }>();
@@ -106,7 +111,8 @@ function RunsApp({ page }: { page: RunsPage }) {
   const problems = [
     get("view") && get("view") !== view && `There is no view ${get("view")} here, so this is ${view}.`,
     get("workload") && get("workload") !== workload?.id && `This page has no workload ${get("workload")}.`,
-    selection.problem,
+    // A row of Changes has both sides, and one that only the other side runs is no surprise there.
+    (ViewOfRun || !selection.subject) && selection.problem,
     lost?.run === run && selection.isEmpty && lost.text,
   ];
   return (

@@ -106,6 +106,8 @@ export interface Run {
   is_log: boolean;
   device: { headline: string; sentences: string[]; gaps: [string, string][] } | null;
   ranks?: Ranks;
+  /** Says what its times are of, where a comparison has others beside them. */
+  extent: string;
   total_ms: number;
   figures: [value: string, label: string][];
   balance: [name: string, ms: number][];

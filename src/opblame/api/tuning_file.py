@@ -1,6 +1,5 @@
 """Reads the answer of `tune` back: from the folder that it wrote, or from what `tune --json` printed."""
 
-import re
 from pathlib import Path
 
 from opblame.analysis.results.tuning import RESULT_FILE, Tuned
@@ -9,16 +8,19 @@ from opblame.io.streams import InputFile
 from opblame.model.errors import OpblameError
 from opblame.store.own_files import is_capture
 
-_START_OF_ANSWER = re.compile(r'\s*\{\s*"schema_version".*?"latency_ms".*?"min_cosine"', re.DOTALL)
-_HEAD_BYTES = 1 << 16
+_OWN_KEYS = ('"min_cosine"', '"input_count"')
+"""No other answer has both."""
+_MAX_BYTES = 1 << 22
+"""A larger file is a profile, which must not be unpacked just to find that out."""
 
 
 def tuning_file(path: Path) -> Path | None:
     """Returns the file with an answer of `tune` that the path stands for, or None if there is none."""
     file = path / RESULT_FILE if path.is_dir() else path
-    if not file.is_file() or is_capture(file):
+    if not file.is_file() or file.stat().st_size > _MAX_BYTES or is_capture(file):
         return None
-    return file if _START_OF_ANSWER.match(clean_text(InputFile(file).start[:_HEAD_BYTES])) else None
+    start = clean_text(InputFile(file).start)
+    return file if all(key in start for key in _OWN_KEYS) else None
 
 
 def read_tuning(file: Path) -> Tuned:

@@ -19,7 +19,7 @@ def test_each_layers_accuracy_stands_against_the_time_that_it_saves(visit, tmp_p
 
     paths = [transformer_model.encoder(tmp_path / "a.onnx", layers=1), tmp_path / "b.onnx"]
     quantize_dynamic(*paths)
-    options = {"shapes": {"x": (1, 16, 64)}, "rounds": 2, "passes": False, "output": tmp_path / "kept.opb"}
+    options = {"shapes": {"x": (1, 16, 64)}, "budget": 1, "passes": False, "output": tmp_path / "kept.opb"}
     result = opblame.compare(*paths, "ort,threads=1", **options)
     page = visit(opblame.report(tmp_path / "kept.opb"), "view=accuracy")
     rows = [row for row in result["rows"] if row["accuracy"] and row["accuracy"]["own_sqnr_db"] is not None]

@@ -16,6 +16,7 @@ from opblame.views.changes import figure_cells
 from opblame.views.comparison import comparison_page
 from opblame.views.diff import diff_page as page_of_diff
 from opblame.views.headroom import limit_cell
+from opblame.views.program import workload_cells
 from opblame.views.top import draw_top, rate_cell
 
 WIDE = {"width": 1900, "height": 1200}
@@ -197,6 +198,13 @@ def test_a_recording_on_onnx_runtime(visit, encoders, encoder_page, tmp_path):
     check_every_view(visit(encoder_page, viewport=WIDE), encoders[0], tmp_path)
 
 
+def test_the_workloads_of_a_program(visit):
+    with opblame.open(FIXTURES / "program-format-1.opb") as run:
+        top, page = run.top(), visit(opblame.report(run))
+    cells = [row.locator("td").all_inner_texts() for row in page.locator("tbody tr").all()]
+    assert cells == [workload_cells(row, work_ms(top)) for row in top["rows"]]
+
+
 def check_changes(page, terminal):
     """The terminal's cells are the truth, since they are those of the JSON."""
     result = terminal.result
@@ -226,7 +234,9 @@ def check_changes(page, terminal):
 )
 def test_a_diff(visit, names):
     paths = [FIXTURES / name for name in names.split()]
-    check_changes(visit(opblame.report(*paths), viewport=WIDE), page_of_diff(opblame.diff(*paths)))
+    page = visit(opblame.report(*paths), viewport=WIDE)
+    check_changes(page, page_of_diff(opblame.diff(*paths)))
+    expect(page.locator(".kernel h3").first).to_contain_text("A, summed over the profile")
 
 
 def test_a_diff_of_a_quantised_copy_has_one_time_per_inference(visit, encoders, diff_page):

@@ -31,6 +31,12 @@ def test_the_selection_carries_to_the_node_that_does_its_work_on_the_other_side(
     expect(page.locator("tr.chosen", has_text=f"MatMul {PRODUCT}")).to_be_in_viewport()
 
 
+def test_a_link_to_a_node_that_only_b_has_opens_that_side(visit, diff_page):
+    page = visit(diff_page, f"node={PRODUCT}_quant")
+    expect(page.locator(".dock h2")).to_contain_text(PRODUCT)
+    expect(page.get_by_role("status")).to_have_count(0)
+
+
 def test_an_operation_of_a_log_carries_across_views_and_sides(visit):
     page = visit(opblame.report(FIXTURES / "onednn/avx2.log", FIXTURES / "onednn/sse41.log"), "view=overview")
     page.locator("tbody tr", has_text="backward_weights").click()

@@ -60,6 +60,13 @@ def test_each_key_pass_opens_on_the_nodes_own_change(visit, demo, demo_page):
         assert any(box["y"] <= top < box["y"] + box["height"] for top in tops), step["stage"]
 
 
+def test_a_fusion_opens_on_the_nodes_own_work_and_not_on_a_buffer_that_it_shares(visit, demo, demo_page):
+    stage = next(row["stage"] for row in demo.passes(node="wide/conv")["rows"] if row.get("fused_with"))
+    page = visit(demo_page, f"view=lineage&node=wide/conv&diff=1&stage={stage}")
+    hottest = max(demo.show(stage, node="wide/conv")["rows"], key=lambda row: row["ms"])
+    expect(ready(page, stage).locator(f'[data-line="{hottest["line"]}"] .heat')).to_be_in_viewport()
+
+
 def test_an_op_has_its_tensors_with_their_shapes_and_its_neighbours_with_their_types(visit, encoder_page):
     page = visit(encoder_page, "view=graph&graph=source&node=/layer.0/up/MatMul")
     expect(page.locator('[data-role="weight"]')).to_have_text("Weightsf32[64,256] /layer.0/up.weight")

@@ -70,10 +70,7 @@ function Kernels({ row, index, report, select }: Props & { row: Change; index: n
   return (
     <div class="kernel">
       <h3>
-        <span
-          class="cut"
-          title="Its times are those of the recording"
-        >{`${label}: ${run.title}, as recorded`}</span>
+        <span class="cut" title={run.title}>{`${label}, ${run.extent}: ${run.title}`}</span>
         {side.launches.length + side.nodes.length > 0 && (
           <button type="button" class="link" onClick={open}>
             {`${sentence(view)} of ${label}`}

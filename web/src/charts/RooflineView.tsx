@@ -3,10 +3,9 @@
 import { useMemo } from "preact/hooks";
 import type { Launch, Roofline } from "../data";
 import { ms, share, tick } from "../format";
-import { launchColumns } from "../overview/launches";
+import { LaunchTable } from "../overview/LaunchTable";
 import { Details } from "../parts/Details";
 import { Card, Notice } from "../parts/pieces";
-import { Table } from "../parts/Table";
 import { hasLaunch, indexOf, ofLaunch } from "../selection";
 import type { Props } from "../state";
 import { type Placing, type Point, Scatter } from "./Scatter";
@@ -66,7 +65,6 @@ export function RooflineView(props: Props) {
     () => roofline.points.map(([launch]) => indexOf(run).launches.get(launch) as Launch),
     [run],
   );
-  const columns = useMemo(() => launchColumns(run), [run]);
   const drawn = rows.filter((row, place) => place < MOST_POINTS || hasLaunch(selection, row));
   const points = drawn.map(
     (row): Point => ({
@@ -105,15 +103,7 @@ export function RooflineView(props: Props) {
             {!selection.isEmpty && !points.some((point) => point.isChosen) && (
               <Notice>The operations or the bytes of the selection are not known.</Notice>
             )}
-            <Table
-              label="Launches"
-              columns={columns}
-              rows={rows}
-              isChosen={(row) => hasLaunch(selection, row)}
-              choose={(row) => select(ofLaunch(row))}
-              follows={selection.isEmpty ? "" : selection.key}
-              isMain
-            />
+            <LaunchTable {...props} rows={rows} />
           </Card>
         </div>
       </div>

@@ -13,7 +13,7 @@ import type { Placing } from "./Scatter";
 import { roundTicks } from "./scales";
 import { Clipped, placing, useZoom, ZoomButtons, ZoomingChart } from "./zoom";
 
-const [LEFT, TOP, LANE, GAP] = [170, 26, 34, 8];
+const [TOP, LANE, GAP] = [26, 34, 8];
 const [NS_PER_MS, SHORTEST_NS] = [1e6, 1000];
 const [LETTER, MIN_LABEL, MIN_WIDTH, REACH] = [6.2, 34, 3, 3];
 
@@ -83,6 +83,7 @@ function middleOf(lane: Lane, index: number, [from, to]: Range): number {
 function Tracks({ timeline, ...props }: Props & { timeline: Timeline }) {
   const { run, selection, select } = props;
   const { lanes } = timeline;
+  const left = 2 * GAP + LETTER * Math.max(...lanes.map((lane) => lane.title.length));
   const [ref, { width }] = useSize<HTMLDivElement>();
   const [hovered, setHovered] = useState<Spot>();
   useFocus(ref);
@@ -116,7 +117,7 @@ function Tracks({ timeline, ...props }: Props & { timeline: Timeline }) {
     if (middle !== undefined) zoom.reveal(middle);
   }, [selection.key]);
 
-  const x = placing(zoom, LEFT, width);
+  const x = placing(zoom, left, width);
   const choose = ([lane, index]: Spot) => {
     const row =
       lanes[lane].kind === "launches" ? indexOf(run).launches.get(lanes[lane].items[index]) : undefined;
@@ -187,7 +188,7 @@ function Tracks({ timeline, ...props }: Props & { timeline: Timeline }) {
               <ZoomingChart
                 zoom={zoom}
                 label="Events over time"
-                left={LEFT}
+                left={left}
                 width={width}
                 height={height}
                 pick={(moment, y) => {
@@ -196,7 +197,7 @@ function Tracks({ timeline, ...props }: Props & { timeline: Timeline }) {
                 }}
                 hover={(moment, y) => setHovered(moment === null ? undefined : under(moment, y))}
               >
-                {roundTicks(zoom.range, Math.max(2, (width - LEFT) / 120)).map((moment) => (
+                {roundTicks(zoom.range, Math.max(2, (width - left) / 120)).map((moment) => (
                   <g key={moment} transform={`translate(${x(moment)} 0)`}>
                     <line class="axis" y1={4} y2={height} />
                     {x(moment) < width - 60 && <text x={4} y={14}>{`${moment / NS_PER_MS} ms`}</text>}
@@ -212,7 +213,7 @@ function Tracks({ timeline, ...props }: Props & { timeline: Timeline }) {
                     {lane.title}
                   </text>
                 ))}
-                <Clipped left={LEFT} width={width}>
+                <Clipped left={left} width={width}>
                   {drawn}
                   {current && middle !== undefined && (
                     <path

@@ -103,6 +103,7 @@ export function mark(listing: Listing, every: Row[], wanted: Wanted): Marked {
   const marks = new Uint8Array(rows.length);
   const telling = isSelected || links ? heats.own : heats.all;
   const followed = selection.nodes[0];
+  const hottest = heats.ownHottest ? rows.findIndex((row) => heats.own[row.line] === heats.ownHottest) : -1;
   const found = { linked: 0, hasOwn: false, hasOwnChange: false, best: -1 };
   let most = 0;
   for (let index = 0; index < rows.length; index++) {
@@ -116,15 +117,16 @@ export function mark(listing: Listing, every: Row[], wanted: Wanted): Marked {
     found.hasOwn ||= marks[index] !== UNRELATED;
 
     let worth = WORTH.mark * marks[index] + (0.9 * telling[row.line]) / (heats.hottest || 1);
-    if (row.kind === "added" || row.kind === "removed") {
-      const isFollowed = own && row.nodes.includes(followed);
-      found.hasOwnChange ||= isFollowed;
-      // Of the node's changes, one that it shares with few others is most its own.
-      worth +=
-        WORTH.change +
-        (isFollowed ? WORTH.followedChange * (1 + 1 / row.nodes.length) : own ? WORTH.ownChange : 0);
-    }
     if (marks[index] && isInLoop(loop, row.line)) worth += WORTH.loop;
+    if (row.kind === "added" || row.kind === "removed") {
+      worth += WORTH.change + (own ? WORTH.ownChange : 0);
+      if (own && row.nodes.includes(followed)) {
+        found.hasOwnChange = true;
+        // The change that is most its own is nearest to its time, or else is shared with fewest others.
+        const nearness = hottest < 0 ? 1 / row.nodes.length : 1 - Math.abs(index - hottest) / rows.length;
+        worth = WORTH.followedChange + nearness;
+      }
+    }
     if (current && row.line === current) worth += WORTH.current;
     if (worth > most) [found.best, most] = [index, worth];
   }

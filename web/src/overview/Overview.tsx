@@ -7,7 +7,7 @@ import { type Column, Table } from "../parts/Table";
 import { hasLaunch, ofLaunch, rowsOf } from "../selection";
 import { numberIn, type Props, split } from "../state";
 import { BarCard } from "./BarCard";
-import { launchColumns } from "./launches";
+import { LaunchTable } from "./LaunchTable";
 import { Findings, Summary } from "./Summary";
 
 const STAGE_COLUMNS: Column<Stage>[] = [
@@ -25,9 +25,8 @@ function filterOf(run: Run, text: string): Group | undefined {
 }
 
 function Launches(props: Props & { filter?: Group }) {
-  const { run, selection, filter, get, set, select } = props;
+  const { run, selection, filter, get, set } = props;
   const card = useRef<HTMLDivElement>(null);
-  const columns = useMemo(() => launchColumns(run), [run]);
   const rows = useMemo(() => (filter ? rowsOf(run, filter.launches) : run.rows), [run, filter]);
   useLayoutEffect(() => {
     if (filter) card.current?.scrollIntoView({ block: "nearest" });
@@ -55,15 +54,7 @@ function Launches(props: Props & { filter?: Group }) {
             {isHidden ? "The filter hides the selection." : "The selection is in no launch that ran."}
           </Notice>
         )}
-        <Table
-          label="Launches"
-          columns={columns}
-          rows={rows}
-          isChosen={(row) => hasLaunch(selection, row)}
-          choose={(row) => select(ofLaunch(row))}
-          follows={selection.isEmpty ? "" : selection.key}
-          isMain
-        />
+        <LaunchTable {...props} rows={rows} />
       </Card>
     </div>
   );

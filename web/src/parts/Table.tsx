@@ -66,6 +66,13 @@ function sortedRows<Row>(rows: Row[], value: Column<Row>["value"], sign: number)
   });
 }
 
+/** A row that is far out of sight comes to the middle, and any other moves no more than it must. */
+function reveal(row: Element | null | undefined, isStep: boolean): void {
+  const [own, frame] = [row, row?.closest(".sheet")].map((each) => each?.getBoundingClientRect());
+  const isFar = own && frame && (own.bottom < frame.top || own.top > frame.bottom);
+  row?.scrollIntoView({ block: isFar && !isStep ? "center" : "nearest" });
+}
+
 /** Long ones show a page of rows at a time, and the first chosen row wherever it lies. */
 export function Table<Row>({ label, columns, rows, isChosen, choose, follows, isMain }: Props<Row>) {
   const { get, set } = useSettings();
@@ -98,8 +105,7 @@ export function Table<Row>({ label, columns, rows, isChosen, choose, follows, is
   }, []);
   useLayoutEffect(() => {
     if (isWalking.current) takeFocus(stop());
-    if (follows || isWalking.current)
-      body.current?.querySelector(".chosen")?.scrollIntoView({ block: "nearest" });
+    if (follows || isWalking.current) reveal(body.current?.querySelector(".chosen"), isWalking.current);
     isWalking.current = false;
   }, [follows, sorted[first]]);
   const press = (event: KeyboardEvent, place: number) => {

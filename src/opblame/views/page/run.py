@@ -150,6 +150,7 @@ def run_part(
         "views": _views(parts),
         "title": run_title(top),
         "is_log": isinstance(contents, Log),
+        "extent": "summed over the profile" if top["latency_ms"] is None else "as recorded",
         "total_ms": work_ms(top),
         "figures": figures(contents, top, rounds_ms),
         "balance": balance(top),

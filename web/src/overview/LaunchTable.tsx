@@ -1,14 +1,17 @@
-/** The columns of a table of launches. */
+/** A table of launches, which selects them. */
 
+import { useMemo } from "preact/hooks";
 import type { Launch, Run } from "../data";
 import { calls, ms, share } from "../format";
 import { widthOf } from "../parts/Name";
 import { Bar } from "../parts/pieces";
-import { type Column, PAGE } from "../parts/Table";
+import { type Column, PAGE, Table } from "../parts/Table";
+import { hasLaunch, ofLaunch } from "../selection";
+import type { Props } from "../state";
 
 const WIDEST_KERNEL = 220;
 
-export function launchColumns(run: Run): Column<Launch>[] {
+function launchColumns(run: Run): Column<Launch>[] {
   const figure = (title: string, key: "gflop_s" | "gb_s" | "limit", width: number, optional: number) =>
     run.rows.some((row) => row[key][0]) && {
       title,
@@ -50,4 +53,19 @@ export function launchColumns(run: Run): Column<Launch>[] {
     },
   ];
   return columns.filter((column) => column !== false);
+}
+
+export function LaunchTable({ run, selection, select, rows }: Props & { rows: Launch[] }) {
+  const columns = useMemo(() => launchColumns(run), [run]);
+  return (
+    <Table
+      label="Launches"
+      columns={columns}
+      rows={rows}
+      isChosen={(row) => hasLaunch(selection, row)}
+      choose={(row) => select(ofLaunch(row))}
+      follows={selection.isEmpty ? "" : selection.key}
+      isMain
+    />
+  );
 }
