@@ -13,7 +13,7 @@ from opblame.analysis.python_lines.selection import Selection, names_python_file
 from opblame.analysis.python_lines.times import ROW_PREFIX
 from opblame.analysis.repeats.layers import layers_of
 from opblame.analysis.repeats.patterns import Matcher, matchers, matches_scope
-from opblame.analysis.totals import charged_nodes
+from opblame.analysis.totals import charged_nodes, slowest_first
 from opblame.model.capture import Capture
 from opblame.model.compilation import ASM, SOURCE, Launch, Place
 from opblame.model.errors import OpblameError
@@ -66,6 +66,11 @@ def node_id(name: str) -> str:
     if (colon and prefix in _PREFIXES) or name.startswith(("-", ROW_PREFIX)):
         return f"node:{name}"
     return name
+
+
+def launch_number(id_: str) -> int:
+    """Returns the N of `launch:N`."""
+    return int(id_.partition(":")[2])
 
 
 def scope_of_launch(capture: Capture, launch: Launch, depth: int | None = None) -> str:
@@ -304,7 +309,7 @@ def find_target(capture: Capture, word: str) -> Target:
 
 def slowest_nodes(capture: Capture, target: Target) -> list[int]:
     """Returns the nodes of a group or a pattern, by the time of their launches."""
-    launches = sorted(target.launches, key=lambda index: -capture.launch_times[index].ms)
+    launches = slowest_first(capture, target.launches)
     nodes = dict.fromkeys(node for index in launches for node in capture.launches[index].nodes)
     if not target.matching:
         return list(nodes)

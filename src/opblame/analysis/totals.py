@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from opblame.analysis.results.common_keys import RunResult, Timed, new_result
 from opblame.analysis.results.stages import RemarkRow
 from opblame.model.capture import PYTHON_BETWEEN_LAUNCHES, About, Capture
-from opblame.model.compilation import BASES, Basis
+from opblame.model.compilation import BASES, Basis, Launch
 from opblame.model.library_log import Log
 from opblame.model.notes import Unmeasured
 from opblame.model.sums import summed
@@ -92,6 +92,33 @@ def sum_ms(times: Iterable[LineTime]) -> float:
 def ms_by_line(times: Iterable[LineTime]) -> dict[int, float]:
     """Adds up the times of each line."""
     return summed((time.line, time.ms) for time in times)
+
+
+def times_by_launch(times: Iterable[LineTime]) -> dict[int, list[LineTime]]:
+    """Groups the times by their launches."""
+    by_launch: dict[int, list[LineTime]] = {}
+    for time in times:
+        by_launch.setdefault(time.launch, []).append(time)
+    return by_launch
+
+
+def launches_by_node(launches: Iterable[Launch]) -> dict[int, list[int]]:
+    """Returns the launches of each node that has any."""
+    by_node: dict[int, list[int]] = {}
+    for index, launch in enumerate(launches):
+        for node in launch.nodes:
+            by_node.setdefault(node, []).append(index)
+    return by_node
+
+
+def slowest_first(capture: Capture, launches: Iterable[int]) -> list[int]:
+    """Sorts launches by their time."""
+    return sorted(launches, key=lambda index: -capture.launch_times[index].ms)
+
+
+def total_ms(capture: Capture, launches: Iterable[int]) -> float:
+    """Adds up the launches' time."""
+    return sum(capture.launch_times[index].ms for index in launches)
 
 
 def remarks_by_line(capture: Capture) -> dict[int, list[RemarkRow]]:

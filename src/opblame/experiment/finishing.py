@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from opblame.analysis.time.demands import Demand
 from opblame.analysis.time.efficiency import efficiency
-from opblame.analysis.time.finding_parts import total_ms
 from opblame.analysis.time.headroom import beaten_launches, find_far_from_limit, launch_limits
+from opblame.analysis.totals import total_ms
 from opblame.build.builder import CaptureBuilder
 from opblame.model.capture import Capture
 from opblame.model.errors import OpblameError

@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import fields, replace
 from functools import cached_property
@@ -218,10 +218,7 @@ class CaptureFile:
     def _python(self) -> tuple[dict[int, Stack], PythonSource]:
         if not self._has_table("python_files"):
             return {}, {}
-        rows = PythonRows._make(
-            self._rows(f"SELECT {', '.join(columns)} FROM {table} ORDER BY rowid")
-            for table, columns in PYTHON_COLUMNS.items()
-        )
+        rows = PythonRows._make(self._tables(PYTHON_COLUMNS))
         with self._reading():
             return unpack_python(rows)
 
@@ -331,20 +328,14 @@ class CaptureFile:
     def device_work(self) -> DeviceWork | None:
         if self.about.timeline != "device":
             return None
-        rows = DeviceRows._make(
-            self._rows(f"SELECT {', '.join(columns)} FROM {table} ORDER BY rowid")
-            for table, columns in DEVICE_COLUMNS.items()
-        )
+        rows = DeviceRows._make(self._tables(DEVICE_COLUMNS))
         with self._reading():
             return unpack_device(rows)
 
     def host_tracks(self) -> HostTracks | None:
         if not self._has_table("host_events"):
             return None
-        tracks, names, events = (
-            self._rows(f"SELECT {', '.join(columns)} FROM {table} ORDER BY rowid")
-            for table, columns in HOST_TABLES.items()
-        )
+        tracks, names, events = self._tables(HOST_TABLES)
         with self._reading():
             return unpack_host(tracks, names, events) if tracks else None
 
@@ -452,6 +443,13 @@ class CaptureFile:
     def _rows(self, query: str, *values: Any) -> list[Any]:
         with self._reading():
             return self._db.execute(query, values).fetchall()
+
+    def _tables(self, tables: Mapping[str, Sequence[str]]) -> list[list[Any]]:
+        """Returns the rows of each table, with these columns, in the order in which they were written."""
+        return [
+            self._rows(f"SELECT {', '.join(columns)} FROM {table} ORDER BY rowid")
+            for table, columns in tables.items()
+        ]
 
     def _blob(self, number: int) -> str:
         with self._reading():

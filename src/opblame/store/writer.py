@@ -192,8 +192,7 @@ class CaptureWriter:
         self._insert("nodes", [_node_row(index, node) for index, node in enumerate(_without_paths(nodes))])
 
     def add_python(self, nodes: Sequence[Node], source: PythonSource) -> None:
-        for (table, columns), rows in zip(PYTHON_COLUMNS.items(), pack_python(nodes, source), strict=True):
-            self._insert_tuples(table, columns, rows)
+        self._insert_tables(PYTHON_COLUMNS, pack_python(nodes, source))
 
     def add_stage(
         self,
@@ -268,13 +267,9 @@ class CaptureWriter:
         self._insert("launches", launch_rows)
         self._insert("overheads", overhead_rows)
         if profile.device_work:
-            for (table, columns), rows in zip(
-                DEVICE_COLUMNS.items(), pack_device(profile.device_work), strict=True
-            ):
-                self._insert_tuples(table, columns, rows)
+            self._insert_tables(DEVICE_COLUMNS, pack_device(profile.device_work))
             if host := profile.device_work.host:
-                for (table, columns), rows in zip(HOST_TABLES.items(), pack_host(host), strict=True):
-                    self._insert_tuples(table, columns, rows)
+                self._insert_tables(HOST_TABLES, pack_host(host))
 
     def add_host_timeline(self, capture: bytes) -> None:
         """Adds, to the capture of a device's timeline, the file of that of the host's."""
@@ -380,6 +375,13 @@ class CaptureWriter:
         if rows:
             columns = list(rows[0])
             self._insert_tuples(table, columns, ([row[column] for column in columns] for row in rows))
+
+    def _insert_tables(
+        self, tables: Mapping[str, Sequence[str]], contents: Iterable[Iterable[Sequence[Any]]]
+    ) -> None:
+        """Fills several tables. `tables` has the columns of each, and `contents` the rows, in one order."""
+        for (table, columns), rows in zip(tables.items(), contents, strict=True):
+            self._insert_tuples(table, columns, rows)
 
     def _insert_tuples(self, table: str, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
         """Inserts rows of bare values. For a table with a million rows, that is quicker than `_insert`."""

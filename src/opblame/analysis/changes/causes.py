@@ -16,6 +16,7 @@ from opblame.analysis.changes.pairs import differences
 from opblame.analysis.results.changes import Cause
 from opblame.analysis.results.stages import HotLoop
 from opblame.analysis.time.hot_loop import hot_loop
+from opblame.analysis.totals import times_by_launch
 from opblame.model.capture import About, Capture
 from opblame.model.compilation import ASM, FATES, GRAPH, SOURCE, Launch
 from opblame.model.def_use import DefUse
@@ -164,11 +165,7 @@ class _Side:
         """Returns the times of each launch's instructions, without those whose launch is guessed."""
         if ASM not in self.capture.stages:
             return {}
-        by_launch: dict[int, list[LineTime]] = {}
-        for time in self.capture.line_times(ASM):
-            if time.basis != "guessed":
-                by_launch.setdefault(time.launch, []).append(time)
-        return by_launch
+        return times_by_launch(time for time in self.capture.line_times(ASM) if time.basis != "guessed")
 
     def dominant_loop(self, indexes: list[int]) -> HotLoop | None:
         """Returns the loop that holds most of the launches' time, if there clearly is one."""

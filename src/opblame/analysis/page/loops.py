@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from opblame.analysis.time.hot_loop import FoundLoop, LoopFinder, is_listed_enough
-from opblame.analysis.totals import charged_nodes
+from opblame.analysis.totals import charged_nodes, launches_by_node
 from opblame.model.capture import Capture
 from opblame.model.compilation import ASM
 from opblame.model.timing import LineTime
@@ -22,16 +22,11 @@ def all_loops(capture: Capture) -> Loops:
     """Returns the loops of those launches and nodes that have one."""
     all_times = capture.line_times(ASM)
     finder = LoopFinder(capture, all_times)
-    by_launch: dict[int, list[LineTime]] = {}
     by_node: dict[int, list[LineTime]] = {}
     for time in all_times:
-        by_launch.setdefault(time.launch, []).append(time)
         for node in charged_nodes(capture, time):
             by_node.setdefault(node, []).append(time)
-    launches_of_node: dict[int, list[int]] = {}
-    for index, launch in enumerate(capture.launches):
-        for node in launch.nodes:
-            launches_of_node.setdefault(node, []).append(index)
+    launches_of_node = launches_by_node(capture.launches)
 
     loops = Loops([], {}, {})
 
@@ -43,12 +38,12 @@ def all_loops(capture: Capture) -> Loops:
         loops.found.append(loop)
         return len(loops.found) - 1
 
-    for index, times in by_launch.items():
+    for index, times in finder.by_launch.items():
         if (loop := number(times, capture.launches[index].nodes, [index])) is not None:
             loops.of_launch[index] = loop
     for node, times in by_node.items():
         launches = launches_of_node.get(node, [])
-        is_whole_launch = len(launches) == 1 and len(times) == len(by_launch.get(launches[0], ()))
+        is_whole_launch = len(launches) == 1 and len(times) == len(finder.by_launch.get(launches[0], ()))
         loop = loops.of_launch.get(launches[0]) if is_whole_launch else number(times, [node], launches)
         if loop is not None:
             loops.of_node[node] = loop

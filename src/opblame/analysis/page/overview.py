@@ -7,7 +7,7 @@ from opblame.analysis.onednn.top import log_top
 from opblame.analysis.repeats.layers import layers_of
 from opblame.analysis.results.common_keys import work_ms
 from opblame.analysis.results.top import Top, TopRow
-from opblame.analysis.targets import NO_KERNEL, NO_SCOPE, scope_of_launch
+from opblame.analysis.targets import NO_KERNEL, NO_SCOPE, launch_number, scope_of_launch
 from opblame.analysis.time.top import top
 from opblame.model.capture import Capture
 from opblame.model.library_log import Log
@@ -32,11 +32,6 @@ class Overview(NamedTuple):
 
     by_launch: Top
     groupings: list[Grouped]
-
-
-def launch_number(id_: str) -> int:
-    """Returns the N of `launch:N`."""
-    return int(id_.partition(":")[2])
 
 
 def _top(contents: Capture | Log, by: str) -> Top:

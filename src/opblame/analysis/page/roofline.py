@@ -3,9 +3,9 @@
 import math
 from typing import Any
 
-from opblame.analysis.page.overview import launch_number
 from opblame.analysis.results.top import Top
-from opblame.analysis.totals import NS_PER_MS
+from opblame.analysis.targets import launch_number
+from opblame.analysis.totals import NS_PER_MS, total_ms
 from opblame.model.capture import Capture
 from opblame.model.machine_limits import MachineLimits
 
@@ -14,13 +14,13 @@ def _arithmetic_roofs(
     capture: Capture, limits: MachineLimits, launches: list[int]
 ) -> list[tuple[str, float]]:
     """Returns the rates of the precisions that these launches' limits rest on, or else of all."""
-    used = []
+    used = set()
     for index in launches:
         flops = capture.work[index].flops
         if flops and capture.limits and capture.limits[index].compute_ms:
-            used.append(flops / capture.limits[index].compute_ms / NS_PER_MS)
+            used.add(flops / capture.limits[index].compute_ms / NS_PER_MS)
     rates = limits["gflop_s"].items()
-    in_use = [(name, rate) for name, rate in rates if any(math.isclose(rate, each) for each in set(used))]
+    in_use = [(name, rate) for name, rate in rates if any(math.isclose(rate, each) for each in used)]
     names_by_rate: dict[float, list[str]] = {}
     for name, rate in in_use or rates:
         names_by_rate.setdefault(rate, []).append(name)
@@ -50,5 +50,5 @@ def roofline(capture: Capture, by_launch: Top) -> dict[str, Any] | None:
         "points": points,
         "arithmetic": _arithmetic_roofs(capture, limits, list(placed)),
         "memory": _memory_roofs(limits),
-        "ms": sum(capture.launch_times[launch].ms for launch in placed),
+        "ms": total_ms(capture, placed),
     }

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, Literal
 
+from opblame.analysis.totals import launches_by_node
 from opblame.model.capture import Capture
 from opblame.model.library_log import Log
 
@@ -15,10 +16,7 @@ class RowsOfSide:
         self._launches = [] if isinstance(contents, Log) else contents.launches
         nodes = [] if isinstance(contents, Log) else contents.nodes
         self._index_of = {node.name: index for index, node in enumerate(nodes)}
-        self._launches_of_node: dict[int, list[int]] = {}
-        for index, launch in enumerate(self._launches):
-            for node in launch.nodes:
-                self._launches_of_node.setdefault(node, []).append(index)
+        self._launches_of_node = launches_by_node(self._launches)
 
     def describe(self, row: Mapping[str, Any]) -> dict[str, list[int]]:
         """A row of `diff` has only its launches, and one that an earlier release stored only its nodes."""

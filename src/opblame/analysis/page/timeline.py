@@ -87,11 +87,11 @@ def _end_of_known(work: DeviceWork, host: HostTracks | None) -> int | None:
     starts = work.events["start"]
     if len(starts) > MAX_EVENTS:
         ends.append(int(starts[starts.argpartition(MAX_EVENTS)[MAX_EVENTS]]))
-    for track in range(len(host.tracks)) if host else ():
-        assert host
-        own_ends = host.events["end"][host.events["track"] == track]
-        if len(own_ends) >= MAX_HOST_EVENTS:
-            ends.append(int(own_ends.max()))
+    if host:
+        for track in range(len(host.tracks)):
+            own_ends = host.events["end"][host.events["track"] == track]
+            if len(own_ends) >= MAX_HOST_EVENTS:
+                ends.append(int(own_ends.max()))
     return min(ends, default=None)
 
 

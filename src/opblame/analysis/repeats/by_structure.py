@@ -22,12 +22,12 @@ def _period(parts: Sequence[Part]) -> int:
     Query, key, value and output have the same shapes, and are four layers all the same.
     """
     distances = [second.nodes[0] - first.nodes[0] for first, second in pairwise(parts)]
-    shares = {}
     for period in range(1, min(_MAX_PERIOD, len(parts) // _MIN_BLOCKS) + 1):
         if len(parts) % period == 0:
             recurs = [a == b for a, b in zip(distances, distances[period:], strict=False)]
-            shares[period] = sum(recurs) / len(recurs)
-    return next((period for period, share in shares.items() if share >= _MIN_REGULAR_SHARE), 1)
+            if sum(recurs) / len(recurs) >= _MIN_REGULAR_SHARE:
+                return period
+    return 1
 
 
 def _key(part: Part) -> Hashable:

@@ -6,9 +6,10 @@ from statistics import median
 from typing import NamedTuple
 
 from opblame.analysis.python_lines.booking import does_work
-from opblame.analysis.repeats.layers import Layers
+from opblame.analysis.repeats.layers import layers_of
 from opblame.analysis.repeats.parts import Part
 from opblame.analysis.results.repeats import Outlier, Repeats, Spread
+from opblame.analysis.totals import total_ms
 from opblame.model.capture import Capture
 from opblame.model.text import list_some
 
@@ -51,9 +52,9 @@ def is_far(ms: float, usual_ms: float) -> bool:
 class Spreads:
     """Describes the instances of a capture's layers."""
 
-    def __init__(self, capture: Capture, layers: Layers) -> None:
+    def __init__(self, capture: Capture) -> None:
         self._capture = capture
-        self._layers = layers
+        self._layers = layers_of(capture)
 
     @cached_property
     def _series(self) -> dict[int, list[float]]:
@@ -80,7 +81,7 @@ class Spreads:
             if nodes and capture.launch_times[index].calls:
                 by_first_node.setdefault(self._layers.instance_of(nodes[0]).nodes[0], []).append(index)
         return [
-            _Instance(self._layers.instance_of(node), own, sum(capture.launch_times[each].ms for each in own))
+            _Instance(self._layers.instance_of(node), own, total_ms(capture, own))
             for node, own in sorted(by_first_node.items())
         ]
 
@@ -92,10 +93,10 @@ class Spreads:
         if not usual_ms:
             return []
         deviation = median(abs(each.ms - usual_ms) for each in instances)
-        total_ms = self._capture.about.total_ms
+        run_ms = self._capture.about.total_ms
         min_difference = max(_MIN_DEVIATIONS * deviation, _MIN_DIFFERENCE_MS)
-        if sum(each.ms for each in instances) < _MIN_LARGE_SHARE * total_ms:
-            min_difference = max(min_difference, _MIN_SHARE * total_ms)
+        if sum(each.ms for each in instances) < _MIN_LARGE_SHARE * run_ms:
+            min_difference = max(min_difference, _MIN_SHARE * run_ms)
         by_difference = sorted(instances, key=lambda each: -abs(each.ms - usual_ms))
         usual = by_difference[-1]
         return [

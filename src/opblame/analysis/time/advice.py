@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from opblame.analysis.results.top import FindingRow
 from opblame.analysis.time.headroom import trusted_limit
+from opblame.analysis.totals import total_ms
 from opblame.model.capture import FROM_PROGRAM, About, Capture
 from opblame.model.errors import OpblameError
 from opblame.model.op_kinds import CONTRACTIONS, kind_of_op
@@ -106,7 +107,7 @@ def _gain_ms(capture: Capture, finding: Finding) -> float:
         return finding.ms
     limits = [limit for index in finding.launches if (limit := trusted_limit(capture, index))]
     least_ms = sum(limit.memory_ms if finding.kind in _NARROWER else limit.ms for limit in limits)
-    return min(finding.ms, sum(capture.launch_times[index].ms for index in finding.launches) - least_ms)
+    return min(finding.ms, total_ms(capture, finding.launches) - least_ms)
 
 
 def by_gain(findings: Iterable[FindingRow]) -> list[FindingRow]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from opblame.analysis.python_lines.blame import blamed_line, stack_rows
 from opblame.analysis.python_lines.notes import notes_on_guesses
 from opblame.analysis.python_lines.times import BookedTimes, distinct_lines, parts_ms, python_line
-from opblame.analysis.repeats.layers import LIKE, layers_of
+from opblame.analysis.repeats.layers import LIKE
 from opblame.analysis.repeats.spread import Spreads
 from opblame.analysis.results.stages import Blame, BlamedLaunch, NodeShare, NodeStory, TraceRow
 from opblame.analysis.stages.lineage import trace_line
@@ -13,7 +13,7 @@ from opblame.analysis.stages.node_history import body_nodes, node_story
 from opblame.analysis.targets import Target, find_target, slowest_nodes
 from opblame.analysis.time.hot_loop import hot_loop, is_listed_enough
 from opblame.analysis.time.projection import place_times
-from opblame.analysis.totals import charged_nodes, node_names, run_result, sum_ms
+from opblame.analysis.totals import charged_nodes, node_names, run_result, sum_ms, total_ms
 from opblame.build.attribution import has_origins
 from opblame.model.capture import Capture
 from opblame.model.compilation import ASM, SOURCE, Place
@@ -188,7 +188,7 @@ def _add_python(result: Blame, capture: Capture, target: Target, nodes: list[int
 
 def _add_layer(result: Blame, capture: Capture, target: Target) -> None:
     """Adds the layer's instances, and a note if further layers lie inside those."""
-    repeats = Spreads(capture, layers_of(capture)).describe(target.launches)
+    repeats = Spreads(capture).describe(target.launches)
     result["layer"] = repeats
     inside = tuple(f"{instance['name']}/" for instance in repeats["instances"])
     inner_ms = sum(
@@ -305,7 +305,7 @@ def _notes_on_uncounted_time(capture: Capture, target: Target, node: int, charge
     )
     if body_ms:
         return [f"the nodes of its body take {body_ms:.3g} ms, which are not counted here"]
-    launch_ms = sum(capture.launch_times[index].ms for index in target.launches)
+    launch_ms = total_ms(capture, target.launches)
     if launch_ms and not charged.times:
         return [f"its launches take {launch_ms:.3g} ms, but no sample fell on code of its own"]
     return []

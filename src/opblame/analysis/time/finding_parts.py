@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
+from opblame.analysis.totals import slowest_first, times_by_launch, total_ms
 from opblame.model.capture import Capture
 from opblame.model.compilation import ASM, Launch
 from opblame.model.timing import Finding, LineTime
@@ -14,16 +15,6 @@ def matched_launches(capture: Capture) -> Iterator[tuple[int, Launch]]:
             yield index, launch
 
 
-def slowest_first(capture: Capture, launches: Iterable[int]) -> list[int]:
-    """Sorts launches by their time."""
-    return sorted(launches, key=lambda index: -capture.launch_times[index].ms)
-
-
-def total_ms(capture: Capture, launches: Iterable[int]) -> float:
-    """Adds up the launches' time."""
-    return sum(capture.launch_times[index].ms for index in launches)
-
-
 def of_launches(capture: Capture, kind: str, text: str, launches: Iterable[int], evidence: str) -> Finding:
     """Returns a finding about all the time of some launches. The slowest is the subject of `evidence`."""
     ordered = slowest_first(capture, launches)
@@ -33,9 +24,9 @@ def of_launches(capture: Capture, kind: str, text: str, launches: Iterable[int],
 
 def asm_times_by_launch(capture: Capture) -> dict[int, list[LineTime]]:
     """Groups the instructions' times that are known well enough for a finding."""
-    by_launch: dict[int, list[LineTime]] = {}
-    for time in capture.line_times(ASM):
-        # A binary that was imported without its model has no nodes, and its findings are about the code.
-        if time.basis != "guessed" and (capture.launches[time.launch].is_matched or not capture.nodes):
-            by_launch.setdefault(time.launch, []).append(time)
-    return by_launch
+    # A binary that was imported without its model has no nodes, and its findings are about the code.
+    return times_by_launch(
+        time
+        for time in capture.line_times(ASM)
+        if time.basis != "guessed" and (capture.launches[time.launch].is_matched or not capture.nodes)
+    )

@@ -8,17 +8,11 @@ from typing import NamedTuple
 from opblame.analysis.results.stages import HotLoop, ShowRow
 from opblame.analysis.time.cache_copies import find_cache_copies
 from opblame.analysis.time.demands import Demand
-from opblame.analysis.time.finding_parts import (
-    asm_times_by_launch,
-    matched_launches,
-    of_launches,
-    slowest_first,
-    total_ms,
-)
+from opblame.analysis.time.finding_parts import asm_times_by_launch, matched_launches, of_launches
 from opblame.analysis.time.hot_loop import hot_loop
 from opblame.analysis.time.precision_findings import find_wide_arithmetic
 from opblame.analysis.time.python_time import find_python_time
-from opblame.analysis.totals import NS_PER_MS
+from opblame.analysis.totals import NS_PER_MS, slowest_first, total_ms
 from opblame.formats.machine_code.instructions import ARITHMETIC
 from opblame.model.capture import Capture
 from opblame.model.op_kinds import CONTRACTIONS, Kind, kind_of_op

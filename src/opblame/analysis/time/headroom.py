@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from opblame.analysis.results.top import Headroom
 from opblame.analysis.time.demands import Demand
-from opblame.analysis.time.finding_parts import matched_launches, of_launches, slowest_first, total_ms
-from opblame.analysis.totals import NS_PER_MS
+from opblame.analysis.time.finding_parts import matched_launches, of_launches
+from opblame.analysis.totals import NS_PER_MS, slowest_first, total_ms
 from opblame.model.capture import Capture
 from opblame.model.machine_limits import Bound, LaunchLimit, MachineLimits, bandwidth_at
 from opblame.model.op_kinds import CONTRACTIONS, kind_of_op

@@ -12,7 +12,7 @@ from opblame.analysis.time.loop_detection import (
     loops_of,
     vector_width,
 )
-from opblame.analysis.totals import ms_by_line, sum_ms
+from opblame.analysis.totals import ms_by_line, sum_ms, times_by_launch, total_ms
 from opblame.build.attribution import has_origins
 from opblame.formats.machine_code.instructions import ARCHITECTURES, is_call
 from opblame.model.capture import Capture
@@ -57,9 +57,7 @@ class LoopFinder:
     def __init__(self, capture: Capture, all_times: list[LineTime]) -> None:
         self._capture = capture
         self._loops_by_kernel: dict[Kernel, list[Stretch]] = {}
-        self._times_by_launch: dict[int, list[LineTime]] = {}
-        for time in all_times:
-            self._times_by_launch.setdefault(time.launch, []).append(time)
+        self.by_launch = times_by_launch(all_times)
 
     def _loops(self, code: Code, kernel: Kernel) -> list[Stretch]:
         if kernel not in self._loops_by_kernel:
@@ -86,7 +84,7 @@ class LoopFinder:
         lines = {kernel.first + position for position in positions}
 
         launches = {time.launch for time in times if time.line in lines}
-        launch_times = (time for launch in sorted(launches) for time in self._times_by_launch[launch])
+        launch_times = (time for launch in sorted(launches) for time in self.by_launch[launch])
         loop_times = [time for time in launch_times if time.line in lines]
         loop_ms = ms_by_line(loop_times)
         # An epilogue shares its loop with other nodes' code, whose width says nothing about this node's.
@@ -97,7 +95,7 @@ class LoopFinder:
             "kernel": kernel.name,
             "is_loop": is_loop,
             "ms": sum(loop_ms.values()),
-            "launch_ms": sum(capture.launch_times[index].ms for index in launches),
+            "launch_ms": total_ms(capture, launches),
             "samples": sum(time.samples for time in loop_times),
             "in_calls": called_ms > sum(target_ms.get(line, 0.0) for line in lines) / 2,
             "scalar": bits == 0,

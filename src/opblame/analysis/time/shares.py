@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from opblame.analysis.onednn.top import log_top
 from opblame.analysis.python_lines.times import BookedTimes
+from opblame.analysis.targets import launch_number
 from opblame.analysis.totals import NS_PER_MS, charged_nodes, python_ms, whole_ms
 from opblame.model.capture import Capture
 from opblame.model.compilation import SOURCE, Basis, group_name
@@ -120,7 +121,7 @@ def _log_shares(log: Log) -> list[Share]:
         Share(
             name=row["name"],
             ms=row["ms"],
-            launch=int(row["id"].partition(":")[2]),
+            launch=launch_number(row["id"]),
             launch_name=row["name"],
             type=row["type"],
             scope=row["type"],

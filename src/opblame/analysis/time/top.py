@@ -105,34 +105,25 @@ def _group_key(capture: Capture, index: int, by: str, depth: int | None) -> str:
         return launch.type
     if by == "scope":
         return scope_of_launch(capture, launch, depth)
+    if by == "layer":
+        return layers_of(capture).name_of_launch(launch)
     return str(index)
 
 
 def _launch_entries(capture: Capture, by: str, depth: int | None) -> list[_Entry]:
-    """Returns a row for each launch that ran, or for each kernel, type or scope of those."""
+    """Returns a row for each launch that ran, or for each kernel, type, scope or layer of those."""
     groups: dict[str, list[int]] = {}
     for index, time in enumerate(capture.launch_times):
         if time.calls:
             groups.setdefault(_group_key(capture, index, by, depth), []).append(index)
+    spreads = Spreads(capture) if by == "layer" else None
     entries = []
     for key, indexes in groups.items():
         name = capture.launches[indexes[0]].name if by == "launch" else key
-        entries.append(_launch_entry(capture, f"{by}:{key}", name, indexes))
-    return entries
-
-
-def _layer_entries(capture: Capture) -> list[_Entry]:
-    """Returns a row for each layer that has launches that ran."""
-    layers = layers_of(capture)
-    spreads = Spreads(capture, layers)
-    groups: dict[str, list[int]] = {}
-    for index, time in enumerate(capture.launch_times):
-        if time.calls:
-            groups.setdefault(layers.name_of_launch(capture.launches[index]), []).append(index)
-    entries = []
-    for name, indexes in groups.items():
-        row, parts = _launch_entry(capture, f"layer:{name}", name, indexes)
-        entries.append(_Entry({**row, **spreads.describe(indexes)}, parts))
+        row, parts = _launch_entry(capture, f"{by}:{key}", name, indexes)
+        if spreads:
+            row = {**row, **spreads.describe(indexes)}
+        entries.append(_Entry(row, parts))
     return entries
 
 
@@ -291,8 +282,6 @@ def top(capture: Capture, by: str = "launch", depth: int | None = None, limit: i
         ms_without_line = booked.ms_without_line
     elif by == "node":
         entries = [_node_entry(capture, nodes, times) for nodes, times in _times_by_nodes(capture).items()]
-    elif by == "layer":
-        entries = _layer_entries(capture)
     else:
         entries = _launch_entries(capture, by, depth)
     entries.sort(key=lambda entry: -entry.row["ms"])

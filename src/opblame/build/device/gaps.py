@@ -42,6 +42,11 @@ class _Layer(NamedTuple):
     causes: list[_Cause]
 
 
+def op_text(name: str) -> str:
+    """Returns an op's name without the prefix that autograd gives to a backward op."""
+    return name.rpartition("evaluate_function: ")[2]
+
+
 def _frame_text(frame: str) -> str:
     return f"Python in {re.sub(_FOLDERS, '', frame)}"
 
@@ -70,9 +75,7 @@ class _HostActivity:
         self._is_op = run.timeline.has_role(Role.OP, Role.KNOWN)
         self._is_scope = run.timeline.has_role(Role.ANNOTATION, Role.WRAPPER, Role.OTHER)
         self._loading_causes: list[_Cause] = [("data_loading", "data loading")] * len(names)
-        self._op_causes: list[_Cause] = [
-            ("op", name.text.rpartition("evaluate_function: ")[2]) for name in names
-        ]
+        self._op_causes: list[_Cause] = [("op", op_text(name.text)) for name in names]
         self._scope_causes: list[_Cause] = [("between_ops", f"between ops in {name.text}") for name in names]
         self._frame_causes: list[_Cause] = [("python", _frame_text(name.text)) for name in names]
         self._call_causes: list[_Cause] = [("call", text) for text in run.timeline.texts.in_order]

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from opblame.build.device.gaps import DATA_LOADING
+from opblame.build.device.gaps import DATA_LOADING, op_text
 from opblame.build.device.run import DeviceRun
 from opblame.formats.timeline.columns import Numbering, Numbers
 from opblame.formats.timeline.intervals import outermost
@@ -23,7 +23,7 @@ def _first_outermost(rows: Numbers) -> Numbers:
 def _tracks(run: DeviceRun) -> Iterator[tuple[str, Numbers, Sequence[str]]]:
     """Yields the title of each track, its events, and the texts that those refer to."""
     timeline = run.timeline
-    op_texts = [name.text.rpartition("evaluate_function: ")[2] for name in timeline.names.in_order]
+    op_texts = [op_text(name.text) for name in timeline.names.in_order]
     is_loading = np.array([bool(DATA_LOADING.search(text)) for text in op_texts], bool)
     op_texts = ["data loading" if loads else text for loads, text in zip(is_loading, op_texts, strict=True)]
     is_shown = timeline.has_role(Role.OP, Role.KNOWN) | is_loading

@@ -9,6 +9,7 @@ from opblame.analysis.results.python_lines import LinesTime
 from opblame.analysis.results.stages import ShowRow
 from opblame.model.capture import Capture
 from opblame.model.python_lines import FileLine
+from opblame.model.sums import summed
 from opblame.views.python_lines import fused_remark, group_remark, indent_below
 
 
@@ -35,9 +36,7 @@ class _RowMaker:
         self._booked = booked
         self._own: dict[FileLine, list[int]] = {}
         self._below: dict[FileLine, list[int]] = {}
-        node_ms: dict[int, float] = {}
-        for part in booked.parts:
-            node_ms[part.nodes[0]] = node_ms.get(part.nodes[0], 0.0) + part.time.ms
+        node_ms = summed((part.nodes[0], part.time.ms) for part in booked.parts)
         # The page follows the first of the selected nodes, so the slowest comes first.
         for index in sorted(range(len(booked.frames)), key=lambda index: -node_ms.get(index, 0.0)):
             frame = booked.frames[index]

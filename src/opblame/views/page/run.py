@@ -5,12 +5,13 @@ from typing import Any
 
 from opblame.analysis.memory.peak import find_plan, memory
 from opblame.analysis.page.nodes import node_table, scope_table
-from opblame.analysis.page.overview import MAX_ROWS, Grouped, launch_number, overview
+from opblame.analysis.page.overview import MAX_ROWS, Grouped, overview
 from opblame.analysis.page.roofline import roofline
 from opblame.analysis.page.scope_tree import graph_tree
 from opblame.analysis.repeats.layers import LIKE
 from opblame.analysis.results.common_keys import work_ms
 from opblame.analysis.results.top import FindingRow, Top, TopRow
+from opblame.analysis.targets import launch_number
 from opblame.model.capture import Capture
 from opblame.model.compilation import GRAPH, SOURCE, enclosing_scopes
 from opblame.model.library_log import Log
