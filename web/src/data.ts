@@ -330,7 +330,7 @@ export interface Tuning {
   best: {
     facts: [string, string][];
     changes: { text: string; kept: string[] }[];
-    gains: { name: string; a_ms: number; b_ms: number; nodes: string[]; causes: string }[];
+    gains: { name: string; a_ms: number; b_ms: number; causes: string }[];
     recipe: string[];
   } | null;
   trials_heading: string;

@@ -14,6 +14,8 @@ export interface Selection {
   chosen: Set<number>;
   /** Those of the subject. Where they are known, its time is theirs, and not that of its nodes. */
   launches: Set<number> | null;
+  /** The listed launches of the subject, or else of the nodes. The slowest comes first. */
+  rows: Launch[];
   isEmpty: boolean;
   /** Says what the address names that this run lacks. */
   problem: string;
@@ -54,7 +56,10 @@ export const ofLaunch = (row: Launch): Choice => ({ at: `launch:${row.launch}`, 
 export const layersOf = (run: Run) => run.bars.find((bars) => bars.by === "layer")?.rows ?? [];
 
 /** Says whether a launch is one of the selection's. */
-export function hasLaunch({ launches, chosen }: Selection, row: Launch): boolean {
+export function hasLaunch(
+  { launches, chosen }: Pick<Selection, "launches" | "chosen">,
+  row: Launch,
+): boolean {
   return launches ? launches.has(row.launch) : row.nodes.some((node) => chosen.has(node));
 }
 
@@ -105,12 +110,14 @@ export function readSelection(report: Report, side: number, address: URLSearchPa
   else if (stated && !launches && !isRangeOfLines(stated)) problem = `${who} has no ${stated} in this page.`;
   else if (launches && !launches.length && !nodes.length) problem = `${who} runs nothing for the selection.`;
   const chosen = new Set(nodes);
+  const ofSubject = launches ? new Set(launches) : null;
   return {
     at,
     subject,
     nodes: [...chosen],
     chosen,
-    launches: launches ? new Set(launches) : null,
+    launches: ofSubject,
+    rows: run.rows.filter((row) => hasLaunch({ launches: ofSubject, chosen }, row)),
     isEmpty: !at && !names.length && !nodes.length,
     problem,
     key: JSON.stringify([at, subject, names, address.get("nodes")]),

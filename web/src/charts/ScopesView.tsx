@@ -3,12 +3,13 @@
 import { useLayoutEffect, useMemo } from "preact/hooks";
 import type { Scopes } from "../data";
 import { ms, share } from "../format";
-import { stepOf, useFocus, useKeys } from "../keys";
+import { stepOf, useFocus } from "../keys";
 import { Details } from "../parts/Details";
 import { Notice, useSize } from "../parts/pieces";
 import { hasLaunch, ofLaunch } from "../selection";
 import type { Props } from "../state";
 import { ancestorsOf, type Branch, cellsOf, NO_SCOPE, treeOf } from "./icicle";
+import { useZoomKeys, ZoomButtons } from "./zoom";
 
 const [ROW, MIN_WIDTH, MIN_LABEL] = [44, 2, 30];
 
@@ -24,7 +25,7 @@ export function ScopesView(props: Props) {
     byId.has(selection.subject)
       ? branch.id === selection.subject
       : branch.row && hasLaunch(selection, branch.row);
-  const slowest = run.rows.find((row) => hasLaunch(selection, row));
+  const slowest = selection.rows.at(0);
   const current = byId.get(selection.subject) ?? byId.get(`launch:${slowest?.launch}`);
   useLayoutEffect(() => {
     if (!width || !current?.ms || cells.some((cell) => cell.branch === current)) return;
@@ -39,7 +40,8 @@ export function ScopesView(props: Props) {
   };
   const zoomTo = (branch = root) => set({ zoom: branch.id });
   const zoomIn = () => zoomTo(current?.row ? current.parent : (current ?? top.children[0]));
-  useKeys({ "+": zoomIn, "=": zoomIn, "-": () => zoomTo(top.parent), "0": () => zoomTo() });
+  const zoom = { zoomIn, zoomOut: () => zoomTo(top.parent), fit: () => zoomTo() };
+  useZoomKeys(zoom);
   const press = (event: KeyboardEvent) => {
     const siblings = current?.parent?.children ?? [];
     if (event.key === "Enter") zoomIn();
@@ -55,22 +57,7 @@ export function ScopesView(props: Props) {
     <>
       <div class="column">
         <div class="toolbar">
-          <span class="switch">
-            <button
-              type="button"
-              aria-label="Zoom out"
-              disabled={top === root}
-              onClick={() => zoomTo(top.parent)}
-            >
-              −
-            </button>
-            <button type="button" aria-label="Zoom in" onClick={zoomIn}>
-              +
-            </button>
-            <button type="button" onClick={() => zoomTo()}>
-              Fit
-            </button>
-          </span>
+          <ZoomButtons zoom={zoom} isAtTop={top === root} />
           <span class="dim cut grow">Click to select, and double-click to give a scope the whole width.</span>
         </div>
         {!selection.isEmpty && !current?.ms && <Notice>The selection has no time.</Notice>}

@@ -6,7 +6,7 @@ import { ms, plural } from "../format";
 import { stepOf, useFocus } from "../keys";
 import { Details } from "../parts/Details";
 import { Facts, Notice, useSize } from "../parts/pieces";
-import { hasLaunch, indexOf } from "../selection";
+import { indexOf } from "../selection";
 import { type Props, split } from "../state";
 import { usePart } from "../unpack";
 import type { Placing } from "./Scatter";
@@ -93,10 +93,7 @@ function Tracks({ timeline, ...props }: Props & { timeline: Timeline }) {
     );
     return [Math.min(...lanes.map((lane) => lane.starts[0])), Math.max(...ends)];
   }, [lanes]);
-  const launches = useMemo(
-    () => new Set(run.rows.filter((row) => hasLaunch(selection, row)).map((row) => row.launch)),
-    [selection],
-  );
+  const launches = useMemo(() => new Set(selection.rows.map((row) => row.launch)), [selection]);
   const [kind, rest] = split(selection.at);
   const stated = rest.split(".").map(Number) as Spot;
   const current = kind === "event" && lanes[stated[0]]?.starts[stated[1]] !== undefined ? stated : undefined;

@@ -9,9 +9,19 @@ import { useSettings } from "../state";
 const FACTOR = 2;
 const MIN_DRAG = 5;
 
-export interface Zoom {
+/** What the keys and the buttons of any view that zooms do. */
+export interface ZoomSteps {
+  zoomIn: () => void;
+  zoomOut: () => void;
+  fit: () => void;
+}
+
+export function useZoomKeys({ zoomIn, zoomOut, fit }: ZoomSteps): void {
+  useKeys({ "+": zoomIn, "=": zoomIn, "-": zoomOut, "0": fit });
+}
+
+export interface Zoom extends ZoomSteps {
   range: Range;
-  isWhole: boolean;
   show: (range: Range, isStep?: boolean) => void;
   /** Shortens the range by that factor, around a value. */
   scale: (factor: number, around?: number) => void;
@@ -19,7 +29,6 @@ export interface Zoom {
   pan: (part: number) => void;
   /** Moves it, if need be, until the value is in sight. */
   reveal: (value: number) => void;
-  fit: () => void;
 }
 
 /** Values are whole numbers, and the range is at least `shortest` long. The keys zoom around `focus`. */
@@ -40,16 +49,16 @@ export function useZoom(key: string, whole: Range, shortest: number, focus?: num
   const middle = focus !== undefined && isInSight(focus) ? focus : range[0] + length / 2;
   const zoom: Zoom = {
     range,
-    isWhole: isWhole(range),
     show,
     scale: (factor, around = middle) =>
       show([around + (range[0] - around) / factor, around + (range[1] - around) / factor], true),
     pan: (part) => show([range[0] + part * length, range[1] + part * length], true),
     reveal: (value) => isInSight(value) || show([value - length / 2, value + length / 2], true),
+    zoomIn: () => zoom.scale(FACTOR),
+    zoomOut: () => zoom.scale(1 / FACTOR),
     fit: () => show(whole),
   };
-  const zoomIn = () => zoom.scale(FACTOR);
-  useKeys({ "+": zoomIn, "=": zoomIn, "-": () => zoom.scale(1 / FACTOR), "0": zoom.fit });
+  useZoomKeys(zoom);
   useLayoutEffect(() => {
     const press = (event: KeyboardEvent) => {
       const isSideways = event.key === "ArrowLeft" || event.key === "ArrowRight";
@@ -62,13 +71,13 @@ export function useZoom(key: string, whole: Range, shortest: number, focus?: num
   return zoom;
 }
 
-export function ZoomButtons({ zoom }: { zoom: Pick<Zoom, "scale" | "fit"> }) {
+export function ZoomButtons({ zoom, isAtTop }: { zoom: ZoomSteps; isAtTop?: boolean }) {
   return (
     <span class="switch">
-      <button type="button" aria-label="Zoom out" onClick={() => zoom.scale(1 / FACTOR)}>
+      <button type="button" aria-label="Zoom out" disabled={isAtTop} onClick={zoom.zoomOut}>
         −
       </button>
-      <button type="button" aria-label="Zoom in" onClick={() => zoom.scale(FACTOR)}>
+      <button type="button" aria-label="Zoom in" onClick={zoom.zoomIn}>
         +
       </button>
       <button type="button" onClick={zoom.fit}>

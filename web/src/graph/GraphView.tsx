@@ -1,6 +1,6 @@
 import { useLayoutEffect, useMemo, useRef } from "preact/hooks";
 import { packNumbers, unpackNumbers } from "../address";
-import { ZoomButtons } from "../charts/zoom";
+import { useZoomKeys, ZoomButtons } from "../charts/zoom";
 import type { Box, Tree } from "../data";
 import { useFocus, useKeys } from "../keys";
 import { Details } from "../parts/Details";
@@ -156,16 +156,13 @@ function Picture({ tree, stage, ...props }: Props & { tree: Tree; stage: string 
     else return;
     event.preventDefault();
   };
-  const scale = (factor: number) => camera.current?.zoom(factor > 1 ? ZOOM_STEP : 1 / ZOOM_STEP);
-  const zoomIn = () => scale(ZOOM_STEP);
-  useKeys({
-    "+": zoomIn,
-    "=": zoomIn,
-    "-": () => scale(1 / ZOOM_STEP),
-    "0": fit,
-    e: nextEdge(1),
-    E: nextEdge(-1),
-  });
+  const zoom = {
+    zoomIn: () => camera.current?.zoom(ZOOM_STEP),
+    zoomOut: () => camera.current?.zoom(1 / ZOOM_STEP),
+    fit,
+  };
+  useZoomKeys(zoom);
+  useKeys({ e: nextEdge(1), E: nextEdge(-1) });
 
   const fixed = useMemo(() => measures(tree), [tree]);
   const marked = new Set(
@@ -195,7 +192,7 @@ function Picture({ tree, stage, ...props }: Props & { tree: Tree; stage: string 
               ))}
             </span>
           )}
-          <ZoomButtons zoom={{ scale, fit }} />
+          <ZoomButtons zoom={zoom} />
           <span class="dim cut grow">
             {fixed.colours.size > 0 && "Edges of one colour share a buffer. "}
             Drag to pan, Ctrl and scroll to zoom, click a scope to open or close it.

@@ -5,7 +5,6 @@ import { useKeys } from "../keys";
 import { groupOf } from "../parts/Details";
 import { Notice } from "../parts/pieces";
 import { Splitter, useShare } from "../parts/Splitter";
-import { hasLaunch } from "../selection";
 import { type Props, split } from "../state";
 import { usePart } from "../unpack";
 import { loopOf, matesOf } from "./following";
@@ -20,7 +19,7 @@ const [LEFT, LEFT_WITH_PYTHON, RIGHT, PYTHON] = [30, 36, 32, 50];
 function Followed({ place, listing, ...props }: Props & { place?: Place; listing?: Listing }) {
   const { run, selection } = props;
   const { nodes } = run;
-  const launches = selection.launches ? run.rows.filter((row) => hasLaunch(selection, row)) : [];
+  const launches = selection.launches ? selection.rows : [];
   const group =
     groupOf(props, launches) ?? (launches.length === 1 ? { kind: "launch", ...launches[0] } : undefined);
   const time = (value: number, remark = "") =>
@@ -71,7 +70,7 @@ export function LineageView(props: Props) {
     [get("stage"), kind, "graph"].flatMap((name) => stages.find((each) => each.name === name) ?? [])[0] ??
     stages.at(-1);
   const code = usePart<Code>(run.code);
-  const mates = useMemo(() => matesOf(run, selection), [selection]);
+  const mates = useMemo(() => matesOf(selection), [selection]);
   const loop = useMemo(
     () => (run.code !== null && !code ? null : loopOf(run, code, selection)),
     [selection, code],

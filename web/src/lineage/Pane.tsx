@@ -86,7 +86,7 @@ function Lines({ listing, ...props }: PaneProps & { listing: Listing }) {
         mates,
         links,
         current,
-        loop: loop,
+        loop,
         onlyChosen,
       });
       return { ...marked, isFollowingLine: links !== null && !listing.python };

@@ -1,12 +1,12 @@
 /** Decides what a click or an arrow key in a listing selects. */
 
 import type { Code, Listing, Loop, Run, Stage } from "../data";
-import { hasLaunch, type Selection } from "../selection";
+import type { Selection } from "../selection";
 import { type Choice, split } from "../state";
 import { nodesAt } from "./links";
 
-export function matesOf(run: Run, selection: Selection): Set<number> {
-  return new Set(run.rows.flatMap((row) => (hasLaunch(selection, row) ? row.nodes : [])));
+export function matesOf(selection: Selection): Set<number> {
+  return new Set(selection.rows.flatMap((row) => row.nodes));
 }
 
 /** The loop of the one selected node, or else that of the slowest of the selection's launches. */
@@ -14,7 +14,7 @@ export function loopOf(run: Run, code: Code | undefined, selection: Selection): 
   if (!code) return undefined;
   if (selection.nodes.length === 1 && !selection.launches)
     return code.loops[code.loop_of_node[selection.nodes[0]]];
-  const slowest = run.rows.find((row) => selection.isEmpty || hasLaunch(selection, row));
+  const slowest = (selection.isEmpty ? run.rows : selection.rows).at(0);
   return slowest && code.loops[code.loop_of_launch[slowest.launch]];
 }
 

@@ -34,7 +34,7 @@ function Launches(props: Props & { filter?: Group }) {
   const isMissing =
     selection.nodes.length + (selection.launches?.size ?? 0) > 0 &&
     !rows.some((row) => hasLaunch(selection, row));
-  const isHidden = isMissing && run.rows.some((row) => hasLaunch(selection, row));
+  const isHidden = isMissing && selection.rows.length > 0;
   const title = (
     <>
       {run.is_log ? "Operations" : "Launches"}

@@ -1,7 +1,7 @@
 import type { ComponentChildren } from "preact";
 import type { Histories, Launch, Nodes, Run, Step } from "../data";
 import { ms, plural, sentence, share } from "../format";
-import { hasLaunch, layersOf, ofLaunch } from "../selection";
+import { layersOf, ofLaunch } from "../selection";
 import { type Props, split } from "../state";
 import { usePart } from "../unpack";
 import { Wrapped } from "./Name";
@@ -55,6 +55,16 @@ function Time({ run, time, children }: { run: Run; time: number; children?: Comp
   );
 }
 
+function PythonLine({ line }: { line?: [place: string, text: string] }) {
+  if (!line) return null;
+  return (
+    <p>
+      {line[0]}
+      <code class="dim block">{line[1]}</code>
+    </p>
+  );
+}
+
 function NodeFacts({ run, nodes, node }: { run: Run; nodes: Nodes; node: number }) {
   return (
     <>
@@ -62,12 +72,7 @@ function NodeFacts({ run, nodes, node }: { run: Run; nodes: Nodes; node: number 
       <p class="name">
         <Wrapped name={nodes.names[node]} />
       </p>
-      {nodes.python[node] && (
-        <p>
-          {nodes.python[node][0]}
-          <code class="dim block">{nodes.python[node][1]}</code>
-        </p>
-      )}
+      <PythonLine line={nodes.python[node]} />
       {nodes.ms[node] > 0 && (
         <Time run={run} time={nodes.ms[node]}>
           {nodes.group[node] > 1 && `, together with ${plural(nodes.group[node] - 1, "fused node")}`}
@@ -110,12 +115,7 @@ function Subject({ props, launches }: { props: Props; launches: Launch[] }) {
         <p class="dim">
           {[selection.subject, row.basis ?? "no node", row.kernel].filter(Boolean).join(" · ")}
         </p>
-        {run.nodes?.python[node] && (
-          <p>
-            {run.nodes.python[node][0]}
-            <code class="dim block">{run.nodes.python[node][1]}</code>
-          </p>
-        )}
+        <PythonLine line={run.nodes?.python[node]} />
       </>
     );
   }
@@ -155,7 +155,7 @@ export function Details({ children, ...props }: Props & { children?: ComponentCh
   const { run, selection, get, set, select } = props;
   const panelShare = useShare("panel", PANEL_SHARE);
   const steps = usePart<Histories>(run.histories)?.[selection.nodes[0]] ?? [];
-  const launches = selection.isEmpty ? [] : run.rows.filter((row) => hasLaunch(selection, row));
+  const launches = selection.isEmpty ? [] : selection.rows;
   const hasSubject = selection.nodes.length > 0 || launches.length > 0;
   if (!children && !hasSubject) return null;
   const isOneLaunch = split(selection.subject)[0] === "launch";

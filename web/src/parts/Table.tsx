@@ -90,10 +90,7 @@ export function Table<Row>({ label, columns, rows, isChosen, choose, follows, is
   const commonness = useMemo(
     () =>
       new Map(
-        columns.map((column) => [
-          column.title,
-          commonnessOf(sorted.slice(0, most).map(column.name ?? String)),
-        ]),
+        columns.map(({ title, name }) => [title, name && commonnessOf(sorted.slice(0, most).map(name))]),
       ),
     [sorted, most],
   );

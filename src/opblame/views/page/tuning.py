@@ -26,7 +26,6 @@ def _best_part(result: Tuned, best: Best) -> dict[str, Any]:
                 "name": gain["name"],
                 "a_ms": gain["a_ms"],
                 "b_ms": gain["b_ms"],
-                "nodes": gain["nodes"],
                 "causes": "; ".join(map(cause_text, gain["causes"])),
             }
             for gain in best["gains"]
