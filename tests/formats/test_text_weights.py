@@ -8,7 +8,7 @@ from support import cli, model, node, saved, tensor
 
 import opblame
 from opblame.formats.mlir.elided_constants import without_values
-from opblame.formats.mlir.syntax import outline
+from opblame.formats.mlir.outline import outline
 
 SECRET = "5678"
 

@@ -8,7 +8,8 @@ from collections import Counter
 from typing import NamedTuple, Protocol
 
 from opblame.build.program import Program
-from opblame.formats.mlir.unit_history import Part, UnitHistory
+from opblame.formats.mlir.unit_history import UnitHistory
+from opblame.formats.mlir.units import Part
 from opblame.model.compilation import Edit, Listing, NodeChange, Stage
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from opblame.formats.mlir.unit_history import Part
+from opblame.formats.mlir.units import Part
 from opblame.model.compilation import Listing
 from opblame.model.graph import Graph
 

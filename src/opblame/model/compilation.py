@@ -9,6 +9,7 @@ position in the capture's list of them.
 """
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -149,6 +150,10 @@ class Listing:
         """Yields the number of each line with that line."""
         return enumerate(self.lines, 1)
 
+    def count_bases(self) -> Counter[Basis | None]:
+        """Counts the ops by their basis."""
+        return Counter([line.basis for line in self.lines if line.op])
+
     def ancestors(self, number: int) -> Iterator[int]:
         """Yields the lines of the ops that enclose this line, the innermost first."""
         parent = self[number].parent
@@ -239,10 +244,10 @@ class Stage:
 
     def count_ops(self, listing: Listing) -> None:
         """Sets `ops`, `ops_with_origin` and `ops_inferred` from the stage's lines."""
-        bases = [line.basis for line in listing.lines if line.op]
-        self.ops = len(bases)
-        self.ops_with_origin = bases.count("exact")
-        self.ops_inferred = len(bases) - self.ops_with_origin - bases.count(None)
+        counts = listing.count_bases()
+        self.ops = counts.total()
+        self.ops_with_origin = counts["exact"]
+        self.ops_inferred = self.ops - self.ops_with_origin - counts[None]
 
 
 class Place(NamedTuple):

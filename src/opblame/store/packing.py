@@ -8,16 +8,12 @@ steps. So the links are a JSON object with these lists:
 - `lines`: for each line, its position in `kinds`.
 - `steps`: for each line, its first origin less that of the last line before it that has origins.
 - `parents`: for each line, its parent.
-
-A capture can have a million lines. The work for each line is therefore left to `zip`, `map` and `dict`
-wherever it can be.
 """
 
 import json
 from collections.abc import Sequence
 from itertools import accumulate
-from operator import sub
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import zstandard
 
@@ -26,12 +22,21 @@ from opblame.model.compilation import Line, Listing, new_line
 from opblame.model.graph import Graph, Op, Tensor
 from opblame.store.schema import as_json
 
+if TYPE_CHECKING:
+    from opblame.model.columns import Link
+
 _COMPRESSION = zstandard.ZstdCompressionParameters.from_level(6, window_log=24, write_checksum=True)
+_TEXT_COMPRESSION = zstandard.ZstdCompressionParameters.from_level(1, window_log=24, write_checksum=True)
 
 
 def compress(data: bytes) -> bytes:
     """Returns the bytes as one zstd frame, with a checksum."""
     return zstandard.ZstdCompressor(compression_params=_COMPRESSION).compress(data)
+
+
+def compress_text(data: bytes) -> bytes:
+    """Does what `compress` does, six times as fast and an eighth larger. A pass log has gigabytes of text."""
+    return zstandard.ZstdCompressor(compression_params=_TEXT_COMPRESSION).compress(data)
 
 
 def compress_quickly(data: bytes) -> bytes:
@@ -54,38 +59,42 @@ def decompress(data: bytes) -> str:
 
 def pack_listing(listing: Listing) -> tuple[str, str]:
     """Returns the listing's text, and its links as JSON."""
-    columns = list(zip(*listing.lines, strict=True)) if listing.lines else [()] * len(Line._fields)
-    texts, ops, parents, weights, origins, bases, nodes = columns
+    import numpy as np  # A view, which only unpacks, does not wait for it.
 
-    # Lines share their tuples of origins and of nodes, which can be long. So lines are first grouped by the
-    # identity of those, and only one line of each group is looked at.
-    groups = list(zip(ops, weights, map(id, origins), bases, map(id, nodes), strict=True))
-    kinds: dict[tuple[Any, ...], int] = {}
-    kind_by_group = {}
-    for group, line in dict(zip(groups, listing.lines, strict=True)).items():
-        line_origins = line.origins
-        if len(line_origins) == 1:  # Most lines have one origin, and are spared the comprehension.
-            offsets: tuple[int, ...] = (0,)
-        else:
-            offsets = tuple([origin - line_origins[0] for origin in line_origins])
-        kind = (line.op, line.weight, offsets, line.basis, line.nodes)
-        kind_by_group[group] = kinds.setdefault(kind, len(kinds))
+    from opblame.model.columns import Column, in_columns
 
+    listing = in_columns(listing)
+    kinds = Column.of(list(map(_kind, listing.links.values)))
+    # A line without origins takes the first origin of the line before it, and so makes no step.
+    first_origins = listing.links.array(lambda link: link[2][0] if link[2] else -1, np.int64)
+    has_origins = first_origins >= 0
+    steps = np.zeros(len(listing), np.int64)
+    steps[has_origins] = np.diff(first_origins[has_origins], prepend=0)
     links = {
-        "kinds": list(kinds),
-        "lines": list(map(kind_by_group.__getitem__, groups)),
-        "steps": _steps(origins),
-        "parents": parents,
+        "kinds": kinds.values,
+        "lines": kinds.ids[listing.links.ids].tolist(),
+        "steps": steps.tolist(),
+        "parents": listing.parents.tolist(),
     }
-    return _join_texts(texts), as_json(links)
+    return _join_texts(listing.texts), as_bulk_json(links)
 
 
-def _steps(origins_by_line: Sequence[tuple[int, ...]]) -> list[int]:
-    """Returns how far each line's first origin is from the one before. A line without origins has 0."""
-    # `first` carries over to the lines that have no origins.
-    first = 0
-    first_origins = [first := origins[0] if origins else first for origins in origins_by_line]
-    return list(map(sub, first_origins, [0, *first_origins]))
+def _kind(link: "Link") -> "Link":
+    """Returns a link with its origins counted from the first."""
+    op, weight, origins, basis, nodes = link
+    # Most lines have one origin, and are spared the comprehension.
+    offsets = (0,) if len(origins) == 1 else tuple([origin - origins[0] for origin in origins])
+    return op, int(weight), offsets, basis, nodes
+
+
+def as_bulk_json(value: object) -> str:
+    """Does what `as_json` does, several times as fast, for plain lists, dictionaries, integers and names."""
+    import msgspec
+
+    try:
+        return msgspec.json.encode(value).decode()
+    except UnicodeEncodeError:  # A trace may have half of a surrogate pair in a name.
+        return as_json(value)
 
 
 def _join_texts(texts: Sequence[str]) -> str:

@@ -36,7 +36,7 @@ from opblame.model.profile import Profile
 from opblame.model.python_lines import PythonSource
 from opblame.model.timing import Finding, Landmark, LaunchTime, LineTime, Track, Work
 from opblame.store.device_tables import DEVICE_COLUMNS, HOST_TABLES, pack_device, pack_host
-from opblame.store.packing import compress, compress_quickly, pack_graph, pack_listing
+from opblame.store.packing import compress_quickly, compress_text, pack_graph, pack_listing
 from opblame.store.python_tables import PYTHON_COLUMNS, pack_python
 from opblame.store.reader import CaptureFile
 from opblame.store.schema import APPLICATION_ID, FORMAT_VERSION, OPERATION_COLUMNS, TABLES, as_json
@@ -367,7 +367,7 @@ class CaptureWriter:
         digest = hashlib.blake2b(data, digest_size=16).digest()
         if digest not in self._blob_ids:
             self._blob_ids[digest] = len(self._blob_ids) + 1
-            self._insert("blobs", [{"id": self._blob_ids[digest], "data": compress(data)}])
+            self._insert("blobs", [{"id": self._blob_ids[digest], "data": compress_text(data)}])
         return self._blob_ids[digest]
 
     def _insert(self, table: str, rows: Sequence[_Row]) -> None:

@@ -2,7 +2,7 @@ import pytest
 
 from opblame.formats.mlir.dataflow import read_dataflow
 from opblame.formats.mlir.origins import link, stated_origins
-from opblame.formats.mlir.syntax import outline
+from opblame.formats.mlir.outline import outline
 from opblame.model.compilation import Listing
 from opblame.model.graph import Tensor
 

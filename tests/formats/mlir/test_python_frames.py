@@ -4,9 +4,9 @@ import pytest
 from places import FIXTURES
 
 import opblame
+from opblame.formats.mlir.outline import outline
 from opblame.formats.mlir.python_frames import FrameReader
 from opblame.formats.mlir.source_nodes import read_source
-from opblame.formats.mlir.syntax import outline
 from opblame.model.compilation import Node
 from opblame.tools.tensorflow.dialect.python_frames import with_python_frames
 

@@ -4,9 +4,11 @@ from hypothesis import strategies as st
 
 from opblame.formats.mlir.dump_tree import find_dumps, group_by_pass
 from opblame.formats.mlir.origins import link, stated_origins
+from opblame.formats.mlir.outline import outline
 from opblame.formats.mlir.source_nodes import read_source, tensor_spec
-from opblame.formats.mlir.syntax import outline, unquote
-from opblame.formats.mlir.unit_history import Part, UnitHistory
+from opblame.formats.mlir.syntax import unquote
+from opblame.formats.mlir.unit_history import UnitHistory
+from opblame.formats.mlir.units import Part
 from opblame.model.compilation import Line, Listing, Stage
 
 BASE = Listing([Line(f"node {i}", "op", nodes=(i,)) for i in range(1, 5)])

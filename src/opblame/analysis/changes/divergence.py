@@ -13,7 +13,7 @@ from opblame.analysis.changes.alignment import Alignment
 from opblame.analysis.changes.groups import Member
 from opblame.analysis.changes.normalised_lines import is_pseudo_code, normalise
 from opblame.analysis.results.changes import NO_CHANGE, Cause
-from opblame.formats.mlir.unit_history import is_node_work
+from opblame.formats.mlir.op_roles import is_node_work
 from opblame.model.capture import Capture
 from opblame.model.compilation import SOURCE, Stage
 

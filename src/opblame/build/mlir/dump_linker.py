@@ -1,8 +1,9 @@
 """Links a compiler's MLIR files and pass dumps, by their locations, to the phases that they point into."""
 
 import re
-import tempfile
 from collections.abc import Callable, Iterable
+from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,13 +20,13 @@ from opblame.build.mlir.source_stage import source_of_document
 from opblame.build.program import Program
 from opblame.formats.mlir.dataflow import read_dataflow
 from opblame.formats.mlir.document import Document, join_documents
-from opblame.formats.mlir.dump_splitting import LoggedDump
 from opblame.formats.mlir.locations import FilePlace, Key, LocationIndex
 from opblame.formats.mlir.modules import module_labels
 from opblame.formats.mlir.onnx_dialect import SourceLines, Timer, stated_name
 from opblame.formats.mlir.op_roles import is_function
 from opblame.formats.mlir.origins import relinked
-from opblame.formats.mlir.pass_grouping import ParsedDump, PassGrouper
+from opblame.formats.mlir.pass_grouping import ParsedDump
+from opblame.formats.mlir.pass_logs import LogEnd, PassLog
 from opblame.model.compilation import (
     ASM,
     GRAPH,
@@ -41,9 +42,12 @@ from opblame.model.compilation import (
 )
 from opblame.model.errors import ONE_BUILD, OpblameError
 from opblame.model.graph import Graph
+from opblame.runtime.background import has_spare_core, in_background
 
 _MAX_LABEL_LENGTH = 100
 """A pass's title may hold all its options, and its label becomes the name of a file."""
+_MIN_BYTES_FOR_TWO_CORES = 4 << 20
+"""A smaller log is read in less time than a second process takes to start, unless it is compressed."""
 _ONNX_DIALECTS = ("onnx.", "zhigh.")
 """onnx-mlir's timers and remarks name ops of these dialects."""
 
@@ -212,22 +216,35 @@ class DumpLinker:
     # Passes.
 
     def add_passes(
-        self, shown: str, dumps: Iterable[LoggedDump], folder: Path, progress: Callable[[str], None]
-    ) -> PassGrouper:
-        """Adds a stage for each pass of a log that changed anything. `folder` takes a temporary file."""
-        with tempfile.TemporaryFile(dir=folder) as spool:
-            passes = PassGrouper(spool)
-            for position, (title, pass_dumps) in enumerate(passes.group(dumps)):
-                if position == 0:
-                    first = pass_dumps[0].document
+        self,
+        shown: str,
+        log: PassLog,
+        folder: Path,
+        progress: Callable[[str], None],
+        other_text: Callable[[str], None] = lambda text: None,
+    ) -> LogEnd:
+        """Adds a stage for each pass of a log that changed anything. `folder` takes temporary files.
+
+        `other_text` is given the lines between the dumps.
+        """
+        read = partial(log.passes, folder)
+        is_large = log.size() >= _MIN_BYTES_FOR_TWO_CORES and has_spare_core()
+        is_first = True
+        with closing(in_background(f"reading {shown}", read) if is_large else read()) as items:
+            while not isinstance(item := next(items), LogEnd):
+                if isinstance(item, str):
+                    other_text(item)
+                    continue
+                if is_first:
+                    first = item.dumps[0].document
                     self._check_document(self._base_of(first), first, shown)
-                if any(_has_locations(dump.document) for dump in pass_dumps):
+                    is_first = False
+                if any(_has_locations(dump.document) for dump in item.dumps):
                     self.has_locations = True
-                changed = [dump for dump in pass_dumps if self._history.differs(dump.part)]
-                if changed:
-                    progress(f"reading dump {passes.count:,} of {shown}")
-                    self._add_pass(title, changed)
-        return passes
+                if changed := [dump for dump in item.dumps if self._history.differs(dump.part)]:
+                    progress(f"reading dump {item.dumps_read:,} of {shown}")
+                    self._add_pass(item.title, changed)
+        return item
 
     def _add_pass(self, title: str, dumps: list[ParsedDump]) -> None:
         document = join_documents([dump.document for dump in dumps])
@@ -242,7 +259,7 @@ class DumpLinker:
 
     def _remember_onnx_ops(self, program: Program, base: str) -> None:
         """Notes the nodes of each op of the ONNX dialect, since timers and remarks name those ops."""
-        op_names = {op for part in program.parts for op in set(part.outline.ops)}
+        op_names = {op for part in program.parts for op in part.outline.op_column.values}
         if not any(op.startswith(_ONNX_DIALECTS) for op in op_names):
             return
         base_listing = self.phases[base].listing

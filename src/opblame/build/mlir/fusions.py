@@ -10,7 +10,7 @@ from itertools import count
 
 from opblame.formats.mlir.dataflow import read_dataflow
 from opblame.formats.mlir.op_roles import Role, is_function, role
-from opblame.formats.mlir.syntax import Outline
+from opblame.formats.mlir.outline import Outline
 from opblame.model.compilation import Listing
 from opblame.model.graph import Graph
 

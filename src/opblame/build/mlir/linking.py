@@ -14,7 +14,8 @@ from opblame.formats.mlir.modules import module_labels
 from opblame.formats.mlir.onnx_dialect import is_wrapper, named_lines, stated_name
 from opblame.formats.mlir.op_roles import Role, role
 from opblame.formats.mlir.origins import link
-from opblame.formats.mlir.syntax import Outline, defined_symbol
+from opblame.formats.mlir.outline import Outline
+from opblame.formats.mlir.syntax import defined_symbol
 from opblame.model.compilation import Basis, Listing, Node
 from opblame.model.graph import Graph
 
@@ -41,8 +42,8 @@ def link_document(
     """
     outline = document.outline
     # A dump has far fewer distinct locations than lines, so each is resolved once.
-    origins_by_location = {text: base.resolve(location) for text, location in document.locations.items()}
-    origins = list(map(origins_by_location.__getitem__, outline.locations))
+    resolved = {location: base.resolve(location) for location in set(document.locations.values())}
+    origins = outline.location_column.map(lambda text: resolved[document.locations[text]]).tolist()
     if base_labels:
         _keep_origins_in_same_module(outline, origins, base_labels)
 
@@ -78,7 +79,7 @@ def _recover_onnx_origins(document: Document, base: LocationIndex, origins: _Ori
     """Fills in the origins that onnx-mlir lost, and returns the basis of each by its index."""
     outline = document.outline
     lowered_from = {text: _lowered_from(location) for text, location in document.locations.items()}
-    has_onnx_ops = any(op.startswith("onnx.") for op in set(outline.ops))
+    has_onnx_ops = any(op.startswith("onnx.") for op in outline.op_column.values)
     if not has_onnx_ops and not any(lowered_from.values()):
         return {}
     bases = _recover_by_name(outline, base, origins) if has_onnx_ops else {}

@@ -8,8 +8,10 @@ from opblame.formats.mlir.document import Document
 from opblame.formats.mlir.locations import FilePlace, Key, Location
 from opblame.formats.mlir.onnx_dialect import is_wrapper, stated_name
 from opblame.formats.mlir.op_roles import Role, is_function, role
+from opblame.formats.mlir.outline import Outline
 from opblame.formats.mlir.source_nodes import read_source
-from opblame.formats.mlir.syntax import Outline, defined_symbol, quote
+from opblame.formats.mlir.syntax import defined_symbol, quote
+from opblame.model.columns import Column
 from opblame.model.compilation import Line, Listing, Node, scope_of
 from opblame.model.op_kinds import kind_of_op
 
@@ -90,7 +92,7 @@ def source_of_document(document: Document) -> tuple[list[Node], Listing]:
     """
     outline = document.outline
     keys_by_location = {text: _best_keys(location) for text, location in document.locations.items()}
-    named_outline = replace(outline, locations=_quoted_node_names(outline, keys_by_location))
+    named_outline = replace(outline, location_column=Column.of(_quoted_node_names(outline, keys_by_location)))
     stacks = [document.stack_of(location) for location in outline.locations]
     nodes, listing = read_source(named_outline, _entry_function(outline), stacks)
     for index, node in enumerate(nodes):

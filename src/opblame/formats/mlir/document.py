@@ -2,14 +2,15 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from opblame.formats.elided_weights import STRING
 from opblame.formats.mlir.elided_constants import without_values, without_wrapped_values
 from opblame.formats.mlir.locations import FilePlace, Location, parse_location, read_aliases
 from opblame.formats.mlir.modules import rename_clashing_aliases, replace_aliases
+from opblame.formats.mlir.outline import Outline, join_outlines, outline
 from opblame.formats.mlir.python_frames import FrameReader
-from opblame.formats.mlir.syntax import Outline, outline
 from opblame.model.python_lines import Stack
 
 ALIAS_NAME = r"[#!][\w.$-]+"
@@ -79,9 +80,10 @@ def read_document(body: str, aliases: str) -> Document:
     structure = outline(_without_absolute_paths(_inline_aliases(body, values)))
     location_aliases = read_aliases(location_definitions)
     locations = {
-        text: parse_location(text, location_aliases) if text else () for text in set(structure.locations)
+        text: parse_location(text, location_aliases) if text else ()
+        for text in structure.location_column.values
     }
-    names_python = '.py"' in aliases or '.py"' in body
+    names_python = '.py"' in aliases
     frame_reader = FrameReader(dict(location_definitions) if names_python else {})
     return Document(structure, locations, frame_reader.stack_of)
 
@@ -165,9 +167,8 @@ def read_file(text: str) -> Document | None:
     while not reindented.lines[-1].strip():
         reindented.lines.pop()
     document = read_document("\n".join(reindented.lines), "\n".join(reindented.aliases.values()))
-    texts = document.outline.texts
-    texts[:] = map(_with_original_layout, list(texts), lines, _comments_without_values(comments))
-    return document
+    texts = map(_with_original_layout, document.outline.texts, lines, _comments_without_values(comments))
+    return document._replace(outline=document.outline.with_texts(list(texts)))
 
 
 def join_documents(documents: Sequence[Document]) -> Document:
@@ -179,10 +180,10 @@ def join_documents(documents: Sequence[Document]) -> Document:
         number, _, text = (prefixed_text or "0:").partition(":")
         return documents[int(number)].stack_of(text)
 
-    whole = Document(Outline([], [], [], []), {None: ()}, stack_of)
+    outlines = []
+    parsed: dict[str | None, Location] = {None: ()}
     for number, (part, locations, _) in enumerate(documents):
         prefixed = {text: f"{number}:{text}" if text else None for text in locations}
-        part_locations = [prefixed[text] for text in part.locations]
-        whole.outline.extend(Outline(part.texts, part.ops, part.parents, part_locations))
-        whole.locations.update((prefixed[text], location) for text, location in locations.items())
-    return whole
+        outlines.append(replace(part, location_column=part.location_column.map(prefixed.__getitem__)))
+        parsed.update(zip(prefixed.values(), locations.values(), strict=True))
+    return Document(join_outlines(outlines), parsed, stack_of)

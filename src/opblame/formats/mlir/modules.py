@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from opblame.formats.mlir.syntax import Outline, defined_symbol
+from opblame.formats.mlir.outline import Outline
+from opblame.formats.mlir.syntax import defined_symbol
 
 _ALIAS_USE = re.compile(r"[#!][\w.$-]+(?![\w.$<-])")
 _LOCATION_DEFINITION = re.compile(r"\S+ *= *loc\(")

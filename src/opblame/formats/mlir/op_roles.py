@@ -107,6 +107,15 @@ def is_plumbing(op: str) -> bool:
     return op.startswith(("hal.", "stream.", "util.", "vm.")) and "dispatch" not in op
 
 
+@cache
+def is_node_work(op: str, shared: bool) -> bool:
+    """Says whether an op is a part of its nodes' work. `shared` says that it has several nodes.
+
+    A barrier or an allocation is located at every node that it serves, and is a part of none.
+    """
+    return role(op) > Role.CONSTANT and not (shared and is_plumbing(op))
+
+
 def is_matmul(op: str) -> bool:
     """Says whether the op is a plain product of matrices, with the left one as its first operand."""
     return bool(_MATMUL.search(op))

@@ -1,22 +1,23 @@
-"""Turns an outline into a listing whose ops know their origins and their nodes.
+"""Turns an outline into a listing whose ops know their origins and their nodes."""
 
-This runs on a million lines, so it works on whole columns with `map` in place of Python's loops.
-"""
+from collections.abc import Callable, Mapping, Sequence
 
-from collections.abc import Callable, Mapping
-from operator import not_
+import numpy as np
 
 from opblame.formats.mlir.op_roles import Role, generic_weight, plain_weight, role
 from opblame.formats.mlir.origin_recovery import (
-    DefUse,
     Origins,
     generic_indexes,
-    indexes_where,
     recover_origins,
     without_operand_origins,
 )
-from opblame.formats.mlir.syntax import Outline
-from opblame.model.compilation import Basis, Line, Listing, new_line
+from opblame.formats.mlir.outline import Outline
+from opblame.formats.mlir.value_uses import ValueUses
+from opblame.model.columns import Column, ColumnListing, Indexes, as_indexes, group_rows
+from opblame.model.compilation import Basis, Line, Listing
+
+_Nodes = tuple[int, ...]
+_BASES: list[Basis | None] = [None, "exact", "inferred", "guessed"]
 
 Resolve = Callable[[str], Origins]
 """Maps a location's text to the lines of the base stage that it names."""
@@ -24,35 +25,21 @@ Resolve = Callable[[str], Origins]
 
 def stated_origins(outline: Outline, resolve: Resolve) -> list[Origins]:
     """Returns the origins that each line's location states."""
-    return [resolve(location) if location else () for location in outline.locations]
-
-
-def _ops_without_origin(ops: list[str], origins: list[Origins]) -> list[int]:
-    """Returns their indexes. Constants are left out: they are pooled, and belong to no node in particular."""
-    op_names = {op for op in set(ops) if op and role(op) is not Role.CONSTANT}
-    return [index for index in indexes_where(map(not_, origins)) if ops[index] in op_names]
-
-
-def _helper_ops(ops: list[str]) -> list[int]:
-    """Returns the indexes of the ops that only make storage for other ops."""
-    op_names = {op for op in set(ops) if op and role(op) is Role.HELPER}
-    if not op_names:
-        return []
-    return list(indexes_where(map(op_names.__contains__, ops)))
+    return outline.location_column.map(lambda text: resolve(text) if text else ()).tolist()
 
 
 def _give_helpers_to_consumers(
-    ops: list[str], nodes: list[tuple[int, ...]], helpers: list[int], def_use: DefUse
+    ops: list[str], nodes: Column[_Nodes], helpers: list[int], uses: ValueUses
 ) -> None:
     """Gives each helper the nodes of its consumers, since CSE may have left it another node's location."""
     for index in reversed(helpers):
-        consumers = def_use.consumers[index]
+        consumers = uses.consumers[index]
         # A splat is never copied to each consumer, so with one consumer its own location is right.
         if len(consumers) <= 1 and ops[index].endswith(".splat"):
             continue
-        consumer_nodes = {node for consumer in consumers for node in nodes[consumer]}
+        consumer_nodes = {node for consumer in consumers for node in nodes.values[nodes.ids[consumer]]}
         if consumer_nodes:
-            nodes[index] = tuple(sorted(consumer_nodes))
+            nodes.put([index], [tuple(sorted(consumer_nodes))])
 
 
 def link(
@@ -63,24 +50,27 @@ def link(
     `unsure` has, by index, the basis of those stated origins that do not come from the compiler.
     """
     origins = without_operand_origins(outline, list(stated), base)
-    bases: list[Basis | None] = ["exact" if lines else None for lines in origins]
-    if not any(origins):
-        return assemble(outline, origins, bases, nodes=[()] * len(origins))
+    is_stated = np.fromiter(map(bool, origins), bool, len(origins))
+    bases = Column(_BASES, np.where(is_stated, _BASES.index("exact"), _BASES.index(None)))
+    if not is_stated.any():
+        nothing = Column.of(origins)
+        return _assemble_columns(outline, nothing, bases, nothing)
     for index, basis in (unsure or {}).items():
-        bases[index] = basis
+        bases.ids[index] = _BASES.index(basis)
 
-    lost = _ops_without_origin(outline.ops, origins)
-    helpers = _helper_ops(outline.ops)
-    def_use = DefUse(outline, lost + helpers)
-    if lost:
-        recover_origins(outline, origins, lost, def_use)
-    for index in lost:
-        bases[index] = "inferred" if origins[index] else None
+    # Constants are pooled, and belong to no node in particular.
+    needs_origin = outline.op_column.array(lambda op: op != "" and role(op) is not Role.CONSTANT)
+    lost = np.flatnonzero(needs_origin & ~is_stated).tolist()
+    helpers = np.flatnonzero(outline.op_column.array(lambda op: role(op) is Role.HELPER)).tolist()
+    uses = ValueUses(outline, lost + helpers)
+    recover_origins(outline, origins, lost, uses)
+    origin_column = Column.of(origins)
+    is_recovered = origin_column.array(bool)[lost]
+    bases.ids[lost] = np.where(is_recovered, _BASES.index("inferred"), _BASES.index(None))
 
-    nodes_by_origins = {lines: base.nodes_of(lines) for lines in set(origins)}
-    nodes = list(map(nodes_by_origins.__getitem__, origins))
-    _give_helpers_to_consumers(outline.ops, nodes, helpers, def_use)
-    return assemble(outline, origins, bases, nodes)
+    nodes = Column(list(map(base.nodes_of, origin_column.values)), origin_column.ids.copy())
+    _give_helpers_to_consumers(outline.ops, nodes, helpers, uses)
+    return _assemble_columns(outline, origin_column, bases, nodes)
 
 
 def relinked(outline: Outline, links: list[Line]) -> Listing:
@@ -93,27 +83,46 @@ def relinked(outline: Outline, links: list[Line]) -> Listing:
     )
 
 
-def _weights(outline: Outline) -> list[int]:
-    depths = [0]  # They are by line number, so that a top-level op finds its parent at 0.
-    for parent in outline.parents:
-        depths.append(depths[parent] + 1)
-    weights = list(map(plain_weight, outline.ops, depths[1:]))
-    for index in generic_indexes(outline.ops):
-        weights[index] = generic_weight(outline.texts[index], depths[index + 1])
+def _depths(parents: Indexes) -> Indexes:
+    """Returns how deep each line is. One at the top has the depth 1."""
+    ancestors = np.concatenate([[0], parents])  # They are by line number, so that line 0 leads to itself.
+    depths = (np.arange(len(ancestors)) > 0).astype(np.intp)
+    while ancestors.any():  # Each round doubles the distance to the ancestor.
+        depths += depths[ancestors]
+        ancestors = ancestors[ancestors]
+    return depths[1:]
+
+
+def _weights(outline: Outline) -> Indexes:
+    ops = outline.op_column
+    depths = _depths(outline.parent_array)
+    first_rows, group_of_row = group_rows(ops.ids, depths)
+    weights = as_indexes(list(map(plain_weight, ops.at(first_rows), depths[first_rows].tolist())))
+    weights = weights[group_of_row]
+    for index in generic_indexes(outline):
+        weights[index] = generic_weight(outline.texts[index], int(depths[index]))
     return weights
 
 
 def assemble(
-    outline: Outline, origins: list[Origins], bases: list[Basis | None], nodes: list[tuple[int, ...]]
+    outline: Outline, origins: Sequence[Origins], bases: Sequence[Basis | None], nodes: Sequence[_Nodes]
 ) -> Listing:
     """Makes a listing from its columns. A line that starts no op has no origins, and its parent's nodes."""
-    origins = list(origins)
-    bases = list(bases)
-    nodes = list(nodes)
-    parents = outline.parents
-    for index in indexes_where(map(not_, outline.ops)):
-        origins[index] = ()
-        bases[index] = None
-        nodes[index] = nodes[parents[index] - 1] if parents[index] else ()
-    rows = zip(outline.texts, outline.ops, parents, _weights(outline), origins, bases, nodes, strict=True)
-    return Listing(list(map(new_line, rows)))
+    return _assemble_columns(outline, Column.of(origins), Column.of(bases), Column.of(nodes))
+
+
+def _assemble_columns(
+    outline: Outline, origins: Column[Origins], bases: Column[Basis | None], nodes: Column[_Nodes]
+) -> Listing:
+    ops = outline.op_column
+    parents = outline.parent_array
+    starts_op = ops.array(bool)
+    origins = Column([*origins.values, ()], np.where(starts_op, origins.ids, len(origins.values)))
+    bases = Column([*bases.values, None], np.where(starts_op, bases.ids, len(bases.values)))
+    nodes_of_parents = np.where(parents, nodes.ids[parents - 1], len(nodes.values))
+    nodes = Column([*nodes.values, ()], np.where(starts_op, nodes.ids, nodes_of_parents))
+
+    weights = _weights(outline)
+    rows, ids = group_rows(ops.ids, weights, origins.ids, bases.ids, nodes.ids)
+    columns = (ops.at(rows), weights[rows].tolist(), origins.at(rows), bases.at(rows), nodes.at(rows))
+    return ColumnListing(outline.texts, parents, Column(list(zip(*columns, strict=True)), ids))

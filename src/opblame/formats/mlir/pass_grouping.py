@@ -10,9 +10,9 @@ from opblame.formats.mlir.document import Document, read_document
 from opblame.formats.mlir.dump_splitting import LoggedDump
 from opblame.formats.mlir.dump_tree import group_nested_by_pass
 from opblame.formats.mlir.op_roles import is_function, is_unit
-from opblame.formats.mlir.syntax import defined_symbol, outline
-from opblame.formats.mlir.unit_history import Part
-from opblame.formats.mlir.units import UnitPath, unit_name
+from opblame.formats.mlir.outline import read_line
+from opblame.formats.mlir.syntax import defined_symbol, op_name
+from opblame.formats.mlir.units import Part, UnitPath, unit_name
 
 _MODULE = "builtin.module"
 _INNER_FUNCTION = re.compile(r'\n(?P<indent> +)"?(?:[\w.]+\.)?func\b.*\{(?=\n)')
@@ -39,6 +39,8 @@ class Pass(NamedTuple):
 
     title: str
     dumps: list[ParsedDump]
+    dumps_read: int
+    """This many dumps of the log have been read so far."""
 
 
 def _parse_dump(path: UnitPath, body: str, aliases: str) -> ParsedDump:
@@ -48,8 +50,8 @@ def _parse_dump(path: UnitPath, body: str, aliases: str) -> ParsedDump:
 
 def _first_op(body: str) -> tuple[str, str]:
     """Returns the name of the dumped op, and the text of its first line."""
-    first_line = outline(body[: body.find("\n")])
-    return first_line.ops[0], first_line.texts[0]
+    text, _ = read_line(body[: body.find("\n")])
+    return op_name(text), text
 
 
 def _is_nameless(body: str) -> bool:
@@ -204,7 +206,7 @@ class PassGrouper:
                 yield from self._drain_spool()
                 root = _parse_dump((), dump.body, dump.aliases)
                 self._path_finder.learn(root.part)
-                yield Pass(title, [root])
+                yield Pass(title, [root], self.count)
         yield from self._drain_spool()
 
     def _last_pass_on(self, path: UnitPath) -> str:
@@ -232,7 +234,7 @@ class PassGrouper:
 
     def _drain_spool(self) -> Iterator[Pass]:
         for group in group_nested_by_pass(self._spooled):
-            yield Pass(group[0].title, [self._read_from_spool(dump) for dump in group])
+            yield Pass(group[0].title, [self._read_from_spool(dump) for dump in group], self.count)
         self._spooled = []
         self._spool.seek(0)
 

@@ -8,7 +8,8 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from opblame.formats.mlir.locations import LOCATION_TOKEN, skip_metadata
-from opblame.formats.mlir.syntax import Outline, symbols, unquote
+from opblame.formats.mlir.outline import Outline
+from opblame.formats.mlir.syntax import symbols, unquote
 from opblame.model.python_lines import MAX_FRAMES, Frame, Stack, common_callers
 
 _FUNCTION_NAME = re.compile(r"[\w.<>]+")

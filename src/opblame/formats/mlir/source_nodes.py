@@ -7,8 +7,9 @@ from opblame.formats.elided_weights import STRING
 from opblame.formats.mlir.modules import module_labels
 from opblame.formats.mlir.op_roles import Role, holds_code, is_control_flow, role
 from opblame.formats.mlir.origins import assemble
+from opblame.formats.mlir.outline import Outline
 from opblame.formats.mlir.python_frames import FrameReader, without_first_callers
-from opblame.formats.mlir.syntax import Outline, defined_symbol, unquote
+from opblame.formats.mlir.syntax import defined_symbol, unquote
 from opblame.model.compilation import Basis, Listing, Node, scope_of
 from opblame.model.dtypes import BF16, BY_MLIR
 from opblame.model.python_lines import Stack, names_by_stack

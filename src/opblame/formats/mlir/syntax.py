@@ -1,23 +1,14 @@
-"""Splits printed MLIR into ops, their nesting and their locations.
-
-The printer puts one op on a line and indents what it encloses. An op that runs over several lines
-has its location at the end of the last one.
-Constants of more than 16 elements are left out, since a capture holds no weights.
-"""
+"""Reads the parts of one line of printed MLIR: its op, its symbols, its strings and its location."""
 
 import re
-from dataclasses import dataclass
-from functools import lru_cache
 from sys import intern
 
 from opblame.formats.elided_weights import STRING
-from opblame.formats.mlir.elided_constants import without_values, without_weights
 from opblame.formats.mlir.strings import unescaped
 
-VALUE = re.compile(r"%[\w$.\-]+")
+VALUE = re.compile(r"%[A-Za-z0-9_$.\-]+")
 """Matches the name of an SSA value."""
-LINES_CACHED = 1 << 17
-"""Work on a line is cached for this many lines, because a pass leaves most lines as they were."""
+LOCATION_START = " loc("
 
 _OP = re.compile(
     r"""(?:%[^=(]*=\ )?torch\.operator\ "(?P<wrapped>[^"]+)"   # the real op is named in a string
@@ -27,36 +18,12 @@ _OP = re.compile(
     re.VERBOSE,
 )
 """Matches the start of an op. The one group that takes part in the match is the op's name."""
-_LOCATION_START = " loc("
 _LOCATION_TOKEN = re.compile(rf"{STRING}| loc\(|[()]")
 _SYMBOL = re.compile(rf"@({STRING}|[\w$.\-]+)")
 _SYMBOL_DEFINITION = re.compile(
     rf"\s*\S+(?: \w+)* @(?P<custom>{STRING}|[\w$.\-]+)|.*\bsym_name = (?P<generic>{STRING})"
 )
 _FULL_OP_NAMES = {"module": "builtin.module", "func": "func.func"}
-_NOT_A_LEAF = -1
-
-
-@dataclass
-class Outline:
-    """The structure of a text of MLIR. Each list has one entry for each line, and lines count from 1."""
-
-    texts: list[str]
-    """The text of the line, without locations."""
-    ops: list[str]
-    """The name of the op that starts on the line, or an empty string."""
-    parents: list[int]
-    """The line of the enclosing op, or 0."""
-    locations: list[str | None]
-    """What stands inside the `loc(...)` of the op that starts on the line."""
-
-    def extend(self, other: "Outline") -> None:
-        """Appends the lines of another outline."""
-        shift = len(self.texts)
-        self.texts += other.texts
-        self.ops += other.ops
-        self.parents += [parent + shift if parent else 0 for parent in other.parents]
-        self.locations += other.locations
 
 
 def unquote(literal: str) -> str:
@@ -88,6 +55,13 @@ def starts_op(text: str) -> bool:
     return bool(_OP.match(text))
 
 
+def op_name(text: str) -> str:
+    """Returns the name of the op that starts on a line, or an empty string."""
+    match = _OP.match(text.lstrip(" "))
+    op = match[match.lastgroup or 0] if match else ""
+    return _FULL_OP_NAMES.get(op) or intern(op)
+
+
 def defined_symbol(text: str) -> str | None:
     """Returns the name of the function or module that starts on this line, if it has one."""
     match = _SYMBOL_DEFINITION.match(text)
@@ -99,16 +73,20 @@ def comparable(text: str) -> str:
     return text.lstrip().removeprefix("builtin.")
 
 
+def single_location(rest: str) -> str | None:
+    """Takes what follows a line's first ` loc(`, and returns the location if nothing comes after that."""
+    is_single = rest.endswith(")") and LOCATION_START not in rest and " -> " not in rest
+    return rest[:-1] if is_single and rest.count("(") + 1 == rest.count(")") else None
+
+
 def split_locations(line: str) -> tuple[str, str | None]:
     """Returns the line without any location, and the inside of the location that ends it, if one does."""
-    start = line.find(_LOCATION_START)
-    if start < 0:
+    code, start, rest = line.partition(LOCATION_START)
+    if not start:
         return line, None
     # Nearly every line has a single location, at its end and outside any string. That needs no tokens.
-    code = line[:start]
-    location = line[start + len(_LOCATION_START) : -1]
-    is_single = _LOCATION_START not in location and " -> " not in location and not code.count('"') % 2
-    if line[-1] == ")" and is_single and location.count("(") == location.count(")"):
+    location = single_location(rest)
+    if location is not None and not code.count('"') % 2:
         return code, location
     return _split_locations_by_tokens(line)
 
@@ -121,11 +99,11 @@ def _split_locations_by_tokens(line: str) -> tuple[str, str | None]:
     for token in _LOCATION_TOKEN.finditer(line):
         mark = token[0]
         if not depth:
-            if mark == _LOCATION_START:
+            if mark == LOCATION_START:
                 code_parts.append(line[code_start : token.start()])
                 location_start = token.end()
                 depth = 1
-        elif mark in ("(", _LOCATION_START):
+        elif mark in ("(", LOCATION_START):
             depth += 1
         elif mark == ")":
             depth -= 1
@@ -136,63 +114,3 @@ def _split_locations_by_tokens(line: str) -> tuple[str, str | None]:
     if not depth:  # Otherwise the line is cut off inside a location.
         code_parts.append(line[code_start:])
     return "".join(code_parts), final_location
-
-
-@lru_cache(maxsize=LINES_CACHED)
-def _read_line(line: str) -> tuple[str, str, str | None, int, int]:
-    """Returns a line's text, op, location, indent and leaf indent, in a plain tuple for speed.
-
-    A leaf is an op that has its location on its first line, and so encloses nothing. The leaf indent is the
-    indent of a leaf, and `_NOT_A_LEAF` for any other line.
-    """
-    indent = len(line) - len(line.lstrip(" "))
-    text, location = split_locations(without_weights(line))
-    text = without_values(text)
-    match = _OP.match(text, indent)
-    op = match[match.lastgroup or 0] if match else ""
-    op = _FULL_OP_NAMES.get(op) or intern(op)
-    leaf_indent = indent if op and location else _NOT_A_LEAF
-    return text.rstrip(), op, location, indent, leaf_indent
-
-
-def outline(text: str) -> Outline:
-    """Finds the ops of a text and their nesting. Empty lines are dropped.
-
-    A log has millions of lines, so the commonest kind, a leaf inside the current op, takes the fewest steps.
-    """
-    rows = list(map(_read_line, filter(None, text.split("\n"))))
-    if not rows:
-        return Outline([], [], [], [])
-    texts, ops, locations, indents, leaf_indents = map(list, zip(*rows, strict=True))
-    parents: list[int] = []
-    add_parent = parents.append
-    parent = 0
-    parent_indent = -1
-    outer_ops: list[tuple[int, int]] = []  # It has the line and the indent of each op around `parent`.
-    for leaf_indent in leaf_indents:
-        if leaf_indent > parent_indent:
-            add_parent(parent)
-            continue
-        index = len(parents)
-        op = ops[index]
-        location = locations[index]
-        indent = indents[index]
-        # An op without a location stays open until the indent says that it has ended.
-        if op:
-            while parent_indent >= indent:
-                parent, parent_indent = outer_ops.pop()
-        elif texts[index].startswith(("}", "^"), indent):
-            while parent_indent > indent:  # A brace or a label is indented like the op that it belongs to.
-                parent, parent_indent = outer_ops.pop()
-        add_parent(parent)
-        if op and location is None:
-            outer_ops.append((parent, parent_indent))
-            parent = index + 1
-            parent_indent = indent
-        elif not op and location is not None:
-            # This is the last line of the open op, and the location is that op's.
-            locations[index] = None
-            if parent:
-                locations[parent - 1] = location
-                parent, parent_indent = outer_ops.pop()
-    return Outline(texts, ops, parents, locations)

@@ -8,7 +8,8 @@ from collections.abc import Iterator
 
 from rapidfuzz.distance import Indel
 
-from opblame.formats.mlir.syntax import Outline, symbols
+from opblame.formats.mlir.outline import Outline
+from opblame.formats.mlir.syntax import symbols
 from opblame.model.compilation import Listing
 
 MERGING_PHASE = "flow"

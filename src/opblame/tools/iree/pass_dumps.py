@@ -6,8 +6,8 @@ from pathlib import Path
 
 from opblame.formats.mlir.dump_tree import Dump, find_dumps, group_by_pass
 from opblame.formats.mlir.inliner import CANONICALIZERS, INLINERS
-from opblame.formats.mlir.syntax import outline
-from opblame.formats.mlir.unit_history import Part
+from opblame.formats.mlir.outline import outline
+from opblame.formats.mlir.units import Part
 
 _CONSTANT_EVALUATION_MODULE = "builtin_module_no-symbol-name"
 """The folder of a module that IREE compiles on the side to evaluate constants. It is not the program."""

@@ -12,9 +12,10 @@ from opblame.build.program import Program
 from opblame.formats.mlir.dataflow import read_dataflow
 from opblame.formats.mlir.op_roles import is_function
 from opblame.formats.mlir.origins import link, stated_origins
+from opblame.formats.mlir.outline import Outline, join_outlines, outline
 from opblame.formats.mlir.source_nodes import read_source
-from opblame.formats.mlir.syntax import Outline, outline
-from opblame.formats.mlir.unit_history import Part, UnitHistory
+from opblame.formats.mlir.unit_history import UnitHistory
+from opblame.formats.mlir.units import Part
 from opblame.model.compilation import SOURCE, Listing, Node, Stage
 from opblame.model.graph import Graph
 from opblame.runtime.worker import Worker
@@ -145,9 +146,7 @@ class Phases:
         shutil.rmtree(dump_folder, ignore_errors=True)
 
     def _add_pass(self, title: str, parts: list[Part], duplicates: Duplicates | None) -> None:
-        joined = Outline(texts=[], ops=[], parents=[], locations=[])
-        for part in parts:
-            joined.extend(part.outline)
+        joined = join_outlines([part.outline for part in parts])
         origins = stated_origins(joined, self.resolve)
         if duplicates:
             origins = with_duplicates(joined, origins, duplicates)
@@ -170,4 +169,4 @@ def _read_printed(printed: PrintedModule) -> tuple[Outline, list[int]]:
     """Returns the module's outline and the line of each op by its number, and deletes the file."""
     module = outline(printed.file.read_text(encoding="utf-8", errors="replace"))
     printed.file.unlink()
-    return module, stamps.remove_labels(module, printed.parents)
+    return stamps.remove_labels(module, printed.parents)

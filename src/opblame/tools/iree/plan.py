@@ -8,7 +8,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from opblame.formats.mlir.syntax import outline, symbols
+from opblame.formats.mlir.outline import outline
+from opblame.formats.mlir.syntax import symbols
 from opblame.model.compilation import SCHEDULE, Listing
 from opblame.model.memory import Buffer, Plan
 from opblame.tools.iree.host_code import COMMANDS

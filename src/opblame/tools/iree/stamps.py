@@ -7,10 +7,12 @@ the column too.
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 
 from opblame.formats.mlir.origins import Resolve
-from opblame.formats.mlir.syntax import Outline
+from opblame.formats.mlir.outline import Outline
+from opblame.model.columns import Column
 
 MAX_PRINTED_ELEMENTS = 1024
 """Larger constants are not printed. It is high because a phase that elides any must run twice."""
@@ -28,20 +30,21 @@ def label(number: int) -> str:
     return f"#{number}"
 
 
-def remove_labels(outline: Outline, parents: Sequence[int]) -> list[int]:
-    """Takes the labels off the outline's locations, and returns the line of each op by its number.
+def remove_labels(outline: Outline, parents: Sequence[int]) -> tuple[Outline, list[int]]:
+    """Returns the outline without the labels on its locations, and the line of each op by its number.
 
     An op that is not printed gets its parent's line.
     """
     lines = [0] * (len(parents) + 1)
-    for index, location in enumerate(outline.locations):
+    locations = list(outline.locations)
+    for index, location in enumerate(locations):
         if location and (match := _LABEL.match(location)):
             lines[int(match[1])] = index + 1
             # It reads `"#7"(wrapped location)`, or only `"#7"` if that is unknown.
-            outline.locations[index] = location[match.end() + 1 : -1] or "unknown"
+            locations[index] = location[match.end() + 1 : -1] or "unknown"
     for number, parent in enumerate(parents, 1):
         lines[number] = lines[number] or lines[parent]
-    return lines
+    return replace(outline, location_column=Column.of(locations)), lines
 
 
 def resolver(step: int, op_lines: Sequence[int]) -> Resolve:

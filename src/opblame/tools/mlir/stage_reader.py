@@ -1,7 +1,6 @@
 """Adds the stages of an import in their order: the model, then MLIR files with the pass log among them."""
 
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,7 +11,7 @@ from opblame.formats.mlir.dump_splitting import LoggedDump
 from opblame.formats.mlir.onnx_dialect import stated_name
 from opblame.formats.mlir.pass_grouping import ParsedDump, earliest_dumps
 from opblame.formats.mlir.pass_logs import PassLog
-from opblame.formats.mlir.unit_history import Part
+from opblame.formats.mlir.units import Part
 from opblame.formats.pseudocode import read_source
 from opblame.io.streams import InputFile
 from opblame.model.capture import About
@@ -111,24 +110,14 @@ class StageReader:
         return pass_logs[0] if pass_logs else None
 
     def _read_reports(self, log: PassLog) -> None:
-        with self._reading(log) as dumps:
-            for _ in dumps:
-                pass
-
-    @contextmanager
-    def _reading(self, log: PassLog) -> Iterator[Iterator[LoggedDump]]:
-        """Gives the log's dumps, which must be read to the end. What stands between goes to `reports`."""
-        facts_in_dumps: dict[Fact, None] = {}
-
-        def dumps() -> Iterator[LoggedDump]:
-            for dump in log.dumps(self.reports.read):
-                first_line = dump.body[: dump.body.find("\n")]
-                facts_in_dumps.update(dict.fromkeys(module_facts(first_line)))
-                yield dump
-
         self.reports.next_file()
-        yield dumps()
-        self._about.notes += log.notes()
+        first_lines = [dump.body.partition("\n")[0] for dump in log.dumps(self.reports.read)]
+        self._end_log(log, log.notes(), first_lines)
+
+    def _end_log(self, log: PassLog, notes: list[str], first_lines: list[str]) -> None:
+        """Takes in what a log that has been read says of itself, and of the compiler."""
+        self._about.notes += notes
+        facts_in_dumps = dict.fromkeys(fact for line in first_lines for fact in module_facts(line))
         for fact in facts_in_dumps | self.reports.facts:
             self._add_fact(str(log), fact)
 
@@ -186,24 +175,24 @@ class StageReader:
             )
 
     def _add_passes(self, log: PassLog) -> None:
-        with self._reading(log) as dumps:
-            passes = self._stages.add_passes(log.name, dumps, self._files.folder, self._progress)
+        self.reports.next_file()
+        end = self._stages.add_passes(log.name, log, self._files.folder, self._progress, self.reports.read)
+        self._end_log(log, end.notes, end.first_lines)
         has_several_modules = any(self._stages.module_labels.values())
-        if log.compilation.skipped and has_several_modules:
+        if end.other_compilations and has_several_modules:
             raise OpblameError(
                 f"{log} compiles the modules of {self._stages.title(SOURCE)} one by one",
                 "put the module that you want in a file of its own, and log that",
             )
         notes = self._about.notes
-        if passes.nameless:
+        if end.nameless:
             notes.append(
-                f"{passes.nameless:,} dumps are of ops without a name, such as initializers, "
+                f"{end.nameless:,} dumps are of ops without a name, such as initializers, "
                 "whose changes show with the next dump of the module"
             )
-        if passes.unfinished:
+        if end.unfinished:
             notes.append(
-                f"{log.name} has only the IR before each pass, "
-                f"so it does not show what {passes.unfinished} did"
+                f"{log.name} has only the IR before each pass, so it does not show what {end.unfinished} did"
             )
         if not self._stages.has_locations:
             notes.append(

@@ -14,10 +14,10 @@ from opblame.formats.mlir.dump_tree import is_tree
 from opblame.formats.mlir.onnx_dialect import named_lines, onnx_type, stated_name
 from opblame.formats.mlir.op_roles import is_function
 from opblame.formats.mlir.origins import relinked
+from opblame.formats.mlir.outline import Outline
 from opblame.formats.mlir.pass_grouping import ParsedDump
 from opblame.formats.mlir.pass_logs import PassLog
-from opblame.formats.mlir.syntax import Outline
-from opblame.formats.mlir.unit_history import Part
+from opblame.formats.mlir.units import Part
 from opblame.io.streams import InputFile
 from opblame.model.compilation import GRAPH, SCHEDULE, SOURCE, Fate, Launch, Line, Listing, Place
 from opblame.model.op_kinds import Kind, kind_of_op
@@ -51,7 +51,7 @@ class Stages(DumpLinker):
     def add_pass_dumps(self, folder: Path) -> None:
         """Adds the passes that were dumped into `folder`, if any, and deletes it."""
         for tree in filter(is_tree, folder.glob("*")):
-            self.add_passes("the passes", PassLog(tree).dumps(), folder, self._job.progress)
+            self.add_passes("the passes", PassLog(tree), folder, self._job.progress)
         shutil.rmtree(folder, ignore_errors=True)
 
     def add_loops(self, document: Document, file_name: str, log: Path) -> None:

@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from opblame.formats.mlir.elided_constants import without_weights
+from opblame.formats.mlir.outline import outline
 from opblame.formats.mlir.source_nodes import read_source
-from opblame.formats.mlir.syntax import outline
 from opblame.io.streams import InputFile
 from opblame.model.errors import OpblameError
 from opblame.model.graph import Graph
