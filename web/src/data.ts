@@ -190,8 +190,8 @@ export interface Box {
   parent: number;
   open: boolean;
   /** Only an op has these. */
-  launches?: number[];
-  tensors?: [role: "input" | "weight" | "output", name: string, type: string][];
+  launches: number[] | null;
+  tensors: [role: "input" | "weight" | "output", name: string, type: string][] | null;
 }
 
 export interface Edge {

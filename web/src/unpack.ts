@@ -8,12 +8,29 @@ const ready = new Map<number, unknown>();
 const pending = new Map<number, Promise<unknown>>();
 const elements = document.getElementsByClassName("part");
 
+/** A long list of objects is written as the names of their fields, and a row of values for each. */
+interface Table {
+  fields: string[];
+  rows: unknown[][];
+}
+
+function objectsOf({ fields, rows }: Table) {
+  return rows.map((row) => {
+    const object: Record<string, unknown> = {};
+    for (let at = 0; at < fields.length; at++) object[fields[at]] = row[at];
+    return object;
+  });
+}
+
 async function unpack(part: number): Promise<unknown> {
   const text = atob(elements[part].textContent ?? "");
   const bytes = new Uint8Array(text.length);
   for (let at = 0; at < text.length; at++) bytes[at] = text.charCodeAt(at);
   const stream = new Response(bytes).body?.pipeThrough(new DecompressionStream("gzip"));
   const data = await new Response(stream).json();
+  for (const key of Array.isArray(data) ? [] : Object.keys(data)) {
+    if (data[key]?.fields) data[key] = objectsOf(data[key]);
+  }
   pending.delete(part);
   ready.set(part, data);
   for (const old of [...ready.keys()].slice(0, -KEPT)) ready.delete(old);

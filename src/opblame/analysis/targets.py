@@ -83,7 +83,7 @@ def cut_scope(scope: str, depth: int | None) -> str:
     if depth:
         # A leading slash makes an empty first part, which is not a level.
         part_count = depth + 1 if scope.startswith("/") else depth
-        scope = "/".join(scope.split("/")[:part_count])
+        scope = "/".join(scope.split("/", part_count)[:part_count])
     return scope or NO_SCOPE
 
 

@@ -86,7 +86,7 @@ def node_names(capture: Capture, nodes: Iterable[int]) -> list[str]:
 
 def sum_ms(times: Iterable[LineTime]) -> float:
     """Adds up the times."""
-    return sum(time.ms for time in times)
+    return sum([time.ms for time in times])
 
 
 def ms_by_line(times: Iterable[LineTime]) -> dict[int, float]:
@@ -118,7 +118,8 @@ def slowest_first(capture: Capture, launches: Iterable[int]) -> list[int]:
 
 def total_ms(capture: Capture, launches: Iterable[int]) -> float:
     """Adds up the launches' time."""
-    return sum(capture.launch_times[index].ms for index in launches)
+    times = capture.launch_times
+    return sum([times[index].ms for index in launches])
 
 
 def remarks_by_line(capture: Capture) -> dict[int, list[RemarkRow]]:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from opblame.model.compilation import Code, Edit, Fate, Launch, Line, Listing, Node, NodeChange, Remark, Stage
+from opblame.model.def_use import DefUse
 from opblame.model.device import DeviceSummary, DeviceWork, HostTracks, TimelineName
 from opblame.model.graph import Graph
 from opblame.model.machine_limits import LaunchLimit, MachineLimits
@@ -233,17 +234,29 @@ class Capture(Protocol):
     def inferences(self) -> list[Inference]:
         """Returns the profiled inferences that count."""
 
+    def median_inference(self) -> tuple[Inference, int] | None:
+        """Returns the median of those of them that have spans, and their number."""
+
     def inference_lengths(self) -> list[float]:
         """Returns the ms of those inferences, without the cost of reading their spans."""
 
     def graph(self, stage: str) -> Graph | None:
         """Returns the dataflow behind a stage's lines, if it was stored."""
 
+    def def_use(self, stage: str) -> DefUse:
+        """Returns the index of that dataflow, which is empty if there is none."""
+
+    def release(self) -> None:
+        """Frees the graphs, listings and times that have been read. They are read again if asked for."""
+
+    def has_same_lines(self, stage: str, other: str) -> bool:
+        """Says whether two stages have equal listings, without reading them."""
+
     def listing(self, stage: str) -> Listing:
         """Returns all the lines of a stage."""
 
-    def lines(self, stage: str, numbers: Sequence[int]) -> list[Line]:
-        """Returns some lines of a stage. For a few, this is quicker than `listing`."""
+    def lines(self, stage: str, numbers: Sequence[int] | None) -> list[Line]:
+        """Returns some lines of a stage, or all. Unlike `listing`, it keeps none in memory."""
 
     def texts(self, stage: str) -> list[str]:
         """Returns only the text of each of a stage's lines, which is quicker still."""

@@ -10,12 +10,13 @@ position in the capture's list of them.
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial
-from typing import Any, Literal, NamedTuple
+from functools import lru_cache
+from typing import Literal, NamedTuple
 
 from opblame.model.python_lines import Stack
+from opblame.model.records import maker_of
 
 Basis = Literal["exact", "inferred", "guessed"]
 """A basis says how a link is known: a tool stated it, it follows from structure, or it is only likely."""
@@ -58,11 +59,14 @@ _MAX_FUSED_NODES_IN_NAME = 4
 _SERIAL_NUMBER = r"^.*dispatch_\d+_?|\.\d+$"
 """This matches IREE's prefix, as in `main_dispatch_3_matmul`, and XLA's suffix, as in `fusion.3`."""
 _INDUCTORS_KERNEL = r"^(cpp_fused\w*)_\d+(@\d+)?$"
+_KERNELS_CACHED = 4096
 
 
 def weakest(*bases: Basis) -> Basis:
     """Returns the basis of a chain of links, which is known only as well as its weakest one."""
-    return max(bases, key=BASES.index)
+    if "guessed" in bases:
+        return "guessed"
+    return "inferred" if "inferred" in bases else "exact"
 
 
 class Node(NamedTuple):
@@ -128,8 +132,7 @@ class Line(NamedTuple):
     """The op came from these nodes of the model."""
 
 
-new_line: Callable[[tuple[Any, ...]], Line] = partial(tuple.__new__, Line)
-"""Makes a line from a tuple of all its fields, three times as fast as `Line(...)`. There can be millions."""
+new_line = maker_of(Line)
 
 
 class Listing:
@@ -318,15 +321,21 @@ class Launch(NamedTuple):
     @property
     def plain_kernel(self) -> str:
         """Gives the kernel's name without its serial number, which one more dispatch would change."""
-        name = re.sub(_INDUCTORS_KERNEL, r"\1", self.kernel or "")
-        return re.sub(_SERIAL_NUMBER, "", name)
+        return _without_serial_number(self.kernel or "")
+
+
+@lru_cache(maxsize=_KERNELS_CACHED)
+def _without_serial_number(kernel: str) -> str:
+    return re.sub(_SERIAL_NUMBER, "", re.sub(_INDUCTORS_KERNEL, r"\1", kernel))
 
 
 def group_name(nodes: list[Node]) -> str:
     """Names fused nodes after the leading one and the others' types: `Conv n87 +BatchNormalization +Relu`."""
     lead, *fused = nodes
     name_states_type = lead.name.startswith(f"{lead.type}#")
-    words = [lead.name] if name_states_type else [lead.type, lead.name]
+    words = [lead.name if name_states_type else f"{lead.type} {lead.name}"]
+    if not fused:
+        return words[0]
     for node in fused[:_MAX_FUSED_NODES_IN_NAME]:
         # Two calls of one function launch the same nodes, and only the call's own name tells them apart.
         label = node.name if node.type.endswith("call") else node.type

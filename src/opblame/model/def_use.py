@@ -1,7 +1,8 @@
 """The def-use index of a graph says which op produces each tensor, and which ops consume it."""
 
-from collections import deque
+from collections import ChainMap, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
 
 from opblame.model.graph import UNKNOWN, Graph, Op, Tensor
 from opblame.model.op_kinds import Kind, is_varying, kind_of_op
@@ -43,13 +44,24 @@ class DefUse:
         """These ops produce the outputs of the outermost graph."""
         self.kinds = [kind_of_op(op.type) for op in self.ops]
         """The op does this kind of work."""
-        self.successors: list[list[int]] = [[] for _ in self.ops]
-        """These ops have the op in their `predecessors`. One that reads it twice is listed twice."""
+
+    @cached_property
+    def successors(self) -> list[list[int]]:
+        """Gives the ops that have the op in their `predecessors`. One that reads it twice is listed twice."""
+        successors: list[list[int]] = [[] for _ in self.ops]
         for index, producers in enumerate(self.predecessors):
             for producer in producers:
-                self.successors[producer].append(index)
-        self.topological_order = self._sort_topologically()
-        """This is a topological order of the ops, which not every file has."""
+                successors[producer].append(index)
+        return successors
+
+    @cached_property
+    def topological_order(self) -> list[int]:
+        """Gives a topological order of the ops, which not every file has."""
+        if all(
+            producer < index for index, producers in enumerate(self.predecessors) for producer in producers
+        ):
+            return list(range(len(self.ops)))
+        return self._sort_topologically()
 
     def _scope_of(self, graph: Graph) -> dict[str, Definition]:
         """Returns what defines each of a graph's own tensors. Its ops must be the next to be added."""
@@ -62,8 +74,8 @@ class DefUse:
                 if name:
                     scope[name] = index
             index += 1
-            for body in op.bodies.values():
-                index += len(list(body.walk()))
+            if op.bodies:
+                index += sum(1 for body in op.bodies.values() for _ in body.walk())
         return scope
 
     def _add(
@@ -71,24 +83,20 @@ class DefUse:
     ) -> list[int]:
         """Adds a graph's ops, and returns the producers of its outputs. Its own scope is the first."""
 
-        def definition_of(tensor: str) -> Definition:
-            for scope in scopes:
-                if tensor in scope:
-                    return scope[tensor]
-            return None
-
+        definition_of = (ChainMap(*scopes) if len(scopes) > 1 else scopes[0]).get
         for op in graph.ops:
-            definitions = [definition_of(tensor) for tensor in op.inputs]
-            index = len(self.ops)
+            definitions = list(map(definition_of, op.inputs))
             self.ops.append(op)
             self.graphs.append(graph)
             self.parents.append(parent)
             self.body_names.append(body_name)
             self.definitions.append(definitions)
             self.predecessors.append(_ops_among(definitions))
-            for name, body in op.bodies.items():
-                self.predecessors[index] += self._add(body, index, name, [self._scope_of(body), *scopes])
-        return _ops_among(definition_of(tensor) for tensor in graph.outputs)
+            if op.bodies:
+                index = len(self.ops) - 1
+                for name, body in op.bodies.items():
+                    self.predecessors[index] += self._add(body, index, name, [self._scope_of(body), *scopes])
+        return _ops_among(map(definition_of, graph.outputs))
 
     def _sort_topologically(self) -> list[int]:
         """Returns the ops in the post-order of a depth-first search, which needs no recursion."""
@@ -127,8 +135,8 @@ class DefUse:
     def tensor(self, index: int | None, name: str) -> Tensor:
         """Returns the tensor's type in the op's own graph, or else in the nearest one around that."""
         while index is not None:
-            if name in self.graphs[index].tensors:
-                return self.graphs[index].tensors[name]
+            if tensor := self.graphs[index].tensors.get(name):
+                return tensor
             index = self.parents[index]
         return UNKNOWN
 

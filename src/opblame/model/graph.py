@@ -1,14 +1,17 @@
 """Describes a dataflow graph, as a model's file or a runtime gives it: ops, and the tensors between them."""
 
 import math
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import NamedTuple
 
 from opblame.model.dtypes import element_bits
 from opblame.model.python_lines import Stack
 from opblame.model.tensors import Dimension, shape_text
+
+_TYPES_CACHED = 4096
+"""A model of many thousands of tensors has few distinct types."""
 
 
 class Tensor(NamedTuple):
@@ -22,32 +25,42 @@ class Tensor(NamedTuple):
     """A runtime stores it in this layout. It is empty for the plain order of its dimensions."""
 
     def __str__(self) -> str:
-        if not self.dtype:
-            return ""
-        return self.dtype + shape_text(self.shape).replace(" ", "")
+        return _facts_of(self).text
 
     @property
     def sizes(self) -> tuple[int, ...] | None:
         """Gives its shape if every dimension is a number, and otherwise None."""
-        if self.shape is None:
-            return None
-        sizes = tuple(size for size in self.shape if isinstance(size, int))
-        return sizes if len(sizes) == len(self.shape) else None
+        return _facts_of(self).sizes
 
     @property
     def elements(self) -> int | None:
         """Gives its number of elements, if its shape is known."""
-        sizes = self.sizes
-        return None if sizes is None else math.prod(sizes)
+        return _facts_of(self).elements
 
     @property
     def bytes(self) -> int | None:
         """Gives its size in memory, if its shape and the width of its elements are known."""
-        elements = self.elements
-        if not elements:
-            return elements
-        bits = element_bits(self.dtype, default=8)
-        return None if bits is None else math.ceil(elements * bits / 8)
+        return _facts_of(self).bytes
+
+
+class _TensorFacts(NamedTuple):
+    text: str
+    sizes: tuple[int, ...] | None = None
+    elements: int | None = None
+    bytes: int | None = None
+
+
+@lru_cache(maxsize=_TYPES_CACHED)
+def _facts_of(tensor: Tensor) -> _TensorFacts:
+    text = tensor.dtype + shape_text(tensor.shape).replace(" ", "") if tensor.dtype else ""
+    sizes = tuple(size for size in tensor.shape or () if isinstance(size, int))
+    if tensor.shape is None or len(sizes) < len(tensor.shape):
+        return _TensorFacts(text)
+    elements = math.prod(sizes)
+    if not elements:
+        return _TensorFacts(text, sizes, elements=0, bytes=0)
+    bits = element_bits(tensor.dtype, default=8)
+    return _TensorFacts(text, sizes, elements, None if bits is None else math.ceil(elements * bits / 8))
 
 
 UNKNOWN = Tensor()
@@ -68,7 +81,7 @@ class Shapes(NamedTuple):
         return sum(tensor.elements or 0 for tensor in self.outputs)
 
 
-@dataclass
+@dataclass(slots=True)
 class Op:
     """An op is one vertex of a graph. It refers to its tensors by their names."""
 
@@ -94,7 +107,7 @@ class Op:
     """This is its line in its stage's listing, once the graph has been printed."""
     operations: int | None = None
     """The compiler states that it does this many arithmetic operations."""
-    calls: Counter[Shapes] = field(default_factory=Counter)
+    calls: dict[Shapes, int] = field(default_factory=dict)
     """It ran this often with each set of shapes, where a profiler states those of each call."""
 
 
@@ -130,5 +143,6 @@ class Graph:
         """Yields each op with the graph that it is in, followed by the ops of its bodies."""
         for op in self.ops:
             yield self, op
-            for body in op.bodies.values():
-                yield from body.walk()
+            if op.bodies:
+                for body in op.bodies.values():
+                    yield from body.walk()

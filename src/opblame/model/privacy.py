@@ -83,6 +83,8 @@ def without_file_folders(text: str) -> str:
 
     A path is known by the ending of its file, since the name of a node can look like one: `/layer.0/MatMul`.
     """
+    if "." not in text or ("/" not in text and "\\" not in text):  # Most names are spared the patterns.
+        return text
     text = _POSIX_FOLDERS.sub("", text)
     if _WINDOWS_FOLDERS.search(text):
         text = re.sub(f"[A-Za-z]{_WINDOWS_FOLDERS.pattern}", "", text)

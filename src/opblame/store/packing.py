@@ -13,6 +13,7 @@ steps. So the links are a JSON object with these lists:
 import json
 from collections.abc import Sequence
 from itertools import accumulate
+from sys import intern
 from typing import TYPE_CHECKING, Any
 
 import zstandard
@@ -142,13 +143,19 @@ def pack_graph(graph: Graph) -> dict[str, Any]:
 
 
 def unpack_graph(packed: dict[str, Any]) -> Graph:
-    """Returns the graph that `pack_graph` packed."""
-    ops = []
-    for line, name, op_type, inputs, outputs, details, packed_bodies in packed["ops"]:
-        bodies = {body_name: unpack_graph(body) for body_name, body in packed_bodies.items()}
-        ops.append(Op(name, op_type, inputs, outputs, bodies=bodies, details=details, line=line))
+    """Returns the graph that `pack_graph` packed, and empties `packed`. Equal values become one object."""
+    types: dict[tuple[Any, ...], Tensor] = {}
     tensors = {}
-    for name, (dtype, shape, layout) in packed["tensors"].items():
-        tensors[name] = Tensor(dtype, None if shape is None else tuple(shape), layout)
+    for name, (dtype, shape, layout) in packed.pop("tensors").items():
+        key = (dtype, None if shape is None else tuple(shape), layout)
+        tensors[name] = types.get(key) or types.setdefault(key, Tensor(*key))
+
+    distinct_details: dict[tuple[Any, ...], dict[str, str]] = {}
+    ops = packed.pop("ops")
+    for index, (line, name, op_type, inputs, outputs, details, bodies) in enumerate(ops):
+        if bodies:
+            bodies = {body_name: unpack_graph(body) for body_name, body in bodies.items()}
+        details = distinct_details.setdefault(tuple(details.items()), details)
+        ops[index] = Op(name, intern(op_type), inputs, outputs, {}, bodies, details, line=line)
     constants = dict.fromkeys(packed["constants"], "")
     return Graph(packed["inputs"], packed["outputs"], ops, tensors=tensors, constants=constants)

@@ -2,13 +2,16 @@
 
 import json
 import sqlite3
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from graphlib import TopologicalSorter
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
+from weakref import WeakValueDictionary
 
 import zstandard
 
@@ -23,19 +26,21 @@ from opblame.model.compilation import (
     Listing,
     Node,
     NodeChange,
-    Place,
     Remark,
     Stage,
 )
+from opblame.model.def_use import DefUse
 from opblame.model.device import DeviceWork, HostTracks, TimelineName
 from opblame.model.errors import OpblameError
 from opblame.model.gc_pause import collector_paused
 from opblame.model.graph import Graph
-from opblame.model.library_log import Call, Log, Operation, Skipped
+from opblame.model.library_log import Log, Skipped
 from opblame.model.machine_limits import LaunchLimit
-from opblame.model.memory import Buffer, Plan
+from opblame.model.memory import Plan
 from opblame.model.python_lines import PythonSource, Stack
+from opblame.model.records import Record, records
 from opblame.model.setup import Setup
+from opblame.model.sums import summed
 from opblame.model.timing import (
     FIRST_THREAD,
     Finding,
@@ -54,6 +59,7 @@ from opblame.store.packing import decompress, decompress_bytes, unpack_graph, un
 from opblame.store.program_file import StoredProgram, named_workload
 from opblame.store.python_tables import PYTHON_COLUMNS, PythonRows, unpack_python
 from opblame.store.ranks_file import StoredRanks, named_rank
+from opblame.store.rows import buffer_from, launches_from, nodes_from, operation_from
 from opblame.store.schema import (
     APPLICATION_ID,
     FORMAT_VERSION,
@@ -64,54 +70,40 @@ from opblame.store.seal import check_seal, damaged
 
 _MAX_CACHED_LISTINGS = 4
 """A listing can have a million lines, so only the latest few stay in memory."""
+_ROWS_AT_ONCE = 2048
 _SELECT_MISSING_NODES = "SELECT 1 FROM launches, json_each(nodes) WHERE value NOT IN (SELECT id FROM nodes)"
 _STAGE_ID = "(SELECT id FROM stages WHERE name = ?)"
 _MAKE_A_CAPTURE = "make one: opblame record MODEL -o RUN.opb"
-
-
-def _place(packed: str | None) -> Place | None:
-    return Place(*json.loads(packed)) if packed else None
 
 
 def _int_or_none(count: float | None) -> int | None:
     return None if count is None else int(count)
 
 
-def _launch(row: Sequence[Any]) -> Launch:
-    name, launch_type, kernel, nodes, basis, inserted, site, lead, within = row
-    return Launch(
-        name=name,
-        type=launch_type,
-        kernel=kernel,
-        nodes=tuple(json.loads(nodes)),
-        basis=basis,
-        inserted=bool(inserted),
-        site=_place(site),
-        lead=_place(lead),
-        within=within,
-    )
+class Dataflow:
+    """Holds a graph, and its index once that has been asked for."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+
+    @cached_property
+    def def_use(self) -> DefUse:
+        return DefUse(self.graph)
 
 
-def _buffer(row: Sequence[Any]) -> Buffer:
-    name, size, first, last, writers, readers, views, arena, offset = row
-    return Buffer(
-        name=name,
-        bytes=size,
-        first=first,
-        last=last,
-        writers=tuple(json.loads(writers)),
-        readers=tuple(json.loads(readers)),
-        views=tuple(json.loads(views)),
-        arena=arena,
-        offset=offset,
-    )
+_DATAFLOWS: WeakValueDictionary[bytes, Dataflow] = WeakValueDictionary()
+"""Open captures share a graph that they both have, as two runs of one model do. The key is its blob."""
 
 
-def _operation(row: Sequence[Any]) -> Operation:
-    """Reads a row that has the `OPERATION_COLUMNS`."""
-    call = Call._make(row[: len(Call._fields)])
-    *times, passed_over = row[len(Call._fields) :]
-    return Operation._make((call, *times, tuple(json.loads(passed_over))))
+@dataclass
+class Held:
+    """A writer holds these parts in memory, so that what it has been given need not be read back."""
+
+    dataflows: dict[str, Dataflow] = field(default_factory=dict)
+    """These are not in its database until it finishes, since they may still be replaced."""
+    listings: dict[str, Listing] = field(default_factory=dict)
+    line_times: dict[str, list[LineTime]] = field(default_factory=dict)
+    launches: list[Launch] | None = None
 
 
 class CaptureFile:
@@ -122,13 +114,16 @@ class CaptureFile:
         path: Path,
         connection: sqlite3.Connection,
         about: About | None = None,
-        graphs: dict[str, Graph] | None = None,
+        held: Held | None = None,
     ) -> None:
-        """A writer passes `about` and `graphs`, which are not in its database until it finishes."""
+        """A writer passes `about`, and what else it holds in memory."""
         self.path = path
         self._db = connection
-        self._graphs = {} if graphs is None else graphs
+        self._held = held or Held()
+        self._dataflows: dict[str, Dataflow] = {}
         self._listings: dict[str, Listing] = {}
+        self._line_times: dict[str, list[LineTime]] = {}
+        self._landmarks: dict[str, dict[int, Landmark]] = {}
         self.about = about or self._read_about()
 
     @classmethod
@@ -205,9 +200,10 @@ class CaptureFile:
 
     @cached_property
     def nodes(self) -> list[Node]:
-        rows = self._rows("SELECT name, type, line, scope, place, fate FROM nodes ORDER BY id")
         stacks, _ = self._python
-        return [Node._make((*row, stacks.get(index, ()))) for index, row in enumerate(rows)]
+        with self._reading():
+            rows = self._db.execute("SELECT name, type, line, scope, place, fate FROM nodes ORDER BY id")
+            return nodes_from(rows, stacks)
 
     @property
     def python_source(self) -> PythonSource:
@@ -224,7 +220,7 @@ class CaptureFile:
 
     @cached_property
     def stages(self) -> dict[str, Stage]:
-        columns = ", ".join(field.name for field in fields(Stage))
+        columns = ", ".join(each.name for each in fields(Stage))
         stages = [Stage(*row) for row in self._rows(f"SELECT {columns} FROM stages ORDER BY id")]
         with self._reading():
             for stage in stages:
@@ -237,21 +233,27 @@ class CaptureFile:
 
     @cached_property
     def launches(self) -> list[Launch]:
-        rows = self._rows(
-            "SELECT name, type, kernel, nodes, basis, inserted, site, lead, within FROM launches ORDER BY id"
-        )
+        if self._held.launches is not None:
+            return self._held.launches
+        launches = []
         with self._reading():
-            return [_launch(row) for row in rows]
+            cursor = self._db.execute(
+                "SELECT name, type, kernel, nodes, basis, inserted, site, "
+                "CASE WHEN lead = site THEN '' ELSE lead END, within FROM launches ORDER BY id"
+            )
+            while rows := cursor.fetchmany(_ROWS_AT_ONCE):
+                launches += launches_from(rows)
+        return launches
 
     @cached_property
     def launch_times(self) -> list[LaunchTime]:
-        query = "SELECT ms, calls, samples FROM launches ORDER BY id"
+        query = "SELECT ms, calls, samples, 0.0, 0.0 FROM launches ORDER BY id"
         if self._has_table("overheads"):
             query = (
                 "SELECT ms, calls, samples, coalesce(profiler_ms, 0.0), coalesce(waiting_ms, 0.0) "
                 "FROM launches LEFT JOIN overheads ON launch = id ORDER BY id"
             )
-        return [LaunchTime(*row) for row in self._rows(query)]
+        return self._records(LaunchTime, query)
 
     @cached_property
     def code(self) -> Code | None:
@@ -268,14 +270,14 @@ class CaptureFile:
     @cached_property
     def work(self) -> list[Work]:
         rows = self._rows("SELECT flops, bytes FROM launches ORDER BY id")
-        return [Work(_int_or_none(flops), _int_or_none(size)) for flops, size in rows]
+        distinct = {row: Work(*map(_int_or_none, row)) for row in set(rows)}
+        return [distinct[row] for row in rows]
 
     @cached_property
     def limits(self) -> list[LaunchLimit]:
         if not self._has_table("limits"):
             return []
-        rows = self._rows("SELECT compute_ms, memory_ms FROM limits ORDER BY launch")
-        return [LaunchLimit._make(row) for row in rows]
+        return self._records(LaunchLimit, "SELECT compute_ms, memory_ms FROM limits ORDER BY launch")
 
     @cached_property
     def findings(self) -> list[Finding]:
@@ -306,7 +308,7 @@ class CaptureFile:
             "FROM buffers ORDER BY rowid"
         )
         with self._reading():
-            return Plan(stage, [_buffer(row) for row in buffer_rows], json.loads(arenas), source)
+            return Plan(stage, [buffer_from(row) for row in buffer_rows], json.loads(arenas), source)
 
     @cached_property
     def log(self) -> Log | None:
@@ -319,7 +321,7 @@ class CaptureFile:
         with self._reading():
             return Log(
                 self.about,
-                operations=[_operation(row) for row in operation_rows],
+                operations=[operation_from(row) for row in operation_rows],
                 lines=json.loads(lines),
                 skipped=[Skipped._make(entry) for entry in json.loads(skipped)],
             )
@@ -340,26 +342,48 @@ class CaptureFile:
             return unpack_host(tracks, names, events) if tracks else None
 
     def launch_series(self) -> dict[int, list[float]]:
-        series: dict[int, list[float]] = {}
-        for launch, ms in self._rows(
-            "SELECT launch, sum(end_ns - start_ns) / 1e6 FROM spans JOIN inferences ON inference = id "
-            "WHERE counted GROUP BY launch, inference"
-        ):
-            series.setdefault(launch, []).append(ms)
-        return series
+        series: dict[int, list[float]] = defaultdict(list)
+        query = (
+            "SELECT json_group_array(launch), json_group_array(end_ns - start_ns) FROM spans "
+            "WHERE inference IN (SELECT id FROM inferences WHERE counted) GROUP BY inference"
+        )
+        with self._reading():
+            for row in self._db.execute(query):  # Lists cross over from SQLite far faster than rows.
+                launches, lengths = map(json.loads, row)
+                nanoseconds = dict(zip(launches, lengths, strict=True))
+                if len(nanoseconds) < len(launches):
+                    nanoseconds = summed(zip(launches, lengths, strict=True))
+                for launch, length in nanoseconds.items():
+                    series[launch].append(length / 1e6)
+        return dict(series)
 
     def inferences(self) -> list[Inference]:
-        rows = self._rows("SELECT id, ms FROM inferences WHERE profiled AND counted")
-        inferences = {index: Inference(ms, []) for index, ms in rows}
+        return self._with_spans(self._rows("SELECT id, ms FROM inferences WHERE profiled AND counted"))
+
+    def median_inference(self) -> tuple[Inference, int] | None:
+        rows = self._rows(
+            "SELECT id, ms FROM inferences WHERE profiled AND counted "
+            "AND id IN (SELECT inference FROM spans) ORDER BY ms, id"
+        )
+        if not rows:
+            return None
+        [median] = self._with_spans([rows[len(rows) // 2]])
+        return median, len(rows)
+
+    def _with_spans(self, ids_and_ms: list[tuple[int, float]]) -> list[Inference]:
+        inferences = {index: Inference(ms, []) for index, ms in ids_and_ms}
+        tracks = {0: FIRST_THREAD}
+        track_column = "0"
         if self._has_table("tracks"):
             rows = self._rows("SELECT id, kind, number FROM tracks")
             tracks = {index: Track(kind, number) for index, kind, number in rows}
-            query = "SELECT inference, launch, start_ns, end_ns, track FROM spans"
-        else:
-            tracks = {0: FIRST_THREAD}
-            query = "SELECT inference, launch, start_ns, end_ns, 0 FROM spans"
+            track_column = "track"
+        query = f"SELECT inference, launch, start_ns, end_ns, {track_column} FROM spans"
+        bounds = min(inferences, default=0), max(inferences, default=0)
         with self._reading():
-            for inference, launch, start, end, track in self._rows(query):
+            for inference, launch, start, end, track in self._db.execute(
+                f"{query} WHERE inference BETWEEN ? AND ?", bounds
+            ):
                 if inference in inferences:
                     inferences[inference].spans.append(Span(launch, start, end, tracks[track]))
         return list(inferences.values())
@@ -368,13 +392,35 @@ class CaptureFile:
         return [ms for (ms,) in self._rows("SELECT ms FROM inferences WHERE profiled AND counted")]
 
     def graph(self, stage: str) -> Graph | None:
-        if stage not in self._graphs:
-            for (blob,) in self._rows("SELECT graph FROM graphs WHERE stage = ?", stage):
+        dataflow = self._dataflow(stage)
+        return dataflow.graph if dataflow else None
+
+    def def_use(self, stage: str) -> DefUse:
+        with collector_paused():
+            return (self._dataflow(stage) or Dataflow(Graph())).def_use
+
+    def _dataflow(self, stage: str) -> Dataflow | None:
+        if stage in self._held.dataflows:
+            return self._held.dataflows[stage]
+        if stage not in self._dataflows:
+            query = "SELECT data FROM graphs LEFT JOIN blobs ON graph = id WHERE stage = ?"
+            for (blob,) in self._rows(query, stage):
                 with self._reading(), collector_paused():
-                    self._graphs[stage] = unpack_graph(json.loads(self._blob(blob)))
-        return self._graphs.get(stage)
+                    dataflow = _DATAFLOWS.get(blob) or Dataflow(unpack_graph(json.loads(decompress(blob))))
+                self._dataflows[stage] = _DATAFLOWS[blob] = dataflow
+        return self._dataflows.get(stage)
+
+    def release(self) -> None:
+        for cache in (self._dataflows, self._listings, self._line_times, self._landmarks):
+            cache.clear()
+
+    def has_same_lines(self, stage: str, other: str) -> bool:
+        query = "SELECT DISTINCT text, links FROM stages WHERE name IN (?, ?)"  # Equal blobs are stored once.
+        return len(self._rows(query, stage, other)) == 1
 
     def listing(self, stage: str) -> Listing:
+        if stage in self._held.listings:
+            return self._held.listings[stage]
         if stage not in self._listings:
             if len(self._listings) >= _MAX_CACHED_LISTINGS:
                 oldest = next(iter(self._listings))
@@ -397,20 +443,30 @@ class CaptureFile:
             [(blob,)] = self._rows("SELECT edits FROM stages WHERE name = ?", stage)
             return [Edit(*row) for row in json.loads(self._blob(blob))]
 
+    @cached_property
+    def _history_blobs(self) -> dict[int, int]:
+        return dict(self._rows("SELECT id, history FROM nodes WHERE history"))
+
     def history(self, node: int) -> list[NodeChange]:
+        if node not in self._history_blobs:
+            return []
         with self._reading():
-            [(blob,)] = self._rows("SELECT history FROM nodes WHERE id = ?", node)
-            if not blob:
-                return []
-            return [NodeChange(*row) for row in json.loads(self._blob(blob))]
+            return [NodeChange(*row) for row in json.loads(self._blob(self._history_blobs[node]))]
 
     def line_times(self, stage: str) -> list[LineTime]:
-        query = f"SELECT launch, line, node, ms, samples, basis FROM line_times WHERE stage = {_STAGE_ID}"
-        return list(map(LineTime._make, self._rows(query, stage)))
+        if stage in self._held.line_times:
+            return self._held.line_times[stage]
+        if stage not in self._line_times:
+            query = f"SELECT launch, line, node, ms, samples, basis FROM line_times WHERE stage = {_STAGE_ID}"
+            self._line_times[stage] = self._records(LineTime, query, stage)
+        return self._line_times[stage]
 
     def landmarks(self, stage: str) -> dict[int, Landmark]:
-        rows = self._rows(f"SELECT launch, site, lead FROM landmarks WHERE stage = {_STAGE_ID}", stage)
-        return {launch: Landmark(site, lead) for launch, site, lead in rows}
+        if stage not in self._landmarks:
+            rows = self._rows(f"SELECT launch, site, lead FROM landmarks WHERE stage = {_STAGE_ID}", stage)
+            landmarks = records(Landmark, map(itemgetter(1, 2), rows))
+            self._landmarks[stage] = dict(zip(map(itemgetter(0), rows), landmarks, strict=True))
+        return self._landmarks[stage]
 
     def _check_format(self) -> None:
         """Refuses a database that is no capture, is of a later format, or refers to nodes that it lacks."""
@@ -433,7 +489,7 @@ class CaptureFile:
             stored["notes"] = stored_notes(stored)
             if "env." in stored["setup"]:  # The file may hold a secret, which no report must repeat.
                 stored["setup"] = Setup.parse(stored["setup"]).shareable()
-            known_keys = [field.name for field in fields(About) if field.name in stored]
+            known_keys = [each.name for each in fields(About) if each.name in stored]
             return About(**{key: stored[key] for key in known_keys})
 
     def _has_table(self, table: str) -> bool:
@@ -443,6 +499,10 @@ class CaptureFile:
     def _rows(self, query: str, *values: Any) -> list[Any]:
         with self._reading():
             return self._db.execute(query, values).fetchall()
+
+    def _records(self, kind: type[Record], query: str, *values: Any) -> list[Record]:
+        with self._reading():
+            return records(kind, self._db.execute(query, values))
 
     def _tables(self, tables: Mapping[str, Sequence[str]]) -> list[list[Any]]:
         """Returns the rows of each table, with these columns, in the order in which they were written."""

@@ -36,14 +36,21 @@ from opblame.model.profile import Profile
 from opblame.model.python_lines import PythonSource
 from opblame.model.timing import Finding, Landmark, LaunchTime, LineTime, Track, Work
 from opblame.store.device_tables import DEVICE_COLUMNS, HOST_TABLES, pack_device, pack_host
-from opblame.store.packing import compress_quickly, compress_text, pack_graph, pack_listing
+from opblame.store.packing import as_bulk_json, compress_quickly, compress_text, pack_graph, pack_listing
 from opblame.store.python_tables import PYTHON_COLUMNS, pack_python
-from opblame.store.reader import CaptureFile
+from opblame.store.reader import CaptureFile, Dataflow, Held
 from opblame.store.schema import APPLICATION_ID, FORMAT_VERSION, OPERATION_COLUMNS, TABLES, as_json
 from opblame.store.seal import BLANK, seal
 
-_TABLES_WITHOUT_NAMES = ("blobs", "inferences", "spans", "samples", "line_times", "landmarks", "operations")
+_TABLES_WITHOUT_NAMES = (
+    *("blobs", "inferences", "spans", "samples", "line_times", "landmarks"),
+    *("operations", "overheads", "limits"),
+)
 """These are the long tables, in which no path can stand."""
+_LAUNCH_COLUMNS = (
+    *("id", "name", "type", "kernel", "nodes", "basis", "inserted", "site", "lead", "within"),
+    *("ms", "calls", "samples"),
+)
 
 _Row = dict[str, Any]
 """A row has its values by the names of their columns."""
@@ -75,43 +82,19 @@ def _cannot_write(path: Path, error: OSError) -> OpblameError:
     return OpblameError(f"cannot write {path}: {error.strerror}", "choose another place with -o")
 
 
-def _json_or_null(value: object) -> str | None:
-    return None if value is None else as_json(value)
-
-
 def _float_or_null(count: int | None) -> float | None:
     """Returns a count as a float, since a count of operations can be too large for SQLite's integers."""
     return None if count is None else float(count)
 
 
-def _node_row(index: int, node: Node) -> _Row:
-    return {
-        "id": index,
-        "name": node.name,
-        "type": node.type,
-        "line": node.line,
-        "scope": node.scope,
-        "place": node.where,
-        "fate": node.fate,
-    }
-
-
-def _launch_row(index: int, launch: Launch, time: LaunchTime) -> _Row:
-    return {
-        "id": index,
-        "name": launch.name,
-        "type": launch.type,
-        "kernel": launch.kernel,
-        "nodes": as_json(launch.nodes),
-        "basis": launch.basis,
-        "inserted": launch.inserted,
-        "site": _json_or_null(launch.site),
-        "lead": _json_or_null(launch.lead),
-        "within": launch.within,
-        "ms": time.ms,
-        "calls": time.calls,
-        "samples": time.samples,
-    }
+def _launch_rows(launches: Sequence[Launch], times: Sequence[LaunchTime]) -> Iterator[tuple[Any, ...]]:
+    """Yields rows that have the `_LAUNCH_COLUMNS`."""
+    for index, (launch, time) in enumerate(zip(launches, times, strict=True)):
+        name, launch_type, kernel, nodes, basis, inserted, site, lead, within = launch
+        site_text = site and as_bulk_json(site)
+        lead_text = site_text if lead == site else lead and as_bulk_json(lead)
+        texts = (name, launch_type, kernel, f"[{','.join(map(str, nodes))}]", basis)
+        yield index, *texts, inserted, site_text, lead_text, within, time.ms, time.calls, time.samples
 
 
 def _buffer_row(buffer: Buffer) -> _Row:
@@ -155,9 +138,9 @@ class CaptureWriter:
         self._temporary = path.with_name(f".opblame-{secrets.token_hex(6)}.tmp")
         self._blob_ids: dict[bytes, int] = {}
         """Equal blobs are stored once. These are their ids, by the hash of their bytes."""
-        # Graphs may still be replaced, and histories still grow, so both are written at the end.
-        self._graphs: dict[str, Graph] = {}
+        self._held = Held()
         self._histories: dict[int, list[str]] = {}
+        """These still grow, so they are written at the end."""
 
     def __enter__(self) -> Self:
         try:
@@ -186,10 +169,14 @@ class CaptureWriter:
             raise disk_full(folder, "free some space, or choose another place with -o") from error
 
     def so_far(self) -> CaptureFile:
-        return CaptureFile(self._path, self._db, self.about, self._graphs)
+        return CaptureFile(self._path, self._db, self.about, self._held)
 
     def add_nodes(self, nodes: Sequence[Node]) -> None:
-        self._insert("nodes", [_node_row(index, node) for index, node in enumerate(_without_paths(nodes))])
+        rows = (
+            (index, node.name, node.type, node.line, node.scope, node.where, node.fate)
+            for index, node in enumerate(_without_paths(nodes))
+        )
+        self._insert_tuples("nodes", ("id", "name", "type", "line", "scope", "place", "fate"), rows)
 
     def add_python(self, nodes: Sequence[Node], source: PythonSource) -> None:
         self._insert_tables(PYTHON_COLUMNS, pack_python(nodes, source))
@@ -220,11 +207,13 @@ class CaptureWriter:
             "edits": self._blob(as_json(edits)),
         }
         self._insert("stages", [row])
+        if stage.kind in ("source", "phase"):
+            self._held.listings[stage.name] = listing
         for node, change in (changes or {}).items():
             self._histories.setdefault(node, []).append(as_json(change))
 
     def add_graph(self, stage: str, graph: Graph) -> None:
-        self._graphs[stage] = graph
+        self._held.dataflows[stage] = Dataflow(graph)
 
     def add_fates(self, fates: Mapping[int, Fate]) -> None:
         rows = ((fate, node) for node, fate in fates.items())
@@ -256,16 +245,14 @@ class CaptureWriter:
     def add_profile(self, launches: Sequence[Launch], profile: Profile) -> None:
         self._add_inferences(profile)
         self._add_spans_and_samples(profile)
-        launch_rows = []
-        overhead_rows = []
-        for index, (launch, time) in enumerate(zip(launches, profile.totals, strict=True)):
-            launch_rows.append(_launch_row(index, launch, time))
-            if time.profiler_ms or time.waiting_ms:
-                overhead_rows.append(
-                    {"launch": index, "profiler_ms": time.profiler_ms, "waiting_ms": time.waiting_ms}
-                )
-        self._insert("launches", launch_rows)
-        self._insert("overheads", overhead_rows)
+        self._held.launches = list(launches)
+        self._insert_tuples("launches", _LAUNCH_COLUMNS, _launch_rows(launches, profile.totals))
+        overheads = (
+            (index, time.profiler_ms, time.waiting_ms)
+            for index, time in enumerate(profile.totals)
+            if time.profiler_ms or time.waiting_ms
+        )
+        self._insert_tuples("overheads", ("launch", "profiler_ms", "waiting_ms"), overheads)
         if profile.device_work:
             self._insert_tables(DEVICE_COLUMNS, pack_device(profile.device_work))
             if host := profile.device_work.host:
@@ -307,6 +294,7 @@ class CaptureWriter:
 
     def add_times(self, stage: str, times: Iterable[LineTime], landmarks: Mapping[int, Landmark]) -> None:
         stage_id = self.stages[stage]
+        times = self._held.line_times[stage] = list(times)
         self._insert_tuples(
             "line_times",
             ("stage", "launch", "line", "node", "ms", "samples", "basis"),
@@ -333,8 +321,9 @@ class CaptureWriter:
     def finish(self, path: Path) -> None:
         """Writes what is left, seals the file, and moves it to `path`."""
         self._write_histories()
-        for stage, graph in self._graphs.items():
-            self._insert("graphs", [{"stage": stage, "graph": self._blob(as_json(pack_graph(graph)))}])
+        for stage, dataflow in self._held.dataflows.items():
+            blob = self._blob(as_bulk_json(pack_graph(dataflow.graph)))
+            self._insert("graphs", [{"stage": stage, "graph": blob}])
         self._write_about()
         self._db.commit()
         self._db.close()

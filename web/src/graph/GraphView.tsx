@@ -109,7 +109,8 @@ function Picture({ tree, stage, ...props }: Props & { tree: Tree; stage: string 
   }, [first, edge]);
 
   const choose = (index: number, scopes = open) => {
-    const { id, nodes, launches = [] } = tree.boxes[index];
+    const { id, nodes } = tree.boxes[index];
+    const launches = tree.boxes[index].launches ?? [];
     const isOneLaunch =
       stage !== "source" && launches.length === 1 && run.rows.some((row) => row.launch === launches[0]);
     select({ at: id, nodes, of: isOneLaunch ? `launch:${launches[0]}` : "" }, wordsOf(tree, scopes));

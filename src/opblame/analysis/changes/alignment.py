@@ -6,7 +6,6 @@ side ran its whole model, so what is left of one stands for what is left of the 
 """
 
 from collections.abc import Hashable, Iterator, Sequence
-from typing import NamedTuple
 
 from opblame.analysis.changes.disjoint_sets import DisjointSets
 from opblame.analysis.changes.group_making import GroupMaker
@@ -17,14 +16,6 @@ from opblame.model.capture import Capture
 from opblame.model.compilation import Basis
 from opblame.model.op_kinds import is_view
 from opblame.model.text import plural
-
-
-class _KeyedLaunch(NamedTuple):
-    """A launch, with one of the keys that decide its group."""
-
-    run: int
-    launch: int
-    key: Hashable
 
 
 class Alignment:
@@ -121,7 +112,9 @@ class Alignment:
         groups: list[Group] = []
         leftovers = self._no_launches()
         for launches in self._connected_launches():
-            if self._are_nodes_known(launches):
+            if not self._is_by_names and (group := self._maker.of_equal_launches(launches)):
+                groups.append(group)
+            elif self._are_nodes_known(launches):
                 groups.append(self._maker.group(launches))
             elif self._are_same_ops(launches):
                 groups.append(self._maker.group(launches)._replace(is_known=False))
@@ -148,25 +141,32 @@ class Alignment:
         run_a = self._runs[0]
         for keys in (*run_a.kept_twins(self._run_b), *self._run_b.kept_twins(run_a)):
             sets.join(keys)
-        keyed_launches: list[_KeyedLaunch] = []
-        for run_index, run in enumerate(self._runs):
-            for index, launch in enumerate(run.capture.launches):
-                computes_nodes = bool(launch.nodes) and not launch.inserted
-                if not computes_nodes and not run.has_run(index):
-                    continue
-                # Launches that have no node are grouped by their type.
-                keys = run.keys_of(launch) or [launch.type]
-                sets.join(keys)
-                keyed_launches.append(_KeyedLaunch(run_index, index, keys[0]))
+        first_keys = [self._join_launches(run, sets) for run in self._runs]
 
         launches_by_root: dict[Hashable, Launches] = {}
         roots_that_ran = set()
-        for keyed in keyed_launches:
-            root = sets.root(keyed.key)
-            launches_by_root.setdefault(root, self._no_launches())[keyed.run].append(keyed.launch)
-            if self._runs[keyed.run].has_run(keyed.launch):
-                roots_that_ran.add(root)
+        for run_index, (run, key_of_launch) in enumerate(zip(self._runs, first_keys, strict=True)):
+            times = run.capture.launch_times
+            for index, key in key_of_launch.items():
+                root = sets.root(key)
+                if root not in launches_by_root:
+                    launches_by_root[root] = self._no_launches()
+                launches_by_root[root][run_index].append(index)
+                if times[index].calls:
+                    roots_that_ran.add(root)
         return (launches for root, launches in launches_by_root.items() if root in roots_that_ran)
+
+    def _join_launches(self, run: KeyedRun, sets: DisjointSets) -> dict[int, Hashable]:
+        """Joins the keys of each launch that computes nodes or has run, and returns one key of each."""
+        first_keys: dict[int, Hashable] = {}
+        for index, launch in enumerate(run.capture.launches):
+            if (launch.nodes and not launch.inserted) or run.has_run(index):
+                # Launches that have no node are grouped by their type.
+                keys = run.keys_of(launch) or [launch.type]
+                if len(keys) > 1:
+                    sets.join(keys)
+                first_keys[index] = keys[0]
+        return first_keys
 
     def _are_nodes_known(self, launches: Launches) -> bool:
         """Says whether each launch has all its nodes for sure, and no side may compute one elsewhere."""

@@ -19,7 +19,6 @@ from opblame.analysis.time.hot_loop import hot_loop
 from opblame.analysis.totals import times_by_launch
 from opblame.model.capture import About, Capture
 from opblame.model.compilation import ASM, FATES, GRAPH, SOURCE, Launch
-from opblame.model.def_use import DefUse
 from opblame.model.graph import UNKNOWN, Graph
 from opblame.model.timing import LineTime
 
@@ -79,10 +78,14 @@ def _loop_traits(loop: HotLoop) -> _Traits:
 def _details_by_line(root: Graph) -> dict[int, dict[str, str]]:
     """Returns the details of each op that has any, along with the layout of its first output."""
     details = {}
+    distinct: dict[tuple[int, str], dict[str, str]] = {}  # Ops of a capture share equal details.
     for graph, op in root.walk():
         if op.details:
             layout = graph.tensors.get(op.outputs[0], UNKNOWN).layout if op.outputs else ""
-            details[op.line] = {**op.details, "layout": layout}
+            key = (id(op.details), layout)
+            if key not in distinct:
+                distinct[key] = {**op.details, "layout": layout}
+            details[op.line] = distinct[key]
     return details
 
 
@@ -102,6 +105,22 @@ class _Side:
     def computing(self, indexes: list[int]) -> list[Launch]:
         """Returns those of the launches that ran, and are no inserted work."""
         return [launch for launch in self._that_ran(indexes) if not launch.inserted]
+
+    def form_of_launch(self, indexes: list[int]) -> tuple[object, ...] | None:
+        """Returns all that the traits and the calls of a lone launch come from, or None for several."""
+        if len(indexes) != 1:
+            return None
+        capture = self.capture
+        launch = capture.launches[indexes[0]]
+        calls = capture.launch_times[indexes[0]].calls
+        return (
+            launch.kernel,
+            launch.type,
+            launch.inserted,
+            self._details_of(launch),
+            self._fusion_text(launch),
+            calls,
+        )
 
     def launch_traits(self, indexes: list[int], are_nodes_known: bool) -> _Traits:
         """Returns the traits of those of the launches that ran."""
@@ -127,6 +146,8 @@ class _Side:
 
     def _fusion_text(self, launch: Launch) -> str:
         """Joins the types of a launch's nodes: the leader's, then the others' in the model's order."""
+        if len(launch.nodes) == 1:
+            return self.capture.nodes[launch.nodes[0]].type
         nodes = [*launch.nodes[:1], *sorted(launch.nodes[1:])]
         return "+".join(self.capture.nodes[node].type for node in nodes)
 
@@ -141,7 +162,7 @@ class _Side:
     @cached_property
     def _shapes_by_line(self) -> dict[int, str]:
         """Returns the input and output shapes for each line of `source` where all of them are known."""
-        def_use = DefUse(self.capture.graph(SOURCE) or Graph())
+        def_use = self.capture.def_use(SOURCE)
         shapes = {}
         for index, op in enumerate(def_use.ops):
             inputs = [def_use.tensor(index, name) for name in op.inputs if name]
@@ -210,6 +231,9 @@ class Causes:
         if self._may_nodes_differ and group.is_known and not self._is_by_lines:
             causes += self._node_causes(group)
 
+        form = self._a.form_of_launch(group.a_launches)
+        if form and form == self._b.form_of_launch(group.b_launches):  # Most groups are spared the texts.
+            return causes
         a_traits = self._a.launch_traits(group.a_launches, group.is_known)
         b_traits = self._b.launch_traits(group.b_launches, group.is_known)
         if not self._are_kernels_comparable:

@@ -8,12 +8,13 @@ class DisjointSets:
 
     def __init__(self) -> None:
         self._parents: dict[Hashable, Hashable] = {}
+        """A root has no entry."""
 
     def root(self, key: Hashable) -> Hashable:
         """Returns the key that stands for the set which holds this one."""
         parents = self._parents
-        while parents.setdefault(key, key) != key:
-            grandparent = parents[parents[key]]
+        while key in parents:
+            grandparent = parents.get(parents[key], parents[key])
             parents[key] = grandparent
             key = grandparent
         return key
@@ -21,5 +22,6 @@ class DisjointSets:
     def join(self, keys: Iterable[Hashable]) -> None:
         """Merges the sets of these keys."""
         roots = [self.root(key) for key in keys]
-        for root in roots[1:]:
-            self._parents[root] = roots[0]
+        for root in roots:
+            if root != roots[0]:
+                self._parents[root] = roots[0]

@@ -34,6 +34,9 @@ class GroupMaker:
         if not self._run_b.match.is_by_lines:
             for keys in self._run_b.keys_of_sets():
                 self.rewritten_with.update(dict.fromkeys(keys, keys))
+        match = self._run_b.match
+        has_rewrites = match.sets or match.doubtful or any(run.served for run in runs)
+        self._is_plain = not (has_rewrites or match.is_by_lines or self._b.about.runs_python)
 
     def _ranked(self, launches: Launches) -> list[_RunLaunch]:
         """Returns the launches of all runs, the slowest first, and inserted work last."""
@@ -44,6 +47,34 @@ class GroupMaker:
                     _RunLaunch(run, run.capture.launches[index], run.capture.launch_times[index].ms)
                 )
         return sorted(ranked, key=lambda entry: (entry.launch.inserted, -entry.ms))
+
+    def of_equal_launches(self, launches: Launches) -> Group | None:
+        """Returns the group if each run has one launch in it, all of the very same nodes, and else None.
+
+        That is so for most groups of a large model. It gives what `group` does, in a third of the time.
+        """
+        if not self._is_plain:
+            return None
+        keys = None
+        bases = []
+        for run, indexes in zip(self._runs, launches, strict=True):
+            if len(indexes) != 1:
+                return None
+            launch = run.capture.launches[indexes[0]]
+            own_keys = run.keys_of(launch)
+            if launch.inserted or not launch.is_matched or not launch.basis or (keys and own_keys != keys):
+                return None
+            keys = own_keys
+            bases.append(launch.basis)
+
+        nodes = []
+        members = []
+        for key in keys or ():
+            nodes.append(self._nodes[key])
+            members.append(member := Member(node_in_a(key), self._run_b.node_by_key.get(key)))
+            if member.a in self._run_b.match.bases:
+                bases.append(self._run_b.match.bases[member.a])
+        return Group(launches, members, nodes, group_name(nodes), nodes[0].type, weakest(*bases))
 
     def group(self, launches: Launches) -> Group:
         """Returns the group of these launches, with its nodes and its name."""

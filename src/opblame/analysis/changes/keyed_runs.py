@@ -53,11 +53,15 @@ class KeyedRun:
         self.served = served
         """The time of each of these nodes counts for another."""
         self.coverage = Coverage(capture)
-        self.runtime_ops = _runtime_ops(capture)
         in_a = {node: a_node for a_node, node in match.pairs.items()}
         model = hash(model_key(capture))
         self.node_keys: list[NodeKey] = [in_a.get(node, (model, node)) for node in range(len(capture.nodes))]
         self.node_by_key = {key: node for node, key in enumerate(self.node_keys)}
+
+    @cached_property
+    def runtime_ops(self) -> list[RuntimeOp]:
+        """Gives the runtime's op for each launch."""
+        return _runtime_ops(self.capture)
 
     @cached_property
     def booked_frames(self) -> list[Frame | None]:
@@ -71,6 +75,8 @@ class KeyedRun:
         does a quantise step, which several ops may share.
         """
         nodes = launch.nodes[:1] if launch.inserted else launch.nodes
+        if not self.served:
+            return list(map(self.node_keys.__getitem__, nodes))
         own_nodes = [node for node in nodes if node not in self.served]
         return [self.node_keys[node] for node in own_nodes or [self.served[node] for node in nodes[:1]]]
 
@@ -93,6 +99,8 @@ class KeyedRun:
 
     def kept_twins(self, other: "KeyedRun") -> Iterator[list[NodeKey]]:
         """Yields each node that it has dropped and `other` computes, with the twin that it has kept."""
+        if all(node.fate != "removed" for node in self.capture.nodes):
+            return
         for node in sorted(other.launched):
             key = other.node_keys[node]
             dropped = self.node_by_key.get(key)

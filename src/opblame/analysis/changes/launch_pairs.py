@@ -1,7 +1,7 @@
 """Makes the pairs of `diff` from the aligned launches of captures. Each capture is one run of its side."""
 
 from collections.abc import Sequence
-from statistics import fmean, median
+from math import fsum
 
 from opblame.analysis.changes.alignment import Alignment
 from opblame.analysis.changes.between_launches import outside_growth, waiting_notes
@@ -12,6 +12,7 @@ from opblame.analysis.results.changes import Cause
 from opblame.analysis.totals import notes_of
 from opblame.model.capture import Capture
 from opblame.model.notes import alarms_in, prefixed
+from opblame.model.records import records
 
 
 def _launch_series(capture: Capture) -> dict[int, list[float]]:
@@ -25,39 +26,44 @@ def _launch_series(capture: Capture) -> dict[int, list[float]]:
     return {index: [time.ms] * count for index, time in enumerate(capture.launch_times)}
 
 
-class _Run:
-    """Measures groups of launches in one capture."""
-
-    def __init__(self, capture: Capture) -> None:
-        self._capture = capture
-        self._series = _launch_series(capture)
-
-    def measure(self, launches: list[int]) -> Measure:
-        """Counts an inference as one call, since the sides may do the work in other numbers of launches."""
-        ms = 0.0
-        fastest_ms = 0.0
-        typical_ms = 0.0
-        is_steady = True
-        for index in launches:
-            time = self._capture.launch_times[index]
-            spans = self._series.get(index, [])
-            ms += time.ms
-            if any(spans):
-                # The spans include any body and any overlap, and the launch's mean time does not.
-                # A verdict is on the times as measured, since the profiler's cost is known only roughly.
-                scale = (time.ms + time.profiler_ms) / fmean(spans)
-                fastest_ms += scale * min(spans)
-                typical_ms += scale * median(spans)
-            if time.calls and len(spans) < MIN_STEADY_INFERENCES:
-                is_steady = False
-        return Measure(
-            ms, calls=1, fastest_ms=fastest_ms, typical_ms=typical_ms, first_ms=ms, is_steady=is_steady
-        )
+def _launch_measures(capture: Capture) -> list[Measure]:
+    """Counts an inference as one call, since the sides may do the work in other numbers of launches."""
+    series = _launch_series(capture)
+    rows = []
+    for index, time in enumerate(capture.launch_times):
+        spans = sorted(series.pop(index, ()))
+        count = len(spans)
+        fastest_ms = typical_ms = 0.0
+        if any(spans):
+            # The spans include any body and any overlap, and the launch's mean time does not.
+            # A verdict is on the times as measured, since the profiler's cost is known only roughly.
+            scale = (time.ms + time.profiler_ms) / (fsum(spans) / count)
+            fastest_ms = scale * spans[0]
+            typical_ms = scale * ((spans[count // 2] + spans[(count - 1) // 2]) / 2)
+        is_steady = not time.calls or count >= MIN_STEADY_INFERENCES
+        rows.append((time.ms, 1, fastest_ms, typical_ms, time.ms, is_steady))
+    return records(Measure, rows)
 
 
-def _measure_side(runs: Sequence[_Run], launches_by_run: Sequence[list[int]]) -> list[Measure]:
+def _measure(measures: list[Measure], launches: list[int]) -> Measure:
+    """Returns the measure of some launches together, given that of each launch of their run."""
+    if len(launches) == 1:
+        return measures[launches[0]]
+    parts = [measures[index] for index in launches]
+    ms = sum(part.ms for part in parts)
+    return Measure(
+        ms,
+        calls=1,
+        fastest_ms=sum(part.fastest_ms for part in parts),
+        typical_ms=sum(part.typical_ms for part in parts),
+        first_ms=ms,
+        is_steady=all(part.is_steady for part in parts),
+    )
+
+
+def _measure_side(runs: Sequence[list[Measure]], launches_by_run: Sequence[list[int]]) -> list[Measure]:
     """Returns a group's measure in each run that has launches for it."""
-    return [run.measure(launches) for run, launches in zip(runs, launches_by_run, strict=True) if launches]
+    return [_measure(run, launches) for run, launches in zip(runs, launches_by_run, strict=True) if launches]
 
 
 def alarms_of_captures(captures: Sequence[Capture]) -> list[str]:
@@ -73,8 +79,10 @@ def pair_launches(a: Sequence[Capture], b: Sequence[Capture], grouping: Grouping
     captures = [*a, *b]
     alignment = Alignment(captures)
     causes = Causes(alignment)
-    a_runs = [_Run(capture) for capture in a]
-    b_runs = [_Run(capture) for capture in b]
+    for capture in captures:
+        capture.release()  # The graphs take as much memory as all the rows will.
+    a_runs = list(map(_launch_measures, a))
+    b_runs = list(map(_launch_measures, b))
 
     pairs = []
     group_by_pair_id: dict[int, Group] = {}

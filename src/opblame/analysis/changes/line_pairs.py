@@ -13,8 +13,6 @@ from typing import NamedTuple
 
 from opblame.model.capture import Capture
 from opblame.model.compilation import SOURCE, Node
-from opblame.model.def_use import DefUse
-from opblame.model.graph import Graph
 from opblame.model.op_kinds import Kind, kind_of_op
 from opblame.model.python_lines import Frame
 
@@ -137,7 +135,7 @@ def _only_rearranges(node: Node) -> bool:
 
 def _with_neighbour(capture: Capture, nodes: Iterable[int]) -> list[list[int]]:
     """Returns each node with the producer of its operand, or else with the first reader of its result."""
-    def_use = DefUse(capture.graph(SOURCE) or Graph())
+    def_use = capture.def_use(SOURCE)
     node_at_line = {node.line: index for index, node in enumerate(capture.nodes)}
     op_at_line = {op.line: index for index, op in enumerate(def_use.ops)}
     couples = []

@@ -2,7 +2,6 @@
 
 from opblame.model.capture import Capture
 from opblame.model.compilation import SOURCE
-from opblame.model.def_use import DefUse
 from opblame.model.graph import Graph
 from opblame.model.op_kinds import HELPERS, is_varying
 
@@ -14,7 +13,7 @@ def twins_of_nodes(capture: Capture) -> dict[int, list[int]]:
     shape count as equal here. That a runtime has dropped one of two such nodes is the rest of the evidence.
     """
     graph = capture.graph(SOURCE) or Graph()
-    def_use = DefUse(graph)
+    def_use = capture.def_use(SOURCE)
     source = capture.listing(SOURCE)
     digests: dict[int, int] = {}
     by_digest: dict[int, list[int]] = {}

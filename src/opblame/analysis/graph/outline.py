@@ -1,9 +1,9 @@
 """Puts the times on a stage's ops, and sorts the ops into their scopes. Every picture starts from this."""
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import Literal
 
-from opblame.analysis.graph.layout import arrange, new_vertex
+from opblame.analysis.graph.layout import arrange
 from opblame.analysis.graph.scopes import Scope, infer_missing_scopes, scope_tree
 from opblame.analysis.memory.peak import buffers_by_op
 from opblame.analysis.results.drawing import Edge, Vertex
@@ -14,7 +14,7 @@ from opblame.model.capture import Capture
 from opblame.model.compilation import FATES, GRAPH, SOURCE, Launch, Line, Listing
 from opblame.model.def_use import DefUse
 from opblame.model.errors import OpblameError
-from opblame.model.graph import Graph, Op, Tensor
+from opblame.model.graph import Graph, Op
 from opblame.model.op_kinds import Kind
 from opblame.model.sums import largest
 from opblame.model.timing import LineTime
@@ -39,21 +39,31 @@ def _times_by_op(listing: Listing, def_use: DefUse, times: list[LineTime]) -> di
     op_at_line = {op.line: index for index, op in enumerate(def_use.ops)}
     by_op: dict[int, list[LineTime]] = {}
     for time in times:
-        for line in (time.line, *listing.ancestors(time.line)):
-            if line in op_at_line:
-                by_op.setdefault(op_at_line[line], []).append(time)
-                break
+        line = time.line
+        while line and line not in op_at_line:
+            line = listing[line].parent
+        if line:
+            by_op.setdefault(op_at_line[line], []).append(time)
     return by_op
 
 
-def _op_vertex(capture: Capture, id_: str, op: Op, line: Line, launch: Launch | None) -> Vertex:
+def _op_vertex(capture: Capture, id_: str, op: Op, line: Line, launch: Launch | None, ms: float) -> Vertex:
     """Returns the vertex of an op. The type, the nodes and the basis are its launch's, if it has one."""
-    nodes = [capture.nodes[node] for node in (launch.nodes if launch else line.nodes)]
-    name = nodes[0].name if nodes else op.name
+    names = []
+    types = []
+    for index in launch.nodes if launch else line.nodes:
+        node = capture.nodes[index]
+        names.append(node.name)
+        types.append(node.type)
     return {
-        **new_vertex(id_, "op", name, launch.type if launch else op.type),
-        "nodes": [node.name for node in nodes],
-        "node_types": [node.type for node in nodes],
+        "id": id_,
+        "kind": "op",
+        "name": names[0] if names else op.name,
+        "type": launch.type if launch else op.type,
+        "ms": ms,
+        "ops": 1,
+        "nodes": names,
+        "node_types": types,
         "inserted": bool(launch and launch.inserted),
         "basis": launch.basis if launch else line.basis,
         "details": {key: text for key, text in op.details.items() if text},
@@ -74,6 +84,8 @@ def _op_vertices(
     def launch_of(op: Op, times: list[LineTime]) -> Launch | None:
         if stage == SOURCE:
             return None
+        if len(times) == 1:
+            return launches[times[0].launch]
         slowest = largest((time.launch, time.ms) for time in times)
         return launch_at_line.get(op.line) if slowest is None else launches[slowest]
 
@@ -84,8 +96,7 @@ def _op_vertices(
         if not op.line or (def_use.kinds[index] is Kind.CONSTANT and not times):
             continue
         line = listing[op.line]
-        row = _op_vertex(capture, f"{stage}:{op.line}", op, line, launch_of(op, times))
-        row["ms"] = sum_ms(times)
+        row = _op_vertex(capture, f"{stage}:{op.line}", op, line, launch_of(op, times), sum_ms(times))
         if stage == SOURCE and line.nodes:
             node = line.nodes[0]
             if fate := capture.nodes[node].fate:
@@ -99,7 +110,7 @@ def _op_vertices(
 def _add_buffers(capture: Capture, stage: str, edges: list[Edge]) -> None:
     """Names each edge's buffer. Where an op has several results, the size must tell which one it is."""
     by_vertex = {f"{stage}:{line}": buffers for line, buffers in buffers_by_op(capture, stage).items()}
-    for edge in edges:
+    for edge in edges if by_vertex else ():
         buffers = by_vertex.get(edge["source"], [])
         if len(buffers) > 1:
             buffers = [buffer for buffer in buffers if buffer.bytes == edge["bytes"]]
@@ -108,12 +119,8 @@ def _add_buffers(capture: Capture, stage: str, edges: list[Edge]) -> None:
             edge["details"] = {"buffer": buffers[0].name}
 
 
-class OpTensor(NamedTuple):
-    """This is a tensor that an op reads or writes."""
-
-    role: Literal["input", "weight", "output"]
-    name: str
-    tensor: Tensor
+OpTensor = tuple[Literal["input", "weight", "output"], str, str]
+"""This is the role, the name and the type of a tensor that an op reads or writes."""
 
 
 class Outline:
@@ -122,7 +129,7 @@ class Outline:
     def __init__(self, capture: Capture, word: str | None) -> None:
         self._capture = capture
         self.stage, self._graph = _choose_graph(capture, word)
-        self._def_use = DefUse(self._graph)
+        self._def_use = capture.def_use(self.stage)
 
         placed = place_times(capture, self.stage)
         self.placed_ms = placed.elsewhere_ms + sum_ms(placed.times)
@@ -139,13 +146,14 @@ class Outline:
     def tensors_of(self, op: int) -> list[OpTensor]:
         """Returns what the op reads and writes. A weight is anything that no drawn op or input gives."""
         def_use = self._def_use
-        tensors = []
+        tensors: list[OpTensor] = []
         for name, definition in zip(def_use.ops[op].inputs, def_use.definitions[op], strict=True):
             is_weight = definition is None or (isinstance(definition, int) and definition not in self.ops)
             if name:
-                tensors.append(OpTensor("weight" if is_weight else "input", name, def_use.tensor(op, name)))
-        outputs = filter(None, def_use.ops[op].outputs)
-        return [*tensors, *(OpTensor("output", name, def_use.tensor(op, name)) for name in outputs)]
+                tensors.append(("weight" if is_weight else "input", name, str(def_use.tensor(op, name))))
+        for name in filter(None, def_use.ops[op].outputs):
+            tensors.append(("output", name, str(def_use.tensor(op, name))))
+        return tensors
 
     def arrange(self, shown: Sequence[Scope | int]) -> tuple[list[Vertex], list[Edge]]:
         """Returns the vertices of these ops and closed scopes, and their edges with their buffers."""

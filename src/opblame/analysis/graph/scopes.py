@@ -14,7 +14,7 @@ _MAX_DEPTH = 32
 """Deeper levels of a scope's path are ignored."""
 
 
-@dataclass
+@dataclass(slots=True)
 class Scope:
     """Holds the ops of one part of the model, such as `/encoder/layer.0`, or of a range of lines."""
 
@@ -28,10 +28,11 @@ class Scope:
 
     def walk(self) -> Iterator["Scope"]:
         """Yields this scope and all the scopes inside it."""
-        yield self
-        for item in self.items:
-            if isinstance(item, Scope):
-                yield from item.walk()
+        pending = [self]
+        while pending:
+            scope = pending.pop()
+            yield scope
+            pending += [item for item in reversed(scope.items) if isinstance(item, Scope)]
 
 
 def ops_of(item: Scope | int) -> list[int]:
@@ -116,20 +117,25 @@ def scope_tree(scopes: Mapping[int, str], lines: Mapping[int, int]) -> Scope:
     """
     root = Scope("")
     by_name = {"": root}
+    around: dict[str, list[Scope]] = {"": [root]}  # It has the scopes of each path, from the root inwards.
+
+    def scopes_of(path: str) -> list[Scope]:
+        if path not in around:
+            outer, _, last_part = path.rpartition("/")
+            around[path] = scopes_of(outer)
+            if last_part:
+                by_name[path] = Scope(path)
+                around[path][-1].items.append(by_name[path])
+                around[path] = [*around[path], by_name[path]]
+        return around[path]
+
     for op, path in scopes.items():
-        parent = root
-        parent.ops.append(op)
-        parts = path.split("/")[:_MAX_DEPTH]
-        for depth, part in enumerate(parts, 1):
-            if not part:
-                continue
-            name = "/".join(parts[:depth])
-            if name not in by_name:
-                by_name[name] = Scope(name)
-                parent.items.append(by_name[name])
-            parent = by_name[name]
-            parent.ops.append(op)
-        parent.items.append(op)
+        if path.count("/") >= _MAX_DEPTH:
+            path = "/".join(path.split("/")[:_MAX_DEPTH])
+        enclosing = scopes_of(path)
+        for scope in enclosing:
+            scope.ops.append(op)
+        enclosing[-1].items.append(op)
     for scope in by_name.values():
         _group_items(scope, lines)
     return root

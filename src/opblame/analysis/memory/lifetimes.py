@@ -3,6 +3,7 @@
 A tensor is taken to be live from its producer to its last consumer.
 """
 
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from opblame.model.def_use import DefUse
@@ -19,11 +20,22 @@ class KnownPlan(NamedTuple):
     """The plan lacks this many tensors, since their size is not known."""
 
 
-class _Value(NamedTuple):
-    """Identifies one result of an op."""
+_Value = tuple[int, str]
+"""Identifies one result of an op by that op and its name."""
+
+
+@dataclass(slots=True)
+class _Storage:
+    """Holds one result, and any views of it."""
 
     producer: int
     name: str
+    bytes: int | None
+    last: int
+    is_counted: bool
+    """It is an activation, and not a constant or an output of the graph."""
+    readers: list[int] = field(default_factory=list)
+    views: list[int] = field(default_factory=list)
 
 
 def _last_lines(def_use: DefUse) -> list[int]:
@@ -40,45 +52,42 @@ class _Liveness:
     """Is shown a graph's ops in topological order, and finds the live range of each result."""
 
     def __init__(self, graph: Graph, def_use: DefUse) -> None:
-        self._graph = graph
+        self._outputs = set(graph.outputs)
         self._def_use = def_use
         self._last_lines = _last_lines(def_use)
         self._constant_ops = def_use.foldable()
-        self._storage: dict[_Value, _Value | None] = {}
-        """Maps a value to the one whose buffer it lies in. A view of an input or a weight has None."""
-        self.buffers: dict[_Value, Buffer] = {}
-        self.unsized: set[_Value] = set()
-        self.graph_outputs: set[_Value | None] = set()
+        self._storage_of: dict[_Value, _Storage | None] = {}
+        """A view of an input or a weight has None."""
+        self.storages: list[_Storage] = []
 
     def visit(self, index: int) -> None:
         """Takes in what the op reads and writes."""
-        op = self._def_use.ops[index]
+        def_use = self._def_use
+        op = def_use.ops[index]
         inputs = [
-            self._storage.get(_Value(producer, name)) if isinstance(producer, int) else None
-            for producer, name in zip(self._def_use.definitions[index], op.inputs, strict=True)
+            self._storage_of.get((producer, name)) if isinstance(producer, int) else None
+            for producer, name in zip(def_use.definitions[index], op.inputs, strict=True)
         ]
         aliases_input = bool(inputs) and (is_view(op.type) or not op.line)
 
-        for stored in dict.fromkeys(inputs):
-            if stored and stored in self.buffers and op.line:
-                is_aliased = aliases_input and stored == inputs[0]
-                buffer = self.buffers[stored].with_use(op.line, "view" if is_aliased else "read")
-                last = max(buffer.last, self._end_of_use(index, stored.producer))
-                self.buffers[stored] = buffer._replace(last=last)
+        for storage in inputs:
+            if storage and op.line:
+                uses = storage.views if aliases_input and storage is inputs[0] else storage.readers
+                if not uses or uses[-1] != op.line:  # One line may use a buffer twice.
+                    uses.append(op.line)
+                storage.last = max(storage.last, self._end_of_use(index, storage.producer))
 
-        for name, tensor in zip(op.outputs, self._def_use.outputs(index), strict=True):
-            value = _Value(index, name)
-            self._storage[value] = inputs[0] if aliases_input else value
-            if name in self._graph.outputs and self._def_use.parents[index] is None:
-                self.graph_outputs.add(self._storage[value])
-            if aliases_input or not name or not op.line or index in self._constant_ops:
-                continue
-            size = tensor.bytes
-            if size is None:
-                self.unsized.add(value)
+        for name in op.outputs:
+            if aliases_input:
+                storage = inputs[0]
             else:
-                last = self._last_lines[index]
-                self.buffers[value] = Buffer(name, size, first=op.line, last=last, writers=(op.line,))
+                is_counted = bool(name and op.line) and index not in self._constant_ops
+                size = def_use.tensor(index, name).bytes
+                storage = _Storage(index, name, size, self._last_lines[index], is_counted)
+                self.storages.append(storage)
+            self._storage_of[index, name] = storage
+            if storage and name in self._outputs and def_use.parents[index] is None:
+                storage.is_counted = False
 
     def _end_of_use(self, consumer: int, producer: int) -> int:
         """Returns the last line on which a consumer needs a value.
@@ -93,12 +102,17 @@ class _Liveness:
         return self._last_lines[consumer]
 
 
-def estimate_plan(stage: str, graph: Graph) -> KnownPlan:
+def estimate_plan(stage: str, graph: Graph, def_use: DefUse) -> KnownPlan:
     """Returns a plan with a buffer for each intermediate tensor of the graph."""
-    def_use = DefUse(graph)
     liveness = _Liveness(graph, def_use)
     for index in def_use.topological_order:
         liveness.visit(index)
-    buffers = [buffer for value, buffer in liveness.buffers.items() if value not in liveness.graph_outputs]
+    counted = [storage for storage in liveness.storages if storage.is_counted]
+    buffers = []
+    for storage in counted:
+        if storage.bytes is not None:
+            line = def_use.ops[storage.producer].line
+            readers, views = tuple(storage.readers), tuple(storage.views)
+            buffers.append(Buffer(storage.name, storage.bytes, line, storage.last, (line,), readers, views))
     plan = Plan(stage, buffers, arenas={}, source="tensor lifetimes")
-    return KnownPlan(plan, len(liveness.unsized - liveness.graph_outputs))
+    return KnownPlan(plan, unsized_tensors=len(counted) - len(buffers))

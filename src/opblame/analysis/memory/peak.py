@@ -1,7 +1,7 @@
 """Answers `memory`: the buffers of a program's activations, and the line at which most bytes are live."""
 
-from collections import Counter
 from collections.abc import Iterable
+from functools import cache
 from typing import NamedTuple
 
 from opblame.analysis.coverage import Coverage
@@ -21,11 +21,12 @@ from opblame.model.notes import Alarm
 _MAX_REUSES_LISTED = 8
 
 
-class _Lifetime(NamedTuple):
-    """Says that some bytes are live from the first line to the last, both included."""
+_Lifetime = tuple[int, int, int]
+"""Says that from a first line to a last, both included, some bytes are live."""
 
-    first: int
-    last: int
+
+class _Peak(NamedTuple):
+    stage: str
     bytes: int
 
 
@@ -44,16 +45,16 @@ def find_plan(capture: Capture) -> KnownPlan | None:
     for stage in (GRAPH, SOURCE):
         graph = capture.graph(stage)
         if graph and any(op.inputs for op in graph.ops):
-            return estimate_plan(stage, graph)
+            return estimate_plan(stage, graph, capture.def_use(stage))
     return None
 
 
 def _timeline(lifetimes: Iterable[_Lifetime]) -> list[Live]:
     """Returns the number of live bytes at each line where it changes."""
-    changes = Counter[int]()
-    for lifetime in lifetimes:
-        changes[lifetime.first] += lifetime.bytes
-        changes[lifetime.last + 1] -= lifetime.bytes
+    changes: dict[int, int] = {}
+    for first, last, size in lifetimes:
+        changes[first] = changes.get(first, 0) + size
+        changes[last + 1] = changes.get(last + 1, 0) - size
     timeline: list[Live] = []
     live_bytes = 0
     for line, change in sorted(changes.items()):
@@ -64,7 +65,7 @@ def _timeline(lifetimes: Iterable[_Lifetime]) -> list[Live]:
 
 
 def _buffer_timeline(plan: Plan) -> list[Live]:
-    return _timeline(_Lifetime(buffer.first, buffer.last, buffer.bytes) for buffer in plan.buffers)
+    return _timeline((buffer.first, buffer.last, buffer.bytes) for buffer in plan.buffers)
 
 
 def _peak_of(timeline: list[Live]) -> Live:
@@ -80,11 +81,7 @@ def _allocated_bytes(plan: Plan) -> int | None:
     if not buffers_by_arena:
         return None
     lifetimes = [
-        _Lifetime(
-            first=min(buffer.first for buffer in buffers),
-            last=max(buffer.last for buffer in buffers),
-            bytes=plan.arenas[arena],
-        )
+        (min(buffer.first for buffer in buffers), max(buffer.last for buffer in buffers), plan.arenas[arena])
         for arena, buffers in buffers_by_arena.items()
     ]
     return _peak_of(_timeline(lifetimes))["bytes"]
@@ -106,14 +103,15 @@ def _overwrite(extents: list[_Extent], new: _Extent) -> list[_Extent]:
 def _reused_buffers(buffers: list[Buffer]) -> list[list[str]]:
     """Returns, for each buffer, those that last occupied its bytes. They must be sorted by first line."""
     extents_by_arena: dict[str, list[_Extent]] = {}
-    reused = []
+    reused: list[list[str]] = []
     for buffer in buffers:
-        overlapped = []
-        if buffer.offset is not None:
-            new = _Extent(buffer.offset, buffer.offset + buffer.bytes, buffer.name)
-            extents = extents_by_arena.get(buffer.arena, [])
-            overlapped = [old.buffer for old in extents if old.start < new.end and new.start < old.end]
-            extents_by_arena[buffer.arena] = _overwrite(extents, new)
+        if buffer.offset is None:
+            reused.append([])
+            continue
+        new = _Extent(buffer.offset, buffer.offset + buffer.bytes, buffer.name)
+        extents = extents_by_arena.get(buffer.arena, [])
+        overlapped = [old.buffer for old in extents if old.start < new.end and new.start < old.end]
+        extents_by_arena[buffer.arena] = _overwrite(extents, new)
         reused.append(list(dict.fromkeys(overlapped))[:_MAX_REUSES_LISTED])
     return reused
 
@@ -123,21 +121,23 @@ def _buffer_rows(capture: Capture, plan: Plan, peak_line: int) -> list[BufferRow
     listing = capture.listing(plan.stage)
     buffers = sorted(plan.buffers, key=lambda buffer: buffer.first)
 
-    def access(line: int) -> Access:
-        return {"line": line, "op": listing[line].op, "nodes": node_names(capture, listing[line].nodes)}
+    @cache
+    def access(number: int) -> Access:
+        line = listing[number]
+        return {"line": number, "op": line.op, "nodes": node_names(capture, line.nodes)}
 
     rows: list[BufferRow] = []
     for buffer, reuses in zip(buffers, _reused_buffers(buffers), strict=True):
-        producers = dict.fromkeys(node for line in buffer.writers for node in listing[line].nodes)
+        writers = list(map(access, buffer.writers))
         rows.append(
             {
                 "name": buffer.name,
                 "bytes": buffer.bytes,
                 "first": buffer.first,
                 "last": buffer.last,
-                "nodes": node_names(capture, producers),
-                "writers": [access(line) for line in buffer.writers],
-                "readers": [access(line) for line in buffer.readers],
+                "nodes": list({name: None for writer in writers for name in writer["nodes"]}),
+                "writers": writers,
+                "readers": list(map(access, buffer.readers)),
                 "in_place": not set(buffer.writers).isdisjoint(buffer.readers),
                 "arena": buffer.arena or None,
                 "offset": buffer.offset,
@@ -172,6 +172,13 @@ def memory(capture: Capture, node: str | None = None, limit: int | None = None) 
             "the capture has neither a compiler's plan of memory nor a dataflow to estimate one from",
             "import the model, or the compiler's last IR, along with its files",
         )
+    return memory_by_plan(capture, known, node, limit)
+
+
+def memory_by_plan(
+    capture: Capture, known: KnownPlan, node: str | None = None, limit: int | None = None
+) -> Memory:
+    """Does the work of `memory`, given what `find_plan` has returned."""
     plan = known.plan
     timeline = _buffer_timeline(plan)
     peak = _peak_of(timeline)
@@ -220,6 +227,14 @@ def _lacks_tensors(capture: Capture) -> bool:
     return graph is not None and any(not op.outputs for op in graph.ops)
 
 
+def _known_peak(capture: Capture) -> _Peak | None:
+    """Returns the peak, if the capture has a plan in which every size is known."""
+    known = find_plan(capture)
+    if not known or known.unsized_tensors:
+        return None
+    return _Peak(known.plan.stage, _peak_of(_buffer_timeline(known.plan))["bytes"])
+
+
 def peak_change(a: Capture, b: Capture) -> PeakChange | None:
     """Returns the peaks of two runs, or None if they cannot be compared.
 
@@ -228,17 +243,12 @@ def peak_change(a: Capture, b: Capture) -> PeakChange | None:
     is_estimated = a.plan is None
     if is_estimated != (b.plan is None) or _lacks_tensors(a) or _lacks_tensors(b):
         return None
-    old = find_plan(a)
-    new = find_plan(b)
-    if not old or not new or old.unsized_tensors or new.unsized_tensors:
+    old = _known_peak(a)
+    has_same_graph = is_estimated and old and a.graph(old.stage) is b.graph(GRAPH)
+    new = old if has_same_graph else _known_peak(b)
+    if not old or not new or (is_estimated and old.stage != new.stage):
         return None
-    if is_estimated and old.plan.stage != new.plan.stage:
-        return None
-    return {
-        "a_bytes": _peak_of(_buffer_timeline(old.plan))["bytes"],
-        "b_bytes": _peak_of(_buffer_timeline(new.plan))["bytes"],
-        "estimated": is_estimated,
-    }
+    return {"a_bytes": old.bytes, "b_bytes": new.bytes, "estimated": is_estimated}
 
 
 def buffers_by_op(capture: Capture, stage: str) -> dict[int, list[Buffer]]:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from opblame.analysis.python_lines.booking import booked_frames
+from opblame.analysis.remembering import once_per_capture
 from opblame.analysis.totals import charged_nodes, remarks_by_line
 from opblame.model.capture import Capture
 from opblame.model.compilation import SOURCE, enclosing_scopes
@@ -10,17 +11,22 @@ from opblame.model.compilation import SOURCE, enclosing_scopes
 _NO_SCOPE = -1
 
 
+@once_per_capture
 def scope_times(capture: Capture) -> dict[str, float]:
     """Returns the time of each scope with all inside it: that of the launches that its nodes lead.
 
     A scope comes after the one that it is in.
     """
     ms: dict[str, float] = {}
-    for scope in dict.fromkeys(node.scope for node in capture.nodes):
-        ms.update(dict.fromkeys(reversed(list(enclosing_scopes(scope))), 0.0))
+    around = {
+        scope: list(enclosing_scopes(scope)) for scope in dict.fromkeys(node.scope for node in capture.nodes)
+    }
+    for scopes in around.values():
+        for scope in reversed(scopes):
+            ms[scope] = 0.0
     for launch, time in zip(capture.launches, capture.launch_times, strict=True):
         if launch.nodes:
-            for scope in enclosing_scopes(capture.nodes[launch.nodes[0]].scope):
+            for scope in around[capture.nodes[launch.nodes[0]].scope]:
                 ms[scope] += time.ms
     return ms
 

@@ -1,6 +1,6 @@
 """Builds the table of one run's launches, and their sums by layer, type, scope or kernel."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from opblame.analysis.onednn.top import log_top
@@ -8,7 +8,7 @@ from opblame.analysis.repeats.layers import layers_of
 from opblame.analysis.results.common_keys import work_ms
 from opblame.analysis.results.top import Top, TopRow
 from opblame.analysis.targets import NO_KERNEL, NO_SCOPE, launch_number, scope_of_launch
-from opblame.analysis.time.top import top
+from opblame.analysis.time.top import launch_groups, top
 from opblame.model.capture import Capture
 from opblame.model.library_log import Log
 
@@ -19,12 +19,20 @@ _MIN_REPEATED_SHARE = 0.1
 """The layers are shown if those that repeat have this share of the time."""
 
 
+class Bar(NamedTuple):
+    """Holds a row of a grouping, with those of its launches that the page lists."""
+
+    name: str
+    ms: float
+    launches: list[int]
+    layer: TopRow | None = None
+
+
 class Grouped(NamedTuple):
-    """Holds an answer of `top`, and the listed launches of each of its rows, by the row's name."""
+    """Holds the slowest rows of a grouping."""
 
     by: str
-    result: Top
-    launches: dict[str, list[int]]
+    bars: list[Bar]
 
 
 class Overview(NamedTuple):
@@ -34,31 +42,33 @@ class Overview(NamedTuple):
     groupings: list[Grouped]
 
 
-def _top(contents: Capture | Log, by: str) -> Top:
-    if isinstance(contents, Log):
-        return log_top(contents, by, MAX_ROWS)
-    return top(contents, by, limit=MAX_ROWS)
-
-
-def _grouped(by: str, result: Top, by_launch: Top, name_of: Callable[[TopRow], str]) -> Grouped:
+def _listed_by(by_launch: Top, name_of: Callable[[TopRow], str]) -> dict[str, list[int]]:
     launches: dict[str, list[int]] = {}
     for row in by_launch["rows"]:
         launches.setdefault(name_of(row), []).append(launch_number(row["id"]))
-    return Grouped(by, result, launches)
+    return launches
+
+
+def _grouped(by: str, times: Iterable[tuple[str, float]], listed: dict[str, list[int]]) -> Grouped:
+    return Grouped(by, [Bar(name, ms, listed.get(name, [])) for name, ms in times])
+
+
+def _slowest(contents: Capture | Log, by: str, depth: int | None = None) -> list[tuple[str, float]]:
+    if isinstance(contents, Log):
+        return [(row["name"], row["ms"]) for row in log_top(contents, by, MAX_ROWS)["rows"]]
+    return [(group.key, group.ms) for group in launch_groups(contents, by, depth)[:MAX_ROWS]]
 
 
 def _by_layer(capture: Capture, by_launch: Top) -> Grouped | None:
-    result = _top(capture, "layer")
-    repeated_ms = sum(row["ms"] for row in result["rows"] if row["repeats"] > 1)
-    if not repeated_ms or repeated_ms < _MIN_REPEATED_SHARE * work_ms(result):
+    rows = top(capture, "layer", limit=MAX_ROWS)["rows"]
+    repeated_ms = sum(row["ms"] for row in rows if row["repeats"] > 1)
+    if not repeated_ms or repeated_ms < _MIN_REPEATED_SHARE * work_ms(by_launch):
         return None
     layers = layers_of(capture)
-    return _grouped(
-        "layer",
-        result,
-        by_launch,
-        lambda row: layers.name_of_launch(capture.launches[launch_number(row["id"])]),
+    listed = _listed_by(
+        by_launch, lambda row: layers.name_of_launch(capture.launches[launch_number(row["id"])])
     )
+    return Grouped("layer", [Bar(row["name"], row["ms"], listed.get(row["name"], []), row) for row in rows])
 
 
 def _by_scope(capture: Capture, by_launch: Top) -> Grouped | None:
@@ -67,26 +77,29 @@ def _by_scope(capture: Capture, by_launch: Top) -> Grouped | None:
     Returns None if the slowest group is that of the launches without a scope.
     """
     for depth in range(1, _MAX_SCOPE_DEPTH + 1):
-        result = top(capture, "scope", depth, MAX_ROWS)
-        rows = result["rows"]
-        if not rows or rows[0]["name"] == NO_SCOPE:
+        times = _slowest(capture, "scope", depth)
+        name, ms = times[0] if times else (NO_SCOPE, 0.0)
+        if name == NO_SCOPE:
             return None
-        if rows[0]["ms"] < work_ms(result) / 2:
+        if ms < work_ms(by_launch) / 2:
             break
-    return _grouped(
-        "scope",
-        result,
-        by_launch,
-        lambda row: scope_of_launch(capture, capture.launches[launch_number(row["id"])], depth),
+    listed = _listed_by(
+        by_launch, lambda row: scope_of_launch(capture, capture.launches[launch_number(row["id"])], depth)
     )
+    return _grouped("scope", times, listed)
 
 
 def overview(contents: Capture | Log) -> Overview:
     """Returns the launches, and those groupings of them that have rows."""
-    by_launch = _top(contents, "launch")
-    by_layer = None if isinstance(contents, Log) else _by_layer(contents, by_launch)
-    by_type = _grouped("type", _top(contents, "type"), by_launch, lambda row: row["type"])
-    last = None if isinstance(contents, Log) else _by_scope(contents, by_launch)
+    if isinstance(contents, Log):
+        by_launch = log_top(contents, "launch", MAX_ROWS)
+        by_layer = last = None
+    else:
+        by_launch = top(contents, "launch", limit=MAX_ROWS)
+        by_layer = _by_layer(contents, by_launch)
+        last = _by_scope(contents, by_launch)
+    by_type = _grouped("type", _slowest(contents, "type"), _listed_by(by_launch, lambda row: row["type"]))
     if last is None:
-        last = _grouped("kernel", _top(contents, "kernel"), by_launch, lambda row: row["kernel"] or NO_KERNEL)
-    return Overview(by_launch, [each for each in (by_layer, by_type, last) if each and each.result["rows"]])
+        listed = _listed_by(by_launch, lambda row: row["kernel"] or NO_KERNEL)
+        last = _grouped("kernel", _slowest(contents, "kernel"), listed)
+    return Overview(by_launch, [each for each in (by_layer, by_type, last) if each and each.bars])

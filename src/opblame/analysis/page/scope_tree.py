@@ -3,16 +3,19 @@
 A scope has only the edges among its own items, so that the page can lay each scope out alone.
 """
 
-from typing import Any
+from collections.abc import Sequence
+from operator import itemgetter
+from typing import Any, NamedTuple
 
-from opblame.analysis.graph.layout import merged_edge, scope_vertex
-from opblame.analysis.graph.outline import Outline
+from opblame.analysis.graph.layout import merged_edge, scope_summary
+from opblame.analysis.graph.outline import OpTensor, Outline
 from opblame.analysis.graph.scopes import Scope, unfold
 from opblame.analysis.page.nodes import scope_times
 from opblame.analysis.results.drawing import Edge, Vertex
 from opblame.model.capture import Capture
-from opblame.model.compilation import SOURCE
+from opblame.model.compilation import SOURCE, Basis
 from opblame.model.graph import Tensor
+from opblame.model.records import maker_of, records
 from opblame.model.text import milliseconds
 
 _MAX_OPS_FULLY_OPEN = 40
@@ -22,6 +25,44 @@ _MAX_BOXES_AT_FIRST = 12
 _NO_PARENT = -1
 
 
+class _Box(NamedTuple):
+    """This is a `Vertex` with its place in the tree. Only an op has launches and tensors."""
+
+    id: str
+    kind: str
+    name: str
+    type: str
+    ms: float
+    ops: int
+    inserted: bool
+    basis: Basis | None
+    details: dict[str, str]
+    nodes: list[int]
+    parent: int
+    open: bool
+    launches: list[int] | None
+    tensors: list[OpTensor] | None
+
+
+class _LiftedEdge(NamedTuple):
+    """This is an `Edge` between two boxes of one scope. `ends` has the ops of each that it stands for."""
+
+    source: int
+    target: int
+    ends: Sequence[tuple[int, int]]
+    tensors: list[str]
+    dtype: str
+    shape: list[int | str | None] | None
+    layout: str
+    bytes: int | None
+    buffer: str | None
+
+
+_new_box = maker_of(_Box)
+_FACTS_OF_VERTEX = itemgetter("id", "kind", "name", "type", "ms", "ops", "inserted", "basis", "details")
+_FACTS_OF_EDGE = itemgetter("tensors", "dtype", "shape", "layout", "bytes")
+
+
 def _unwrapped(item: Scope | int) -> Scope | int:
     """Skips the scopes that contain only one item, since they are only in the way."""
     while isinstance(item, Scope) and len(item.items) == 1:
@@ -29,22 +70,17 @@ def _unwrapped(item: Scope | int) -> Scope | int:
     return item
 
 
-def _path_from_root(box: int, parents: list[int]) -> list[int]:
-    """Returns the boxes around a box from the outermost in, and then the box itself."""
-    path = []
-    while box != _NO_PARENT:
-        path.append(box)
-        box = parents[box]
-    return path[::-1]
-
-
 def _sibling_ancestors(source: int, target: int, parents: list[int]) -> tuple[int, int]:
     """Returns the two items that contain these boxes, in the innermost scope that contains both."""
-    pairs = zip(_path_from_root(source, parents), _path_from_root(target, parents), strict=False)
-    return next((left, right) for left, right in pairs if left != right)
+    while parents[source] != parents[target]:  # A box comes after the one that it is in.
+        if parents[source] > parents[target]:
+            source = parents[source]
+        else:
+            target = parents[target]
+    return source, target
 
 
-def _merge(edges: list[Edge]) -> Edge:
+def _merge(edges: Sequence[Edge]) -> Edge:
     if len(edges) == 1:
         return edges[0]
     tensors = {}
@@ -54,28 +90,23 @@ def _merge(edges: list[Edge]) -> Edge:
     return merged_edge("", "", tensors)
 
 
-def _lift_edges(edges: list[Edge], boxes: list[dict[str, Any]]) -> list[dict[str, Any]]:
+def _lift_edges(edges: list[Edge], boxes: list[_Box]) -> list[_LiftedEdge]:
     """Lifts each edge to a pair of sibling boxes, and merges the edges that then have the same ends."""
-    index_of = {box["id"]: index for index, box in enumerate(boxes)}
-    parents = [box["parent"] for box in boxes]
-    groups: dict[tuple[int, int], list[Edge]] = {}
+    index_of = {box.id: index for index, box in enumerate(boxes)}
+    parents = [box.parent for box in boxes]
+    groups: dict[tuple[int, int], list[tuple[tuple[int, int], Edge]]] = {}
     for edge in edges:
-        siblings = _sibling_ancestors(index_of[edge["source"]], index_of[edge["target"]], parents)
-        groups.setdefault(siblings, []).append(edge)
+        ends = index_of[edge["source"]], index_of[edge["target"]]
+        groups.setdefault(_sibling_ancestors(*ends, parents), []).append((ends, edge))
 
     lifted = []
     for (source, target), group in groups.items():
-        buffers = {edge.get("buffer") for edge in group}
-        lifted.append(
-            {
-                **_merge(group),
-                "source": source,
-                "target": target,
-                "ends": [(index_of[edge["source"]], index_of[edge["target"]]) for edge in group],
-                "buffer": buffers.pop() if len(buffers) == 1 else None,
-            }
-        )
-    return lifted
+        all_ends, own_edges = zip(*group, strict=True)
+        merged = _merge(own_edges)
+        buffers = {edge.get("buffer") for edge in own_edges}
+        buffer = buffers.pop() if len(buffers) == 1 else None
+        lifted.append((source, target, all_ends, *_FACTS_OF_EDGE(merged), buffer))
+    return records(_LiftedEdge, lifted)
 
 
 def _closed_scope_ids(outline: Outline) -> set[int]:
@@ -93,13 +124,14 @@ def _closed_scope_ids(outline: Outline) -> set[int]:
 
 def _scope_box(scope: Scope, outline: Outline, scope_ms: dict[str, float]) -> Vertex:
     """Gives a scope the time that `top` has for it, and says so if its boxes add up to another."""
-    vertex = scope_vertex(scope, outline.ops)
+    vertex = scope_summary(scope, outline.ops)
     ms = vertex["ms"] if scope.is_group else scope_ms.get(scope.name, 0.0)
-    if milliseconds(ms) != milliseconds(vertex["ms"]):
+    if ms != vertex["ms"] and milliseconds(ms) != milliseconds(vertex["ms"]):
         vertex["details"]["its boxes"] = (
             f"{milliseconds(vertex['ms'])} ms; a launch counts only for the scope of its leading node"
         )
-    return {**vertex, "ms": ms}
+    vertex["ms"] = ms
+    return vertex
 
 
 def _launches_of(outline: Outline, op: int, launch_at: dict[str, int]) -> list[int]:
@@ -111,7 +143,7 @@ def _launches_of(outline: Outline, op: int, launch_at: dict[str, int]) -> list[i
 
 
 def graph_tree(capture: Capture, stage: str) -> dict[str, Any]:
-    """Returns the boxes and the edges of a stage. Both refer to boxes and to nodes by index."""
+    """Returns the boxes and the edges of a stage. They refer to boxes and to nodes by index."""
     outline = Outline(capture, stage)
     vertices, edges = outline.arrange(outline.root.ops)
     node_indexes = {node.name: index for index, node in enumerate(capture.nodes)}
@@ -122,27 +154,25 @@ def graph_tree(capture: Capture, stage: str) -> dict[str, Any]:
         for index, launch in enumerate(capture.launches)
         if launch.site and stage != SOURCE
     }
-    boxes: list[dict[str, Any]] = []
-
-    def add_box(vertex: Vertex, parent: int, is_open: bool = False) -> int:
-        nodes = [] if vertex["kind"] == "scope" else [node_indexes[name] for name in vertex["nodes"]]
-        boxes.append({**vertex, "nodes": nodes, "node_types": None, "parent": parent, "open": is_open})
-        return len(boxes) - 1
+    boxes: list[_Box] = []
 
     def add_items(scope: Scope, parent: int) -> None:
         for item in map(_unwrapped, scope.items):
             if isinstance(item, Scope):
-                vertex = _scope_box(item, outline, scope_ms)
-                add_items(item, add_box(vertex, parent, is_open=id(item) not in closed_ids))
+                facts = _FACTS_OF_VERTEX(_scope_box(item, outline, scope_ms))
+                boxes.append(_new_box((*facts, [], parent, id(item) not in closed_ids, None, None)))
+                add_items(item, len(boxes) - 1)
             else:
-                box = boxes[add_box(outline.ops[item], parent)]
-                box["launches"] = _launches_of(outline, item, launch_at)
-                box["tensors"] = [
-                    (role, name, str(tensor)) for role, name, tensor in outline.tensors_of(item)
-                ]
+                vertex = outline.ops[item]
+                nodes = list(map(node_indexes.__getitem__, vertex["nodes"]))
+                own = (_launches_of(outline, item, launch_at), outline.tensors_of(item))
+                boxes.append(_new_box((*_FACTS_OF_VERTEX(vertex), nodes, parent, False, *own)))
 
     add_items(outline.root, _NO_PARENT)
     for vertex in vertices:
         if vertex["kind"] != "op":  # It is an input or an output.
-            add_box(vertex, _NO_PARENT)
-    return {"boxes": boxes, "edges": _lift_edges(edges, boxes)}
+            boxes.append(_new_box((*_FACTS_OF_VERTEX(vertex), [], _NO_PARENT, False, None, None)))
+    return {
+        "boxes": {"fields": _Box._fields, "rows": boxes},
+        "edges": {"fields": _LiftedEdge._fields, "rows": _lift_edges(edges, boxes)},
+    }

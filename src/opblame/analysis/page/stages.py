@@ -88,20 +88,33 @@ class StageWriter:
 
     def stages(self) -> Iterator[tuple[Stage, dict[str, Any] | None]]:
         """Yields each stage with its data, or with None if nothing of it is kept."""
+        last: tuple[Stage, dict[str, Any]] | None = None
         for stage in self._capture.stages.values():
             kept_edits = self._selection.edits.get(stage.name)
             if kept_edits == []:
                 yield stage, None
+                continue
+            if last and kept_edits is None and self._repeats(stage, last[0]):
+                self._kept_lines[stage.name] = self._kept_lines[last[0].name]
+                self._cut_long_lines(self._kept_lines[stage.name].texts)
+                data = {**last[1], **self._changes(stage.name, self._capture.edits(stage.name))}
             else:
-                yield stage, self._pack(stage.name, kept_edits)
+                data = self._pack(stage.name, kept_edits)
+            last = stage, data
+            yield stage, data
+
+    def _repeats(self, stage: Stage, earlier: Stage) -> bool:
+        """Says whether a pass left the one before as it was, as a runtime's levels often do."""
+        are_passes = stage.kind == earlier.kind == "pass" and stage.base == earlier.base
+        return are_passes and self._capture.has_same_lines(stage.name, earlier.name)
 
     def _pack(self, stage: str, kept_edits: list[Edit] | None) -> dict[str, Any]:
         """Returns the data of a stage. `kept_edits` is None if the whole stage is kept."""
         capture = self._capture
         numbers: Sequence[int]
         if kept_edits is None:
-            listing = capture.listing(stage)
-            lines = listing.lines
+            lines = capture.lines(stage, None)
+            listing = Listing(lines)
             numbers = range(1, len(listing) + 1)
             edits = capture.edits(stage)
         else:

@@ -50,8 +50,7 @@ def _side_by_side(title: str, events: Iterable[_Event]) -> Iterator[Lane]:
         yield Lane("" if number else title, "launches", lane)
 
 
-def _of_inference(inferences: list[Inference]) -> Timeline:
-    typical = sorted(inferences, key=lambda inference: inference.ms)[len(inferences) // 2]
+def _of_inference(typical: Inference, inference_count: int) -> Timeline:
     all_spans = sorted(typical.spans, key=lambda span: span.start)
     spans = all_spans[:MAX_EVENTS]
     origin = spans[0].start
@@ -64,7 +63,7 @@ def _of_inference(inferences: list[Inference]) -> Timeline:
     return Timeline(
         lanes,
         names=[],
-        inferences=len(inferences),
+        inferences=inference_count,
         is_end_to_end=len(spans) > 1 and all(first.end == second.start for first, second in pairwise(spans)),
         cut_at_ns=all_spans[MAX_EVENTS].start - origin if len(all_spans) > MAX_EVENTS else None,
     )
@@ -120,5 +119,5 @@ def timeline(capture: Capture) -> Timeline | None:
     work = capture.device_work
     if work and work.events and capture.about.device:
         return _of_device(capture.about.device, work, capture.host_tracks())
-    inferences = [inference for inference in capture.inferences() if inference.spans]
-    return _of_inference(inferences) if inferences else None
+    median = capture.median_inference()
+    return _of_inference(*median) if median else None

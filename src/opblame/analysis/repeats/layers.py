@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
+from opblame.analysis.remembering import once_per_capture
 from opblame.analysis.repeats.by_name import fold_by_name, split_numbers
 from opblame.analysis.repeats.by_structure import fold_by_structure
 from opblame.analysis.repeats.parts import Part, parts_of
@@ -66,31 +66,28 @@ class Layers:
         ]
         folded = [*(repeats for repeats in by_name if len(repeats) > 1), *fold_by_structure(left)]
         self.all = _named([sorted(repeats, key=lambda part: part.nodes[0]) for repeats in folded])
-        self._of_node = {
-            node: (layer, part) for layer in self.all for part in layer.instances for node in part.nodes
-        }
+        self._layer_of_node: dict[int, Layer] = {}
+        self._part_of_node = {node: part for part in parts for node in part.nodes}
+        for layer in self.all:
+            self._layer_of_node.update({node: layer for part in layer.instances for node in part.nodes})
 
     def of_node(self, node: int) -> Layer:
         """Returns the layer that the node is in."""
-        return self._of_node[node][0]
+        return self._layer_of_node[node]
 
     def instance_of(self, node: int) -> Part:
         """Returns the instance that the node is in."""
-        return self._of_node[node][1]
+        return self._part_of_node[node]
 
     def name_of_launch(self, launch: Launch) -> str:
         """Returns the name of the launch's layer."""
         return self.of_node(launch.nodes[0]).name if launch.nodes else NO_NODE
 
 
-_KNOWN: WeakKeyDictionary[Capture, Layers] = WeakKeyDictionary()
-
-
+@once_per_capture
 def layers_of(capture: Capture) -> Layers:
-    """Returns the layers, which are worked out once for as long as the capture is open."""
-    if capture not in _KNOWN:
-        _KNOWN[capture] = Layers(capture)
-    return _KNOWN[capture]
+    """Returns the layers."""
+    return Layers(capture)
 
 
 def layer_names(capture: Capture) -> dict[str, str]:

@@ -3,16 +3,19 @@
 import re
 from collections import Counter
 from collections.abc import Hashable, Iterable
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from opblame.model.capture import Capture
 from opblame.model.compilation import SOURCE
-from opblame.model.graph import UNKNOWN, Graph, Op
+from opblame.model.graph import Graph, Op, Tensor
 from opblame.model.op_kinds import CONTRACTIONS, kind_of_op
 from opblame.model.tensors import shape_text
+from opblame.model.timing import Work
 
 _MIN_NODES_OF_WHOLE = 16
 """A scope that directly has this many nodes, and most of the model's, says nothing about them."""
+_FORMS_CACHED = 4096
 _SHAPES_IN_NAME = re.compile(r"(\[[\d,]*\])+")
 """A trace's node has the shapes of its inputs in its name."""
 _NOT_LETTERS = re.compile(r"[\W\d_]+")
@@ -66,16 +69,25 @@ class Part(NamedTuple):
         return "".join(shape_text(shape).replace(" ", "") for shape in shapes.inputs[:2] if shape) or None
 
 
-def _shape(graph: Graph, tensor: str) -> _Shape:
+def _shape(tensor: Tensor | None) -> _Shape:
     """Leaves out the names of dynamic dimensions, which shape inference makes up anew for each layer."""
-    shape = graph.tensors.get(tensor, UNKNOWN).shape
-    return None if shape is None else tuple(size if isinstance(size, int) else None for size in shape)
+    if tensor is None or tensor.shape is None:
+        return None
+    return tuple(size if isinstance(size, int) else None for size in tensor.shape)
+
+
+@lru_cache(maxsize=_FORMS_CACHED)
+def _shapes_of_tensors(
+    read: tuple[Tensor | None, ...], written: tuple[Tensor | None, ...]
+) -> _OpShapes | None:
+    inputs = tuple(map(_shape, read))
+    outputs = tuple(map(_shape, written))
+    return _OpShapes(inputs, outputs) if any(shape and any(shape) for shape in inputs + outputs) else None
 
 
 def _shapes_of_op(graph: Graph, op: Op) -> _OpShapes | None:
-    inputs = tuple(_shape(graph, name) for name in op.inputs)
-    outputs = tuple(_shape(graph, name) for name in op.outputs)
-    return _OpShapes(inputs, outputs) if any(shape and any(shape) for shape in inputs + outputs) else None
+    type_of = graph.tensors.get
+    return _shapes_of_tensors(tuple(map(type_of, op.inputs)), tuple(map(type_of, op.outputs)))
 
 
 class _Shapes:
@@ -85,7 +97,12 @@ class _Shapes:
         self._nodes = capture.nodes
         graph = capture.graph(SOURCE)
         self._ops = {op.line: (body, op) for body, op in graph.walk()} if graph else {}
-        self._work = {
+        self._capture = capture
+
+    @cached_property
+    def _work(self) -> dict[int, Work]:
+        capture = self._capture
+        return {
             launch.nodes[0]: work
             for launch, work in zip(capture.launches, capture.work, strict=False)
             if launch.nodes and not launch.inserted and any(work)
@@ -112,6 +129,8 @@ def _first_of_series(names: Iterable[str]) -> set[str]:
 
 
 def _indexed_path(name: str, first_of_series: set[str]) -> str:
+    if not first_of_series:
+        return name
     steps = name.split("/")
     return "/".join(
         f"{step}_0" if "/".join(steps[:depth]) in first_of_series else step
@@ -131,20 +150,12 @@ def parts_of(capture: Capture) -> list[Part]:
 
     shapes = _Shapes(capture)
     first_of_series = _first_of_series(name for name, _ in members)
+    kinds = [kind_of_op(node.type) for node in nodes]
     parts = []
     for (name, is_scope), indexes in members.items():
-        heaviest = max(indexes, key=lambda index: kind_of_op(nodes[index].type))
-        products = [index for index in indexes if kind_of_op(nodes[index].type) in CONTRACTIONS]
-        form = tuple((nodes[index].type, shapes.of(index)) for index in products or [heaviest])
-        parts.append(
-            Part(
-                name=name,
-                path=_indexed_path(name, first_of_series),
-                nodes=indexes,
-                is_scope=is_scope,
-                type=nodes[heaviest].type,
-                form=form,
-                is_product=bool(products),
-            )
-        )
+        heaviest = max(indexes, key=kinds.__getitem__)
+        products = [index for index in indexes if kinds[index] in CONTRACTIONS]
+        form = tuple([(nodes[index].type, shapes.of(index)) for index in products or [heaviest]])
+        path = _indexed_path(name, first_of_series)
+        parts.append(Part(name, path, indexes, is_scope, nodes[heaviest].type, form, bool(products)))
     return parts

@@ -1,7 +1,7 @@
 """Divides a layer's time among its instances, and finds those that stand out from the others."""
 
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import cache, cached_property
 from statistics import median
 from typing import NamedTuple
 
@@ -99,6 +99,8 @@ class Spreads:
             min_difference = max(min_difference, _MIN_SHARE * run_ms)
         by_difference = sorted(instances, key=lambda each: -abs(each.ms - usual_ms))
         usual = by_difference[-1]
+        # Each outlier is set against this, and it takes a pass over all instances.
+        typical_ms = cache(lambda: median(filter(None, map(self._typical_ms, instances))))
         return [
             {
                 "name": each.part.name,
@@ -109,7 +111,7 @@ class Spreads:
             for each in by_difference
             if abs(each.ms - usual_ms) > min_difference
             and is_far(each.ms, usual_ms)
-            and self._is_confirmed(each, instances, usual_ms)
+            and self._is_confirmed(each, typical_ms, usual_ms)
         ]
 
     def _typical_ms(self, instance: _Instance) -> float | None:
@@ -119,12 +121,14 @@ class Spreads:
             return None
         return sum(map(median, series))
 
-    def _is_confirmed(self, instance: _Instance, instances: Sequence[_Instance], usual_ms: float) -> bool:
+    def _is_confirmed(
+        self, instance: _Instance, typical_of_all: Callable[[], float], usual_ms: float
+    ) -> bool:
         """Says whether it also stands out in a typical inference. A few slow ones can move a mean."""
         own_ms = self._typical_ms(instance)
         if own_ms is None:
             return _factor(instance.ms, usual_ms) >= _MIN_FACTOR_UNCONFIRMED
-        typical_ms = median(filter(None, map(self._typical_ms, instances))) if own_ms else usual_ms
+        typical_ms = typical_of_all() if own_ms else usual_ms
         is_same_way = (own_ms > typical_ms) == (instance.ms > usual_ms)
         return is_same_way and _factor(own_ms, typical_ms) >= _MIN_FACTOR**0.5
 

@@ -1,6 +1,7 @@
 """Says what a stage changed, line by line, against the last time that each of its functions was printed."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from rapidfuzz.distance import Indel
@@ -28,7 +29,7 @@ class Hunk(NamedTuple):
 
 def line_numbers(ranges: Ranges) -> list[int]:
     """Returns every line of the ranges."""
-    return [number for first, last in ranges for number in range(first, last + 1)]
+    return list(chain.from_iterable(range(first, last + 1) for first, last in ranges))
 
 
 def _numbered_texts(text: str, numbers: dict[str, int]) -> list[int]:
@@ -43,6 +44,8 @@ def diff_opcodes(old: Sequence[str], new: Sequence[str]) -> list[Opcode]:
 
     The names of values are ignored, since one new op renumbers all that follow, unless nothing else differs.
     """
+    if old == new:
+        return [("equal", 0, len(old), 0, len(new))] if old else []
     # The lines are joined so that the regular expression runs once for each side.
     old_text = "\n".join(map(comparable, old))
     new_text = "\n".join(map(comparable, new))

@@ -127,7 +127,8 @@ def steps_of(capture: Capture, node: int, kind: str, is_launched: bool) -> list[
         }
         for change in changes_of(capture, node, kind)
     ]
-    _mark_key_steps(capture, steps)
+    if steps:
+        _mark_key_steps(capture, steps)
     return steps
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from opblame.analysis.results.top import FindingRow
-from opblame.analysis.time.headroom import trusted_limit
+from opblame.analysis.time.headroom import trusted_limits
 from opblame.analysis.totals import total_ms
 from opblame.model.capture import FROM_PROGRAM, About, Capture
 from opblame.model.errors import OpblameError
@@ -105,7 +105,7 @@ def _gain_ms(capture: Capture, finding: Finding) -> float:
     """Returns the most that could be won. A launch whose limit is unknown might take no time."""
     if finding.kind not in (*_STILL_COMPUTED, *_NARROWER):
         return finding.ms
-    limits = [limit for index in finding.launches if (limit := trusted_limit(capture, index))]
+    limits = [limit for index in finding.launches if (limit := trusted_limits(capture).get(index))]
     least_ms = sum(limit.memory_ms if finding.kind in _NARROWER else limit.ms for limit in limits)
     return min(finding.ms, total_ms(capture, finding.launches) - least_ms)
 

@@ -76,10 +76,9 @@ class _CacheFlow:
 
 def find_cache_copies(capture: Capture) -> list[Finding]:
     """Returns the finding, if launches do nothing but move a KV cache."""
-    graph = capture.graph(SOURCE)
-    if graph is None:
+    if capture.graph(SOURCE) is None:
         return []
-    flow = _CacheFlow(capture, DefUse(graph))
+    flow = _CacheFlow(capture, capture.def_use(SOURCE))
     if not flow.is_extended():
         return []
     nodes = flow.nodes()

@@ -9,7 +9,7 @@ from opblame.analysis.time.work import executed_ops
 from opblame.model.capture import Capture
 from opblame.model.compilation import GRAPH, SOURCE, Launch
 from opblame.model.def_use import DefUse
-from opblame.model.graph import Graph, Tensor
+from opblame.model.graph import Tensor
 from opblame.model.op_kinds import CONTRACTIONS, Kind, kind_of_op
 from opblame.model.timing import Work
 
@@ -73,8 +73,8 @@ class _Demands:
     """Reads the model's graph and the executed one. Either may be empty."""
 
     def __init__(self, capture: Capture) -> None:
-        self._source = DefUse(capture.graph(SOURCE) or Graph())
-        self._executed = DefUse(capture.graph(GRAPH) or Graph())
+        self._source = capture.def_use(SOURCE)
+        self._executed = capture.def_use(GRAPH)
         op_at_line = {op.line: index for index, op in enumerate(self._source.ops)}
         self._op_of_node = [op_at_line.get(node.line) for node in capture.nodes]
 

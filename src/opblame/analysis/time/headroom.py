@@ -1,8 +1,9 @@
 """Gives each launch the least time that the machine allows, and says how far the run is from that."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+from opblame.analysis.remembering import once_per_capture
 from opblame.analysis.results.top import Headroom
 from opblame.analysis.time.demands import Demand
 from opblame.analysis.time.finding_parts import matched_launches, of_launches
@@ -28,6 +29,15 @@ class RowLimit(NamedTuple):
 
     ms: float | None = None
     bound: Bound | None = None
+
+
+class TrustedLimit(NamedTuple):
+    """The least time of all the calls of one launch, and what sets it."""
+
+    ms: float
+    bound: Bound
+    memory_ms: float
+    """Its bytes alone take this long."""
 
 
 def _arithmetic_rate(limits: MachineLimits, precision: str | None) -> float | None:
@@ -58,7 +68,8 @@ def launch_limits(capture: Capture, demands: Sequence[Demand], limits: MachineLi
     pairs = zip(demands, capture.launch_times, strict=True)
     weights = {demand.weights: demand.weight_bytes for demand, time in pairs if time.calls}
     all_weight_bytes = sum(weights.values())
-    return [_launch_limit(demand, limits, all_weight_bytes) for demand in demands]
+    distinct = {demand: _launch_limit(demand, limits, all_weight_bytes) for demand in set(demands)}
+    return [distinct[demand] for demand in demands]
 
 
 def beaten_launches(capture: Capture, limits: Sequence[LaunchLimit]) -> list[int]:
@@ -90,27 +101,30 @@ def find_far_from_limit(
     ]
 
 
-def trusted_limit(capture: Capture, launch: int) -> LaunchLimit | None:
-    """Returns the limit of all of a launch's calls, unless it is unknown or the launch beat it."""
-    if not capture.limits:
-        return None
-    time = capture.launch_times[launch]
-    compute_ms, memory_ms = capture.limits[launch]
-    limit = LaunchLimit(compute_ms * time.calls, memory_ms * time.calls)
-    return limit if 0 < limit.ms <= time.ms and not time.is_rough else None
+@once_per_capture
+def trusted_limits(capture: Capture) -> dict[int, TrustedLimit]:
+    """Returns the limit of all the calls of each launch, unless that is unknown or the launch beat it."""
+    limits = {}
+    for index, (time, per_call) in enumerate(zip(capture.launch_times, capture.limits, strict=False)):
+        limit_ms = per_call.ms * time.calls
+        if 0 < limit_ms <= time.ms and not time.is_rough:
+            limits[index] = TrustedLimit(limit_ms, per_call.bound, per_call.memory_ms * time.calls)
+    return limits
 
 
-def _known_limits(capture: Capture, launches: Iterable[int]) -> dict[int, LaunchLimit]:
-    return {index: limit for index in launches if (limit := trusted_limit(capture, index))}
+def _sum_of(limits: Collection[TrustedLimit]) -> RowLimit:
+    return RowLimit(
+        sum([limit.ms for limit in limits]), largest([(limit.bound, limit.ms) for limit in limits])
+    )
 
 
 def row_limit(capture: Capture, launches: Sequence[int]) -> RowLimit:
     """Returns the limit of a row that has these launches whole."""
-    known = _known_limits(capture, launches)
+    trusted = trusted_limits(capture)
+    known = {index: trusted[index] for index in launches if index in trusted}
     if not known or total_ms(capture, known) < MIN_COUNTED_SHARE * total_ms(capture, launches):
         return RowLimit()
-    bound = largest((limit.bound, limit.ms) for limit in known.values())
-    return RowLimit(sum(limit.ms for limit in known.values()), bound)
+    return _sum_of(known.values())
 
 
 def headroom(capture: Capture) -> Headroom | None:
@@ -119,11 +133,12 @@ def headroom(capture: Capture) -> Headroom | None:
     if machine is None or not capture.limits:
         return None
     beaten = beaten_launches(capture, capture.limits)
-    known = _known_limits(capture, range(len(capture.launches)))
+    known = trusted_limits(capture)
+    limit = _sum_of(known.values())
     return {
         "ms": total_ms(capture, known),
-        "limit_ms": sum(limit.ms for limit in known.values()),
-        "bound": largest((limit.bound, limit.ms) for limit in known.values()),
+        "limit_ms": limit.ms or 0,
+        "bound": limit.bound,
         "beaten": [f"launch:{index}" for index in beaten],
         "beaten_ms": total_ms(capture, beaten),
         "machine": machine,

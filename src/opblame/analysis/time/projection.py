@@ -8,8 +8,11 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from opblame.model.capture import Capture
-from opblame.model.compilation import Basis, Listing, weakest
+from opblame.model.compilation import Basis, Launch, Listing, weakest
+from opblame.model.records import maker_of
 from opblame.model.timing import LineTime
+
+_new_time = maker_of(LineTime)
 
 
 class Placed(NamedTuple):
@@ -36,10 +39,13 @@ class _Derivations:
                 return line
         return 0
 
-    def line_for(self, origin: int, kernel: str) -> int:
-        """Returns the line that gets the time that a launch of `kernel` spends on `origin`."""
+    def line_for(self, origin: int, launch: Launch) -> int:
+        """Returns the line that gets the time that a launch spends on `origin`."""
         lines = self._lines_by_origin[origin]
+        if len(lines) == 1:
+            return lines[0]
         # A launch that a timer took of one op is that op's, whatever else came from its node.
+        kernel = launch.plain_kernel
         if kernel in self._op_names:
             for number in lines:
                 if self._listing[number].op == kernel:
@@ -84,5 +90,6 @@ def place_times(capture: Capture, name: str, listing: Listing | None = None) -> 
             basis = weakest(time.basis, derivations.basis_from(origin))
         else:
             basis = weakest(time.basis, "inferred")
-        times.append(time._replace(line=derivations.line_for(origin, launch.plain_kernel), basis=basis))
+        line = derivations.line_for(origin, launch)
+        times.append(_new_time((time.launch, line, time.node, time.ms, time.samples, basis)))
     return Placed(times, elsewhere_ms)

@@ -1,6 +1,7 @@
 """Answers `top`: where the time goes, by launch, node, kernel, type, scope, layer or line of Python."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from operator import attrgetter
 from typing import NamedTuple
 
 from opblame.analysis.python_lines.notes import (
@@ -25,11 +26,13 @@ from opblame.analysis.totals import (
     node_names,
     sum_ms,
     timed_result,
+    total_ms,
 )
 from opblame.model.capture import Capture
-from opblame.model.compilation import SOURCE, Basis, group_name
+from opblame.model.compilation import SOURCE, Basis, Launch, group_name
 from opblame.model.errors import OpblameError
 from opblame.model.python_lines import FileLine
+from opblame.model.records import records
 from opblame.model.sums import largest, summed
 from opblame.model.timing import LineTime
 
@@ -96,29 +99,43 @@ def _launch_entry(capture: Capture, id_: str, name: str, indexes: list[int]) -> 
     return _Entry(row, parts)
 
 
-def _group_key(capture: Capture, index: int, by: str, depth: int | None) -> str:
-    """Returns what follows the colon in the id of the launch's row."""
-    launch = capture.launches[index]
+def _key_of_launch(capture: Capture, by: str, depth: int | None) -> Callable[[Launch], str]:
+    """Returns what gives the part after the colon in the id of a launch's row."""
     if by == "kernel":
-        return launch.kernel or NO_KERNEL
+        return lambda launch: launch.kernel or NO_KERNEL
     if by == "type":
-        return launch.type
+        return lambda launch: launch.type
     if by == "scope":
-        return scope_of_launch(capture, launch, depth)
-    if by == "layer":
-        return layers_of(capture).name_of_launch(launch)
-    return str(index)
+        return lambda launch: scope_of_launch(capture, launch, depth)
+    return layers_of(capture).name_of_launch
 
 
-def _launch_entries(capture: Capture, by: str, depth: int | None) -> list[_Entry]:
-    """Returns a row for each launch that ran, or for each kernel, type, scope or layer of those."""
-    groups: dict[str, list[int]] = {}
-    for index, time in enumerate(capture.launch_times):
-        if time.calls:
-            groups.setdefault(_group_key(capture, index, by, depth), []).append(index)
+class LaunchGroup(NamedTuple):
+    """Holds the launches of one row."""
+
+    key: str
+    launches: list[int]
+    ms: float
+
+
+def launch_groups(capture: Capture, by: str, depth: int | None = None) -> list[LaunchGroup]:
+    """Returns each launch that ran, or each kernel, type, scope or layer of those, the slowest first."""
+    ran = [(index, time.ms) for index, time in enumerate(capture.launch_times) if time.calls]
+    if by == "launch":
+        groups = records(LaunchGroup, [(str(index), [index], ms) for index, ms in ran])
+    else:
+        key_of = _key_of_launch(capture, by, depth)
+        by_key: dict[str, list[int]] = {}
+        for index, _ in ran:
+            by_key.setdefault(key_of(capture.launches[index]), []).append(index)
+        groups = [LaunchGroup(key, indexes, total_ms(capture, indexes)) for key, indexes in by_key.items()]
+    return sorted(groups, key=attrgetter("ms"), reverse=True)
+
+
+def _group_entries(capture: Capture, by: str, groups: list[LaunchGroup]) -> list[_Entry]:
     spreads = Spreads(capture) if by == "layer" else None
     entries = []
-    for key, indexes in groups.items():
+    for key, indexes, _ in groups:
         name = capture.launches[indexes[0]].name if by == "launch" else key
         row, parts = _launch_entry(capture, f"{by}:{key}", name, indexes)
         if spreads:
@@ -148,6 +165,8 @@ def _times_by_nodes(capture: Capture) -> dict[tuple[int, ...], list[LineTime]]:
         if capture.launches[time.launch].inserted and len(nodes) == 1:
             nodes = groups_by_leader.get(nodes[0], nodes)
         by_nodes.setdefault(nodes, []).append(time)
+    for own_times in by_nodes.values():
+        own_times.sort(key=lambda time: capture.launches[time.launch].inserted)  # Inserted work is last.
     return by_nodes
 
 
@@ -164,7 +183,6 @@ def _drop_rates_of_a_part(row: TopRow, whole_launches: TopRow) -> None:
 
 def _node_entry(capture: Capture, nodes: tuple[int, ...], times: list[LineTime]) -> _Entry:
     """Returns the row of a node or a fused group."""
-    times = sorted(times, key=lambda time: capture.launches[time.launch].inserted)  # Inserted work is last.
     launches = list(dict.fromkeys(time.launch for time in times))
     first_launch = capture.launches[launches[0]]
     leader = capture.nodes[nodes[0]]
@@ -275,20 +293,26 @@ def top(capture: Capture, by: str = "launch", depth: int | None = None, limit: i
         raise OpblameError(f"cannot group by '{by}'", f"use one of: {', '.join(GROUPINGS)}")
     booked = BookedTimes(capture) if capture.python_source else None
     ms_without_line = None
+    # A model may have 50,000 rows, so only those that are shown are made.
     if by == "line":
         require_lines(capture)
         assert booked
-        entries = [_line_entry(booked, places) for places in booked.rows]
+        entries = sorted(
+            (_line_entry(booked, places) for places in booked.rows), key=lambda entry: -entry.row["ms"]
+        )
+        shown = entries[:limit]
+        all_ms = [entry.row["ms"] for entry in entries]
         ms_without_line = booked.ms_without_line
     elif by == "node":
-        entries = [_node_entry(capture, nodes, times) for nodes, times in _times_by_nodes(capture).items()]
+        by_nodes = sorted(_times_by_nodes(capture).items(), key=lambda item: -sum_ms(item[1]))
+        shown = [_node_entry(capture, nodes, times) for nodes, times in by_nodes[:limit]]
+        all_ms = [sum_ms(times) for _, times in by_nodes]
     else:
-        entries = _launch_entries(capture, by, depth)
-    entries.sort(key=lambda entry: -entry.row["ms"])
-    shown = entries[:limit]
-    omitted = entries[len(shown) :]
-    shown_parts = [part for entry in shown for part in entry.parts]
-    totals = timed_result(capture, shown_parts, sum(entry.row["ms"] for entry in omitted))
+        groups = launch_groups(capture, by, depth)
+        shown = _group_entries(capture, by, groups[:limit])
+        all_ms = [group.ms for group in groups]
+    omitted = all_ms[len(shown) :]
+    totals = timed_result(capture, [part for entry in shown for part in entry.parts], sum(omitted))
 
     ms_without_op = _ms_without_op(capture) if by in ("node", "line") else {}  # Otherwise they are rows.
     not_run = _nodes_not_run(capture)

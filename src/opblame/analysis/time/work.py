@@ -20,7 +20,6 @@ from opblame.build.operation_counts import (
 )
 from opblame.model.capture import Capture
 from opblame.model.compilation import GRAPH, SOURCE, Launch
-from opblame.model.def_use import DefUse
 from opblame.model.graph import UNKNOWN, Graph, Op, Tensor
 from opblame.model.op_kinds import CONTRACTIONS, Kind
 from opblame.model.timing import Work
@@ -55,9 +54,9 @@ class _WorkCounter:
     An argument named `op` is an index into the executed graph, and one named `source_op` into the model's.
     """
 
-    def __init__(self, capture: Capture, source: Graph, executed: Graph) -> None:
-        self._source = DefUse(source)
-        self._executed = DefUse(executed)
+    def __init__(self, capture: Capture, executed: Graph) -> None:
+        self._source = capture.def_use(SOURCE)
+        self._executed = capture.def_use(GRAPH)
         self._has_edges = executed.has_edges
         self._is_import = capture.about.is_sum
         self._call_tensors = CallTensors(self._executed)
@@ -260,7 +259,7 @@ def launch_work(capture: Capture) -> list[Work]:
         return [Work()] * len(capture.launches)
     op_of_launch = executed_ops(capture)
     launches_per_op = Counter(op_of_launch.values())
-    counter = _WorkCounter(capture, source, executed)
+    counter = _WorkCounter(capture, executed)
     work = []
     for index, launch in enumerate(capture.launches):
         op = op_of_launch.get(index)

@@ -4,7 +4,8 @@ A tool reads those hints, and the matcher uses them. They are not stored in a ca
 from one has none.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from operator import attrgetter
 
 from opblame.model.graph import Op
 
@@ -24,9 +25,10 @@ class Hints:
 
 
 NO_HINTS = Hints()
+_FIELDS_OF_OP = attrgetter(*(field.name for field in fields(Op)))
 
 
-@dataclass
+@dataclass(slots=True)
 class HintedOp(Op):
     """This is an op of a runtime's graph, with the runtime's hints about it."""
 
@@ -40,6 +42,6 @@ def hints_of(op: Op) -> Hints:
 
 def with_hints(op: Op, hints: Hints) -> HintedOp:
     """Returns a shallow copy of the op that has these hints."""
-    hinted = HintedOp(**vars(op))
+    hinted = HintedOp(*_FIELDS_OF_OP(op))
     hinted.hints = hints
     return hinted

@@ -76,6 +76,7 @@ def keeps_state(op_type: str) -> bool:
     return any(matches(dialect.stateful, name) for dialect in dialects)
 
 
+@cache
 def is_varying(op_type: str) -> bool:
     """Returns whether equal inputs may give different results, so that the op cannot be folded or merged."""
     return draws_random_numbers(op_type) or keeps_state(op_type)

@@ -7,14 +7,14 @@ So an op is known by its name, type and index, and by the loop or branch within 
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from opblame.model.dtypes import short_name_of_onnx
 from opblame.model.graph import UNKNOWN, Shapes, Tensor
 from opblame.model.op_kinds import Kind, kind_of_op
+from opblame.model.records import maker_of
 
 UNKNOWN_TYPE = "?"
 """An op has this type if its events state none."""
@@ -106,9 +106,8 @@ class PlacedEvent(NamedTuple):
     """This is the event's duration, less that of the events in its body."""
 
 
-# These two take a tuple of all the fields in order, and are three times as fast as the classes' constructors.
-new_event: Callable[[tuple[Any, ...]], Event] = partial(tuple.__new__, Event)
-_new_placed_event: Callable[[tuple[Any, ...]], PlacedEvent] = partial(tuple.__new__, PlacedEvent)
+new_event = maker_of(Event)
+_new_placed_event = maker_of(PlacedEvent)
 
 
 def profiled_tensor(dtype: str, sizes: Sequence[int]) -> Tensor:

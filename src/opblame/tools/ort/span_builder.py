@@ -1,6 +1,6 @@
 """Turns the events of a profile into spans of the optimised graph's ops, and gives those ops their shapes."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
@@ -105,9 +105,11 @@ class SpanBuilder:
         """Gives the ops the shapes of their calls, and their details."""
         providers: dict[int, str] = {}
         for op in self._ops:
-            op.calls = Counter()
+            op.calls = {}
         for site, position in self.positions.items():
-            self._ops[position].calls += site.calls
+            calls = self._ops[position].calls
+            for shapes, count in site.calls.items():
+                calls[shapes] = calls.get(shapes, 0) + count
             if kernel := kernels.get(site.op.as_in_events):
                 providers[position] = kernel.provider
         for position, (graph, op) in enumerate(self.graph.walk()):

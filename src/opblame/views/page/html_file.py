@@ -9,6 +9,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from importlib.resources import files
 from typing import Self
 
+import msgspec
+
 from opblame.io.outputs import OutputKind, starts_like
 from opblame.model.text import printable
 
@@ -21,9 +23,25 @@ PAGE = OutputKind(
 )
 
 
-def _pack(text: str) -> str:
-    """Returns the text gzipped, in base64."""
-    return base64.b64encode(zlib.compress(text.encode(), _COMPRESSION_LEVEL, _GZIP_WBITS)).decode()
+def _plain(value: object) -> str | float:
+    """Converts an alarm or one of numpy's floats, which the encoder does not take."""
+    if isinstance(value, str):
+        return "".join(value)
+    if isinstance(value, float):
+        return float(value)
+    raise TypeError(type(value))
+
+
+def _as_json(data: object) -> bytes:
+    try:
+        return msgspec.json.encode(data, enc_hook=_plain)
+    except UnicodeEncodeError:  # A name from a trace may have half of a surrogate pair.
+        return json.dumps(data, separators=(",", ":")).encode()
+
+
+def _pack(data: bytes) -> str:
+    """Returns the bytes gzipped, in base64."""
+    return base64.b64encode(zlib.compress(data, _COMPRESSION_LEVEL, _GZIP_WBITS)).decode()
 
 
 def _read_asset(name: str) -> str:
@@ -54,8 +72,7 @@ class Document:
 
     def add(self, data: object) -> int:
         """Adds a part, and returns its number. The page starts from the last part."""
-        text = json.dumps(data, separators=(",", ":"), check_circular=False, allow_nan=False)
-        self._parts.append(self._packer.submit(_pack, text))
+        self._parts.append(self._packer.submit(_pack, _as_json(data)))
         return len(self._parts) - 1
 
     def text(self, title: str) -> str:

@@ -32,7 +32,7 @@ def _histories(capture: Capture) -> list[list[tuple[str, str, bool, list[int]]]]
         return step["stage"], change, step["key"], fused_with
 
     return [
-        [packed(step) for step in steps_of(capture, node, kind, node in launched)]
+        list(map(packed, steps_of(capture, node, kind, node in launched)))
         for node in range(len(capture.nodes))
     ]
 

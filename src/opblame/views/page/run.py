@@ -3,9 +3,9 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from opblame.analysis.memory.peak import find_plan, memory
+from opblame.analysis.memory.peak import find_plan, memory_by_plan
 from opblame.analysis.page.nodes import node_table, scope_table
-from opblame.analysis.page.overview import MAX_ROWS, Grouped, overview
+from opblame.analysis.page.overview import MAX_ROWS, Bar, Grouped, overview
 from opblame.analysis.page.roofline import roofline
 from opblame.analysis.page.scope_tree import graph_tree
 from opblame.analysis.repeats.layers import LIKE
@@ -46,25 +46,24 @@ def _launch_row(row: TopRow, node_numbers: Mapping[str, int]) -> dict[str, Any]:
     }
 
 
-def _bar(row: TopRow, grouped: Grouped, outer_scopes: set[str]) -> dict[str, Any]:
-    bar = {"name": row["name"], "ms": row["ms"], "launches": grouped.launches.get(row["name"], [])}
-    if grouped.by == "layer":
-        bar["repeats"] = row["repeats"] if row["nodes"] else None
-        bar["spread"] = spread_text(row["spread"])
-        bar["outliers"] = [outlier_sentence(outlier, row["repeats"]) for outlier in row["outliers"]]
+def _bar(bar: Bar, outer_scopes: set[str]) -> dict[str, Any]:
+    packed: dict[str, Any] = {"name": bar.name, "ms": bar.ms, "launches": bar.launches}
+    if row := bar.layer:
+        packed["repeats"] = row["repeats"] if row["nodes"] else None
+        packed["spread"] = spread_text(row["spread"])
+        packed["outliers"] = [outlier_sentence(outlier, row["repeats"]) for outlier in row["outliers"]]
         if LIKE in row["name"] or row["name"] in row["nodes"]:
-            bar["remark"] = f"{row['type']} {row['operands'] or ''}"
-    elif row["name"] in outer_scopes:
-        bar["remark"] = "without the scopes in it"
-    return bar
+            packed["remark"] = f"{row['type']} {row['operands'] or ''}"
+    elif bar.name in outer_scopes:
+        packed["remark"] = "without the scopes in it"
+    return packed
 
 
 def _bars(grouped: Grouped) -> dict[str, Any]:
-    rows = grouped.result["rows"]
     outer_scopes: set[str] = set()
     if grouped.by == "scope":
-        outer_scopes = {outer for row in rows for outer in list(enclosing_scopes(row["name"]))[1:]}
-    return {"by": grouped.by, "rows": [_bar(row, grouped, outer_scopes) for row in rows]}
+        outer_scopes = {outer for bar in grouped.bars for outer in list(enclosing_scopes(bar.name))[1:]}
+    return {"by": grouped.by, "rows": [_bar(bar, outer_scopes) for bar in grouped.bars]}
 
 
 def _finding(finding: FindingRow) -> dict[str, Any]:
@@ -72,14 +71,12 @@ def _finding(finding: FindingRow) -> dict[str, Any]:
     return {**texts, "ms": finding["ms"], "launches": list(map(launch_number, finding["launches"]))}
 
 
-def _add_graphs(document: Document, capture: Capture) -> list[dict[str, Any]]:
-    """Adds a part for each stage whose dataflow has edges, and returns the list of those."""
-    graphs = []
-    for stage in (GRAPH, SOURCE):
-        graph = capture.graph(stage)
-        if graph and any(op.inputs for op in graph.ops):
-            graphs.append({"stage": stage, "part": document.add(graph_tree(capture, stage))})
-    return graphs
+def _add_graph(document: Document, capture: Capture, stage: str) -> list[dict[str, Any]]:
+    """Adds a part if the stage's dataflow has edges, and returns the list of what it added."""
+    graph = capture.graph(stage)
+    if not graph or not any(op.inputs for op in graph.ops):
+        return []
+    return [{"stage": stage, "part": document.add(graph_tree(capture, stage))}]
 
 
 def _add_memory(document: Document, capture: Capture) -> int | None:
@@ -87,7 +84,7 @@ def _add_memory(document: Document, capture: Capture) -> int | None:
     known = find_plan(capture)
     if not known or not known.plan.buffers:
         return None
-    result = memory(capture)
+    result = memory_by_plan(capture, known)
     listing = capture.listing(result["stage"])
     notes = [note for note in result["notes"] if note not in capture.about.notes]
     steps = [
@@ -100,13 +97,21 @@ def _add_capture(
     document: Document, capture: Capture, by_launch: Top, budget: int, progress: Callable[[str], None]
 ) -> dict[str, Any]:
     """Adds the parts that a library's log lacks, and returns their index."""
+    # Each step frees what it has read, so that a large model's graphs are not all in memory at once.
+    source_graph = _add_graph(document, capture, SOURCE)
+    nodes = node_table(capture)
+    capture.release()
+    executed_graph = _add_graph(document, capture, GRAPH)
+    memory = _add_memory(document, capture)
+    capture.release()
     lineage = add_lineage(document, capture, budget, progress)
+    capture.release()
     return {
         **lineage,
-        "nodes": node_table(capture),
+        "nodes": nodes,
         "scopes": scope_table(capture),
-        "graphs": _add_graphs(document, capture),
-        "memory": _add_memory(document, capture),
+        "graphs": [*executed_graph, *source_graph],
+        "memory": memory,
         "timeline": add_timeline(document, capture, lineage["left_out"]),
         "roofline": roofline(capture, by_launch),
     }
