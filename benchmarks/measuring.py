@@ -62,10 +62,12 @@ def seconds(command: list[object], environment: dict[str, str] | None = None) ->
     return time.perf_counter() - start
 
 
-def run(*command: object) -> tuple[float, float]:
+def run(*command: object, environment: dict[str, str] | None = None) -> tuple[float, float]:
     """Seconds and peak megabytes. A small process stands between, as a child inherits its parent's peak."""
     start = time.perf_counter()
-    peak = subprocess.check_output([sys.executable, "-S", "-c", PEAK, *map(str, command)])
+    peak = subprocess.check_output(
+        [sys.executable, "-S", "-c", PEAK, *map(str, command)], env={**os.environ, **(environment or {})}
+    )
     return time.perf_counter() - start, int(peak) / 1e6
 
 

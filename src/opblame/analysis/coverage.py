@@ -5,8 +5,16 @@ A node that could not be matched to a launch may still have run, so its absence 
 
 from functools import cached_property
 
+from opblame.analysis.remembering import once_per_capture
 from opblame.model.capture import Capture
 from opblame.model.compilation import GRAPH, SOURCE, Launch
+
+
+@once_per_capture
+def executed_has_edges(capture: Capture) -> bool | None:
+    """Says whether the graph that ran states what its ops read and write. It is None if there is none."""
+    graph = capture.graph(GRAPH)
+    return graph.has_edges if graph else None
 
 
 class Coverage:
@@ -19,15 +27,18 @@ class Coverage:
     def is_matched_by_name_only(self) -> bool:
         """Says whether launches were matched by name only, and so lack the nodes fused into them."""
         capture = self._capture
-        if graph := capture.graph(GRAPH):
-            return not graph.has_edges
+        has_edges = executed_has_edges(capture)
+        if has_edges is not None:
+            return not has_edges
         return capture.about.is_imported and bool(capture.launches) and list(capture.stages) == [SOURCE]
 
     @cached_property
     def lacks_model(self) -> bool:
         """Says whether the nodes are only the ops of a profile, with no model behind them."""
+        if not self.is_matched_by_name_only:
+            return False
         source = self._capture.graph(SOURCE)
-        return self.is_matched_by_name_only and not (source and source.has_edges)
+        return not (source and source.has_edges)
 
     @cached_property
     def _unmatched_launches(self) -> list[Launch]:

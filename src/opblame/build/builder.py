@@ -65,6 +65,7 @@ class CaptureBuilder:
         self._last_listing = Listing([])
         self._source_graph = Graph()
         self._matcher: Matcher | None = None
+        self._last_graph_pass = Graph(), Program(Listing([]))
 
     @property
     def about(self) -> About:
@@ -188,7 +189,10 @@ class CaptureBuilder:
 
     def add_graph_pass(self, title: str, graph: Graph, *, always: bool = False) -> None:
         """Adds the graph after one pass; unless `always`, only if it differs from the one before."""
-        program = self._match(graph).program()
+        last_graph, program = self._last_graph_pass
+        if graph is not last_graph:
+            program = self._match(graph).program()
+            self._last_graph_pass = graph, program
         if always:
             self.add_pass(title, program)
         else:

@@ -30,12 +30,8 @@ class History(Protocol):
         """Takes in a later stage, and fills in its counts of ops."""
 
 
-class _Computation(NamedTuple):
-    """This is how one stage computes one node."""
-
-    op_types: tuple[str, ...] = ()
-    fused_nodes: frozenset[int] = frozenset()
-    """These are all the nodes of those ops, the node itself included."""
+_Computation = tuple[tuple[str, ...], frozenset[int]]
+"""One stage computes one node with ops of these types, which have these nodes in all."""
 
 
 def _count_ops(listing: Listing) -> Counter[str]:
@@ -50,8 +46,8 @@ class GraphHistory:
     """Follows a program that is listed whole at every stage."""
 
     def __init__(self, node_types: list[str]) -> None:
-        self._computations = [
-            _Computation((op_type,), frozenset((node,))) for node, op_type in enumerate(node_types)
+        self._computations: list[_Computation] = [
+            ((op_type,), frozenset((node,))) for node, op_type in enumerate(node_types)
         ]
         self._last_stage = Stage("", "", "source")
         self._last_listing = Listing([])
@@ -63,6 +59,10 @@ class GraphHistory:
     def advance(self, stage: Stage, program: Program) -> Changes:
         listing = program.listing
         stage.count_ops(listing)
+        if listing is self._last_listing:
+            edit = Edit("model", [(1, len(listing))], self._last_stage.name, [(1, len(listing))])
+            self._last_stage = stage
+            return Changes([edit], {})
         old_ops = _count_ops(self._last_listing)
         new_ops = _count_ops(listing)
         stage.removed = dict((old_ops - new_ops).most_common())
@@ -76,28 +76,30 @@ class GraphHistory:
         return Changes([edit], self._node_changes(stage.name, program))
 
     def _node_changes(self, stage: str, program: Program) -> dict[int, NodeChange]:
-        computations = [_Computation()] * len(self._computations)
+        computations: list[_Computation] = [((), frozenset())] * len(self._computations)
         for op in program.ops:
             group = frozenset(op.nodes)
             for node in group:
                 op_types, fused_nodes = computations[node]
                 # The nodes of a large fusion share one set, which keeps this linear.
-                fused_nodes = fused_nodes | group if fused_nodes else group
-                computations[node] = _Computation(tuple(sorted((*op_types, op.type))), fused_nodes)
+                if op_types:
+                    computations[node] = (tuple(sorted((*op_types, op.type))), fused_nodes | group)
+                else:
+                    computations[node] = ((op.type,), group)
 
         changes = {}
         for node, (old, new) in enumerate(zip(self._computations, computations, strict=True)):
-            is_unchanged = old.op_types == new.op_types and new.fused_nodes <= old.fused_nodes
-            if is_unchanged or node in program.unplaced_nodes:
+            (old_types, old_nodes), (new_types, new_nodes) = old, new
+            if (old_types == new_types and new_nodes <= old_nodes) or node in program.unplaced_nodes:
                 continue
-            before = Counter(old.op_types)
-            after = Counter(new.op_types)
+            before = Counter(old_types)
+            after = Counter(new_types)
             changes[node] = NodeChange(
                 stage,
                 removed=dict(before - after),
                 added=dict(after - before),
-                ops=len(new.op_types),
-                fused_with=sorted(new.fused_nodes - old.fused_nodes - {node}),
+                ops=len(new_types),
+                fused_with=sorted(new_nodes - old_nodes - {node}),
             )
         self._computations = computations
         return changes

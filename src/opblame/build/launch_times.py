@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
 from statistics import median
 from typing import NamedTuple
 
@@ -26,13 +27,8 @@ class JoinedSamples(NamedTuple):
     """This many lay in a kernel that, by the clock, was not running. They have no launch."""
 
 
-class _Interval(NamedTuple):
-    """During an interval, the same launches are running."""
-
-    start: int
-    end: int
-    launches: list[int]
-    """The one that started first comes first."""
+_Interval = tuple[int, int, list[int]]
+"""From a start to an end, the same launches are running. The one that started first comes first."""
 
 
 def undisturbed(times: Sequence[float]) -> list[bool]:
@@ -49,17 +45,22 @@ def _all_spans(inferences: Sequence[Inference]) -> list[Span]:
     return [span for inference in inferences for span in inference.spans]
 
 
-def _intervals(spans: Iterable[Span], launches: Sequence[Launch]) -> Iterator[_Interval]:
-    """Yields, in order of time, the intervals in which any launch is running.
+def _intervals(spans: Iterable[Span], launches: Sequence[Launch]) -> Iterable[_Interval]:
+    """Gives, in order of time, the intervals in which any launch is running.
 
     A loop or a branch does not count as running while a launch of its body does.
     """
-    # These are plain tuples, as there can be millions. At equal times, an end sorts before a start.
-    events = []
-    for span in spans:
-        if span.end > span.start:
-            events.append((span.start, True, span.launch))
-            events.append((span.end, False, span.launch))
+    alone = [(start, end, [launch]) for launch, start, end, _ in spans if end > start]
+    if all(first[1] <= second[0] for first, second in pairwise(alone)):
+        return alone
+    return _overlapping_intervals(alone, launches)
+
+
+def _overlapping_intervals(spans: list[_Interval], launches: Sequence[Launch]) -> Iterator[_Interval]:
+    events = []  # At equal times, an end sorts before a start.
+    for start, end, [launch] in spans:
+        events.append((start, True, launch))
+        events.append((end, False, launch))
     events.sort()
 
     running: list[int] = []
@@ -67,7 +68,7 @@ def _intervals(spans: Iterable[Span], launches: Sequence[Launch]) -> Iterator[_I
     for time, is_start, launch in events:
         if running and time > last_time:
             enclosing = {launches[index].within for index in running}
-            yield _Interval(last_time, time, [index for index in running if index not in enclosing])
+            yield last_time, time, [index for index in running if index not in enclosing]
         last_time = time
         if is_start:
             running.append(launch)
@@ -131,16 +132,18 @@ def join_samples(
 ) -> JoinedSamples:
     """Gives each sample to the launch that was running, since its address names only the kernel."""
     intervals = list(_intervals(_all_spans(inferences), launches))
-    starts = [interval.start for interval in intervals]
+    starts = [start for start, _, _ in intervals]
+    ends = [end for _, end, _ in intervals]
     kernel_at = _kernels_by_address(launches, code)
     joined = []
     astray = 0
     for sample in samples:
         position = bisect_right(starts, sample.time) - 1
-        if position < 0 or sample.time > intervals[-1].end:
+        if position < 0 or sample.time > ends[-1]:
             continue
-        interval = intervals[position]
-        running = interval.launches if sample.time <= interval.end else []
+        _, end, running = intervals[position]
+        if sample.time > end:
+            running = []
         kernel = kernel_at.get(sample.address) if sample.address else None
         launch = _launch_of_kernel(running, kernel, launches)
         if running and launch is None:

@@ -13,6 +13,9 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from opblame.model.timing import LaunchTime
 
 _MAX_MS_PER_EVENT = 0.02
@@ -58,12 +61,28 @@ class Cost(NamedTuple):
     sampler_share: float = 0.0
     """This share of each launch's time is the sampler's."""
 
-    def inside(self, launch: int, time: LaunchTime) -> float:
-        """Returns the milliseconds of a launch's time that are the profiler's."""
-        min_kept_ms = max(_MIN_KEPT_SHARE * time.ms, self.empty_launch_ms * time.calls)
-        available_ms = max(0.0, time.ms - min_kept_ms)
-        events_ms = self.per_event_ms * self.events.get(launch, 1) * time.calls
-        return min(events_ms + self.sampler_share * time.ms, available_ms)
+    def inside(self, times: Sequence[LaunchTime]) -> NDArray[np.float64]:
+        """Returns the milliseconds of each launch's time that are the profiler's."""
+        return self.inside_columns(_Launches(times, self.events))
+
+    def inside_columns(self, launches: "_Launches") -> NDArray[np.float64]:
+        """Does the work of `inside`."""
+        min_kept_ms = np.maximum(_MIN_KEPT_SHARE * launches.ms, self.empty_launch_ms * launches.calls)
+        available_ms = np.maximum(0.0, launches.ms - min_kept_ms)
+        events_ms = self.per_event_ms * launches.events * launches.calls
+        inside_ms: NDArray[np.float64] = np.minimum(
+            events_ms + self.sampler_share * launches.ms, available_ms
+        )
+        return inside_ms
+
+
+class _Launches:
+    """Holds the times as columns, since a search goes over all of them forty times."""
+
+    def __init__(self, times: Sequence[LaunchTime], events: Mapping[int, float]) -> None:
+        self.ms = np.array([time.ms for time in times], float)
+        self.calls = np.array([time.calls for time in times], float)
+        self.events = np.array([events.get(launch, 1) for launch in range(len(times))], float)
 
 
 def measured_cost(
@@ -84,15 +103,17 @@ def measured_cost(
     max_outside_ms = max(limits.outside_ms, excess_ms - _MAX_DRIFT * plain_ms)
     outside_ms = min(excess_ms, between_launches_ms, max_outside_ms)
     inside_ms = excess_ms - outside_ms
-    executed = {launch: time for launch, time in enumerate(times) if time.calls and time.ms}
+    executed = [time for time in times if time.calls and time.ms]
     if not executed or not inside_ms:
         return Cost(outside_ms, per_event_ms=0.0)
 
+    launches = _Launches(times, limits.events)
+
     def total_inside_ms(per_event_ms: float, share: float) -> float:
         cost = Cost(outside_ms, per_event_ms, empty_launch_ms, limits.events, share)
-        return sum(cost.inside(launch, time) for launch, time in executed.items())
+        return float(cost.inside_columns(launches)[launches.calls > 0].sum())
 
-    shortest_event_ms = min(time.ms / time.calls for time in executed.values())
+    shortest_event_ms = min(time.ms / time.calls for time in executed)
     max_per_event_ms = min(
         _MAX_MS_PER_EVENT, limits.per_event_ms, _MAX_MULTIPLE_OF_SHORTEST * shortest_event_ms
     )
@@ -115,8 +136,8 @@ def measured_cost(
 
 def without_cost(times: Sequence[LaunchTime], cost: Cost) -> list[LaunchTime]:
     """Returns the times with the profiler's part moved from `ms` to `profiler_ms`."""
-    corrected = []
-    for launch, time in enumerate(times):
-        profiler_ms = cost.inside(launch, time)
-        corrected.append(time._replace(ms=time.ms - profiler_ms, profiler_ms=profiler_ms))
-    return corrected
+    inside_ms = cost.inside(times).tolist()
+    return [
+        LaunchTime(time.ms - profiler_ms, time.calls, time.samples, profiler_ms, time.waiting_ms)
+        for time, profiler_ms in zip(times, inside_ms, strict=True)
+    ]

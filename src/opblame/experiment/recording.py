@@ -1,7 +1,9 @@
 """Records a compiled model: plain inferences give its latency, and profiled and sampled ones the rest."""
 
 import math
+import time
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import compress
 from statistics import fmean, median
 from typing import NamedTuple
@@ -70,16 +72,29 @@ class _Recorder:
     def __init__(self, session: Session, sampler: Sampler | None) -> None:
         self._session = session
         self._sampler = sampler
-        self.plain = session.start()
         self._latency_ms = math.inf
 
-    def runs_within(self, budget: Budget) -> int:
+    @cached_property
+    def plain(self) -> Runner:
+        """Gives the plain runner, which is started when it is first needed."""
+        return self._session.start()
+
+    def record(self, runs: int | None, budget: Budget) -> _Measured:
+        """Makes `runs` plain and as many profiled inferences; by default, as many as `budget` allows."""
+        if self._session.has_one_runner_at_a_time:
+            return self._profile_before_plain(runs, budget)
+        if runs is None:
+            self._probe_latency()
+            runs = self._runs_within(budget)
+        self._session.job.progress(f"timing {runs} inferences")
+        return self._in_turns(runs) if self._session.takes_turns else self._plain_around_profile(runs)
+
+    def _runs_within(self, budget: Budget) -> int:
         """Returns how many inferences use the budget up, within the limits of a recording."""
-        self._probe_latency()
         max_runs = min(_MAX_RUNS, budget.spans // max(1, self._session.expected_launches()))
         return max(_MIN_RUNS, min(max_runs, math.ceil(budget.ms / self._latency_ms)))
 
-    def in_turns(self, runs: int) -> _Measured:
+    def _in_turns(self, runs: int) -> _Measured:
         """Alternates the runners, so that both meet the same machine and differ only by the profiler."""
         self._probe_latency()
         expected = self.plain.outputs()
@@ -102,7 +117,7 @@ class _Recorder:
             warm_up = 0
         return _Measured(plain_ms, self._end_profile(profiled, expected))
 
-    def plain_around_profile(self, runs: int) -> _Measured:
+    def _plain_around_profile(self, runs: int) -> _Measured:
         """Times half before and half after, so that the machine's drift is not taken for profiler cost."""
         before = runs - runs // 2
         after = max(1, runs // 2)
@@ -116,6 +131,26 @@ class _Recorder:
         inferences = self._end_profile(profiled, expected)
 
         plain_ms += self.plain.run(after, warm_up=_usual_warm_up(after))
+        return _Measured(plain_ms, inferences)
+
+    def _profile_before_plain(self, runs: int | None, budget: Budget) -> _Measured:
+        """Profiles, and only then has the model loaded for the plain inferences."""
+        profiled = self._session.start_profiled()
+        profiled.run(0, warm_up=1)  # It starts the threads, as above.
+        start = time.perf_counter()
+        profiled.run(0, warm_up=1)
+        self._latency_ms = (time.perf_counter() - start) * 1e3
+        runs = runs or self._runs_within(budget)
+
+        self._session.job.progress(f"profiling {runs} inferences")
+        self._session.before_turn()
+        profiled.run(runs, warm_up=_usual_warm_up(runs), sampler=self._sampler)
+        inferences = profiled.profile()
+        actual = profiled.outputs()
+
+        self._session.job.progress(f"loading again, and timing {runs} inferences")
+        plain_ms = self.plain.run(runs, warm_up=1 + _usual_warm_up(runs))
+        self._session.builder.about.notes += output_notes(self.plain.outputs(), actual, self.plain)
         return _Measured(plain_ms, inferences)
 
     def _start_profiled(self, runs: int) -> ProfiledRunner:
@@ -179,7 +214,7 @@ def _add_times(session: Session, measured: _Measured, sampling: Sampling) -> lis
         sampler_share(kept, samples) if session.timeline == "exact" else 0.0,
     )
     times = with_waiting(without_cost(times, cost), samples)
-    about.profiler_ms = cost.outside_ms + sum(time.profiler_ms for time in times)
+    about.profiler_ms = cost.outside_ms + sum(each.profiler_ms for each in times)
 
     profile = Profile(
         total_ms=about.total_ms,
@@ -210,9 +245,7 @@ def record_session(
     if sampling.sampler:
         sampling.sampler.calling_files = session.calling_files
     recorder = _Recorder(session, sampling.sampler)
-    runs = runs or recorder.runs_within(budget)
-    progress(f"timing {runs} inferences")
-    measured = recorder.in_turns(runs) if session.takes_turns else recorder.plain_around_profile(runs)
+    measured = recorder.record(runs, budget)
     progress("attributing time to lines")
     if on_device := session.device_profile():
         finish_on_device(session.builder, on_device, measured.plain_ms)

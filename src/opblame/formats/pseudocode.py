@@ -5,7 +5,7 @@ from collections import ChainMap, Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from opblame.model.compilation import Line, Listing, Node, scope_of
+from opblame.model.compilation import Line, Listing, Node, new_line, scope_of
 from opblame.model.graph import Graph, Op, Tensor
 from opblame.model.op_kinds import kind_of_op
 
@@ -77,7 +77,8 @@ class _Printer:
         self.lines.append(Line(f"{indent}{printable_name(title)}({parameters}):", parent=parent))
         for op in graph.ops:
             text = f"{indent}  {scope.statement(op)}  # {printable_name(op.name)}"
-            self.lines.append(next(self._links)._replace(text=text, op=op.type, parent=parent))
+            _, _, _, weight, origins, basis, nodes = next(self._links)
+            self.lines.append(new_line((text, op.type, parent, weight, origins, basis, nodes)))
             op.line = len(self.lines)
             for name, body in op.bodies.items():
                 self.add_graph(body, name, op.line, f"{indent}    ", scope.enter(body))

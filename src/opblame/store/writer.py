@@ -6,6 +6,7 @@ All text loses the folders of its paths on the way in, so that no backend and no
 import hashlib
 import secrets
 import sqlite3
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -138,6 +139,8 @@ class CaptureWriter:
         self._temporary = path.with_name(f".opblame-{secrets.token_hex(6)}.tmp")
         self._blob_ids: dict[bytes, int] = {}
         """Equal blobs are stored once. These are their ids, by the hash of their bytes."""
+        self._last_listing = Listing([])
+        self._last_blobs: tuple[int, ...] = ()
         self._held = Held()
         self._histories: dict[int, list[str]] = {}
         """These still grow, so they are written at the end."""
@@ -188,7 +191,10 @@ class CaptureWriter:
         edits: Sequence[Edit] = (),
         changes: Mapping[int, NodeChange] | None = None,
     ) -> None:
-        text, links = pack_listing(listing)
+        if listing is not self._last_listing:
+            self._last_blobs = tuple(map(self._blob, pack_listing(listing)))
+            self._last_listing = listing
+        text, links = self._last_blobs
         row = {
             "id": self.stages.setdefault(stage.name, len(self.stages)),
             "name": stage.name,
@@ -202,8 +208,8 @@ class CaptureWriter:
             "origins_lost": stage.origins_lost,
             "removed": as_json(stage.removed),
             "added": as_json(stage.added),
-            "text": self._blob(text),
-            "links": self._blob(links),
+            "text": text,
+            "links": links,
             "edits": self._blob(as_json(edits)),
         }
         self._insert("stages", [row])
@@ -276,13 +282,12 @@ class CaptureWriter:
     def _add_spans_and_samples(self, profile: Profile) -> None:
         """Writes both with times from the first launch on, since the clock's zero is the machine's boot."""
         zero = min((span.start for inference in profile.inferences for span in inference.spans), default=0)
-        track_ids: dict[Track, int] = {}
+        track_ids: dict[Track, int] = defaultdict(lambda: len(track_ids))
 
         def span_rows() -> Iterator[tuple[int, ...]]:
             for index, inference in enumerate(profile.inferences):
-                for span in inference.spans:
-                    track_id = track_ids.setdefault(span.track, len(track_ids))
-                    yield index, span.launch, span.start - zero, span.end - zero, track_id
+                for launch, start, end, track in inference.spans:
+                    yield index, launch, start - zero, end - zero, track_ids[track]
 
         self._insert_tuples("spans", ("inference", "launch", "start_ns", "end_ns", "track"), span_rows())
         track_rows = [(track_id, track.kind, track.number) for track, track_id in track_ids.items()]

@@ -13,6 +13,8 @@ from opblame.analysis.changes.groups import Group
 from opblame.analysis.changes.node_pairs import model_key
 from opblame.analysis.changes.normalised_lines import attributes
 from opblame.analysis.changes.pairs import differences
+from opblame.analysis.coverage import executed_has_edges
+from opblame.analysis.remembering import once_per_capture
 from opblame.analysis.results.changes import Cause
 from opblame.analysis.results.stages import HotLoop
 from opblame.analysis.time.hot_loop import hot_loop
@@ -75,8 +77,10 @@ def _loop_traits(loop: HotLoop) -> _Traits:
     }
 
 
-def _details_by_line(root: Graph) -> dict[int, dict[str, str]]:
-    """Returns the details of each op that has any, along with the layout of its first output."""
+@once_per_capture
+def details_by_line(capture: Capture) -> dict[int, dict[str, str]]:
+    """Returns the details of each executed op that has any, along with the layout of its first output."""
+    root = capture.graph(GRAPH) or Graph()
     details = {}
     distinct: dict[tuple[int, str], dict[str, str]] = {}  # Ops of a capture share equal details.
     for graph, op in root.walk():
@@ -94,9 +98,8 @@ class _Side:
 
     def __init__(self, capture: Capture) -> None:
         self.capture = capture
-        graph = capture.graph(GRAPH)
-        self.has_edges = graph is None or graph.has_edges
-        self._details = _details_by_line(graph) if graph else {}
+        self.has_edges = executed_has_edges(capture) is not False
+        self._details = details_by_line(capture)
 
     def _that_ran(self, indexes: list[int]) -> list[Launch]:
         capture = self.capture

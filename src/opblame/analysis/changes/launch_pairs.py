@@ -5,9 +5,10 @@ from math import fsum
 
 from opblame.analysis.changes.alignment import Alignment
 from opblame.analysis.changes.between_launches import outside_growth, waiting_notes
-from opblame.analysis.changes.causes import Causes
+from opblame.analysis.changes.causes import Causes, details_by_line
 from opblame.analysis.changes.groups import Group, Grouping, regrouped
 from opblame.analysis.changes.pairs import MIN_STEADY_INFERENCES, Measure, Pair, Sides
+from opblame.analysis.coverage import executed_has_edges
 from opblame.analysis.results.changes import Cause
 from opblame.analysis.totals import notes_of
 from opblame.model.capture import Capture
@@ -77,10 +78,13 @@ def alarms_of_captures(captures: Sequence[Capture]) -> list[str]:
 def pair_launches(a: Sequence[Capture], b: Sequence[Capture], grouping: Grouping) -> Sides:
     """Returns a pair for each aligned group of launches in the runs of two sides."""
     captures = [*a, *b]
+    for capture in captures:  # The graphs take as much memory as all the rows will, and only this is needed.
+        executed_has_edges(capture)
+        details_by_line(capture)
+    for capture in captures:
+        capture.release()
     alignment = Alignment(captures)
     causes = Causes(alignment)
-    for capture in captures:
-        capture.release()  # The graphs take as much memory as all the rows will.
     a_runs = list(map(_launch_measures, a))
     b_runs = list(map(_launch_measures, b))
 

@@ -119,7 +119,7 @@ class MeasuredSide:
 
     def group_times(self, cost: Cost) -> GroupTimes:
         """Returns the times, with the profiler's cost moved from the groups to the time outside launches."""
-        inside_ms = np.array([cost.inside(launch, time) for launch, time in enumerate(self._launch_means)])
+        inside_ms = cost.inside(self._launch_means)
         tables = []
         is_absent_once = np.zeros(len(self._groups), bool)
         for turns in self._rounds:

@@ -38,7 +38,7 @@ class Totals(NamedTuple):
 
     def is_small(self, row: Change) -> bool:
         """Says whether the row has too little of the time to be judged alone."""
-        return self.share(row) < MIN_SHARE
+        return row["a_ms"] / (self.a_ms or 1) < MIN_SHARE and row["b_ms"] / (self.b_ms or 1) < MIN_SHARE
 
 
 class Pool(NamedTuple):

@@ -1,7 +1,7 @@
 """Builds the answer of `diff`: a row with a verdict for each pair, the pools of small rows, and the gate."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar, cast
 
 from opblame.analysis.changes.gate import Gate, unmeasured_failures
 from opblame.analysis.changes.noise import ENOUGH_RUNS, Judge, Judgement
@@ -68,11 +68,9 @@ def _judged_row(pair: Pair, run_counts: _RunCounts, judge: JudgePair, totals: To
     """Makes the row of a pair, and gives it its verdict."""
     a_ms, a_calls = _mean_ms_and_calls(pair.a, run_counts.a)
     b_ms, b_calls = _mean_ms_and_calls(pair.b, run_counts.b)
-    row: ChangeRow = {
-        **new_row(pair.name, pair.type, a_ms, b_ms, a_calls, b_calls),
-        "fastest_ratio": None,
-        "workload": None,
-    }
+    row = cast(ChangeRow, new_row(pair.name, pair.type, a_ms, b_ms, a_calls, b_calls))
+    row["fastest_ratio"] = None
+    row["workload"] = None
     row["nodes"] = pair.nodes
     row["causes"] = pair.causes
     if pair.launches:

@@ -71,10 +71,10 @@ def _op_vertex(capture: Capture, id_: str, op: Op, line: Line, launch: Launch | 
 
 
 def _op_vertices(
-    capture: Capture, stage: str, def_use: DefUse, times_by_op: dict[int, list[LineTime]]
+    capture: Capture, stage: str, listing: Listing, times_by_op: dict[int, list[LineTime]]
 ) -> dict[int, Vertex]:
     """Returns a vertex for each op that is listed, except for constants that take no time."""
-    listing = capture.listing(stage)
+    def_use = capture.def_use(stage)
     launches = capture.launches
     launch_at_line = {
         launch.site.line: launch for launch in launches if launch.site and launch.site.stage == stage
@@ -134,8 +134,9 @@ class Outline:
         placed = place_times(capture, self.stage)
         self.placed_ms = placed.elsewhere_ms + sum_ms(placed.times)
         """This is all the time that the stage accounts for, whether it is on an op or not."""
-        self.times_by_op = _times_by_op(capture.listing(self.stage), self._def_use, placed.times)
-        self.ops = _op_vertices(capture, self.stage, self._def_use, self.times_by_op)
+        listing = Listing(capture.lines(self.stage, None))
+        self.times_by_op = _times_by_op(listing, self._def_use, placed.times)
+        self.ops = _op_vertices(capture, self.stage, listing, self.times_by_op)
         self.ms_by_op = {op: row["ms"] for op, row in self.ops.items()}
 
         node_scopes = {node.name: node.scope for node in capture.nodes}

@@ -110,33 +110,33 @@ def _group_items(scope: Scope, lines: Mapping[int, int]) -> None:
     scope.items = sorted([*large, *others], key=lambda item: lines[ops_of(item)[0]])
 
 
+def _add_scopes(path: str, around: dict[str, list[Scope]]) -> list[Scope]:
+    """Makes the scopes of a new path. `around` has those of each known path, from the root inwards."""
+    outer_path, _, last_part = path.rpartition("/")
+    scopes = around.get(outer_path) or _add_scopes(outer_path, around)
+    if last_part:
+        scope = Scope(path)
+        scopes[-1].items.append(scope)
+        scopes = [*scopes, scope]
+    around[path] = scopes
+    return scopes
+
+
 def scope_tree(scopes: Mapping[int, str], lines: Mapping[int, int]) -> Scope:
     """Builds the tree of scopes, and returns its root.
 
     `scopes` has each op's path, in the order in which the ops run. `lines` has each op's line.
     """
     root = Scope("")
-    by_name = {"": root}
-    around: dict[str, list[Scope]] = {"": [root]}  # It has the scopes of each path, from the root inwards.
-
-    def scopes_of(path: str) -> list[Scope]:
-        if path not in around:
-            outer, _, last_part = path.rpartition("/")
-            around[path] = scopes_of(outer)
-            if last_part:
-                by_name[path] = Scope(path)
-                around[path][-1].items.append(by_name[path])
-                around[path] = [*around[path], by_name[path]]
-        return around[path]
-
+    around = {"": [root]}
     for op, path in scopes.items():
         if path.count("/") >= _MAX_DEPTH:
             path = "/".join(path.split("/")[:_MAX_DEPTH])
-        enclosing = scopes_of(path)
+        enclosing = around.get(path) or _add_scopes(path, around)
         for scope in enclosing:
             scope.ops.append(op)
         enclosing[-1].items.append(op)
-    for scope in by_name.values():
+    for scope in list(root.walk()):
         _group_items(scope, lines)
     return root
 

@@ -37,7 +37,7 @@ class _Box(NamedTuple):
     inserted: bool
     basis: Basis | None
     details: dict[str, str]
-    nodes: list[int]
+    nodes: Sequence[int]
     parent: int
     open: bool
     launches: list[int] | None
@@ -134,44 +134,58 @@ def _scope_box(scope: Scope, outline: Outline, scope_ms: dict[str, float]) -> Ve
     return vertex
 
 
-def _launches_of(outline: Outline, op: int, launch_at: dict[str, int]) -> list[int]:
-    """Returns the launches that start at an op, or that have time on it."""
-    launches = [time.launch for time in outline.times_by_op.get(op, ())]
-    if outline.ops[op]["id"] in launch_at:
-        launches.append(launch_at[outline.ops[op]["id"]])
-    return list(dict.fromkeys(launches))
+class _Boxes:
+    """Lists the boxes of an outline, each after the one that it is in."""
+
+    def __init__(self, capture: Capture, outline: Outline) -> None:
+        self.boxes: list[_Box] = []
+        self._outline = outline
+        self._node_indexes = {node.name: index for index, node in enumerate(capture.nodes)}
+        self._closed_ids = _closed_scope_ids(outline)
+        self._scope_ms = scope_times(capture)
+        self._launch_at = {
+            f"{launch.site.stage}:{launch.site.line}": index
+            for index, launch in enumerate(capture.launches)
+            if launch.site and outline.stage != SOURCE
+        }
+
+    def add_items(self, scope: Scope, parent: int) -> None:
+        """Adds all that is inside a scope, whose box is `parent`."""
+        outline = self._outline
+        for item in map(_unwrapped, scope.items):
+            if isinstance(item, Scope):
+                self.add(_scope_box(item, outline, self._scope_ms), parent, id(item) not in self._closed_ids)
+                self.add_items(item, len(self.boxes) - 1)
+            else:
+                vertex = outline.ops[item]
+                nodes = list(map(self._node_indexes.__getitem__, vertex["nodes"]))
+                own = (self._launches_of(item), outline.tensors_of(item))
+                self.boxes.append(_new_box((*_FACTS_OF_VERTEX(vertex), nodes, parent, False, *own)))
+
+    def add(self, vertex: Vertex, parent: int, is_open: bool = False) -> None:
+        """Adds a box that is no op."""
+        self.boxes.append(_new_box((*_FACTS_OF_VERTEX(vertex), (), parent, is_open, None, None)))
+
+    def _launches_of(self, op: int) -> list[int]:
+        """Returns the launches that start at an op, or that have time on it."""
+        launches = dict.fromkeys([time.launch for time in self._outline.times_by_op.get(op, ())])
+        starting = self._launch_at.get(self._outline.ops[op]["id"])
+        if starting is not None:
+            launches[starting] = None
+        return list(launches)
 
 
 def graph_tree(capture: Capture, stage: str) -> dict[str, Any]:
     """Returns the boxes and the edges of a stage. They refer to boxes and to nodes by index."""
     outline = Outline(capture, stage)
     vertices, edges = outline.arrange(outline.root.ops)
-    node_indexes = {node.name: index for index, node in enumerate(capture.nodes)}
-    closed_ids = _closed_scope_ids(outline)
-    scope_ms = scope_times(capture)
-    launch_at = {
-        f"{launch.site.stage}:{launch.site.line}": index
-        for index, launch in enumerate(capture.launches)
-        if launch.site and stage != SOURCE
-    }
-    boxes: list[_Box] = []
-
-    def add_items(scope: Scope, parent: int) -> None:
-        for item in map(_unwrapped, scope.items):
-            if isinstance(item, Scope):
-                facts = _FACTS_OF_VERTEX(_scope_box(item, outline, scope_ms))
-                boxes.append(_new_box((*facts, [], parent, id(item) not in closed_ids, None, None)))
-                add_items(item, len(boxes) - 1)
-            else:
-                vertex = outline.ops[item]
-                nodes = list(map(node_indexes.__getitem__, vertex["nodes"]))
-                own = (_launches_of(outline, item, launch_at), outline.tensors_of(item))
-                boxes.append(_new_box((*_FACTS_OF_VERTEX(vertex), nodes, parent, False, *own)))
-
-    add_items(outline.root, _NO_PARENT)
+    tree = _Boxes(capture, outline)
+    tree.add_items(outline.root, _NO_PARENT)
     for vertex in vertices:
         if vertex["kind"] != "op":  # It is an input or an output.
-            boxes.append(_new_box((*_FACTS_OF_VERTEX(vertex), [], _NO_PARENT, False, None, None)))
+            tree.add(vertex, _NO_PARENT)
+    boxes = tree.boxes
+    del outline, vertices, tree  # They take more memory than the edges will.
     return {
         "boxes": {"fields": _Box._fields, "rows": boxes},
         "edges": {"fields": _LiftedEdge._fields, "rows": _lift_edges(edges, boxes)},

@@ -26,7 +26,14 @@ _MIN_LARGE_SHARE = 0.02
 """A difference must have the first share of the whole run, unless its layer has the second."""
 _MIN_DIFFERENCE_MS = 0.005
 """A profiler's cost for one launch varies by less than this."""
+_MIN_PROFILER_COSTS = 3
+_MAX_EVENT_COST_MS = 0.02
+"""A profiler's own page faults fall on the same launches each time, and cost a few events each."""
 _MIN_INFERENCES = 3
+_UNDISTURBED_DIVISOR = 8
+"""The time of a launch's fastest eighth counts. Among thousands, some are interrupted in most inferences."""
+_MIN_TYPICAL_SHARE = 0.5
+"""An undisturbed inference must show this much of the difference between the means."""
 
 
 class _Instance(NamedTuple):
@@ -111,26 +118,32 @@ class Spreads:
             for each in by_difference
             if abs(each.ms - usual_ms) > min_difference
             and is_far(each.ms, usual_ms)
+            and abs(each.ms - usual_ms) > _MIN_PROFILER_COSTS * self._profiler_ms(each)
             and self._is_confirmed(each, typical_ms, usual_ms)
         ]
 
+    def _profiler_ms(self, instance: _Instance) -> float:
+        """Returns the most that the profiler added to one call of any of the instance's launches."""
+        times = (self._capture.launch_times[launch] for launch in instance.launches)
+        return max(min(time.profiler_ms / time.calls, _MAX_EVENT_COST_MS) for time in times)
+
     def _typical_ms(self, instance: _Instance) -> float | None:
-        """Returns the instance's time in a median inference, or None if there are too few of those."""
+        """Returns the instance's time in an undisturbed inference, or None if there are too few of those."""
         series = [self._series.get(launch, []) for launch in instance.launches]
         if self._capture.about.are_means or min(map(len, series)) < _MIN_INFERENCES:
             return None
-        return sum(map(median, series))
+        return sum(sorted(times)[len(times) // _UNDISTURBED_DIVISOR] for times in series)
 
     def _is_confirmed(
         self, instance: _Instance, typical_of_all: Callable[[], float], usual_ms: float
     ) -> bool:
-        """Says whether it also stands out in a typical inference. A few slow ones can move a mean."""
+        """Says whether it also stands out in an undisturbed inference. A few slow ones can move a mean."""
         own_ms = self._typical_ms(instance)
         if own_ms is None:
             return _factor(instance.ms, usual_ms) >= _MIN_FACTOR_UNCONFIRMED
         typical_ms = typical_of_all() if own_ms else usual_ms
-        is_same_way = (own_ms > typical_ms) == (instance.ms > usual_ms)
-        return is_same_way and _factor(own_ms, typical_ms) >= _MIN_FACTOR**0.5
+        explained_share = (own_ms - typical_ms) / (instance.ms - usual_ms)
+        return explained_share >= _MIN_TYPICAL_SHARE and _factor(own_ms, typical_ms) >= _MIN_FACTOR**0.5
 
     def _why(self, instance: _Instance, usual: _Instance) -> str | None:
         """Returns what is known to differ from a usual instance. Nothing shows that it is the cause."""

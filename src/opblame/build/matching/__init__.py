@@ -88,6 +88,9 @@ def _match_of_claims(claims: Claims, op: int) -> Match:
     claimed = claims.nodes_of[op]
     if not claimed:
         return Match()
+    if len(claimed) == 1:
+        [(node, basis)] = claimed.items()
+        return Match((node,), basis)
     source = claims.source
     op_type = claims.target.ops[op].type
 

@@ -68,7 +68,7 @@ def _named_nodes(claims: Claims, op: int, result_nodes: list[int]) -> list[int]:
 
         if not any(node in namesakes for node in claims.source.upstream(result_nodes, is_passable)):
             namesakes = ()
-    return [*namesakes, *index.nodes_in_list(fused_names)]
+    return [*namesakes, *index.nodes_in_list(fused_names)] if fused_names else list(namesakes)
 
 
 def _claim_stated_nodes(claims: Claims) -> dict[int, list[int]]:
@@ -122,8 +122,9 @@ def _guess(claims: Claims, op: int, node: int) -> None:
 def _guess_from_tensor_hints(claims: Claims) -> None:
     """Gives an op that seems to be named after a tensor of the model the node that writes that tensor."""
     for op, target_op in enumerate(claims.target.ops):
-        for node in _producers_of(claims, op, hints_of(target_op).named_after):
-            _guess(claims, op, node)
+        if tensor := hints_of(target_op).named_after:
+            for node in _producers_of(claims, op, tensor):
+                _guess(claims, op, node)
 
 
 def _nodes_named_in(claims: Claims, name: str) -> list[int]:
@@ -163,6 +164,8 @@ def _release_idle_nodes(claims: Claims) -> None:
     """
     constants = claims.index.constant_nodes
     for op, nodes in enumerate(claims.nodes_of):
+        if len(nodes) < 2:
+            continue
         idle = [node for node in nodes if node in constants or claims.source.kinds[node] is Kind.IDENTITY]
         if len(idle) < len(nodes):
             for node in idle:

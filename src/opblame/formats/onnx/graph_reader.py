@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
@@ -79,19 +80,18 @@ def _attribute_text(value: Any) -> str:
     return values_text(value)
 
 
+def _names(field: Sequence[str]) -> list[str]:
+    return list(map(decoded_name, field[:]))  # Protobuf gives a slice far faster than one item at a time.
+
+
 def _read_op(node: onnx.NodeProto) -> Op:
-    op = Op(
-        name=decoded_name(node.name),
-        type=decoded_name(node.op_type),
-        inputs=list(map(decoded_name, node.input)),
-        outputs=list(map(decoded_name, node.output)),
-    )
-    for attribute in node.attribute:
-        if attribute.type not in (attribute.UNDEFINED, attribute.GRAPH, attribute.GRAPHS):
-            op.attributes[decoded_name(attribute.name)] = _attribute_text(
-                onnx.helper.get_attribute_value(attribute)
-            )
-    op.bodies = {decoded_name(name): read_graph(body) for name, body in subgraphs(node)}
+    op = Op(decoded_name(node.name), decoded_name(node.op_type), _names(node.input), _names(node.output))
+    if attributes := node.attribute[:]:
+        for attribute in attributes:
+            if attribute.type not in (attribute.UNDEFINED, attribute.GRAPH, attribute.GRAPHS):
+                value = onnx.helper.get_attribute_value(attribute)
+                op.attributes[decoded_name(attribute.name)] = _attribute_text(value)
+        op.bodies = {decoded_name(name): read_graph(body) for name, body in subgraphs(node)}
     if node.metadata_props or node.doc_string:
         op.scope, op.frames = provenance_of(node)
     if node.domain not in DEFAULT_DOMAINS:
@@ -104,9 +104,14 @@ def read_graph(proto: onnx.GraphProto) -> Graph:
     graph = Graph(
         outputs=[decoded_name(value.name) for value in proto.output], ops=list(map(_read_op, proto.node))
     )
+    types: dict[bytes, Tensor] = {}  # Most tensors have the type of an earlier one.
     for value in (*proto.input, *proto.value_info, *proto.output):
-        if value.type.tensor_type.elem_type:
-            graph.tensors[decoded_name(value.name)] = _declared_type(value.type.tensor_type)
+        declared = value.type.tensor_type
+        if declared.elem_type:
+            key = declared.SerializeToString()
+            if key not in types:
+                types[key] = _declared_type(declared)
+            graph.tensors[decoded_name(value.name)] = types[key]
     for weight in proto.initializer:
         graph.tensors[decoded_name(weight.name)] = _constant_type(weight)
         graph.constants[decoded_name(weight.name)] = _inline_values(weight)

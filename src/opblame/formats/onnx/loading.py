@@ -3,7 +3,7 @@
 import math
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
@@ -23,7 +23,7 @@ _MAX_LIGHT_ELEMENTS = 1024
 _DATA_FIELDS = ("raw_data", "float_data", "int32_data", "int64_data", "double_data", "uint64_data")
 
 
-class _ExternalData(NamedTuple):
+class ExternalData(NamedTuple):
     """The bytes of a file that have a tensor's values."""
 
     path: Path
@@ -95,7 +95,19 @@ def tensors_of(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
 def external_files(model: onnx.ModelProto, shown: Path) -> list[Path]:
     """Returns the files that have the model's external data, each once."""
     external = (tensor for tensor in tensors_of(model) if tensor.data_location == onnx.TensorProto.EXTERNAL)
-    return list(dict.fromkeys(_locate_external_data(tensor, shown).path for tensor in external))
+    return list(dict.fromkeys(locate_external_data(tensor, shown).path for tensor in external))
+
+
+def locate_data_without_links(model: onnx.ModelProto, shown: Path) -> Path:
+    """Returns the real folder of a model's external data, and makes its tensors' locations start there."""
+    folder = Path(os.path.commonpath([file.resolve().parent for file in external_files(model, shown)]))
+    for tensor in tensors_of(model):
+        if tensor.data_location == onnx.TensorProto.EXTERNAL:
+            location = locate_external_data(tensor, shown).path.resolve().relative_to(folder)
+            for entry in tensor.external_data:
+                if entry.key == "location":
+                    entry.value = location.as_posix()
+    return folder
 
 
 def parse(content: Path, shown: Path) -> onnx.ModelProto:
@@ -128,7 +140,7 @@ def _is_in_model_folder(location: PurePosixPath, model: Path) -> bool:
     return any(real_path.is_relative_to(folder) for folder in folders)
 
 
-def _locate_external_data(tensor: onnx.TensorProto, shown: Path) -> _ExternalData:
+def locate_external_data(tensor: onnx.TensorProto, shown: Path) -> ExternalData:
     """Returns where a tensor's external data is, or raises if it is not all there."""
     entries = {entry.key: decoded_name(entry.value) for entry in tensor.external_data}
     location = PurePosixPath(entries.get("location", "").replace("\\", "/"))
@@ -153,14 +165,14 @@ def _locate_external_data(tensor: onnx.TensorProto, shown: Path) -> _ExternalDat
         raise OpblameError(
             f"{subject} ends at byte {end:,} of {path}, which is cut off at {size:,}", "copy that file again"
         )
-    return _ExternalData(path, offset=int(offset), length=end - int(offset))
+    return ExternalData(path, offset=int(offset), length=end - int(offset))
 
 
 def _embed(tensor: onnx.TensorProto, shown: Path) -> None:
     """Reads a tensor's external data, if it has any, into the tensor."""
     if tensor.data_location != onnx.TensorProto.EXTERNAL:
         return
-    path, offset, length = _locate_external_data(tensor, shown)
+    path, offset, length = locate_external_data(tensor, shown)
     try:
         with path.open("rb") as file:
             file.seek(offset)
@@ -190,7 +202,7 @@ def load_light(content: Path, shown: Path) -> onnx.ModelProto:
             if graph is not model.graph or math.prod(tensor.dims) <= _MAX_LIGHT_ELEMENTS:
                 _embed(tensor, shown)
             elif tensor.data_location == onnx.TensorProto.EXTERNAL:
-                _locate_external_data(tensor, shown)  # It raises if the data is missing.
+                locate_external_data(tensor, shown)  # It raises if the data is missing.
             else:
                 _detach(tensor)
         for attribute in _attributes_of(graph.node):
@@ -200,10 +212,16 @@ def load_light(content: Path, shown: Path) -> onnx.ModelProto:
     return onnx.ModelProto.FromString(model.SerializeToString())
 
 
-def restore_weights(light: onnx.ModelProto, content: Path, shown: Path) -> None:
+def restore_weights(
+    light: onnx.ModelProto,
+    content: Path,
+    shown: Path,
+    may_stay_external: Callable[[onnx.TensorProto], bool] = lambda tensor: False,
+) -> None:
     """Puts back the values that `load_light` left out."""
     originals = {tensor.name: tensor for tensor in parse(content, shown).graph.initializer}
     for tensor in light.graph.initializer:
         if tensor.data_location == onnx.TensorProto.EXTERNAL:
             tensor.CopyFrom(originals[tensor.name])
-            _embed(tensor, shown)
+            if not may_stay_external(tensor):
+                _embed(tensor, shown)

@@ -9,6 +9,7 @@ A `hosted.py` has a class `Runtime`, whose methods can be called like those of `
     caller(inputs)      returns a function that makes one inference; each may be used by another thread. If
                         the model keeps state, its attribute `restore` puts that back as it was at the start
     outputs(result)     returns the arrays, given what that function returned
+    unload()            optional: frees what `load` made
     counters()          optional: returns what to note after each observed inference
     queue(inputs, n)    optional: may return a `Driver`: the runtime's own way to keep n requests in flight
 """
@@ -122,6 +123,13 @@ class Server:
         Path(file).unlink()
         self._callers = [self._runtime.caller(self._inputs)]
         self._drivers = {}
+
+    def unload(self) -> None:
+        """Frees the model, to which the functions that call it would hold on."""
+        self._callers = []
+        self._drivers = {}
+        self._last_result = None
+        self._runtime.unload()
 
     def time(self, count: int, observe: bool) -> list[tuple[int, int, Any]]:
         """Makes `count` inferences, and returns the fields of a `Timed` for each."""

@@ -1,7 +1,7 @@
 """What the runtimes that execute a graph of library kernels have in common.
 
 Two workers hold the model. The plain one gives the latency and the outputs to check against. The other is
-profiled and sampled.
+profiled and sampled. A large model is held by one at a time, the profiled one first.
 """
 
 import os
@@ -12,7 +12,7 @@ from typing import NamedTuple
 from opblame.build.sampled_code import SampledCode, hits_during
 from opblame.formats.machine_code.jitdump import JitKernel
 from opblame.model.errors import OpblameError
-from opblame.model.graph import Graph
+from opblame.model.graph import UNKNOWN, Graph
 from opblame.model.piece import Cutter
 from opblame.runtime.host import Host, Hosted, Timed
 from opblame.runtime.runner import HostedRunner, Runner
@@ -21,6 +21,8 @@ from opblame.tools.base.session import Job, Session
 
 VERBOSE_VARIABLES = ("ONEDNN_VERBOSE", "DNNL_VERBOSE", "MKLDNN_VERBOSE")
 """They profile too, and one release of OpenVINO computes nothing under them."""
+_MAX_BYTES_HELD_TWICE = 768 << 20
+"""Above this, a second copy of the weights matters more than what taking turns does against drift."""
 
 
 class Executed(NamedTuple):
@@ -49,11 +51,30 @@ class GraphSession(Session):
         self._observed = self._plain
         if job.profiled:
             self._observed = Host(job.processes, job.setup, hosted, profiled_environment)
+        self._is_plain_deferred = False
         self._code = SampledCode([])
 
     @abstractmethod
     def _load(self) -> None:
-        """Has both workers load the model, and hands the builder `source` and the passes."""
+        """Has the `_holders` load the model, and hands the builder `source` and the passes."""
+
+    @abstractmethod
+    def _load_plain(self) -> None:
+        """Has the plain worker load the model, if it was no holder, and waits for that."""
+
+    def _weigh(self, source: Graph) -> None:
+        """Decides from the size of the model's weights whether both workers may hold it."""
+        size = sum(source.tensors.get(name, UNKNOWN).bytes or 0 for name in source.constants)
+        if self.job.profiled and size > _MAX_BYTES_HELD_TWICE:
+            self.has_one_runner_at_a_time = self._is_plain_deferred = True
+            self.takes_turns = False
+
+    @property
+    def _holders(self) -> list[Host]:
+        """Gives the workers that load the model while it is compiled. A profiled one comes last."""
+        if self._is_plain_deferred:
+            return [self._observed]
+        return [self._plain, self._observed] if self.job.profiled else [self._plain]
 
     @abstractmethod
     def _executed(self) -> Executed: ...
@@ -68,6 +89,10 @@ class GraphSession(Session):
         self.builder.about.versions |= {"python": worker["python"], self._hosted.package: worker["version"]}
 
     def start(self) -> Runner:
+        if self._is_plain_deferred:
+            self._observed.close()
+            self._load_plain()
+            self._is_plain_deferred = False
         return HostedRunner(self._plain)
 
     def complete(self, hits: Sequence[Hit]) -> None:

@@ -9,7 +9,7 @@ from opblame.formats.model_formats import model_content
 from opblame.formats.onnx.cutter import OnnxCutter
 from opblame.formats.onnx.input_specs import fix_shapes, input_specs, with_head_sizes
 from opblame.formats.onnx.loading import load_light
-from opblame.formats.onnx.renamed import write_copy
+from opblame.formats.onnx.renamed import ModelCopy, write_copy
 from opblame.model.piece import Cutter
 from opblame.runtime.inputs import Array, make_inputs
 from opblame.tools.base.session import Job
@@ -30,14 +30,18 @@ def fit_to_inputs(model: onnx.ModelProto, inputs: dict[str, Array]) -> dict[str,
     return fix_shapes(model, {name: array.shape for name, array in inputs.items()})
 
 
-def usable_file(job: Job, content: Path, names: Sequence[str] | None = None) -> Path:
-    """Returns a file that a runtime can load.
+def usable_model(
+    job: Job, content: Path, names: Sequence[str] | None = None, *, may_leave_data: bool = False
+) -> ModelCopy:
+    """Returns a model that a runtime can load.
 
     That is the user's own, unless it was compressed or its nodes are to be given `names`.
     """
     if names is None and content.samefile(job.model):
-        return content
-    return write_copy(content, job.model, names, job.processes.folder / "model")
+        return ModelCopy(content)
+    return write_copy(
+        content, job.model, names, job.processes.folder / "model", may_leave_data=may_leave_data
+    )
 
 
 def onnx_cutter(job: Job) -> Cutter:

@@ -58,6 +58,8 @@ class Session(ABC):
     """`exact` if spans are measured. Otherwise only their lengths are, and they are laid end to end."""
     takes_turns = False
     """Whether a recording may alternate between its plain and its profiled runner."""
+    has_one_runner_at_a_time = False
+    """Whether `start` ends the profiled runner, so that a recording must profile first."""
     max_profiled_runs: int | None = None
     """A limit for a recording, where each profiled inference costs far more than its own time."""
 

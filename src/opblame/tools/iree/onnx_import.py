@@ -1,22 +1,29 @@
 """Runs IREE's ONNX importer inside the worker, and locates each op at its node's line of `source`."""
 
+import math
 import re
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import onnx
+from iree import runtime
 from iree.compiler import ir
 from iree.compiler.extras import onnx_importer
 from iree.compiler.tools.import_onnx.importer_externalization_overrides import IREENodeImporter, ParamData
 
 from opblame.formats.onnx.convert import tagged_node
-from opblame.formats.onnx.loading import decoded_name, graphs, restore_weights
+from opblame.formats.onnx.loading import decoded_name, graphs, locate_external_data, restore_weights
 from opblame.tools.iree.stamps import stamp_file
 from opblame.tools.iree.walk import walk
 
 _MIN_EXTERNAL_ELEMENTS = 100
 """Weights from this size on go to the parameter archive. It is the default of `iree-import-onnx`."""
 _MAX_REASON_LENGTH = 300
+_PLAIN_TYPES = {
+    onnx.TensorProto.DataType.Value(name)
+    for name in ("FLOAT", "DOUBLE", "FLOAT16", "BFLOAT16", "INT8", "UINT8", "INT16", "INT32", "INT64")
+}
 
 
 class ImportFailure(Exception):
@@ -54,11 +61,11 @@ def import_model(
     Large weights are written to the archive `parameters`, if one is given.
     """
     model = onnx.ModelProto.FromString(Path(without_weights).read_bytes())
-    restore_weights(model, Path(content), Path(shown))
+    restore_weights(model, Path(content), Path(shown), lambda tensor: bool(parameters) and _is_plain(tensor))
     model.graph.name = "main"
     context = ir.Context()
     try:
-        module = _run_importer(model, context, parameters)
+        module = _run_importer(model, context, parameters, Path(shown))
     except Exception as error:  # The importer raises whatever a bad model happens to run into.
         message = str(error).partition(": input:")[0]
         reason = " ".join(message.split())[:_MAX_REASON_LENGTH] or type(error).__name__
@@ -72,7 +79,7 @@ def import_model(
     return module
 
 
-def _run_importer(model: onnx.ModelProto, context: Any, parameters: str | None) -> Any:
+def _run_importer(model: onnx.ModelProto, context: Any, parameters: str | None, shown: Path) -> Any:
     info = onnx_importer.ModelInfo(model)
     module = info.create_module(context=context)
     if parameters:
@@ -84,8 +91,33 @@ def _run_importer(model: onnx.ModelProto, context: Any, parameters: str | None) 
     importer.import_all()
     module.operation.verify()
     if parameters:
-        importer.save_params()
+        weights = {symbol: info.main_graph.initializer_map[name] for name, symbol in importer.globals}
+        _write_archive(weights, shown, parameters)
     return module
+
+
+def _is_plain(tensor: onnx.TensorProto) -> bool:
+    """Says whether a tensor's bytes in a file are those that the archive wants. Packed ones are not."""
+    return tensor.data_type in _PLAIN_TYPES
+
+
+def _write_archive(weights: dict[str, onnx.TensorProto], shown: Path, archive: str) -> None:
+    """Writes the weights under these names. External ones go from file to file, and not through memory."""
+    index = runtime.ParameterIndex()
+    with ExitStack() as stack:
+        handles = {}
+        for name, tensor in weights.items():
+            if tensor.data_location != onnx.TensorProto.EXTERNAL:
+                index.add_buffer(name, onnx.numpy_helper.to_array(tensor))
+                continue
+            path, offset, length = locate_external_data(tensor, shown)
+            size = math.prod(tensor.dims) * onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type).itemsize
+            if length < size:
+                raise ValueError(f"tensor '{decoded_name(tensor.name)}' has {length} bytes, and needs {size}")
+            if path not in handles:
+                handles[path] = runtime.FileHandle.wrap_fd(stack.enter_context(path.open("rb")).fileno())
+            index.add_from_file_handle(name, handles[path], size, offset)
+        index.create_archive_file(archive)
 
 
 def _failing_node(error: BaseException) -> int | None:

@@ -18,7 +18,7 @@ from opblame.runtime.inputs import describe_inputs
 from opblame.runtime.reproducer_script import Script
 from opblame.runtime.runner import HostedRunner, ProfiledRunner, Runner
 from opblame.runtime.sampler import Hit
-from opblame.tools.base.onnx_input import fit_to_inputs, load_onnx, onnx_cutter, usable_file
+from opblame.tools.base.onnx_input import fit_to_inputs, load_onnx, onnx_cutter, usable_model
 from opblame.tools.base.session import Job, Session
 from opblame.tools.onnx_mlir.compiler import ELIDE_WEIGHTS, PRINT_LOCATIONS, Build, Compiler, dump_flags
 from opblame.tools.onnx_mlir.runners import CompiledModel, TimedRunner
@@ -78,7 +78,7 @@ class OnnxMlirSession(Session):
         graph = typed_graph(model)
         nodes, listing = read_source(graph)
         stages.start(SOURCE, nodes, listing, graph)
-        return usable_file(self.job, content, [node.name for node in nodes])
+        return usable_model(self.job, content, [node.name for node in nodes]).path
 
     def _lower_to_loops(self, onnx_file: Path, stages: Stages) -> Build:
         """Lowers each op to loops with a timer around them, and returns that build once it has finished.

@@ -118,13 +118,17 @@ class Runtime:
 
     def load(self, device: str, config: dict[str, str], environment: dict[str, str]) -> None:
         """Compiles the model. The variables of `environment` are set only meanwhile."""
-        self._compiled = self._request = None  # This frees the old ones first.
+        self.unload()
         os.environ.update(environment)
         try:
             self._compiled = self._core.compile_model(self._model, device, config)
         finally:
             for name in environment:
                 del os.environ[name]
+
+    def unload(self) -> None:
+        """Frees the compiled model."""
+        self._compiled = self._request = None
 
     def trace(self, device: str, config: dict[str, str], folder: str) -> None:
         """Compiles the model with a snapshot after each pass. OpenVINO writes into the working folder."""

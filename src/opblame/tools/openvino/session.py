@@ -112,17 +112,23 @@ class OpenVinoSession(GraphSession):
 
         job.progress("compiling")
         pass_list = self._folder / "passes.csv"
-        self.send_load(self._plain, with_counters=False)
+        if not self.has_one_runner_at_a_time:
+            self.send_load(self._plain, with_counters=False)
         if job.profiled:
             self._start_profiled_load(pass_list)
-        self._wait_for_load(self._plain)
+        for host in self._holders:
+            self._wait_for_load(host)
         self._describe_settings()
         if job.profiled:
-            self._wait_for_load(self._observed)
             if job.passes:
                 self._add_passes(read_pass_list(pass_list))
             graph = self.read_executed_graph(self._observed).graph
             self._op_count = sum(1 for _ in graph.walk())
+
+    def _load_plain(self) -> None:
+        self._send_read(self._plain)
+        self.send_load(self._plain, with_counters=False)
+        self._wait_for_load(self._plain)
 
     def _read_model(self) -> None:
         """Reads the model here and in the workers, and gives it to the builder."""
@@ -133,10 +139,11 @@ class OpenVinoSession(GraphSession):
         if self._grows_state() and self.job.setup.get("shapes") is None:
             self._options.static_shapes = False
         self.builder.about.inputs = describe_inputs(self.inputs)
-        for host in {self._plain, self._observed}:  # They are one unless the job is profiled.
+        self._weigh(self._model.source)
+        for host in self._holders:
             self._send_read(host)
         self.builder.add_source_graph(self._model.source)
-        self._plain.wait(f"read {self.job.model}")
+        self._holders[0].wait(f"read {self.job.model}")
 
     def _grows_state(self) -> bool:
         """Says whether the model keeps a cache that grows. No program can run that with fixed shapes."""
@@ -146,11 +153,13 @@ class OpenVinoSession(GraphSession):
 
     def _load_onnx(self, content: Path) -> LoadedModel:
         from opblame.formats.onnx.graph_reader import typed_graph
-        from opblame.tools.base.onnx_input import fit_to_inputs, load_onnx, usable_file  # Slow to import.
+        from opblame.tools.base.onnx_input import fit_to_inputs, load_onnx, usable_model  # Slow to import.
 
         model, inputs = load_onnx(self.job, content)
         fit_to_inputs(model, inputs)
-        return LoadedModel(typed_graph(model), inputs, file=usable_file(self.job, content), weights=None)
+        return LoadedModel(
+            typed_graph(model), inputs, file=usable_model(self.job, content).path, weights=None
+        )
 
     def _start_profiled_load(self, pass_list: Path) -> None:
         """Has the profiled worker start to compile, and meanwhile reads the model as it has imported it."""
@@ -200,7 +209,7 @@ class OpenVinoSession(GraphSession):
     def _describe_settings(self) -> None:
         """Puts what OpenVINO chose into the capture, and notes where that differs from the setup."""
         about = self.builder.about
-        settings = self._plain.call("say how it is set up", "settings")
+        settings = self._holders[0].call("say how it is set up", "settings")
         properties = settings["properties"]
         is_static = self._options.static_shapes and not settings["reshape_failed"]
         about.settings = {"device": self._options.device, "shapes": "static" if is_static else "dynamic"}
@@ -243,7 +252,12 @@ class OpenVinoSession(GraphSession):
         """Adds a stage for each pass that changed the model."""
         snapshots = Snapshots(self._folder / "snapshots", passes)
         self.job.progress(f"tracing {len(passes)} passes")
+        if self.has_one_runner_at_a_time:
+            self._observed.send("unload")
         self._trace_passes(snapshots)
+        if self.has_one_runner_at_a_time:
+            self.send_load(self._observed, with_counters=True)
+            self._wait_for_load(self._observed)
         if not snapshots.kept:
             self.builder.note("this OpenVINO wrote nothing after its passes, so there is no stage for them")
         for title, file in snapshots.kept:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import mmap
+import os
 import re
 import runpy
 import time
@@ -16,7 +18,8 @@ import onnxruntime as ort
 _STANDALONE = runpy.run_path(str(Path(__file__).with_name("standalone.py")))
 _LOG_ONLY_ERRORS = 3
 _WEIGHTS_FILE = "optimised-weights.bin"
-"""A saved graph's weights go into this file, which is deleted at once."""
+"""A saved graph's weights go into this file, which is a link to the null device where links can be made."""
+_DATA_FOLDER = "session.model_external_initializers_file_folder_path"
 _SHARED_LIBRARY = re.compile(r"\.(so|pyd|dll|dylib)\b")
 _ENTRY_PREFIXES = (b"session", b"optimization", b"mlas", b"ep")
 _PROBE_RUNS = 4
@@ -50,6 +53,10 @@ def _session_options(settings: dict[str, Any]) -> Any:
 def _open_session(model: str, settings: dict[str, Any], profile: str | None, save: str | None) -> Any:
     """Opens a session. `profile` is the prefix of its profile's file, and `save` the file for its graph."""
     options = _session_options(settings)
+    source: str | bytes = model
+    if settings.get("data_folder"):  # The entry counts only for a model that comes from memory.
+        options.add_session_config_entry(_DATA_FOLDER, settings["data_folder"])
+        source = Path(model).read_bytes()
     if profile:
         options.enable_profiling = True
         options.profile_file_prefix = profile
@@ -58,9 +65,11 @@ def _open_session(model: str, settings: dict[str, Any], profile: str | None, sav
         options.add_session_config_entry(
             "session.optimized_model_external_initializers_file_name", _WEIGHTS_FILE
         )
+        with contextlib.suppress(OSError):
+            Path(save).with_name(_WEIGHTS_FILE).symlink_to(os.devnull)
     try:
         providers = [tuple(provider) for provider in settings["providers"]]
-        session = ort.InferenceSession(model, options, providers=providers, enable_fallback=0)
+        session = ort.InferenceSession(source, options, providers=providers, enable_fallback=0)
     finally:
         if save:
             Path(save).with_name(_WEIGHTS_FILE).unlink(missing_ok=True)
@@ -110,7 +119,9 @@ class Runtime:
 
     def save(self, model: str, settings: dict[str, Any], save: str) -> None:
         """Writes the optimised graph, and keeps no session for it."""
-        _open_session(model, settings, None, save)
+        # Packing the weights comes after the graph is final, and would copy them all.
+        entries = {**settings["entries"], "session.disable_prepacking": "1"}
+        _open_session(model, {**settings, "entries": entries}, None, save)
 
     def load_probe(self, model: str) -> None:
         """Loads the chain of empty launches beside the model, with no optimiser, which would remove it."""

@@ -131,7 +131,7 @@ def _optimise_with_names(
     op_pairs = [(op, op) for _, op in as_profiled.walk()]
     if any(name != event.name for name, event in expected_by_name.items()):
         folder = optimiser.folder / f"model-{level}"
-        renamed_model = write_copy(model.content, model.shown, [op.name for op in nodes], folder)
+        renamed_model = write_copy(model.content, model.shown, [op.name for op in nodes], folder).path
         model_tensors = {name for op in nodes for name in (*op.inputs, *op.outputs)}
         try:
             renamed = optimiser.optimise(renamed_model, level)

@@ -1,11 +1,14 @@
 """Compiles and runs one model on ONNX Runtime."""
 
+from collections import deque
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from packaging.version import Version
 
+from opblame.formats.pseudocode import name_nodes
 from opblame.model.errors import OpblameError, RunError
 from opblame.model.graph import Graph
 from opblame.model.notes import Unmeasured
@@ -19,6 +22,7 @@ from opblame.runtime.runner import ProfiledRunner
 from opblame.tools.base.graph_session import Executed, GraphSession
 from opblame.tools.base.session import Job
 from opblame.tools.ort.launch_probe import LaunchProbe
+from opblame.tools.ort.optimised import SavedGraphs
 from opblame.tools.ort.options import CPU, LEVELS, Options
 from opblame.tools.ort.profile_reader import is_asynchronous
 from opblame.tools.ort.recipe import session_lines
@@ -35,6 +39,16 @@ HOSTED = Hosted(
         r"Load model from .*? failed:",
     ),
 )
+_FIRST_WITH_DATA_FOLDER = Version("1.21")
+"""From this release on, a session can be told where a model's external data is."""
+
+
+class _LevelQueue:
+    """Holds the levels of optimisation whose graphs are yet to be saved, or to be read."""
+
+    def __init__(self, levels: list[int]) -> None:
+        self.waiting = deque(levels)
+        self.running: deque[tuple[int, Host]] = deque()
 
 
 class OrtSession(GraphSession):
@@ -45,6 +59,9 @@ class OrtSession(GraphSession):
         super().__init__(job, HOSTED)
         self._file = job.model
         """The workers load this file."""
+        self._data_folder: Path | None = None
+        """Its external data is in this folder, if not beside it."""
+        self._saved_graphs = SavedGraphs(job.processes.folder)
         self._symbolic_sizes: dict[str, int] = {}
         """This has the size of each symbolic dimension."""
         self._provider = CPU
@@ -55,7 +72,7 @@ class OrtSession(GraphSession):
     def _load(self) -> None:
         job = self.job
         job.progress("reading the model")
-        self._read_model()
+        source = self._read_model()
         providers = self._options.providers(self._plain.about())
         self._provider = providers[0]
         self.computes_on_host = providers == [CPU]
@@ -63,17 +80,27 @@ class OrtSession(GraphSession):
         self._describe_settings(providers)
 
         job.progress("loading")
-        saved_graph = job.processes.folder / "optimised.onnx"
-        self._send_load(self._plain)
-        if job.profiled and not job.passes:
-            self._send_load(self._observed, saved_graph)
-        self._plain.wait(f"load {job.model}")
-        self._check_providers_started(providers)
+        lower_levels = []
+        if job.profiled and job.passes:
+            lower_levels = [
+                level for level in self._plain.about()["levels"] if 0 < level < self._options.level
+            ]
+        # The last of them seldom differs from its neighbours, and would keep one of two workers idle.
+        deferred = lower_levels.pop() if len(lower_levels) > len(self._holders) > 1 else None
+        levels = _LevelQueue(lower_levels)
+        for host in self._holders:
+            self._send_next(host, levels)
+        self.builder.add_source_graph(source)  # The workers are busy meanwhile.
+        self._add_lower_levels(levels)
+        if not self.has_one_runner_at_a_time:
+            self._plain.wait(f"load {job.model}")
         if job.profiled:
-            if job.passes:
-                self._add_lower_levels(saved_graph)
-                self._send_load(self._observed, saved_graph)
-            self._read_executed_graph(saved_graph)
+            self._read_executed_graph(deferred)
+        self._check_providers_started(providers)
+
+    def _load_plain(self) -> None:
+        self._send_load(self._plain)
+        self._plain.wait(f"load {self.job.model}")
 
     def _check_entry_keys(self) -> None:
         if self._options.keys_to_check:
@@ -90,7 +117,7 @@ class OrtSession(GraphSession):
             about.settings["cache"] = "shared"
 
     def _check_providers_started(self, providers: list[str]) -> None:
-        started = self._plain.call(f"load {self.job.model}", "providers")
+        started = self._holders[0].call(f"load {self.job.model}", "providers")
         failed = [name for name in providers if name not in started]
         if failed:
             raise OpblameError(
@@ -98,10 +125,11 @@ class OrtSession(GraphSession):
                 "check that provider's libraries, driver and provider.* options",
             )
 
-    def _read_model(self) -> None:
+    def _read_model(self) -> Graph:
+        """Returns the model, in which each node has a name of its own."""
         content, _ = self.job.content()
         from opblame.formats.onnx.graph_reader import typed_graph
-        from opblame.tools.base.onnx_input import fit_to_inputs, load_onnx, usable_file
+        from opblame.tools.base.onnx_input import fit_to_inputs, load_onnx, usable_model
 
         model, self.inputs = load_onnx(self.job, content)
         self.builder.about.inputs = describe_inputs(self.inputs)  # The room in a cache is no other input.
@@ -110,10 +138,15 @@ class OrtSession(GraphSession):
         self._symbolic_sizes = fit_to_inputs(model, self.inputs)
         source = typed_graph(model)
         original_names = [op.name for _, op in source.walk()]
-        self.builder.add_source_graph(source)  # It gives each node a name of its own.
+        name_nodes(source)
         names = [op.name for _, op in source.walk()]
         new_names = None if names == original_names else names
-        self._file = usable_file(self.job, content, new_names)
+        takes_data_folder = Version(self._plain.about()["version"]) >= _FIRST_WITH_DATA_FOLDER
+        self._file, self._data_folder = usable_model(
+            self.job, content, new_names, may_leave_data=takes_data_folder
+        )
+        self._weigh(source)
+        return source
 
     def _make_room_in_cache(self) -> None:
         """Lengthens the cache of a step by its new tokens, since those are to be written into it."""
@@ -128,44 +161,75 @@ class OrtSession(GraphSession):
     def _settings(self, level: int | None = None) -> dict[str, Any]:
         return self._options.settings(self._plain.about(), self._symbolic_sizes, level)
 
+    def _model_arguments(self, level: int | None = None) -> dict[str, Any]:
+        return {"model": self._file, "settings": {**self._settings(level), "data_folder": self._data_folder}}
+
     def _send_load(self, host: Host, save: Path | None = None) -> None:
         """Has a worker start to load the model, and write its optimised graph to `save` if that is given."""
         profile = None if host is self._plain else self.job.processes.folder / "profile"
-        host.send("load", model=self._file, settings=self._settings(), profile=profile, save=save)
+        host.send("load", **self._model_arguments(), profile=profile, save=save)
         host.send_inputs(self.inputs)
 
-    def _add_lower_levels(self, saved: Path) -> None:
-        """Adds a stage for each level of optimisation below the one that runs."""
-        from opblame.tools.ort.optimised import read_optimised
+    def _send_save(self, host: Host, level: int) -> None:
+        host.send("save", **self._model_arguments(level), save=self._saved_graphs.file_for(level))
 
-        for level in self._plain.about()["levels"]:
-            if not 0 < level < self._options.level:
-                continue
-            self.job.progress(f"optimising: level {level}")
-            settings = self._settings(level)
-            try:
-                self._observed.call("save its graph", "save", model=self._file, settings=settings, save=saved)
-            except RunError as error:
-                self.builder.note(f"there is no stage for opt={level}: {error.message}")
-            else:
-                self.builder.add_graph_pass(LEVELS.get(level, str(level)), read_optimised(saved), always=True)
+    def _send_next(self, host: Host, levels: _LevelQueue) -> None:
+        """Has an idle worker save the graph of the next lower level or, after the last, load the model."""
+        if levels.waiting:
+            level = levels.waiting.popleft()
+            self._send_save(host, level)
+            levels.running.append((level, host))
+        elif host is self._plain:
+            self._send_load(host)
+        else:
+            self._send_load(host, self._saved_graphs.file_for(self._options.level))
 
-    def _read_executed_graph(self, saved: Path) -> None:
+    def _add_lower_levels(self, levels: _LevelQueue) -> None:
+        """Adds a stage for each level below the one that runs. Each is read while the next are made."""
+        while levels.running:
+            level, host = levels.running.popleft()
+            is_saved = self._wait_for_save(host, level)
+            self._send_next(host, levels)
+            if is_saved:
+                self._add_pass(level, self._saved_graphs.read(level))
+
+    def _wait_for_save(self, host: Host, level: int) -> bool:
+        self.job.progress(f"optimising: level {level}")
+        try:
+            host.wait("save its graph")
+        except RunError as error:
+            self.builder.note(f"there is no stage for opt={level}: {error.message}")
+            return False
+        return True
+
+    def _add_pass(self, level: int, graph: Graph) -> None:
+        self.builder.add_graph_pass(LEVELS.get(level, str(level)), graph, always=True)
+
+    def _add_deferred_level(self, level: int) -> None:
+        """Adds the level just below the one that runs. If those on both sides are equal, so is it."""
+        if self._saved_graphs.repeats_last(self._options.level):
+            self._add_pass(level, self._saved_graphs.last_graph)
+            return
+        self._send_save(self._observed, level)
+        if self._wait_for_save(self._observed, level):
+            self._add_pass(level, self._saved_graphs.read(level))
+
+    def _read_executed_graph(self, deferred_level: int | None) -> None:
         """Waits for the profiled worker to load the model, and reads the graph that it saved."""
-        from opblame.tools.ort.optimised import read_optimised
-
         graph = Graph()
         try:
             self._observed.wait("save its graph")
         except RunError as error:
             # A provider that compiles parts of the graph cannot write it. The events still name the ops.
-            self.builder.note(f"launches are matched to nodes by their names alone: {error.message}")
             self._send_load(self._observed)
             self._observed.wait(f"load {self.job.model}")
+            self.builder.note(f"launches are matched to nodes by their names alone: {error.message}")
         else:
-            graph = read_optimised(saved)
+            if deferred_level:
+                self._add_deferred_level(deferred_level)
+            graph = self._saved_graphs.read(self._options.level)
             if self.job.passes:
-                self.builder.add_graph_pass(LEVELS[self._options.level], graph, always=True)
+                self._add_pass(self._options.level, graph)
         self._span_builder = SpanBuilder(graph)
 
     @cached_property

@@ -3,10 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from operator import attrgetter
 
 from opblame.build.matching.hints import HintedOp
 from opblame.model.graph import UNKNOWN, Graph, Op, Shapes
 from opblame.model.op_kinds import Kind, kind_of_op
+from opblame.model.records import records
 from opblame.model.timing import Span, Track
 from opblame.tools.ort.optimised import edgeless_op
 from opblame.tools.ort.options import CPU
@@ -45,7 +47,8 @@ def _set_result_shapes(op: Op, graph: Graph) -> None:
     outputs = [name for name in op.outputs if name]
     if len(largest.outputs) == len(outputs):
         for name, tensor in zip(outputs, largest.outputs, strict=True):
-            graph.tensors[name] = tensor._replace(layout=graph.tensors.get(name, UNKNOWN).layout)
+            layout = graph.tensors.get(name, UNKNOWN).layout
+            graph.tensors[name] = tensor if layout == tensor.layout else tensor._replace(layout=layout)
 
 
 def _mark_time_guessed(op: Op) -> None:
@@ -90,16 +93,15 @@ class SpanBuilder:
     def spans_of(self, placed: Iterable[PlacedEvent], start_ns: int) -> list[Span]:
         """Returns the spans of events whose sites have a position, sorted by their start."""
         spans = [
-            Span(
+            (
                 self.positions[site],
-                start_ns + event.start * _NANOSECONDS_PER_MICROSECOND,
-                start_ns + event.end * _NANOSECONDS_PER_MICROSECOND,
-                self._tracks[event.thread],
+                start_ns + start * _NANOSECONDS_PER_MICROSECOND,
+                start_ns + end * _NANOSECONDS_PER_MICROSECOND,
+                self._tracks[thread],
             )
-            for event, site, _ in placed
+            for (_, start, end, _, thread), site, _ in placed
         ]
-        spans.sort(key=lambda span: span.start)
-        return spans
+        return sorted(records(Span, spans), key=attrgetter("start"))
 
     def annotate_ops(self, kernels: Mapping[OpId, Kernel]) -> None:
         """Gives the ops the shapes of their calls, and their details."""

@@ -69,10 +69,10 @@ class ReferenceSession(Session):
 
     def _read_onnx(self, content: Path) -> dict[str, object]:
         """Makes the inputs of an ONNX model, and returns the arguments of the worker's `load`."""
-        from opblame.tools.base.onnx_input import load_onnx, usable_file  # Slow to import.
+        from opblame.tools.base.onnx_input import load_onnx, usable_model  # Slow to import.
 
         _, self.inputs = load_onnx(self.job, content)
-        return {"model": usable_file(self.job, content)}
+        return {"model": usable_model(self.job, content).path}
 
     def _read_ir(self, content: Path) -> dict[str, object]:
         """Makes the inputs of a model in the IR, and returns the arguments of the worker's `load`."""
