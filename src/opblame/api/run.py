@@ -1,25 +1,21 @@
-"""Defines `opblame.open` and `opblame.Run`: an open capture, and the questions that it answers."""
+"""Defines `opblame.open` and `opblame.Run`: an open capture, and the questions that it answers.
+
+Each method imports its own analysis, since loading them all takes longer than most answers do.
+"""
 
 from copy import copy
 from pathlib import Path
-from typing import Literal, Self, overload
+from typing import TYPE_CHECKING, Literal, Self, overload
 
-from opblame.analysis.memory.peak import memory
-from opblame.analysis.onednn.top import log_blame, log_top
-from opblame.analysis.programs.top import BY_WORKLOAD, program_top
 from opblame.analysis.results.exports import Batches, Exported
 from opblame.analysis.results.memory import Levels, Memory
 from opblame.analysis.results.stages import Blame, Passes, Show, StageIndex
 from opblame.analysis.results.top import Top
-from opblame.analysis.stages.levels import levels
-from opblame.analysis.stages.passes import passes
-from opblame.analysis.stages.show import show
-from opblame.analysis.time.blame import blame
-from opblame.analysis.time.top import top
-from opblame.api.picture import Picture
 from opblame.api.run_file import RunFile, guard_of, open_run_file
 from opblame.io.files import StrPath
-from opblame.views.stage_files import write_stages
+
+if TYPE_CHECKING:
+    from opblame.api.picture import Picture
 
 
 class Run:
@@ -81,10 +77,15 @@ class Run:
         A scope is cut to `depth` levels. A log's time goes by `operation`, `primitive` or `implementation`.
         The default is `launch`, and for a program `workload`.
         """
+        from opblame.analysis.programs.top import BY_WORKLOAD, program_top
+        from opblame.analysis.time.top import top
+
         file = self._file.on_timeline(timeline)
         if file.program and (by in (None, BY_WORKLOAD) or not file.program.whole):
             return program_top(file.program.program, file.program.captures, by or BY_WORKLOAD, depth, limit)
         if file.log:
+            from opblame.analysis.onednn.top import log_top
+
             return log_top(file.log, by or "launch", limit)
         result = top(file.require_capture(), by or "launch", depth, limit)
         result["ranks"] = file.ranks.comparison if file.ranks else None
@@ -92,6 +93,8 @@ class Run:
 
     def passes(self, *, node: str | None = None, limit: int | None = None) -> Passes:
         """Lists the stages and what each changed; with `node`, only those that changed that node."""
+        from opblame.analysis.stages.passes import passes
+
         return passes(self._file.require_capture(), node, limit)
 
     def show(
@@ -106,6 +109,8 @@ class Run:
         limit: int | None = None,
     ) -> Show:
         """Returns the lines of a stage or of `python`, with their time. `ir` is the phase beside `asm`."""
+        from opblame.analysis.stages.show import show
+
         capture = self._file.require_capture()
         return show(capture, stage, node=node, diff=diff, hot=hot, ir=ir, details=details, limit=limit)
 
@@ -118,28 +123,39 @@ class Run:
         limit: int | None = None,
     ) -> Levels:
         """Sets `graph` or `source` against the schedule, to show what lowering fused, removed or added."""
+        from opblame.analysis.stages.levels import levels
+
         return levels(self._file.require_capture(), stage, other, node, limit)
 
     def memory(self, *, node: str | None = None, limit: int | None = None) -> Memory:
         """Lists the buffers of the activations, with those that are live at the peak first."""
+        from opblame.analysis.memory.peak import memory
+
         return memory(self._file.require_capture(), node, limit)
 
     def blame(self, what: str) -> Blame:
         """Follows a node, a pattern, an `id` from `top`, `FILE:LINE`, `STAGE:LINE` or `0xADDRESS`."""
+        from opblame.analysis.time.blame import blame
+
         if self._file.log:
+            from opblame.analysis.onednn.top import log_blame
+
             return log_blame(self._file.log, what)
         return blame(self._file.require_capture(), what)
 
     def graph(
         self, stage: str | None = None, *, scope: str | None = None, limit: int | None = None
-    ) -> Picture:
+    ) -> "Picture":
         """Draws `graph` or `source`, coloured by time. Beyond `limit` boxes, by default 200, scopes close."""
-        from opblame.analysis.graph.picture import picture  # The other questions do not wait for the layout.
+        from opblame.analysis.graph.picture import picture
+        from opblame.api.picture import Picture
 
         return Picture(picture(self._file.require_capture(), stage, scope, limit), self._file.guard)
 
     def write_stages(self, folder: StrPath, *, force: bool = False) -> StageIndex:
         """Writes every stage as a numbered file with locations, and `index.json`."""
+        from opblame.views.stage_files import write_stages
+
         return write_stages(self._file.require_capture(), Path(folder), guard_of([self._file], force))
 
     @overload
@@ -161,7 +177,7 @@ class Run:
         self, to: str, output: StrPath, *, onednn_version: str | None = None, force: bool = False
     ) -> Exported | Batches:
         """Writes the run in another tool's format. For `benchdnn`, `output` is a folder for batch files."""
-        from opblame.api.exporting import export_run  # The other questions do not wait for the writers.
+        from opblame.api.exporting import export_run
 
         return export_run(self._file, to, Path(output), onednn_version, force)
 

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from opblame.analysis.onednn.refusals import not_a_log
 from opblame.api.ranks_file import RanksFile
 from opblame.formats.model_formats import saved_model_folder
 from opblame.io.files import StrPath
@@ -95,6 +94,8 @@ class RunFile:
     def require_log(self, purpose: str) -> Log:
         """Returns the log, or raises an error that says that `purpose` needs one."""
         if self.log is None:
+            from opblame.analysis.onednn.refusals import not_a_log  # It loads the tools.
+
             raise not_a_log(self.path, purpose)
         return self.log
 

@@ -59,7 +59,6 @@ def show(
 
     Example: opblame show model.opb asm --node conv1
     """
-    from opblame.views.levels import draw_levels
     from opblame.views.listing import draw_show, draw_stages_written
 
     filters = {name: value for name, value in options.items() if name in _FILTERS and value}
@@ -79,6 +78,8 @@ def show(
             index = run.write_stages(output, force=force)
             print_answer(index, as_json, lambda screen, result: draw_stages_written(screen, result, output))
         elif stage and other:
+            from opblame.views.levels import draw_levels
+
             levels = run.beside(stage, other, **filters)
             print_answer(levels, as_json, lambda screen, result: draw_levels(screen, result, wide))
         elif stage:

@@ -11,7 +11,7 @@ steps. So the links are a JSON object with these lists:
 """
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from sys import intern
 from typing import TYPE_CHECKING, Any
@@ -19,8 +19,9 @@ from typing import TYPE_CHECKING, Any
 import zstandard
 
 from opblame.io.limits import unpacks_too_far
-from opblame.model.compilation import Line, Listing, new_line
+from opblame.model.compilation import Line, Listing
 from opblame.model.graph import Graph, Op, Tensor
+from opblame.model.records import records
 from opblame.store.schema import as_json
 
 if TYPE_CHECKING:
@@ -109,22 +110,33 @@ def _join_texts(texts: Sequence[str]) -> str:
 def unpack_lines(text: str, packed_links: str, numbers: Sequence[int] | None = None) -> list[Line]:
     """Returns all the lines of a packed listing, or only those with these numbers."""
     links = json.loads(packed_links)
-    kinds = [
-        (op, weight, offsets, basis, tuple(nodes)) for op, weight, offsets, basis, nodes in links["kinds"]
+    if not links["lines"]:
+        return []
+    columns: list[list[Any]] = [
+        text.split("\n"),
+        links["lines"],
+        list(accumulate(links["steps"])),
+        links["parents"],
     ]
-    texts = text.split("\n") if links["lines"] else []
-    first_origins = list(accumulate(links["steps"]))
-    columns = [texts, links["lines"], first_origins, links["parents"]]
     if numbers is not None:
-        columns = [[column[number - 1] for number in numbers] for column in columns]
+        indexes = [number - 1 for number in numbers]
+        columns = [list(map(column.__getitem__, indexes)) for column in columns]
+    texts, kinds, first_origins, parents = columns
 
-    lines = []
-    for line_text, kind, first, parent in zip(*columns, strict=True):
-        op, weight, offsets, basis, nodes = kinds[kind]
+    ops, weights, offsets, bases, nodes = zip(*links["kinds"], strict=True)
+    offsets_by_line = map(offsets.__getitem__, kinds)
+    origins = [
         # Most lines have one origin, and are spared the comprehension.
-        origins = (first,) if len(offsets) == 1 else tuple([first + offset for offset in offsets])
-        lines.append(new_line((line_text, op, parent, weight, origins, basis, nodes)))
-    return lines
+        (first,) if len(steps) == 1 else tuple([first + step for step in steps])
+        for first, steps in zip(first_origins, offsets_by_line, strict=True)
+    ]
+
+    def by_line(column: Sequence[Any]) -> Iterator[Any]:
+        return map(column.__getitem__, kinds)
+
+    node_tuples = list(map(tuple, nodes))
+    fields = (texts, by_line(ops), parents, by_line(weights), origins, by_line(bases), by_line(node_tuples))
+    return records(Line, zip(*fields, strict=True))
 
 
 def pack_graph(graph: Graph) -> dict[str, Any]:

@@ -37,11 +37,8 @@ def _time_columns(ms: float, total: float) -> str:
     return f"{milliseconds(ms):>8} {share(ms, total):>6}" if ms else _NO_TIME
 
 
-def _line_style(row: ShowRow, total: float) -> Style:
-    """Highlights a line that was added or removed, or else one that is hot."""
-    if "change" in row and row["change"] in _CHANGE_STYLES:
-        return _CHANGE_STYLES[row["change"]]
-    return "hot" if row["ms"] > _HOT_SHARE * total else ""
+def _heat_style(ms: float, total: float) -> Style:
+    return "hot" if ms > _HOT_SHARE * total else ""
 
 
 @cache
@@ -85,7 +82,7 @@ def draw_instructions(screen: Screen, rows: Sequence[ShowRow], total: float, *, 
         mark = "~" if with_ir and row["basis"] in ("inferred", "guessed") else " "
         address = row["address"].rjust(_ADDRESS_WIDTH)
         encoding = row["bytes"].ljust(_BYTES_WIDTH)
-        screen.line(f"{time} {mark}{address}  {encoding}  {row['text']}", _line_style(row, total))
+        screen.line(f"{time} {mark}{address}  {encoding}  {row['text']}", _heat_style(row["ms"], total))
 
 
 def _node_labels(result: Show) -> list[str]:
@@ -121,6 +118,7 @@ def _draw_ir(screen: Screen, result: Show) -> None:
     screen.line(f"{_TIME_HEADER} {'line':>{_NUMBER_WIDTH}}  {'node' if label_width else ''}", "dim")
     unit = None
     previous_line = 0
+    margins = {label: f"  {label.ljust(label_width)} " for label in set(labels)}
     for row, label in zip(result["rows"], labels, strict=True):
         if row.get("unit") != unit:
             unit = row["unit"]
@@ -134,13 +132,15 @@ def _draw_ir(screen: Screen, result: Show) -> None:
             previous_line = row["line"]
             number = str(previous_line)
 
-        text = row.get("change", "") + row["text"]
-        style = _line_style(row, total)
+        change = row.get("change", "")
+        ms = row["ms"]
+        time = _time_columns(ms, total) if ms else _NO_TIME
+        text = f"{time} {number.rjust(_NUMBER_WIDTH)}{margins[label]}{change}{row['text']}"
+        style = _CHANGE_STYLES.get(change) or _heat_style(ms, total)
         if "fate" in row:
             text += f" ({FATES[row['fate']]})"
             style = style or "dim"
-        time = _time_columns(row["ms"], total)
-        screen.line(f"{time} {number.rjust(_NUMBER_WIDTH)}  {label.ljust(label_width)} {text}", style)
+        screen.line(text, style)
         if "remarks" in row or "details" in row:
             _draw_annotations(screen, row, label_width)
 

@@ -70,7 +70,7 @@ class Screen:
 
     def line(self, text: str = "", style: Style = "", *, whole: bool = False) -> None:
         """Adds one line. It is cut to the screen's width, unless it must stay `whole`."""
-        text = printable(text).rstrip()
+        text = (text if text.isprintable() else printable(text)).rstrip()  # A listing is spared the call.
         if self.width and not whole:
             text = cut_to_width(text, self.width)
         if style and self._colour:

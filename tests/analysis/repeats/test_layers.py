@@ -6,6 +6,7 @@ from support import assert_conserved, cli
 
 import opblame
 from opblame.api.first_screen import first_screen
+from opblame.store.reader import CaptureFile
 from opblame.views.blame import draw_blame
 from opblame.views.top import draw_top
 
@@ -60,6 +61,19 @@ def test_a_small_difference_of_sums_or_a_wide_spread_has_no_outlier(tmp_path, ti
     changed = {f"/encoder/layer.{index}/fc2/MatMul": ms for index, ms in enumerate(times)}
     run = capture(tmp_path / "run.opb", blocks(len(times), changed=changed))
     assert [row["outliers"] for row in run.top("layer")["rows"]] == [[]] * 5
+
+
+@pytest.mark.parametrize(
+    ("series", "stands_out"),
+    [([6, 6, 6, 6, 6], True), ([3.3, 3.3, 3.3, 3.3, 16.8], False), ([3, 3, 8, 8, 8], False)],
+)
+def test_an_instance_that_was_only_interrupted_does_not_stand_out(encoder, monkeypatch, series, stands_out):
+    def launch_series(capture):
+        times = capture.launch_times
+        return {index: series if time.ms == 6 else [time.ms] * 5 for index, time in enumerate(times)}
+
+    monkeypatch.setattr(CaptureFile, "launch_series", launch_series)
+    assert any(row["outliers"] for row in encoder.top("layer")["rows"]) == stands_out
 
 
 def test_an_outlier_with_another_op_says_so(tmp_path):

@@ -98,6 +98,8 @@ def hunks(capture: Capture, stage: str, nodes: set[int]) -> Iterator[Hunk]:
     listing = capture.listing(stage)
     edits = capture.edits(stage)
     for edit, old in zip(edits, _old_lines(capture, edits), strict=True):
-        new = [(number, listing.lines[number - 1]) for number in line_numbers(edit.lines)]
-        if not nodes or any(not nodes.isdisjoint(line.nodes) for _, line in (*new, *old)):
+        new: list[NumberedLine] = []
+        for first, last in edit.lines:
+            new += enumerate(listing.lines[first - 1 : last], first)
+        if not nodes or not all(map(nodes.isdisjoint, [line.nodes for _, line in (*new, *old)])):
             yield from _hunks_of_edit(edit, old, new)

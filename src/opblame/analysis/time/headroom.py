@@ -1,11 +1,10 @@
 """Gives each launch the least time that the machine allows, and says how far the run is from that."""
 
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from opblame.analysis.remembering import once_per_capture
 from opblame.analysis.results.top import Headroom
-from opblame.analysis.time.demands import Demand
 from opblame.analysis.time.finding_parts import matched_launches, of_launches
 from opblame.analysis.totals import NS_PER_MS, slowest_first, total_ms
 from opblame.model.capture import Capture
@@ -14,6 +13,9 @@ from opblame.model.op_kinds import CONTRACTIONS, kind_of_op
 from opblame.model.sums import largest
 from opblame.model.text import plural
 from opblame.model.timing import Finding
+
+if TYPE_CHECKING:  # A view does not wait for the counting of operations.
+    from opblame.analysis.time.demands import Demand
 
 MIN_COUNTED_SHARE = 0.9
 """A row has a rate or a limit if the launches for which that is known have this share of its time."""
@@ -47,7 +49,7 @@ def _arithmetic_rate(limits: MachineLimits, precision: str | None) -> float | No
     return rates.get(precision or "")
 
 
-def _launch_limit(demand: Demand, limits: MachineLimits, all_weight_bytes: int) -> LaunchLimit:
+def _launch_limit(demand: "Demand", limits: MachineLimits, all_weight_bytes: int) -> LaunchLimit:
     rate = _arithmetic_rate(limits, demand.precision)
     if demand.flops and not rate and demand.flops > demand.bytes:
         return LaunchLimit()
@@ -63,7 +65,7 @@ def _launch_limit(demand: Demand, limits: MachineLimits, all_weight_bytes: int) 
     return LaunchLimit(compute_ms, nanoseconds / NS_PER_MS)
 
 
-def launch_limits(capture: Capture, demands: Sequence[Demand], limits: MachineLimits) -> list[LaunchLimit]:
+def launch_limits(capture: Capture, demands: Sequence["Demand"], limits: MachineLimits) -> list[LaunchLimit]:
     """Returns the least time of one call of each launch."""
     pairs = zip(demands, capture.launch_times, strict=True)
     weights = {demand.weights: demand.weight_bytes for demand, time in pairs if time.calls}

@@ -11,9 +11,8 @@ from opblame.formats.mlir.locations import FilePlace, Location, parse_location, 
 from opblame.formats.mlir.modules import rename_clashing_aliases, replace_aliases
 from opblame.formats.mlir.outline import Outline, join_outlines, outline
 from opblame.formats.mlir.python_frames import FrameReader
+from opblame.formats.mlir.syntax import ALIAS_NAME
 from opblame.model.python_lines import Stack
-
-ALIAS_NAME = r"[#!][\w.$-]+"
 
 _ALIAS_DEFINITION = re.compile(
     rf"^[ \t]*(?P<name>{ALIAS_NAME}) *= *"

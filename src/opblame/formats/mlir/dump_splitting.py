@@ -5,8 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-from opblame.formats.mlir.document import ALIAS_NAME
-from opblame.formats.mlir.syntax import starts_op
+from opblame.formats.mlir.syntax import ALIAS_NAME, starts_op
 
 BANNER = re.compile(
     r"^(?:// (?:-----// |\*\*\* )|\*\*\* )"

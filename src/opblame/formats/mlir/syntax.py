@@ -8,6 +8,7 @@ from opblame.formats.mlir.strings import unescaped
 
 VALUE = re.compile(r"%[A-Za-z0-9_$.\-]+")
 """Matches the name of an SSA value."""
+ALIAS_NAME = r"[#!][\w.$-]+"
 LOCATION_START = " loc("
 
 _OP = re.compile(

@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from opblame.formats.elided_weights import STRING
-from opblame.formats.mlir.document import ALIAS_NAME, Document, read_document
+from opblame.formats.mlir.document import Document, read_document
 from opblame.formats.mlir.elided_constants import without_weights
 from opblame.formats.mlir.onnx_dialect import Timer
 from opblame.formats.mlir.op_roles import Role, role
-from opblame.formats.mlir.syntax import split_locations, unquote
+from opblame.formats.mlir.syntax import ALIAS_NAME, split_locations, unquote
 from opblame.model.compilation import Listing
 from opblame.tools.onnx_mlir.timers import CONSTANT_OPS, NO_NODES, OpNodes, nodes_leading_first
 
