@@ -36,7 +36,7 @@ bench:
 
 bench-speed: .venv/.dev
 	$(BIN)/python -m compileall -q src
-	status=0; for name in iree_record runtimes onednn_logs executor pass_logs profiles page growth; do $(BENCH) benchmarks/$$name.py || status=1; done; exit $$status
+	status=0; for name in iree_record runtimes onednn_logs executor pass_logs large_graphs large_weights profiles page growth; do $(BENCH) benchmarks/$$name.py || status=1; done; exit $$status
 
 bench-pytorch: .venv/.dev
 	status=0; for name in pytorch planted_line; do $(BENCH) benchmarks/$$name.py || status=1; done; exit $$status

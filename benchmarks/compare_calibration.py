@@ -19,15 +19,13 @@ from typing import Any
 
 import numpy as np
 import onnx
-from measuring import OPBLAME, finish, report, seconds
+from measuring import OPBLAME, finish, released_source, report, seconds
 from onnx import helper
 from reference_models import minilm, resnet50, with_more_work
 from zoo import LIGHT
 
 SHAPE = ["--shape", "input_ids=1x128"]
 DECIDED = ("slower", "faster")
-BASELINE = "900f67c"
-"""This commit's `compare` always ran ten rounds."""
 BASELINE_EVERY = 4
 _numbers = count()
 
@@ -93,10 +91,9 @@ def planted_model(runner: Runner, number: int, more: float) -> tuple[str, Path]:
 
 
 def baseline_command(folder: Path) -> list[object]:
-    archive = subprocess.check_output(["git", "archive", BASELINE, "src"], cwd=Path(__file__).parents[1])
-    subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
-    subprocess.run([sys.executable, "-m", "compileall", "-q", folder / "src"], check=True)
-    return ["env", f"PYTHONPATH={folder / 'src'}", sys.executable, "-m", "opblame", "compare"]
+    """The release's `compare` always ran ten rounds."""
+    source = released_source(folder)["PYTHONPATH"]
+    return ["env", f"PYTHONPATH={source}", sys.executable, "-m", "opblame", "compare"]
 
 
 def speed(runner: Runner, times: int) -> None:

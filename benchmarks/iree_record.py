@@ -142,7 +142,7 @@ class Bench:
         }.items():
             taken = median(seconds([*OPBLAME, *words]) for _ in range(5))
             report(
-                name, taken, "s", 0.2 if name == "--help" else 0.5, f"{taken / python:.0f}x an empty Python"
+                name, taken, "s", 0.2 if name == "--help" else 0.3, f"{taken / python:.0f}x an empty Python"
             )
 
     @contextmanager

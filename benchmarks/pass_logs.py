@@ -12,8 +12,9 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from statistics import median
 
-from measuring import OPBLAME, finish, report, run, seconds
+from measuring import OPBLAME, finish, report, seconds, watched
 from reference_models import resnet50
 
 from opblame.tools.iree.installation import compiler_tool
@@ -47,13 +48,16 @@ def repeated(log: Path, large: Path, size: float) -> Path:
     return large
 
 
-def measure(name: str, log: Path) -> None:
+def measure(name: str, log: Path, pairs: int = 3) -> None:
     size, capture = log.stat().st_size / 1e6, log.with_suffix(".opb")
-    bare, _ = run(sys.executable, "-c", BARE, log)
-    taken, peak = run(*OPBLAME, "import", log, "-o", capture)
-    detail = f"{size / taken:.1f} MB/s on {size:,.0f} MB, {taken / bare:.1f}x the bare loop"
-    report(f"{name}: seconds for 30 MB", 30 * taken / size, "s", 1, detail)
-    report(f"{name}: peak memory", peak, "MB", 500, f"the capture has {capture.stat().st_size / 1e6:.0f} MB")
+    command = [*OPBLAME, "import", log, "-o", capture]
+    times = [(seconds(command), seconds([sys.executable, "-c", BARE, log])) for _ in range(pairs)]
+    taken = median(ours for ours, _ in times)
+    detail = f"{taken:.1f} s for {size:,.0f} MB, which is {size / taken:.0f} MB/s"
+    report(f"{name}: over the bare loop", median(ours / bare for ours, bare in times), "x", 5, detail)
+    usage = watched(*command)
+    detail = f"temporary files: {usage.disk:.0f} MB; the capture: {capture.stat().st_size / 1e6:.0f} MB"
+    report(f"{name}: memory of all processes", usage.memory, "MB", 500, detail)
 
 
 def main() -> None:
@@ -68,7 +72,7 @@ def main() -> None:
         every = pass_log(module, folder / "all.log")
         measure("after-all", every)
         measure("only the changes", pass_log(module, folder / "changes.log", "--mlir-print-ir-after-change"))
-        measure("after-all, to 2 GB", repeated(every, folder / "large.log", 2e9))
+        measure("after-all, to 2 GB", repeated(every, folder / "large.log", 2e9), pairs=1)
         if SAMPLE.exists():
             (folder / "tiny.log").write_bytes(gzip.decompress(SAMPLE.read_bytes()))
             measure("onnx-mlir's, to 200 MB", repeated(folder / "tiny.log", folder / "large.log", 2e8))

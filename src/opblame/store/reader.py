@@ -2,18 +2,13 @@
 
 import json
 import sqlite3
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
-from dataclasses import dataclass, field, fields, replace
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import fields, replace
 from functools import cached_property
 from graphlib import TopologicalSorter
 from operator import itemgetter
 from pathlib import Path
-from typing import Any
-from weakref import WeakValueDictionary
-
-import zstandard
 
 from opblame.io.databases import open_in_memory, open_read_only
 from opblame.model.capture import About
@@ -38,26 +33,24 @@ from opblame.model.library_log import Log, Skipped
 from opblame.model.machine_limits import LaunchLimit
 from opblame.model.memory import Plan
 from opblame.model.python_lines import PythonSource, Stack
-from opblame.model.records import Record, records
+from opblame.model.records import records
 from opblame.model.setup import Setup
-from opblame.model.sums import summed
 from opblame.model.timing import (
-    FIRST_THREAD,
     Finding,
     Inference,
     Landmark,
     LaunchTime,
     LineTime,
-    Span,
-    Track,
     Work,
 )
 from opblame.store.comparison_file import is_comparison, named_side, read_side
 from opblame.store.device_tables import DEVICE_COLUMNS, HOST_TABLES, DeviceRows, unpack_device, unpack_host
+from opblame.store.held import Dataflow, Held, shared_dataflow
 from opblame.store.own_files import is_database
-from opblame.store.packing import decompress, decompress_bytes, unpack_graph, unpack_lines
+from opblame.store.packing import decompress_bytes, unpack_lines
 from opblame.store.program_file import StoredProgram, named_workload
 from opblame.store.python_tables import PYTHON_COLUMNS, PythonRows, unpack_python
+from opblame.store.queries import Queries
 from opblame.store.ranks_file import StoredRanks, named_rank
 from opblame.store.rows import buffer_from, launches_from, nodes_from, operation_from
 from opblame.store.schema import (
@@ -67,6 +60,12 @@ from opblame.store.schema import (
     stored_notes,
 )
 from opblame.store.seal import check_seal, damaged
+from opblame.store.spans import (
+    read_inference_lengths,
+    read_inferences,
+    read_launch_series,
+    read_median_inference,
+)
 
 _MAX_CACHED_LISTINGS = 4
 """A listing can have a million lines, so only the latest few stay in memory."""
@@ -78,32 +77,6 @@ _MAKE_A_CAPTURE = "make one: opblame record MODEL -o RUN.opb"
 
 def _int_or_none(count: float | None) -> int | None:
     return None if count is None else int(count)
-
-
-class Dataflow:
-    """Holds a graph, and its index once that has been asked for."""
-
-    def __init__(self, graph: Graph) -> None:
-        self.graph = graph
-
-    @cached_property
-    def def_use(self) -> DefUse:
-        return DefUse(self.graph)
-
-
-_DATAFLOWS: WeakValueDictionary[bytes, Dataflow] = WeakValueDictionary()
-"""Open captures share a graph that they both have, as two runs of one model do. The key is its blob."""
-
-
-@dataclass
-class Held:
-    """A writer holds these parts in memory, so that what it has been given need not be read back."""
-
-    dataflows: dict[str, Dataflow] = field(default_factory=dict)
-    """These are not in its database until it finishes, since they may still be replaced."""
-    listings: dict[str, Listing] = field(default_factory=dict)
-    line_times: dict[str, list[LineTime]] = field(default_factory=dict)
-    launches: list[Launch] | None = None
 
 
 class CaptureFile:
@@ -118,7 +91,7 @@ class CaptureFile:
     ) -> None:
         """A writer passes `about`, and what else it holds in memory."""
         self.path = path
-        self._db = connection
+        self._db = Queries(path, connection)
         self._held = held or Held()
         self._dataflows: dict[str, Dataflow] = {}
         self._listings: dict[str, Listing] = {}
@@ -164,13 +137,13 @@ class CaptureFile:
             return self
         if timeline == "device":
             raise OpblameError(f"{self.path} has no times of a device", "leave --timeline out")
-        rows = self._rows("SELECT capture FROM host_timeline")
+        rows = self._db.rows("SELECT capture FROM host_timeline")
         if not rows:
             raise OpblameError(
                 f"{self.path} has no times of the host",
                 "profile the host too: in PyTorch, add ProfilerActivity.CPU",
             )
-        with self._reading():
+        with self._db.reading():
             connection = open_in_memory(decompress_bytes(rows[0][0]))
         return CaptureFile(self.path, connection)
 
@@ -181,13 +154,13 @@ class CaptureFile:
         """
         if not self.about.is_sum:
             return self
-        [(count,)] = self._rows("SELECT count(*) FROM inferences")
+        [(count,)] = self._db.rows("SELECT count(*) FROM inferences")
         if not count:
             return None
         about = replace(
             self.about, total_ms=self.about.total_ms / count, waiting_ms=self.about.waiting_ms / count
         )
-        scaled = CaptureFile(self.path, self._db, about)
+        scaled = CaptureFile(self.path, self._db.connection, about)
         scaled.launch_times = [
             LaunchTime(ms=time.ms / count, calls=time.calls / count, samples=time.samples)
             for time in self.launch_times
@@ -196,14 +169,14 @@ class CaptureFile:
 
     def close(self) -> None:
         """Closes the database. Parts that have not been read cannot be read after this."""
-        self._db.close()
+        self._db.connection.close()
 
     @cached_property
     def nodes(self) -> list[Node]:
         stacks, _ = self._python
-        with self._reading():
-            rows = self._db.execute("SELECT name, type, line, scope, place, fate FROM nodes ORDER BY id")
-            return nodes_from(rows, stacks)
+        with self._db.reading():
+            query = "SELECT name, type, line, scope, place, fate FROM nodes ORDER BY id"
+            return nodes_from(self._db.connection.execute(query), stacks)
 
     @property
     def python_source(self) -> PythonSource:
@@ -212,17 +185,17 @@ class CaptureFile:
 
     @cached_property
     def _python(self) -> tuple[dict[int, Stack], PythonSource]:
-        if not self._has_table("python_files"):
+        if not self._db.has_table("python_files"):
             return {}, {}
-        rows = PythonRows._make(self._tables(PYTHON_COLUMNS))
-        with self._reading():
+        rows = PythonRows._make(self._db.tables(PYTHON_COLUMNS))
+        with self._db.reading():
             return unpack_python(rows)
 
     @cached_property
     def stages(self) -> dict[str, Stage]:
         columns = ", ".join(each.name for each in fields(Stage))
-        stages = [Stage(*row) for row in self._rows(f"SELECT {columns} FROM stages ORDER BY id")]
-        with self._reading():
+        stages = [Stage(*row) for row in self._db.rows(f"SELECT {columns} FROM stages ORDER BY id")]
+        with self._db.reading():
             for stage in stages:
                 stage.whole = bool(stage.whole)
                 stage.removed = json.loads(str(stage.removed))
@@ -236,8 +209,8 @@ class CaptureFile:
         if self._held.launches is not None:
             return self._held.launches
         launches = []
-        with self._reading():
-            cursor = self._db.execute(
+        with self._db.reading():
+            cursor = self._db.connection.execute(
                 "SELECT name, type, kernel, nodes, basis, inserted, site, "
                 "CASE WHEN lead = site THEN '' ELSE lead END, within FROM launches ORDER BY id"
             )
@@ -248,41 +221,41 @@ class CaptureFile:
     @cached_property
     def launch_times(self) -> list[LaunchTime]:
         query = "SELECT ms, calls, samples, 0.0, 0.0 FROM launches ORDER BY id"
-        if self._has_table("overheads"):
+        if self._db.has_table("overheads"):
             query = (
                 "SELECT ms, calls, samples, coalesce(profiler_ms, 0.0), coalesce(waiting_ms, 0.0) "
                 "FROM launches LEFT JOIN overheads ON launch = id ORDER BY id"
             )
-        return self._records(LaunchTime, query)
+        return self._db.records(LaunchTime, query)
 
     @cached_property
     def code(self) -> Code | None:
-        rows = self._rows("SELECT architecture, instructions FROM code")
+        rows = self._db.rows("SELECT architecture, instructions FROM code")
         if not rows:
             return None
         architecture, blob = rows[0]
-        kernel_rows = self._rows("SELECT name, first_line, last_line FROM kernels ORDER BY first_line")
+        kernel_rows = self._db.rows("SELECT name, first_line, last_line FROM kernels ORDER BY first_line")
         kernels = [Kernel(*row) for row in kernel_rows]
-        with self._reading():
-            instructions = json.loads(self._blob(blob))
+        with self._db.reading():
+            instructions = json.loads(self._db.blob(blob))
             return Code(architecture, instructions["addresses"], instructions["bytes"], kernels)
 
     @cached_property
     def work(self) -> list[Work]:
-        rows = self._rows("SELECT flops, bytes FROM launches ORDER BY id")
+        rows = self._db.rows("SELECT flops, bytes FROM launches ORDER BY id")
         distinct = {row: Work(*map(_int_or_none, row)) for row in set(rows)}
         return [distinct[row] for row in rows]
 
     @cached_property
     def limits(self) -> list[LaunchLimit]:
-        if not self._has_table("limits"):
+        if not self._db.has_table("limits"):
             return []
-        return self._records(LaunchLimit, "SELECT compute_ms, memory_ms FROM limits ORDER BY launch")
+        return self._db.records(LaunchLimit, "SELECT compute_ms, memory_ms FROM limits ORDER BY launch")
 
     @cached_property
     def findings(self) -> list[Finding]:
-        rows = self._rows("SELECT kind, text, ms, launches, evidence FROM findings ORDER BY rowid")
-        with self._reading():
+        rows = self._db.rows("SELECT kind, text, ms, launches, evidence FROM findings ORDER BY rowid")
+        with self._db.reading():
             return [
                 Finding(kind, text, ms, json.loads(launches), evidence)
                 for kind, text, ms, launches, evidence in rows
@@ -290,35 +263,35 @@ class CaptureFile:
 
     @cached_property
     def remarks(self) -> list[Remark]:
-        if not self._has_table("remarks"):
+        if not self._db.has_table("remarks"):
             return []
-        rows = self._rows("SELECT node, kind, applied, text FROM remarks ORDER BY rowid")
+        rows = self._db.rows("SELECT node, kind, applied, text FROM remarks ORDER BY rowid")
         return [Remark(node, kind, bool(applied), text) for node, kind, applied, text in rows]
 
     @cached_property
     def plan(self) -> Plan | None:
-        if not self._has_table("plan"):
+        if not self._db.has_table("plan"):
             return None
-        rows = self._rows("SELECT stage, arenas, source FROM plan")
+        rows = self._db.rows("SELECT stage, arenas, source FROM plan")
         if not rows:
             return None
         stage, arenas, source = rows[0]
-        buffer_rows = self._rows(
+        buffer_rows = self._db.rows(
             "SELECT name, bytes, first_line, last_line, writers, readers, views, arena, offset "
             "FROM buffers ORDER BY rowid"
         )
-        with self._reading():
+        with self._db.reading():
             return Plan(stage, [buffer_from(row) for row in buffer_rows], json.loads(arenas), source)
 
     @cached_property
     def log(self) -> Log | None:
         """Gives the library's log, if the capture was made from one."""
-        rows = self._rows("SELECT lines, skipped FROM log")
+        rows = self._db.rows("SELECT lines, skipped FROM log")
         if not rows:
             return None
         lines, skipped = rows[0]
-        operation_rows = self._rows(f"SELECT {', '.join(OPERATION_COLUMNS)} FROM operations ORDER BY id")
-        with self._reading():
+        operation_rows = self._db.rows(f"SELECT {', '.join(OPERATION_COLUMNS)} FROM operations ORDER BY id")
+        with self._db.reading():
             return Log(
                 self.about,
                 operations=[operation_from(row) for row in operation_rows],
@@ -330,66 +303,28 @@ class CaptureFile:
     def device_work(self) -> DeviceWork | None:
         if self.about.timeline != "device":
             return None
-        rows = DeviceRows._make(self._tables(DEVICE_COLUMNS))
-        with self._reading():
+        rows = DeviceRows._make(self._db.tables(DEVICE_COLUMNS))
+        with self._db.reading():
             return unpack_device(rows)
 
     def host_tracks(self) -> HostTracks | None:
-        if not self._has_table("host_events"):
+        if not self._db.has_table("host_events"):
             return None
-        tracks, names, events = self._tables(HOST_TABLES)
-        with self._reading():
+        tracks, names, events = self._db.tables(HOST_TABLES)
+        with self._db.reading():
             return unpack_host(tracks, names, events) if tracks else None
 
     def launch_series(self) -> dict[int, list[float]]:
-        series: dict[int, list[float]] = defaultdict(list)
-        query = (
-            "SELECT json_group_array(launch), json_group_array(end_ns - start_ns) FROM spans "
-            "WHERE inference IN (SELECT id FROM inferences WHERE counted) GROUP BY inference"
-        )
-        with self._reading():
-            for row in self._db.execute(query):  # Lists cross over from SQLite far faster than rows.
-                launches, lengths = map(json.loads, row)
-                nanoseconds = dict(zip(launches, lengths, strict=True))
-                if len(nanoseconds) < len(launches):
-                    nanoseconds = summed(zip(launches, lengths, strict=True))
-                for launch, length in nanoseconds.items():
-                    series[launch].append(length / 1e6)
-        return dict(series)
+        return read_launch_series(self._db)
 
     def inferences(self) -> list[Inference]:
-        return self._with_spans(self._rows("SELECT id, ms FROM inferences WHERE profiled AND counted"))
+        return read_inferences(self._db)
 
     def median_inference(self) -> tuple[Inference, int] | None:
-        rows = self._rows(
-            "SELECT id, ms FROM inferences WHERE profiled AND counted "
-            "AND id IN (SELECT inference FROM spans) ORDER BY ms, id"
-        )
-        if not rows:
-            return None
-        [median] = self._with_spans([rows[len(rows) // 2]])
-        return median, len(rows)
-
-    def _with_spans(self, ids_and_ms: list[tuple[int, float]]) -> list[Inference]:
-        inferences = {index: Inference(ms, []) for index, ms in ids_and_ms}
-        tracks = {0: FIRST_THREAD}
-        track_column = "0"
-        if self._has_table("tracks"):
-            rows = self._rows("SELECT id, kind, number FROM tracks")
-            tracks = {index: Track(kind, number) for index, kind, number in rows}
-            track_column = "track"
-        query = f"SELECT inference, launch, start_ns, end_ns, {track_column} FROM spans"
-        bounds = min(inferences, default=0), max(inferences, default=0)
-        with self._reading():
-            for inference, launch, start, end, track in self._db.execute(
-                f"{query} WHERE inference BETWEEN ? AND ?", bounds
-            ):
-                if inference in inferences:
-                    inferences[inference].spans.append(Span(launch, start, end, tracks[track]))
-        return list(inferences.values())
+        return read_median_inference(self._db)
 
     def inference_lengths(self) -> list[float]:
-        return [ms for (ms,) in self._rows("SELECT ms FROM inferences WHERE profiled AND counted")]
+        return read_inference_lengths(self._db)
 
     def graph(self, stage: str) -> Graph | None:
         dataflow = self._dataflow(stage)
@@ -404,10 +339,9 @@ class CaptureFile:
             return self._held.dataflows[stage]
         if stage not in self._dataflows:
             query = "SELECT data FROM graphs LEFT JOIN blobs ON graph = id WHERE stage = ?"
-            for (blob,) in self._rows(query, stage):
-                with self._reading(), collector_paused():
-                    dataflow = _DATAFLOWS.get(blob) or Dataflow(unpack_graph(json.loads(decompress(blob))))
-                self._dataflows[stage] = _DATAFLOWS[blob] = dataflow
+            for (blob,) in self._db.rows(query, stage):
+                with self._db.reading():
+                    self._dataflows[stage] = shared_dataflow(blob)
         return self._dataflows.get(stage)
 
     def release(self) -> None:
@@ -416,7 +350,7 @@ class CaptureFile:
 
     def has_same_lines(self, stage: str, other: str) -> bool:
         query = "SELECT DISTINCT text, links FROM stages WHERE name IN (?, ?)"  # Equal blobs are stored once.
-        return len(self._rows(query, stage, other)) == 1
+        return len(self._db.rows(query, stage, other)) == 1
 
     def listing(self, stage: str) -> Listing:
         if stage in self._held.listings:
@@ -429,49 +363,49 @@ class CaptureFile:
         return self._listings[stage]
 
     def lines(self, stage: str, numbers: Sequence[int] | None) -> list[Line]:
-        with self._reading(), collector_paused():
-            [(text, links)] = self._rows("SELECT text, links FROM stages WHERE name = ?", stage)
-            return unpack_lines(self._blob(text), self._blob(links), numbers)
+        with self._db.reading(), collector_paused():
+            [(text, links)] = self._db.rows("SELECT text, links FROM stages WHERE name = ?", stage)
+            return unpack_lines(self._db.blob(text), self._db.blob(links), numbers)
 
     def texts(self, stage: str) -> list[str]:
-        with self._reading():
-            [(text,)] = self._rows("SELECT text FROM stages WHERE name = ?", stage)
-            return self._blob(text).split("\n")
+        with self._db.reading():
+            [(text,)] = self._db.rows("SELECT text FROM stages WHERE name = ?", stage)
+            return self._db.blob(text).split("\n")
 
     def edits(self, stage: str) -> list[Edit]:
-        with self._reading():
-            [(blob,)] = self._rows("SELECT edits FROM stages WHERE name = ?", stage)
-            return [Edit(*row) for row in json.loads(self._blob(blob))]
+        with self._db.reading():
+            [(blob,)] = self._db.rows("SELECT edits FROM stages WHERE name = ?", stage)
+            return [Edit(*row) for row in json.loads(self._db.blob(blob))]
 
     @cached_property
     def _history_blobs(self) -> dict[int, int]:
-        return dict(self._rows("SELECT id, history FROM nodes WHERE history"))
+        return dict(self._db.rows("SELECT id, history FROM nodes WHERE history"))
 
     def history(self, node: int) -> list[NodeChange]:
         if node not in self._history_blobs:
             return []
-        with self._reading():
-            return [NodeChange(*row) for row in json.loads(self._blob(self._history_blobs[node]))]
+        with self._db.reading():
+            return [NodeChange(*row) for row in json.loads(self._db.blob(self._history_blobs[node]))]
 
     def line_times(self, stage: str) -> list[LineTime]:
         if stage in self._held.line_times:
             return self._held.line_times[stage]
         if stage not in self._line_times:
             query = f"SELECT launch, line, node, ms, samples, basis FROM line_times WHERE stage = {_STAGE_ID}"
-            self._line_times[stage] = self._records(LineTime, query, stage)
+            self._line_times[stage] = self._db.records(LineTime, query, stage)
         return self._line_times[stage]
 
     def landmarks(self, stage: str) -> dict[int, Landmark]:
         if stage not in self._landmarks:
-            rows = self._rows(f"SELECT launch, site, lead FROM landmarks WHERE stage = {_STAGE_ID}", stage)
+            rows = self._db.rows(f"SELECT launch, site, lead FROM landmarks WHERE stage = {_STAGE_ID}", stage)
             landmarks = records(Landmark, map(itemgetter(1, 2), rows))
             self._landmarks[stage] = dict(zip(map(itemgetter(0), rows), landmarks, strict=True))
         return self._landmarks[stage]
 
     def _check_format(self) -> None:
         """Refuses a database that is no capture, is of a later format, or refers to nodes that it lacks."""
-        [(application,)] = self._rows("PRAGMA application_id")
-        [(version,)] = self._rows("PRAGMA user_version")
+        [(application,)] = self._db.rows("PRAGMA application_id")
+        [(version,)] = self._db.rows("PRAGMA user_version")
         if application != APPLICATION_ID:
             raise OpblameError(f"{self.path} is a database, but not a capture", _MAKE_A_CAPTURE)
         if version > FORMAT_VERSION:
@@ -479,49 +413,15 @@ class CaptureFile:
                 f"{self.path} has capture format {version}, and this opblame reads up to {FORMAT_VERSION}",
                 "upgrade opblame",
             )
-        if self._rows(_SELECT_MISSING_NODES):
+        if self._db.rows(_SELECT_MISSING_NODES):
             raise damaged(self.path, "a launch names a node that is not there")
 
     def _read_about(self) -> About:
         self._check_format()
-        with self._reading():
-            stored = {key: json.loads(value) for key, value in self._rows("SELECT key, value FROM about")}
+        with self._db.reading():
+            stored = {key: json.loads(value) for key, value in self._db.rows("SELECT key, value FROM about")}
             stored["notes"] = stored_notes(stored)
             if "env." in stored["setup"]:  # The file may hold a secret, which no report must repeat.
                 stored["setup"] = Setup.parse(stored["setup"]).shareable()
             known_keys = [each.name for each in fields(About) if each.name in stored]
             return About(**{key: stored[key] for key in known_keys})
-
-    def _has_table(self, table: str) -> bool:
-        """Says whether the table exists. A capture of an earlier release lacks some."""
-        return bool(self._rows("SELECT 1 FROM sqlite_master WHERE name = ?", table))
-
-    def _rows(self, query: str, *values: Any) -> list[Any]:
-        with self._reading():
-            return self._db.execute(query, values).fetchall()
-
-    def _records(self, kind: type[Record], query: str, *values: Any) -> list[Record]:
-        with self._reading():
-            return records(kind, self._db.execute(query, values))
-
-    def _tables(self, tables: Mapping[str, Sequence[str]]) -> list[list[Any]]:
-        """Returns the rows of each table, with these columns, in the order in which they were written."""
-        return [
-            self._rows(f"SELECT {', '.join(columns)} FROM {table} ORDER BY rowid")
-            for table, columns in tables.items()
-        ]
-
-    def _blob(self, number: int) -> str:
-        with self._reading():
-            [(data,)] = self._rows("SELECT data FROM blobs WHERE id = ?", number)
-            return decompress(data)
-
-    @contextmanager
-    def _reading(self) -> Iterator[None]:
-        """Reports any failure to make sense of the stored data as damage to the file."""
-        try:
-            yield
-        except sqlite3.ProgrammingError:  # This is a bug of ours, such as reading after `close`.
-            raise
-        except (sqlite3.DatabaseError, zstandard.ZstdError, LookupError, ValueError, TypeError) as error:
-            raise damaged(self.path, error) from error

@@ -37,9 +37,10 @@ from opblame.model.profile import Profile
 from opblame.model.python_lines import PythonSource
 from opblame.model.timing import Finding, Landmark, LaunchTime, LineTime, Track, Work
 from opblame.store.device_tables import DEVICE_COLUMNS, HOST_TABLES, pack_device, pack_host
+from opblame.store.held import Dataflow, Held
 from opblame.store.packing import as_bulk_json, compress_quickly, compress_text, pack_graph, pack_listing
 from opblame.store.python_tables import PYTHON_COLUMNS, pack_python
-from opblame.store.reader import CaptureFile, Dataflow, Held
+from opblame.store.reader import CaptureFile
 from opblame.store.schema import APPLICATION_ID, FORMAT_VERSION, OPERATION_COLUMNS, TABLES, as_json
 from opblame.store.seal import BLANK, seal
 
