@@ -101,6 +101,51 @@ def test_a_wrong_node_is_found_behind_one_that_only_rounds(tmp_path):
     assert "gelu/g1" in result["first_bad"]["nodes"]
 
 
+def with_a_dropped_cast(path, rest, weights):
+    """As T5 does, it casts log(0) to an integer and drops that. OpenVINO's integer is another than ORT's."""
+    nodes = [
+        node("Log", "distance", "log"),
+        helper.make_node("Cast", ["log"], ["far"], "undefined", to=7),
+        node("Min", "far last", "capped"),
+        node("Less", "distance near", "is_near"),
+        node("Where", "is_near first capped", "bucket"),
+        node("Gather", "table bucket", "bias"),
+        *rest,
+    ]
+    weights |= {"near": np.float32(2), "first": np.int64(0), "last": np.int64(3), "table": cases.normal(4)}
+    distance = np.tile(np.float32([0, 1, 4, 11]), (8, 8))
+    np.savez(path.with_suffix(".npz"), distance=distance, mask=np.ones((1, 32), "f4"))
+    return cases.save(path, nodes, [("distance", [8, 32]), ("mask", [1, 32])], [("y", [8, 32])], weights)
+
+
+@pytest.mark.runtime
+def test_a_node_whose_wrong_values_are_thrown_away_is_not_blamed(tmp_path):
+    rest = [
+        helper.make_node("Cast", ["mask"], ["count"], "count", to=7),
+        node("Mul", "count large", "scaled", "scale"),
+        node("Mul", "scaled scaled", "square", "square"),
+        helper.make_node("Cast", ["square"], ["wide"], "wide", to=1),
+        node("Log", "wide", "size"),
+        node("Add", "bias size", "y"),
+    ]
+    model = with_a_dropped_cast(tmp_path / "m.onnx", rest, {"large": np.int64(200_000)})
+    result = opblame.check(model, "openvino,precision=f32", inputs=tmp_path / "m.npz")
+    assert (result["first_bad_node"], result["cause"]) == ("square", "wrong op")
+    assert "the model throws away the values that differ in undefined" in result["notes"]
+
+
+@pytest.mark.runtime
+def test_a_bias_that_is_lost_beside_a_mask_is_no_rounding(tmp_path):
+    """OpenVINO multiplies out `offsets + (1 - mask) * lowest`, and the offsets vanish in the sum."""
+    rest = [node("Sub", "one mask", "off", "invert"), node("Mul", "off lowest", "penalty")]
+    rest += [node("Add", "offsets penalty", "masked", "add"), node("Mul", "bias masked", "y")]
+    weights = {"one": np.float32(1), "lowest": np.finfo("f4").min, "offsets": cases.normal(8, 32)}
+    model = with_a_dropped_cast(tmp_path / "m.onnx", rest, weights)
+    result = opblame.check(model, "openvino,precision=f32", inputs=tmp_path / "m.npz")
+    assert result["cause"] == "wrong fusion"
+    assert "add" in result["first_bad"]["nodes"]
+
+
 @pytest.mark.runtime
 @pytest.mark.parametrize("seed", [{}, {"seed": 1.0}])
 def test_noise_that_the_inputs_turn_off_is_not_blamed(tmp_path, seed):

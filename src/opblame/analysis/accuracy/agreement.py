@@ -179,6 +179,14 @@ def compare_arrays(
     return _compare_numbers(name, expected, actual, tolerance)
 
 
+def with_only_wrong_values(name: str, expected: Array, actual: Array, tolerance: Tolerance) -> Array:
+    """Returns `expected` with those values of `actual` that are beyond tolerance."""
+    if expected.shape != actual.shape or is_sequence(expected) or is_text(expected.dtype):
+        return actual
+    is_wrong = _measure_errors(name, expected, actual, tolerance).is_wrong
+    return np.where(is_wrong, actual.astype(expected.dtype), expected)
+
+
 def compare_outputs(
     expected: Mapping[str, Array], actual: Mapping[str, Array], tolerance: Tolerance = _DEFAULT_TOLERANCE
 ) -> list[OutputRow]:

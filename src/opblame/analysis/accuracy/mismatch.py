@@ -163,6 +163,8 @@ def nudged(array: Array, random: np.random.Generator, narrow: str | None) -> Arr
     """Returns floats with their last digits changed at random: those of `narrow`, if that type is given."""
     if is_integral(array.dtype) or is_text(array.dtype) or is_sequence(array):
         return array
+    if ((array == 0) | (array == 1)).all():  # A mask is exact. Times -3e38, a nudge would excuse any error.
+        return array
     relative_steps = _NUDGE_ULPS * epsilon(narrow or array.dtype.name) * random.uniform(-1, 1, array.shape)
     wide_type = complex if array.dtype.kind == "c" else float
     with np.errstate(all="ignore"):

@@ -3,10 +3,11 @@
 Making a tensor an output can undo the very fusion that is wrong. So the search first looks only between
 launches, and opens just the one launch that it finds. If even that hides the fault, it looks at one tensor at
 a time. Last, `verdicts.py` says whether that node is wrong or only rounds. If it only rounds, every other
-launch gets a verdict too, since a wrong one may follow.
+launch gets a verdict too, since a wrong one may follow. `effects.py` clears a node whose wrong values the
+model throws away.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from opblame.analysis.accuracy.mismatch import independent_sets
@@ -14,6 +15,7 @@ from opblame.analysis.python_lines.booking import booked_frame
 from opblame.analysis.results.runs import Checked, FirstBad
 from opblame.experiment.cutting.slicer import tensors_fed_to
 from opblame.experiment.request import Request
+from opblame.experiment.wrong_node.effects import Effects
 from opblame.experiment.wrong_node.other_code import first_node_of_other_code
 from opblame.experiment.wrong_node.probe import Probe, Values
 from opblame.experiment.wrong_node.verdicts import Judge, Verdict
@@ -39,11 +41,10 @@ def locate_wrong_node(probe: Probe, reference: Request, result: Checked, output_
     `output_count` says how many outputs the reference gave.
     """
     notes = result["notes"]
-    suspects = _tensors_before_wrong_outputs(probe, result, output_count)
     capture = probe.tested.capture
     search_notes: list[str] = []
     try:
-        bad = _Search(probe, search_notes).first_bad_node(suspects)
+        bad = _Search(probe, _wrong_outputs(probe, result, output_count), search_notes).first_bad_node()
         if bad is None and capture.about.runs_python:
             wrong_output = next(row for row in result["rows"] if not row["ok"])
             if bad := first_node_of_other_code(probe, reference, wrong_output):
@@ -71,59 +72,81 @@ def name_first_bad(result: Checked, bad: FirstBad, capture: Capture) -> None:
     result["first_bad"] = bad
 
 
-def _tensors_before_wrong_outputs(probe: Probe, result: Checked, output_count: int) -> list[str]:
-    """Returns the tensors between launches on which a wrong output depends."""
+def _wrong_outputs(probe: Probe, result: Checked, output_count: int) -> list[str]:
     outputs = probe.graph.outputs
-    if len(outputs) == output_count:  # Otherwise the rows cannot be matched to the graph's outputs.
-        outputs = [tensor for tensor, row in zip(outputs, result["rows"], strict=False) if not row["ok"]]
-    upstream = probe.slicer.planner.tensors_up_to(outputs)
-    return [tensor for tensor in probe.tensors_between_launches if tensor in upstream]
+    if len(outputs) != output_count:  # The rows cannot be matched to the graph's outputs.
+        return outputs
+    return [tensor for tensor, row in zip(outputs, result["rows"], strict=False) if not row["ok"]]
 
 
 class _Search:
     """One search for the first bad node. It adds to `notes` what it had to do on the way."""
 
-    def __init__(self, probe: Probe, notes: list[str]) -> None:
+    def __init__(self, probe: Probe, wrong_outputs: Sequence[str], notes: list[str]) -> None:
         self._probe = probe
         self._notes = notes
         self._planner = probe.slicer.planner
         self._capture = probe.tested.capture
         self._judge = Judge(probe.slicer, self._capture, probe.reference, probe.tolerance)
+        self._effects = Effects(probe, wrong_outputs)
+        upstream = self._planner.tensors_up_to(wrong_outputs)
+        self._suspects = [tensor for tensor in probe.tensors_between_launches if tensor in upstream]
+        """A wrong output depends on these. They are in the model's order."""
+        self._outputs = [tensor for tensor in self._suspects if tensor in wrong_outputs]
 
-    def first_bad_node(self, suspects: Sequence[str]) -> FirstBad | None:
-        """Returns None, and notes why, if no node can be named. `suspects` are in the model's order."""
-        mismatch = self._first_mismatch(suspects)
-        if mismatch is None:
-            self._notes.append("no node can be named: the mismatch is gone as soon as the model is cut")
-            return None
-        bad = self._examine_launch(mismatch)
-        if bad is None:
-            self._notes.append("no node can be named: each is right once its inputs are exposed")
-            return None
-        if bad["cause"] == "rounding":
-            return self._first_wrong_launch(suspects, rounding=bad) or bad
+    def first_bad_node(self) -> FirstBad | None:
+        """Returns None, and notes why, if no node can be named."""
+        bad = self._first_with_an_effect()
+        if discarded := [self._probe.node_of(tensor) for tensor in self._effects.discarded]:
+            self._notes.append(f"the model throws away the values that differ in {list_some(discarded)}")
         return bad
 
-    def _first_mismatch(self, tensors: Sequence[str]) -> _Mismatch | None:
-        if not tensors:
-            return None
-        mismatch = self._expose_all(tensors)
-        if refused := list(dict.fromkeys(self._probe.refused_nodes)):
-            self._notes.append(f"exposing tensors changed the fusion of {list_some(refused)}")
-        if mismatch is None:
-            mismatch = self._bisect(tensors)
-            if mismatch:
-                self._notes.append("exposing all tensors hid the mismatch, so each was looked at alone")
-        return mismatch
-
-    def _expose_all(self, tensors: Sequence[str]) -> _Mismatch | None:
-        """Finds the first mismatch with as many tensors exposed at a time as fit into memory."""
-        for batch in self._probe.batches(tensors):
-            values = self._probe.compute_watching_fusions(batch)
-            tensor = self._probe.first_mismatch(batch, values)
-            if tensor is not None:
-                return _Mismatch(tensor, values)
+    def _first_with_an_effect(self) -> FirstBad | None:
+        for mismatch in self._mismatches():
+            bad = self._examine_launch(mismatch)
+            if bad is None:
+                self._notes.append("no node can be named: each is right once its inputs are exposed")
+                return None
+            if bad["cause"] == "rounding":
+                return self._first_wrong_launch(rounding=bad) or bad
+            tensor, values = mismatch
+            if self._effects.is_carried_on(tensor, values):
+                return bad
+            if not self._effects.is_discarded(tensor, values.expected[tensor], values.actual[tensor]):
+                return bad
+        self._notes.append("no node can be named: the mismatch is gone as soon as the model is cut")
         return None
+
+    def _unexplained(self, tensors: Sequence[str]) -> list[str]:
+        return [tensor for tensor in tensors if tensor not in self._effects.explained]
+
+    def _mismatches(self) -> Iterator[_Mismatch]:
+        """Yields the first mismatch that is not explained, again and again.
+
+        It exposes as many tensors at a time as fit into memory, and if that shows none, one at a time.
+        """
+        if not self._suspects:
+            return
+        for batch in self._probe.batches(self._suspects):
+            values = self._expose(batch)
+            if self._probe.first_mismatch(self._outputs, values) is None:
+                continue  # The fault is hidden in this run, so whatever differs in it is something else.
+            while tensor := self._probe.first_mismatch(self._unexplained(batch), values):
+                yield _Mismatch(tensor, values)
+        while mismatch := self._bisect(self._unexplained(self._suspects)):
+            self._note_once("exposing all tensors hid the mismatch, so each was looked at alone")
+            yield mismatch
+
+    def _expose(self, tensors: Sequence[str]) -> Values:
+        """Runs both sides with these tensors exposed, and with the outputs that were wrong."""
+        values = self._probe.compute_watching_fusions([*tensors, *self._outputs])
+        if refused := list(dict.fromkeys(self._probe.refused_nodes)):
+            self._note_once(f"exposing tensors changed the fusion of {list_some(refused)}")
+        return values
+
+    def _note_once(self, note: str) -> None:
+        if note not in self._notes:
+            self._notes.append(note)
 
     def _bisect(self, tensors: Sequence[str]) -> _Mismatch | None:
         """Finds the first mismatch with one tensor exposed at a time.
@@ -199,9 +222,10 @@ class _Search:
         verdict = self._judge.verdicts(piece, {tensor: {node}}, values)[tensor]
         return self._describe(node, {node}, tensor, values, verdict)
 
-    def _first_wrong_launch(self, tensors: Sequence[str], rounding: FirstBad) -> FirstBad | None:
+    def _first_wrong_launch(self, rounding: FirstBad) -> FirstBad | None:
         """Returns the first launch that is wrong on its own inputs, which the earlier `rounding` may hide."""
-        others = [tensor for tensor in tensors if tensor != rounding["tensor"]["name"]]
+        cleared = {rounding["tensor"]["name"], *self._effects.discarded}
+        others = [tensor for tensor in self._suspects if tensor not in cleared]
         for batch in self._probe.batches(others):
             if bad := self._first_wrong_launch_in(batch):
                 self._notes.append(
@@ -226,10 +250,12 @@ class _Search:
         if maybe_random:
             random_tensors = self._probe.random_tensors(maybe_random, values)
             wrong = [tensor for tensor in wrong if tensor not in random_tensors]
-        if not wrong:
+        for first in wrong:
+            if not self._effects.is_discarded(first, verdicts[first].recomputed, values.actual[first]):
+                break
+        else:
             return None
 
-        first = wrong[0]
         nodes = nodes_by_tensor[first]
         if len(nodes) > 1 and (wrong_node := self._wrong_node_when_unfused(first)):
             return wrong_node

@@ -33,6 +33,8 @@ class Verdict(NamedTuple):
     """This compares the tested side's result with the reference's on the same inputs."""
     rounding: str | None
     """This says how rounding explains the tensor. It is None if the tensor is wrong."""
+    recomputed: Array
+    """This is the reference's result on the same inputs."""
 
 
 class Judge:
@@ -63,7 +65,7 @@ class Judge:
             why = self._evident_rounding(
                 row, recomputed[tensor], actual, producers[tensor], narrow_types[tensor]
             )
-            verdicts[tensor] = Verdict(row, why)
+            verdicts[tensor] = Verdict(row, why, recomputed[tensor])
 
         unexplained = [tensor for tensor, verdict in verdicts.items() if verdict.rounding is None]
         if unexplained:
@@ -73,7 +75,7 @@ class Judge:
                 row = verdicts[tensor].row
                 if is_ill_conditioned(row, recomputed[tensor], perturbed[tensor], self._tolerance):
                     why = "the reference's own result moves as far if the inputs' last digits change"
-                    verdicts[tensor] = Verdict(row, why)
+                    verdicts[tensor] = verdicts[tensor]._replace(rounding=why)
         return verdicts
 
     def _evident_rounding(
