@@ -113,7 +113,8 @@ def test_an_op_without_a_scope_is_drawn_between_its_neighbours(tmp_path):
 @pytest.mark.runtime
 def test_the_page_opens_a_scope_that_holds_everything(tmp_path):
     with record(chain(tmp_path / "m.onnx", [f"net/l{k // 2}/op{k}" for k in range(42)]), "ort,opt=0") as run:
-        boxes = graph_tree(CaptureFile.open(run.path), "graph")["boxes"]
+        table = graph_tree(CaptureFile.open(run.path), "graph")["boxes"]
+    boxes = [dict(zip(table["fields"], row, strict=True)) for row in table["rows"]]
     assert [box["name"] for box in boxes if box["open"]] == ["net"]
 
 

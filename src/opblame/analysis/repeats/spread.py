@@ -29,7 +29,8 @@ _MIN_DIFFERENCE_MS = 0.005
 _MIN_PROFILER_COSTS = 3
 _MAX_EVENT_COST_MS = 0.02
 """A profiler's own page faults fall on the same launches each time, and cost a few events each."""
-_MIN_INFERENCES = 3
+_MIN_INFERENCES = 5
+"""On a busy machine, the fastest of fewer inferences is often disturbed too."""
 _UNDISTURBED_DIVISOR = 8
 """The time of a launch's fastest eighth counts. Among thousands, some are interrupted in most inferences."""
 _MIN_TYPICAL_SHARE = 0.5

@@ -114,4 +114,4 @@ def _judge(in_model: _Execution, in_piece: _Execution) -> tuple[bool | None, str
         )
     if not in_model.ms / _MAX_TIME_RATIO <= in_piece.ms <= in_model.ms * _MAX_TIME_RATIO:
         return False, f"it runs the same kernel as in the model, but in another time; {_HOW_TO_GROW}"
-    return True, "it runs the same kernel as in the model, in about the same time"
+    return True, f"it runs the same kernel as in the model, and its time is within {_MAX_TIME_RATIO:g}x"
