@@ -184,3 +184,19 @@ def test_ids_are_shared_with_a_table_whose_size_only_a_run_shows(tmp_path):
     np.savez(tmp_path / "ids.npz", ids=np.arange(8))
     models = looking_up(tmp_path / "a.onnx", "Exp"), looking_up(tmp_path / "b.onnx", "Abs")
     assert opblame.check(*models, inputs=tmp_path / "ids.npz")["first_bad_node"] == "last"
+
+
+@pytest.mark.parametrize("quantised", [["Gather", "MatMul"], ["Gather", "Transpose", "MatMul"]])
+def test_a_look_up_in_a_quantised_table_is_reduced_precision(tmp_path, quantised):
+    """Its integers are dequantised just before they are quantised again, or reach the product as they are."""
+    from onnxruntime.quantization import quantize_dynamic
+
+    nodes = [node("Gather", "table ids", "rows", "embed"), node("Transpose", "rows", "turned", "turn")]
+    nodes += [node("MatMul", "turned w", "y", "dense")]
+    ends = [tensor("ids", [16], np.int64)], [tensor("y", [32, 8])]
+    plain = saved(model(nodes, *ends, [weight("table", 50, 32), weight("w", 16, 8)]), tmp_path / "a.onnx")
+    quantize_dynamic(plain, tmp_path / "b.onnx", op_types_to_quantize=quantised)
+    result = opblame.check(plain, tmp_path / "b.onnx")
+    assert min(layer["own_sqnr_db"] for layer in result["layers"]) > 15
+    assert layer_of(result, "embed")["reduced_precision"]
+    assert result["cause"] in ("precision", "outlier")

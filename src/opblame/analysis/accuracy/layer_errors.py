@@ -31,6 +31,8 @@ def has_reduced_precision(
     flow: Dataflow, ops: Iterable[int], roots: Collection[str], anchors: Collection[str]
 ) -> bool:
     """Says whether a layer's ops use integers or narrow floats, or read a step that serves another layer."""
+    if any(flow.levels_of(root) for root in roots):
+        return True
     shared = flow.cone(roots, anchors, with_idle=False).ops
     for op in (flow.ops[index] for index in shared.union(ops)):
         if _QUANTISED_OP.search(op.type):

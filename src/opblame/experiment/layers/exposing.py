@@ -88,6 +88,10 @@ class ExposedModel:
             return array
         return (array.astype(np.float32) - np.float32(levels.zero_point)) * np.float32(levels.scale)
 
+    def has_unknown_scale(self, root: str) -> bool:
+        """Says whether a root holds bytes, and nothing states the numbers that they stand for."""
+        return self.dtypes[root].name in ("int8", "uint8") and self.flow.levels_of(root) is None
+
     def stored_as(self, root: str, numbers: Array) -> Array:
         """Does the opposite of `numbers_of`, for a tensor that is to be fed to this model."""
         dtype = self.dtypes[root]

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from opblame.analysis.accuracy.layer_errors import LayerErrors, has_reduced_precision
 from opblame.analysis.accuracy.tolerances import Tolerance, probabilities_in
 from opblame.analysis.changes.node_pairs import match_nodes
-from opblame.analysis.rewrites.anchors import find_anchors
+from opblame.analysis.rewrites.anchors import Anchor, find_anchors
 from opblame.analysis.rewrites.dataflow import Cone
 from opblame.analysis.rewrites.layers import Region, find_regions
 from opblame.analysis.rewrites.node_sets import matched_names
@@ -19,6 +19,7 @@ from opblame.analysis.rewrites.values import Distances
 from opblame.experiment.cutting.batching import batches
 from opblame.experiment.cutting.slicer import RunPiece
 from opblame.experiment.layers.exposing import MAX_BATCH_BYTES, ExposedModel
+from opblame.model.dtypes import is_integral
 from opblame.model.errors import OpblameError
 from opblame.model.op_kinds import may_draw_random_numbers
 from opblame.model.piece import Piece
@@ -71,10 +72,18 @@ class _Measurer:
         captures = (a.side.capture, b.side.capture)
         matched = matched_names(*captures, match_nodes(*captures))
         found = find_anchors(a.flow, b.flow, matched, self._distances)
-        self._anchors = [each for each in found if each.a in a.dtypes and each.b in b.dtypes]
+        self._anchors = [anchor for anchor in found if self._is_comparable(anchor)]
         self._b_root = {anchor.a: anchor.b for anchor in self._anchors}
         self._b_anchors = set(self._b_root.values())
         self._notes: list[str] = []
+
+    def _is_comparable(self, anchor: Anchor) -> bool:
+        """Floats cannot be set against quantised integers whose scale no op states."""
+        if anchor.a not in self._a.dtypes or anchor.b not in self._b.dtypes:
+            return False
+        sides = (self._a, anchor.a), (self._b, anchor.b)
+        has_floats = any(not is_integral(side.dtypes[root]) for side, root in sides)
+        return not (has_floats and any(side.has_unknown_scale(root) for side, root in sides))
 
     def measure(self, inputs: Sequence[InputPair]) -> MeasuredLayers:
         layers = [self._new_layer(each) for each in find_regions(self._a.flow, self._b.flow, self._anchors)]
