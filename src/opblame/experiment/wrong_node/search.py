@@ -129,7 +129,7 @@ class _Search:
             return
         for batch in self._probe.batches(self._suspects):
             values = self._expose(batch)
-            if self._probe.first_mismatch(self._outputs, values) is None:
+            if self._outputs and all(self._probe.compare(output, values)["ok"] for output in self._outputs):
                 continue  # The fault is hidden in this run, so whatever differs in it is something else.
             while tensor := self._probe.first_mismatch(self._unexplained(batch), values):
                 yield _Mismatch(tensor, values)
