@@ -14,6 +14,9 @@ from opblame.runtime.host.server import switch_off_telemetry
 
 switch_off_telemetry()
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+# Each of thousands of processes imports numpy, whose OpenBLAS then spins on the other core for 0.08 s.
+# A recorded program would keep the usual name of this variable, OPENBLAS_NUM_THREADS, in its setup.
+os.environ["GOTO_NUM_THREADS"] = "1"
 
 
 def pytest_make_parametrize_id(val, argname):
